@@ -33,6 +33,7 @@ class CallOptions(TypedDict, total=False):
     column: str | None
     pair_column: str | None
     columns: str | Sequence[str] | None
+    limit: int | None
     max_errors: int | str | None
     keep: str | Sequence[str] | None
     prefix: str | None
@@ -79,8 +80,12 @@ class FileOptions(CallOptions, total=False):
 
     input_format: str | None
     delimiter: str | None
+    quoting: str | None
+    no_header: bool | None
     encoding: str | None
     skip_rows: int | None
+    rows_at: str | None
+    sheet: str | None
     overwrite: bool | None
     spreadsheet_safe: bool | None
     stats: PathName | None

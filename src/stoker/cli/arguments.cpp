@@ -25,8 +25,9 @@ template <class Target>
 void add_flags(CLI::App& command, Groups<Target> groups) {
   for (const auto& group : groups) {
     for (const OptionText& option : group.options) {
+      const std::string name = option.flag().substr(2);
       const std::string on_and_off =
-          fmt::format("{},!--no-{}", option.flag(), option.flag().substr(2));
+          fmt::format("--{},!--{}", name, name.starts_with("no-") ? name.substr(3) : "no-" + name);
       CLI::Option* flag = option.form == Option::Form::kSwitch ? command.add_flag(on_and_off)
                                                                : command.add_option(option.flag());
       flag->take_all();

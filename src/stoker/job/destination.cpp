@@ -27,7 +27,7 @@ void check_output_settings(const Settings& settings) {
                      settings.output);
   }
   const std::optional<OutputFormat> format = single_file_format(settings.output);
-  if (settings.spreadsheet_safe && format != OutputFormat::kCsv) {
+  if (settings.spreadsheet_safe.value_or(false) && format != OutputFormat::kCsv) {
     throw UsageError("--spreadsheet-safe is for a .csv --output, not {}", settings.output);
   }
   if (std::ranges::count(settings.input, kStandardStream) > 0) refuse_sharding_a_pipe(settings);

@@ -37,6 +37,7 @@ constexpr int64_t kMostSampledFiles = kSampledInputBytes / (2 * kSmallestWindow)
 constexpr size_t kLongestValue = 200;
 
 constexpr const char* kUnversioned = "unversioned";
+constexpr std::string_view kRulePrefix = "rule: ";
 
 /// XXH3, 64 bits, of all that is added.
 class Digest {
@@ -191,6 +192,11 @@ void add_flags(const JobDefinition& job, Fingerprint& fingerprint) {
     add("--input-format", name_of(settings.input_format));
   }
   if (settings.delimiter) add("--delimiter", *settings.delimiter);
+  if (settings.quoting != Quoting::kAuto) add("--quoting", name_of(settings.quoting));
+  if (settings.no_header) add("--no-header", "on");
+  if (settings.rows_at) add("--rows-at", *settings.rows_at);
+  if (settings.sheet) add("--sheet", *settings.sheet);
+  if (settings.limit) add("--limit", *settings.limit);
   if (settings.encoding) add("--encoding", *settings.encoding);
   if (settings.skip_rows > 0) add("--skip-rows", settings.skip_rows);
   if (settings.keep) add("--keep", fmt::join(*settings.keep, ","));
@@ -218,6 +224,9 @@ Fingerprint take_fingerprint(const JobDefinition& job, Storage& storage) {
                           {"columns", columns.hex()},
                           {"partitions", partitions.hex()}};
   add_flags(job, fingerprint);
+  for (const auto& rules : {job.input.changed_rules(), job.model.changed_rules}) {
+    for (const std::string& rule : rules) fingerprint[std::string(kRulePrefix) + rule] = "on";
+  }
   return fingerprint;
 }
 
@@ -240,6 +249,10 @@ std::string describe_changes(const Fingerprint& before, const Fingerprint& now) 
     if (was == is) continue;
     if (name == "columns" || name == "partitions") {
       effects.push_back(fmt::format("the {} have changed", name));
+    } else if (name.starts_with(kRulePrefix)) {
+      causes.push_back(fmt::format("{} made by the rule that {}",
+                                   now.contains(name) ? "its parts were not" : "only its parts were",
+                                   name.substr(kRulePrefix.size())));
     } else if (name == kUnversioned) {
       causes.emplace_back("a function's results are resumed only if both runs give --version");
     } else if (name == "model") {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -64,6 +65,9 @@ struct Model {
 
   /// Every file that the results depend on, in a fixed order.
   std::vector<std::filesystem::path> files;
+
+  /// As base/changed_rules.h describes them.
+  std::set<std::string> changed_rules;
 
   /// The files that the network's tensors point into.
   std::shared_ptr<const std::vector<std::unique_ptr<const MappedFile>>> weight_files;

@@ -25,6 +25,8 @@ std::string_view name_of(InputFormat format) {
   return kInputFormatNames.at(static_cast<size_t>(format));
 }
 
+std::string_view name_of(Quoting quoting) { return kQuotingNames.at(static_cast<size_t>(quoting)); }
+
 int thread_count(const Settings& settings) {
   return settings.threads ? *settings.threads : available_cores();
 }

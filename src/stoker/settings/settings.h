@@ -14,7 +14,19 @@ enum class Engine { kNative, kTorch };
 enum class BatchFormat { kAuto, kTensors, kArrow };
 enum class Precision { kAuto, kFp32, kBf16, kFp16, kInt16, kInt8 };
 enum class InstructionSet { kAuto, kPortable, kAvx2, kAvx512, kAvx512Vnni };
-enum class InputFormat { kAuto, kParquet, kArrow, kCsv, kTsv, kJsonLines, kJson, kText, kImage };
+enum class InputFormat {
+  kAuto,
+  kParquet,
+  kArrow,
+  kCsv,
+  kTsv,
+  kJsonLines,
+  kJson,
+  kText,
+  kImage,
+  kWorkbook,
+};
+enum class Quoting { kAuto, kRfc4180, kBackslash, kNone };
 
 /// The spelling that a user types, such as "avx512-vnni".
 std::string_view name_of(TaskKind task);
@@ -22,6 +34,7 @@ std::string_view name_of(BatchFormat format);
 std::string_view name_of(Precision precision);
 std::string_view name_of(InstructionSet instruction_set);
 std::string_view name_of(InputFormat format);
+std::string_view name_of(Quoting quoting);
 
 /// `--device`: auto, cpu, cuda, or cuda:0,1.
 struct DeviceChoice {
@@ -81,8 +94,13 @@ struct Settings {
   std::optional<std::string> pair_column;
   InputFormat input_format = InputFormat::kAuto;
   std::optional<char> delimiter;
+  Quoting quoting = Quoting::kAuto;
+  bool no_header = false;
   std::optional<std::string> encoding;
   int64_t skip_rows = 0;
+  std::optional<std::string> rows_at;
+  std::optional<std::string> sheet;
+  std::optional<int64_t> limit;
   std::optional<ErrorBudget> max_errors;
 
   // The output.
@@ -90,7 +108,7 @@ struct Settings {
   std::optional<std::vector<std::string>> keep;  ///< An empty list carries no input column.
   std::string prefix;
   bool overwrite = false;
-  bool spreadsheet_safe = false;
+  std::optional<bool> spreadsheet_safe;
   std::optional<std::string> stats;
   std::optional<std::string> report;
   std::optional<std::string> trace;

@@ -14,7 +14,8 @@ inline constexpr std::array kBatchFormatNames = {"auto", "tensors", "arrow"};
 inline constexpr std::array kPrecisionNames = {"auto", "fp32", "bf16", "fp16", "int16", "int8"};
 inline constexpr std::array kInstructionSetNames = {"auto", "portable", "avx2", "avx512",
                                                     "avx512-vnni"};
-inline constexpr std::array kInputFormatNames = {"auto",  "parquet", "arrow", "csv",  "tsv",
-                                                 "jsonl", "json",    "txt",   "image"};
+inline constexpr std::array kInputFormatNames = {"auto",  "parquet", "arrow", "csv",   "tsv",
+                                                 "jsonl", "json",    "txt",   "image", "xlsx"};
+inline constexpr std::array kQuotingNames = {"auto", "rfc4180", "backslash", "none"};
 
 }  // namespace stoker

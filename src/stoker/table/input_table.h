@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,9 @@ class InputTable {
 
   /// The stored bytes of each partition; there is at least one, which may have no rows.
   virtual const std::vector<int64_t>& partition_bytes() const = 0;
+
+  /// See ChangedRules.
+  virtual std::set<std::string> changed_rules() const { return {}; }
 
   /// Reads one partition, less its first `skip_rows` rows.
   virtual std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const = 0;

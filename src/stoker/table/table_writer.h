@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <arrow/io/type_fwd.h>
@@ -43,7 +44,8 @@ std::unique_ptr<ParquetWriter> make_parquet_writer(const TableTarget& target);
 std::unique_ptr<TableWriter> make_arrow_writer(const TableTarget& target);
 
 /// With `spreadsheet_safe`, text that a spreadsheet would run as a formula gets an apostrophe.
-std::unique_ptr<TableWriter> make_csv_writer(const TableTarget& target, bool spreadsheet_safe);
+std::unique_ptr<TableWriter> make_csv_writer(const TableTarget& target,
+                                             std::optional<bool> spreadsheet_safe);
 
 std::unique_ptr<TableWriter> make_json_lines_writer(const TableTarget& target);
 

@@ -193,6 +193,7 @@ class FileTable final : public InputTable {
   const std::string& column() const override { return columns_->inputs().front().name; }
   std::vector<std::string> columns() const override { return names_of(columns_->inputs()); }
   const std::vector<int64_t>& partition_bytes() const override { return partition_bytes_; }
+  std::set<std::string> changed_rules() const override { return context_.changed_rules->all(); }
 
   std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const override {
     const bool is_followed =

@@ -13,6 +13,7 @@
 #include <arrow/io/type_fwd.h>
 #include <arrow/type_fwd.h>
 
+#include "stoker/base/changed_rules.h"
 #include "stoker/table/input_table.h"
 
 namespace stoker {
@@ -30,6 +31,7 @@ struct ReadContext {
   const Cancellation& cancellation;
   std::shared_ptr<Pipe> pipe;  ///< Set if the input is a pipe, which is then its one file.
   TakesPictures takes_pictures = {};
+  std::shared_ptr<ChangedRules> changed_rules = std::make_shared<ChangedRules>();
 
   void throw_if_cancelled() const {
     cancellation.throw_if_requested();

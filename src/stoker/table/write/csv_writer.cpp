@@ -90,8 +90,9 @@ class CsvWriter final : public LineWriter {
 
 }  // namespace
 
-std::unique_ptr<TableWriter> make_csv_writer(const TableTarget& target, bool spreadsheet_safe) {
-  return std::make_unique<CsvWriter>(target, spreadsheet_safe);
+std::unique_ptr<TableWriter> make_csv_writer(const TableTarget& target,
+                                             std::optional<bool> spreadsheet_safe) {
+  return std::make_unique<CsvWriter>(target, spreadsheet_safe.value_or(false));
 }
 
 }  // namespace stoker
