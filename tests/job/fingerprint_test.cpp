@@ -38,7 +38,10 @@ TEST(Fingerprint, HoldsEveryOptionThatChangesThePartsAndNoOther) {
       {"version", "2"},        {"max_partition_bytes", "1000"},
       {"labels", "a"},         {"template", "{}"},
       {"multi_label", "true"}, {"entailment_index", "0"},
-      {"background", "white"}, {"max_pixels", "9"}};
+      {"background", "white"}, {"max_pixels", "9"},
+      {"quoting", "none"},     {"no_header", "true"},
+      {"rows_at", "data"},     {"sheet", "posts"},
+      {"limit", "5"}};
   const std::map<std::string_view, std::string> ignored{{"output", "other"},
                                                         {"overwrite", "true"},
                                                         {"spreadsheet_safe", "true"},

@@ -250,9 +250,10 @@ std::string describe_changes(const Fingerprint& before, const Fingerprint& now) 
     if (name == "columns" || name == "partitions") {
       effects.push_back(fmt::format("the {} have changed", name));
     } else if (name.starts_with(kRulePrefix)) {
-      causes.push_back(fmt::format("{} made by the rule that {}",
-                                   now.contains(name) ? "its parts were not" : "only its parts were",
-                                   name.substr(kRulePrefix.size())));
+      causes.push_back(
+          fmt::format("{} made by the rule that {}",
+                      now.contains(name) ? "its parts were not" : "only its parts were",
+                      name.substr(kRulePrefix.size())));
     } else if (name == kUnversioned) {
       causes.emplace_back("a function's results are resumed only if both runs give --version");
     } else if (name == "model") {
