@@ -63,11 +63,19 @@ std::vector<std::string> parser_input(const CLI::App& command,
   return input;
 }
 
-/// A repeated flag adds to a list, and replaces any other value.
+/// Of two different values, one would go unused without the user knowing.
+const std::string& only_value(std::string_view flag, const std::vector<std::string>& given) {
+  const auto pair = std::ranges::adjacent_find(given, std::not_equal_to());
+  if (pair == given.end()) return given.front();
+  throw UsageError("{} takes one value, but is given both '{}' and '{}'", flag, pair[0], pair[1]);
+}
+
+/// A repeated flag adds to a list. Of a switch and its opposite, the later counts.
 std::vector<std::string> values_of(const OptionText& option,
                                    const std::vector<std::string>& given) {
   if (option.form == Option::Form::kList) return given;
-  if (option.form != Option::Form::kCommaList) return {given.back()};
+  if (option.form == Option::Form::kSwitch) return {given.back()};
+  if (option.form == Option::Form::kValue) return {only_value(option.flag(), given)};
   std::vector<std::string> items;
   for (const std::string& list : given) {
     if (!list.empty()) std::ranges::move(split(list, ','), std::back_inserter(items));
@@ -99,7 +107,7 @@ advice::PlanSettings plan_settings_of(const CLI::App& command) {
 Settings settings_of(const CLI::App& command) {
   Settings settings;
   const std::vector<std::string>& configs = command.get_option("--config")->results();
-  if (!configs.empty()) apply_config(configs.back(), settings);
+  if (!configs.empty()) apply_config(only_value("--config", configs), settings);
   apply_flags(command, option_groups(), settings);
   read_labels_file(settings);
   return settings;
@@ -127,7 +135,7 @@ void refuse_other_arguments(const CLI::App& command, auto... groups) {
 /// One that takes the flags of `stoker run`.
 CLI::App& add_job_command(CLI::App& program, const char* name) {
   CLI::App& command = *program.add_subcommand(name);
-  command.add_option("--config")->take_last();
+  command.add_option("--config")->take_all();
   add_flags(command, option_groups());
   return command;
 }
