@@ -4,6 +4,8 @@
 #include <exception>
 #include <thread>
 
+#include "stoker/base/threads.h"
+
 namespace stoker::python {
 namespace {
 
@@ -41,7 +43,7 @@ WithoutGil::~WithoutGil() { retake_gil(state_); }
 
 void Caller::wait_for(const std::function<void()>& work) {
   std::exception_ptr work_failure;
-  std::thread worker([&] {
+  std::thread worker = start_thread([&] {
     try {
       const CancellationScope cancellable(cancellation_);
       work();

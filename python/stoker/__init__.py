@@ -7,7 +7,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from stoker import _native
+from stoker import _address_space, _native  # noqa: F401
 from stoker._advice import Findings, doctor, tune
 from stoker._arrays import to_numpy
 from stoker._model import Model, load, run

@@ -13,6 +13,7 @@ namespace stoker {
 /// Turns a failed Arrow status into an exception `E` that reads "<subject>: <Arrow's reason>".
 template <class E = Error>
 void check(const arrow::Status& status, std::string_view subject) {
+  if (status.IsOutOfMemory()) throw E("{}: out of memory: {}", subject, status.message());
   if (!status.ok()) throw E("{}: {}", subject, status.message());
 }
 

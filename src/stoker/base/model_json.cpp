@@ -15,6 +15,8 @@ nlohmann::json read_model_json(const std::filesystem::path& file) {
   if (!stream) throw ModelError("{}: {}", file.string(), std::generic_category().message(errno));
   try {
     return nlohmann::json::parse(stream);
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     throw ModelError("{} is damaged: {}", file.string(), error.what());
   }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "stoker/base/clock.h"
+#include "stoker/base/threads.h"
 
 namespace stoker::cli {
 namespace {
@@ -51,7 +52,7 @@ void handle(int signal, void (*handler)(int), struct sigaction& outer) {
 SignalGuard::SignalGuard(Cancellation& cancellation, std::function<void()> last_words) {
   sem_init(&signalled, 0, 0);
   guarded = &cancellation;
-  watchdog_ = std::thread(watch, std::move(last_words));
+  watchdog_ = start_thread([last_words = std::move(last_words)] { watch(last_words); });
   handle(SIGINT, on_stop_signal, outer_interrupt_);
   handle(SIGTERM, on_stop_signal, outer_terminate_);
   handle(SIGPIPE, SIG_IGN, outer_pipe_);

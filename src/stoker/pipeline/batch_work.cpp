@@ -117,7 +117,7 @@ void prepare_batch(Batch& batch, PreparerPool& preparers, ReuseCache* cache,
   }
   const int64_t results = batch.prepared.sequences.result_rows(backend.per_token);
   const int64_t bytes = results * backend.output_width * int64_t{sizeof(float)};
-  batch.outputs.floats = unwrap(arrow::AllocateBuffer(bytes), "no memory for a batch's results");
+  batch.outputs.floats = unwrap(arrow::AllocateBuffer(bytes), "a batch's results");
 }
 
 void finish_batch(Batch& batch, const Task& task, ReuseCache* cache, const RunOptions& options) {

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "stoker/base/blocking.h"
+#include "stoker/base/threads.h"
 
 namespace stoker {
 namespace {
@@ -32,7 +33,7 @@ class Crew::Hand final : public BlockingObserver {
       : crew_(crew),
         number_(static_cast<int>(crew.hands_.size())),
         needs_core_(!lane || crew.lanes_use_cores_),
-        thread_([this, lane] { lane ? serve_as_lane(*lane) : serve_as_helper(); }) {}
+        thread_(start_thread([this, lane] { lane ? serve_as_lane(*lane) : serve_as_helper(); })) {}
 
   ~Hand() override {
     wake_.notify_one();
@@ -191,11 +192,7 @@ bool Crew::start_step(bool on_lane) noexcept {
 
 Crew::Hand& Crew::hire(std::optional<int> lane) {
   hands_.reserve(hands_.size() + 1);  // A running hand must not be dropped for lack of room.
-  try {
-    return *hands_.emplace_back(std::make_unique<Hand>(*this, lane));
-  } catch (const std::system_error& error) {
-    throw Error("cannot start a thread: {}; lower --threads or --lanes", error.code().message());
-  }
+  return *hands_.emplace_back(std::make_unique<Hand>(*this, lane));
 }
 
 void Crew::dismiss_all() noexcept {

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <new>
 
+#include <simdjson.h>
+
 #include "stoker/base/error.h"
 
 namespace stoker::text {
@@ -19,6 +21,8 @@ auto naming_file(const std::filesystem::path& file, Interpret interpret) {
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
+    const auto* parsing = dynamic_cast<const simdjson::simdjson_error*>(&error);
+    if (parsing != nullptr && parsing->error() == simdjson::MEMALLOC) throw std::bad_alloc();
     throw ModelError("{} is damaged: {}", file.string(), error.what());
   }
 }
