@@ -90,6 +90,7 @@ class CountingJob {
 
   Settings settings;
   Model model;
+  ModelVersion model_version;
   CountingInput input;
   Precision precision = Precision::kFp32;
   std::shared_ptr<WatchedStorage> storage = std::make_shared<WatchedStorage>();
@@ -99,7 +100,13 @@ class CountingJob {
   Ids computed;  ///< By the latest run.
 
   JobDefinition definition() const {
-    return {settings, model, input, precision, input.carried_schema()};
+    return {settings,
+            model,
+            input,
+            precision,
+            input.carried_schema(),
+            std::make_shared<StableStorage>(storage),
+            model_version};
   }
 
   std::unique_ptr<Destination> open() {

@@ -46,7 +46,6 @@ TEST(Weights, AreFoundUnderOldAndNewNamesWithAndWithoutThePrefixAndInShards) {
   for (const TinyModel& saved : {tiny, renamed(tiny, "", true), renamed(tiny, "bert.", false),
                                  renamed(tiny, "bert.", true), sharded(tiny)}) {
     const auto model = load(saved);
-    model->release_pages();
     EXPECT_EQ(values_of(model->network.embeddings.norm.scale),
               tiny.tensors.at("embeddings.LayerNorm.weight").values);
     EXPECT_EQ(values_of(model->network.layers[1].output_norm.shift),

@@ -51,7 +51,10 @@ class S3Server:
 
     def go_away_at(self, method, words, count=1):
         """Stops in the middle of the count-th request of that method with the words in its URL."""
-        self._trigger = [method, words, count]
+        self.act_at(self.stop, method, words, count)
+
+    def act_at(self, action, method, words, count=1):
+        self._trigger = [method, words, count, action]
 
     def _answer(self, request, start_response):
         if request["REQUEST_METHOD"] == self.forbidden_method:
@@ -63,7 +66,7 @@ class S3Server:
                 trigger[2] -= trigger[1] in request["RAW_URI"]
                 if trigger[2] == 0:
                     self._trigger = None
-                    self.stop()
+                    trigger[3]()
             if not self.gone.is_set():
                 return self._store(request, start_response)
         request["werkzeug.socket"].shutdown(socket.SHUT_RDWR)

@@ -13,6 +13,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import s3_backends
 from numbered_job import job_arguments, numbered_lines, start, wait_until
 from picture_support import flat, noise, saved, write_processor
 from s3_server import S3Server
@@ -195,3 +197,17 @@ def test_wrong_places_are_named(server, bucket, tiny_model, run_stoker):
     assert f"keys begin {bucket.url}/in//" in message(f"{bucket.url}/in", "-")
     server.stop()
     assert f"cannot reach {bucket.url}/in:" in message(f"{bucket.url}/in", "-")
+
+
+def test_an_object_that_is_replaced_during_the_job_stops_it(server, bucket, folder_job, run_stoker):
+    def replace():
+        content = numbered_lines(200).replace("post", "edit").encode()
+        s3_backends[DEFAULT_ACCOUNT_ID]["aws"].put_object(bucket.name, "in/rows.jsonl", content)
+
+    for key in bucket.keys("in/"):
+        bucket.client.delete_object(Bucket=bucket.name, Key=key)
+    bucket.put("in/rows.jsonl", numbered_lines(200))
+    server.act_at(replace, "POST", "uploads")  # As the first part is begun.
+    error = run_stoker(*folder_job, status=1).stderr
+    assert "rows.jsonl: the file changed while it was being read" in error
+    assert bucket.keys("out/") == []

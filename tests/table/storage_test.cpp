@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #include "stoker/base/cancellation.h"
-#include "stoker/table/storage/descriptor.h"
+#include "stoker/base/descriptor.h"
 #include "stoker/table/storage/descriptor_stream.h"
 #include "stoker/table/storage/local_pending_file.h"
 #include "support/error_matchers.h"
@@ -132,7 +132,7 @@ TEST(Storage, ReadsStopAtTheEndAndNoticeAFileThatShrinks) {
   EXPECT_EQ((*file->ReadAt(50, 100))->size(), 0);
   EXPECT_FALSE(file->ReadAt(7, 100, false).ok());
   std::filesystem::resize_file(path, 4);
-  EXPECT_THAT(file->Read(10).status().message(), testing::HasSubstr("shrank"));
+  EXPECT_THAT(file->Read(10).status().message(), testing::HasSubstr("changed while"));
 }
 
 TEST(DescriptorStream, StaysFailedAfterAFullDisk) {

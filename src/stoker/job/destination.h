@@ -4,10 +4,11 @@
 #include <memory>
 
 #include "stoker/base/notify.h"
+#include "stoker/job/model_version.h"
 #include "stoker/model/model.h"
 #include "stoker/pipeline/stream.h"
 #include "stoker/table/input_table.h"
-#include "stoker/table/storage.h"
+#include "stoker/table/stable_storage.h"
 
 namespace stoker {
 
@@ -36,6 +37,9 @@ struct JobDefinition {
   /// to the same job as those from other GPUs.
   Precision precision;
   std::shared_ptr<arrow::Schema> output_schema;  ///< Of the batches that the sinks will be given.
+
+  std::shared_ptr<StableStorage> input_storage;  ///< What `input` reads through.
+  const ModelVersion& model_version;
 };
 
 /// Throws UsageError for an `--output` that no job could write, before the model is loaded.

@@ -10,14 +10,11 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#define XXH_STATIC_LINKING_ONLY
-#include <xxhash.h>
-#undef XXH_STATIC_LINKING_ONLY
-
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
 #include "stoker/job/destination.h"
+#include "stoker/job/digest.h"
 #include "stoker/table/storage/for_each_file.h"
 #include "stoker/task/windows.h"
 
@@ -38,36 +35,6 @@ constexpr size_t kLongestValue = 200;
 
 constexpr const char* kUnversioned = "unversioned";
 constexpr std::string_view kRulePrefix = "rule: ";
-
-/// XXH3, 64 bits, of all that is added.
-class Digest {
- public:
-  Digest() { XXH3_64bits_reset(&state_); }
-
-  /// Adds the text and a zero byte.
-  Digest& add(std::string_view text) {
-    XXH3_64bits_update(&state_, text.data(), text.size());
-    XXH3_64bits_update(&state_, "", 1);
-    return *this;
-  }
-
-  /// Reads through a small buffer: mapping the weights would count them as this process's memory.
-  void add(arrow::io::RandomAccessFile& file, int64_t position, int64_t count,
-           const std::string& path) {
-    std::string buffer(std::min<int64_t>(count, 256 << 10), '\0');
-    for (const int64_t end = position + count; position < end; position += std::ssize(buffer)) {
-      throw_if_thread_cancelled();
-      const int64_t size = std::min<int64_t>(std::ssize(buffer), end - position);
-      check<InputError>(file.ReadAt(position, size, false, buffer.data()).status(), path);
-      XXH3_64bits_update(&state_, buffer.data(), size);
-    }
-  }
-
-  std::string hex() const { return fmt::format("{:016x}", XXH3_64bits_digest(&state_)); }
-
- private:
-  XXH3_state_t state_{};
-};
 
 std::string never_twice() {
   std::random_device random;
@@ -220,9 +187,10 @@ Fingerprint take_fingerprint(const JobDefinition& job, Storage& storage) {
   for (const int64_t bytes : job.input.partition_bytes()) partitions.add(std::to_string(bytes));
 
   Fingerprint fingerprint{{"model", model_digest(job.model, storage)},
-                          {"input", input_description(job.input, storage)},
+                          {"input", input_description(job.input, *job.input_storage)},
                           {"columns", columns.hex()},
                           {"partitions", partitions.hex()}};
+  job.model_version.require_unchanged();
   add_flags(job, fingerprint);
   for (const auto& rules : {job.input.changed_rules(), job.model.changed_rules}) {
     for (const std::string& rule : rules) fingerprint[std::string(kRulePrefix) + rule] = "on";

@@ -35,6 +35,7 @@ class FolderDestination final : public Destination {
                     Notify notify)
       : job_(job),
         notify_(std::move(notify)),
+        version_(job),
         folder_(storage, job.settings.output, take_fingerprint(job, *storage),
                 std::ssize(job.input.partition_bytes()), job.settings.part_rows) {
     const std::string& path = job.settings.output;
@@ -81,7 +82,11 @@ class FolderDestination final : public Destination {
   }
 
   bool complete() override {
-    if (folder_.mark_if_complete(notify_)) return true;
+    const auto is_current = [&](const FolderListing& listing) {
+      return !job_.settings.shard || (listing.marked_complete && streams_.empty()) ||
+             other_shards_are_current(listing);
+    };
+    if (folder_.mark_if_complete(notify_, is_current)) return true;
     if (job_.settings.shard) return false;
     throw OutputError("parts were removed from {} during the run; run it again to replace them",
                       job_.settings.output);
@@ -106,6 +111,32 @@ class FolderDestination final : public Destination {
     folder_.refuse_other_jobs(listing);
   }
 
+  [[noreturn]] void refuse_stale_part(PartStart start) const {
+    const bool names_pictures = job_.model.picture && !job_.input.lists_pictures();
+    throw OutputError(
+        "{} holds the results of a different job (the input has changed: {} was made from other "
+        "{}; "
+        "the input's file that changed last is {}); undo the change to carry on with them, replace "
+        "them with --overwrite, or choose another --output",
+        job_.settings.output, file_name_of(folder_.path_of(start)),
+        names_pictures ? "rows, or other pictures than they name now" : "rows",
+        version_.last_changed_file());
+  }
+
+  /// Another shard may have read the input before or after an edit that the fingerprint misses.
+  bool other_shards_are_current(const FolderListing& listing) const {
+    std::vector<PartStart> starts;
+    for (const auto& [start, path] : listing.own_parts) starts.push_back(start);
+    std::map<PartStart, PartExtent> parts = folder_.read_extents(starts, notify_);
+    std::erase_if(parts, [&](const auto& part) {
+      return part.second.origin && version_.has_stamp_of(*part.second.origin);
+    });
+    const std::optional<PartStart> stale = version_.find_stale(parts, notify_);
+    // With --overwrite, the shard that the part belongs to is yet to replace it.
+    if (stale && !job_.settings.overwrite) refuse_stale_part(*stale);
+    return !stale;
+  }
+
   /// The other shards' parts of this job stay: those shards may be running, or done.
   void start_afresh(const FolderListing& listing, const std::vector<PartitionShare>& shares) {
     std::vector<std::string> stale = listing.other_parts;
@@ -125,6 +156,7 @@ class FolderDestination final : public Destination {
       }
     }
     const std::map<PartStart, PartExtent> committed = folder_.read_extents(starts, notify_);
+    if (const auto stale = version_.find_stale(committed, notify_)) refuse_stale_part(*stale);
     for (const PartitionShare& share : shares) plan(share, committed);
     if (listing.marked_complete && !streams_.empty()) folder_.reopen({});
   }
@@ -146,11 +178,12 @@ class FolderDestination final : public Destination {
     });
     if (!MissingParts(missing).next()) return;
     pending_bytes_ += bytes_left;
-    streams_.emplace_back(std::move(missing));
+    streams_.emplace_back(std::move(missing), version_);
   }
 
   JobDefinition job_;
   Notify notify_;
+  InputVersion version_;
   PartFolder folder_;
   std::deque<PartStream> streams_;
   int64_t resumed_rows_ = 0;

@@ -107,6 +107,7 @@ LoadedModel::LoadedModel(LoadedModel& other, Settings settings,
       own_(other.own_),
       folder_(other.folder_),
       model_(other.model_),
+      version_(other.version_),
       backend_(std::move(backend)),
       agreement_(other.agreement_ && backend_->open_wider_lane() ? other.agreement_ : nullptr),
       pools_agreement_(true),
@@ -118,6 +119,7 @@ void LoadedModel::load_native(const Hooks& hooks, const Notify& notify,
                               const std::function<void(const Task&)>& check_task) {
   folder_ = find_model_folder(settings_, hooks);
   model_ = load_model(folder_, settings_);
+  version_ = ModelVersion(*model_);
   const std::shared_ptr<const Task> first_task = warm_task(settings_)->task;
   if (check_task) check_task(*task(settings_));
   throw_if_thread_cancelled();
@@ -126,7 +128,6 @@ void LoadedModel::load_native(const Hooks& hooks, const Notify& notify,
   if (backend_->info().precision == Precision::kInt8) {
     agreement_ = std::make_shared<AgreementCheck>(backend_, settings_.min_agreement);
   }
-  model_->release_pages();
   limits_ = derive_limits(settings_, backend_->info(), picture_cost(*model_));
   pipeline_ = std::make_unique<Pipeline>(first_task, backend_, limits_);
 }
@@ -135,6 +136,7 @@ void LoadedModel::load_own(const Hooks& hooks) {
   own_ = std::make_shared<OwnModel>(settings_, hooks);
   folder_ = own_->folder();
   model_ = own_->model();
+  version_ = ModelVersion(*model_);
   backend_ = own_->backend();
   limits_ = derive_limits(settings_, backend_->info(), picture_cost(*model_));
   // Every run brings its own task.

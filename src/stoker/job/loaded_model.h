@@ -8,6 +8,7 @@
 
 #include "stoker/base/notify.h"
 #include "stoker/job/hooks.h"
+#include "stoker/job/model_version.h"
 #include "stoker/job/stats.h"
 #include "stoker/model/model.h"
 #include "stoker/pipeline/pipeline.h"
@@ -43,6 +44,7 @@ class LoadedModel {
 
   const std::filesystem::path& folder() const { return folder_; }
   const Model& model() const { return *model_; }
+  const ModelVersion& version() const { return version_; }
   bool takes_pictures() const { return model_->picture.has_value(); }
   const Backend& backend() const { return *backend_; }
 
@@ -80,6 +82,7 @@ class LoadedModel {
   std::shared_ptr<OwnModel> own_;  ///< Null for a model that stoker runs itself.
   std::filesystem::path folder_;
   std::shared_ptr<const Model> model_;
+  ModelVersion version_;
   std::shared_ptr<const Backend> backend_;
   std::shared_ptr<AgreementCheck> agreement_;  ///< Null but for int8.
   const bool pools_agreement_ = false;         ///< If not, each run has a check of its own.

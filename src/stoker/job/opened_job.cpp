@@ -6,6 +6,7 @@
 #include "stoker/base/sizes.h"
 #include "stoker/job/own_model.h"
 #include "stoker/pipeline/output_schema.h"
+#include "stoker/table/first_rows.h"
 
 namespace stoker {
 namespace {
@@ -43,8 +44,9 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
     return model->takes_pictures();
   };
   const Stopwatch opening;
-  input = open_input_table(settings, storage, notify, means.cancellation, hooks.open_table,
+  input = open_input_table(settings, input_storage, notify, means.cancellation, hooks.open_table,
                            takes_pictures);
+  if (settings.limit) input = take_first_rows(std::move(input), *settings.limit);
   input_seconds = opening.seconds();
   if (input->lists_pictures() && !takes_pictures() && !settings.columns) {
     throw UsageError("the input is pictures, such as {}, but --model {} takes text",

@@ -8,6 +8,7 @@
 #include "stoker/job/loaded_model.h"
 #include "stoker/job/side_files.h"
 #include "stoker/table/input_table.h"
+#include "stoker/table/stable_storage.h"
 
 namespace stoker {
 
@@ -32,6 +33,7 @@ struct OpenedJob {
 
   Settings settings;  ///< As the input was opened with.
   std::shared_ptr<Storage> storage;
+  std::shared_ptr<StableStorage> input_storage = std::make_shared<StableStorage>(storage);
   std::unique_ptr<InputTable> input;
   double input_seconds = 0;  ///< What opening that took.
 

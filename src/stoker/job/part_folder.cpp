@@ -99,7 +99,7 @@ std::map<PartStart, PartExtent> PartFolder::read_extents(const std::vector<PartS
           (record.rows < part_rows_ && !record.ends_partition)) {
         throw OutputError("its record does not fit its name");
       }
-      found[index] = {record.rows, record.input_bytes, record.ends_partition};
+      found[index] = {record.rows, record.input_bytes, record.ends_partition, record.origin};
     } catch (const UnknownPartVersion& fault) {
       throw OutputError("{}: {}; carry on with a later release, or start again with --overwrite",
                         path, fault.what());
@@ -179,10 +179,11 @@ bool PartFolder::tiles_input(const FolderListing& listing, const Notify& notify)
   return ended == partition_count_;
 }
 
-bool PartFolder::mark_if_complete(const Notify& notify) const {
+bool PartFolder::mark_if_complete(
+    const Notify& notify, const std::function<bool(const FolderListing&)>& is_current) const {
   const FolderListing listing = list();
   refuse_other_jobs(listing);
-  if (!tiles_input(listing, notify)) return false;
+  if (!tiles_input(listing, notify) || !is_current(listing)) return false;
   for (const std::string& leftover : listing.leftovers) storage_->remove(leftover);
   if (listing.marked_complete) return true;
 

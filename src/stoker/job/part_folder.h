@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,13 +21,6 @@ struct FolderListing {
   std::vector<std::string> leftovers;          ///< Unpublished parts, of any job.
   std::vector<std::string> foreign_tables;     ///< Not stoker's, but readers would take them in.
   bool marked_complete = false;
-};
-
-/// What a part's record says of its size.
-struct PartExtent {
-  int64_t rows = 0;
-  int64_t input_bytes = 0;
-  bool ends_partition = false;
 };
 
 /// Says so if an input is the output folder of a job that is not complete.
@@ -63,8 +57,10 @@ class PartFolder {
   /// Throws OutputError, leaving no new part, if another job has taken the folder.
   void publish(PendingFile& file, PartStart start);
 
-  /// If the parts tile the input, removes leftovers, writes `_SUCCESS` and returns true.
-  bool mark_if_complete(const Notify& notify) const;
+  /// If the parts tile the input and `is_current` accepts them, removes leftovers, writes
+  /// `_SUCCESS` and returns true.
+  bool mark_if_complete(const Notify& notify,
+                        const std::function<bool(const FolderListing&)>& is_current) const;
 
  private:
   /// Whether the folder is still this job's alone.

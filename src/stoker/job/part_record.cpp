@@ -72,6 +72,8 @@ std::shared_ptr<parquet::FileMetaData> read_part_footer(Storage& storage, const 
 
 }  // namespace
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartOrigin, input_stamp, rows, picture_stamps, pictures)
+
 std::string format_part_name(const PartName& name, int64_t partition_count) {
   const size_t digits = std::max(kPartitionDigits, std::to_string(partition_count - 1).size());
   return fmt::format("part-{:0{}}-{:0{}}-{}.parquet", name.start.partition, digits,
@@ -93,13 +95,14 @@ std::optional<PartName> parse_part_name(std::string_view file_name) {
 }
 
 std::string format_part_record(const PartRecord& record) {
-  const nlohmann::json object{{"version", kRecordVersion},
-                              {"partition", record.start.partition},
-                              {"first_row", record.start.first_row},
-                              {"rows", record.rows},
-                              {"ends_partition", record.ends_partition},
-                              {"input_bytes", record.input_bytes},
-                              {"job", record.job}};
+  nlohmann::json object{{"version", kRecordVersion},
+                        {"partition", record.start.partition},
+                        {"first_row", record.start.first_row},
+                        {"rows", record.rows},
+                        {"ends_partition", record.ends_partition},
+                        {"input_bytes", record.input_bytes},
+                        {"job", record.job}};
+  if (record.origin) object["origin"] = *record.origin;
   return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
@@ -115,7 +118,9 @@ PartRecord parse_part_record(std::string_view text) {
             .rows = record_count(object, "rows"),
             .ends_partition = object.at("ends_partition").get<bool>(),
             .input_bytes = record_count(object, "input_bytes"),
-            .job = object.at("job").get<Fingerprint>()};
+            .job = object.at("job").get<Fingerprint>(),
+            .origin = object.contains("origin") ? std::optional(object["origin"].get<PartOrigin>())
+                                                : std::nullopt};
   } catch (const nlohmann::json::exception&) {
     throw OutputError("its record is malformed");
   }

@@ -34,14 +34,33 @@ std::string format_part_name(const PartName& name, int64_t partition_count);
 /// Nothing for a name that `format_part_name` does not give.
 std::optional<PartName> parse_part_name(std::string_view file_name);
 
+/// Hashes of what a part was made from. A stamp is of files' sizes and times.
+struct PartOrigin {
+  std::string input_stamp;
+  std::string rows;
+  std::string picture_stamps = {};  ///< These two are empty unless the model takes pictures.
+  std::string pictures = {};
+
+  bool operator==(const PartOrigin&) const = default;
+};
+
 struct PartRecord {
   PartStart start;
   int64_t rows = 0;
   bool ends_partition = false;
   int64_t input_bytes = 0;  ///< About how much of the stored input the rows came from.
   Fingerprint job;
+  std::optional<PartOrigin> origin = {};  ///< The first release recorded none.
 
   bool operator==(const PartRecord&) const = default;
+};
+
+/// What a part's record says of its rows.
+struct PartExtent {
+  int64_t rows = 0;
+  int64_t input_bytes = 0;
+  bool ends_partition = false;
+  std::optional<PartOrigin> origin = {};
 };
 
 std::string format_part_record(const PartRecord& record);

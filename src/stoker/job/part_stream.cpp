@@ -16,6 +16,11 @@ std::optional<int64_t> MissingParts::next() {
   return part;
 }
 
+PartStream::Reading& PartStream::reading_of(int64_t part) {
+  const std::lock_guard lock(mutex_);
+  return readings_.try_emplace(part, version_).first->second;
+}
+
 /// Gives the rows of the missing parts, and passes over the others.
 class PartStream::Source final : public RowSource {
  public:
@@ -36,8 +41,9 @@ class PartStream::Source final : public RowSource {
         read(std::min(kSkippedBatchRows, first_row - position_), max_bytes);
       } else if (auto rows =
                      read(std::min(max_rows, part_rows_ - (position_ - first_row)), max_bytes)) {
-        const std::lock_guard lock(stream_.mutex_);
-        stream_.input_bytes_[*part_] += rows->stored_bytes;
+        Reading& reading = stream_.reading_of(*part_);
+        reading.input_bytes += rows->stored_bytes;
+        reading.recorder.add(*rows);
         return rows;
       }
     }
@@ -102,12 +108,17 @@ class PartStream::Sink final : public RowSink {
   }
 
   void commit() {
-    PartRecord record{.start = start(), .rows = rows_, .job = folder_.job()};
+    stream_.version_.require_unchanged();
+    const Reading& reading = stream_.reading_of(part_);
+    PartRecord record{.start = start(),
+                      .rows = rows_,
+                      .input_bytes = std::max<int64_t>(reading.input_bytes, 0),
+                      .job = folder_.job(),
+                      .origin = reading.recorder.origin()};
     {
       const std::lock_guard lock(stream_.mutex_);
       record.ends_partition = stream_.partition_rows_ == record.start.first_row + rows_;
-      record.input_bytes = std::max<int64_t>(stream_.input_bytes_[part_], 0);
-      stream_.input_bytes_.erase(part_);
+      stream_.readings_.erase(part_);
     }
     writer_->annotate(kPartRecordKey, format_part_record(record));
     writer_->finish();

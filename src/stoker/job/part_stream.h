@@ -8,6 +8,7 @@
 #include <set>
 
 #include "stoker/job/part_folder.h"
+#include "stoker/job/part_origin.h"
 #include "stoker/job/shares.h"
 #include "stoker/table/input_table.h"
 
@@ -27,7 +28,8 @@ struct MissingParts {
 /// The source and the sink for the missing parts of one partition. It must outlive them.
 class PartStream {
  public:
-  explicit PartStream(MissingParts parts) : parts_(std::move(parts)) {}
+  PartStream(MissingParts parts, const InputVersion& version)
+      : parts_(std::move(parts)), version_(version) {}
 
   std::unique_ptr<RowSource> open_source(const InputTable& input, int64_t part_rows);
   std::unique_ptr<RowSink> open_sink(PartFolder& folder, std::shared_ptr<arrow::Schema> schema);
@@ -36,11 +38,20 @@ class PartStream {
   class Source;
   class Sink;
 
+  /// What a part's rows came from.
+  struct Reading {
+    explicit Reading(const InputVersion& version) : recorder(version) {}
+    int64_t input_bytes = 0;
+    InputVersion::Recorder recorder;
+  };
+  Reading& reading_of(int64_t part);
+
   const MissingParts parts_;
+  const InputVersion& version_;
 
   // What the source finds out and the sink records.
   std::mutex mutex_;
-  std::map<int64_t, int64_t> input_bytes_;  ///< By part.
+  std::map<int64_t, Reading> readings_;  ///< By part. The sink takes one after its last row.
   std::optional<int64_t> partition_rows_;
 };
 

@@ -27,7 +27,9 @@ JobStats run_job(const Settings& asked, const Hooks& hooks, const Cancellation& 
       .model = opened.model->model(),
       .input = *opened.input,
       .precision = stats.backend.widened ? Precision::kFp16 : stats.backend.precision,
-      .output_schema = opened.output_schema};
+      .output_schema = opened.output_schema,
+      .input_storage = opened.input_storage,
+      .model_version = opened.model->version()};
   const auto destination = open_destination(job, opened.storage, observer.notify);
 
   stats.resumed_rows = destination->resumed_rows();
@@ -39,6 +41,7 @@ JobStats run_job(const Settings& asked, const Hooks& hooks, const Cancellation& 
   const Stopwatch running;
   opened.model->run(*destination, opened.output_schema, cancellation, observer.on_progress, stats);
   observer.on_completing();
+  opened.input_storage->require_unchanged();
   stats.complete = destination->complete();
   stats.run_seconds = running.seconds();
   if (stats.recording) stats.recording->partition_bytes = opened.input->partition_bytes();

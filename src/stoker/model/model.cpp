@@ -55,11 +55,6 @@ void add_tokenizer(Model& model, ModelFiles& files, const fs::path& folder, bool
 
 }  // namespace
 
-void Model::release_pages() const {
-  if (!weight_files) return;
-  for (const auto& file : *weight_files) file->release_pages();
-}
-
 std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& settings) {
   if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
     throw ModelError("{} is not a folder; a model is the folder that holds its config.json",
@@ -106,8 +101,7 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& 
   choose_length_limit(*model, settings.max_length, saved_limit);
 
   model->files = files.paths();
-  model->weight_files = files.mapped();
-  model->network.storage = files.mapped();
+  model->network.storage = model->weight_files = files.weight_files();
   return model;
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "stoker/base/mapped_file.h"
+#include "stoker/base/stable_file.h"
 #include "stoker/model/image_processor.h"
 #include "stoker/model/network.h"
 #include "stoker/settings/settings.h"
@@ -70,10 +70,7 @@ struct Model {
   std::set<std::string> changed_rules;
 
   /// The files that the network's tensors point into.
-  std::shared_ptr<const std::vector<std::unique_ptr<const MappedFile>>> weight_files;
-
-  /// Takes the mapped weights out of resident memory, once a back end has made its own copy.
-  void release_pages() const;
+  std::shared_ptr<const std::vector<std::unique_ptr<const StableFile>>> weight_files;
 };
 
 /// Reads a model folder for `settings.task` and `settings.max_length`. Throws ModelError, naming

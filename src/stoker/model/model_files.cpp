@@ -27,9 +27,9 @@ JsonValue ModelFiles::optional_json(const fs::path& file) {
   return is_present(file) ? json(file) : JsonValue();
 }
 
-std::string_view ModelFiles::map(const fs::path& file) {
+const StableFile& ModelFiles::open(const fs::path& file) {
   record(file);
-  return mapped_->emplace_back(std::make_unique<MappedFile>(file))->bytes();
+  return *weight_files_->emplace_back(std::make_unique<StableFile>(file));
 }
 
 void ModelFiles::record(const fs::path& file) {

@@ -5,12 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/base/mapped_file.h"
+#include "stoker/base/stable_file.h"
 #include "stoker/model/json_value.h"
 
 namespace stoker {
 
-using MappedFiles = std::vector<std::unique_ptr<const MappedFile>>;
+using WeightFiles = std::vector<std::unique_ptr<const StableFile>>;
 
 /// Whether a folder has this entry. A broken link counts, so that reading it fails: a file that
 /// was never downloaded must not pass for one that the model does without.
@@ -27,19 +27,19 @@ class ModelFiles {
   /// Absent if there is no such file.
   JsonValue optional_json(const std::filesystem::path& file);
 
-  /// The file's content, valid for as long as `mapped()` has an owner.
-  std::string_view map(const std::filesystem::path& file);
+  /// Valid for as long as `weight_files()` has an owner.
+  const StableFile& open(const std::filesystem::path& file);
 
   /// Counts a file that was read elsewhere.
   void record(const std::filesystem::path& file);
 
   /// Each file once, in the order of first use.
   const std::vector<std::filesystem::path>& paths() const { return paths_; }
-  std::shared_ptr<const MappedFiles> mapped() const { return mapped_; }
+  std::shared_ptr<const WeightFiles> weight_files() const { return weight_files_; }
 
  private:
   std::vector<std::filesystem::path> paths_;
-  std::shared_ptr<MappedFiles> mapped_ = std::make_shared<MappedFiles>();
+  std::shared_ptr<WeightFiles> weight_files_ = std::make_shared<WeightFiles>();
 };
 
 }  // namespace stoker

@@ -57,7 +57,7 @@ std::shared_ptr<const Model> load_picture_model(const std::filesystem::path& fol
   model->output_width = network.output_width();
   model->max_tokens = network.max_tokens();
   model->files = files.paths();
-  network.storage = model->weight_files = files.mapped();
+  network.storage = model->weight_files = files.weight_files();
   return model;
 }
 

@@ -107,6 +107,13 @@ void check_tiling(std::vector<Extent>& extents, uint64_t data_bytes, const std::
 
 }  // namespace
 
+size_t safetensors_header_end(std::string_view start) {
+  constexpr uint64_t kEnoughToNameOtherFiles = 64;
+  uint64_t length = 0;
+  if (start.size() >= sizeof length) std::memcpy(&length, start.data(), sizeof length);
+  return kEnoughToNameOtherFiles + (length <= kMaxHeaderBytes ? length : 0);
+}
+
 std::map<std::string, StoredTensor> parse_safetensors(std::string_view content,
                                                       const std::string& file) {
   const std::string_view header = find_header(content, file);

@@ -6,6 +6,8 @@
 
 namespace stoker {
 
+class StableFile;
+
 enum class ElementType { kFp32, kFp16, kBf16 };
 
 /// A row-major matrix of weights, in memory that its Model keeps alive. A vector is one row.
@@ -16,12 +18,16 @@ struct Tensor {
   int rows = 0;
   int columns = 0;
   const float* row_scales = nullptr;  ///< If set, each row is read multiplied by its own.
+  const StableFile* file = nullptr;   ///< If set, `data` is a place in it that may not be loaded.
 
   /// False for a weight that this model does not have.
   explicit operator bool() const { return data != nullptr; }
 
-  /// Writes the `columns` values of one row to `out`.
+  /// Writes the `columns` values of one row to `out`. The row stays in memory for the next time.
   void read_row(int row, float* out) const;
+
+  /// Writes `count` rows, end to end, for a caller that makes its own copy: none stays in memory.
+  void read_rows(int first, int count, float* out) const;
 
   /// All rows, end to end.
   std::vector<float> values() const;

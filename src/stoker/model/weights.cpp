@@ -73,8 +73,11 @@ LayerNorm Weights::layer_norm(const std::string& module, int width, float epsilo
 }
 
 void Weights::add(ModelFiles& files, const fs::path& file, const std::string& prefix) {
-  for (auto& [name, tensor] : parse_safetensors(files.map(file), file.string())) {
-    if (!tensors_.emplace(canonical_name(name, prefix), std::move(tensor)).second) {
+  const StableFile& opened = files.open(file);
+  const std::string_view content = opened.bytes();
+  opened.load(content.substr(0, safetensors_header_end(opened.load(content.substr(0, 8)))));
+  for (auto& [name, tensor] : parse_safetensors(content, file.string())) {
+    if (!tensors_.try_emplace(canonical_name(name, prefix), std::move(tensor), &opened).second) {
       throw ModelError("{}: tensor {} is stored twice", origin_, name);
     }
   }
@@ -83,9 +86,9 @@ void Weights::add(ModelFiles& files, const fs::path& file, const std::string& pr
 Tensor Weights::tensor(const std::string& name, const std::vector<int64_t>& shape, int rows) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) throw ModelError("{}: tensor {} is missing", origin_, name);
-  const StoredTensor& stored = found->second;
+  const auto& [stored, file] = found->second;
 
-  Tensor tensor;
+  Tensor tensor{.file = file};
   if (stored.dtype == "F16") {
     tensor.type = ElementType::kFp16;
   } else if (stored.dtype == "BF16") {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "stoker/model/model_files.h"
@@ -36,7 +37,7 @@ class Weights {
   void add(ModelFiles& files, const std::filesystem::path& file, const std::string& prefix);
 
   std::string origin_;  ///< The one file, or the index.
-  std::map<std::string, StoredTensor> tensors_;
+  std::map<std::string, std::pair<StoredTensor, const StableFile*>> tensors_;
 };
 
 }  // namespace stoker

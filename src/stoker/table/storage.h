@@ -9,13 +9,20 @@
 
 #include <arrow/io/type_fwd.h>
 
+#include "stoker/base/file_stamp.h"
+
 namespace stoker {
 
 struct FileEntry {
   std::string path;
   int64_t size = 0;
   bool is_folder = false;
+  FileStamp stamp = {};
 };
+
+/// The reason that is given for a file that was written to between two reads of one job.
+inline constexpr std::string_view kChangedWhileRead =
+    "the file changed while it was being read; run the job when nothing writes to it";
 
 /// A file being written, which is invisible under its name until `publish`. Destroying it before
 /// then discards it.

@@ -116,4 +116,14 @@ std::shared_ptr<const Task> with_picture_input(std::shared_ptr<const Task> task,
   return std::make_shared<PictureTask>(std::move(task), model, options, std::move(read));
 }
 
+std::vector<std::string> picture_paths(const std::shared_ptr<arrow::Array>& column) {
+  const PictureColumn pictures(column);
+  std::vector<std::string> paths;
+  for (int64_t row = 0; row < column->length(); ++row) {
+    const std::string_view path = pictures.path(row).value_or("");
+    if (!path.empty() && !pictures.content(row)) paths.emplace_back(path);
+  }
+  return paths;
+}
+
 }  // namespace stoker

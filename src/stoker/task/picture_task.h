@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "stoker/model/model.h"
 #include "stoker/task/task.h"
@@ -18,5 +19,8 @@ using ReadPicture = std::function<std::shared_ptr<arrow::Buffer>(const std::stri
 /// which the path counts only where the bytes are null. An empty path is as a null.
 std::shared_ptr<const Task> with_picture_input(std::shared_ptr<const Task> task, const Model& model,
                                                const DecodeOptions& options, ReadPicture read);
+
+/// The files that the rows of such a column name, in row order.
+std::vector<std::string> picture_paths(const std::shared_ptr<arrow::Array>& column);
 
 }  // namespace stoker

@@ -4,7 +4,7 @@
 
 #include <simdjson.h>
 
-#include "stoker/base/mapped_file.h"
+#include "stoker/base/stable_file.h"
 #include "stoker/base/strings.h"
 #include "stoker/text/file_errors.h"
 #include "stoker/text/unicode.h"
@@ -19,8 +19,8 @@ using Kind = WordModel::Kind;
 template <class Interpret>
 void read_text(const std::filesystem::path& file, Interpret interpret) {
   constexpr std::string_view kByteOrderMark = "\uFEFF";
-  const MappedFile mapped(file);
-  std::string_view text = mapped.bytes();
+  const StableFile opened(file);
+  std::string_view text = opened.load(opened.bytes());
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   naming_file(file, [&] {
     if (text.empty()) throw ModelError("the file is empty");

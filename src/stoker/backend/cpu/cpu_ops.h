@@ -25,7 +25,7 @@ class Ops {
   using Norm = NormWeights;
 
   struct Embeddings {
-    /// Read where they are mapped: a job touches few of a large vocabulary's rows.
+    /// Read from their file as they are needed: a job touches few of a large vocabulary's rows.
     stoker::Embeddings tables;
     Norm norm;
     Linear patches = {};  ///< Set for pictures, with their format.

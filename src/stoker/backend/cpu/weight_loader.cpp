@@ -125,7 +125,8 @@ Rows<const float> WeightLoader::stack_weights(std::initializer_list<Linear> part
   const Rows<float> stacked{buffer.data(), outputs, inputs, inputs};
   int next = 0;
   for (const Linear& part : parts) {
-    for (int row = 0; row < part.outputs(); ++row) part.weight.read_row(row, stacked[next++]);
+    part.weight.read_rows(0, part.outputs(), stacked[next]);
+    next += part.outputs();
   }
   return stacked;
 }

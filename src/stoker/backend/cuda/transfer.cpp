@@ -25,9 +25,7 @@ Rows<const float> Transfer::stage(const Tensor& tensor, int first) {
   const int count = std::clamp<int>(kStagingBytes / row_bytes, 1, tensor.rows - first);
   const size_t offset = claim(count * row_bytes);
   std::byte* staged = pinned_.get() + offset;
-  for (int row = 0; row < count; ++row) {
-    tensor.read_row(first + row, reinterpret_cast<float*>(staged + row * row_bytes));
-  }
+  tensor.read_rows(first, count, reinterpret_cast<float*>(staged));
   stream_.upload(staged, device_.get() + offset, count * row_bytes);
   return {reinterpret_cast<float*>(device_.get() + offset), count, tensor.columns, tensor.columns};
 }

@@ -12,7 +12,7 @@
 
 #include "stoker/base/blocking.h"
 #include "stoker/base/cancellation.h"
-#include "stoker/table/storage/descriptor.h"
+#include "stoker/base/descriptor.h"
 
 namespace stoker {
 namespace {

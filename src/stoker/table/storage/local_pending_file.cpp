@@ -10,7 +10,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/blocking.h"
-#include "stoker/table/storage/descriptor.h"
+#include "stoker/base/descriptor.h"
 #include "stoker/table/storage/descriptor_stream.h"
 
 namespace stoker {

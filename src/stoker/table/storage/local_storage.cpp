@@ -9,8 +9,8 @@
 #include <sys/uio.h>
 
 #include "stoker/base/blocking.h"
+#include "stoker/base/descriptor.h"
 #include "stoker/base/error.h"
-#include "stoker/table/storage/descriptor.h"
 #include "stoker/table/storage/local_pending_file.h"
 #include "stoker/table/storage/positional_file.h"
 
@@ -19,32 +19,43 @@ namespace {
 
 class LocalFile final : public PositionalFile {
  public:
-  LocalFile(Descriptor file, int64_t size) : PositionalFile(size), file_(std::move(file)) {}
+  LocalFile(Descriptor file, const FileStamp& stamp)
+      : PositionalFile(stamp.size), file_(std::move(file)), stamp_(stamp) {}
 
  private:
   arrow::Status read_range(int64_t position, int64_t count, uint8_t* out) override {
     // What the page cache holds is a copy and not a wait: the thread keeps its core for that.
     const iovec whole{.iov_base = out, .iov_len = static_cast<size_t>(count)};
     int64_t done = std::max<int64_t>(preadv2(file_.number(), &whole, 1, position, RWF_NOWAIT), 0);
-    if (done == count) return arrow::Status::OK();
+    if (done == count) return check_unchanged();
 
     const BlockingScope blocking;
     while (done < count) {
       const ssize_t more = pread(file_.number(), out + done, count - done, position + done);
-      if (more == 0) return arrow::Status::IOError("the file shrank while it was being read");
+      if (more == 0) return arrow::Status::IOError(kChangedWhileRead);
       if (more < 0 && errno != EINTR) return arrow::Status::IOError(system_reason());
       done += std::max<ssize_t>(more, 0);
     }
-    return arrow::Status::OK();
+    return check_unchanged();
+  }
+
+  /// A write sets the file's times before it changes a byte, so looking after a read is enough.
+  arrow::Status check_unchanged() const {
+    struct stat status{};
+    if (fstat(file_.number(), &status) != 0) return arrow::Status::IOError(system_reason());
+    if (!FileStamp::of(status).was_written_since(stamp_)) return arrow::Status::OK();
+    return arrow::Status::IOError(kChangedWhileRead);
   }
 
   Descriptor file_;
+  FileStamp stamp_;
 };
 
 FileEntry entry_of(std::string path, const struct stat& status) {
   return {.path = std::move(path),
           .size = S_ISREG(status.st_mode) ? status.st_size : 0,
-          .is_folder = S_ISDIR(status.st_mode)};
+          .is_folder = S_ISDIR(status.st_mode),
+          .stamp = FileStamp::of(status)};
 }
 
 class LocalStorage final : public Storage {
@@ -86,7 +97,7 @@ class LocalStorage final : public Storage {
     if (!S_ISREG(status.st_mode)) {
       throw InputError("cannot read {}: it is not a regular file; for a pipe, use --input -", path);
     }
-    return std::make_shared<LocalFile>(std::move(file), status.st_size);
+    return std::make_shared<LocalFile>(std::move(file), FileStamp::of(status));
   }
 
   std::unique_ptr<PendingFile> create(const std::string& path) override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <chrono>
 #include <map>
 #include <mutex>
 
@@ -28,6 +29,11 @@ class S3Object final : public PositionalFile {
  public:
   S3Object(std::shared_ptr<arrow::io::RandomAccessFile> object, int64_t size)
       : PositionalFile(size), object_(std::move(object)) {}
+
+  /// Known since it was opened, the ETag included.
+  arrow::Result<std::shared_ptr<const arrow::KeyValueMetadata>> ReadMetadata() override {
+    return object_->ReadMetadata();
+  }
 
  private:
   arrow::Status read_range(int64_t position, int64_t count, uint8_t* out) override {
@@ -167,9 +173,14 @@ class S3Storage final : public Storage {
   }
 
   static FileEntry entry_from(std::string path, const arrow::fs::FileInfo& info) {
+    const int64_t size = info.IsFile() ? info.size() : 0;
+    // A listing may give milliseconds, but an object's own header has only seconds.
+    const std::chrono::nanoseconds modified =
+        std::chrono::floor<std::chrono::seconds>(info.mtime().time_since_epoch());
     return {.path = std::move(path),
-            .size = info.IsFile() ? info.size() : 0,
-            .is_folder = info.IsDirectory()};
+            .size = size,
+            .is_folder = info.IsDirectory(),
+            .stamp = {.size = size, .modified_ns = modified.count()}};
   }
 
   arrow::fs::FileSystem& bucket_of(const std::string& path) {
