@@ -30,7 +30,7 @@ def list_table(folder: str) -> tuple[pa.Schema, pa.RecordBatch]:
         from deltalake import DeltaTable
     except ImportError as error:
         raise InputError(
-            f"{folder} is a Delta table; to read it, run pip install 'stoker[delta]'"
+            f"{folder} is a Delta table; to read it, install the package deltalake"
         ) from error
 
     try:
@@ -60,6 +60,24 @@ def _schema(table: DeltaTable) -> pa.Schema:
     return pa.schema(table.schema().to_arrow())
 
 
+def _count_deletion_vectors(table: DeltaTable, actions: pa.Table, folder: str) -> int:
+    """Before 1.7, deltalake lists a file that has one just as it lists any other."""
+    if "deletion_vector" in actions.column_names:
+        return len(actions) - int(actions["deletion_vector"].null_count)
+    try:
+        return sum(batch.num_rows for batch in table.deletion_vectors())
+    except Exception as error:  # Still older versions lack the method.
+        protocol = table.protocol()
+        if hasattr(table, "deletion_vectors") or "deletionVectors" in (
+            protocol.reader_features or []
+        ):
+            raise InputError(
+                f"the Delta table {folder} may have deletion vectors, which this version of "
+                "deltalake cannot show; upgrade that package to 1.7 or later"
+            ) from error
+    return 0
+
+
 def _files(table: DeltaTable, folder: str) -> pa.RecordBatch:
     import pyarrow as pa
 
@@ -67,13 +85,11 @@ def _files(table: DeltaTable, folder: str) -> pa.RecordBatch:
     order = [("modification_time", "ascending"), ("path", "ascending")]
     actions = pa.table(table.get_add_actions(flatten=False)).sort_by(order)
 
-    if "deletion_vector" in actions.column_names:
-        affected = len(actions) - actions["deletion_vector"].null_count
-        if affected > 0:
-            raise InputError(
-                f"the Delta table {folder} has deletion vectors on {affected} of its files, which "
-                "stoker cannot read; run REORG TABLE ... APPLY (PURGE) on it first"
-            )
+    if affected := _count_deletion_vectors(table, actions, folder):
+        raise InputError(
+            f"the Delta table {folder} has deletion vectors on {affected} of its files, which "
+            "stoker cannot read; run REORG TABLE ... APPLY (PURGE) on it first"
+        )
 
     names = ["path", "size"]
     columns = [

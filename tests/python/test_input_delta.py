@@ -1,12 +1,16 @@
 """Delta tables are read through their logs. These need the `stoker` command of the wheel."""
 
 import json
+import struct
+import zlib
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
+
+import stoker
 
 
 @pytest.fixture
@@ -94,6 +98,36 @@ def test_refuses_deletion_vectors_only_once_a_file_has_one(run_job, tmp_path):
     assert "deletion vectors" in run_job("--overwrite", status=1).stderr
 
 
+@pytest.mark.parametrize("has_method", [True, False])
+def test_an_older_deltalake_does_not_bring_back_deleted_rows(
+    has_method, tiny_model, tmp_path, monkeypatch
+):
+    """Before 1.7 the list of files does not show the vectors, and earlier still nothing does."""
+    table = tmp_path / "table"
+    write_deltalake(table, posts(range(30)), configuration={"delta.enableDeletionVectors": "true"})
+    file = logged(table, "add")
+    vector = struct.pack("<IQI", 1681511377, 1, 0) + struct.pack(
+        "<IIHHIHH", 12346, 1, 0, 1, 16, 3, 4
+    )
+    checked = struct.pack(">I", len(vector)) + vector + struct.pack(">I", zlib.crc32(vector))
+    (table / "deleted.bin").write_bytes(b"\x01" + checked)
+    place = {"storageType": "p", "pathOrInlineDv": (table / "deleted.bin").as_uri(), "offset": 1}
+    place |= {"sizeInBytes": len(vector), "cardinality": 2}
+    removal = {"path": file["path"], "dataChange": True}
+    commit(table, {"remove": removal}, {"add": file | {"deletionVector": place}})
+
+    list_files = DeltaTable.get_add_actions
+    monkeypatch.setattr(
+        DeltaTable,
+        "get_add_actions",
+        lambda self, flatten: pa.table(list_files(self, flatten)).drop_columns("deletion_vector"),
+    )
+    if not has_method:
+        monkeypatch.delattr(DeltaTable, "deletion_vectors")
+    with pytest.raises(stoker.InputError, match="on 1 of its files" if has_method else "upgrade"):
+        stoker.run(tiny_model, table, tmp_path / "out", trivial=True)
+
+
 def test_refuses_column_mapping(run_job, tmp_path):
     write_deltalake(tmp_path / "table", posts([1]))
     metadata = logged(tmp_path / "table", "metaData")
@@ -108,8 +142,8 @@ def test_refuses_column_mapping(run_job, tmp_path):
     assert "uses column mapping" in run_job(status=1).stderr
 
 
-def test_names_the_extra_that_is_missing(run_job, tmp_path):
+def test_names_the_package_that_is_missing(run_job, tmp_path):
     write_deltalake(tmp_path / "table", posts([1]))
     (tmp_path / "deltalake.py").write_text("raise ImportError")
     result = run_job(status=1, env={"PYTHONPATH": str(tmp_path)})
-    assert "pip install 'stoker[delta]'" in result.stderr
+    assert "install the package deltalake" in result.stderr
