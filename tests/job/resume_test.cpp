@@ -204,7 +204,7 @@ TEST(Resume, LeavesThePartsOfALaterReleaseAlone) {
   EXPECT_TRUE(job.run());
 }
 
-TEST(Resume, AJobThatReadsAnUnfinishedOneSaysSo) {
+TEST(Resume, AJobThatReadsAnUnfinishedOneIsRefused) {
   const TemporaryFolder earlier;
   const TemporaryFolder later;
   CountingJob first(earlier, {5});
@@ -214,8 +214,9 @@ TEST(Resume, AJobThatReadsAnUnfinishedOneSaysSo) {
   second.open();
   EXPECT_THAT(second.messages, testing::IsEmpty());
   std::filesystem::remove(first.path_of("_SUCCESS"));
+  EXPECT_THAT([&] { second.open(); }, throws<InputError>("unfinished", "_SUCCESS"));
+  second.settings.input = {second.input.input_files[0].path};
   second.open();
-  EXPECT_THAT(second.messages, ElementsAre(HasSubstr("unfinished")));
 }
 
 TEST(Resume, APartRemovedDuringTheRunIsAnError) {

@@ -44,7 +44,7 @@ std::unique_ptr<Destination> open_destination(const JobDefinition& job,
   const std::string& output = job.settings.output;
   check_output_settings(job.settings);
   if (job.input.files().empty()) refuse_sharding_a_pipe(job.settings);
-  tell_of_unfinished_input(job.input.files(), *storage, notify);
+  refuse_unfinished_input(job.settings, job.input.files(), *storage);
   if (output == kStandardStream) return open_standard_output(job);
   if (storage->find(output)) refuse_overlap(job.input, output);
   if (const std::optional<OutputFormat> format = single_file_format(output)) {

@@ -21,17 +21,20 @@ bool is_table_data(const FileEntry& entry) {
 
 }  // namespace
 
-void tell_of_unfinished_input(const std::vector<InputFile>& files, Storage& storage,
-                              const Notify& notify) {
+void refuse_unfinished_input(const Settings& settings, const std::vector<InputFile>& files,
+                             Storage& storage) {
+  if (files.size() == 1 && settings.input == std::vector{files[0].path}) return;
   std::set<std::string> folders;
   for (const InputFile& file : files) {
     if (parse_part_name(file_name_of(file.path))) folders.insert(folder_of(file.path));
   }
   for (const std::string& folder : folders) {
     if (storage.find(join_path(folder, kMarkerName))) continue;
-    notify(
-        fmt::format("{} has no {}: the job that writes it is unfinished, and rows may be missing",
-                    folder, kMarkerName));
+    throw InputError(
+        "{0} has no {1}: the job that writes it is unfinished, and rows may be missing; finish "
+        "that "
+        "job or, to read the parts as they are, copy them and add an empty {1}",
+        folder, kMarkerName);
   }
 }
 

@@ -29,9 +29,10 @@ struct PartExtent {
   bool ends_partition = false;
 };
 
-/// Says so if an input is the output folder of a job that is not complete.
-void tell_of_unfinished_input(const std::vector<InputFile>& files, Storage& storage,
-                              const Notify& notify);
+/// Throws InputError if `files` are parts of a job that is not complete, unless `--input` names
+/// just one part.
+void refuse_unfinished_input(const Settings& settings, const std::vector<InputFile>& files,
+                             Storage& storage);
 
 /// One job's view of an output folder that other runs, of this job or another, may be using at the
 /// same time. docs/part-format.md says how they keep out of each other's way without a lock. Safe
