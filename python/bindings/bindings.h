@@ -22,9 +22,9 @@ void bind_spark_tuning(nanobind::module_& module);
 /// Runs a function with the GIL, on a thread of its choice.
 using WithGil = std::function<void(const std::function<void()>&)>;
 
-/// The hooks that call these Python functions, which must outlive them.
-Hooks python_hooks(nanobind::handle resolve_model, nanobind::handle open_table,
-                   const WithGil& for_model, const WithGil& for_table);
+/// The hooks for the Hub and for tables. `resolve_model` must outlive them.
+Hooks python_hooks(nanobind::handle resolve_model, const WithGil& for_model,
+                   const WithGil& for_table);
 
 /// Likewise, the hook for a user's own model.
 LoadFunction function_hook(nanobind::handle load_function, const WithGil& with_gil);

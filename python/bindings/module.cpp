@@ -5,10 +5,13 @@
 #include <string>
 #include <vector>
 
+#include <arrow/record_batch.h>
+
 #include "arrow_capsules.h"
 #include "bindings.h"
 #include "interpreter.h"
 #include "stoker/backend/cuda/library.h"
+#include "stoker/base/arrow_status.h"
 #include "stoker/base/error.h"
 #include "stoker/cli/cli.h"
 #include "stoker/model/architecture.h"
@@ -48,11 +51,11 @@ void with_gil_or_throw(const std::function<void()>& function) {
 }
 
 int run_command(const nb::list& python_arguments, const nb::callable& resolve_model,
-                const nb::callable& open_table, const nb::callable& load_function) {
+                const nb::callable& load_function) {
   std::vector<std::string> arguments;
   for (const nb::handle argument : python_arguments) arguments.push_back(from_python(argument));
-  Hooks hooks = python_hooks(resolve_model, open_table, with_gil_or_throw<ModelError>,
-                             with_gil_or_throw<InputError>);
+  Hooks hooks =
+      python_hooks(resolve_model, with_gil_or_throw<ModelError>, with_gil_or_throw<InputError>);
   hooks.load_function = function_hook(load_function, with_gil_or_throw<ModelError>);
   const WithoutGil released;
   return cli::main(arguments, hooks);
@@ -64,7 +67,7 @@ void bind_module(nb::module_& module) {
   module.attr("version") = STOKER_VERSION;
   module.def("architecture_refusal", architecture_refusal, nb::arg("config_file"));
   module.def("main", run_command, nb::arg("arguments"), nb::arg("resolve_model"),
-             nb::arg("open_table"), nb::arg("load_function"));
+             nb::arg("load_function"));
   note_package_folders();
   bind_settings(module);
   bind_engine(module);
@@ -77,8 +80,7 @@ void bind_module(nb::module_& module) {
 
 }  // namespace
 
-Hooks python_hooks(nb::handle resolve_model, nb::handle open_table, const WithGil& for_model,
-                   const WithGil& for_table) {
+Hooks python_hooks(nb::handle resolve_model, const WithGil& for_model, const WithGil& for_table) {
   Hooks hooks;
   hooks.resolve_model = [=](const std::string& name, const std::optional<std::string>& revision) {
     std::filesystem::path folder;
@@ -88,12 +90,29 @@ Hooks python_hooks(nb::handle resolve_model, nb::handle open_table, const WithGi
     });
     return folder;
   };
-  hooks.open_table = [=](const std::string& folder) {
+  hooks.tables.list_delta_table = [=](const std::string& folder) {
     TableListing listing;
     for_table([&] {
-      const nb::object schema_and_files = open_table(to_python(folder));
+      const nb::object schema_and_files =
+          nb::module_::import_("stoker._delta").attr("list_table")(to_python(folder));
       listing = {import_schema(schema_and_files[0]), import_batch(schema_and_files[1])};
     });
+    return listing;
+  };
+  hooks.tables.list_workbook = [=](const std::string& path, std::string_view bytes,
+                                   const std::optional<std::string>& sheet) {
+    WorkbookListing listing;
+    std::shared_ptr<arrow::RecordBatchReader> cells;
+    for_table([&] {
+      const nb::object sheets_and_cells =
+          nb::module_::import_("stoker._workbook")
+              .attr("list_workbook")(to_python(path), nb::bytes(bytes.data(), bytes.size()),
+                                     sheet ? to_python(*sheet) : nb::none());
+      for (const nb::handle name : nb::object(sheets_and_cells[0]))
+        listing.sheets.push_back(from_python(name));
+      if (!sheets_and_cells[1].is_none()) cells = import_stream(sheets_and_cells[1]);
+    });
+    if (cells) listing.cells = unwrap<InputError>(cells->ToRecordBatches(), path);
     return listing;
   };
   return hooks;

@@ -31,10 +31,9 @@ nb::tuple plan_cluster(const nb::dict& texts_by_name, const nb::dict& current, n
   for (const auto [key, value] : current) conf[from_python(key)] = from_python(value);
 
   const nb::object resolve_model = host.attr("resolve_model");
-  const nb::object open_table = host.attr("open_table");
   Caller caller;
   const WithGil on_caller = [&](const auto& function) { caller.call(function); };
-  const Hooks hooks = python_hooks(resolve_model, open_table, on_caller, on_caller);
+  const Hooks hooks = python_hooks(resolve_model, on_caller, on_caller);
   const Notify notify = [&](std::string_view message) {
     caller.call([&] { host.attr("notify")(to_python(message)); });
   };

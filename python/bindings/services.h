@@ -18,19 +18,17 @@ namespace stoker::python {
 struct Services {
   explicit Services(nb::handle host)
       : resolve_model(host.attr("resolve_model")),
-        open_table(host.attr("open_table")),
         load_function(host.attr("load_function")),
         say(host.attr("notify")) {
     hooks.load_function = function_hook(load_function, on_caller);
   }
 
   const nb::object resolve_model;
-  const nb::object open_table;
   const nb::object load_function;
   const nb::object say;
   Caller caller;
   const WithGil on_caller = [this](const auto& function) { caller.call(function); };
-  Hooks hooks = python_hooks(resolve_model, open_table, on_caller, on_caller);
+  Hooks hooks = python_hooks(resolve_model, on_caller, on_caller);
   const Notify notify = [this](std::string_view message) {
     caller.call([&] { say(to_python(message)); });
   };

@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 
-from stoker import _delta, _native, hub
+from stoker import _native, hub
 from stoker._own.loading import load_function
 
 
@@ -12,7 +12,7 @@ def main() -> int:
     # huggingface_hub reads this when it is imported, which only a download does.
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     load = functools.partial(load_function, warn=lambda message: print(message, file=sys.stderr))
-    return _native.main(sys.argv[1:], hub.resolve_model, _delta.list_table, load)
+    return _native.main(sys.argv[1:], hub.resolve_model, load)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,8 @@ def stats_dict(stats: _native.Stats) -> Stats:
 
 
 def warn_of_failures(stats: _native.Stats) -> None:
-    if lines := stats.failure_lines():
+    """Of rows that failed and of files that were passed over, whatever `quiet` says."""
+    if lines := stats.warning_lines():
         warn("\n".join(lines))
 
 

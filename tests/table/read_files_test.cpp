@@ -27,7 +27,7 @@ TEST(FindFiles, WalksFoldersInOrderAndPassesOverHiddenFiles) {
 
 TEST(FindFiles, MatchesPatternsAndKeepsTheOrderGiven) {
   MemoryInput input;
-  for (const char* name : {"1.txt", "_2.txt", "a/3.txt", "a/b/4.txt", "c/5.txt", "[6].txt"}) {
+  for (const char* name : {"1.txt", ".2.txt", "a/3.txt", "a/b/4.txt", "c/5.txt", "[6].txt"}) {
     input.add(name, name);
   }
   const auto rows = [&](std::vector<std::string> inputs) {
@@ -60,13 +60,13 @@ TEST(FindFiles, AsksWhichFormatIsMeant) {
 
 TEST(FindFiles, NeitherLosesNorSilentlyDoublesAPackedFile) {
   MemoryInput input("a.csv", "text\na\n");
-  input.add("a.csv.zip", "PK\x03\x04");
-  EXPECT_THAT(input.rows(), ElementsAre("a"));
   input.add("a.csv.gz", "text\na\n");
-  input.open();
-  EXPECT_THAT(input.notices, testing::Contains(HasSubstr("both /in/a.csv and /in/a.csv.gz")));
+  EXPECT_THAT(input.rows(), ElementsAre("a"));
+  EXPECT_THAT(input.notices, ElementsAre(HasSubstr("/in/a.csv.gz")));
   input.add("b.csv.BZ2", "BZh9");
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("b.csv.BZ2", "unpack"));
+  input.add("a.csv.xz", "7zXZ");
+  EXPECT_THAT([&] { input.open(); }, throws<InputError>("a.csv.xz", "copy of /in/a.csv"));
 }
 
 TEST(FindFiles, MakesColumnsOfKeyFolders) {
@@ -74,7 +74,7 @@ TEST(FindFiles, MakesColumnsOfKeyFolders) {
   input.add("day=02/to=__HIVE_DEFAULT_PARTITION__/0.txt", "y");
   EXPECT_THAT(input.rows(), ElementsAre("x|01|a/b+c", "y|02|null"));
   input.settings.input = {"/in/day=01"};
-  EXPECT_THAT(input.rows(), ElementsAre("x|a/b+c"));
+  EXPECT_THAT(input.rows(), ElementsAre("x|01|a/b+c"));
 }
 
 TEST(FindFiles, RefusesLinksThatLoopOrLeadNowhere) {
@@ -100,7 +100,7 @@ TEST(FindFiles, NeverReadsADeltaTableAsLooseFiles) {
                 throws<InputError>("/in/t is a Delta table", "only --input"));
   }
   input.settings.input = {"/in/t"};
-  EXPECT_THAT([&] { input.open(); }, throws<InputError>("Delta table", "stoker[delta]"));
+  EXPECT_THAT([&] { input.open(); }, throws<InputError>("Delta table", "deltalake"));
 }
 
 TEST(FindFiles, ReadsAHundredThousandFiles) {

@@ -92,7 +92,7 @@ void run_command(const Settings& settings, const Hooks& hooks, Console& console)
   try {
     const JobStats stats = run_job(settings, hooks, cancellation, observer);
     for (const std::string& line : summary_lines(stats)) say(line);
-    for (const std::string& line : failure_lines(stats)) console.line(line);
+    for (const std::string& line : warning_lines(stats)) console.line(line);
     advice::write_report(settings, stats);
   } catch (const Cancelled&) {
     throw Error("{}", interruption_message(settings, phase));

@@ -7,6 +7,7 @@
 
 #include "stoker/base/number_text.h"
 #include "stoker/base/sizes.h"
+#include "stoker/base/strings.h"
 #include "stoker/job/output_path.h"
 
 namespace stoker::cli {
@@ -44,6 +45,17 @@ std::string limit_summary(const Metrics& metrics) {
   }
   return fmt::format("limited by: {} (share of the time: {})", name_of(stages.front()),
                      fmt::join(shares, ", "));
+}
+
+std::string passed_over_summary(const std::vector<PassedOver>& passed_over) {
+  int64_t total = 0;
+  std::vector<std::string> counts;
+  for (const auto& [reason, files, example] : passed_over) {
+    total += files;
+    counts.push_back(fmt::format("{} {} ({}{})", with_commas(files), reason,
+                                 files > 1 ? "such as " : "", printable(example)));
+  }
+  return fmt::format("passed over {}: {}", count_of(total, "file"), fmt::join(counts, "; "));
 }
 
 }  // namespace
@@ -136,13 +148,15 @@ std::vector<std::string> summary_lines(const JobStats& stats) {
   return lines;
 }
 
-std::vector<std::string> failure_lines(const JobStats& stats) {
+std::vector<std::string> warning_lines(const JobStats& stats) {
+  std::vector<std::string> lines;
+  if (!stats.passed_over.empty()) lines.push_back(passed_over_summary(stats.passed_over));
   const Metrics& metrics = stats.metrics;
-  if (metrics.failed_rows == 0) return {};
-  std::vector<std::string> lines = {fmt::format(
+  if (metrics.failed_rows == 0) return lines;
+  lines.push_back(fmt::format(
       "{} failed; the column {}inference_error says why{}:", count_of(metrics.failed_rows, "row"),
       stats.settings.prefix,
-      metrics.failed_rows > std::ssize(metrics.failure_reasons) ? ", as in" : "")};
+      metrics.failed_rows > std::ssize(metrics.failure_reasons) ? ", as in" : ""));
   for (const std::string& reason : metrics.failure_reasons) lines.push_back("  " + reason);
   return lines;
 }

@@ -22,7 +22,8 @@ std::string gpu_summary(const DeviceUse& use, double seconds);
 
 std::vector<std::string> summary_lines(const JobStats& stats);
 
-/// The count of failed rows and the first few reasons; nothing if none failed.
-std::vector<std::string> failure_lines(const JobStats& stats);
+/// What is said under `--quiet` too: the count of the files that were passed over, and that of the
+/// failed rows with the first few reasons.
+std::vector<std::string> warning_lines(const JobStats& stats);
 
 }  // namespace stoker::cli

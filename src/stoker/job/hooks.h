@@ -18,7 +18,8 @@ using LoadFunction =
     std::function<LoadedFunction(const Settings&, const std::vector<std::string>& result_names)>;
 
 /// What the Python package adds to the engine. Any of them may be empty. They are called on the
-/// thread that runs the job, and report a failure by throwing one of the classes of base/error.h.
+/// thread that runs the job unless they say otherwise, and report a failure by throwing one of the
+/// classes of base/error.h.
 struct Hooks {
   /// Gives the folder of a model on the Hugging Face Hub, downloading it if need be. It is not
   /// called for a `--model` that is a folder.
@@ -26,8 +27,8 @@ struct Hooks {
                                       const std::optional<std::string>& revision)>
       resolve_model;
 
-  /// Reads the log of a Delta table that is `--input`.
-  OpenTable open_table;
+  /// For Delta tables and workbooks.
+  TableHooks tables = {};
 
   LoadFunction load_function = {};
 };

@@ -57,6 +57,14 @@ StatsJson agreement_json(const std::optional<Agreement>& agreement) {
           {"conclusive", agreement->conclusive}};
 }
 
+StatsJson passed_over_json(const std::vector<PassedOver>& passed_over) {
+  StatsJson json = StatsJson::array();
+  for (const auto& [reason, files, example] : passed_over) {
+    json.push_back({{"reason", reason}, {"files", files}, {"example", example}});
+  }
+  return json;
+}
+
 StatsJson devices_json(const JobStats& stats) {
   StatsJson json = StatsJson::array();
   for (const DeviceUse& use : stats.devices) {
@@ -103,6 +111,7 @@ std::string stats_json(const JobStats& stats) {
       {"null_rows", metrics.null_rows},
       {"failed_rows", metrics.failed_rows},
       {"failure_reasons", metrics.failure_reasons},
+      {"passed_over", passed_over_json(stats.passed_over)},
       {"truncated_rows", metrics.truncated_rows},
       {"reused_rows", metrics.reused_rows},
       {"agreement", agreement_json(stats.agreement)},

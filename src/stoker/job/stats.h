@@ -9,6 +9,7 @@
 #include "stoker/backend/backend.h"
 #include "stoker/pipeline/metrics.h"
 #include "stoker/settings/settings.h"
+#include "stoker/table/passed_over.h"
 #include "stoker/task/agreement.h"
 
 namespace stoker {
@@ -59,6 +60,8 @@ struct JobStats {
   int64_t resumed_rows = 0;   ///< Committed by earlier runs, and not counted in `metrics`.
   int64_t pending_bytes = 0;  ///< What `metrics.stored_bytes` will about come to; 0 if unknown.
   bool complete = false;  ///< The whole output is there; false also if other shards are not done.
+
+  std::vector<PassedOver> passed_over = {};
 
   Metrics metrics;
   std::optional<Agreement> agreement;  ///< For int8.

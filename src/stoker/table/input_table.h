@@ -12,6 +12,7 @@
 #include "stoker/base/notify.h"
 #include "stoker/pipeline/stream.h"
 #include "stoker/settings/settings.h"
+#include "stoker/table/passed_over.h"
 #include "stoker/table/storage.h"
 #include "stoker/table/table_listing.h"
 
@@ -36,6 +37,9 @@ class InputTable {
 
   /// In row order. Empty for standard input, which is one partition that can be read once.
   virtual const std::vector<InputFile>& files() const = 0;
+
+  /// The other files that `--input` reaches.
+  virtual std::vector<PassedOver> passed_over() const { return {}; }
 
   /// Whether the files are pictures. Each is then a row, whose input is the file's path.
   virtual bool lists_pictures() const { return false; }
@@ -65,7 +69,7 @@ class InputTable {
 std::unique_ptr<InputTable> open_input_table(const Settings& settings,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
-                                             const OpenTable& open_table = {},
+                                             const TableHooks& hooks = {},
                                              const TakesPictures& takes_pictures = {});
 
 }  // namespace stoker

@@ -1,8 +1,14 @@
 #pragma once
 
+// What the engine asks of the libraries that only a program with Python has.
+
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include <arrow/type_fwd.h>
 
@@ -18,8 +24,37 @@ struct TableListing {
   std::shared_ptr<arrow::RecordBatch> files;
 };
 
-/// Reads the log of the Delta table in `folder`, or throws InputError. Only a program with Python
-/// has one; elsewhere it is empty.
-using OpenTable = std::function<TableListing(const std::string& folder)>;
+/// What a cell holds. python/stoker/_workbook.py has the same numbers.
+enum class CellKind : uint8_t {
+  kText,
+  kInteger,
+  kNumber,
+  kBoolean,
+  kDate,
+  kTimestamp,
+  kError,    ///< Such as #N/A.
+  kFormula,  ///< One that no program has computed; its text is the formula.
+};
+
+struct WorkbookListing {
+  /// The sheet that was asked for, or every sheet if there is none of that name. If none was asked
+  /// for, those that hold data.
+  std::vector<std::string> sheets;
+
+  /// The filled cells of the one sheet that is meant, row by row; null if there is not just one.
+  /// The columns are the row and the column from 0 (int32), the CellKind (uint8), and the value as
+  /// a string that Arrow can cast to that kind's type.
+  std::optional<arrow::RecordBatchVector> cells;
+};
+
+/// Each is empty in a program without Python, and throws InputError for what it cannot read.
+struct TableHooks {
+  std::function<TableListing(const std::string& folder)> list_delta_table = {};
+
+  /// May be called on any thread, for as long as the table is read. `path` is for messages.
+  std::function<WorkbookListing(const std::string& path, std::string_view bytes,
+                                const std::optional<std::string>& sheet)>
+      list_workbook = {};
+};
 
 }  // namespace stoker

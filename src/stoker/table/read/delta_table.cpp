@@ -9,14 +9,14 @@
 
 namespace stoker {
 
-FoundInput list_delta_table(const std::string& folder, const OpenTable& open_table) {
-  if (!open_table) {
+FoundInput list_delta_table(const std::string& folder, const TableHooks& hooks) {
+  if (!hooks.list_delta_table) {
     throw InputError(
         "{} is a Delta table, which this program cannot read without Python; use the `stoker` "
-        "command from pip install 'stoker[delta]'",
+        "command of the Python package, with the package deltalake",
         folder);
   }
-  const TableListing listing = open_table(folder);
+  const TableListing listing = hooks.list_delta_table(folder);
   const arrow::RecordBatch& files = *listing.files;
   if (files.num_columns() < 2 || files.column(0)->type_id() != arrow::Type::STRING ||
       files.column(1)->type_id() != arrow::Type::INT64) {

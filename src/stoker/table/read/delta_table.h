@@ -12,6 +12,6 @@ inline constexpr std::string_view kDeltaLog = "_delta_log";
 
 /// The files that the log of the Delta table in `folder` names. The folder holds others too, with
 /// rows that were deleted or overwritten.
-FoundInput list_delta_table(const std::string& folder, const OpenTable& open_table);
+FoundInput list_delta_table(const std::string& folder, const TableHooks& hooks);
 
 }  // namespace stoker

@@ -17,8 +17,27 @@ InputFormat format_of_name(std::string_view path);
 /// The path less an ending such as .gz or .zip, whether or not stoker can unpack it.
 std::string_view without_packing_suffix(std::string_view path);
 
-/// Whether the name is one that Spark and Hadoop pass over, such as `_SUCCESS` and `.part.crc`.
-bool is_hidden_name(std::string_view name);
+/// Whether it has such an ending that stoker cannot unpack.
+bool has_foreign_packing(std::string_view path);
+
+/// Whether the name is hidden, or is one that programs give to what is not data, such as
+/// `_SUCCESS`, `_temporary` and `~$book.xlsx`.
+bool is_marker(std::string_view name, bool is_folder);
+
+/// Whether a file of this name, beside a table of another format, describes that table.
+bool may_describe_table(std::string_view name);
+
+/// `pattern` has a shell's wildcards.
+bool matches_name(const std::string& pattern, const std::string& name);
+
+/// One spelling of a path: absolute, with no `.`, `..` or last slash. Links stay as they are.
+std::string full_path(const std::string& path);
+
+/// The last name of the path, with ASCII letters in lower case.
+std::string lower_case_name(std::string_view path);
+
+/// Turns each %XX into its byte. It leaves "+" alone, as Hive and the paths of URIs do.
+std::string percent_decoded(std::string_view text);
 
 /// A `key=value` folder, as Hive and Spark write them.
 struct FolderKey {

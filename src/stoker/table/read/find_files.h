@@ -33,9 +33,11 @@ struct FoundInput {
 
   /// The columns that a Delta table declares; null for any other input.
   std::shared_ptr<arrow::Schema> declared_schema;
+
+  std::vector<PassedOver> passed_over = {};
 };
 
 /// The files of `--input`, in the order given, and each folder's in byte order of their names.
-FoundInput find_input(const ReadContext& context, const OpenTable& open_table);
+FoundInput find_input(const ReadContext& context, const TableHooks& hooks);
 
 }  // namespace stoker

@@ -25,4 +25,8 @@ std::unique_ptr<TableFile> make_lines_file(const ReadContext& context, const Inp
 /// schema, which is taken from their first rows.
 TableFiles make_json_files(const ReadContext& context, const std::vector<const InputFile*>& files);
 
+/// One sheet of each workbook. A column has one type in all of them, so each is read now.
+TableFiles make_workbook_files(const ReadContext& context,
+                               const std::vector<const InputFile*>& files, const TableHooks& hooks);
+
 }  // namespace stoker

@@ -16,13 +16,45 @@
 namespace stoker {
 namespace {
 
-TableFiles make_table_files(const ReadContext& context, const std::vector<FoundFile>& found) {
+/// A flag that no file would heed is a mistake.
+void refuse_idle_flags(const Settings& settings, const std::vector<FoundFile>& files) {
+  using enum InputFormat;
+  const auto lacks = [&](std::initializer_list<InputFormat> formats) {
+    return std::ranges::none_of(
+        files, [&](const FoundFile& file) { return std::ranges::count(formats, file.format) > 0; });
+  };
+  if (settings.skip_rows > 0 && lacks({kCsv, kTsv, kJsonLines, kText, kWorkbook})) {
+    throw UsageError(
+        "--skip-rows is for lines above the header of a text file or a sheet; the input has none");
+  }
+  if ((settings.delimiter || settings.quoting != Quoting::kAuto) && lacks({kCsv, kTsv})) {
+    throw UsageError("{} is for CSV; if the input is that, add --input-format csv",
+                     settings.delimiter ? "--delimiter" : "--quoting");
+  }
+  if (settings.no_header && lacks({kCsv, kTsv, kWorkbook})) {
+    throw UsageError(
+        "--no-header is for CSV and workbooks; if the input is CSV, add --input-format csv");
+  }
+  if (settings.rows_at && lacks({kJsonLines})) {
+    throw UsageError("--rows-at is for JSON; if the input is that, add --input-format json");
+  }
+  if (settings.sheet && lacks({kWorkbook})) {
+    throw UsageError("--sheet is for workbooks; if the input is one, add --input-format xlsx");
+  }
+}
+
+TableFiles make_table_files(const ReadContext& context, const std::vector<FoundFile>& found,
+                            const TableHooks& hooks) {
   std::vector<const InputFile*> json;
+  std::vector<const InputFile*> workbooks;
   for (const FoundFile& file : found) {
     if (file.format == InputFormat::kJsonLines) json.push_back(&file.file);
+    if (file.format == InputFormat::kWorkbook) workbooks.push_back(&file.file);
   }
   TableFiles json_files = make_json_files(context, json);
   auto next_json = json_files.begin();
+  TableFiles workbook_files = make_workbook_files(context, workbooks, hooks);
+  auto next_workbook = workbook_files.begin();
 
   TableFiles files;
   for (const auto& [file, format, constants] : found) {
@@ -39,6 +71,9 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
         break;
       case InputFormat::kText:
         files.push_back(make_lines_file(context, file, /*is_first=*/files.empty()));
+        break;
+      case InputFormat::kWorkbook:
+        files.push_back(std::move(*next_workbook++));
         break;
       default:
         files.push_back(std::move(*next_json++));
@@ -151,7 +186,7 @@ class PartitionSource final : public RowSource {
 
 class FileTable final : public InputTable {
  public:
-  FileTable(ReadContext context, FoundInput input)
+  FileTable(ReadContext context, FoundInput input, const TableHooks& hooks)
       : context_(std::move(context)), input_(std::move(input)) {
     const Settings& settings = context_.settings;
     if (input_.is_pipe) {
@@ -159,18 +194,7 @@ class FileTable final : public InputTable {
     } else {
       for (const FoundFile& found : input_.files) listed_.push_back(found.file);
     }
-    const auto is_text = [](const FoundFile& file) { return !is_columnar(file.format); };
-    if (settings.skip_rows > 0 && std::ranges::none_of(input_.files, is_text)) {
-      throw UsageError(
-          "--skip-rows is for lines above the header of a text file; the input has none");
-    }
-    const auto is_delimited = [](const FoundFile& file) {
-      return file.format == InputFormat::kCsv || file.format == InputFormat::kTsv;
-    };
-    if (settings.delimiter && std::ranges::none_of(input_.files, is_delimited)) {
-      throw UsageError("--delimiter is for CSV; if the input is that, add --input-format csv");
-    }
-    files_ = make_table_files(context_, input_.files);
+    files_ = make_table_files(context_, input_.files, hooks);
     columns_.emplace(input_, read_schemas(files_), settings, context_.notify,
                      context_.takes_pictures);
     if (context_.pipe) context_.pipe->stop_keeping();
@@ -187,6 +211,7 @@ class FileTable final : public InputTable {
   }
 
   const std::vector<InputFile>& files() const override { return listed_; }
+  std::vector<PassedOver> passed_over() const override { return input_.passed_over; }
   std::shared_ptr<arrow::Schema> carried_schema() const override {
     return columns_->carried_schema();
   }
@@ -219,14 +244,15 @@ class FileTable final : public InputTable {
 std::unique_ptr<InputTable> open_input_table(const Settings& settings,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
-                                             const OpenTable& open_table,
+                                             const TableHooks& hooks,
                                              const TakesPictures& takes_pictures) {
   ReadContext context{settings, std::move(storage), notify, cancellation, nullptr, takes_pictures};
-  FoundInput input = find_input(context, open_table);
+  FoundInput input = find_input(context, hooks);
+  refuse_idle_flags(settings, input.files);
   if (std::ranges::count(input.files, InputFormat::kImage, &FoundFile::format) > 0) {
-    return make_picture_table(std::move(input), settings);
+    return make_picture_table(std::move(input), context);
   }
-  return std::make_unique<FileTable>(std::move(context), std::move(input));
+  return std::make_unique<FileTable>(std::move(context), std::move(input), hooks);
 }
 
 }  // namespace stoker

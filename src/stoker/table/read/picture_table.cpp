@@ -16,10 +16,12 @@ namespace {
 
 class PictureTable final : public InputTable {
  public:
-  PictureTable(std::vector<FoundFile> found, const Settings& settings) {
+  PictureTable(FoundInput input, const ReadContext& context)
+      : passed_over_(std::move(input.passed_over)), changed_rules_(context.changed_rules->all()) {
+    const Settings& settings = context.settings;
     arrow::FieldVector columns = {arrow::field(path_name_, arrow::utf8())};
     std::vector<int64_t> sizes;
-    for (FoundFile& picture : found) {
+    for (FoundFile& picture : input.files) {
       for (const FileConstant& key : picture.constants) {
         if (!find_field(columns, key.name))
           columns.push_back(arrow::field(key.name, arrow::utf8()));
@@ -47,6 +49,8 @@ class PictureTable final : public InputTable {
   }
 
   const std::vector<InputFile>& files() const override { return files_; }
+  std::vector<PassedOver> passed_over() const override { return passed_over_; }
+  std::set<std::string> changed_rules() const override { return changed_rules_; }
   bool lists_pictures() const override { return true; }
   std::shared_ptr<arrow::Schema> carried_schema() const override { return carried_schema_; }
   const std::string& column() const override { return path_name_; }
@@ -106,6 +110,8 @@ class PictureTable final : public InputTable {
   }
 
   const std::string path_name_ = "path";
+  std::vector<PassedOver> passed_over_;
+  std::set<std::string> changed_rules_;
   std::vector<InputFile> files_;
   std::vector<std::vector<FileConstant>> folder_keys_;  ///< By file.
   std::shared_ptr<arrow::Schema> carried_schema_;
@@ -115,13 +121,13 @@ class PictureTable final : public InputTable {
 
 }  // namespace
 
-std::unique_ptr<InputTable> make_picture_table(FoundInput input, const Settings& settings) {
+std::unique_ptr<InputTable> make_picture_table(FoundInput input, const ReadContext& context) {
   if (input.is_pipe) throw UsageError("a pipe cannot hold pictures; it can hold their paths");
   for (const FoundFile& file : input.files) {
     if (file.format == InputFormat::kImage) continue;
     throw UsageError("--input has both pictures and the table {}; run them apart", file.file.path);
   }
-  return std::make_unique<PictureTable>(std::move(input.files), settings);
+  return std::make_unique<PictureTable>(std::move(input), context);
 }
 
 }  // namespace stoker
