@@ -176,9 +176,9 @@ void bind_stats(nb::module_& module) {
             return to_python(cli::progress_bar(stats, columns));
           },
           nb::arg("columns"))
-      .def("failure_lines", [](const JobStats& stats) {
+      .def("warning_lines", [](const JobStats& stats) {
         nb::list lines;
-        for (const std::string& line : cli::failure_lines(stats)) lines.append(to_python(line));
+        for (const std::string& line : cli::warning_lines(stats)) lines.append(to_python(line));
         return lines;
       });
 }

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stoker import _delta, _native, _options, hub
+from stoker import _native, _options, hub
 from stoker._options import (
     CALL_SCOPES,
     SCOPES,
@@ -237,9 +237,6 @@ class _Host:
         except ModelError as error:
             error.args = (_native.with_keywords(str(error)),)
             raise
-
-    def open_table(self, folder: str) -> tuple[object, object]:
-        return _delta.list_table(folder)
 
     def load_function(self, settings: _native.Settings, names: list[str], threads: int) -> object:
         return load_function(settings, names, threads, self._functions)

@@ -99,14 +99,14 @@ struct MemoryInput {
     storage->files["/in/" + name] = std::move(bytes);
   }
 
-  std::unique_ptr<InputTable> open(const OpenTable& open_table = {}) {
+  std::unique_ptr<InputTable> open(const TableHooks& hooks = {}) {
     const Notify notify = [this](std::string_view notice) { notices.emplace_back(notice); };
-    return open_input_table(settings, storage, notify, cancellation, open_table);
+    return open_input_table(settings, storage, notify, cancellation, hooks);
   }
 
   /// Every row, as from `describe_rows`.
-  std::vector<std::string> rows(const OpenTable& open_table = {}) {
-    const std::unique_ptr<InputTable> table = open(open_table);
+  std::vector<std::string> rows(const TableHooks& hooks = {}) {
+    const std::unique_ptr<InputTable> table = open(hooks);
     std::vector<std::string> lines;
     for (size_t partition = 0; partition < table->partition_bytes().size(); ++partition) {
       const std::unique_ptr<RowSource> source = table->read(partition, 0);

@@ -149,6 +149,7 @@ class Totals:
         self._spells = _Spells()
         self._settings: dict[str, Any] = {}
         self._reasons: list[str] = []
+        self._passed_over: list[dict[str, Any]] = []
         self._notes = list(notes)
         self._has_warned_of_idling = False
 
@@ -161,6 +162,11 @@ class Totals:
             self._places[report.executor] = {"host": report.host, "assigned_gpus": assigned}
             self._spells.add(report.began, report.ended)
             self._settings = report.stats["settings"]
+            # Every shard finds the same files.
+            if not self._passed_over and (passed_over := report.stats["passed_over"]):
+                self._passed_over = passed_over
+                counts = (f"{each['files']} {each['reason']}" for each in passed_over)
+                warn("files passed over: " + "; ".join(counts))
 
             for note in report.notes:
                 if note not in self._notes:
@@ -186,6 +192,7 @@ class Totals:
                 **self._all.as_dict(seconds),
                 "run_seconds": self._spells.seconds,
                 "failure_reasons": list(self._reasons),
+                "passed_over": self._passed_over,
                 "warnings": [*self._notes, *([idling] if idling else [])],
                 "executors": {
                     name: self._places[name] | total.as_dict(seconds)

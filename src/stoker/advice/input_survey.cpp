@@ -112,7 +112,7 @@ InputSurvey survey_input(const Settings& settings, const Hooks& hooks, const Not
   const std::shared_ptr<Storage> storage = make_storage();
   const auto may_be_pictures = [&] { return settings.column.has_value(); };
   const auto table =
-      open_input_table(reading, storage, notify, cancellation, hooks.open_table, may_be_pictures);
+      open_input_table(reading, storage, notify, cancellation, hooks.tables, may_be_pictures);
   const std::vector<InputFile>& files = table->files();
   if (files.empty())
     throw UsageError("--input {} has no files to plan for", settings.input.front());

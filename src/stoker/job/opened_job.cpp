@@ -43,8 +43,8 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
     return model->takes_pictures();
   };
   const Stopwatch opening;
-  input = open_input_table(settings, storage, notify, means.cancellation, hooks.open_table,
-                           takes_pictures);
+  input =
+      open_input_table(settings, storage, notify, means.cancellation, hooks.tables, takes_pictures);
   input_seconds = opening.seconds();
   if (input->lists_pictures() && !takes_pictures() && !settings.columns) {
     throw UsageError("the input is pictures, such as {}, but --model {} takes text",
@@ -58,6 +58,7 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
   if (!model) model = &loaded_here.emplace(settings, hooks, notify, schema_for);
   stats = model->initial_stats(settings);
   settle_columns(stats.settings, input->columns());
+  stats.passed_over = input->passed_over();
   if (input->lists_pictures()) stats.settings.input_format = InputFormat::kImage;
   if (model->needs_sample()) learn_result_columns(*model, *input, stats.settings);
   output_schema = schema_for(*model->task(stats.settings));
