@@ -44,7 +44,7 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
     return model->takes_pictures();
   };
   const Stopwatch opening;
-  input = open_input_table(settings, input_storage, notify, means.cancellation, hooks.open_table,
+  input = open_input_table(settings, input_storage, notify, means.cancellation, hooks.tables,
                            takes_pictures);
   if (settings.limit) input = take_first_rows(std::move(input), *settings.limit);
   input_seconds = opening.seconds();
@@ -60,6 +60,7 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
   if (!model) model = &loaded_here.emplace(settings, hooks, notify, schema_for);
   stats = model->initial_stats(settings);
   settle_columns(stats.settings, input->columns());
+  stats.passed_over = input->passed_over();
   if (input->lists_pictures()) stats.settings.input_format = InputFormat::kImage;
   if (model->needs_sample()) learn_result_columns(*model, *input, stats.settings);
   output_schema = schema_for(*model->task(stats.settings));
