@@ -139,10 +139,10 @@ TEST(Markers, AreOnlyTheKnownNames) {
   EXPECT_THAT(input.rows_of({"/in/_temporary/*/*"}), ElementsAre("e.txt"));
 }
 
-TEST(KeyFolders, GiveTheSameColumnsHoweverThePathIsSpelled) {
+TEST(KeyFolders, GiveTheSameColumnsHoweverAPatternIsSpelled) {
   NamedFiles input{"day=01/raw/to=a/0.txt"};
   for (const char* path : {"/in", "/in/*/*/*/*", "/in/day=0[1]/raw", "/in/day=01/raw/*/*.txt",
-                           "/in/day=01/raw/to=a/", "/in/day=01/raw/to=a/0.txt"}) {
+                           "/in/day=01/raw/to=a/*"}) {
     EXPECT_THAT(input.rows_of({path}), ElementsAre("0.txt|01|a")) << path;
     EXPECT_EQ(input.open()->files()[0].relative_path, "day=01/raw/to=a/0.txt");
   }
@@ -150,6 +150,14 @@ TEST(KeyFolders, GiveTheSameColumnsHoweverThePathIsSpelled) {
   input.settings.keep = {{"text"}};
   EXPECT_THAT(input.open()->changed_rules(), IsEmpty());
   EXPECT_EQ(input.open()->files()[0].relative_path, "0.txt");
+}
+
+TEST(KeyFolders, DoNotCountAboveOnePlainPath) {
+  NamedFiles input{"day=01/raw/to=a/0.txt", "day=02/raw/to=a/1.txt"};
+  EXPECT_THAT(input.rows_of({"/in/day=01"}), ElementsAre("0.txt|a"));
+  EXPECT_THAT(input.rows_of({"/in/day=01/raw/to=a/0.txt"}), ElementsAre("0.txt"));
+  EXPECT_THAT(input.open()->changed_rules(), IsEmpty());
+  EXPECT_THAT(input.rows_of({"/in/day=01", "/in/day=02"}), ElementsAre("0.txt|01|a", "1.txt|02|a"));
 }
 
 TEST(Links, DoNotDoubleAFile) {

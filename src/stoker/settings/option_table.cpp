@@ -177,8 +177,9 @@ std::vector<Option> output_options() {
              "Write an HTML page with what limited the job, and charts of how it went."),
       single("trace", &Settings::trace, values::name("FILE"),
              "Write what each thread did, and when, as JSON for Perfetto."),
-      of_any_table(single("quiet", &Settings::quiet, values::boolean(),
-                          "Print nothing but errors and the count of failed rows.")),
+      of_any_table(single(
+          "quiet", &Settings::quiet, values::boolean(),
+          "Print nothing but errors, and the counts of failed rows and of files passed over.")),
   };
 }
 

@@ -45,6 +45,7 @@ class FirstRows final : public InputTable {
       : table_(std::move(table)), limit_(limit) {}
 
   const std::vector<InputFile>& files() const override { return table_->files(); }
+  std::vector<PassedOver> passed_over() const override { return table_->passed_over(); }
   bool lists_pictures() const override { return table_->lists_pictures(); }
   std::shared_ptr<arrow::Schema> carried_schema() const override {
     return table_->carried_schema();

@@ -94,6 +94,7 @@ class FileFinder {
         return pass_over(input, kMarkerReason);
       }
     }
+    is_one_plain_path_ = entry && context_.settings.input.size() == 1;
     if (entry && !entry->is_folder) return add_file(*entry);
 
     std::vector<FileEntry> entries;
@@ -370,7 +371,8 @@ class FileFinder {
   }
 
   /// Each `key=value` folder in a file's full path becomes a column, so that the columns do not
-  /// depend on where `root` ends.
+  /// depend on where `root` ends. But one plain path is the table's own root, as it is to Spark: a
+  /// job from in/day=1 to out/day=1 must not store the column that its output's folder stands for.
   void take(const std::vector<FileEntry>& entries, const std::string& root, InputFormat format,
             bool notes_underscores) {
     std::vector<std::string> root_names = names_in(full_path(root));
@@ -378,7 +380,7 @@ class FileFinder {
     // The values of those above the root count in the fingerprint as part of the relative paths.
     const auto outer_key = std::ranges::find_if(root_names, [&](const std::string& name) {
       const std::optional<FolderKey> key = parse_folder_key(name);
-      return key && is_carried(key->key);
+      return key && !is_one_plain_path_ && is_carried(key->key);
     });
     if (outer_key != root_names.end()) {
       context_.changed_rules->note("every key=value folder in a file's path is a column");
@@ -402,7 +404,8 @@ class FileFinder {
         if (notes_underscores && index >= root_depth && names[index][0] == '_' && !key) {
           context_.changed_rules->note("a name that begins with _ is data unless it is a marker");
         }
-        if (!key || index + 1 == names.size()) continue;
+        if (!key || index + 1 == names.size() || (is_one_plain_path_ && index < root_depth))
+          continue;
         // A key above the root gives way to the same key further down.
         const auto outer = std::span(found.constants).first(outer_keys);
         const auto same = std::ranges::find(outer, key->key, &FileConstant::name);
@@ -418,6 +421,7 @@ class FileFinder {
   Storage& storage_;
   FolderRecords records_;
   InputFormat given_format_;
+  bool is_one_plain_path_ = false;
   std::vector<FoundFile> files_;
   std::vector<PassedOver> passed_over_;
   std::optional<std::vector<std::string>> common_;
