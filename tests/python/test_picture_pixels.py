@@ -19,6 +19,8 @@ from picture_support import (
 )
 from PIL import Image, PngImagePlugin
 
+import stoker
+
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SIZE = (23, 18)
@@ -59,9 +61,7 @@ def as_ycck(cmyk_jpeg):
 
 
 def samples(depth, channels):
-    values = np.random.default_rng(depth).integers(0, 2**depth, (32, 37, channels))
-    values[::2] %= 300  # Pillow clips 16-bit gray at 255.
-    return values
+    return np.random.default_rng(depth).integers(0, 2**depth, (32, 37, channels))
 
 
 def transparent_pictures():
@@ -94,6 +94,7 @@ def test_every_colour_mode(model):
         "restarts": saved(rgb, "JPEG", restart_marker_blocks=1),
         "two JPEGs": saved(rgb, "MPO", save_all=True, append_images=[noise(9, 9)]),
         "JPEG and trailer": saved(rgb, "JPEG") + b"a video follows",
+        "stray bytes": saved(rgb, "JPEG").replace(b"\xff\xda", b"stray\xff\xda"),
         "lossy WebP": saved(rgb, "WEBP"),
         "lossless WebP": saved(rgb, "WEBP", lossless=True),
         "gamma": raw_png(samples(8, 3), 8, 2, before=png_chunk(b"gAMA", struct.pack(">I", 20000))),
@@ -102,7 +103,7 @@ def test_every_colour_mode(model):
             rgb.resize((3000, 2800), Image.NEAREST).convert("RGBA"), compress_level=1
         ),
     }
-    layouts = {0: (1, [1, 2, 4, 8, 16]), 2: (3, [8, 16]), 3: (1, [1, 2, 4, 8])}
+    layouts = {0: (1, [1, 2, 4, 8]), 2: (3, [8, 16]), 3: (1, [1, 2, 4, 8])}
     layouts |= {4: (2, [8, 16]), 6: (4, [8, 16])}
     for colour_type, (channels, depths) in layouts.items():
         for depth in depths:
@@ -111,6 +112,35 @@ def test_every_colour_mode(model):
                 content = raw_png(samples(depth, channels), depth, colour_type, interlaced, palette)
                 files[f"PNG {colour_type} {depth} {interlaced}"] = content
     assert_as_pillow(model, files)
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
+def test_16_bits_are_scaled_where_pillow_clips_gray(model, interlaced):
+    def pixels(picture):
+        return model.predict([picture], keep=[], background="#20c0ff")["pixels"][0].as_py()
+
+    for colour_type, channels in {0: 1, 2: 3, 4: 2, 6: 4}.items():
+        deep = samples(16, channels)
+        shallow = raw_png(deep >> 8, 8, colour_type)
+        assert pixels(raw_png(deep, 16, colour_type, interlaced)) == pixels(shallow)
+
+    # The transparent value is matched in all its bits.
+    gray = np.full((SIZE[1], SIZE[0], 1), 0x8001)
+    gray[0] = 0x8002
+    expected = np.full((SIZE[1], SIZE[0], 3), 0x80)
+    expected[0] = [0x20, 0xC0, 0xFF]
+    keyed = raw_png(gray, 16, 0, interlaced, png_chunk(b"tRNS", b"\x80\x02"))
+    assert pixels(keyed) == pixels(Image.open(io.BytesIO(keyed))) == flat(expected)
+
+
+def test_pillow_images_of_more_than_8_bits(model):
+    deep = samples(16, 1)[..., 0]
+    expected = flat(resized(Image.fromarray((deep >> 8).astype(np.uint8))))
+    images = [Image.fromarray(deep.astype(order + "u2")) for order in "<>"]
+    assert model.predict(images)["pixels"].to_pylist() == [expected, expected]
+    for kind, mode in [(np.int32, "I"), (np.float32, "F")]:
+        with pytest.raises(stoker.InputError, match=f"mode {mode} does not say"):
+            model.predict([Image.fromarray(deep.astype(kind))])
 
 
 def test_every_png_filter(model):
@@ -210,6 +240,8 @@ def test_broken_pictures_are_error_rows(model):
         saved(image, "GIF"): "is a GIF",
         jpeg[:100]: "JPEG is cut off",
         jpeg[:-200]: "JPEG is cut off",
+        jpeg[:-900] + b"\xff\xd9": "premature end of data",
+        jpeg.replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c"): "precision 12",
         progressive[:-2] + last_scan * 100 + b"\xff\xd9": "limit of 100 scans",
         png[:20]: "PNG is cut off",
         png[:-200]: "PNG is cut off",

@@ -29,9 +29,14 @@ constexpr int kJpegCropMargin = 8;
   throw BadPicture("the JPEG cannot be decoded: {}", message.data());
 }
 
-/// libjpeg recovers from whatever it warns of. As in Pillow, only a missing end is a failure.
+/// libjpeg goes on after whatever it warns of. These are the warnings after which it makes pixels
+/// up; the others, such as stray bytes between markers, are common and lose nothing.
 void on_jpeg_message(j_common_ptr codec, int /*level*/) {
-  if (codec->err->msg_code == JWRN_JPEG_EOF) throw BadPicture("the JPEG is cut off");
+  const int code = codec->err->msg_code;
+  if (code == JWRN_JPEG_EOF) throw BadPicture("the JPEG is cut off");
+  if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC) {
+    throw_jpeg_error(codec);
+  }
 }
 
 void limit_jpeg_scans(j_common_ptr codec) {

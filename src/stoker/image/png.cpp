@@ -65,7 +65,6 @@ class PngDecoder final : public Decoder {
                     static_cast<int>(png_get_image_height(png, info))};
     header_.orientation = saved_orientation();
     header_.has_alpha = (colours & PNG_COLOR_MASK_ALPHA) || png_get_valid(png, info, PNG_INFO_tRNS);
-    is_deep_gray_ = colours == PNG_COLOR_TYPE_GRAY && png_get_bit_depth(png, info) == 16;
   }
 
   void start(int first_row, Range columns) override {
@@ -81,7 +80,6 @@ class PngDecoder final : public Decoder {
       std::copy_n(row_of_whole(next_row_), width, row);
     }
     ++next_row_;
-    if (is_deep_gray_) std::transform(row, row + width, row, rgba_of_deep_gray);
   }
 
   /// Plain rows have passed their checksum already.
@@ -112,10 +110,8 @@ class PngDecoder final : public Decoder {
     auto& [png, info] = codec_;
     png_set_expand(png);
     png_set_add_alpha(png, 0xFFFF, PNG_FILLER_AFTER);
-    if (!is_deep_gray_) {
-      png_set_strip_16(png);
-      png_set_gray_to_rgb(png);
-    }
+    png_set_strip_16(png);
+    png_set_gray_to_rgb(png);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
 
@@ -152,12 +148,6 @@ class PngDecoder final : public Decoder {
     return palette;
   }
 
-  /// From 16 bits each of gray and alpha, big-endian. Pillow does not scale the gray, but clips it.
-  static Pixel rgba_of_deep_gray(Pixel stored) {
-    const Pixel gray = (stored & 255) != 0 ? 255 : stored >> 8 & 255;
-    return gray * 0x010101 | (stored & kOpaque);
-  }
-
   Orientation saved_orientation() const {
     std::string exif;
     std::string_view xmp;
@@ -190,7 +180,6 @@ class PngDecoder final : public Decoder {
   PngStream stream_;
   PngCodec codec_;
   std::optional<PngRows> plain_rows_;
-  bool is_deep_gray_ = false;
   std::vector<Pixel> whole_;  ///< An interlaced picture, whose rows are complete only at its end.
   int next_row_ = 0;
 };
