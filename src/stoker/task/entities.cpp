@@ -10,28 +10,25 @@ namespace {
 
 /// Consecutive words that belong together, be they an entity or not.
 struct WordRun {
-  std::string_view first_label;
+  std::string_view kind;
   int32_t start = 0;
   int32_t end = 0;
   int words = 0;
   double confidences = 0;
 };
 
-std::string_view entity_kind(std::string_view label) {
-  return label.starts_with("B-") || label.starts_with("I-") ? label.substr(2) : label;
-}
-
 std::vector<WordRun> group_words(std::span<const ScoredToken> tokens,
-                                 const std::vector<std::string>& labels) {
+                                 const std::vector<Tag>& tags) {
   std::vector<WordRun> runs;
+  bool is_open = false;
   for (const auto& [span, logits] : tokens) {
     if (runs.empty() || !span.continues_word) {
       const auto best = std::ranges::max_element(logits);
-      const std::string_view label = labels[best - logits.begin()];
-      if (runs.empty() || label.starts_with("B-") ||
-          entity_kind(label) != entity_kind(runs.back().first_label)) {
-        runs.push_back({.first_label = label, .start = span.begin});
+      const Tag& tag = tags[best - logits.begin()];
+      if (!is_open || tag.begins || tag.kind != runs.back().kind) {
+        runs.push_back({.kind = tag.kind, .start = span.begin});
       }
+      is_open = !tag.ends;
       double total = 0;
       for (const double logit : logits) total += std::exp(logit - *best);
       runs.back().confidences += 1 / total;
@@ -62,12 +59,11 @@ class CodePointCursor {
 }  // namespace
 
 std::vector<Entity> find_entities(std::string_view text, std::span<const ScoredToken> tokens,
-                                  const std::vector<std::string>& labels) {
+                                  const std::vector<Tag>& tags) {
   std::vector<Entity> entities;
   CodePointCursor cursor(text);
-  for (const WordRun& run : group_words(tokens, labels)) {
-    const std::string_view label = run.first_label.substr(run.first_label.find('-') + 1);
-    if (label == "O") continue;
+  for (const WordRun& run : group_words(tokens, tags)) {
+    if (run.kind.empty()) continue;
     const size_t begin = cursor.byte_of(run.start);
     const std::string_view spaced = text.substr(begin, cursor.byte_of(run.end) - begin);
     const std::string_view name = text::trim(spaced);
@@ -75,7 +71,8 @@ std::vector<Entity> find_entities(std::string_view text, std::span<const ScoredT
     const int32_t start =
         run.start + text::count_characters(spaced.substr(0, text::skip_spaces(spaced, 0)));
     const int32_t end = start + text::count_characters(name);
-    entities.push_back({name, label, static_cast<float>(run.confidences / run.words), start, end});
+    entities.push_back(
+        {name, run.kind, static_cast<float>(run.confidences / run.words), start, end});
   }
   return entities;
 }

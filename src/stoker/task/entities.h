@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "stoker/model/tags.h"
 #include "stoker/text/tokenizer.h"
 
 namespace stoker {
@@ -24,10 +24,10 @@ struct Entity {
   int32_t end = 0;
 };
 
-/// A word has the label of its first token, and an entity is a run of words of one kind, which a
-/// "B-" label begins anew. Its confidence is their mean. White space at its ends is left out.
-/// The entities point into `text` and `labels`.
+/// A word has the tag of its first token, and an entity is a run of words of one kind, up to a tag
+/// that ends it or begins another. Its confidence is their mean. White space at its ends is left
+/// out. The entities point into `text` and `tags`.
 std::vector<Entity> find_entities(std::string_view text, std::span<const ScoredToken> tokens,
-                                  const std::vector<std::string>& labels);
+                                  const std::vector<Tag>& tags);
 
 }  // namespace stoker

@@ -44,6 +44,7 @@ class NerTask final : public Task {
  public:
   NerTask(std::shared_ptr<const Model> model, const Settings& settings)
       : model_(std::move(model)),
+        tags_(read_tags(model_->classifier.labels)),
         reading_{.window_overlap = choose_window_overlap(*model_, settings),
                  .places_tokens = true} {}
 
@@ -64,8 +65,7 @@ class NerTask final : public Task {
     for (int64_t row = 0; row < rows.rows(); ++row) {
       const bool was_run = rows.first_sequence[row] < rows.first_sequence[row + 1];
       if (was_run && gather_tokens(rows, row, outputs.floats->span_as<float>(), tokens)) {
-        check(append_entities(find_entities(*read(row), tokens, model_->classifier.labels), lists),
-              kGatheringEntities);
+        check(append_entities(find_entities(*read(row), tokens, tags_), lists), kGatheringEntities);
         continue;
       }
       if (was_run) finished.errors.push_back({row, kNotFinite});
@@ -102,6 +102,7 @@ class NerTask final : public Task {
   }
 
   std::shared_ptr<const Model> model_;
+  std::vector<Tag> tags_;
   TextReading reading_;
 };
 

@@ -12,7 +12,7 @@ from transformers import pipeline
 
 pytestmark = pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
 
-LABELS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "S-LOC", "MISC"]
+LABELS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "I-ORG", "MISC"]
 FLIGHT = "🙂 Zoë Marlow flew to Köln"
 TEXTS = [FLIGHT, "line\nbreak, tab\tand  two spaces", *POSTS[:10], *AWKWARD_TEXTS]
 
@@ -90,6 +90,27 @@ def test_windows(tmp_path, architecture, engine, overlap):
     actual = model.predict(texts, on_stats=stats.append)["entities"].to_pylist()
     assert actual == [entities_across_windows(find, text, shared) for text in texts]
     assert stats[0]["truncated_rows"] == 0
+
+
+def test_tags_that_end_an_entity_across_windows(tmp_path):
+    """The same outputs as BILOU tags, against conlleval's rule applied to the tags of each word."""
+    text, tags = LONG_TEXT[:1500], ["O", "B-PER", "I-PER", "L-PER", "U-PER"]
+    head = "AutoModelForTokenClassification"
+    # With a kind of its own for each output, and B- on all, the reference gives each word's tag.
+    save_model(tmp_path, head=head, id2label={i: f"B-{i}" for i in range(len(tags))})
+    expected, before = [], "O"
+    for word in entities_across_windows(tagger(tmp_path), text, 20):
+        tag = tags[int(word["label"])]
+        if before[0] in "BI" and tag[0] in "IL" and before[1:] == tag[1:]:
+            expected[-1][2] = word["end"]
+        elif tag != "O":
+            expected.append([tag[2:], word["start"], word["end"]])
+        before = tag
+    assert sum(" " in text[start:end] for _, start, end in expected) > 3
+
+    save_model(tmp_path, head=head, id2label=dict(enumerate(tags)))
+    found = load(tmp_path, window_overlap=20).predict([text])["entities"][0].as_py()
+    assert [[entity["label"], entity["start"], entity["end"]] for entity in found] == expected
 
 
 def test_the_published_model(hub_model):
