@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from stoker import _native
 from stoker.errors import ModelError
+from stoker.hub_cache import NotCached
 
 Fetch = Callable[[str], Path | None]
 """Gives a repository file's place on disk, or None if the repository has no such file."""
@@ -21,6 +23,7 @@ def fetch_needed_files(fetch: Fetch) -> None:
     modules_file = fetch("modules.json")
     if modules_file is None:
         _fetch_encoder(fetch, PurePosixPath())
+        _fetch_signs_of_modules(fetch)
         return
     fetch("config_sentence_transformers.json")
     modules = _read(modules_file, lambda modules: [(m["type"], m["path"]) for m in modules])
@@ -28,16 +31,36 @@ def fetch_needed_files(fetch: Fetch) -> None:
         folder = _inside_repository(path, modules_file)
         match str(kind).rpartition(".")[2]:
             case "Transformer":
-                # Early versions named this file after the architecture.
-                for family in ["bert", "roberta", "distilbert", "camembert", "xlm-roberta"]:
-                    if fetch(str(folder / f"sentence_{family}_config.json")):
-                        break
+                if folder.parts:
+                    fetch(str(folder / "adapter_config.json"))
+                _fetch_encoder_options(fetch, folder)
                 _fetch_encoder(fetch, folder)
             case "Pooling" | "Normalize":
                 fetch(str(folder / "config.json"))
             case "Dense":
                 fetch(str(folder / "config.json"))
                 _fetch_weights(fetch, folder)
+
+
+def _fetch_encoder_options(fetch: Fetch, folder: PurePosixPath) -> None:
+    # Early versions named this file after the architecture.
+    for family in ["bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet"]:
+        file = fetch(str(folder / f"sentence_{family}_config.json"))
+        if file is not None and _read(file, lambda options: [bool(options)])[0]:
+            return
+
+
+def _fetch_signs_of_modules(fetch: Fetch) -> None:
+    """The files for which a model without modules.json is refused.
+
+    A cache that holds all else of a model is still used without the Hub, if it knows none of them.
+    """
+    with suppress(NotCached):
+        fetch("config_sentence_transformers.json")
+        fetch("1_Pooling/config.json")
+        fetch("1_SpladePooling/config.json")
+        fetch("chat_template.jinja")
+        _fetch_encoder_options(fetch, PurePosixPath())
 
 
 def _fetch_encoder(fetch: Fetch, folder: PurePosixPath) -> None:

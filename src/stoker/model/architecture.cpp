@@ -179,9 +179,19 @@ void refuse_variants(const JsonValue& config) {
   if (const JsonValue quantization = config["quantization_config"]; quantization.is_set()) {
     quantization.refuse("use the model that this one was quantized from");
   }
-  for (const char* key : {"is_decoder", "add_cross_attention", "pruned_heads", "per_layer_config",
-                          "transformers_weights"}) {
+  for (const char* key : {"is_decoder", "is_causal", "add_cross_attention", "pruned_heads",
+                          "per_layer_config", "transformers_weights", "configuration_files"}) {
     if (config[key].is_set()) config[key].refuse("try --engine torch");
+  }
+}
+
+/// transformers lets BERT's name for a size overrule the architecture's own.
+void refuse_conflicting_sizes(const ConfigKeys& keys, const JsonValue& config) {
+  for (const auto key : {&ConfigKeys::hidden_width, &ConfigKeys::layers, &ConfigKeys::heads}) {
+    const JsonValue other = config[kBertKeys.*key];
+    if (keys.*key != kBertKeys.*key && other && other.as_size() != config[keys.*key].as_size()) {
+      other.fail("differs from " + std::string(keys.*key));
+    }
   }
 }
 
@@ -193,6 +203,7 @@ const Architecture& find_architecture(const JsonValue& config) {
   for (const Architecture& architecture : kArchitectures) {
     if (architecture.model_type == model_type) {
       refuse_variants(config);
+      refuse_conflicting_sizes(architecture.keys, config);
       return architecture;
     }
     supported.append(supported.empty() ? "" : ", ").append(architecture.model_type);

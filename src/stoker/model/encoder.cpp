@@ -1,12 +1,53 @@
 #include "stoker/model/encoder.h"
 
+#include <array>
+#include <set>
+#include <string>
+
 #include "stoker/model/checkpoint.h"
 
 namespace stoker {
+namespace {
+
+/// A tensor that a model is saved with only if a setting is on, which by default it is not.
+struct OptionalTensor {
+  Family family;
+  const char* setting;
+  const char* tensor;
+};
+
+constexpr auto kOptionalTensors = std::to_array<OptionalTensor>({
+    {Family::kBert, "position_embedding_type",
+     "encoder.layer.0.attention.self.distance_embedding.weight"},
+    {Family::kDeberta, "relative_attention", "encoder.rel_embeddings.weight"},
+    {Family::kDeberta, "pos_att_type", "encoder.rel_embeddings.weight"},
+    {Family::kDeberta, "norm_rel_ebd", "encoder.LayerNorm.weight"},
+    {Family::kDeberta, "conv_kernel_size", "encoder.conv.conv.weight"},
+    {Family::kDeberta, "type_vocab_size", "embeddings.token_type_embeddings.weight"},
+    {Family::kModernBert, "attention_bias", "layers.0.attn.Wqkv.bias"},
+    {Family::kModernBert, "mlp_bias", "layers.0.mlp.Wi.bias"},
+    {Family::kModernBert, "norm_bias", "embeddings.norm.bias"},
+    {Family::kModernBert, "classifier_bias", "head.dense.bias"},
+});
+
+void refuse_defaults_that_weights_contradict(const Checkpoint& checkpoint) {
+  std::set<std::string> stated;  // A null counts.
+  for (const auto& member : checkpoint.config.members()) stated.insert(member.first);
+  for (const auto& [family, setting, tensor] : kOptionalTensors) {
+    if (family == checkpoint.architecture.family && !stated.contains(setting) &&
+        checkpoint.weights.has(tensor)) {
+      checkpoint.config[setting].fail(
+          std::string("is missing, and its default would leave out the saved tensor ") + tensor);
+    }
+  }
+}
+
+}  // namespace
 
 Network read_encoder(const Architecture& architecture, const JsonValue& config,
                      const Weights& weights, const PictureFormat& picture) {
   const Checkpoint checkpoint{architecture, config, weights};
+  refuse_defaults_that_weights_contradict(checkpoint);
   switch (architecture.family) {
     case Family::kDeberta:
       return read_deberta(checkpoint);

@@ -10,4 +10,7 @@ namespace stoker {
 Network read_encoder(const Architecture& architecture, const JsonValue& config,
                      const Weights& weights, const PictureFormat& picture = {});
 
+/// Whether a ModernBERT's `sliding_window` gives it another window than `local_attention` would.
+bool overrules_local_attention(const JsonValue& config);
+
 }  // namespace stoker

@@ -23,7 +23,12 @@ constexpr Statistics kOfClip = {{0.48145466F, 0.4578275F, 0.40821073F},
                                 {0.26862954F, 0.26130258F, 0.27577711F}};
 
 /// What a `size` that is one number means.
-enum class SizeRule { kSquare, kShorterSide, kConvNext };
+enum class SizeRule {
+  kSquare,
+  kShorterSide,
+  kConvNext,
+  kSiglip,  ///< A square by default, yet transformers takes a given number as the shorter side.
+};
 
 /// One of transformers' classes, with what it assumes where the file is silent.
 struct ProcessorClass {
@@ -42,7 +47,7 @@ constexpr auto kProcessorClasses = std::to_array<ProcessorClass>({
     {"CLIP", "clip", Filter::kBicubic, 224, SizeRule::kShorterSide, true, kOfClip},
     {"DeiT", "deit", Filter::kBicubic, 256, SizeRule::kSquare, true, kCentred},
     {"Beit", "beit", Filter::kBicubic, 224, SizeRule::kSquare, false, kCentred},
-    {"Siglip", "siglip", Filter::kBicubic, 224, SizeRule::kSquare, false, kCentred},
+    {"Siglip", "siglip", Filter::kBicubic, 224, SizeRule::kSiglip, false, kCentred},
     {"MobileNetV1", "mobilenet_v1", Filter::kBilinear, 256, SizeRule::kShorterSide, true, kCentred},
     {"MobileNetV2", "mobilenet_v2", Filter::kBilinear, 256, SizeRule::kShorterSide, true, kCentred},
     {"ConvNext", "convnext convnextv2 regnet resnet", Filter::kBicubic, 384, SizeRule::kConvNext,
@@ -58,7 +63,13 @@ const ProcessorClass& find_processor_class(const JsonValue& saved, ModelFiles& f
   JsonValue named = saved["image_processor_type"];
   if (!named) named = saved["feature_extractor_type"];
   const bool names_class = static_cast<bool>(named);
-  if (!names_class) named = files.optional_json(folder / "config.json")["model_type"];
+  if (!names_class) {
+    const JsonValue config = files.optional_json(folder / "config.json");
+    if (config["image_processor_type"]) {
+      config["image_processor_type"].refuse("move it to preprocessor_config.json");
+    }
+    named = config["model_type"];
+  }
   if (!named) saved["image_processor_type"].fail("is missing");
 
   const std::string name = named.as_string();
@@ -78,7 +89,7 @@ void refuse_other_steps(const JsonValue& saved) {
   constexpr std::string_view kKnownSteps =
       "do_resize do_center_crop do_rescale do_normalize do_convert_rgb do_reduce_labels";
   for (const auto& [key, value] : saved.members()) {
-    const bool is_step = key.starts_with("do_") || key == "auto_map";
+    const bool is_step = key.starts_with("do_") || key == "auto_map" || key == "use_square_size";
     if (is_step && value.is_set() && !has_word(kKnownSteps, key)) value.refuse();
   }
   if (!saved["do_resize"].bool_or(true)) saved["do_resize"].refuse("pictures must get one size");
@@ -125,7 +136,14 @@ Framing read_framing(const JsonValue& saved, const ProcessorClass& kind) {
   const bool is_number = !size || size.is_number();
   if (!is_number && size["longest_edge"]) size["longest_edge"].refuse();
   const JsonValue shorter = is_number ? JsonValue() : size["shortest_edge"];
-  framing.keeps_proportions = is_number ? kind.rule != SizeRule::kSquare : !!shorter;
+  if (size.is_number() && kind.rule == SizeRule::kSiglip) {
+    size.refuse("for SigLIP, give height and width");
+  }
+  const bool is_square = kind.rule == SizeRule::kSquare || kind.rule == SizeRule::kSiglip;
+  if (size.is_number() && saved["default_to_square"].bool_or(is_square) != is_square) {
+    saved["default_to_square"].refuse("give size as shortest_edge, or as height and width");
+  }
+  framing.keeps_proportions = is_number ? !is_square : !!shorter;
   framing.cropped = framing.resized = read_picture_size(shorter ? shorter : size, kind.size);
 
   const bool crops = saved["do_center_crop"].bool_or(kind.crops);

@@ -7,7 +7,9 @@
 #include "stoker/model/encoder.h"
 #include "stoker/model/picture_model.h"
 #include "stoker/model/sentence_modules.h"
+#include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
+#include "stoker/text/tokenizer_folder.h"
 
 namespace stoker {
 namespace {
@@ -44,12 +46,44 @@ JsonValue tokenizer_length_limit(ModelFiles& files, const fs::path& folder) {
 }
 
 void add_tokenizer(Model& model, ModelFiles& files, const fs::path& folder, bool lowercase) {
-  model.tokenizer = load_tokenizer(folder, {.lowercase = lowercase});
+  model.tokenizer = text::load_tokenizer(folder, {.lowercase = lowercase}, model.changed_rules);
   for (const fs::path& file : model.tokenizer->files()) files.record(file);
   const int embedded = model.network.embeddings.words.rows;
   if (model.tokenizer->vocabulary_size() > embedded) {
     throw ModelError("{}: the tokenizer has {} tokens, but the model has embeddings for only {}",
                      folder.string(), model.tokenizer->vocabulary_size(), embedded);
+  }
+}
+
+/// A model without a position table can read past max_position_embeddings, and the reference lets
+/// it. stoker's tables end there.
+void refuse_limit_past_positions(const Network& network, const JsonValue& saved) {
+  constexpr double kNoLimit = 1e9;  // transformers saves 1e30.
+  if (!saved || network.embeddings.positions) return;
+  if (saved.as_number() > network.max_tokens() && saved.as_number() < kNoLimit) {
+    saved.fail(fmt::format(
+        "is past max_position_embeddings; give --max-length {} or less, or try --engine torch",
+        network.max_tokens()));
+  }
+}
+
+void refuse_adapter(const fs::path& folder) {
+  if (!is_present(folder / "adapter_config.json")) return;
+  throw ModelError(
+      "{}: a PEFT adapter (adapter_config.json) is not supported; merge it into its base model and "
+      "save that",
+      folder.string());
+}
+
+void note_changed_rules(Model& model, const JsonValue& config,
+                        const std::optional<SentenceModules>& modules) {
+  if (model.task == TaskKind::kNer) note_tagging_rule(model.classifier.labels, model.changed_rules);
+  if (model.architecture == "modernbert" && overrules_local_attention(config)) {
+    model.changed_rules.insert("ModernBERT's sliding_window overrules local_attention");
+  }
+  const fs::path options = modules ? fs::path(modules->options_file()).stem() : "";
+  if (options == "sentence_albert_config" || options == "sentence_xlnet_config") {
+    model.changed_rules.insert(kOlderOptionsRule);
   }
 }
 
@@ -65,13 +99,7 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& 
     throw ModelError("{} is not a folder; a model is the folder that holds its config.json",
                      folder.string());
   }
-  if (is_present(folder / "adapter_config.json")) {
-    throw ModelError(
-        "{}: a PEFT adapter (adapter_config.json) is not supported; merge it into its "
-        "base model and save that",
-        folder.string());
-  }
-
+  refuse_adapter(folder);
   if (holds_picture_model(folder)) return load_picture_model(folder, settings);
 
   ModelFiles files;
@@ -82,10 +110,15 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& 
     modules.emplace(files, folder, model->task);
   }
   const fs::path& encoder_folder = modules ? modules->encoder_folder() : folder;
+  refuse_adapter(encoder_folder);
 
   const JsonValue config = files.json(encoder_folder / "config.json");
   const Architecture& architecture = find_architecture(config);
   const Weights weights(files, encoder_folder, std::string(architecture.prefix));
+  if (modules) modules->check_defaults(config);
+  if (settings.task == TaskKind::kAuto && modules && !modules->are_listed()) {
+    refuse_unstated_head(config, weights);
+  }
   model->architecture = architecture.model_type;
   model->network = read_encoder(architecture, config, weights);
   if (model->task == TaskKind::kEmbed) {
@@ -102,8 +135,15 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& 
 
   add_tokenizer(*model, files, encoder_folder, modules && modules->lowercases());
   JsonValue saved_limit = modules ? modules->max_length() : JsonValue();
+  // sentence-transformers lowers the tokenizer's limit to max_position_embeddings by itself.
+  const bool is_lowered = modules && !saved_limit;
   if (!saved_limit) saved_limit = tokenizer_length_limit(files, encoder_folder);
   choose_length_limit(*model, settings.max_length, saved_limit);
+  if (!settings.max_length) {
+    if (!is_lowered) refuse_limit_past_positions(model->network, saved_limit);
+    if (modules) modules->check_length_limit(model->max_tokens);
+  }
+  note_changed_rules(*model, config, modules);
 
   model->files = files.paths();
   model->weight_files = files.mapped();

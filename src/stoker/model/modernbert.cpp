@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "stoker/model/checkpoint.h"
+#include "stoker/model/encoder.h"
 
 namespace stoker {
 namespace {
@@ -48,13 +49,20 @@ bool is_local_layer(const JsonValue& config, int index) {
   return false;
 }
 
+int half_of_local_attention(const JsonValue& config) {
+  return (config["local_attention"] ? config["local_attention"].as_size() : 128) / 2;
+}
+
 }  // namespace
+
+bool overrules_local_attention(const JsonValue& config) {
+  return config["sliding_window"] &&
+         config["sliding_window"].as_integer() != half_of_local_attention(config);
+}
 
 Network read_modernbert(const Checkpoint& checkpoint) {
   const JsonValue& config = checkpoint.config;
-  for (const char* key : {"rope_scaling", "is_causal"}) {
-    if (config[key].is_set()) config[key].refuse("try --engine torch");
-  }
+  if (config["rope_scaling"].is_set()) config["rope_scaling"].refuse("try --engine torch");
   const Bias attention_bias = checkpoint.bias("attention_bias", Bias::kAbsent);
   const Bias norm_bias = checkpoint.bias("norm_bias", Bias::kAbsent);
   Network network = checkpoint.read_layers({
@@ -76,11 +84,13 @@ Network read_modernbert(const Checkpoint& checkpoint) {
       read_rotary_base(config, "full_attention", "global_rope_theta", 160'000), network);
   const Tensor local = make_rotation(
       read_rotary_base(config, "sliding_attention", "local_rope_theta", 10'000), network);
-  const int span = config["local_attention"] ? config["local_attention"].as_size() : 128;
+  const int window = config["sliding_window"]
+                         ? static_cast<int>(config["sliding_window"].as_integer(0, kNoWindow))
+                         : half_of_local_attention(config);
   for (int index = 0; index < checkpoint.layers(); ++index) {
     const bool is_local = is_local_layer(config, index);
     network.layers[index].rotation = is_local ? local : global;
-    network.layers[index].window = is_local ? span / 2 : kNoWindow;
+    network.layers[index].window = is_local ? window : kNoWindow;
   }
   return network;
 }

@@ -1,6 +1,8 @@
 #include "stoker/model/named_tokenizer.h"
 
 #include "stoker/model/model_files.h"
+#include "stoker/model/sentence_modules.h"
+#include "stoker/text/tokenizer_folder.h"
 
 namespace stoker {
 namespace {
@@ -25,8 +27,13 @@ int32_t find_padding_id(const Tokenizer& tokenizer, const JsonValue& saved) {
 int32_t add_named_tokenizer(Model& model, const std::filesystem::path& folder) {
   ModelFiles files;
   const JsonValue config = files.optional_json(folder / "tokenizer_config.json");
-  const JsonValue sentence = files.optional_json(folder / "sentence_bert_config.json");
-  model.tokenizer = load_tokenizer(folder, {.lowercase = sentence["do_lower_case"].bool_or(false)});
+  const JsonValue sentence = read_encoder_options(files, folder);
+  if (sentence &&
+      std::filesystem::path(sentence.origin()).filename() != "sentence_bert_config.json") {
+    model.changed_rules.insert(kOlderOptionsRule);
+  }
+  model.tokenizer = text::load_tokenizer(
+      folder, {.lowercase = sentence["do_lower_case"].bool_or(false)}, model.changed_rules);
   for (const std::filesystem::path& file : model.tokenizer->files()) files.record(file);
   model.files.insert(model.files.end(), files.paths().begin(), files.paths().end());
 

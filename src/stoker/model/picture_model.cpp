@@ -3,6 +3,7 @@
 #include "stoker/base/error.h"
 #include "stoker/model/classifier.h"
 #include "stoker/model/encoder.h"
+#include "stoker/model/task_choice.h"
 
 namespace stoker {
 namespace {
@@ -50,6 +51,7 @@ std::shared_ptr<const Model> load_picture_model(const std::filesystem::path& fol
   if (model->task == TaskKind::kClassify) {
     model->classifier = add_classifier(network, architecture, config, weights);
   } else {
+    if (settings.task == TaskKind::kAuto) refuse_unstated_head(config, weights);
     network.pooling = {Pooling::kFirst};
     model->embedding.width = network.output_width();
   }

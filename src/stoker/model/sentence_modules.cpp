@@ -43,13 +43,34 @@ void check_cross_encoder_chain(const JsonValue& list, const std::vector<JsonValu
   }
 }
 
-JsonValue read_encoder_options(ModelFiles& files, const fs::path& folder) {
-  // Early versions named the file after the architecture.
-  for (const char* name : {"bert", "roberta", "distilbert", "camembert", "xlm-roberta"}) {
-    JsonValue options = files.optional_json(folder / fmt::format("sentence_{}_config.json", name));
-    if (options.is_set()) return options;
+/// Early versions named the Transformer module's file after the architecture. They are tried in
+/// this order.
+constexpr std::array kOptionFileNames = {"bert",   "roberta",     "distilbert", "camembert",
+                                         "albert", "xlm-roberta", "xlnet"};
+
+fs::path option_file(const fs::path& folder, const char* name) {
+  return folder / fmt::format("sentence_{}_config.json", name);
+}
+
+/// Without modules.json a model is taken to pool by the mean. Any other file of
+/// sentence-transformers shows that it was saved with modules, which may have done otherwise.
+void refuse_lost_modules(const fs::path& folder) {
+  const fs::path options = folder / "config_sentence_transformers.json";
+  if (is_present(options)) {
+    const JsonValue type = JsonValue::read(options)["model_type"];
+    if (type && type.as_string() != "SentenceTransformer" && type.as_string() != "CrossEncoder") {
+      type.refuse();
+    }
   }
-  return {};
+  std::vector<fs::path> others = {options, folder / "1_Pooling", folder / "1_SpladePooling"};
+  for (const char* name : kOptionFileNames) others.push_back(option_file(folder, name));
+  for (const fs::path& other : others) {
+    if (!is_present(other)) continue;
+    throw ModelError(
+        "{} has {} but no modules.json, which says how sentence-transformers computes its results; "
+        "restore that file or, to run the bare transformers model, use a copy without {}",
+        folder.string(), other.filename().string(), other.filename().string());
+  }
 }
 
 void refuse_keys_but(const JsonValue& object, std::initializer_list<std::string_view> known) {
@@ -60,10 +81,14 @@ void refuse_keys_but(const JsonValue& object, std::initializer_list<std::string_
 
 /// Refuses the options of a Transformer module that would change its token vectors.
 void check_encoder_options(const JsonValue& options, bool reranks) {
+  refuse_keys_but(options,
+                  {"transformer_task", "module_output_name", "modality_config", "processing_kwargs",
+                   "config_args", "config_kwargs", "model_args", "model_kwargs", "tokenizer_args",
+                   "processor_kwargs", "max_seq_length", "query_length", "document_length",
+                   "do_lower_case", "unpad_inputs", "backend"});
   options["transformer_task"].refuse_unless(reranks ? "sequence-classification"
                                                     : "feature-extraction");
   options["module_output_name"].refuse_unless(reranks ? "scores" : "token_embeddings");
-  if (options["tokenizer_name_or_path"]) options["tokenizer_name_or_path"].refuse();
 
   const JsonValue modalities = options["modality_config"];
   refuse_keys_but(modalities, {"text"});
@@ -171,9 +196,20 @@ void read_prompts(const JsonValue& options, EmbeddingRecipe& recipe) {
 
 }  // namespace
 
+JsonValue read_encoder_options(ModelFiles& files, const fs::path& folder) {
+  for (const char* name : kOptionFileNames) {
+    JsonValue options = files.optional_json(option_file(folder, name));
+    if (options.is_set()) return options;
+  }
+  return {};
+}
+
 SentenceModules::SentenceModules(ModelFiles& files, const fs::path& folder, TaskKind task)
     : folder_(folder), encoder_folder_(folder) {
-  if (!is_present(folder / "modules.json")) return;
+  if (!is_present(folder / "modules.json")) {
+    refuse_lost_modules(folder);
+    return;
+  }
   model_options_ = files.optional_json(folder / "config_sentence_transformers.json");
   const bool reranks = task == TaskKind::kRerank;
   model_options_["model_type"].refuse_unless(reranks ? "CrossEncoder" : "SentenceTransformer");
@@ -193,6 +229,32 @@ JsonValue SentenceModules::max_length() const {
     if (limit) return limit;
   }
   return encoder_options_["max_seq_length"];
+}
+
+void SentenceModules::check_length_limit(int max_tokens) const {
+  for (const char* key : {"query_length", "document_length"}) {
+    if (const JsonValue length = encoder_options_[key]; length && length.as_size() != max_tokens) {
+      length.fail(fmt::format(
+          "cuts only some texts at {} tokens; give --max-length to say where these are cut",
+          length.as_size()));
+    }
+  }
+}
+
+void SentenceModules::check_defaults(const JsonValue& config) const {
+  if (are_listed()) return;
+  const std::vector<JsonValue> classes = config["architectures"].elements();
+  if (!classes.empty() && classes.front().as_string().ends_with("ForCausalLM")) {
+    classes.front().refuse("it is pooled by its last token, so try --engine torch");
+  }
+  const fs::path tokenizer = folder_ / "tokenizer_config.json";
+  if (is_present(folder_ / "chat_template.jinja") ||
+      (is_present(tokenizer) && JsonValue::read(tokenizer)["chat_template"])) {
+    throw ModelError(
+        "{}: the tokenizer's chat_template, which sentence-transformers would put each text in, is "
+        "not supported",
+        folder_.string());
+  }
 }
 
 EmbeddingRecipe SentenceModules::add_to(Network& network, ModelFiles& files) const {

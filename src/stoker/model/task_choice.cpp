@@ -1,5 +1,6 @@
 #include "stoker/model/task_choice.h"
 
+#include <cctype>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,24 @@ bool has_cross_encoder_modules(ModelFiles& files, const fs::path& folder) {
   return options["model_type"].string_or("") == "CrossEncoder";
 }
 
+bool names_entailment(std::string label) {
+  for (char& letter : label)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return label.starts_with("entail");
+}
+
+/// transformers finds the output for entailment in label2id, and stoker in id2label.
+void check_entailment_label(const JsonValue& config) {
+  for (const auto& [label, id] : config["label2id"].members()) {
+    if (!names_entailment(label)) continue;
+    const JsonValue named =
+        config["id2label"][id.is_string() ? id.as_string() : std::to_string(id.as_integer())];
+    if (!named.is_string() || !names_entailment(named.as_string())) {
+      id.fail("disagrees with id2label; give --entailment-index");
+    }
+  }
+}
+
 }  // namespace
 
 TaskKind choose_task(ModelFiles& files, const fs::path& folder, const Settings& settings) {
@@ -60,7 +79,7 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const Settings& 
       model_class.fail(fmt::format("is {}, which has no head for --task {}",
                                    model_class.as_string(), name_of(asked)));
     }
-    return asked;
+    return asked == TaskKind::kNer ? asked : choose_classifier_task(files, folder, settings);
   }
   if (head == SavedHead::kOtherTask || head == SavedHead::kUnknown) {
     model_class.refuse("--task embed would run its encoder without the head");
@@ -71,13 +90,28 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const Settings& 
 
 TaskKind choose_classifier_task(ModelFiles& files, const fs::path& folder,
                                 const Settings& settings) {
-  if (settings.task != TaskKind::kAuto) return settings.task;
-  if (settings.labels) return TaskKind::kZeroShot;
   const JsonValue config = files.json(folder / "config.json");
+  if (settings.task == TaskKind::kZeroShot ||
+      (settings.task == TaskKind::kAuto && settings.labels)) {
+    if (!settings.entailment_index) check_entailment_label(config);
+    return TaskKind::kZeroShot;
+  }
+  if (settings.task != TaskKind::kAuto) return settings.task;
   const bool is_cross_encoder = config["sbert_ce_default_activation_function"] ||
                                 config["sentence_transformers"]["activation_fn"] ||
                                 has_cross_encoder_modules(files, folder);
   return settings.pair_column || is_cross_encoder ? TaskKind::kRerank : TaskKind::kClassify;
+}
+
+void refuse_unstated_head(const JsonValue& config, const Weights& weights) {
+  if (config["architectures"].is_set()) return;
+  for (const char* head :
+       {"classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight"}) {
+    if (weights.has(head)) {
+      config["architectures"].fail(
+          fmt::format("is missing, but the model has the head {}; give --task", head));
+    }
+  }
 }
 
 }  // namespace stoker

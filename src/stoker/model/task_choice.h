@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "stoker/model/model_files.h"
+#include "stoker/model/weights.h"
 #include "stoker/settings/settings.h"
 
 namespace stoker {
@@ -14,5 +15,9 @@ TaskKind choose_task(ModelFiles& files, const std::filesystem::path& folder,
 /// The task of a model that is known to classify sequences: classify, zero-shot or rerank.
 TaskKind choose_classifier_task(ModelFiles& files, const std::filesystem::path& folder,
                                 const Settings& settings);
+
+/// For a model that would embed only because its files name no task. Throws ModelError if its
+/// weights have a head all the same.
+void refuse_unstated_head(const JsonValue& config, const Weights& weights);
 
 }  // namespace stoker

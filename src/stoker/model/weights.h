@@ -21,6 +21,8 @@ class Weights {
   /// norm's `gamma` and `beta` go by their newer names, `weight` and `bias`.
   Weights(ModelFiles& files, const std::filesystem::path& folder, const std::string& prefix);
 
+  bool has(const std::string& name) const { return tensors_.contains(name); }
+
   Tensor matrix(const std::string& name, int rows, int columns) const;
   Tensor vector(const std::string& name, int size) const;
 

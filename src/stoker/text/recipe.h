@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,8 @@ struct Recipe {
   bool truncates_left = false;
   /// The id of tokenizer_config.json's `unk_token`, which is always a word by itself.
   std::optional<int32_t> named_unknown_id;
+  /// As base/changed_rules.h describes them.
+  std::set<std::string> changed_rules;
 
   /// Adds `token`, or replaces the one with the same content. As in the reference, its id is the
   /// one that the content has already or else the next free one, whatever a file says.

@@ -37,8 +37,16 @@ class RecipeTokenizer final : public Tokenizer {
 
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::filesystem::path& folder,
                                                 const TokenizerOptions& options) {
+  std::set<std::string> changed_rules;
+  return text::load_tokenizer(folder, options, changed_rules);
+}
+
+std::shared_ptr<const Tokenizer> text::load_tokenizer(const std::filesystem::path& folder,
+                                                      const TokenizerOptions& options,
+                                                      std::set<std::string>& changed_rules) {
   std::vector<std::filesystem::path> files;
   text::Recipe recipe = text::read_tokenizer_folder(folder, files);
+  changed_rules.merge(recipe.changed_rules);
   if (options.lowercase) {
     text::Normalizer lowercase = text::lowercase_normalizer();
     if (std::ranges::count(recipe.normalizers, lowercase.type, &text::Normalizer::type) == 0) {

@@ -1,8 +1,8 @@
 #include "stoker/text/tokenizer_folder.h"
 
 #include <algorithm>
-#include <array>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include <nlohmann/json.hpp>
@@ -10,6 +10,7 @@
 #include "stoker/base/model_json.h"
 #include "stoker/text/file_errors.h"
 #include "stoker/text/normal_forms.h"
+#include "stoker/text/tokenizer_classes.h"
 #include "stoker/text/tokenizer_json.h"
 #include "stoker/text/unigram_scores.h"
 #include "stoker/text/vocabulary_files.h"
@@ -21,34 +22,20 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 using Kind = WordModel::Kind;
 
-/// In the order in which transformers adds them.
-constexpr std::array kSpecialTokenKeys = {"bos_token", "eos_token", "unk_token", "sep_token",
-                                          "pad_token", "cls_token", "mask_token"};
-using SpecialTokens = std::array<const char*, kSpecialTokenKeys.size()>;
-constexpr SpecialTokens kBertTokens = {"", "", "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"};
-constexpr SpecialTokens kDebertaTokens = {"[CLS]", "[SEP]", "[UNK]", "[SEP]",
-                                          "[PAD]", "[CLS]", "[MASK]"};
-constexpr SpecialTokens kMpnetTokens = {"<s>", "</s>", "[UNK]", "</s>", "<pad>", "<s>", "<mask>"};
-constexpr SpecialTokens kRobertaTokens = {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"};
-
-/// A class of transformers that keeps only the vocabulary of tokenizer.json, and builds the steps
-/// around it from tokenizer_config.json.
-struct TokenizerClass {
-  std::string_view name;
-  std::string_view model_type;  ///< Of the models that have it by default.
-  Kind kind;
-  SpecialTokens default_tokens;
-  bool gives_types = false;  ///< Whether the model is told the token types of a pair.
-};
-
-constexpr std::array<TokenizerClass, 6> kClasses = {{
-    {"BertTokenizer", "bert", Kind::kWordPiece, kBertTokens, true},
-    {"DebertaV2Tokenizer", "deberta-v2", Kind::kUnigram, kDebertaTokens, true},
-    {"DistilBertTokenizer", "distilbert", Kind::kWordPiece, kBertTokens},
-    {"MPNetTokenizer", "mpnet", Kind::kWordPiece, kMpnetTokens},
-    {"RobertaTokenizer", "roberta", Kind::kBytePairs, kRobertaTokens},
-    {"XLMRobertaTokenizer", "xlm-roberta", Kind::kUnigram, kRobertaTokens},
-}};
+/// Enough of a recipe's steps to tell whether a class has changed them.
+auto outline_of(const Recipe& recipe) {
+  std::vector<std::string> normalizers;
+  normalizers.reserve(recipe.normalizers.size());
+  for (const Normalizer& step : recipe.normalizers) normalizers.push_back(step.type);
+  const PostProcessor& post = recipe.post_processor;
+  std::vector<std::pair<int32_t, int32_t>> pair;
+  pair.reserve(post.pair.size());
+  for (const PairPart& part : post.pair) pair.emplace_back(part.id, part.type);
+  const PreTokenizer& words = recipe.pre_tokenizer;
+  return std::tuple(normalizers, words.splitter, words.spacing, words.prefix_space,
+                    recipe.model.unknown_id, post.leading_ids, post.trailing_ids, post.trims.size(),
+                    pair);
+}
 
 class FolderReader {
  public:
@@ -56,6 +43,7 @@ class FolderReader {
       : folder_(std::move(folder)), files_(files), config_(read_optional(kConfigFile)) {}
 
   Recipe read() {
+    naming_file(folder_ / kConfigFile, [&] { refuse_unsupported_settings(); });
     find_class();
     read_vocabulary();
     const NumberedTokens listed = read_listed_tokens();
@@ -66,9 +54,14 @@ class FolderReader {
       if (!class_) add_tokens(saved_.added_tokens);
       add_tokens(listed);
       add_special_tokens();
+      const auto saved_outline = outline_of(recipe_);
       if (class_) rebuild_steps();
       if (!gives_types()) {
         for (PairPart& part : recipe_.post_processor.pair) part.type = 0;
+      }
+      if (class_ && class_->changes_rule &&
+          (overrules_file_ || outline_of(recipe_) != saved_outline)) {
+        changes_rule_ = true;
       }
       recipe_.named_unknown_id = recipe_.find_id(special_token("unk_token").content);
       if (config_.empty() && !class_) recipe_.named_unknown_id = recipe_.model.unknown_id;
@@ -77,6 +70,7 @@ class FolderReader {
       }
     });
     if (recipe_.model.kind == Kind::kUnigram) finish_scores(recipe_.model, class_ == nullptr);
+    if (changes_rule_) recipe_.changed_rules.insert(kClassRule);
     return std::move(recipe_);
   }
 
@@ -84,6 +78,8 @@ class FolderReader {
   static constexpr const char* kConfigFile = "tokenizer_config.json";
   static constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
   static constexpr const char* kAddedTokensFile = "added_tokens.json";
+  static constexpr const char* kClassRule =
+      "a tokenizer has the steps that transformers gives its class";
 
   bool has_file(const char* name) const {
     std::error_code unreadable;
@@ -105,41 +101,83 @@ class FolderReader {
     return !config_[key].is_null() && config_[key].get<bool>();
   }
 
-  void find_class() {
-    const auto text = [](const json& object, const char* key) -> std::string {
-      return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
-    };
-    class_name_ = text(config_, "tokenizer_class");
-    std::string model_type;
-    if (class_name_.empty()) {
-      const json model_config = read_optional("config.json");
-      class_name_ = text(model_config, "tokenizer_class");
-      model_type = text(model_config, "model_type");
+  /// A flag that a class builds its steps from. The class's default is not taken against the word
+  /// of the other files.
+  bool setting(const char* key, bool fallback) {
+    const bool value = flag(key, fallback);
+    const auto saved = saved_.settings.find(key);
+    if (saved == saved_.settings.end() || saved->second == value) return value;
+    if (!config_.contains(key)) {
+      throw ModelError(
+          "{} is missing, so transformers would take it as {}, but {} calls for {}; set it in {}",
+          key, value, has_file("tokenizer.json") ? "tokenizer.json" : "vocab.txt", !value,
+          kConfigFile);
     }
-    if (class_name_.ends_with("Fast")) class_name_.resize(class_name_.size() - 4);
-    for (const TokenizerClass& known : kClasses) {
-      if (class_name_.empty() ? known.model_type == model_type : known.name == class_name_) {
-        class_ = &known;
+    overrules_file_ = true;
+    return value;
+  }
+
+  void refuse_unsupported_settings() const {
+    for (const char* key : {"auto_map", "fast_tokenizer_files", "init_inputs"}) {
+      if (config_.contains(key) && !config_[key].empty()) {
+        throw ModelError("{} is not supported; try --engine torch", key);
       }
     }
   }
 
+  void find_class() {
+    const auto text = [](const json& object, const char* key) -> std::string {
+      return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
+    };
+    const json model_config =
+        has_file("config.json") ? read_model_json(folder_ / "config.json") : json();
+    const std::string model_type = text(model_config, "model_type");
+    class_name_ = text(config_, "tokenizer_class");
+    if (class_name_.empty() && has_file("config.json")) {
+      use("config.json");
+      class_name_ = text(model_config, "tokenizer_class");
+    }
+    if (class_name_.ends_with("Fast")) class_name_.resize(class_name_.size() - 4);
+    class_ = find_tokenizer_class(class_name_, model_type);
+
+    // transformers disregards the class that a ModernBERT names.
+    if (model_type == "modernbert" && has_file("tokenizer.json") && !class_name_.empty() &&
+        !keeps_saved_steps(class_name_)) {
+      changes_rule_ = class_ && !class_->changes_rule;
+      use("config.json");
+      class_name_ = "TokenizersBackend";
+      class_ = nullptr;
+    }
+  }
+
+  [[noreturn]] void refuse_class(std::string_view why) const {
+    throw ModelError("{}: tokenizer_class {} {}", folder_.string(), class_name_, why);
+  }
+
   void read_vocabulary() {
-    // This class splits words with a dictionary, whatever a tokenizer.json beside it says.
-    const bool ignores_saved_steps = class_name_ == "BertJapaneseTokenizer";
-    if (has_file("tokenizer.json") && !ignores_saved_steps) {
+    const bool is_named = !class_name_.empty();
+    if (is_named && !class_ && !keeps_saved_steps(class_name_)) {
+      refuse_class("is not supported; try --engine torch");
+    }
+    if (has_file("tokenizer.json")) {
       saved_ = read_tokenizer_json(use("tokenizer.json"));
-      // A class that is only a guess, or cannot use this vocabulary, does not overrule the file.
-      if (class_ && (config_.empty() || class_->kind != recipe_.model.kind)) class_ = nullptr;
+      const bool fits = !class_ || class_->kind == recipe_.model.kind;
+      if (!fits && is_named && !config_.empty()) {
+        refuse_class(
+            "is for another kind of vocabulary than tokenizer.json has; set it to "
+            "TokenizersBackend to take that file as it is");
+      }
+      // A class that is only a guess does not overrule the file.
+      if (!fits || config_.empty()) class_ = nullptr;
       return;
     }
-    if (!class_ && !class_name_.empty()) {
-      throw ModelError("{}: the tokenizer class {} is not supported{}", folder_.string(),
-                       class_name_, ignores_saved_steps ? "" : " without tokenizer.json");
-    }
-    if (!class_) class_ = &kClasses.front();
+    if (is_named && !class_) refuse_class("is not supported without tokenizer.json");
+    if (!class_) class_ = find_tokenizer_class("BertTokenizer", "");
     if (class_->kind == Kind::kWordPiece && has_file("vocab.txt")) {
       recipe_.model = read_word_piece_files(use("vocab.txt"));
+      if (!config_.contains("do_lower_case") && is_cased_vocabulary(folder_ / "vocab.txt")) {
+        saved_.settings["do_lower_case"] = false;
+      }
     } else if (class_->kind == Kind::kBytePairs && has_file("vocab.json")) {
       const fs::path vocabulary = use("vocab.json");
       recipe_.model = read_byte_pair_files(vocabulary, use("merges.txt"));
@@ -195,7 +233,8 @@ class FolderReader {
       const auto index = std::ranges::find(kSpecialTokenKeys, key) - kSpecialTokenKeys.begin();
       plain.content = class_->default_tokens.at(index);
     }
-    plain.lstrip = key == "mask_token" && class_ && class_->model_type == "mpnet";
+    plain.lstrip = key == "mask_token" && class_ &&
+                   (class_->steps == ClassSteps::kMpnet || class_->steps == ClassSteps::kCamembert);
     return plain;
   }
 
@@ -220,7 +259,7 @@ class FolderReader {
     }
   }
 
-  /// A class that is not known here is trusted to have saved the types that it gives.
+  /// With no class, tokenizer.json is trusted to have saved the types that the model is told.
   bool gives_types() const {
     if (const auto names = config_.find("model_input_names"); names != config_.end()) {
       return std::find(names->begin(), names->end(), "token_type_ids") != names->end();
@@ -233,67 +272,117 @@ class FolderReader {
                       const char* last_key) const {
     const auto id = [&](const char* key) {
       if (const auto found = recipe_.find_id(special_token(key).content)) return *found;
-      throw ModelError("{} needs a {}", class_->name, key);
+      throw ModelError("the tokenizer needs a {}", key);
     };
     return make(id(first_key), id(last_key));
   }
 
   void rebuild_steps() {
-    switch (recipe_.model.kind) {
-      case Kind::kWordPiece:
+    switch (class_->steps) {
+      case ClassSteps::kBert:
+      case ClassSteps::kMpnet:
         return rebuild_as_bert();
-      case Kind::kBytePairs:
-        return rebuild_as_roberta();
-      case Kind::kUnigram:
-        return class_->model_type == "deberta-v2" ? rebuild_as_deberta() : rebuild_as_xlm_roberta();
+      case ClassSteps::kRoberta:
+      case ClassSteps::kGpt2:
+      case ClassSteps::kDeberta:
+        return rebuild_as_byte_level();
+      case ClassSteps::kXlmRoberta:
+      case ClassSteps::kCamembert:
+        return rebuild_as_xlm_roberta();
+      case ClassSteps::kAlbert:
+        return rebuild_as_albert();
+      case ClassSteps::kT5:
+        return rebuild_as_t5();
+      case ClassSteps::kDebertaV2:
+        return rebuild_as_deberta();
     }
   }
 
   void rebuild_as_bert() {
-    const bool lowercase = flag("do_lower_case", true);
-    const bool follows_case = config_["strip_accents"].is_null();
+    const bool lowercase = setting("do_lower_case", true);
+    const bool follows_case =
+        config_.contains("strip_accents") && config_["strip_accents"].is_null();
+    if (follows_case) config_["strip_accents"] = lowercase;
     recipe_.normalizers = {
-        bert_normalizer({.isolate_ideographs = flag("tokenize_chinese_chars", true),
-                         .strip_accents = follows_case ? lowercase : flag("strip_accents", false),
+        bert_normalizer({.isolate_ideographs = setting("tokenize_chinese_chars", true),
+                         .strip_accents = setting("strip_accents", lowercase),
                          .lowercase = lowercase})};
     recipe_.pre_tokenizer = {.splitter = PreTokenizer::Splitter::kBert};
     WordModel model;
     model.vocabulary = std::move(recipe_.model.vocabulary);
     model.unknown_id = find_unknown_id(model, special_token("unk_token").content);
     recipe_.model = std::move(model);
-    const bool is_mpnet = class_->model_type == "mpnet";
+    const bool is_mpnet = class_->steps == ClassSteps::kMpnet;
     recipe_.post_processor = frame(is_mpnet ? roberta_frame : bert_frame, "cls_token", "sep_token");
     if (is_mpnet) recipe_.post_processor.trims = {SpanTrim{}};
   }
 
-  void rebuild_as_roberta() {
-    const bool prefix_space = flag("add_prefix_space", false);
+  void rebuild_as_byte_level() {
+    const bool prefix_space = setting("add_prefix_space", false);
     recipe_.normalizers.clear();
     recipe_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kByteLevel,
                              .prefix_space = prefix_space};
     recipe_.model.unknown_id.reset();
+    if (class_->steps == ClassSteps::kGpt2) {
+      // Its post-processor is the saved one.
+      if (has_file("tokenizer.json")) return;
+      throw ModelError("GPT2Tokenizer is not supported without tokenizer.json");
+    }
     recipe_.post_processor = frame(roberta_frame, "cls_token", "sep_token");
-    if (flag("trim_offsets", true)) recipe_.post_processor.trims = {SpanTrim{prefix_space}};
+    if (class_->steps == ClassSteps::kRoberta && flag("trim_offsets", true)) {
+      recipe_.post_processor.trims = {SpanTrim{prefix_space}};
+    }
   }
 
-  void rebuild_as_xlm_roberta() {
+  /// What the classes for SentencePiece's vocabularies share.
+  void rebuild_as_sentence_piece(bool prefix_space, int32_t unknown_id) {
     std::erase_if(recipe_.normalizers,
                   [](const Normalizer& step) { return step.type != "Precompiled"; });
     recipe_.pre_tokenizer = {.splitter = PreTokenizer::Splitter::kSpaces,
                              .spacing = PreTokenizer::Spacing::kMetaspace,
-                             .prefix_space = flag("add_prefix_space", true)};
-    recipe_.post_processor = frame(roberta_frame, "bos_token", "eos_token");
-    constexpr int32_t kBuiltInUnknownId = 3;
-    if (recipe_.model.vocabulary.id_limit() <= kBuiltInUnknownId) {
-      throw ModelError("the vocabulary is too small for {}", class_->name);
+                             .prefix_space = prefix_space};
+    if (recipe_.model.vocabulary.id_limit() <= unknown_id) {
+      throw ModelError("the vocabulary is too small for the tokenizer's class");
     }
-    recipe_.model.unknown_id = kBuiltInUnknownId;
+    recipe_.model.unknown_id = unknown_id;
+  }
+
+  void rebuild_as_xlm_roberta() {
+    const auto named = recipe_.model.vocabulary.find(special_token("unk_token").content);
+    rebuild_as_sentence_piece(setting("add_prefix_space", true),
+                              class_->steps == ClassSteps::kCamembert ? named.value_or(0) : 3);
+    recipe_.post_processor = frame(roberta_frame, "bos_token", "eos_token");
+  }
+
+  void rebuild_as_albert() {
+    rebuild_as_sentence_piece(setting("add_prefix_space", true), /*unknown_id=*/1);
+    std::vector steps = {text_replacer("``", "\""), text_replacer("''", "\"")};
+    if (!setting("keep_accents", false)) {
+      const auto decompose = [](TextRewriter& rewriter) {
+        to_normal_form(rewriter, {.compatibility = true});
+      };
+      steps.insert(steps.end(), {{"NFKD", decompose}, mark_remover()});
+    }
+    if (setting("do_lower_case", true)) steps.push_back(lowercase_normalizer());
+    recipe_.normalizers.insert(recipe_.normalizers.begin(), steps.begin(), steps.end());
+    if (recipe_.post_processor.leading_ids.empty()) {
+      recipe_.post_processor = frame(bert_frame, "cls_token", "sep_token");
+    }
+  }
+
+  void rebuild_as_t5() {
+    rebuild_as_sentence_piece(/*prefix_space=*/true, /*unknown_id=*/2);
+    PostProcessor& post = recipe_.post_processor = frame(bert_frame, "eos_token", "eos_token");
+    post.leading_ids.clear();
+    post.pair.erase(post.pair.begin());
+    for (PairPart& part : post.pair) part.type = 0;
   }
 
   void rebuild_as_deberta() {
-    if (flag("split_by_punct", false) || !flag("add_prefix_space", true)) {
-      throw ModelError("{} with split_by_punct, or without add_prefix_space, is not supported",
-                       class_->name);
+    if (flag("split_by_punct", false) || !setting("add_prefix_space", true)) {
+      throw ModelError(
+          "tokenizer_class DebertaV2Tokenizer with split_by_punct, or without add_prefix_space, is "
+          "not supported");
     }
     std::vector<Normalizer>& steps = recipe_.normalizers;
     const auto map = std::ranges::find(steps, "Precompiled", &Normalizer::type);
@@ -306,10 +395,15 @@ class FolderReader {
       };
       steps = {white_space_replacer(" "), {"NFC", compose}, strip};
     }
-    if (flag("do_lower_case", false)) steps.insert(steps.begin(), lowercase_normalizer());
+    if (setting("do_lower_case", false)) steps.insert(steps.begin(), lowercase_normalizer());
     recipe_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kMetaspace, .prefix_space = true};
     recipe_.post_processor = frame(bert_frame, "cls_token", "sep_token");
-    recipe_.model.unknown_id = find_unknown_id(recipe_.model, special_token("unk_token").content);
+    // The class finds its unknown token only by a score of 0, and otherwise takes `unk_id`.
+    const int32_t unknown = find_unknown_id(recipe_.model, special_token("unk_token").content);
+    if (recipe_.model.scores.at(unknown) != 0 && config_.value("unk_id", 1) != unknown) {
+      throw ModelError("unk_token and unk_id name different tokens");
+    }
+    recipe_.model.unknown_id = unknown;
   }
 
   fs::path folder_;
@@ -320,6 +414,8 @@ class FolderReader {
   const TokenizerClass* class_ = nullptr;
   SavedTokenizer saved_;
   Recipe& recipe_ = saved_.recipe;
+  bool changes_rule_ = false;
+  bool overrules_file_ = false;  ///< Whether a setting differs from what tokenizer.json has.
 };
 
 }  // namespace

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "stoker/text/recipe.h"
@@ -11,5 +14,10 @@ namespace stoker::text {
 /// transformers 5 does, and appends the files that it read to `files`. Throws ModelError.
 Recipe read_tokenizer_folder(const std::filesystem::path& folder,
                              std::vector<std::filesystem::path>& files);
+
+/// `stoker::load_tokenizer`, which also adds the recipe's rules to `changed_rules`.
+std::shared_ptr<const Tokenizer> load_tokenizer(const std::filesystem::path& folder,
+                                                const TokenizerOptions& options,
+                                                std::set<std::string>& changed_rules);
 
 }  // namespace stoker::text

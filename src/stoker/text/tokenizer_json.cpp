@@ -240,6 +240,22 @@ void parse_steps(const json& settings, Recipe& recipe) {
   recipe.truncates_left = field(field(settings, "truncation"), "direction") == "Left";
 }
 
+std::map<std::string, bool> implied_settings(const json& settings, const PreTokenizer& words) {
+  std::map<std::string, bool> implied = {{"do_lower_case", false}, {"keep_accents", true}};
+  if (words.spacing != Spacing::kNone) implied["add_prefix_space"] = words.prefix_space;
+  for_each_step(
+      field(settings, "normalizer"), "normalizers", [&](const std::string& type, const json& step) {
+        implied["do_lower_case"] |= type == "Lowercase" || field(step, "lowercase") == true;
+        implied["keep_accents"] &= type != "StripAccents";
+        if (type != "BertNormalizer") return;
+        implied["tokenize_chinese_chars"] = step.at("handle_chinese_chars");
+        if (const json& strips = field(step, "strip_accents"); !strips.is_null()) {
+          implied["strip_accents"] = strips;
+        }
+      });
+  return implied;
+}
+
 }  // namespace
 
 SavedTokenizer read_tokenizer_json(const std::filesystem::path& file) {
@@ -249,6 +265,7 @@ SavedTokenizer read_tokenizer_json(const std::filesystem::path& file) {
   naming_file(file, [&] {
     const json settings = json::parse(contents.settings);
     parse_steps(settings, saved.recipe);
+    saved.settings = implied_settings(settings, saved.recipe.pre_tokenizer);
     for (const json& token : field(settings, "added_tokens")) {
       saved.added_tokens[checked_id(token.at("id"))] = parse_added_token(token, false);
     }

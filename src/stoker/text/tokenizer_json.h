@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <string>
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -16,6 +17,8 @@ struct SavedTokenizer {
   /// Without its added tokens, because the files beside tokenizer.json have a say in those.
   Recipe recipe;
   NumberedTokens added_tokens;
+  /// What its steps imply for the flags of tokenizer_config.json, by their names there.
+  std::map<std::string, bool> settings;
 };
 
 /// Throws ModelError, naming the file and any step in it that is not supported.

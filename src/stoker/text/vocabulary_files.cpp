@@ -159,6 +159,20 @@ WordModel read_word_piece_files(const std::filesystem::path& vocab_txt) {
   return model;
 }
 
+bool is_cased_vocabulary(const std::filesystem::path& vocab_txt) {
+  bool is_cased = false;
+  read_text(vocab_txt, [&](std::string_view text) {
+    const std::vector<std::string_view> lines = split_lines(text);
+    const auto capitalized = std::ranges::count_if(lines, [](std::string_view line) {
+      return line.size() > 1 && line[0] >= 'A' && line[0] <= 'Z' && line[1] >= 'a' &&
+             line[1] <= 'z';
+    });
+    // An uncased vocabulary may have had a few such words put in its unused places.
+    is_cased = capitalized > std::ssize(lines) / 1000;
+  });
+  return is_cased;
+}
+
 WordModel read_byte_pair_files(const std::filesystem::path& vocab_json,
                                const std::filesystem::path& merges_txt) {
   WordModel model;

@@ -24,4 +24,7 @@ WordModel read_word_piece_files(const std::filesystem::path& vocab_txt);
 WordModel read_byte_pair_files(const std::filesystem::path& vocab_json,
                                const std::filesystem::path& merges_txt);
 
+/// Whether it holds capitalized words, which lowercased text could never match.
+bool is_cased_vocabulary(const std::filesystem::path& vocab_txt);
+
 }  // namespace stoker::text

@@ -1,0 +1,64 @@
+#include "stoker/text/tokenizer_classes.h"
+
+#include <algorithm>
+#include <string>
+
+#include "stoker/base/strings.h"
+
+namespace stoker::text {
+namespace {
+
+constexpr SpecialTokens kBertTokens = {"", "", "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"};
+constexpr SpecialTokens kDebertaTokens = {"[CLS]", "[SEP]", "[UNK]", "[SEP]",
+                                          "[PAD]", "[CLS]", "[MASK]"};
+constexpr SpecialTokens kAlbertTokens = {"[CLS]", "[SEP]", "<unk>", "[SEP]",
+                                         "<pad>", "[CLS]", "[MASK]"};
+constexpr SpecialTokens kMpnetTokens = {"<s>", "</s>", "[UNK]", "</s>", "<pad>", "<s>", "<mask>"};
+constexpr SpecialTokens kRobertaTokens = {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"};
+constexpr SpecialTokens kT5Tokens = {"", "</s>", "<unk>", "", "<pad>", "", ""};
+constexpr SpecialTokens kGpt2Tokens = {
+    "<|endoftext|>", "<|endoftext|>", "<|endoftext|>", "", "", "", ""};
+
+constexpr auto kTokenizerClasses = [] {
+  using enum ClassSteps;
+  using enum WordModel::Kind;
+  return std::to_array<TokenizerClass>({
+      {"bert", "Bert", kBert, kWordPiece, kBertTokens, true},
+      {"distilbert", "DistilBert", kBert, kWordPiece, kBertTokens},
+      {"mpnet", "MPNet", kMpnet, kWordPiece, kMpnetTokens},
+      {"roberta", "Roberta", kRoberta, kBytePairs, kRobertaTokens},
+      {"deberta-v2", "DebertaV2", kDebertaV2, kUnigram, kDebertaTokens, true},
+      {"xlm-roberta", "XLMRoberta", kXlmRoberta, kUnigram, kRobertaTokens},
+      {"electra layoutlm lxmert mobilebert squeezebert",
+       "Electra LayoutLM Lxmert MobileBert SqueezeBert", kBert, kWordPiece, kBertTokens, true,
+       true},
+      {"bart led longformer mvp", "Bart LED Longformer Mvp", kRoberta, kBytePairs, kRobertaTokens,
+       false, true},
+      {"gpt2", "GPT2", kGpt2, kBytePairs, kGpt2Tokens, false, true},
+      {"deberta", "Deberta", kDeberta, kBytePairs, kDebertaTokens, true, true},
+      {"camembert", "Camembert", kCamembert, kUnigram, kRobertaTokens, false, true},
+      {"albert", "Albert", kAlbert, kUnigram, kAlbertTokens, false, true},
+      {"t5", "T5", kT5, kUnigram, kT5Tokens, false, true},
+  });
+}();
+
+}  // namespace
+
+const TokenizerClass* find_tokenizer_class(std::string_view name, std::string_view model_type) {
+  const auto matches = [&](const std::string& word) {
+    return name.empty() ? word == model_type : word + "Tokenizer" == name;
+  };
+  for (const TokenizerClass& known : kTokenizerClasses) {
+    if (std::ranges::any_of(split(name.empty() ? known.model_types : known.names, ' '), matches)) {
+      return &known;
+    }
+  }
+  return nullptr;
+}
+
+bool keeps_saved_steps(std::string_view name) {
+  return name == "TokenizersBackend" || name == "PreTrainedTokenizer" ||
+         name == "ConvBertTokenizer";
+}
+
+}  // namespace stoker::text
