@@ -9,6 +9,7 @@
 #include "stoker/model/classifier.h"
 #include "stoker/model/named_tokenizer.h"
 #include "stoker/model/sentence_modules.h"
+#include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
 #include "stoker/task/column_preparers.h"
 #include "stoker/task/function_task.h"
@@ -39,6 +40,7 @@ void read_head_files(Model& model, const std::filesystem::path& folder, const Se
   ModelFiles files;
   const JsonValue config = files.json(folder / "config.json");
   model.classifier = read_classifier_recipe(config);
+  if (model.task == TaskKind::kNer) note_tagging_rule(model.classifier.labels, model.changed_rules);
   if (model.task == TaskKind::kClassify)
     model.task = choose_classifier_task(files, folder, settings);
   if (model.task != TaskKind::kRerank) return;
