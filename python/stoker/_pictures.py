@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from stoker.errors import InputError
+
 
 def is_bytes_and_path(kind: pa.DataType) -> bool:
     """Whether a struct is one picture, as Hugging Face stores it, and not a record of columns."""
@@ -32,6 +34,14 @@ def _as_png(image: Any) -> bytes:
 
     upright = ImageOps.exif_transpose(image)
     content = io.BytesIO()
-    mode = "RGBA" if upright.has_transparency_data else "RGB"
-    upright.convert(mode).save(content, "PNG", compress_level=0)
+    if upright.mode in ("I", "F"):
+        raise InputError(
+            f"a Pillow image of mode {upright.mode} does not say which value is white; "
+            'scale it, and convert it to "L" or "I;16"'
+        )
+    if upright.mode.startswith("I;16"):  # Converting it to RGB would clip its values at 255.
+        upright = upright.convert("I").convert("I;16")
+    else:
+        upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")
+    upright.save(content, "PNG", compress_level=0)
     return content.getvalue()
