@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <new>
 #include <string_view>
 
 #include <arrow/util/compression.h>
@@ -66,6 +67,16 @@ class Decoder : public ByteSource {
   size_t block_bytes_ = size_t{32} << 10;
 };
 
+/// zstd refuses windows above 128 MiB unless told, and `zstd --long=31` writes those of 2 GiB. A
+/// frame still gets only the window that it declares, or its content's size if that is less.
+arrow::Result<std::unique_ptr<arrow::util::Codec>> make_codec(arrow::Compression::type type) {
+  if (type != arrow::Compression::ZSTD) return arrow::util::Codec::Create(type);
+  constexpr int kWindowLogMax = 100;  // ZSTD_d_windowLogMax; Arrow does not ship zstd.h.
+  arrow::util::ZstdCodecOptions options;
+  options.decompression_context_params = {{kWindowLogMax, 31}};
+  return arrow::util::Codec::Create(type, options);
+}
+
 /// Reads any number of gzip members or zstd frames, one after another.
 class Decompressor final : public Decoder {
  public:
@@ -73,7 +84,7 @@ class Decompressor final : public Decoder {
                arrow::Compression::type compression, const std::string& path)
       : Decoder(std::move(source), std::move(start)),
         subject_(path + " is damaged"),
-        codec_(unwrap(arrow::util::Codec::Create(compression), path)),
+        codec_(unwrap(make_codec(compression), path)),
         stream_(unwrap(codec_->MakeDecompressor(), path)) {}
 
  private:
@@ -82,10 +93,13 @@ class Decompressor final : public Decoder {
       if (in.empty()) return {};
       check(stream_->Reset(), subject_);
     }
-    const auto result = unwrap<InputError>(
-        stream_->Decompress(std::ssize(in), reinterpret_cast<const uint8_t*>(in.data()),
-                            std::ssize(out), reinterpret_cast<uint8_t*>(out.data())),
-        subject_);
+    auto outcome = stream_->Decompress(std::ssize(in), reinterpret_cast<const uint8_t*>(in.data()),
+                                       std::ssize(out), reinterpret_cast<uint8_t*>(out.data()));
+    // Arrow passes on only zstd's words for a window that it could not allocate.
+    if (!outcome.ok() && outcome.status().message().ends_with("not enough memory")) {
+      throw std::bad_alloc();
+    }
+    const auto result = unwrap<InputError>(std::move(outcome), subject_);
     return {static_cast<size_t>(result.bytes_read), static_cast<size_t>(result.bytes_written)};
   }
 
@@ -174,7 +188,12 @@ class Rewound final : public ByteSource {
 
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
 constexpr std::string_view kZstdMagic = "\x28\xb5\x2f\xfd";
-constexpr std::string_view kZstdSkippableMagic = "\x50\x2a\x4d\x18";  // How pzstd begins a file.
+
+/// pzstd, for one, begins a file with a skippable frame, of which there are 16 kinds.
+bool begins_as_zstd(std::string_view start) {
+  return start.starts_with(kZstdMagic) ||
+         (!start.empty() && (start[0] & 0xf0) == 0x50 && start.substr(1, 3) == "\x2a\x4d\x18");
+}
 
 }  // namespace
 
@@ -194,7 +213,7 @@ std::unique_ptr<ByteSource> open_bytes(const TableFile& file) {
   start.resize(filled);
 
   const bool is_gzip = start.starts_with(kGzipMagic);
-  if (!is_gzip && !start.starts_with(kZstdMagic) && !start.starts_with(kZstdSkippableMagic)) {
+  if (!is_gzip && !begins_as_zstd(start)) {
     return std::make_unique<Rewound>(std::move(source), std::move(start));
   }
   return std::make_unique<Decompressor>(
