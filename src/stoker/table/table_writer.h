@@ -43,7 +43,8 @@ std::unique_ptr<ParquetWriter> make_parquet_writer(const TableTarget& target);
 /// An Arrow IPC file. Dictionaries are decoded, as such a file can hold only one for each column.
 std::unique_ptr<TableWriter> make_arrow_writer(const TableTarget& target);
 
-/// With `spreadsheet_safe`, text that a spreadsheet would run as a formula gets an apostrophe.
+/// Text that a spreadsheet would run as a formula gets an apostrophe. If `spreadsheet_safe` is
+/// true, so does all text that only begins as a formula does; if it is false, none does.
 std::unique_ptr<TableWriter> make_csv_writer(const TableTarget& target,
                                              std::optional<bool> spreadsheet_safe);
 

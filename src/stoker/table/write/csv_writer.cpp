@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <span>
 #include <vector>
 
 #include <arrow/record_batch.h>
@@ -18,14 +20,38 @@ bool is_signed_number(std::string_view text) {
          text.find('.') == text.rfind('.') && text.back() != '.';
 }
 
-bool would_run_as_formula(std::string_view text) {
-  // The last four are the full-width forms, which East Asian locales take for the first four.
-  constexpr std::array kOpenings{"=",  "+",      "-",      "@",      "\t",    "\r",
-                                 "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20"};
+// With the full-width forms, which East Asian locales take for the others.
+constexpr std::array kFormulaSigns{"=", "+", "-", "\uff1d", "\uff0b", "\uff0d"};
+constexpr std::array kFunctionSigns{"@", "\uff20"};
+
+bool starts_with_any(std::string_view text, std::span<const char* const> starts) {
+  return std::ranges::any_of(starts, [&](const char* start) { return text.starts_with(start); });
+}
+
+/// What `--spreadsheet-safe` alters.
+bool begins_as_formula(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return std::ranges::any_of(kOpenings,
-                             [&](const char* start) { return text.starts_with(start); }) &&
-         !is_signed_number(text);
+  return text.substr(0, 1).find_first_of("\t\r\n") == 0 || starts_with_any(text, kFunctionSigns) ||
+         (starts_with_any(text, kFormulaSigns) && !is_signed_number(text));
+}
+
+/// Whether `text` has a function's name before a parenthesis, or calls a program by DDE, as
+/// `cmd|'/c calc'!A0` does.
+bool has_formula_call(std::string_view text) {
+  if (text.find('!', text.find('|')) != std::string_view::npos) return true;
+  for (size_t at = 1; at < text.size(); ++at) {
+    if (text[at] != '(' && !text.substr(at).starts_with("\uff08")) continue;
+    const auto before = static_cast<uint8_t>(text[at - 1]);
+    if (std::isalnum(before) || before == '_' || before >= 0x80) return true;
+  }
+  return false;
+}
+
+/// What is altered by default. After an at sign, only a call runs; a mention does not.
+bool would_run_as_formula(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  if (starts_with_any(text, kFunctionSigns)) return has_formula_call(text);
+  return starts_with_any(text, kFormulaSigns) && text.size() > 1 && !is_signed_number(text);
 }
 
 /// Beyond what RFC 4180 asks: the empty string, to tell it from null; outer spaces, which some
@@ -39,7 +65,7 @@ bool needs_csv_quotes(std::string_view text) {
 
 class CsvWriter final : public LineWriter {
  public:
-  CsvWriter(const TableTarget& target, bool spreadsheet_safe)
+  CsvWriter(const TableTarget& target, std::optional<bool> spreadsheet_safe)
       : LineWriter(target), spreadsheet_safe_(spreadsheet_safe) {
     for (int column = 0; column < target.schema->num_fields(); ++column) {
       cell_ = target.schema->field(column)->name();
@@ -64,15 +90,18 @@ class CsvWriter final : public LineWriter {
   void add_cell(int column, TextKind kind) {
     if (column > 0) line() += ',';
     if (kind == TextKind::kNull) return;
-    if (spreadsheet_safe_ && kind != TextKind::kLiteral && would_run_as_formula(cell_)) {
-      cell_.insert(0, 1, '\'');
-    }
+    if (kind != TextKind::kLiteral && needs_apostrophe(cell_)) cell_.insert(0, 1, '\'');
     if (needs_csv_quotes(cell_)) {
       append_quoted(cell_);
     } else {
       line() += cell_;
     }
     cell_.clear();
+  }
+
+  bool needs_apostrophe(std::string_view text) const {
+    if (!spreadsheet_safe_) return would_run_as_formula(text);
+    return *spreadsheet_safe_ && begins_as_formula(text);
   }
 
   void append_quoted(std::string_view text) {
@@ -84,7 +113,7 @@ class CsvWriter final : public LineWriter {
     line().append(text) += '"';
   }
 
-  bool spreadsheet_safe_;
+  std::optional<bool> spreadsheet_safe_;
   std::string cell_;
 };
 
@@ -92,7 +121,7 @@ class CsvWriter final : public LineWriter {
 
 std::unique_ptr<TableWriter> make_csv_writer(const TableTarget& target,
                                              std::optional<bool> spreadsheet_safe) {
-  return std::make_unique<CsvWriter>(target, spreadsheet_safe.value_or(false));
+  return std::make_unique<CsvWriter>(target, spreadsheet_safe);
 }
 
 }  // namespace stoker
