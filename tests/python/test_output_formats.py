@@ -213,7 +213,7 @@ def test_random_text_and_floats_read_back_exactly(carry, seed):
     assert pa.Table.from_pylist([json.loads(line) for line in lines], table.schema) == table
 
     from_csv = pyarrow.csv.read_csv(
-        carry(table, "out.csv", *flags),
+        carry(table, "out.csv", "--no-spreadsheet-safe", *flags),
         pyarrow.csv.ReadOptions(block_size=1 << 24),
         pyarrow.csv.ParseOptions(newlines_in_values=True),
         pyarrow.csv.ConvertOptions(
@@ -229,7 +229,7 @@ def test_random_text_and_floats_read_back_exactly(carry, seed):
 
 def test_stoker_reads_its_own_csv_back_exactly(carry, tmp_path, tiny_model, run_stoker):
     texts = random_table(2).column(0)
-    path = carry({"text": texts}, "out.csv")
+    path = carry({"text": texts}, "out.csv", "--no-spreadsheet-safe")
     run_stoker(*job_arguments(tiny_model, path, tmp_path / "again.arrow", "--prefix", "again_"))
     assert pa.ipc.open_file(tmp_path / "again.arrow").read_all()["text"] == texts
 
@@ -241,7 +241,16 @@ def test_spreadsheet_safe_neutralises_formulas_and_nothing_else(carry):
     safe = csv_rows(carry(columns, "safe.csv", "--spreadsheet-safe"))
     assert [row[0] for row in safe] == ["'" + cell for cell in ["=head", *formulas]] + harmless
     assert {row[1] for row in safe[1:]} == {"-1e-30"}
-    assert [row[0] for row in csv_rows(carry(columns, "plain.csv"))[1:]] == formulas + harmless
+    plain = csv_rows(carry(columns, "plain.csv", "--no-spreadsheet-safe"))
+    assert [row[0] for row in plain[1:]] == formulas + harmless
+
+
+def test_by_default_only_what_would_run_is_neutralised(carry):
+    formulas = ["=1+1", "+1+1", "-2+3", "@SUM(A1)", "@a+SUM(A1)", "@cmd|'/c calc'!A0", "\uff1d1"]
+    formulas += ["\t=1", "\r\n+A1", " \t @SUM(A1)", "-cmd|x!y"]
+    harmless = ["@ana hello", "@ana (hi)", "@ana yes! a|b", "-5", "+1.5", "-", "\tplain", "a=b"]
+    rows = csv_rows(carry({"=head": formulas + harmless}, "out.csv"))
+    assert [row[0] for row in rows] == ["'" + cell for cell in ["=head", *formulas]] + harmless
 
 
 def test_tiny_batches_make_large_row_groups_and_large_tables_several(carry):
