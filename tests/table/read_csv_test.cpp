@@ -1,3 +1,5 @@
+#include <map>
+
 #include <gmock/gmock.h>
 
 #include "stoker/table/read/limits.h"
@@ -28,6 +30,7 @@ TEST(ReadCsv, GivesTheSameRowsForEachWayOfSaving) {
            "id,text\n1,a b\n2,c\n",
            "\xef\xbb\xbf\"id\",text\r\n1,a b\r\n2,c\r\n",
            "id,text\r1,a b\r2,c\r",
+           "id,text\r\r\n1,a b\r\r\n2,\"c\"\r\r\n",
            "id;text\n1;a b\n2;c",
            "id\ttext\n1\ta b\n2\tc\n",
            "id|text\n1|a b\n2|c\n",
@@ -89,6 +92,28 @@ TEST(ReadCsv, DoesNotScoreTheHeadersOfJoinedFiles) {
   EXPECT_THAT(csv_rows("text\ntext\n"), ElementsAre("text"));
 }
 
+TEST(ReadCsv, RefusesJoinedFilesWhoseColumnsAreInAnotherOrder) {
+  EXPECT_THAT(csv_rows("id,text\n1,a\n\"id\",\"text\"\n"),
+              ElementsAre("1|a", HasSubstr("line 3: the header again")));
+  EXPECT_THAT([] { csv_rows("id,text\n1,a\ntext,id\nb,2\n"); },
+              throws<InputError>("a.csv", "another order"));
+}
+
+TEST(ReadCsv, HasOneLineEnd) {
+  EXPECT_THAT(csv_rows("id,text\n1,a\rb\r\rc\rd\n2,e\n"), ElementsAre("1|a\rb\r\rc\rd", "2|e"));
+  EXPECT_THAT(csv_rows("text\r\na\rb\r\nc\r\n"), ElementsAre("a\rb", "c"));
+  EXPECT_THAT(csv_rows("id,text\r1,\"a\nb\nc\nd\ne\"\r2,f\r"),
+              ElementsAre("1|a\nb\nc\nd\ne", "2|f"));
+}
+
+TEST(ReadCsv, KeepsThePlaceOfANullInOneColumn) {
+  MemoryInput input("a.csv", "\ntext\n\na\n\r\n\n\"\"\nb\n\n\n");
+  for (const int partitions : {1, 20}) {
+    input.settings.partitions = partitions;
+    EXPECT_THAT(input.rows(), ElementsAre("null", "a", "null", "null", "", "b"));
+  }
+}
+
 TEST(ReadCsv, MakesErrorRowsOfMalformedLines) {
   EXPECT_THAT(csv_rows("id,text\n1,\"a\nb\"\n2\n3,c,d\n4,caf\xe9\n5,e\n"),
               ElementsAre("1|a\nb", "2|null ! a.csv line 4: 1 field where the header has 2: 2",
@@ -103,22 +128,6 @@ TEST(ReadCsv, LosesNoRowToAStrayQuote) {
   EXPECT_THAT(csv_rows("id,text\n1,\"a\n2,b\n3,c\n"), ElementsAre(stray, "2|b", "3|c"));
   EXPECT_THAT(csv_rows("id,text\n1,\"a\n2,b\n3,\"c\"\n"), ElementsAre(stray, "2|b", "3|c"));
   EXPECT_THAT(csv_rows("id,text\n1,5\" nail\n2,b\n"), ElementsAre("1|5\" nail", "2|b"));
-}
-
-TEST(ReadCsv, DoubtsAQuotedFieldThatLooksLikeRows) {
-  MemoryInput input("a.csv", "id,text\n1,\"a\nb\"\n2,\"c\n3,d\n4,6 feet 2\"\n");
-  input.settings.column = "text";
-  EXPECT_THAT(input.rows(), ElementsAre("1|a\nb", "2|c\n3,d\n4,6 feet 2"));
-  EXPECT_THAT(input.notices, ElementsAre(AllOf(HasSubstr("a.csv line 4"), HasSubstr("stray"))));
-}
-
-TEST(ReadCsv, ReadsSparksBackslashesAndUnquotedTabs) {
-  EXPECT_THAT(csv_rows("id,text\n1,\"say \\\"a\\\", \\\\b\"\n2,\"C:\\\"\n"),
-              ElementsAre("1|say \"a\", \\b", "2|C:\\"));
-  EXPECT_THAT(csv_rows("id\ttext\n1\t\"No\" she said\n2\t\"a\tb\"\n", "a.tsv"),
-              ElementsAre("1|\"No\" she said", "2|a\tb"));
-  EXPECT_THAT(csv_rows("id\tn\ttext\n1\t\"Hi\ta\n2\tb\tc\n3\td\t6 feet 2\"\n", "a.tsv"),
-              ElementsAre("1|\"Hi|a", "2|b|c", "3|d|6 feet 2\""));
 }
 
 TEST(ReadCsv, KeepsARowOfNullsInOurOwnOutput) {
@@ -152,16 +161,24 @@ TEST(ReadCsv, RefusesWhatIsPastALimit) {
               throws<InputError>("a.csv", "byte 7", "64 MiB"));
 }
 
-TEST(ReadLines, SaysWhenTheyLookLikeATable) {
-  const auto notices = [](const char* bytes) {
-    MemoryInput input("a.txt", bytes);
+TEST(ReadLines, RefusesATableUnlessTold) {
+  for (const auto& [bytes, format] : std::map<std::string, std::string>{
+           {"id\ttext\r\n1\ta", "tsv"},
+           {"id\ttext\r1\ta\r", "tsv"},
+           {"\ttext\n0\ta\n1\tb\n", "tsv"},
+           {"Posts of May\nid\ttext\n1\t\"a\nb\nc\nd\"\n2\te\n", "tsv"},
+           {"id,text\n1,\"a, b\"\n", "csv"},
+           {"{\"a\":1}\n{\"a\":2}\n", "jsonl"},
+       }) {
+    MemoryInput input("a.txt", "plain\n");
     input.add("b.txt", bytes);
-    input.open();
-    return input.notices;
-  };
-  EXPECT_THAT(notices("id\ttext\r\n1\ta\r\n"), ElementsAre(HasSubstr("--input-format tsv")));
-  EXPECT_THAT(notices("{\"a\":1}\n{\"a\":2}\n"), ElementsAre(HasSubstr("--input-format jsonl")));
-  EXPECT_THAT(notices("\tOnce upon\na time\n"), testing::IsEmpty());
+    EXPECT_THAT([&] { input.open(); }, throws<InputError>("b.txt", "--input-format " + format));
+    input.settings.input_format = InputFormat::kText;
+    EXPECT_GT(input.rows().size(), 2);
+  }
+  for (const char* prose : {"\tOnce upon\n\ta time\n", "Well, no\nYes, text\n", "a\tb\nc\n"}) {
+    EXPECT_EQ(csv_rows(prose, "a.txt").size(), 2);
+  }
 
   MemoryInput input("a.txt", "id;text\n1;a\n");
   input.settings.delimiter = ';';

@@ -49,6 +49,16 @@ TEST_F(ReadPipe, PassesOnTheRowsThatHaveArrived) {
   EXPECT_THAT(next_rows(*source), testing::IsEmpty());
 }
 
+TEST_F(ReadPipe, SettlesTheQuotingWithWhatHasArrived) {
+  input_.settings.input_format = InputFormat::kTsv;
+  send("id\ttext\n1\ta\n");
+  const std::unique_ptr<InputTable> table = input_.open();
+  const std::unique_ptr<RowSource> source = table->read(0, 0);
+  EXPECT_THAT(next_rows(*source), testing::ElementsAre("1|a"));
+  send("2\t\"b\"\n3\t\"No\" she said\n");
+  EXPECT_THAT(next_rows(*source), testing::ElementsAre("2|\"b\"", "3|\"No\" she said"));
+}
+
 TEST_F(ReadPipe, NoticesACancellationWhileItWaits) {
   input_.settings.input_format = InputFormat::kCsv;
   send("text\n");

@@ -1,25 +1,39 @@
 #include <algorithm>
-#include <map>
+#include <mutex>
+#include <set>
+#include <span>
 
 #include <arrow/array/builder_binary.h>
 #include <arrow/type.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
-#include "stoker/table/read/csv_scanner.h"
+#include "stoker/table/read/csv_header.h"
+#include "stoker/table/read/csv_layout.h"
+#include "stoker/table/read/csv_quoting.h"
 #include "stoker/table/read/formats.h"
 #include "stoker/table/read/limits.h"
 #include "stoker/table/read/text_file.h"
+#include "stoker/table/storage.h"
 
 namespace stoker {
 namespace {
 
-constexpr std::string_view kCommonDelimiters = ",;\t|";
+/// The scanner of a file's rows, which knows the header above them.
+struct CsvRowScanner final : SettlingScanner {
+  using SettlingScanner::SettlingScanner;
+
+  std::vector<std::string> header;  ///< Empty if there is none. A name is empty if it is left out.
+};
 
 class CsvBuilder final : public RowBuilder {
  public:
-  CsvBuilder(const CsvScanner& scanner, std::vector<int> fields)
-      : scanner_(scanner), fields_(std::move(fields)), columns_(fields_.size()) {}
+  CsvBuilder(const CsvRowScanner& scanner, std::vector<int> fields, const std::string& path)
+      : scanner_(scanner),
+        path_(path),
+        names_(scanner.header.begin(), scanner.header.end()),
+        fields_(std::move(fields)),
+        columns_(fields_.size()) {}
 
   std::string append(const Record& record) override {
     const bool valid = is_utf8(record.content);
@@ -34,28 +48,9 @@ class CsvBuilder final : public RowBuilder {
       check(columns_[column].Append(value), "reading CSV");
     }
 
-    if (!scanner_.fault().empty()) return quoting(scanner_.fault(), record);
-    if (!scanner_.has_expected_fields()) {
-      return quoting(
-          fmt::format("{} field{} where the header has {}{}", scanner_.fields().size(),
-                      scanner_.fields().size() == 1 ? "" : "s", scanner_.columns(),
-                      record.lines > 1 ? fmt::format(", on {} lines", record.lines) : ""),
-          record);
-    }
-    if (scanner_.repeats_header(record)) return "the header again, as in files that were joined";
+    if (!scanner_.is_well_formed()) return malformed(record);
+    if (repeats_header(record)) return "the header again, as in files that were joined";
     return valid ? std::string() : std::string(kNotUtf8);
-  }
-
-  /// A stray quote that a later one happens to close makes a row that the rules allow.
-  std::string_view doubt(const Record& record) const override {
-    if (scanner_.columns() < 2) return {};
-    for (std::string_view rest = record.content; !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      const size_t delimiters = std::ranges::count(line, scanner_.delimiter());
-      if (delimiters + 1 != scanner_.columns()) return {};
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    }
-    return "one quoted field spans lines that each look like a row; is its quote a stray one?";
   }
 
   arrow::ArrayVector finish() override {
@@ -68,175 +63,208 @@ class CsvBuilder final : public RowBuilder {
 
  private:
   /// The columns cannot hold all of a malformed row, so its reason does.
-  static std::string quoting(std::string_view fault, const Record& record) {
-    return fmt::format("{}: {}", fault, escape_invalid_utf8(record.content));
+  std::string malformed(const Record& record) const {
+    std::string fault(scanner_.fault());
+    if (fault.empty()) {
+      const size_t fields = scanner_.fields().size();
+      fault =
+          fmt::format("{} field{} where {} {}{}", fields, fields == 1 ? "" : "s",
+                      names_.empty() ? "the first rows have" : "the header has", scanner_.columns(),
+                      record.lines > 1 ? fmt::format(", on {} lines", record.lines) : "");
+    }
+    const bool has_quote = record.content.find('"') != std::string_view::npos;
+    return fmt::format("{}{}: {}", fault, has_quote ? " (see --quoting)" : "",
+                       escape_invalid_utf8(record.content));
   }
 
-  const CsvScanner& scanner_;
+  /// Throws InputError for the header's names in another order, since the rows below it would have
+  /// their values in the wrong columns.
+  bool repeats_header(const Record& record) const {
+    const std::vector<std::string>& header = scanner_.header;
+    if (header.size() < 2) return false;
+    std::set<std::string_view> seen;
+    bool is_in_order = true;
+    for (size_t index = 0; index < header.size(); ++index) {
+      std::string_view name = scanner_.fields()[index].text;
+      if (index == 0 && name.starts_with(kByteOrderMark)) {
+        name.remove_prefix(kByteOrderMark.size());
+        if (name.starts_with('"') && name.size() > 1) name = name.substr(1, name.size() - 2);
+      }
+      name = trimmed_cell(name);
+      if (!names_.contains(name)) return false;
+      is_in_order &= name == header[index];
+      seen.insert(name);
+    }
+    // Numbers and single letters are as likely to be values.
+    if (std::ranges::all_of(header, is_numeric_cell)) return false;
+    const auto is_word = [](std::string_view name) {
+      return name.size() > 1 && !is_numeric_cell(name);
+    };
+    if (is_in_order || seen.size() < header.size() || std::ranges::none_of(seen, is_word)) {
+      return is_in_order;
+    }
+    throw InputError(
+        "{} has its header again in another order, as \"{:.80}\"; give the files that were joined "
+        "as they are",
+        path_, printable(record.content));
+  }
+
+  const CsvRowScanner& scanner_;
+  const std::string& path_;
+  std::set<std::string_view> names_;
   std::vector<int> fields_;
   std::vector<arrow::StringBuilder> columns_;
   std::string scratch_;
 };
 
-struct RowShape {
-  size_t fields = 0;  ///< Less the empty ones at the end.
-  int64_t lines_before = 0;
-};
-
-/// The first rows of `start`, split at `delimiter`.
-std::vector<RowShape> measure_rows(std::string_view start, char delimiter, size_t count) {
-  CsvScanner scanner(delimiter);
-  std::vector<RowShape> rows;
-  for (int64_t lines = 0; !start.empty() && rows.size() < count;) {
-    // With another delimiter than the true one, a quoted field can look broken.
-    const std::optional<Record> record = scanner.scan(start, /*is_all=*/true);
-    if (record->is_row)
-      rows.push_back({scanner.fault().empty() ? scanner.filled_fields() : 0, lines});
-    lines += record->lines;
-    start.remove_prefix(record->length);
-  }
-  return rows;
+/// As in part-00000-5f0c...-c000.csv.
+bool is_named_by_spark(std::string_view path) {
+  const std::string_view name = file_name_of(path);
+  return name.starts_with("part-") && name.find("c000.") != std::string_view::npos;
 }
 
-/// The header of the table below a title: if most rows agree on having more fields than the first,
-/// the first row with at least that many. Rows whose last cells are empty have fewer than a header.
-std::optional<RowShape> find_wider_table(std::string_view start, char delimiter) {
-  constexpr size_t kRowsToCompare = 30;
-  const std::vector<RowShape> rows = measure_rows(start, delimiter, kRowsToCompare);
-  std::map<size_t, size_t> counts;
-  for (const RowShape& row : rows) ++counts[row.fields];
-  for (const RowShape& row : rows) {
-    const size_t count = counts[row.fields];
-    if (row.fields > std::max<size_t>(rows[0].fields, 1) && count >= 2 &&
-        2 * count >= rows.size()) {
-      return *std::ranges::find_if(rows,
-                                   [&](RowShape other) { return other.fields >= row.fields; });
-    }
+/// Whether the first release, which tried RFC 4180 first for each record and then the other
+/// dialects, may have made something else of the record that `scanner` holds.
+bool depends_on_one_quoting(const CsvScanner& scanner, const Record& record) {
+  if (record.content.find('"') == std::string_view::npos) return false;
+  if (scanner.quoting() == Quoting::kRfc4180) {
+    if (scanner.is_well_formed()) return false;
+    const std::string_view text = scanner.fault().empty() ? record.content : scanner.faulty_text();
+    return scanner.separators().delimiter == '\t' || scanner.fault() == CsvScanner::kClosedLater ||
+           text.find("\\\"") != std::string_view::npos;
   }
-  return std::nullopt;
-}
-
-std::string_view trimmed(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t") - first + 1);
+  if (!scanner.is_well_formed()) return true;
+  CsvScanner doubled = scanner.with_quoting(Quoting::kRfc4180);
+  doubled.scan(record.content, /*is_all=*/true);
+  if (!doubled.is_well_formed()) return doubled.fault() == CsvScanner::kNeverClosed;
+  std::string ours;
+  std::string theirs;
+  return !std::ranges::equal(scanner.fields(), doubled.fields(), [&](auto one, auto other) {
+    return scanner.value(one, ours) == doubled.value(other, theirs);
+  });
 }
 
 class CsvFile final : public TextFile {
  public:
-  CsvFile(const ReadContext& context, const InputFile& file, char usual_delimiter)
-      : TextFile(context, file), usual_delimiter_(usual_delimiter) {}
+  CsvFile(const ReadContext& context, const InputFile& file, char usual_delimiter,
+          size_t file_count)
+      : TextFile(context, file), usual_delimiter_(usual_delimiter), file_count_(file_count) {}
 
   std::shared_ptr<arrow::Schema> read_schema() const override {
     RecordCursor cursor = open_cursor();
-    CsvScanner scanner(choose_delimiter(cursor));
-    refuse_title(cursor, scanner.delimiter());
-    arrow::FieldVector fields;
-    for (const std::string& name : read_header(cursor, scanner)) {
-      fields.push_back(arrow::field(name, arrow::utf8()));
+    const std::unique_ptr<CsvRowScanner> scanner = begin_rows(cursor);
+    if (scanner->columns() > kMaxColumns) {
+      throw InputError("{} has more than the limit of {} columns", file().path, kMaxColumns);
     }
-    return fields.empty() ? nullptr : arrow::schema(std::move(fields));
+    // A column with no name is named as Spark would.
+    arrow::FieldVector fields;
+    for (size_t index = 0; index < scanner->columns(); ++index) {
+      const bool has_name = index < scanner->header.size() && !scanner->header[index].empty();
+      fields.push_back(arrow::field(has_name ? scanner->header[index] : fmt::format("_c{}", index),
+                                    arrow::utf8()));
+    }
+    if (fields.empty()) return nullptr;
+    note_changed_rules(cursor, *scanner);
+    return arrow::schema(std::move(fields));
   }
 
   std::unique_ptr<RecordScanner> begin(RecordCursor& cursor) const override {
-    auto scanner = std::make_unique<CsvScanner>(choose_delimiter(cursor));
-    const std::vector<std::string> names = read_header(cursor, *scanner);
-    // A spreadsheet saves a blank row as only delimiters. In our own output that is a row of nulls.
-    scanner->take_header(!names.empty() && names.back().ends_with("inference_error"));
-    return scanner;
+    return begin_rows(cursor);
   }
 
  private:
   std::unique_ptr<RowBuilder> make_builder(const RecordScanner& scanner,
                                            const Selection& selection) const override {
-    return std::make_unique<CsvBuilder>(static_cast<const CsvScanner&>(scanner), selection.fields);
+    return std::make_unique<CsvBuilder>(static_cast<const CsvRowScanner&>(scanner),
+                                        selection.fields, file().path);
   }
 
-  /// `--delimiter`, or Excel's `sep=;` line, which the cursor is moved past, or else the one that
-  /// divides the header.
-  char choose_delimiter(RecordCursor& cursor) const {
-    const std::optional<char> given = context().settings.delimiter;
-    const std::string_view start = cursor.peek(kStartBytes);
-    if (start.starts_with("sep=") && start.find_first_of("\r\n") == 5) {
-      const char declared = start[4];
-      LineScanner lines(start, true);
-      cursor.next(lines);
-      return given.value_or(declared);
+  std::unique_ptr<CsvRowScanner> begin_rows(RecordCursor& cursor) const {
+    const Settings& settings = context().settings;
+    const std::optional<char> declared = take_declared_delimiter(cursor);
+    std::unique_lock lock(mutex_);
+    if (!quoting_) {
+      layout_ = find_csv_layout(*this, cursor, settings.delimiter ? settings.delimiter : declared,
+                                usual_delimiter_);
+      quoting_.emplace(settings.quoting, layout_.separators.delimiter,
+                       is_named_by_spark(file().path));
     }
-    if (given) return *given;
+    lock.unlock();
 
-    std::string found;
-    for (const char delimiter : kCommonDelimiters) {
-      const std::vector<RowShape> header = measure_rows(start, delimiter, 1);
-      if (!header.empty() && header[0].fields > 1) found += delimiter;
+    auto scanner = std::make_unique<CsvRowScanner>(layout_.separators, *quoting_);
+    if (settings.no_header) {
+      scanner->expect(layout_.columns, layout_.is_padded);
+    } else {
+      read_header(cursor, *scanner);
     }
-    if (found.size() <= 1) return found.empty() ? usual_delimiter_ : found[0];
-
-    // A name can hold another delimiter, as in `id;price, net`. The rows below then tell.
-    std::erase_if(found, [&](char delimiter) {
-      const std::vector<RowShape> rows = measure_rows(start, delimiter, 10);
-      return 2 * std::ranges::count(rows, rows[0].fields, &RowShape::fields) <= std::ssize(rows);
-    });
-    if (found.size() == 1) return found[0];
-    if (found.empty() || found.find(usual_delimiter_) != std::string::npos) return usual_delimiter_;
-    throw InputError(
-        "the header of {} could be divided at '{}' or at '{}'; name one with --delimiter",
-        file().path, found[0], found[1]);
+    return scanner;
   }
 
-  void refuse_title(RecordCursor& cursor, char delimiter) const {
-    const std::string_view start = cursor.peek(kStartBytes);
-    const std::vector<RowShape> header = measure_rows(start, delimiter, 1);
-    if (header.empty()) return;
-
-    // A title says nothing about the delimiter of the table below it.
-    const bool is_known = header[0].fields > 1 || context().settings.delimiter;
-    for (const char candidate : is_known ? std::string_view(&delimiter, 1) : kCommonDelimiters) {
-      const std::optional<RowShape> table = find_wider_table(start, candidate);
-      if (!table) continue;
-      const int64_t above = cursor.place().line - 1 + table->lines_before;
-      throw InputError(
-          "{}: line {} has fewer fields than the {} of the rows below it; if it is a title, add "
-          "--skip-rows {}, and if it is the header, name every column in it{}",
-          file().path, cursor.place().line + header[0].lines_before, table->fields, above,
-          is_known ? ""
-                   : fmt::format(" or, for a single column, add --delimiter {}",
-                                 candidate == '\t' ? "," : "tab"));
-    }
-  }
-
-  /// Empty for a file with no rows. A column with no name is named as Spark would.
-  std::vector<std::string> read_header(RecordCursor& cursor, CsvScanner& scanner) const {
-    std::optional<Record> header = cursor.next(scanner);
-    while (header && !header->is_row) header = cursor.next(scanner);
-    if (!header) return {};
-    if (!is_utf8(header->content))
+  void read_header(RecordCursor& cursor, CsvRowScanner& scanner) const {
+    std::optional<Record> record = cursor.next(scanner);
+    while (record && !record->is_row) record = cursor.next(scanner);
+    if (!record) return;
+    if (!is_utf8(record->content))
       throw InputError("the header of {} is {}", file().path, kNotUtf8);
     if (!scanner.fault().empty()) {
-      throw InputError("in the header of {}, {}; check --delimiter and --input-format", file().path,
-                       scanner.fault());
-    }
-    if (scanner.filled_fields() > kMaxColumns) {
-      throw InputError("{} has more than the limit of {} columns", file().path, kMaxColumns);
+      throw InputError("in the header of {}, {}; check --delimiter, --quoting and --input-format",
+                       file().path, scanner.fault());
     }
 
-    std::vector<std::string> names;
     std::string scratch;
-    for (size_t index = 0; index < scanner.filled_fields(); ++index) {
-      const std::string_view name = trimmed(scanner.value(scanner.fields()[index], scratch));
-      names.push_back(name.empty() ? fmt::format("_c{}", index) : std::string(name));
+    for (const CsvScanner::Field& field :
+         std::span(scanner.fields()).first(scanner.filled_fields())) {
+      scanner.header.emplace_back(trimmed_cell(scanner.value(field, scratch)));
     }
-    return names;
+    // A spreadsheet saves a blank row as only delimiters. In our own output that is a row of nulls.
+    scanner.expect(scanner.header.size(),
+                   std::ranges::any_of(scanner.fields(), &CsvScanner::Field::is_padded),
+                   !scanner.header.empty() && scanner.header.back().ends_with("inference_error"));
+  }
+
+  /// Looks for rows that the first release read otherwise. It looks only so far, to keep the start
+  /// quick; how far is part of the stored format.
+  void note_changed_rules(RecordCursor& cursor, CsvScanner& scanner) const {
+    const Settings& settings = context().settings;
+    if (context().pipe || settings.no_header || settings.quoting != Quoting::kAuto ||
+        settings.limit) {
+      return;
+    }
+    constexpr size_t kBytesOfInput = size_t{4} << 20;
+    const auto end = static_cast<int64_t>(std::max(kBytesOfInput / file_count_, kStartBytes));
+    const auto has_bare_cr = [](const CsvScanner::Field& field) {
+      return !field.is_quoted && field.text.find('\r') != std::string_view::npos;
+    };
+    std::set<std::string_view> rules;
+    while (cursor.place().offset < end) {
+      const std::optional<Record> record = cursor.next(scanner);
+      if (!record) break;
+      if (!record->is_row) continue;
+      if (depends_on_one_quoting(scanner, *record)) rules.insert("a CSV file has one quoting");
+      if (std::ranges::any_of(scanner.fields(), has_bare_cr)) {
+        rules.insert("a CSV file has one line end");
+      }
+      if (record->content.empty()) {
+        rules.insert("a blank line in a CSV file of one column is a row");
+      }
+    }
+    for (const std::string_view rule : rules) context().changed_rules->note(std::string(rule));
   }
 
   char usual_delimiter_;
+  size_t file_count_;
+
+  // Settled by the first to read the file: a pipe shows more of its beginning to later readers.
+  mutable std::mutex mutex_;
+  mutable CsvLayout layout_;
+  mutable std::optional<FileQuoting> quoting_;
 };
 
 }  // namespace
 
 std::unique_ptr<TableFile> make_csv_file(const ReadContext& context, const InputFile& file,
-                                         char usual_delimiter) {
-  return std::make_unique<CsvFile>(context, file, usual_delimiter);
+                                         char usual_delimiter, size_t file_count) {
+  return std::make_unique<CsvFile>(context, file, usual_delimiter, file_count);
 }
 
 }  // namespace stoker

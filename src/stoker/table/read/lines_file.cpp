@@ -5,6 +5,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
+#include "stoker/table/read/csv_layout.h"
 #include "stoker/table/read/formats.h"
 #include "stoker/table/read/text_file.h"
 
@@ -31,29 +32,30 @@ class LineBuilder final : public RowBuilder {
 
 /// The format that the lines of `start` would have, if they are a table's, or else "". Spreadsheets
 /// give their tab-separated files the extension .txt.
-std::string_view table_format_of(std::string_view start) {
+std::string_view table_format_of(std::string_view start, bool is_all) {
   std::vector<std::string> lines = split(start, '\n');
-  lines.pop_back();  // Empty, or cut off.
-  if (lines.size() < 2) return {};
-  const auto tabs = [](const std::string& line) { return std::ranges::count(line, '\t'); };
+  std::erase_if(lines, [](const std::string& line) { return line.empty() || line == "\r"; });
+  if (!is_all && lines.size() > 1) lines.pop_back();
   const auto is_object = [](const std::string& line) { return line.starts_with("{\""); };
-  if (std::ranges::all_of(lines, is_object)) return "jsonl";
-  const auto alike = std::ranges::count(lines, tabs(lines[0]), tabs);
-  return tabs(lines[0]) > 0 && 2 * alike > std::ssize(lines) ? "tsv" : "";
+  if (!lines.empty() && std::ranges::all_of(lines, is_object)) return "jsonl";
+  const std::optional<char> delimiter = find_table_in_lines(start, is_all);
+  return !delimiter ? "" : delimiter == '\t' ? "tsv" : "csv";
 }
 
 class LinesFile final : public TextFile {
  public:
-  LinesFile(const ReadContext& context, const InputFile& file, bool is_first)
-      : TextFile(context, file), is_first_(is_first) {}
+  using TextFile::TextFile;
 
   std::shared_ptr<arrow::Schema> read_schema() const override {
     RecordCursor cursor = open_cursor();
-    if (is_first_ && context().settings.input_format == InputFormat::kAuto) {
-      if (const auto format = table_format_of(cursor.peek(kStartBytes)); !format.empty()) {
-        context().notify(fmt::format(
-            "each line of {} is read as one text; if it is a table, add --input-format {}",
-            file().path, format));
+    if (context().settings.input_format == InputFormat::kAuto) {
+      const std::string_view start = cursor.peek(kStartBytes);
+      const std::string_view format = table_format_of(start, start.size() < kStartBytes);
+      if (!format.empty()) {
+        throw InputError(
+            "{} looks like a table; add --input-format {} or, if each line is one text, "
+            "--input-format txt",
+            file().path, format);
       }
     }
     return arrow::schema({arrow::field("text", arrow::utf8())});
@@ -67,15 +69,12 @@ class LinesFile final : public TextFile {
   std::unique_ptr<RowBuilder> make_builder(const RecordScanner&, const Selection&) const override {
     return std::make_unique<LineBuilder>();
   }
-
-  bool is_first_;
 };
 
 }  // namespace
 
-std::unique_ptr<TableFile> make_lines_file(const ReadContext& context, const InputFile& file,
-                                           bool is_first) {
-  return std::make_unique<LinesFile>(context, file, is_first);
+std::unique_ptr<TableFile> make_lines_file(const ReadContext& context, const InputFile& file) {
+  return std::make_unique<LinesFile>(context, file);
 }
 
 }  // namespace stoker

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "stoker/base/clock.h"
 #include "stoker/table/read/limits.h"
 
 namespace stoker {
@@ -15,6 +16,8 @@ constexpr size_t kMaxBlockBytes = size_t{2} << 20;
 
 /// Less room than this could be too little for a converted character.
 constexpr size_t kMinReadBytes = 64;
+
+constexpr double kPipeLookaheadSeconds = 1;
 
 bool has_only_cr_line_ends(std::string_view start) {
   return start.find('\n') == std::string_view::npos && start.find('\r') != std::string_view::npos &&
@@ -46,6 +49,7 @@ RecordCursor::RecordCursor(const TableFile& file, std::unique_ptr<ByteSource> so
     : file_(&file), source_(std::move(source)), block_bytes_(kFirstBlockBytes), place_(start) {}
 
 std::optional<Record> RecordCursor::next(RecordScanner& scanner, Patience patience) {
+  std::optional<Stopwatch> looking_ahead;
   while (true) {
     // A scanner never sees past the limit, so what it finds does not depend on the block sizes.
     const std::string_view text = unread().substr(0, kMaxRowBytes + 1);
@@ -67,6 +71,13 @@ std::optional<Record> RecordCursor::next(RecordScanner& scanner, Patience patien
     if (at_limit) {
       throw InputError("{} has a row at byte {} that is longer than the limit of {} MiB",
                        file_->file().path, place_.offset, kMaxRowBytes >> 20);
+    }
+    if (!text.empty() && scanner.is_looking_ahead()) {
+      if (!looking_ahead) looking_ahead.emplace();
+      const bool is_late =
+          file_->context().pipe && looking_ahead->seconds() > kPipeLookaheadSeconds;
+      if (is_late || !fill(kPipePatience)) scanner.stop_looking_ahead();
+      continue;
     }
     if (ended_ || !fill(patience)) return std::nullopt;
   }

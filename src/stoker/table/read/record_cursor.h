@@ -35,6 +35,11 @@ class RecordScanner {
   virtual void check_end() const {}
 
   virtual Entry entry() const = 0;
+
+  /// Whether the last `scan` returned nothing only to see more of what follows the record. A slow
+  /// pipe is not waited for: after `stop_looking_ahead`, the next `scan` makes do with what it has.
+  virtual bool is_looking_ahead() const { return false; }
+  virtual void stop_looking_ahead() {}
 };
 
 /// One record a line.

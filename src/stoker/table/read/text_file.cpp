@@ -45,7 +45,6 @@ class TextFile::Reader final : public ExtentReader {
       if (!record) break;
       bytes += std::ssize(record->content) + overhead;
       const std::string fault = builder_->append(*record);
-      if (fault.empty() && record->lines > 1) tell_any_doubt(*record);
       if (fault.empty()) continue;
       rows.errors.push_back(
           {rows.count,
@@ -72,13 +71,6 @@ class TextFile::Reader final : public ExtentReader {
     }
     if (last_ && !uncounted_) file_.remember({last_->offset, last_->line + lines_before_});
     return std::nullopt;
-  }
-
-  void tell_any_doubt(const Record& record) {
-    const std::string_view doubt = builder_->doubt(record);
-    if (doubt.empty() || file_.has_doubted_.exchange(true)) return;
-    file_.context().notify(
-        fmt::format("{} line {}: {}", file_.file().path, line_of(record), doubt));
   }
 
   /// The lines before an extent are counted only once an error needs their number.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,9 +18,6 @@ class RowBuilder {
 
   /// Adds one row, whatever the record holds. Returns why it is an error row, or else "".
   virtual std::string append(const Record& record) = 0;
-
-  /// For a well-formed record of several lines: why it may not be what was meant, or else "".
-  virtual std::string_view doubt(const Record&) const { return {}; }
 
   /// The rows added since the last call, as `FileRows::columns`.
   virtual arrow::ArrayVector finish() = 0;
@@ -60,7 +56,6 @@ class TextFile : public TableFile {
   TextPlace scan_to(int64_t offset, TextPlace first, RecordScanner& scanner) const;
   void remember(TextPlace place) const;
 
-  mutable std::atomic<bool> has_doubted_ = false;
   mutable std::mutex scanning_;  ///< Readers take turns, so that no stretch is scanned twice.
   mutable std::mutex known_mutex_;
   mutable std::map<int64_t, int64_t> known_lines_;  ///< By the offset of a record's start.
