@@ -12,14 +12,14 @@ std::unique_ptr<TableFile> make_parquet_file(const ReadContext& context, const I
 /// Arrow IPC, in its file form or its stream form.
 std::unique_ptr<TableFile> make_arrow_file(const ReadContext& context, const InputFile& file);
 
-/// `usual_delimiter` is the one that the file's name suggests.
+/// `usual_delimiter` is the one that the file's name suggests, and `file_count` how many files the
+/// input has.
 std::unique_ptr<TableFile> make_csv_file(const ReadContext& context, const InputFile& file,
-                                         char usual_delimiter);
+                                         char usual_delimiter, size_t file_count);
 
-/// Each line is a row of the one column `text`. The input's first file says so if it looks like a
-/// table.
-std::unique_ptr<TableFile> make_lines_file(const ReadContext& context, const InputFile& file,
-                                           bool is_first);
+/// Each line is a row of the one column `text`. A file that looks like a table is refused, unless
+/// `--input-format` is given.
+std::unique_ptr<TableFile> make_lines_file(const ReadContext& context, const InputFile& file);
 
 /// JSON Lines, arrays of objects, or indented objects one after another. The files share one
 /// schema, which is taken from their first rows.

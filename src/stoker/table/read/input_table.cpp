@@ -35,10 +35,11 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
         break;
       case InputFormat::kCsv:
       case InputFormat::kTsv:
-        files.push_back(make_csv_file(context, file, format == InputFormat::kTsv ? '\t' : ','));
+        files.push_back(
+            make_csv_file(context, file, format == InputFormat::kTsv ? '\t' : ',', found.size()));
         break;
       case InputFormat::kText:
-        files.push_back(make_lines_file(context, file, /*is_first=*/files.empty()));
+        files.push_back(make_lines_file(context, file));
         break;
       default:
         files.push_back(std::move(*next_json++));
@@ -169,6 +170,16 @@ class FileTable final : public InputTable {
     };
     if (settings.delimiter && std::ranges::none_of(input_.files, is_delimited)) {
       throw UsageError("--delimiter is for CSV; if the input is that, add --input-format csv");
+    }
+    if (settings.quoting != Quoting::kAuto && std::ranges::none_of(input_.files, is_delimited)) {
+      throw UsageError("--quoting is for CSV; if the input is that, add --input-format csv");
+    }
+    const auto has_header = [&](const FoundFile& file) {
+      return is_delimited(file) || file.format == InputFormat::kWorkbook;
+    };
+    if (settings.no_header && std::ranges::none_of(input_.files, has_header)) {
+      throw UsageError(
+          "--no-header is for CSV and workbooks; if the input is CSV, add --input-format csv");
     }
     files_ = make_table_files(context_, input_.files);
     columns_.emplace(input_, read_schemas(files_), settings, context_.notify,

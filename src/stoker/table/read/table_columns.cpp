@@ -157,7 +157,7 @@ InputColumn TableColumns::choose_text(const Settings& settings, const Notify& no
   const bool has_header = format == InputFormat::kCsv || format == InputFormat::kTsv;
   const ColumnPath path = require_column_path(
       columns_, name,
-      has_header ? "; if that is not its header, see --skip-rows and --delimiter"
+      has_header ? "; if that is not its header, see --no-header, --skip-rows and --delimiter"
       : format == InputFormat::kText ? "; if it is a table, give --input-format"
                                      : "");
   if (!conflicts_[path.column].empty()) throw InputError("{}", conflicts_[path.column]);
