@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
 import stoker
 
 PIECES = ["word", " ", " ", ", ", ";", '"', "\\", "\n", "\t", "\r", "é", "7", "|"]

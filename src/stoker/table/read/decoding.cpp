@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
-#include <new>
 #include <string_view>
 
 #include <arrow/util/compression.h>
@@ -83,6 +82,7 @@ class Decompressor final : public Decoder {
   Decompressor(std::unique_ptr<ByteSource> source, std::string start,
                arrow::Compression::type compression, const std::string& path)
       : Decoder(std::move(source), std::move(start)),
+        path_(path),
         subject_(path + " is damaged"),
         codec_(unwrap(make_codec(compression), path)),
         stream_(unwrap(codec_->MakeDecompressor(), path)) {}
@@ -97,7 +97,8 @@ class Decompressor final : public Decoder {
                                        std::ssize(out), reinterpret_cast<uint8_t*>(out.data()));
     // Arrow passes on only zstd's words for a window that it could not allocate.
     if (!outcome.ok() && outcome.status().message().ends_with("not enough memory")) {
-      throw std::bad_alloc();
+      throw InputError("out of memory for the window that {} was packed with, of up to 2 GiB",
+                       path_);
     }
     const auto result = unwrap<InputError>(std::move(outcome), subject_);
     return {static_cast<size_t>(result.bytes_read), static_cast<size_t>(result.bytes_written)};
@@ -107,6 +108,7 @@ class Decompressor final : public Decoder {
     if (!stream_->IsFinished()) throw InputError("{}: its compressed data is cut off", subject_);
   }
 
+  std::string path_;
   std::string subject_;
   std::unique_ptr<arrow::util::Codec> codec_;
   std::shared_ptr<arrow::util::Decompressor> stream_;
