@@ -247,8 +247,9 @@ def test_spreadsheet_safe_neutralises_formulas_and_nothing_else(carry):
 
 def test_by_default_only_what_would_run_is_neutralised(carry):
     formulas = ["=1+1", "+1+1", "-2+3", "@SUM(A1)", "@a+SUM(A1)", "@cmd|'/c calc'!A0", "\uff1d1"]
-    formulas += ["\t=1", "\r\n+A1", " \t @SUM(A1)", "-cmd|x!y"]
+    formulas += ["\t=1", "\r\n+A1", " \t @SUM(A1)", "-cmd|x!y", "-1e+A1"]
     harmless = ["@ana hello", "@ana (hi)", "@ana yes! a|b", "-5", "+1.5", "-", "\tplain", "a=b"]
+    harmless += ["-1.5e-07", "-1,5", "+3%"]
     rows = csv_rows(carry({"=head": formulas + harmless}, "out.csv"))
     assert [row[0] for row in rows] == ["'" + cell for cell in ["=head", *formulas]] + harmless
 

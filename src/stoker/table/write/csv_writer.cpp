@@ -20,6 +20,16 @@ bool is_signed_number(std::string_view text) {
          text.find('.') == text.rfind('.') && text.back() != '.';
 }
 
+/// Also as "-1.5e-07", "-1,5" and "+3%", since the numbers of CSV input are text.
+bool is_written_number(std::string_view text) {
+  if (text == "-Infinity" || text == "-inf") return true;
+  if (text.ends_with('%')) text.remove_suffix(1);
+  std::string number(text.substr(0, text.find_first_of("eE")));
+  const std::string_view exponent = text.substr(number.size());
+  std::erase(number, ',');
+  return is_signed_number(number) && (exponent.empty() || is_signed_number(exponent.substr(1)));
+}
+
 // With the full-width forms, which East Asian locales take for the others.
 constexpr std::array kFormulaSigns{"=", "+", "-", "\uff1d", "\uff0b", "\uff0d"};
 constexpr std::array kFunctionSigns{"@", "\uff20"};
@@ -51,7 +61,7 @@ bool has_formula_call(std::string_view text) {
 bool would_run_as_formula(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
   if (starts_with_any(text, kFunctionSigns)) return has_formula_call(text);
-  return starts_with_any(text, kFormulaSigns) && text.size() > 1 && !is_signed_number(text);
+  return starts_with_any(text, kFormulaSigns) && text.size() > 1 && !is_written_number(text);
 }
 
 /// Beyond what RFC 4180 asks: the empty string, to tell it from null; outer spaces, which some
