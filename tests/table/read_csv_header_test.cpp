@@ -75,17 +75,19 @@ std::vector<std::string> headerless_rows(std::string bytes, const char* column =
 }
 
 TEST(NoHeader, FindsTheDelimiterInTheRows) {
-  for (const char* bytes :
-       {"1,\"a, b\"\n2,c\n",
-        "\xef\xbb\xbf"
-        "1;a, b\r\n2;c",
-        "1\ta, b\r2\tc\r", "1|a, b\n\n2|c\n", "sep=;\n1;a, b\n2;c\n", "1, \"a, b\"\n2, \"c\"\n"}) {
+  for (const char* bytes : {"1,\"a, b\"\n2,c\n", "\ufeff1;a, b\r\n2;c", "1\ta, b\r2\tc\r",
+                            "1|a, b\n\n2|c\n", "sep=;\n1;a, b\n2;c\n", "1, \"a, b\"\n2, \"c\"\n"}) {
     EXPECT_THAT(headerless_rows(bytes, "_c1"), ElementsAre("1|a, b", "2|c")) << bytes;
   }
   EXPECT_THAT(headerless_rows("1,a,\n2,b,c\n1,a,\n3\n", "_c2"),
               ElementsAre("1|a|null", "2|b|c", "1|a|null", HasSubstr("the first rows have 3")));
   EXPECT_THAT([] { headerless_rows("1;2,5\n3;4,5\n"); }, throws<InputError>("--delimiter"));
   EXPECT_THAT(headerless_rows(""), testing::IsEmpty());
+}
+
+TEST(NoHeader, FindsTabSeparatedTextUnquoted) {
+  EXPECT_THAT(headerless_rows("1\t\"so it begins\n2\tplain\n3\tand ends\"\n", "_c1"),
+              ElementsAre("1|\"so it begins", "2|plain", "3|and ends\""));
 }
 
 TEST(NoHeader, KeepsSentencesWhole) {

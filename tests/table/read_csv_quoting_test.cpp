@@ -72,6 +72,7 @@ TEST(CsvQuoting, RefusesRowsBetweenStrayQuotes) {
   for (const char* bytes : {
            "id,text\n1,\"a, b\"\n2,\"c\n3,d\n4,6 feet 2\"\n5,e\n",
            "id,text\n1,\"a \"\"b\"\"\"\n2,\"c, d\n3,e\"",
+           "id,text\n1,a\n2,\"b\n3,\"\"\n4,c\"\n",
            "label,text\npos,a\npos,\"so it begins\nneg,plain\nneg,and ends\"\n",
            "text;n\na;1\n\"so it begins;7\nand ends\";0\n",
            "id\ttext\n1\t\"a\"\"\"\n2\t\"so it begins\n3\tand ends\"\n4\t\"b\"\"\"\n",
@@ -88,10 +89,10 @@ TEST(CsvQuoting, RefusesRowsBetweenStrayQuotes) {
 }
 
 TEST(CsvQuoting, TakesLinesOfProseForOneValue) {
-  for (const std::string text : {"Hi\nWell, no", "Count:\n1,000 came", "Hi\nwell,no", "a\n\nb"}) {
-    for (const std::string key : {"7", "ana"}) {
+  for (const char* text : {"Hi\nWell, no", "Count:\n1,000 came", "Hi\nwell,no", "a\n\nb"}) {
+    for (const char* key : {"7", "ana"}) {
       EXPECT_THAT(rows_quoted(fmt::format("key,text\n{},\"{}\"\n", key, text)),
-                  ElementsAre(key + "|" + text));
+                  ElementsAre(fmt::format("{}|{}", key, text)));
     }
   }
 }
@@ -120,7 +121,8 @@ TEST(CsvQuoting, IsTheSameInEachShardWhenTheEvidenceIsFarIn) {
     std::string filler;
     while (filler.size() < 600'000)
       filler += "2" + file.header.substr(2, 1) + std::string(999, 'x') + "\n";
-    MemoryInput input("a.csv", file.header + filler + file.first + filler + file.first + file.last);
+    MemoryInput input(
+        "a.csv", fmt::format("{0}{1}{2}{1}{2}{3}", file.header, filler, file.first, file.last));
     input.settings.column = "text";
     input.settings.partitions = 4;
     input.settings.limit = 1'000'000;  // So that opening the input scans nothing.

@@ -102,10 +102,11 @@ bool is_value_of_one_column(std::string_view cell, const std::vector<std::string
 
 /// pandas numbers the columns that have no names, after the empty name of its index.
 bool are_column_numbers(const std::vector<std::string_view>& cells) {
-  int number = 0;
-  return std::ranges::all_of(cells, [&](std::string_view cell) {
-    return (number == 0 && cell.empty()) || cell == std::to_string(number++);
-  });
+  const size_t first = cells[0].empty() ? 1 : 0;
+  for (size_t index = first; index < cells.size(); ++index) {
+    if (cells[index] != std::to_string(index - first)) return false;
+  }
+  return true;
 }
 
 /// Whether some cell is plainly a value, and none is plainly a name.

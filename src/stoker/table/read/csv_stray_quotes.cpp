@@ -82,7 +82,6 @@ std::optional<bool> may_be_several_rows(const CsvScanner& scanner, const Record&
                                         std::string_view text, bool is_all) {
   const int field = scanner.multiline_field();
   if (field < 0 || scanner.columns() < 2 || !scanner.is_well_formed()) return false;
-  if (scanner.quoting() == Quoting::kRfc4180 && scanner.fields()[field].has_escapes) return false;
 
   int64_t lines = 0;
   int64_t rows = 0;
@@ -98,7 +97,11 @@ std::optional<bool> may_be_several_rows(const CsvScanner& scanner, const Record&
     likeness += std::max(of_line, 0);
   }
   const char delimiter = scanner.separators().delimiter;
-  if (2 * rows <= lines || likeness < (delimiter == ',' ? 2 : 1)) return false;
+  // A doubled quote speaks for a real writer, and prose has commas but few of the other delimiters.
+  const bool is_escaped =
+      scanner.quoting() == Quoting::kRfc4180 && scanner.fields()[field].has_escapes;
+  const int needed = is_escaped ? 4 : delimiter == ',' ? 2 : 1;
+  if (2 * rows <= lines || likeness < needed) return false;
 
   // Where rows are numbered, the next one shows that none is missing.
   const std::optional<uint64_t> number = leading_row_number(record.content, delimiter);
