@@ -100,7 +100,7 @@ class CsvWriter final : public LineWriter {
   void add_cell(int column, TextKind kind) {
     if (column > 0) line() += ',';
     if (kind == TextKind::kNull) return;
-    if (kind != TextKind::kLiteral && needs_apostrophe(cell_)) cell_.insert(0, 1, '\'');
+    if (needs_apostrophe(cell_, kind)) cell_.insert(0, 1, '\'');
     if (needs_csv_quotes(cell_)) {
       append_quoted(cell_);
     } else {
@@ -109,9 +109,12 @@ class CsvWriter final : public LineWriter {
     cell_.clear();
   }
 
-  bool needs_apostrophe(std::string_view text) const {
-    if (!spreadsheet_safe_) return would_run_as_formula(text);
-    return *spreadsheet_safe_ && begins_as_formula(text);
+  bool needs_apostrophe(std::string_view text, TextKind kind) const {
+    if (kind == TextKind::kLiteral) return false;
+    if (spreadsheet_safe_.has_value()) return *spreadsheet_safe_ && begins_as_formula(text);
+    // A negative duration or year is in our own words, and calls nothing.
+    const bool is_negative_value = kind == TextKind::kWord && text.starts_with('-');
+    return !is_negative_value && would_run_as_formula(text);
   }
 
   void append_quoted(std::string_view text) {
