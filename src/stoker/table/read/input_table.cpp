@@ -67,10 +67,11 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
         break;
       case InputFormat::kCsv:
       case InputFormat::kTsv:
-        files.push_back(make_csv_file(context, file, format == InputFormat::kTsv ? '\t' : ','));
+        files.push_back(
+            make_csv_file(context, file, format == InputFormat::kTsv ? '\t' : ',', found.size()));
         break;
       case InputFormat::kText:
-        files.push_back(make_lines_file(context, file, /*is_first=*/files.empty()));
+        files.push_back(make_lines_file(context, file));
         break;
       case InputFormat::kWorkbook:
         files.push_back(std::move(*next_workbook++));
