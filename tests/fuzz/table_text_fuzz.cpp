@@ -6,14 +6,18 @@
 #include "stoker/base/error.h"
 #include "support/memory_input.h"
 
-/// The first byte picks a text format and the rest is a file. It is either refused, or gives the
-/// same rows however it is divided.
+/// The first byte picks a text format and its flags, and the rest is a file. It is either refused, or
+/// gives the same rows however it is divided.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   constexpr std::array kNames = {"a.csv", "a.tsv", "a.jsonl", "a.txt"};
   stoker::test::MemoryInput input(kNames[data[0] % kNames.size()],
                                   std::string(data + 1, data + size));
   input.settings.column = "text";
+  if (data[0] % kNames.size() == 2) {
+    if (data[0] & 0x80) input.settings.rows_at = "result.items";
+    if (data[0] & 0x40) input.settings.keep = {{"id"}};
+  }
   std::vector<std::string> whole;
   try {
     whole = input.rows();

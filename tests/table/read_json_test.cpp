@@ -98,16 +98,100 @@ TEST(ReadJson, KeepsVerbatimWhatTheSchemaHasNoPlaceFor) {
                   "5|null|d|from an earlier run"));
 }
 
-TEST(ReadJson, DoesNotSilentlyDropAKeptValueOfAnotherType) {
+TEST(ReadJson, KeepsAValueOfAnyKindInAKeptColumn) {
   MemoryInput input;
-  input.settings.keep = {{"id"}};
-  EXPECT_THAT(rows_after_sample(R"({"id":1,"n":1,"tweet":{"text":"a"}})",
-                                R"({"id":"A7","tweet":{"text":"b"}}
-{"id":2,"n":"x","late":1,"tweet":{"text":"c","late":1}})",
+  input.settings.keep = {{"id", "name", "n"}};
+  input.settings.column = "text";
+  EXPECT_THAT(rows_after_sample(R"({"id":1,"name":"x","n":1,"other":1,"text":"a"})",
+                                R"({"id":"A7","name":[1.50, true],"text":"b"}
+{"id":123456789012345678901234567890,"name":NaN,"n":2,"other":"x","late":1,"text":"c"}
+{"id":2,"name":-Infinity,"text":"d"})",
                                 input),
-              ElementsAre(AllOf(StartsWith("null ! a.jsonl line 10001: \"id\":\"A7\""),
-                                HasSubstr("add _extra to --keep")),
-                          "2"));
+              ElementsAre("A7|[1.50, true]|null", "123456789012345678901234567890|null|2",
+                          "2|-Infinity|null"));
+  EXPECT_EQ(input.open()->carried_schema()->ToString(), "id: string\nname: string\nn: int64");
+  EXPECT_THAT(input.open()->changed_rules(), ElementsAre(HasSubstr("of another kind")));
+}
+
+TEST(ReadJson, CarriesExtraForAKeptStructWhoseValuesDoNotFit) {
+  MemoryInput input("a.jsonl", R"({"user":{"n":1},"text":"a","secret":1}
+{"user":{"n":2},"text":"b","secret":"x"}
+{"user":"gone","text":"c","secret":2})");
+  input.settings.keep = {{"user"}};
+  input.settings.column = "text";
+  EXPECT_THAT(input.rows(),
+              ElementsAre("{n:int64 = 1}|null", "{n:int64 = 2}|null", R"(null|{"user":"gone"})"));
+}
+
+TEST(ReadJson, KeepsTheTextAndReportsAKeptValueThatCameTooLateForAPlace) {
+  const std::string row = R"({"id":1,"text":")" + std::string(1 << 20, 'a') + "\"}\n";
+  std::string bytes;
+  for (int copy = 0; copy < 17; ++copy) bytes += row;
+  MemoryInput input("a.jsonl", bytes + R"({"id":"A7","text":"b"})");
+  input.settings.keep = {{"id"}};
+  input.settings.partitions = 1;
+  const std::unique_ptr<InputTable> table = input.open();
+  const InputRows rows = *table->read(0, 17)->next(10, 1000);
+  EXPECT_EQ(rows.inputs[0]->ToString(), "[\n  \"b\"\n]");
+  ASSERT_EQ(rows.errors.size(), 1);
+  EXPECT_THAT(rows.errors[0].reason, AllOf(HasSubstr(R"("id":"A7")"), HasSubstr("add _extra")));
+}
+
+TEST(ReadJson, MatchesKeysAsCsvMatchesHeaders) {
+  MemoryInput input("1.jsonl", R"({"id":1,"text":"a","user":{"name":"x"}})");
+  input.add("2.jsonl", R"({"ID":2,"Text ":"b","User":{"NAME":"y"}})");
+  input.settings.column = "text";
+  EXPECT_THAT(input.rows(),
+              ElementsAre("1|a|{name:string = x}|null", "2|b|{name:string = y}|null"));
+  EXPECT_THAT(input.open()->changed_rules(), ElementsAre(HasSubstr("letter case")));
+
+  MemoryInput late;
+  EXPECT_THAT(rows_after_sample(R"({"text":"a"})", R"({"TEXT":"b"}
+{"text":"c","Text":"d"}
+{"Text":"e","text":"f"})",
+                                late),
+              ElementsAre("b|null", R"(c|{"Text":"d"})", R"(f|{"Text":"e"})"));
+  EXPECT_THAT(late.open()->changed_rules(), testing::IsEmpty());
+  late.add("b.jsonl", R"({"Text":"g"})");
+  EXPECT_EQ(late.rows().back(), "g|null");
+  EXPECT_THAT(late.open()->changed_rules(), ElementsAre(HasSubstr("letter case")));
+}
+
+TEST(ReadJson, KeepsApartTwoSpellingsThatOneRowHas) {
+  EXPECT_THAT(json_rows(R"({"text":"a","e":"trade"}
+{"Text":"b","E":1}
+{"text":"c","e":"bid","Text":"d","E":2})"),
+              ElementsAre("a|trade|null|null|null", "b|null|b|1|null", "c|bid|d|2|null"));
+}
+
+TEST(ReadJson, MakesErrorRowsOfAFileThatLacksTheText) {
+  MemoryInput input("b.jsonl", "{\"id\":2,\"body\":\"b\"}\n");
+  input.add("c.jsonl", "{\"id\":3}\n{\"id\":4,\"text\":null}\n");
+  input.settings.column = "text";
+  input.settings.keep = {{"id"}};
+  rows_after_sample(R"({"id":1,"text":"a"})", "{}", input);
+  const std::vector<std::string> rows = input.rows();
+  EXPECT_THAT(std::vector(rows.end() - 3, rows.end()),
+              ElementsAre("2 ! b.jsonl line 1: the file has no key \"text\"", "3", "4"));
+  EXPECT_THAT(input.open()->changed_rules(), ElementsAre(HasSubstr("lacks the model's column")));
+}
+
+TEST(ReadJson, FindsANamedColumnAfterTheSample) {
+  MemoryInput input;
+  input.settings.column = "text";
+  EXPECT_THAT(
+      rows_after_sample(R"({"id":1})", "{\"id\":2,\"n\":1}\n{\"id\":3,\"text\":\"a\"}", input),
+      ElementsAre(R"(2|null|{"n":1})", "3|a|null"));
+}
+
+TEST(ReadJson, JoinsATextInPiecesAndKeepsThePieces) {
+  const std::string pieces = R"("text":["see ",{"type":"link","text":"a.org"},"!"])";
+  EXPECT_THAT(json_rows("{" + pieces + "}\n{" + pieces + "}\n" + R"({"text":"a"}
+{"text":["b","c"]}
+{"text":1e999})"),
+              ElementsAre("see a.org!|{" + pieces + "}", "see a.org!|{" + pieces + "}", "a|null",
+                          HasSubstr("line 4: the value of \"text\" is not a string"),
+                          HasSubstr("line 5: the value of \"text\" is not a string")));
 }
 
 TEST(ReadJson, TakesANestedFieldAsTheText) {
@@ -122,18 +206,6 @@ TEST(ReadJson, TakesANestedFieldAsTheText) {
   EXPECT_EQ(rows.inputs[0]->ToString(), "[\n  \"a\",\n  null,\n  null,\n  \"c\"\n]");
   ASSERT_EQ(rows.errors.size(), 1);
   EXPECT_EQ(rows.errors[0].reason, "a.jsonl line 3: the value of \"tweet\" is not an object");
-}
-
-TEST(ReadJson, DoesNotScoreAWholeTableAsOneText) {
-  std::string by_column = R"({"text":{"0":"a")";
-  for (int row = 1; row < 300; ++row) by_column += ",\"" + std::to_string(row) + R"(":"a")";
-  MemoryInput input("a.json", by_column + "}}");
-  EXPECT_THAT(input.rows(), ElementsAre(testing::EndsWith("\"text\" is not a string")));
-  EXPECT_THAT(input.notices, testing::Contains(HasSubstr("orient=\"records\"")));
-
-  MemoryInput wrapped("a.json", R"({"version":"1","data":[{"text":"a"},{"text":"b"}]})");
-  wrapped.open();
-  EXPECT_THAT(wrapped.notices, testing::Contains(HasSubstr("a.json is one JSON object")));
 }
 
 TEST(ReadJson, NamesADamagedArrayAndAnotherFormat) {

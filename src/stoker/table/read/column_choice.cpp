@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_map>
+#include <unordered_set>
 
 #include <arrow/array/array_nested.h>
 #include <arrow/type_traits.h>
@@ -17,6 +19,15 @@ bool can_be_text(const arrow::DataType& type) {
          arrow::is_base_binary_like(type.id()) || arrow::is_binary_view_like(type.id()) ||
          (type.id() == arrow::Type::DICTIONARY &&
           can_be_text(*static_cast<const arrow::DictionaryType&>(type).value_type()));
+}
+
+/// The first column of each name, so that choosing thousands of them takes linear time.
+std::unordered_map<std::string_view, int> index_by_exact_name(const arrow::FieldVector& columns) {
+  std::unordered_map<std::string_view, int> index;
+  for (int column = 0; column < std::ssize(columns); ++column) {
+    index.emplace(columns[column]->name(), column);
+  }
+  return index;
 }
 
 }  // namespace
@@ -55,13 +66,17 @@ std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
                                          const std::vector<std::string>& names,
                                          std::string_view except) {
   std::vector<InputColumn> inputs;
+  const auto by_name = index_by_exact_name(columns);
+  std::unordered_set<std::string_view> taken;
   for (const std::string& name : names) {
-    std::optional<ColumnPath> path = find_column_path(columns, name);
+    const auto exact = by_name.find(name);
+    std::optional<ColumnPath> path =
+        exact == by_name.end() ? find_column_path(columns, name) : ColumnPath{exact->second, {}};
     if (!path) {
       throw UsageError("the model reads \"{}\", but the input's columns are {}; see --columns",
                        name, list_columns(columns));
     }
-    if (std::ranges::count(names, name) > 1) throw UsageError("--columns has \"{}\" twice", name);
+    if (!taken.insert(name).second) throw UsageError("--columns has \"{}\" twice", name);
     inputs.push_back({name, std::move(*path)});
   }
   for (int column = 0; names.empty() && column < std::ssize(columns); ++column) {
@@ -70,6 +85,11 @@ std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
   }
   if (inputs.empty()) throw UsageError("the input has no column for the model to read");
   return inputs;
+}
+
+bool needs_each_input(const Settings& settings) {
+  const bool takes_all = settings.columns && settings.columns->empty();
+  return !takes_all || (!settings.prepare && settings.batch_format != BatchFormat::kArrow);
 }
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs) {
@@ -86,13 +106,17 @@ std::vector<int> kept_columns(const arrow::FieldVector& columns,
     std::iota(kept.begin(), kept.end(), 0);
     return kept;
   }
+  const auto by_name = index_by_exact_name(columns);
+  std::unordered_set<int> taken;
   for (const std::string& name : *keep) {
-    const std::optional<int> column = find_field(columns, name);
+    const auto exact = by_name.find(name);
+    const std::optional<int> column =
+        exact == by_name.end() ? find_field(columns, name) : exact->second;
     if (!column) {
       throw UsageError("--keep takes whole columns, and \"{}\" is not one; the input has {}", name,
                        list_columns(columns));
     }
-    if (std::ranges::find(kept, *column) == kept.end()) kept.push_back(*column);
+    if (taken.insert(*column).second) kept.push_back(*column);
   }
   return kept;
 }
@@ -100,6 +124,7 @@ std::vector<int> kept_columns(const arrow::FieldVector& columns,
 std::shared_ptr<arrow::Array> field_at(std::shared_ptr<arrow::Array> column,
                                        const ColumnPath& path) {
   for (const std::string& name : path.fields) {
+    if (column->type_id() == arrow::Type::NA) break;
     const auto& parent = static_cast<const arrow::StructArray&>(*column);
     column = unwrap(parent.GetFlattenedField(*find_field(parent.type()->fields(), name)), name);
   }

@@ -10,9 +10,17 @@
 
 #include <arrow/type_fwd.h>
 
+#include "stoker/settings/settings.h"
 #include "stoker/table/read/column_names.h"
 
 namespace stoker {
+
+/// A file's field with this key in its metadata is carried whether or not `--keep` names it.
+inline constexpr std::string_view kAlwaysKept = "stoker.always_kept";
+
+/// See ChangedRules.
+inline constexpr std::string_view kLackedColumnRule =
+    "a file that lacks the model's column gives error rows";
 
 /// Throws UsageError, with `hint` at the end of its message, if `name` leads nowhere.
 ColumnPath require_column_path(const arrow::FieldVector& columns, const std::string& name,
@@ -36,6 +44,10 @@ InputColumn require_pair_column(const arrow::FieldVector& columns, const std::st
 std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
                                          const std::vector<std::string>& names,
                                          std::string_view except = "");
+
+/// Whether a row has no result without any one of the model's columns. A function that is handed
+/// whole rows as Arrow decides that for itself.
+bool needs_each_input(const Settings& settings);
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs);
 

@@ -31,20 +31,17 @@ void collect_names(const arrow::FieldVector& fields, const std::string& prefix, 
   }
 }
 
-std::string quoted_list(const std::vector<std::string>& names) {
-  constexpr size_t kMaxNames = 40;
-  constexpr size_t kMaxLength = 80;
-  std::string text;
-  for (size_t index = 0; index < std::min(names.size(), kMaxNames); ++index) {
-    text += fmt::format("{}\"{:.{}}\"", index == 0 ? "" : ", ", names[index], kMaxLength);
-  }
-  if (names.size() > kMaxNames) text += fmt::format(" and {} more", names.size() - kMaxNames);
-  return text;
-}
-
 }  // namespace
 
 std::string fold_name(std::string_view name) {
+  const auto is_plain = [](char byte) { return '!' <= byte && byte <= '~'; };
+  if (std::ranges::all_of(name, is_plain)) {
+    std::string folded(name);
+    for (char& letter : folded) {
+      if ('A' <= letter && letter <= 'Z') letter += 'a' - 'A';
+    }
+    return folded;
+  }
   utf8proc_uint8_t* mapped = nullptr;
   const utf8proc_ssize_t length = utf8proc_map(
       reinterpret_cast<const utf8proc_uint8_t*>(name.data()), std::ssize(name), &mapped,
@@ -114,6 +111,17 @@ std::string guess_text_column(const arrow::FieldVector& columns,
 bool is_string_type(const arrow::DataType& type) {
   if (type.id() == arrow::Type::RUN_END_ENCODED) return is_string_type(*type.field(1)->type());
   return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW;
+}
+
+std::string quoted_list(const std::vector<std::string>& names) {
+  constexpr size_t kMaxNames = 40;
+  constexpr size_t kMaxLength = 80;
+  std::string text;
+  for (size_t index = 0; index < std::min(names.size(), kMaxNames); ++index) {
+    text += fmt::format("{}\"{:.{}}\"", index == 0 ? "" : ", ", names[index], kMaxLength);
+  }
+  if (names.size() > kMaxNames) text += fmt::format(" and {} more", names.size() - kMaxNames);
+  return text;
 }
 
 std::string list_columns(const arrow::FieldVector& columns) {

@@ -36,6 +36,9 @@ std::string guess_text_column(const arrow::FieldVector& columns,
 /// Whether the type holds strings, in any layout.
 bool is_string_type(const arrow::DataType& type);
 
+/// The first of `names`, for a message.
+std::string quoted_list(const std::vector<std::string>& names);
+
 /// The names, for a message, with the paths of the strings inside structs.
 std::string list_columns(const arrow::FieldVector& columns);
 

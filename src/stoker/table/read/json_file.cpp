@@ -1,277 +1,29 @@
 #include <algorithm>
+#include <mutex>
 
-#include <arrow/array/builder_binary.h>
-#include <arrow/array/builder_nested.h>
-#include <arrow/array/builder_primitive.h>
 #include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
 
-#include "stoker/base/arrow_status.h"
 #include "stoker/table/read/formats.h"
+#include "stoker/table/read/json_builder.h"
+#include "stoker/table/read/json_first_rows.h"
+#include "stoker/table/read/json_inputs.h"
 #include "stoker/table/read/json_parser.h"
-#include "stoker/table/read/json_schema.h"
-#include "stoker/table/read/text_file.h"
+#include "stoker/table/storage/for_each_file.h"
 
 namespace stoker {
 namespace {
 
-constexpr std::string_view kReadingJson = "reading JSON";
+/// So much of an input is checked for kept values that do not fit. It decides a job's output
+/// schema.
+constexpr double kKeptCheckBytes = 16 << 20;
 
-/// Fills the column of one place in the rows.
-struct JsonColumn {
-  /// The value that the current object has for a member, and which of its members that is.
-  struct Slot {
-    int position = -1;
-    simdjson::dom::element value;
-  };
-
-  const JsonType* type = nullptr;
-  arrow::ArrayBuilder* builder = nullptr;  ///< Null for a column that is not read.
-  std::vector<JsonColumn> children;
-  Slot slot;
-  bool leads_to_input = false;
-  bool is_carried = true;
-
-  void attach(const JsonType& json_type, arrow::ArrayBuilder* array_builder) {
-    type = &json_type;
-    builder = array_builder;
-    children.resize(json_type.children.size());
-    for (int index = 0; index < std::ssize(children); ++index) {
-      children[index].attach(json_type.children[index],
-                             json_type.kind == JsonType::Kind::kArray
-                                 ? static_cast<arrow::ListBuilder*>(builder)->value_builder()
-                                 : builder->child(index));
-    }
-  }
-};
-
-template <class Builder, class Value>
-bool append_scalar(arrow::ArrayBuilder* builder, simdjson::dom::element element) {
-  Value value;
-  if (element.get(value) != simdjson::SUCCESS) return false;
-  check(static_cast<Builder*>(builder)->Append(value), kReadingJson);
-  return true;
-}
-
-/// False for an integer that a double may not hold exactly.
-bool is_exact_as_double(simdjson::dom::element value) {
-  constexpr int64_t kLargestExact = int64_t{1} << 53;
-  if (value.type() != simdjson::dom::element_type::INT64) {
-    return value.type() == simdjson::dom::element_type::DOUBLE;
-  }
-  const int64_t integer = value.get_int64().value_unsafe();
-  return -kLargestExact <= integer && integer <= kLargestExact;
-}
-
-class JsonBuilder final : public RowBuilder {
- public:
-  JsonBuilder(const JsonType& row, const Selection& selection) : selection_(selection) {
-    row_.type = &row;
-    row_.children.resize(row.children.size());
-    for (const int field : selection.fields) {
-      if (field == std::ssize(row.children)) {
-        extra_ = std::make_unique<arrow::StringBuilder>();
-        continue;
-      }
-      const JsonType& type = row.children[field];
-      builders_.push_back(unwrap(arrow::MakeBuilder(type.arrow_type()), kReadingJson));
-      row_.children[field].attach(type, builders_.back().get());
-      overhead_ += static_cast<int64_t>(type.count_fields() * sizeof(int64_t));
-    }
-
-    for (const auto& [field, path, is_carried] : selection.text_fields) {
-      if (field >= std::ssize(row.children)) continue;
-      JsonColumn* column = &row_.children[field];
-      column->is_carried = is_carried;
-      column->leads_to_input = true;
-      for (const std::string& name : path) {
-        const auto child = column->type->child_by_name.find(name);
-        if (child == column->type->child_by_name.end()) break;
-        column = &column->children[child->second];
-        column->leads_to_input = true;
-      }
-    }
-  }
-
-  std::string append(const Record& record) override {
-    const std::optional<simdjson::dom::object> object = parser_.parse(record.content);
-    if (!object) {
-      for (auto& builder : builders_) check(builder->AppendNull(), kReadingJson);
-      if (extra_) check(extra_->Append(escape_invalid_utf8(record.content)), kReadingJson);
-      return std::string(parser_.fault());
-    }
-
-    fault_.clear();
-    strays_.clear();
-    if (append_members(row_, *object, &strays_) && parser_.lost_numbers().empty()) {
-      if (extra_) check(extra_->AppendNull(), kReadingJson);
-    } else {
-      keep_strays(*object, record.content);
-    }
-    return fault_;
-  }
-
-  arrow::ArrayVector finish() override {
-    arrow::ArrayVector arrays;
-    for (auto& builder : builders_) arrays.push_back(unwrap(builder->Finish(), kReadingJson));
-    if (extra_) arrays.push_back(unwrap(extra_->Finish(), kReadingJson));
-    return arrays;
-  }
-
-  int64_t row_overhead() const override { return overhead_; }
-
- private:
-  /// Returns whether all of the object had a place; `strays` gets the positions of members that did
-  /// not. Of two members with one key, the later one counts.
-  bool append_members(JsonColumn& column, simdjson::dom::object object, std::vector<int>* strays) {
-    bool fits = true;
-    const auto stray = [&](int position) {
-      fits = false;
-      if (strays) strays->push_back(position);
-    };
-
-    const JsonType& type = *column.type;
-    for (JsonColumn& child : column.children) child.slot = {};
-    int position = 0;
-    size_t index = 0;  // Keys mostly come in the order that they had in the sample.
-    for (auto member = object.begin(); member != object.end(); ++member, ++position, ++index) {
-      if (index >= type.children.size() || type.children[index].name != member.key()) {
-        const auto found = type.child_by_name.find(member.key());
-        if (found == type.child_by_name.end()) {
-          stray(position);
-          continue;
-        }
-        index = found->second;
-      }
-      JsonColumn& child = column.children[index];
-      if (!child.builder) continue;
-      if (child.slot.position >= 0) stray(child.slot.position);
-      child.slot = {.position = position, .value = member.value()};
-    }
-
-    for (JsonColumn& child : column.children) {
-      if (!child.builder) continue;
-      if (child.slot.position < 0) {
-        check(child.builder->AppendNull(), kReadingJson);
-      } else if (!append_value(child, child.slot.value)) {
-        stray(child.slot.position);
-      }
-    }
-    return fits;
-  }
-
-  /// Appends as much of the value as has the column's type, and returns whether that is all of it.
-  bool append_value(JsonColumn& column, simdjson::dom::element value) {
-    using Kind = JsonType::Kind;
-    const Kind kind = column.type->kind;
-    if (kind == Kind::kObject && value.is_object()) {
-      check(static_cast<arrow::StructBuilder*>(column.builder)->Append(), kReadingJson);
-      return append_members(column, value.get_object().value_unsafe(), nullptr);
-    }
-    if (kind == Kind::kArray && value.is_array()) {
-      check(static_cast<arrow::ListBuilder*>(column.builder)->Append(), kReadingJson);
-      bool fits = true;
-      for (const auto item : value.get_array()) fits &= append_value(column.children[0], item);
-      return fits;
-    }
-    // Such an object fits its column, but its JSON is no text for a model.
-    if (column.leads_to_input && kind == Kind::kObjectAsText && value.is_object()) {
-      fault_ = fmt::format("the value of \"{}\" is not a string", column.type->name);
-    }
-    if (append_leaf(kind, column.builder, value)) return true;
-
-    check(column.builder->AppendNull(), kReadingJson);
-    if (value.is_null()) return true;
-    if (column.leads_to_input) {
-      fault_ = fmt::format("the value of \"{}\" is not {}", column.type->name,
-                           kind == Kind::kObject ? "an object" : "a string");
-    }
-    return false;
-  }
-
-  static bool append_leaf(JsonType::Kind kind, arrow::ArrayBuilder* builder,
-                          simdjson::dom::element value) {
-    switch (kind) {
-      case JsonType::Kind::kString:
-        return append_scalar<arrow::StringBuilder, std::string_view>(builder, value);
-      case JsonType::Kind::kInteger:
-        return append_scalar<arrow::Int64Builder, int64_t>(builder, value);
-      case JsonType::Kind::kUnsigned:
-        return append_scalar<arrow::UInt64Builder, uint64_t>(builder, value);
-      case JsonType::Kind::kDouble:
-        return is_exact_as_double(value) &&
-               append_scalar<arrow::DoubleBuilder, double>(builder, value);
-      case JsonType::Kind::kBoolean:
-        return append_scalar<arrow::BooleanBuilder, bool>(builder, value);
-      case JsonType::Kind::kObjectAsText:
-        if (!value.is_object()) return false;
-        check(static_cast<arrow::StringBuilder*>(builder)->Append(simdjson::to_string(value)),
-              kReadingJson);
-        return true;
-      default:
-        return false;
-    }
-  }
-
-  /// Puts the members that had no place into `_extra` or, if that is not carried, makes the loss of
-  /// a carried column's value an error.
-  void keep_strays(simdjson::dom::object object, std::string_view row) {
-    const std::vector<std::string_view> members = split_json_members(row);
-    for (const char* number : parser_.lost_numbers()) {
-      const auto after = std::ranges::upper_bound(
-          members, number, {}, [](std::string_view text) { return text.data(); });
-      strays_.push_back(static_cast<int>(after - members.begin()) - 1);
-    }
-    std::ranges::sort(strays_);
-    strays_.erase(std::ranges::unique(strays_).begin(), strays_.end());
-    for (const int field : selection_.value_fields) {
-      if (!fault_.empty() || field >= std::ssize(row_.children)) continue;
-      const JsonColumn& column = row_.children[field];
-      if (std::ranges::binary_search(strays_, column.slot.position)) {
-        fault_ = fmt::format("the value of \"{}\" does not have the type of the first rows",
-                             column.type->name);
-      }
-    }
-    if (extra_) return append_extra(object, members);
-
-    for (const JsonColumn& column : row_.children) {
-      if (fault_.empty() && column.is_carried &&
-          std::ranges::binary_search(strays_, column.slot.position)) {
-        fault_ = fmt::format("{} does not have the type of the first rows; add {} to --keep",
-                             members[column.slot.position], kExtraColumn);
-      }
-    }
-  }
-
-  void append_extra(simdjson::dom::object object, const std::vector<std::string_view>& members) {
-    // Our own output can be read again: an `_extra` that is the row's only stray stays as it is.
-    simdjson::dom::element earlier;
-    if (strays_.size() == 1 && parser_.lost_numbers().empty() &&
-        object[kExtraColumn].get(earlier) == simdjson::SUCCESS &&
-        (earlier.is_null() || earlier.is_string())) {
-      if (!append_leaf(JsonType::Kind::kString, extra_.get(), earlier)) {
-        check(extra_->AppendNull(), kReadingJson);
-      }
-      return;
-    }
-    std::string text;
-    for (const int position : strays_) (text += text.empty() ? '{' : ',') += members[position];
-    check(extra_->Append(text + '}'), kReadingJson);
-  }
-
-  Selection selection_;
-  JsonRowParser parser_;
-  JsonColumn row_;
-  std::vector<std::unique_ptr<arrow::ArrayBuilder>> builders_;
-  std::unique_ptr<arrow::StringBuilder> extra_;
-  int64_t overhead_ = 0;
-  std::vector<int> strays_;
-  std::string fault_;
-};
-
-/// What the JSON files of one input share.
+/// What the JSON files of one input share. It is complete before any is read for the job.
 struct JsonRowType {
   JsonType row;
   std::shared_ptr<arrow::Schema> schema;  ///< The row's members, then `_extra`.
+  std::string text_key;                   ///< The folded last name of the model's first column.
+  bool keeps_without_extra = false;
 };
 
 class JsonFile final : public TextFile {
@@ -283,36 +35,184 @@ class JsonFile final : public TextFile {
   std::shared_ptr<arrow::Schema> read_schema() const override { return type_->schema; }
 
   std::unique_ptr<RecordScanner> begin(RecordCursor& cursor) const override {
-    return make_json_scanner(cursor.peek(kStartBytes));
+    if (const std::optional<std::string>& rows_at = context().settings.rows_at) {
+      return std::make_unique<JsonPageScanner>(rows_at, type_->text_key);
+    }
+    const std::string_view start = cursor.peek(kStartBytes);
+    if (is_js_assignment(start)) {
+      context().changed_rules->note("a JavaScript assignment before JSON is not a row");
+    }
+    return make_json_scanner(start);
   }
+
+  /// See JsonBuilderOptions.
+  void set_lacked(std::set<std::string> paths) { lacked_ = std::move(paths); }
 
  private:
   std::unique_ptr<RowBuilder> make_builder(const RecordScanner&,
                                            const Selection& selection) const override {
-    return std::make_unique<JsonBuilder>(type_->row, selection);
+    return make_json_builder(
+        type_->row, selection,
+        {.keeps_without_extra = type_->keeps_without_extra, .lacked = lacked_});
   }
 
   std::shared_ptr<const JsonRowType> type_;
+  std::set<std::string> lacked_;
+};
+
+/// Reads the beginning of each file, which the sample may not have reached, to learn whether it has
+/// the model's columns and whether the kept ones hold its values.
+class JsonFileChecker {
+ public:
+  JsonFileChecker(const ReadContext& context, JsonRowType& type, std::vector<InputColumn> inputs)
+      : context_(context), type_(type), inputs_(std::move(inputs)) {
+    const Settings& settings = context.settings;
+    arrow::FieldVector columns = type.row.arrow_type()->fields();
+    std::set<std::string> kept;
+    for (const std::string& name : settings.keep.value_or(std::vector<std::string>())) {
+      kept.insert(fold_name(name));
+    }
+    type.keeps_without_extra = settings.keep && !kept.contains(std::string(kExtraColumn));
+    for (int field = 0; field < std::ssize(columns); ++field) {
+      if (!settings.keep || kept.contains(fold_name(columns[field]->name()))) {
+        carried_.fields.push_back(field);
+      }
+    }
+
+    // The sample has shown that the one file of a pipe has the model's columns.
+    if (context.pipe || !needs_each_input(settings)) return;
+    for (const InputColumn& input : inputs_) {
+      std::string path = fold_name(columns[input.path.column]->name());
+      for (const std::string& name : input.path.fields) path += "." + fold_name(name);
+      input_paths_.insert(std::move(path));
+    }
+  }
+
+  /// `share` is the file's part of the input. Safe to call from several threads.
+  void check_file(JsonFile& file, double share) {
+    const bool checks_kept = type_.keeps_without_extra && !carried_.fields.empty();
+    const size_t bytes_to_build = checks_kept ? static_cast<size_t>(share * kKeptCheckBytes) : 0;
+    if (context_.pipe && !checks_kept) return;
+
+    JsonFindings findings;
+    const auto builder = make_json_builder(type_.row, carried_, {.findings = &findings});
+    JsonRowParser parser;
+    std::set<std::string> lacked = input_paths_;
+    bool has_object = false;
+    size_t bytes = 0;
+    JsonFirstRows rows(file);
+    for (size_t count = 1; bytes <= bytes_to_build || (!lacked.empty() && bytes < kJsonSearchBytes);
+         ++count) {
+      const std::optional<Record> record = rows.next();
+      if (!record) break;
+      if (bytes <= bytes_to_build) builder->append(*record);
+      if (count % 256 == 0) builder->finish();
+      bytes += record->content.size();
+      if (lacked.empty()) continue;
+      if (const auto object = parser.parse(record->content)) {
+        has_object = true;
+        erase_held_paths(*object, lacked);
+      }
+    }
+
+    ChangedRules& rules = *context_.changed_rules;
+    if (findings.has_other_spelling) rules.note(std::string(kJsonSpellingRule));
+    if (findings.has_pieces) rules.note(std::string(kJsonPiecesRule));
+    if (has_object && !lacked.empty()) {
+      rules.note(std::string(kLackedColumnRule));
+      file.set_lacked(std::move(lacked));
+    }
+    const std::lock_guard lock(mutex_);
+    if (checks_kept) misfit_fields_.merge(findings.misfit_fields);
+    if (rows.pages() && !rows.pages()->has_found_path()) without_path_.insert(file.file().path);
+  }
+
+  /// Gives every kept value that did not fit a place, and settles the schema.
+  void finish() {
+    if (!without_path_.empty()) {
+      context_.notify(
+          fmt::format("no --rows-at \"{}\", and so no rows, in {} of the files, such as {}",
+                      *context_.settings.rows_at, without_path_.size(), *without_path_.begin()));
+    }
+    std::vector<bool> is_input(type_.row.children.size());
+    for (const InputColumn& input : inputs_) {
+      is_input[input.path.column] = true;
+      if (!context_.settings.columns && has_twin_on_path(input.path)) {
+        context_.changed_rules->note(std::string(kJsonSpellingRule));
+      }
+    }
+
+    auto extra = arrow::field(std::string(kExtraColumn), arrow::utf8());
+    for (const int field : misfit_fields_) {
+      JsonType& column = type_.row.children[field];
+      if (is_input[field] && column.children.empty()) continue;  // Its row is an error.
+      context_.changed_rules->note("a kept JSON value of another kind is carried");
+      if (!column.children.empty()) {
+        extra = extra->WithMetadata(arrow::key_value_metadata({std::string(kAlwaysKept)}, {""}));
+      } else if (column.kind != JsonType::Kind::kObjectAsText) {
+        column.kind = JsonType::Kind::kString;
+      }
+    }
+    arrow::FieldVector fields = type_.row.arrow_type()->fields();
+    fields.push_back(std::move(extra));
+    type_.schema = arrow::schema(std::move(fields));
+  }
+
+ private:
+  /// Whether a row had two spellings of a key on the path.
+  bool has_twin_on_path(const ColumnPath& path) const {
+    std::vector<std::string> names = path.fields;
+    names.insert(names.begin(), type_.row.children[path.column].name);
+    const JsonType* object = &type_.row;
+    for (const std::string& name : names) {
+      if (object->children_by_folded_name.count(fold_name(name)) > 1) return true;
+      object = &object->children[object->child_by_name.at(name)];
+    }
+    return false;
+  }
+
+  const ReadContext& context_;
+  JsonRowType& type_;
+  std::vector<InputColumn> inputs_;
+  std::set<std::string> input_paths_;
+  Selection carried_;
+
+  std::mutex mutex_;
+  std::set<int> misfit_fields_;
+  std::set<std::string> without_path_;
 };
 
 }  // namespace
 
 TableFiles make_json_files(const ReadContext& context, const std::vector<const InputFile*>& files) {
+  if (files.empty() && context.settings.rows_at) {
+    throw UsageError("--rows-at is for JSON; if the input is that, add --input-format json");
+  }
   const auto type = std::make_shared<JsonRowType>();
   TableFiles made;
-  std::vector<const TextFile*> to_sample;
+  std::vector<JsonFile*> json_files;
+  double all_bytes = 0;
   for (const InputFile* file : files) {
     auto json = std::make_unique<JsonFile>(context, *file, type);
-    to_sample.push_back(json.get());
+    json_files.push_back(json.get());
     made.push_back(std::move(json));
+    all_bytes += static_cast<double>(file->size);
   }
 
-  type->row = sample_json_rows(to_sample);
-  if (!type->row.children.empty()) {
-    arrow::FieldVector fields = type->row.arrow_type()->fields();
-    fields.push_back(arrow::field(std::string(kExtraColumn), arrow::utf8()));
-    type->schema = arrow::schema(std::move(fields));
-  }
+  JsonSample sample = sample_json_rows({json_files.begin(), json_files.end()});
+  if (sample.row.children.empty()) return made;
+  std::vector<InputColumn> inputs = choose_json_inputs(sample, context);
+  type->row = std::move(sample.row);
+  const ColumnPath& first = inputs.front().path;
+  type->text_key =
+      fold_name(first.fields.empty() ? type->row.children[first.column].name : first.fields.back());
+
+  JsonFileChecker checker(context, *type, std::move(inputs));
+  for_each_file(files.size(), are_remote(made), [&](size_t index) {
+    const auto bytes = static_cast<double>(files[index]->size);
+    checker.check_file(*json_files[index], context.pipe ? 1 : bytes / all_bytes);
+  });
+  checker.finish();
   return made;
 }
 

@@ -54,4 +54,20 @@ std::optional<simdjson::dom::object> JsonRowParser::parse(std::string_view row) 
   return std::nullopt;
 }
 
+bool join_text_pieces(simdjson::dom::array list, std::string& text) {
+  text.clear();
+  bool has_object = false;
+  bool is_marked = false;  // A list of comments has only objects with a `text`, too.
+  for (const simdjson::dom::element piece : list) {
+    std::string_view part;
+    if (piece.get(part) != simdjson::SUCCESS && piece["text"].get(part) != simdjson::SUCCESS) {
+      return false;
+    }
+    has_object |= piece.is_object();
+    is_marked |= piece.is_string() || piece["type"].is_string();
+    text += part;
+  }
+  return has_object && is_marked;
+}
+
 }  // namespace stoker

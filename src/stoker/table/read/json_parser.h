@@ -32,4 +32,8 @@ class JsonRowParser {
   std::string fault_;
 };
 
+/// Whether `list` is one text in pieces, as Telegram writes a message that has formatting or a
+/// link: strings, and objects that have a `type` and a `text`. If so, `text` gets them joined.
+bool join_text_pieces(simdjson::dom::array list, std::string& text);
+
 }  // namespace stoker

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <arrow/type_fwd.h>
@@ -12,6 +13,11 @@
 namespace stoker {
 
 class TextFile;
+
+// See ChangedRules.
+inline constexpr std::string_view kJsonSpellingRule =
+    "JSON keys that differ only in letter case or spaces are one column";
+inline constexpr std::string_view kJsonPiecesRule = "a JSON text in pieces is joined";
 
 /// The type that a place in the rows was given.
 struct JsonType {
@@ -29,7 +35,19 @@ struct JsonType {
   std::string name;
   Kind kind = Kind::kString;
   std::vector<JsonType> children;  ///< An object's members, or an array's one element.
+
+  /// Has each spelling that the sample had.
   std::map<std::string, int, std::less<>> child_by_name;
+
+  /// Two members share a folded name only if one object had both.
+  std::multimap<std::string, int> children_by_folded_name;
+
+  bool joins_pieces = false;  ///< See `join_text_pieces`.
+
+  // What the sample had here, which tells a row's text from a page's query or cursor.
+  int64_t values = 0;
+  bool strings_vary = false;
+  bool strings_have_words = false;
 
   std::shared_ptr<arrow::DataType> arrow_type() const;
 
@@ -37,9 +55,17 @@ struct JsonType {
   size_t count_fields() const;
 };
 
-/// The type of a row, from the first rows of `files` taken as one. Each place gets the kind of
-/// value that it holds most often there; nothing inside a string is looked at. A key named `_extra`
-/// is left out. It has no children if there are no rows; throws InputError if none is an object.
-JsonType sample_json_rows(const std::vector<const TextFile*>& files);
+struct JsonSample {
+  JsonType row;  ///< It has no children if there are no rows.
+  std::string first_path;
+  bool has_one_row_a_file = false;
+  bool search_was_cut_short = false;  ///< Later rows may have a column that the settings name.
+};
+
+/// The type of a row, from the first rows of `files` taken as one, and from the first row to have
+/// each column that the settings name. Each place gets the kind of value that it holds most often
+/// there, whatever its strings look like. A key named `_extra` is left out. Throws InputError if
+/// there are rows and none is an object.
+JsonSample sample_json_rows(const std::vector<const TextFile*>& files);
 
 }  // namespace stoker

@@ -12,8 +12,22 @@
 
 namespace stoker {
 
+/// Past any white space at `from`.
+size_t skip_json_space(std::string_view text, size_t from);
+
+/// Past the value that starts at `from`, whether or not it is well formed inside, or npos if it may
+/// go on after `text`. Throws InputError for a string that is not closed on its line.
+size_t find_json_value_end(std::string_view text, size_t from);
+
+/// The length of the `window.x =` or `var x =` that `text` begins with: 0 if it has none, and npos
+/// if that depends on what follows.
+size_t measure_js_assignment(std::string_view text);
+
+/// Whether the text that begins with `start` is JavaScript that assigns JSON to a name.
+bool is_js_assignment(std::string_view start);
+
 /// The scanner for a text that begins with `start`: an array of rows, indented rows one after
-/// another, or else a row a line.
+/// another, either of them assigned to a name, or else a row a line.
 std::unique_ptr<RecordScanner> make_json_scanner(std::string_view start);
 
 /// The `"key": value` texts of a well-formed object, in order.

@@ -9,6 +9,7 @@
 #include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
@@ -18,6 +19,23 @@
 #include "stoker/table/read/picture_column.h"
 
 namespace stoker {
+namespace {
+
+/// `path` as `type` spells it, or nothing if it leads nowhere. A field of no type holds only nulls,
+/// and so could have any fields.
+std::optional<std::vector<std::string>> spell_fields(const arrow::DataType* type,
+                                                     std::vector<std::string> path) {
+  for (std::string& name : path) {
+    if (type->id() == arrow::Type::NA) break;
+    const std::optional<int> field = find_field(type->fields(), name);
+    if (!field) return std::nullopt;
+    name = type->field(*field)->name();
+    type = type->field(*field)->type().get();
+  }
+  return path;
+}
+
+}  // namespace
 
 TableColumns::TableColumns(const FoundInput& input,
                            const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
@@ -53,11 +71,19 @@ TableColumns::TableColumns(const FoundInput& input,
   }
   choose_carried(settings);
 
-  bool has_warned = false;
-  const Notify warn_once = [&](std::string_view message) {
-    if (!std::exchange(has_warned, true)) notify(message);
-  };
-  for (Layout& layout : layouts_) select_fields(layout, warn_once);
+  for (Layout& layout : layouts_) {
+    select_fields(layout);
+    if (!input.declared_schema) find_inputs(layout, needs_each_input(settings));
+  }
+  for (size_t file = 0; file < input.files.size(); ++file) {
+    const InputColumn* lacked = lacked_input(file);
+    if (!lacked) continue;
+    notify(fmt::format("{} has no column \"{}\", only {}: the rows of such files are error rows",
+                       input.files[file].file.path, lacked->name,
+                       list_columns(layouts_[layout_of_file_[file]].schema->fields())));
+    changed_rules_.emplace(kLackedColumnRule);
+    break;
+  }
 }
 
 void TableColumns::gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas) {
@@ -75,7 +101,7 @@ void TableColumns::gather_layouts(const std::vector<std::shared_ptr<arrow::Schem
     const std::string& fingerprint = schema->fingerprint();
     const auto [found, is_new] = layout_by_fingerprint.try_emplace(
         fingerprint.empty() ? schema->ToString() : fingerprint, layouts_.size());
-    if (is_new) layouts_.push_back({schema, file, {}, {}, {}});
+    if (is_new) layouts_.push_back({.schema = schema, .first_file = file});
     layout_of_file_.push_back(found->second);
   }
 }
@@ -166,6 +192,16 @@ InputColumn TableColumns::choose_text(const Settings& settings, const Notify& no
 
 void TableColumns::choose_carried(const Settings& settings) {
   carried_ = kept_columns(columns_, settings.keep);
+  for (const Layout& layout : layouts_) {
+    for (int field = 0; field < layout.schema->num_fields(); ++field) {
+      const auto& metadata = layout.schema->field(field)->metadata();
+      const int column = layout.column_of_field[field];
+      if (metadata && metadata->Contains(kAlwaysKept) &&
+          std::ranges::count(carried_, column) == 0) {
+        carried_.push_back(column);
+      }
+    }
+  }
   arrow::FieldVector fields;
   for (const int column : carried_) {
     if (!conflicts_[column].empty()) {
@@ -176,7 +212,7 @@ void TableColumns::choose_carried(const Settings& settings) {
   carried_schema_ = arrow::schema(std::move(fields));
 }
 
-void TableColumns::select_fields(Layout& layout, const Notify& notify) const {
+void TableColumns::select_fields(Layout& layout) const {
   std::vector<bool> is_carried(columns_.size());
   for (const int column : carried_) is_carried[column] = true;
 
@@ -188,29 +224,50 @@ void TableColumns::select_fields(Layout& layout, const Notify& notify) const {
   for (int field = 0; field < std::ssize(layout.column_of_field); ++field) {
     const int column = layout.column_of_field[field];
     if (column < 0 || (!is_carried[column] && !is_input[column])) continue;
-    for (const auto& [name, path] : inputs_) {
-      if (reads_text_ && path.column == column)
-        selection.text_fields.push_back({field, path.fields, is_carried[column]});
+    if (reads_text_) {
+      for (const auto& [name, path] : inputs_) {
+        if (path.column == column)
+          selection.text_fields.push_back({field, path.fields, is_carried[column]});
+      }
+    } else if (is_input[column]) {
+      selection.value_fields.push_back(field);
     }
-    if (is_input[column] && !reads_text_) selection.value_fields.push_back(field);
     layout.selected_of_column[column] = static_cast<int>(selection.fields.size());
     selection.fields.push_back(field);
   }
-  for (const InputColumn& input : inputs_) check_supplies(layout, input, notify);
 }
 
-void TableColumns::check_supplies(const Layout& layout, const InputColumn& input,
-                                  const Notify& notify) const {
-  if (layout.selected_of_column[input.path.column] >= 0 || input_.declared_schema ||
-      input.path.column >= static_cast<int>(stored_columns_)) {
-    return;
-  }
-  // A column can be added to a folder of Parquet over time. In text it is a file with no header.
+void TableColumns::find_inputs(Layout& layout, bool needs_each) {
   const FoundFile& found = input_.files[layout.first_file];
-  const std::string lack = fmt::format("{} has no column \"{}\", only {}", found.file.path,
-                                       input.name, list_columns(layout.schema->fields()));
-  if (!is_columnar(found.format)) throw InputError("{}", lack);
-  notify(lack + ": the rows of such files get no result");
+  for (int index = 0; index < std::ssize(inputs_); ++index) {
+    const auto& [name, path] = inputs_[index];
+    if (const int selected = layout.selected_of_column[path.column]; selected >= 0) {
+      const arrow::Field& field = *layout.schema->field(layout.selection.fields[selected]);
+      if (const auto spelled = spell_fields(field.type().get(), path.fields)) {
+        if (*spelled == path.fields) continue;
+        layout.respelled_inputs.push_back(index);
+        changed_rules_.emplace("the model's field of a struct is matched without letter case");
+        continue;
+      }
+    }
+    // A column can be added to a folder of Parquet over time. In text it is a file with no header.
+    if (!is_columnar(found.format) && path.column < static_cast<int>(stored_columns_)) {
+      throw InputError("{} has no column \"{}\", only {}", found.file.path, name,
+                       list_columns(layout.schema->fields()));
+    }
+    if (needs_each) layout.lacked_inputs.push_back(index);
+  }
+}
+
+const InputColumn* TableColumns::lacked_input(size_t file) const {
+  if (layout_of_file_[file] < 0) return nullptr;
+  for (const int index : layouts_[layout_of_file_[file]].lacked_inputs) {
+    const auto supplies = [&](const FileConstant& constant) {
+      return fold_name(constant.name) == fold_name(columns_[inputs_[index].path.column]->name());
+    };
+    if (std::ranges::none_of(input_.files[file].constants, supplies)) return &inputs_[index];
+  }
+  return nullptr;
 }
 
 const Selection* TableColumns::selection(size_t file) const {
@@ -258,12 +315,27 @@ InputRows TableColumns::conform(size_t file, FileRows rows) const {
   };
   arrow::ArrayVector carried(carried_.size());
   std::ranges::transform(carried_, carried.begin(), values_of);
-  if (is_columnar(input_.files[file].format)) repair_strings_of(file, carried, rows.errors);
+  const FoundFile& found = input_.files[file];
+  if (is_columnar(found.format)) repair_strings_of(file, carried, rows.errors);
+  if (const InputColumn* lacked = lacked_input(file)) {
+    const std::string reason =
+        fmt::format("{}: the file has no column \"{}\"", found.file.relative_path, lacked->name);
+    rows.errors.clear();
+    for (int64_t row = 0; row < rows.count; ++row) rows.errors.push_back({row, printable(reason)});
+  }
 
   arrow::ArrayVector inputs;
-  for (const auto& [name, path] : inputs_) {
-    inputs.push_back(field_at(values_of(path.column), path));
-    if (!rows.errors.empty()) inputs.back() = with_nulls_at(*inputs.back(), rows.errors);
+  for (const auto& [name, path] : inputs_) inputs.push_back(field_at(values_of(path.column), path));
+  const Layout& layout = layouts_[layout_of_file_[file]];
+  for (const int index : layout.respelled_inputs) {
+    const auto& [name, path] = inputs_[index];
+    inputs[index] =
+        cast_exactly(field_at(rows.columns[layout.selected_of_column[path.column]], path),
+                     inputs[index]->type(), found.file.path);
+  }
+  // The JSON reader decides which of its error rows keep their text.
+  if (!rows.errors.empty() && !(reads_text_ && found.format == InputFormat::kJsonLines)) {
+    for (auto& values : inputs) values = with_nulls_at(*values, rows.errors);
   }
   return {.carried = arrow::RecordBatch::Make(carried_schema_, rows.count, std::move(carried)),
           .inputs = std::move(inputs),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ class TableColumns {
   const std::shared_ptr<arrow::Schema>& carried_schema() const { return carried_schema_; }
   const std::vector<InputColumn>& inputs() const { return inputs_; }
 
+  /// See ChangedRules.
+  const std::set<std::string>& changed_rules() const { return changed_rules_; }
+
   /// What to read of a file; null for an empty one.
   const Selection* selection(size_t file) const;
 
@@ -36,19 +40,26 @@ class TableColumns {
   struct Layout {
     std::shared_ptr<arrow::Schema> schema;
     size_t first_file = 0;
-    std::vector<int> column_of_field;  ///< -1 for a field that the table does not declare.
-    Selection selection;
-    std::vector<int> selected_of_column;  ///< An index into `selection.fields`, or -1.
+    std::vector<int> column_of_field = {};  ///< -1 for a field that the table does not declare.
+    Selection selection = {};
+    std::vector<int> selected_of_column = {};  ///< An index into `selection.fields`, or -1.
+
+    // Indices into `inputs_`.
+    std::vector<int> lacked_inputs = {};
+    std::vector<int> respelled_inputs = {};  ///< Fields of structs, which casts match exactly.
   };
 
   void gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas);
   void gather_columns();
   InputColumn choose_text(const Settings& settings, const Notify& notify) const;
   void choose_carried(const Settings& settings);
-  void select_fields(Layout& layout, const Notify& notify) const;
+  void select_fields(Layout& layout) const;
+  void find_inputs(Layout& layout, bool needs_each);
   void repair_strings_of(size_t file, arrow::ArrayVector& carried,
                          std::vector<RowError>& errors) const;
-  void check_supplies(const Layout& layout, const InputColumn& input, const Notify& notify) const;
+
+  /// One of the model's columns that the file does not supply, or null.
+  const InputColumn* lacked_input(size_t file) const;
   std::shared_ptr<arrow::Array> column_of(size_t file, const FileRows& rows, int column) const;
 
   const FoundInput& input_;
@@ -63,6 +74,7 @@ class TableColumns {
   bool reads_text_;
   std::vector<int> carried_;
   std::shared_ptr<arrow::Schema> carried_schema_;
+  std::set<std::string> changed_rules_;
 };
 
 }  // namespace stoker
