@@ -173,6 +173,7 @@ class FileTable final : public InputTable {
     files_ = make_table_files(context_, input_.files);
     columns_.emplace(input_, read_schemas(files_), settings, context_.notify,
                      context_.takes_pictures);
+    for (const std::string& rule : columns_->changed_rules()) context_.changed_rules->note(rule);
     if (context_.pipe) context_.pipe->stop_keeping();
 
     partitions_ = divide_into_partitions(files_, settings);
