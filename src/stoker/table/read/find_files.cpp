@@ -69,8 +69,12 @@ class FileFinder {
     std::vector<FileEntry> entries;
     const std::optional<FileEntry> entry = storage_.find(input);
     if (entry && !entry->is_folder) {
-      const InputFormat format =
+      InputFormat format =
           given_format_ == InputFormat::kAuto ? format_of_name(input) : given_format_;
+      // As in Twitter's archive. In a folder, a script is more likely a program.
+      if (format == InputFormat::kAuto && without_packing_suffix(input).ends_with(".js")) {
+        format = InputFormat::kJsonLines;
+      }
       if (format == InputFormat::kAuto) {
         throw UsageError("cannot tell the format of {} from its name; {}", input, kFormatHint);
       }
