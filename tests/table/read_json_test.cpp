@@ -176,6 +176,30 @@ TEST(ReadJson, MakesErrorRowsOfAFileThatLacksTheText) {
   EXPECT_THAT(input.open()->changed_rules(), ElementsAre(HasSubstr("lacks the model's column")));
 }
 
+TEST(ReadJson, MakesAnErrorRowOfATextUnderAnotherKey) {
+  EXPECT_THAT(json_rows("{\"text\":\"a\"}\n{\"full_text\":\"b\"}\n{}"),
+              ElementsAre("a|null|null", HasSubstr("line 2: the row has no key \"text\", but has"),
+                          "null|null|null"));
+  EXPECT_THAT(json_rows("{\"text\":\"a\",\"body\":\"x\"}\n{\"body\":\"y\"}"),
+              ElementsAre("a|x|null", "null|y|null"));
+}
+
+TEST(ReadJson, GuessesTheSameTextWhenAKeptColumnBecomesStrings) {
+  MemoryInput input("a.jsonl", R"({"n":1,"text":"a"}
+{"n":2,"text":"b"}
+{"n":"x","text":"c"})");
+  input.settings.keep = {{"n"}};
+  EXPECT_EQ(input.open()->column(), "text");
+  EXPECT_THAT(input.rows(), ElementsAre("1", "2", "x"));
+}
+
+TEST(ReadJson, TakesAFolderKeyAsASecondText) {
+  MemoryInput input("query=ferry/a.jsonl", R"({"text":"a"})");
+  input.settings.pair_column = "query";
+  EXPECT_THAT(input.open()->columns(), ElementsAre("text", "query"));
+  EXPECT_THAT(input.rows(), ElementsAre("a|null|ferry"));
+}
+
 TEST(ReadJson, FindsANamedColumnAfterTheSample) {
   MemoryInput input;
   input.settings.column = "text";

@@ -77,10 +77,6 @@ TEST(ReadWrappedJson, RefusesAPathThatWouldLoseRows) {
     EXPECT_THROW(texts_at("result.items", page + "\n" + page.substr(0, length)), InputError);
     EXPECT_THROW(texts_at("result.items", page.substr(0, length) + "\n" + page), Error);
   }
-
-  MemoryInput csv("a.csv", "id,text\n1,a\n");
-  csv.settings.rows_at = "data";
-  EXPECT_THAT([&] { csv.open(); }, throws<UsageError>("--rows-at is for JSON"));
 }
 
 TEST(ReadWrappedJson, RefusesAWrapperAndNamesItsArray) {

@@ -15,8 +15,10 @@
 
 namespace stoker {
 
-/// A file's field with this key in its metadata is carried whether or not `--keep` names it.
+// Keys in the metadata of a file's field. The first carries it whether or not `--keep` names it,
+// and the second says that its strings are not the text, unless `--column` names it.
 inline constexpr std::string_view kAlwaysKept = "stoker.always_kept";
+inline constexpr std::string_view kNeverGuessed = "stoker.never_guessed";
 
 /// See ChangedRules.
 inline constexpr std::string_view kLackedColumnRule =

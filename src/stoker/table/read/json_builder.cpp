@@ -212,6 +212,7 @@ class JsonBuilder final : public RowBuilder {
       }
       if (child.slot.position < 0) {
         check(child.builder->AppendNull(), kReadingJson);
+        if (child.leads_to_input && !type.has_several_texts) find_renamed_text(*child.type, object);
       } else if (child.takes_any_kind) {
         append_any_kind(child);
       } else if (!append_value(child, child.slot.value)) {
@@ -219,6 +220,17 @@ class JsonBuilder final : public RowBuilder {
       }
     }
     return fits;
+  }
+
+  /// For an object that lacks the model's `text`. That means null, unless the object comes from a
+  /// source that has another name for it, as tweets have `text` or `full_text`.
+  void find_renamed_text(const JsonType& text, simdjson::dom::object object) {
+    if (!fault_.empty() || !is_json_text_key(text.name)) return;
+    for (const auto [key, value] : object) {
+      if (value.is_string() && is_json_text_key(key)) {
+        fault_ = fmt::format(R"(the row has no key "{}", but has "{}")", text.name, key);
+      }
+    }
   }
 
   /// For a member of the row itself.

@@ -137,38 +137,45 @@ class JsonFileChecker {
     std::vector<bool> is_input(type_.row.children.size());
     for (const InputColumn& input : inputs_) {
       is_input[input.path.column] = true;
-      if (!context_.settings.columns && has_twin_on_path(input.path)) {
-        context_.changed_rules->note(std::string(kJsonSpellingRule));
-      }
+      if (!context_.settings.columns) note_other_keys(input.path);
     }
 
-    auto extra = arrow::field(std::string(kExtraColumn), arrow::utf8());
+    arrow::FieldVector fields = type_.row.arrow_type()->fields();
+    fields.push_back(arrow::field(std::string(kExtraColumn), arrow::utf8()));
+    const auto mark = [](std::string_view key) {
+      return arrow::key_value_metadata({std::string(key)}, {""});
+    };
     for (const int field : misfit_fields_) {
       JsonType& column = type_.row.children[field];
       if (is_input[field] && column.children.empty()) continue;  // Its row is an error.
       context_.changed_rules->note("a kept JSON value of another kind is carried");
       if (!column.children.empty()) {
-        extra = extra->WithMetadata(arrow::key_value_metadata({std::string(kAlwaysKept)}, {""}));
-      } else if (column.kind != JsonType::Kind::kObjectAsText) {
+        fields.back() = fields.back()->WithMetadata(mark(kAlwaysKept));
+      } else if (!is_string_type(*fields[field]->type())) {
         column.kind = JsonType::Kind::kString;
+        fields[field] = arrow::field(column.name, arrow::utf8(), mark(kNeverGuessed));
       }
     }
-    arrow::FieldVector fields = type_.row.arrow_type()->fields();
-    fields.push_back(std::move(extra));
     type_.schema = arrow::schema(std::move(fields));
   }
 
  private:
-  /// Whether a row had two spellings of a key on the path.
-  bool has_twin_on_path(const ColumnPath& path) const {
+  /// Notes the rules by which a row that lacks the key of `path` does not get a null result.
+  void note_other_keys(const ColumnPath& path) const {
     std::vector<std::string> names = path.fields;
     names.insert(names.begin(), type_.row.children[path.column].name);
     const JsonType* object = &type_.row;
     for (const std::string& name : names) {
-      if (object->children_by_folded_name.count(fold_name(name)) > 1) return true;
+      if (object->children_by_folded_name.count(fold_name(name)) > 1) {
+        context_.changed_rules->note(std::string(kJsonSpellingRule));
+      }
+      const auto is_text = [](const JsonType& member) { return is_json_text_key(member.name); };
+      if (!object->has_several_texts && is_json_text_key(name) &&
+          std::ranges::count_if(object->children, is_text) > 1) {
+        context_.changed_rules->note("a JSON row with its text under another key is an error row");
+      }
       object = &object->children[object->child_by_name.at(name)];
     }
-    return false;
   }
 
   const ReadContext& context_;
@@ -185,9 +192,6 @@ class JsonFileChecker {
 }  // namespace
 
 TableFiles make_json_files(const ReadContext& context, const std::vector<const InputFile*>& files) {
-  if (files.empty() && context.settings.rows_at) {
-    throw UsageError("--rows-at is for JSON; if the input is that, add --input-format json");
-  }
   const auto type = std::make_shared<JsonRowType>();
   TableFiles made;
   std::vector<JsonFile*> json_files;
@@ -203,9 +207,10 @@ TableFiles make_json_files(const ReadContext& context, const std::vector<const I
   if (sample.row.children.empty()) return made;
   std::vector<InputColumn> inputs = choose_json_inputs(sample, context);
   type->row = std::move(sample.row);
-  const ColumnPath& first = inputs.front().path;
-  type->text_key =
-      fold_name(first.fields.empty() ? type->row.children[first.column].name : first.fields.back());
+  if (!inputs.empty()) {
+    const auto& [column, fields] = inputs.front().path;
+    type->text_key = fold_name(fields.empty() ? type->row.children[column].name : fields.back());
+  }
 
   JsonFileChecker checker(context, *type, std::move(inputs));
   for_each_file(files.size(), are_remote(made), [&](size_t index) {

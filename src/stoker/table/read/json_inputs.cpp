@@ -16,8 +16,6 @@ namespace {
 
 // A key's name never chooses the rows. It only tells an ordinary file from an ambiguous one, which
 // is refused.
-constexpr auto kKeysOfTexts = std::to_array<std::string_view>(
-    {"text", "full_text", "body", "content", "selftext", "sentence"});
 constexpr auto kKeysOfTextsOrNotes = std::to_array<std::string_view>(
     {"message", "title", "description", "comment", "caption", "post", "review", "tweet"});
 constexpr auto kKeysOfRows = std::to_array<std::string_view>(
@@ -77,12 +75,15 @@ class JsonInputChooser {
               choose_picture_column(columns_, settings_, context_.takes_pictures)) {
         inputs = {*pictures};
       } else if (settings_.columns) {
-        inputs = require_columns(columns_, *settings_.columns);
-      } else {
+        std::vector<std::string> names = *settings_.columns;
+        const size_t others =
+            std::erase_if(names, [&](const auto& name) { return !is_ours(name); });
+        if (others == 0 || !names.empty()) inputs = require_columns(columns_, names);
+      } else if (!settings_.column || is_ours(*settings_.column)) {
         inputs = {choose_text()};
         is_guess = !settings_.column;
       }
-      if (settings_.pair_column) {
+      if (settings_.pair_column && is_ours(*settings_.pair_column)) {
         inputs.push_back(require_text_input(require_pair_column(columns_, *settings_.pair_column)));
       }
     } catch (const UsageError& error) {
@@ -96,6 +97,11 @@ class JsonInputChooser {
   }
 
  private:
+  /// Whether only the rows' keys could give a column of that name.
+  bool is_ours(const std::string& name) const {
+    return !is_column_beside_json(name, sample_.first_path) || find_column_path(columns_, name);
+  }
+
   void gather_arrays(const JsonType& object, const std::string& prefix) {
     using enum JsonType::Kind;
     for (const JsonType& member : object.children) {
@@ -109,7 +115,7 @@ class JsonInputChooser {
                        .is_named_as_rows = is_key_among(member, kKeysOfRows)};
       if (element.kind == kObject) {
         array.has_text = has_json_string(element, [&](const JsonType& text) {
-          return named_key_.empty() ? is_key_among(text, kKeysOfTexts)
+          return named_key_.empty() ? is_json_text_key(text.name)
                                     : fold_name(text.name) == named_key_;
         });
         if (!array.has_text) gather_arrays(element, path + ".");
@@ -150,7 +156,7 @@ class JsonInputChooser {
     const bool could_be_text =
         text.strings_vary && (text.strings_have_words || is_key_among(text, kKeysOfTextsOrNotes));
     const auto is_rival = [&](const InnerArray& array) {
-      if (is_key_among(text, kKeysOfTexts)) {
+      if (is_json_text_key(text.name)) {
         return array.has_text && array.is_named_as_rows && !could_be_text;
       }
       return !could_be_text || array.has_text || (array.holds_objects() && array.is_named_as_rows);
@@ -194,7 +200,7 @@ class JsonInputChooser {
 
   /// What to add to a message about the columns.
   std::string advice() const {
-    const auto is_text = [](const JsonType& text) { return is_key_among(text, kKeysOfTexts); };
+    const auto is_text = [](const JsonType& text) { return is_json_text_key(text.name); };
     if (!arrays_.empty()) {
       const InnerArray& best = arrays_.front();
       const bool is_likely = best.is_named_as_rows || (best.has_text && !named_key_.empty());

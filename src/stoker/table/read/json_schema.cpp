@@ -8,7 +8,9 @@
 
 #include <arrow/type.h>
 
+#include "stoker/base/strings.h"
 #include "stoker/table/read/column_names.h"
+#include "stoker/table/read/file_names.h"
 #include "stoker/table/read/json_first_rows.h"
 #include "stoker/table/read/json_parser.h"
 #include "stoker/table/read/limits.h"
@@ -61,6 +63,7 @@ class SeenValues {
   /// Keeps no more than one key past `max_keys`.
   void add_object(simdjson::dom::object object, size_t max_keys) {
     count(Kind::kObject);
+    int texts = 0;
     for (const auto [key, value] : object) {
       SeenValues* member = member_for(key, max_keys);
       if (!member) continue;
@@ -70,13 +73,16 @@ class SeenValues {
       }
       spellings.latest_object = member->latest_object_ = count_of(Kind::kObject);
       member->add(value);
+      texts += member->has_text_key_ ? 1 : 0;
     }
+    has_several_texts_ |= texts > 1;
   }
 
   JsonType settle_members(ChangedRules& rules, std::string_view left_out = {}) const {
     JsonType type;
     type.name = key_;
     type.kind = Kind::kObject;
+    type.has_several_texts = has_several_texts_;
     for (const SeenValues& member : members_) {
       if (!left_out.empty() && member.key_ == left_out) continue;
       if (!type.child_by_name.emplace(member.key_, type.children.size()).second) continue;
@@ -139,6 +145,7 @@ class SeenValues {
     SeenValues& member = members_.emplace_back();
     member.key_ = key;
     member.is_named_text_ = alike->first == "text";
+    member.has_text_key_ = is_json_text_key(key);
     member.spellings_index_ = alike->second;
     return &member;
   }
@@ -147,6 +154,7 @@ class SeenValues {
     std::ranges::transform(counts_, other.counts_, counts_.begin(), std::plus());
     has_negative_ |= other.has_negative_;
     has_huge_ |= other.has_huge_;
+    has_several_texts_ |= other.has_several_texts_;
     has_fraction_ |= other.has_fraction_;
     is_named_text_ |= other.is_named_text_;
     texts_in_pieces_ += other.texts_in_pieces_;
@@ -198,6 +206,7 @@ class SeenValues {
 
   std::string key_;
   bool is_named_text_ = false;
+  bool has_text_key_ = false;
   size_t spellings_index_ = 0;  ///< Into the parent's `spellings_`.
   int64_t latest_object_ = 0;   ///< Which of the parent's objects last had this key.
 
@@ -205,6 +214,7 @@ class SeenValues {
   bool has_negative_ = false;
   bool has_huge_ = false;
   bool has_fraction_ = false;
+  bool has_several_texts_ = false;
   bool strings_vary_ = false;
   std::optional<size_t> string_hash_;
   int64_t strings_with_words_ = 0;
@@ -240,8 +250,11 @@ std::string describe_other_json(std::string_view row) {
 
 class JsonSampler {
  public:
-  explicit JsonSampler(const ReadContext& context)
-      : context_(context), unseen_(named_json_inputs(context.settings)) {}
+  explicit JsonSampler(const TextFile& first)
+      : context_(first.context()), unseen_(named_json_inputs(context_.settings)) {
+    std::erase_if(unseen_,
+                  [&](const auto& name) { return is_column_beside_json(name, first.file().path); });
+  }
 
   bool is_done() const { return is_full() && (unseen_.empty() || bytes_ >= kJsonSearchBytes); }
 
@@ -362,9 +375,23 @@ size_t JsonType::count_fields() const {
   return count;
 }
 
+bool is_json_text_key(std::string_view key) {
+  constexpr auto kKeys = std::to_array<std::string_view>(
+      {"text", "full_text", "body", "content", "selftext", "sentence"});
+  return std::ranges::count(kKeys, fold_name(key)) > 0;
+}
+
+bool is_column_beside_json(std::string_view name, std::string_view path) {
+  const auto gives_column = [&](const std::string& folder) {
+    const std::optional<FolderKey> key = parse_folder_key(folder);
+    return key && fold_name(key->key) == fold_name(name);
+  };
+  return name == kExtraColumn || std::ranges::any_of(split(path, '/'), gives_column);
+}
+
 JsonSample sample_json_rows(const std::vector<const TextFile*>& files) {
   if (files.empty()) return {};
-  JsonSampler sampler(files.front()->context());
+  JsonSampler sampler(*files.front());
   for (const TextFile* file : files) {
     if (sampler.is_done()) break;
     sampler.add(*file);

@@ -42,7 +42,8 @@ struct JsonType {
   /// Two members share a folded name only if one object had both.
   std::multimap<std::string, int> children_by_folded_name;
 
-  bool joins_pieces = false;  ///< See `join_text_pieces`.
+  bool has_several_texts = false;  ///< One object had two keys that `is_json_text_key`.
+  bool joins_pieces = false;       ///< See `join_text_pieces`.
 
   // What the sample had here, which tells a row's text from a page's query or cursor.
   int64_t values = 0;
@@ -54,6 +55,13 @@ struct JsonType {
   /// Itself and all below it.
   size_t count_fields() const;
 };
+
+/// Whether `key` is one that posts commonly have their text under, such as `body` or `full_text`.
+bool is_json_text_key(std::string_view key);
+
+/// Whether the input has a column `name` that is not a key of its rows: `_extra`, or the key of a
+/// folder above the file at `path`.
+bool is_column_beside_json(std::string_view name, std::string_view path);
 
 struct JsonSample {
   JsonType row;  ///< It has no children if there are no rows.

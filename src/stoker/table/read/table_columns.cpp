@@ -168,13 +168,27 @@ void TableColumns::gather_columns() {
   }
 }
 
+std::set<int> TableColumns::columns_marked(std::string_view key) const {
+  std::set<int> columns;
+  for (const Layout& layout : layouts_) {
+    for (int field = 0; field < layout.schema->num_fields(); ++field) {
+      const auto& metadata = layout.schema->field(field)->metadata();
+      const int column = layout.column_of_field[field];
+      if (column >= 0 && metadata && metadata->Contains(key)) columns.insert(column);
+    }
+  }
+  return columns;
+}
+
 InputColumn TableColumns::choose_text(const Settings& settings, const Notify& notify) const {
   std::string name;
   if (settings.column) {
     name = *settings.column;
   } else {
     arrow::FieldVector stored(columns_.begin(), columns_.begin() + std::ptrdiff_t(stored_columns_));
-    std::erase_if(stored, [](const auto& column) { return column->name() == kExtraColumn; });
+    for (const int column : columns_marked(kNeverGuessed)) stored[column] = nullptr;
+    std::erase_if(stored,
+                  [](const auto& column) { return !column || column->name() == kExtraColumn; });
     name = guess_text_column(stored, settings.pair_column);
     if (stored.size() > 1) notify(fmt::format("reading the text of column \"{}\"", name));
   }
@@ -192,15 +206,8 @@ InputColumn TableColumns::choose_text(const Settings& settings, const Notify& no
 
 void TableColumns::choose_carried(const Settings& settings) {
   carried_ = kept_columns(columns_, settings.keep);
-  for (const Layout& layout : layouts_) {
-    for (int field = 0; field < layout.schema->num_fields(); ++field) {
-      const auto& metadata = layout.schema->field(field)->metadata();
-      const int column = layout.column_of_field[field];
-      if (metadata && metadata->Contains(kAlwaysKept) &&
-          std::ranges::count(carried_, column) == 0) {
-        carried_.push_back(column);
-      }
-    }
+  for (const int column : columns_marked(kAlwaysKept)) {
+    if (std::ranges::count(carried_, column) == 0) carried_.push_back(column);
   }
   arrow::FieldVector fields;
   for (const int column : carried_) {

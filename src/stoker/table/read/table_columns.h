@@ -51,6 +51,7 @@ class TableColumns {
 
   void gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas);
   void gather_columns();
+  std::set<int> columns_marked(std::string_view key) const;
   InputColumn choose_text(const Settings& settings, const Notify& notify) const;
   void choose_carried(const Settings& settings);
   void select_fields(Layout& layout) const;
