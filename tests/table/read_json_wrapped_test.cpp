@@ -87,6 +87,7 @@ TEST(ReadWrappedJson, RefusesAWrapperAndNamesItsArray) {
            {"data", R"({"data":[{"text":"a"}]})"},
            {"data", "{\"data\": [\n{\"text\":\"a\"},\n{\"text\":\"b\"}\n]}"},
            {"texts", R"({"query":"ferry","texts":["a","b"]})"},
+           {"lines", R"({"query":"ferry","lines":["a","b"]})"},
            {"found", R"({"query":"ferry","found":["it was late","it sank"]})"},
            {"found", R"({"query":"the ferry","found":[{"line":"a"}]})"},
            {"result.items", R"({"message":"ok","result":{"items":[{"text":"a"}]}})"},
@@ -115,7 +116,8 @@ TEST(ReadWrappedJson, SaysWhatOtherTablesAre) {
            by_column + "}}", R"({"id":{"0":1,"1":2},"text":{"0":"a","1":"b"}})",
            R"({"0":{"text":"a"},"1":{"text":"b"}})", R"({"id":[1,2],"text":["a","b"]})",
            R"({"columns":["id","text"],"index":[0,1],"data":[[1,"a"],[2,"b"]]})",
-           R"([[1,"a"],[2,"b"]])", R"(["a","b"])", "[\n  \"a\",\n  \"b\"\n]"}) {
+           R"([[1,"a"],[2,"b"]])", R"({"query":"ferry","found":[[1,"it was late"]]})",
+           R"(["a","b"])", "[\n  \"a\",\n  \"b\"\n]"}) {
     MemoryInput input("a.json", bytes);
     EXPECT_THAT([&] { input.open(); }, throws<Error>("orient=\"records\"")) << bytes;
     input.settings.column = "text";
@@ -127,7 +129,7 @@ TEST(ReadWrappedJson, ReadsRowsThatMerelyHoldAList) {
   for (const auto& [column, bytes] : std::vector<std::pair<std::string, std::string>>{
            {"text", R"({"text":"a","media":[{"url":"u"},{"url":"v"}]})"},
            {"text", R"({"text":"a","replies":[{"text":"b"}]})"},
-           {"name", R"({"name":"a","tags":["x","y"],"data":[1,2],"boxes":[{"x":1}]})"},
+           {"title", R"({"title":"a","tags":["x","y"],"data":[1,2],"boxes":[{"x":1}]})"},
            {"headline",
             "{\"headline\":\"Ferry late\",\"by\":[{\"name\":\"Ana Ruiz\"}]}\n"
             "{\"headline\":\"Ferry early\",\"by\":[]}"},

@@ -56,8 +56,9 @@ std::optional<Record> JsonFirstRows::next() {
 }
 
 void JsonFirstRows::refuse_path() const {
-  throw UsageError("--rows-at \"{}\" is not in {}; {}", *file_.context().settings.rows_at,
-                   file_.file().path, list_json_arrays(pages()->arrays()));
+  throw UsageError("--rows-at \"{}\" is not in {}; {}{}", *file_.context().settings.rows_at,
+                   file_.file().path, list_json_arrays(pages()->arrays()),
+                   pages()->arrays().empty() ? "; plain rows need no such flag" : "");
 }
 
 std::optional<JsonWrapper> find_json_wrapper(const TextFile& file) {

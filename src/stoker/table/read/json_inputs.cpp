@@ -40,11 +40,12 @@ struct InnerArray {
   const JsonType* element = nullptr;
   bool has_text = false;  ///< Its objects have the model's column, or a key named as texts are.
   bool is_named_as_rows = false;
+  bool may_be_tags = false;  ///< It holds single words, and nothing else suggests rows.
 
   bool holds_objects() const { return element->kind == JsonType::Kind::kObject; }
   auto rank() const {
-    return std::tuple(has_text, is_named_as_rows, holds_objects(), -std::ranges::count(path, '.'),
-                      element->values);
+    return std::tuple(has_text, is_named_as_rows, holds_objects(), !may_be_tags,
+                      -std::ranges::count(path, '.'), element->values);
   }
 };
 
@@ -124,7 +125,10 @@ class JsonInputChooser {
           arrays_.push_back(array);
         }
       } else if (element.kind == kString || element.kind == kArray) {
-        if (array.is_named_as_rows || element.strings_have_words) arrays_.push_back(array);
+        const JsonType& cell = element.kind == kArray ? element.children.front() : element;
+        array.may_be_tags = !array.is_named_as_rows && !cell.strings_have_words;
+        if (array.is_named_as_rows || (cell.kind == kString && cell.values > 0))
+          arrays_.push_back(array);
       }
     }
   }
@@ -158,6 +162,10 @@ class JsonInputChooser {
     const auto is_rival = [&](const InnerArray& array) {
       if (is_json_text_key(text.name)) {
         return array.has_text && array.is_named_as_rows && !could_be_text;
+      }
+      if (array.may_be_tags) {
+        return !text.strings_vary && !text.strings_have_words &&
+               !is_key_among(text, kKeysOfTextsOrNotes);
       }
       return !could_be_text || array.has_text || (array.holds_objects() && array.is_named_as_rows);
     };
@@ -201,7 +209,7 @@ class JsonInputChooser {
   /// What to add to a message about the columns.
   std::string advice() const {
     const auto is_text = [](const JsonType& text) { return is_json_text_key(text.name); };
-    if (!arrays_.empty()) {
+    if (!arrays_.empty() && !arrays_.front().may_be_tags) {
       const InnerArray& best = arrays_.front();
       const bool is_likely = best.is_named_as_rows || (best.has_text && !named_key_.empty());
       if (is_likely || !has_json_string(sample_.row, is_text)) return advise_on(best);
