@@ -18,6 +18,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     input.settings.quoting = static_cast<stoker::Quoting>(data[0] >> 6);
   }
   input.settings.column = input.settings.no_header ? "_c0" : "text";
+  if (data[0] % kNames.size() == 2) {
+    if (data[0] & 0x80) input.settings.rows_at = "result.items";
+    if (data[0] & 0x40) input.settings.keep = {{"id"}};
+  }
   std::vector<std::string> whole;
   try {
     whole = input.rows();

@@ -176,6 +176,10 @@ class FileFinder {
     const std::string folder = folder_of(file.path);
     InputFormat format = given_format_;
     if (format == InputFormat::kAuto) format = format_of_name(without_packing_suffix(file.path));
+    // As in Twitter's archive. In a folder, a script is more likely a program.
+    if (format == InputFormat::kAuto && without_packing_suffix(file.path).ends_with(".js")) {
+      format = InputFormat::kJsonLines;
+    }
     // A file that is named alone is meant whatever a manifest says.
     if (context_.settings.input.size() > 1) records_.look_above(folder);
     if (format == InputFormat::kParquet) records_.refuse_table_file(folder, file.path);
