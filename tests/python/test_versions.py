@@ -177,3 +177,19 @@ def test_weights_that_change_give_the_loaded_results_or_an_error(change, tiny_mo
         with pytest.raises(stoker.Error, match=r"model\.safetensors"):
             model.run(tmp_path / "rows.txt", tmp_path / "out")
         assert not (tmp_path / "out").exists()
+
+
+def test_a_first_release_folder_is_refused_for_a_rule_that_shows_far_into_a_file(model, tmp_path):
+    rows = f"0\t{'x' * TEXT_BYTES}\n" * 500
+    for name, tail in [("plain", "1\tone\n"), ("stray", '1\t"so it begins\n2\tx\n3\tends"\n')]:
+        source, output = tmp_path / f"{name}.tsv", tmp_path / name
+        source.write_text(f"id\ttext\n{rows}{tail}")
+        run(model, source, output)
+        for part in parts_in(output):
+            record = json.loads(pq.read_metadata(part).metadata[b"stoker.part"])
+            del record["origin"]
+            footer = {"stoker.part": json.dumps(record)}
+            pq.write_table(pq.read_table(part).replace_schema_metadata(footer), part)
+    assert run(model, tmp_path / "plain.tsv", tmp_path / "plain")["rows"] == 0
+    with pytest.raises(stoker.OutputError, match="rule that a CSV file has one quoting"):
+        run(model, source, output)

@@ -192,10 +192,13 @@ Fingerprint take_fingerprint(const JobDefinition& job, Storage& storage) {
                           {"partitions", partitions.hex()}};
   job.model_version.require_unchanged();
   add_flags(job, fingerprint);
-  for (const auto& rules : {job.input.changed_rules(), job.model.changed_rules}) {
-    for (const std::string& rule : rules) fingerprint[std::string(kRulePrefix) + rule] = "on";
-  }
+  add_rules(job.input.changed_rules(), fingerprint);
+  add_rules(job.model.changed_rules, fingerprint);
   return fingerprint;
+}
+
+void add_rules(const std::set<std::string>& rules, Fingerprint& fingerprint) {
+  for (const std::string& rule : rules) fingerprint[std::string(kRulePrefix) + rule] = "on";
 }
 
 std::string job_id_of(const Fingerprint& fingerprint) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 namespace stoker {
@@ -15,6 +16,9 @@ using Fingerprint = std::map<std::string, std::string>;
 /// Reads the model's files and a sample of the input. Standard input never gives the same
 /// fingerprint twice.
 Fingerprint take_fingerprint(const JobDefinition& job, Storage& storage);
+
+/// Adds an entry for each of these ChangedRules.
+void add_rules(const std::set<std::string>& rules, Fingerprint& fingerprint);
 
 /// Sixteen hexadecimal digits that stand for the fingerprint in the parts' names.
 std::string job_id_of(const Fingerprint& fingerprint);

@@ -111,16 +111,23 @@ class FolderDestination final : public Destination {
     folder_.refuse_other_jobs(listing);
   }
 
-  [[noreturn]] void refuse_stale_part(PartStart start) const {
-    const bool names_pictures = job_.model.picture && !job_.input.lists_pictures();
-    throw OutputError(
-        "{} holds the results of a different job (the input has changed: {} was made from other "
-        "{}; "
-        "the input's file that changed last is {}); undo the change to carry on with them, replace "
-        "them with --overwrite, or choose another --output",
-        job_.settings.output, file_name_of(folder_.path_of(start)),
-        names_pictures ? "rows, or other pictures than they name now" : "rows",
-        version_.last_changed_file());
+  /// Why these parts of this job's name do not belong to its input, if they do not.
+  std::optional<std::string> find_change(const std::map<PartStart, PartExtent>& parts) const {
+    if (const std::optional<PartStart> stale = version_.find_stale(parts, notify_)) {
+      const bool names_pictures = job_.model.picture && !job_.input.lists_pictures();
+      return fmt::format(
+          "the input has changed: {} was made from other rows{}; the input's file that changed "
+          "last is {}",
+          file_name_of(folder_.path_of(*stale)), names_pictures ? " or other pictures" : "",
+          version_.last_changed_file());
+    }
+    // The first release's parts record no rows, and it may have found others far into a file.
+    const auto has_origin = [](const auto& part) { return part.second.origin.has_value(); };
+    if (std::ranges::all_of(parts, has_origin)) return std::nullopt;
+    Fingerprint now = folder_.job();
+    add_rules(job_.input.changed_rules_throughout(), now);
+    if (now == folder_.job()) return std::nullopt;
+    return describe_changes(folder_.job(), now);
   }
 
   /// Another shard may have read the input before or after an edit that the fingerprint misses.
@@ -131,10 +138,10 @@ class FolderDestination final : public Destination {
     std::erase_if(parts, [&](const auto& part) {
       return part.second.origin && version_.has_stamp_of(*part.second.origin);
     });
-    const std::optional<PartStart> stale = version_.find_stale(parts, notify_);
+    const std::optional<std::string> change = find_change(parts);
     // With --overwrite, the shard that the part belongs to is yet to replace it.
-    if (stale && !job_.settings.overwrite) refuse_stale_part(*stale);
-    return !stale;
+    if (change && !job_.settings.overwrite) folder_.refuse_as_different_job(*change);
+    return !change;
   }
 
   /// The other shards' parts of this job stay: those shards may be running, or done.
@@ -156,7 +163,7 @@ class FolderDestination final : public Destination {
       }
     }
     const std::map<PartStart, PartExtent> committed = folder_.read_extents(starts, notify_);
-    if (const auto stale = version_.find_stale(committed, notify_)) refuse_stale_part(*stale);
+    if (const auto change = find_change(committed)) folder_.refuse_as_different_job(*change);
     for (const PartitionShare& share : shares) plan(share, committed);
     if (listing.marked_complete && !streams_.empty()) folder_.reopen({});
   }

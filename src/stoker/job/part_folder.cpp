@@ -85,6 +85,10 @@ void PartFolder::refuse_other_jobs(const FolderListing& listing) const {
   } catch (const OutputError& fault) {
     reason = fmt::format("{}: {}", file_name_of(part), fault.what());
   }
+  refuse_as_different_job(reason);
+}
+
+void PartFolder::refuse_as_different_job(std::string_view reason) const {
   throw OutputError(
       "{} holds the results of a different job ({}); undo the change to carry on with them, "
       "replace them with --overwrite, or choose another --output",

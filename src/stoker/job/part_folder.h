@@ -46,6 +46,8 @@ class PartFolder {
   /// Throws OutputError, naming what differs, if the listing has another job's parts.
   void refuse_other_jobs(const FolderListing& listing) const;
 
+  [[noreturn]] void refuse_as_different_job(std::string_view reason) const;
+
   /// Reads the footers of this job's parts. A damaged one is reported and left out, to be redone.
   std::map<PartStart, PartExtent> read_extents(const std::vector<PartStart>& starts,
                                                const Notify& notify) const;

@@ -59,6 +59,9 @@ class InputTable {
   /// See ChangedRules.
   virtual std::set<std::string> changed_rules() const { return {}; }
 
+  /// Those and the ones that only reading all of the input shows.
+  virtual std::set<std::string> changed_rules_throughout() const { return changed_rules(); }
+
   /// Reads one partition, less its first `skip_rows` rows.
   virtual std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const = 0;
 };

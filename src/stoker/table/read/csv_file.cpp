@@ -164,8 +164,16 @@ class CsvFile final : public TextFile {
                                     arrow::utf8()));
     }
     if (fields.empty()) return nullptr;
-    note_changed_rules(cursor, *scanner);
+    // It looks only so far, to keep the start quick. How far is part of the stored format.
+    constexpr size_t kBytesOfInput = size_t{4} << 20;
+    note_changed_rules(cursor, *scanner,
+                       static_cast<int64_t>(std::max(kBytesOfInput / file_count_, kStartBytes)));
     return arrow::schema(std::move(fields));
+  }
+
+  void note_changed_rules_throughout() const override {
+    RecordCursor cursor = open_cursor();
+    note_changed_rules(cursor, *begin_rows(cursor), Extent().end);
   }
 
   std::unique_ptr<RecordScanner> begin(RecordCursor& cursor) const override {
@@ -222,16 +230,13 @@ class CsvFile final : public TextFile {
                    !scanner.header.empty() && scanner.header.back().ends_with("inference_error"));
   }
 
-  /// Looks for rows that the first release read otherwise. It looks only so far, to keep the start
-  /// quick; how far is part of the stored format.
-  void note_changed_rules(RecordCursor& cursor, CsvScanner& scanner) const {
+  /// Looks for rows that the first release read otherwise, up to the byte `end`.
+  void note_changed_rules(RecordCursor& cursor, CsvScanner& scanner, int64_t end) const {
     const Settings& settings = context().settings;
     if (context().pipe || settings.no_header || settings.quoting != Quoting::kAuto ||
         settings.limit) {
       return;
     }
-    constexpr size_t kBytesOfInput = size_t{4} << 20;
-    const auto end = static_cast<int64_t>(std::max(kBytesOfInput / file_count_, kStartBytes));
     const auto has_bare_cr = [](const CsvScanner::Field& field) {
       return !field.is_quoted && field.text.find('\r') != std::string_view::npos;
     };

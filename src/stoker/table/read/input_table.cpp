@@ -221,6 +221,11 @@ class FileTable final : public InputTable {
   std::vector<std::string> columns() const override { return names_of(columns_->inputs()); }
   const std::vector<int64_t>& partition_bytes() const override { return partition_bytes_; }
   std::set<std::string> changed_rules() const override { return context_.changed_rules->all(); }
+  std::set<std::string> changed_rules_throughout() const override {
+    for_each_file(files_.size(), are_remote(files_),
+                  [&](size_t file) { files_[file]->note_changed_rules_throughout(); });
+    return changed_rules();
+  }
 
   std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const override {
     const bool is_followed =

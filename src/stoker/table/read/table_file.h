@@ -110,6 +110,9 @@ class TableFile {
 
   virtual std::unique_ptr<ExtentReader> read(Extent extent, const Selection& selection) const = 0;
 
+  /// Notes the changed rules that `read_schema` looked for only near the beginning.
+  virtual void note_changed_rules_throughout() const {}
+
   const ReadContext& context() const { return context_; }
   const InputFile& file() const { return file_; }
 
