@@ -3,12 +3,9 @@
 #include <algorithm>
 
 #include <arrow/array/array_base.h>
-#include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
-
-#include "stoker/base/arrow_status.h"
 
 namespace stoker {
 namespace {
@@ -49,7 +46,7 @@ bool is_incomplete(const std::shared_ptr<arrow::DataType>& type) {
 
 std::shared_ptr<arrow::Array> with_type(std::shared_ptr<arrow::Array> values,
                                         const std::shared_ptr<arrow::DataType>& type,
-                                        const std::string& name) {
+                                        TypeOrigin origin, const std::string& name) {
   if (values->type()->Equals(type)) return values;
   const std::string subject =
       fmt::format("the model's result '{}' of {} does not fit its column of {} (see --returns)",
@@ -57,7 +54,7 @@ std::shared_ptr<arrow::Array> with_type(std::shared_ptr<arrow::Array> values,
   if (!arrow::is_nested(*type) && shape_of(*values->type()) == Shape{1}) {
     if (auto scalars = tensor_values(values)) values = std::move(scalars);
   }
-  return unwrap<ModelError>(arrow::compute::Cast(*values, type), subject);
+  return exact_cast(values, type, origin, subject);
 }
 
 }  // namespace
@@ -70,6 +67,7 @@ FunctionColumns::FunctionColumns(const std::vector<std::string>& returns) {
     if (colon != std::string::npos) {
       const std::string type = text.substr(colon + 1);
       if (type.size() <= kLongestType) column.type = parse_column_type(type);
+      column.origin = TypeOrigin::kDeclared;
       if (!column.type) {
         throw UsageError(
             "--returns takes types such as float32, int64, bool, string and list<float32>, not "
@@ -143,8 +141,8 @@ std::shared_ptr<arrow::RecordBatch> FunctionColumns::conform(const NamedColumns&
                                                              int64_t rows) {
   const std::shared_ptr<arrow::RecordBatch> given = checked_batch(results, rows, "the model");
   NamedColumns conformed;
-  for (const auto& [name, type, shape] : settle(*given->schema())) {
-    conformed.push_back({name, with_type(given->GetColumnByName(name), type, name)});
+  for (const auto& [name, type, origin, shape] : settle(*given->schema())) {
+    conformed.push_back({name, with_type(given->GetColumnByName(name), type, origin, name)});
   }
   return checked_batch(conformed, rows, "the model");
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "stoker/backend/exact_cast.h"
 #include "stoker/backend/function.h"
 #include "stoker/backend/tensor_column.h"
 
@@ -40,6 +41,7 @@ class FunctionColumns {
   struct Column {
     std::string name;
     std::shared_ptr<arrow::DataType> type;  ///< Null while it is unknown.
+    TypeOrigin origin = TypeOrigin::kLearnt;
     std::optional<Shape> shape = {};
   };
 
