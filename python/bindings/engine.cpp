@@ -14,6 +14,7 @@
 #include "services.h"
 #include "stoker/advice/report/report.h"
 #include "stoker/base/arrow_status.h"
+#include "stoker/base/strings.h"
 #include "stoker/cli/run_text.h"
 #include "stoker/job/memory_run.h"
 #include "stoker/job/run.h"
@@ -178,7 +179,8 @@ void bind_stats(nb::module_& module) {
           nb::arg("columns"))
       .def("failure_lines", [](const JobStats& stats) {
         nb::list lines;
-        for (const std::string& line : cli::failure_lines(stats)) lines.append(to_python(line));
+        for (const std::string& line : cli::failure_lines(stats))
+          lines.append(to_python(printable(line)));
         return lines;
       });
 }
@@ -211,6 +213,10 @@ void bind_engine(nb::module_& module) {
       .def("start", start_run, nb::arg("settings"), nb::arg("schema"), nb::arg("expected_rows"),
            nb::arg("as_ready"))
       .def("close", close_model);
+  module.def(
+      "printable",
+      [](const nb::bytes& text) { return nb::str(printable({text.c_str(), text.size()}).c_str()); },
+      nb::arg("text"));
   module.def("is_engine_thread", [] { return thread_cancellation != nullptr; });
   module.def("load", load, nb::arg("settings"), nb::arg("host"));
   module.def("prepare", prepare_files, nb::arg("settings"), nb::arg("host"), nb::arg("model"));

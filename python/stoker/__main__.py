@@ -6,12 +6,15 @@ import sys
 
 from stoker import _delta, _native, hub
 from stoker._own.loading import load_function
+from stoker.errors import printable
 
 
 def main() -> int:
     # huggingface_hub reads this when it is imported, which only a download does.
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    load = functools.partial(load_function, warn=lambda message: print(message, file=sys.stderr))
+    load = functools.partial(
+        load_function, warn=lambda text: print(printable(text), file=sys.stderr)
+    )
     return _native.main(sys.argv[1:], hub.resolve_model, _delta.list_table, load)
 
 

@@ -27,6 +27,9 @@ def option_scopes() -> dict[str, str]:
 def with_keywords(message: str) -> str:
     """The message, with Python's keywords in the place of flags."""
 
+def printable(text: bytes) -> str:
+    """One line that cannot command a terminal, as in src/stoker/base/strings.h."""
+
 def task_gpu_amount(tasks_per_gpu: int) -> str:
     """The spark.task.resource.gpu.amount that Spark rounds to that many tasks."""
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from stoker import _native
+from stoker.errors import printable
 
 Stats = dict[str, Any]
 """What the command line writes for --stats."""
@@ -22,7 +23,8 @@ _NOTEBOOK_COLUMNS = 100
 def warn(message: str) -> None:
     import logging
 
-    logging.getLogger("stoker").warning("%s", _native.with_keywords(message))
+    lines = "\n".join(map(printable, message.split("\n")))
+    logging.getLogger("stoker").warning("%s", _native.with_keywords(lines))
 
 
 def stats_dict(stats: _native.Stats) -> Stats:

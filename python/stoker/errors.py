@@ -1,8 +1,18 @@
 """What stoker raises. A message is one sentence that names the file, row or keyword at fault."""
 
+from stoker import _native
+
+
+def printable(text: str) -> str:
+    """One line, in which whatever could command a terminal is spelled out."""
+    return _native.printable(text.encode(errors="backslashreplace"))
+
 
 class Error(Exception):
     """The base of all of stoker's exceptions."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(printable(part) if isinstance(part, str) else part for part in args))
 
 
 class UsageError(Error, ValueError):
