@@ -25,10 +25,11 @@ Held hold(nb::handle object) {
 /// Carries the user's own exception to the Python call that the engine fails.
 class PythonFailure final : public FunctionFailure {
  public:
-  PythonFailure(nb::handle exception, const nb::object& description)
+  /// `description` is what `describe` in failures.py gives.
+  explicit PythonFailure(const nb::object& description)
       : FunctionFailure(from_python(description[0]), from_python(description[1]),
                         nb::cast<bool>(description[2])),
-        exception_(hold(exception)) {}
+        exception_(hold(nb::object(description[3]))) {}
 
   void raise() const {
     PyErr_SetObject(nb::handle(exception_.get()).type().ptr(), exception_.get());
@@ -57,7 +58,7 @@ auto in_python(const Function& function) {
     throw_if_instance<ModelError>(error.value(), "ModelError");
     throw_if_instance<DeviceError>(error.value(), "DeviceError");
     const nb::object describe = nb::module_::import_("stoker._own.failures").attr("describe");
-    throw PythonFailure(error.value(), describe(error.value()));
+    throw PythonFailure(describe(error.value()));
   }
 }
 
@@ -170,6 +171,7 @@ void read_text_use(nb::handle text, LoadedFunction& loaded) {
   }
   model.embedding.default_prompt = from_python(text.attr("default_prompt"));
   model.embedding.pools_prompt = nb::cast<bool>(text.attr("pools_prompt"));
+  loaded.takes_prompt = nb::cast<bool>(text.attr("takes_prompt"));
 }
 
 LoadedFunction read_loaded(nb::handle from) {
@@ -187,6 +189,8 @@ LoadedFunction read_loaded(nb::handle from) {
   }
   for (const std::string& file : texts_of(from.attr("files")))
     loaded.model.files.emplace_back(file);
+  for (const std::string& rule : texts_of(from.attr("changed_rules")))
+    loaded.model.changed_rules.insert(rule);
   if (const nb::object text = from.attr("text"); !text.is_none()) read_text_use(text, loaded);
   if (const nb::object pictures = from.attr("pictures"); !pictures.is_none()) {
     loaded.image_processor_folder = from_python(pictures.attr("processor"));

@@ -17,6 +17,7 @@ import pyarrow as pa
 from stoker import _native
 from stoker._reporting import OnStats, ProgressBar, stats_dict, warn_of_failures
 from stoker._sources import Source
+from stoker._values import with_copies
 from stoker.errors import Error
 
 _WAIT_MILLISECONDS = 100
@@ -39,10 +40,11 @@ class Call:
         require_open: Callable[[], None],
     ) -> None:
         _leave_if_exiting()
-        self.model = model
+        self.model: _native.Model | None = model
         self.feeder: threading.Thread | None = None
         self._on_stats = on_stats
         self._run = run = model.start(settings, source.schema, source.rows or 0, as_ready)
+        self._borrowed = set(source.schema.names if source.is_borrowed else [])
         key, calls = id(run), _open_calls
 
         def on_drop(_: object) -> None:
@@ -64,6 +66,7 @@ class Call:
 
     def stop(self) -> None:
         self._run.stop()
+        self.model = None
 
     def _take(self) -> pa.RecordBatchReader:
         try:
@@ -75,8 +78,9 @@ class Call:
     def _report(self) -> None:
         stats = self._run.stats()
         warn_of_failures(stats)
-        if self._on_stats:
-            self._on_stats(stats_dict(stats))
+        if on_stats := self._on_stats:
+            self._on_stats = None
+            on_stats(stats_dict(stats))
 
 
 class TableCall(Call):
@@ -99,7 +103,7 @@ class TableCall(Call):
             self.stop()
             progress.clear()
         self._report()
-        return results
+        return with_copies(results, self._borrowed)
 
 
 class StreamCall(Call):
@@ -108,7 +112,8 @@ class StreamCall(Call):
     def open(self, source: Source) -> pa.RecordBatchReader:
         self._ready: Iterator[pa.RecordBatch] = iter([])
         self._source_failures: list[BaseException] = []
-        self._outcome: BaseException | None = None
+        self._has_ended = False
+        self._failure: str | None = None
         # The thread must not refer to this object, or a dropped stream would never stop.
         self.feeder = threading.Thread(
             target=contextvars.copy_context().run,
@@ -124,29 +129,35 @@ class StreamCall(Call):
         return self
 
     def __next__(self) -> pa.RecordBatch:
-        if self._outcome:
-            raise self._outcome
+        # No exception is kept: its traceback would hold this object, and the model with it.
+        if self._failure:
+            raise Error(f"the stream failed: {self._failure}")
         try:
-            batch = next(self._ready, None)
-            return self._wait_for_batch() if batch is None else batch
+            batch = None if self._has_ended else self._next_batch()
         except BaseException as reason:
-            # Reading on after a failure must not look like the end of the rows.
-            ended = isinstance(reason, StopIteration)
-            self._outcome = StopIteration() if ended else Error(f"the stream failed: {reason!r}")
+            self._failure, self._on_stats = repr(reason), None
             self.stop()
+            if isinstance(reason, StopIteration):
+                raise RuntimeError("the stream's `on_stats` raised StopIteration") from reason
             raise
+        if batch is None:
+            self._has_ended = True
+            self.stop()
+            raise StopIteration
+        return with_copies(batch, self._borrowed)
 
-    def _wait_for_batch(self) -> pa.RecordBatch:
+    def _next_batch(self) -> pa.RecordBatch | None:
+        if (batch := next(self._ready, None)) is not None:
+            return batch
         while not self._run.wait_for_results(_WAIT_MILLISECONDS):
             pass
         self._ready = iter(list(self._take()))
-        batch = next(self._ready, None)
-        if batch is not None:
+        if (batch := next(self._ready, None)) is not None:
             return batch
         if self._source_failures:
             raise self._source_failures.pop()
         self._report()
-        raise StopIteration
+        return None
 
 
 def _feed(run: _native.Run, tables: Iterator[Any], failures: list[BaseException]) -> None:

@@ -20,6 +20,7 @@ from stoker._options import (
 )
 from stoker._own.loading import Functions, load_function
 from stoker._reporting import OnStats, ProgressBar, Stats, stats_dict, warn, warn_of_failures
+from stoker._versions import Version
 from stoker.errors import ModelError, UsageError
 
 if TYPE_CHECKING:
@@ -109,6 +110,7 @@ class Model:
         self._default_settings = _options.parse(values)
         self._load_again = load_again
         self._closed = False
+        self._version = Version(map(Path, engine.files()))
 
     def predict(
         self, data: Any, *, on_stats: OnStats | None = None, **options: Unpack[CallOptions]
@@ -125,7 +127,7 @@ class Model:
         """
         from stoker._calls import TableCall
 
-        settings, source, quiet = self._open(data, options)
+        settings, source, quiet = self._open(data, options, in_batches=False)
         call = TableCall(self._engine, settings, source, False, on_stats, self._require_open)
         return call.collect(source, ProgressBar(quiet))
 
@@ -139,7 +141,7 @@ class Model:
         """
         from stoker._calls import StreamCall
 
-        settings, source, _ = self._open(data, options)
+        settings, source, _ = self._open(data, options, in_batches=True)
         call = StreamCall(self._engine, settings, source, True, on_stats, self._require_open)
         return call.open(source)
 
@@ -174,7 +176,11 @@ class Model:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._load_again, (self._values,)
+        return self._load_again, (self._values,), self._version.digest()
+
+    def __setstate__(self, digest: str) -> None:
+        if self._version.digest() != digest:
+            raise ModelError(f"{self._values['model']} is not the model that was pickled any more")
 
     def __repr__(self) -> str:
         return f"<stoker.Model {self._values['model']!r}{', closed' if self._closed else ''}>"
@@ -186,8 +192,10 @@ class Model:
         if self._closed:
             raise UsageError("the model is closed")
 
-    def _open(self, data: Any, options: Mapping[str, Any]) -> tuple[_native.Settings, Source, bool]:
-        from stoker._sources import holds_pairs, open_source, pairs_as_table
+    def _open(
+        self, data: Any, options: Mapping[str, Any], in_batches: bool
+    ) -> tuple[_native.Settings, Source, bool]:
+        from stoker._sources import Request, holds_pairs, open_source, pairs_as_table
 
         self._require_open()
         settings, values = self._default_settings, self._values
@@ -204,7 +212,8 @@ class Model:
         columns = values.get("columns") or [values.get("column")]
         column = columns[0] if len(columns) == 1 else None
         keep = None if "columns" in values else values.get("keep")
-        source = open_source(data, column, keep, values.get("pair_column"))
+        request = Request(column, keep, values.get("pair_column"), values.get("limit"), in_batches)
+        source = open_source(data, request)
         if source.index_columns and "keep" in values:
             values = values | {"keep": [*values["keep"], *source.index_columns]}
             settings = _options.parse(values)

@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from stoker.errors import InputError
+
 
 def is_bytes_and_path(kind: pa.DataType) -> bool:
     """Whether a struct is one picture, as Hugging Face stores it, and not a record of columns."""
@@ -33,5 +35,12 @@ def _as_png(image: Any) -> bytes:
     upright = ImageOps.exif_transpose(image)
     content = io.BytesIO()
     mode = "RGBA" if upright.has_transparency_data else "RGB"
+    if upright.mode.startswith(("I", "F")):  # Pillow would clip its values at 255.
+        upright, mode = upright.convert("I") if upright.mode != "F" else upright, "I;16"
+        darkest, brightest = upright.getextrema()
+        if upright.mode == "F" or darkest < 0 or brightest > 0xFFFF:
+            raise InputError(
+                f"an image of the mode {image.mode} has no known range; scale it to 8 or 16 bits"
+            )
     upright.convert(mode).save(content, "PNG", compress_level=0)
     return content.getvalue()

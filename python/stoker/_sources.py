@@ -6,7 +6,7 @@ No library is imported to recognise its objects: whoever has one has imported it
 import contextlib
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from stoker._pictures import as_picture_array, is_bytes_and_path
+from stoker._values import find_change, holds_objects, with_copies
 from stoker.errors import InputError, UsageError
 
 _ROWS_PER_CHUNK = 1024
@@ -32,31 +33,60 @@ class Source:
     index_columns: Sequence[str] = ()
     """Those that hold a pandas index, which goes with the rows whatever `keep` says."""
 
+    is_borrowed: bool = False
+    """Whether columns lie in the caller's own arrays, which the results must not share."""
 
-def open_source(
-    data: Any, column: str | None, keep: Sequence[str] | None, pair: str | None = None
-) -> Source:
-    """`column` names the texts of a source that has no names, and `keep` can save conversions.
 
-    `pair` is a second column of texts.
-    """
+@dataclass(frozen=True)
+class Request:
+    """What a call wants of its source."""
+
+    column: str | None
+    """Names the texts of a source that has no names."""
+
+    keep: Sequence[str] | None
+    """Can save conversions."""
+
+    pair: str | None
+    limit: int | None
+    in_batches: bool
+    """Whether the results are read batch by batch."""
+
+
+def open_source(data: Any, request: Request) -> Source:
     if isinstance(data, str | bytes | PathLike):
         raise UsageError("put a single text in a list; for files, use `run`")
-    table = _as_table(data, column, keep, pair, whole=True)
+    source = _open(data, request)
+    if request.limit is not None:
+        source.tables = _first_rows(source.tables, request.limit)
+        source.rows = source.rows and min(source.rows, request.limit)
+    return source
+
+
+def _open(data: Any, request: Request) -> Source:
+    # One row is read even for a limit of 0, to learn the columns.
+    most_rows = None if request.limit is None else max(request.limit, 1)
+    table = _as_table(_head(data, most_rows), request, None)
     if table is not None:
         is_pandas = _is(data, "pandas", "DataFrame", "Series")
         index = table.schema.pandas_metadata["index_columns"] if is_pandas else []
         names = [name for name in index if isinstance(name, str)]
-        return Source(table.schema, iter([table]), table.num_rows, names)
+        given = data.values() if isinstance(data, Mapping) else [data]
+        is_borrowed = is_pandas or any(
+            _is(values, "numpy", "ndarray") or _is(values, "pandas", "Series") for values in given
+        )
+        return Source(table.schema, iter([table]), table.num_rows, names, is_borrowed)
     if _is(data, "datasets", "Dataset", "IterableDataset"):
+        if getattr(data, "format", {}).get("type") == "custom":
+            raise UsageError("the dataset's transform would be skipped; apply it with `map`")
         # Only the formatted view follows the indices that shuffle, select and filter leave.
         view = data.with_format("arrow")
         if hasattr(data, "__len__") and len(data) == 0:
-            return open_source(view[:], column, keep, pair)
-        return _chain(view.iter(_ROWS_PER_CHUNK), column, keep, pair)
+            return _open(view[:], request)
+        return _chain(view.iter(min(most_rows or _ROWS_PER_CHUNK, _ROWS_PER_CHUNK)), request)
     if hasattr(data, "__arrow_c_stream__"):
         reader = _as_reader(data)
-        return Source(reader.schema, iter(reader))
+        return Source(reader.schema, (with_copies(batch) for batch in reader))
     if not isinstance(data, Iterable) or isinstance(data, set | frozenset):
         raise UsageError(f"a {type(data).__name__} is not a table, a list of texts or a stream")
 
@@ -64,8 +94,24 @@ def open_source(
     first = list(itertools.islice(items, 1))
     items = itertools.chain(first, items)
     if first and not _is_chunk(first[0]):
-        items = _in_lists(items)
-    return _chain(items, column, keep, pair)
+        items = _in_lists(itertools.islice(items, most_rows))
+    return _chain(items, request)
+
+
+def _head(data: Any, rows: int | None) -> Any:
+    """Spares the conversion of the later rows, where `data` can be cut."""
+    if rows is None:
+        return data
+    if _is(data, "pandas", "DataFrame", "Series") or _is(data, "polars", "LazyFrame"):
+        return data.head(rows)
+    is_rows = isinstance(data, list | tuple) and data and not _is_chunk(data[0])
+    return data[:rows] if is_rows else data
+
+
+def _first_rows(tables: Iterator[Any], count: int) -> Iterator[Any]:
+    while count > 0 and (table := next(tables, None)) is not None:
+        yield table.slice(0, count)
+        count -= table.num_rows
 
 
 def holds_pairs(data: Any) -> bool:
@@ -80,10 +126,12 @@ def pairs_as_table(pairs: Sequence[Sequence[Any]], names: Sequence[str]) -> pa.T
     return pa.Table.from_arrays([_text_if_all_missing(values) for values in columns], names)
 
 
-def _as_table(
-    data: Any, column: str | None, keep: Sequence[str] | None, pair: str | None, whole: bool
-) -> pa.Table:
-    """The table that `data` holds in memory, or None if it is anything else."""
+def _as_table(data: Any, request: Request, keeps_index: bool | None) -> pa.Table:
+    """The table that `data` holds in memory, or None if it is anything else.
+
+    `keeps_index` is None unless `data` is one chunk among many.
+    """
+    column = request.column
     if isinstance(data, pa.Table):
         return data
     if isinstance(data, list | tuple):
@@ -95,7 +143,7 @@ def _as_table(
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return _of_one_column(data, column)
     if _is(data, "pandas", "DataFrame", "Series"):
-        return _from_pandas(data, column, keep, pair, whole)
+        return _from_pandas(data, request, keeps_index)
     if _is(data, "polars", "DataFrame", "Series", "LazyFrame"):
         return _from_polars(data, column)
     if isinstance(data, Mapping):
@@ -123,8 +171,33 @@ def _is_chunk(item: object) -> bool:
 
 
 def _in_lists(rows: Iterator[Any]) -> Iterator[list[Any]]:
-    while chunk := list(itertools.islice(rows, _ROWS_PER_CHUNK)):
+    chunk = []
+    try:
+        for row in rows:
+            chunk.append(_as_it_is_now(row))
+            if len(chunk) == _ROWS_PER_CHUNK:
+                yield chunk
+                chunk = []
+    except Exception:
+        if chunk:
+            yield chunk
+        raise
+    if chunk:
         yield chunk
+
+
+def _as_it_is_now(value: Any) -> Any:
+    """A source may fill the same dict, list, array or image again for its next row."""
+    if value is None or isinstance(value, str | bytes | int | float):
+        return value
+    if isinstance(value, dict):
+        return {key: _as_it_is_now(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_as_it_is_now(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, memoryview):
+        return bytes(value)
+    return value.copy() if hasattr(value, "copy") else value
 
 
 def _as_reader(data: Any) -> pa.RecordBatchReader:
@@ -136,21 +209,25 @@ def _as_reader(data: Any) -> pa.RecordBatchReader:
         raise InputError(f"cannot read the {type(data).__name__} as a table: {error}") from error
 
 
-def _chain(
-    chunks: Iterator[Any], column: str | None, keep: Sequence[str] | None, pair: str | None
-) -> Source:
+def _chain(chunks: Iterator[Any], request: Request) -> Source:
     """The chunks, with the columns of the first. With none, it has the columns asked for."""
 
-    def convert(chunk: Any) -> pa.Table:
-        table = _as_table(chunk, column, keep, pair, whole=False)
-        if table is None and not hasattr(chunk, "__arrow_c_stream__"):
-            raise InputError(f"a stream of tables holds a {type(chunk).__name__}")
-        return _as_reader(chunk).read_all() if table is None else table
+    def convert() -> Iterator[pa.Table]:
+        keeps_index = None
+        for chunk in chunks:
+            if keeps_index is None:
+                keeps_index = _is(chunk, "pandas", "DataFrame", "Series") and _has_labels(chunk)
+            table = _as_table(chunk, request, keeps_index)
+            if table is None and not hasattr(chunk, "__arrow_c_stream__"):
+                raise InputError(f"a stream of tables holds a {type(chunk).__name__}")
+            yield with_copies(_as_reader(chunk).read_all() if table is None else table)
 
-    tables = map(convert, chunks)
+    tables = convert()
     first = next(tables, None)
     if first is None:
-        names = dict.fromkeys([column or "text", *([pair] if pair else []), *(keep or [])])
+        names = dict.fromkeys(
+            filter(None, [request.column or "text", request.pair, *(request.keep or [])])
+        )
         return Source(pa.schema([(name, pa.string()) for name in names]), iter([]), 0)
     schema = first.schema
     return Source(schema, itertools.chain(iter([first]), (_conform(t, schema) for t in tables)))
@@ -205,24 +282,33 @@ def _as_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
     """None, NaN and pandas' NA become null."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes | Mapping | set | frozenset) or not isinstance(
+        values, Iterable
+    ):
         raise InputError(f"the column {name!r} is a {type(values).__name__}, not a list of values")
+    values = values if isinstance(values, Sized) else list(values)
     try:
-        if _is(values, "numpy", "ndarray"):
-            return _from_numpy(values)
-        return pa.array(values, from_pandas=True)
+        is_numpy = _is(values, "numpy", "ndarray")
+        array = _from_numpy(values) if is_numpy else pa.array(values, from_pandas=True)
     except _CONVERSION_ERRORS as error:
         with contextlib.suppress(*_CONVERSION_ERRORS):
             if (pictures := as_picture_array(values)) is not None:
                 return pictures
         raise InputError(_blame(values, name) or f"the column {name!r}: {error}") from error
+    _refuse_change(values, array.type, name)
+    return array
+
+
+def _refuse_change(values: Any, kind: pa.DataType, name: str) -> None:
+    if holds_objects(values) and (change := find_change(values, kind)):
+        raise InputError(f"the column {name!r} fits no one type: {change}")
 
 
 def _from_numpy(values: Any) -> pa.Array | pa.ChunkedArray:
     """The first axis is the rows. Within a row's tensor, NaN stays a number."""
     flat = values.reshape(-1)
     array = pa.array(
-        flat.tolist() if flat.dtype.kind in "UT" else flat, from_pandas=values.ndim == 1
+        flat.tolist() if flat.dtype.kind in "SUT" else flat, from_pandas=values.ndim == 1
     )
     for size in reversed(values.shape[1:]):
         array = pa.FixedSizeListArray.from_arrays(array, size)
@@ -247,15 +333,25 @@ def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
     if _is(columns, "datasets", "DatasetDict", "IterableDatasetDict"):
         raise UsageError(f"choose one of the dataset's splits: {', '.join(map(str, columns))}")
     arrays = {str(name): _as_array(values, str(name)) for name, values in columns.items()}
+    if len(arrays) < len(columns):
+        raise InputError(f"two of the columns {list(columns)} have the same name")
+    indexes = [values.index for values in columns.values() if _is(values, "pandas", "Series")]
+    if any(not index.equals(indexes[0]) and set(index) == set(indexes[0]) for index in indexes):
+        raise InputError("the series have one index in different orders; make a data frame of them")
     if len({len(array) for array in arrays.values()}) > 1:
         lengths = ", ".join(f"{name!r} has {len(array)}" for name, array in arrays.items())
         raise InputError(f"the columns differ in their number of rows: {lengths}")
     return pa.table(arrays)
 
 
-def _from_pandas(
-    data: Any, column: str | None, keep: Sequence[str] | None, pair: str | None, whole: bool
-) -> pa.Table:
+def _has_labels(data: Any) -> bool:
+    """Whether a pandas index holds more than the numbers of the rows."""
+    is_named = any(name is not None for name in data.index.names)
+    return is_named or (len(data) > 0 and data.index.dtype.kind not in "iu")
+
+
+def _from_pandas(data: Any, request: Request, keeps_index: bool | None) -> pa.Table:
+    column, keep, pair = request.column, request.keep, request.pair
     frame = data
     if data.ndim == 1:
         frame = data.to_frame(column or ("text" if data.name is None else data.name))
@@ -264,16 +360,18 @@ def _from_pandas(
     if column is not None and keep is not None and {column, *keep} <= set(frame.columns):
         frame = frame[list(dict.fromkeys([column, *keep]))]
 
-    # The row numbers of one chunk among many are dropped, or they would be taken for every chunk's.
-    named_index = any(name is not None for name in frame.index.names)
+    # Unless it is told, pyarrow keeps an index that is a range as a note, which fits no batch.
+    is_offset = (getattr(frame.index, "start", 0), getattr(frame.index, "step", 1)) != (0, 1)
+    if keeps_index is None and (_has_labels(frame) or (request.in_batches and is_offset)):
+        keeps_index = True
     try:
-        table = pa.Table.from_pandas(
-            frame, preserve_index=None if whole else named_index, nthreads=1
-        )
+        table = pa.Table.from_pandas(frame, preserve_index=keeps_index, nthreads=1)
     except _CONVERSION_ERRORS as error:
         for name, values in frame.items():
             _as_array(values, str(name))
         raise InputError(f"cannot convert the data frame to Arrow: {error}") from error
+    for (name, values), kind in zip(frame.items(), table.schema.types, strict=False):
+        _refuse_change(values, kind, str(name))
 
     first = 0 if frame.shape[1] == 1 else table.schema.get_field_index(column or "")
     for position in {first, table.schema.get_field_index(pair or "")} - {-1}:
@@ -287,6 +385,8 @@ def _from_polars(data: Any, column: str | None) -> pa.Table:
         data = data.to_frame(column or data.name or "text")
     elif _is(data, "polars", "LazyFrame"):
         data = data.collect()
+    if objects := [name for name, kind in data.schema.items() if str(kind) == "Object"]:
+        raise InputError(f"the column {objects[0]!r} holds Python objects, which Arrow cannot")
     if hasattr(data, "__arrow_c_stream__") and hasattr(pa, "string_view"):
         return _as_reader(data).read_all()
     return data.to_arrow()  # Copies the strings to a layout that pyarrow 15 knows.

@@ -39,7 +39,7 @@ def test_the_engines_are_imported_only_when_used():
         except ModuleNotFoundError as error:
             print(error)
     """
-    assert "pip install 'stoker[ray]'" in run_script(script).stdout
+    assert "pip install 'ray[data]'" in run_script(script).stdout
 
 
 def test_a_hub_model_is_pinned_and_only_its_needed_files_are_shipped(hub_model, tmp_path):
@@ -207,3 +207,32 @@ def test_speculative_tasks_lose_no_part_even_with_overwrite(tiny_model, loaded_m
         keywords = files | EXACT | {"prefix": prefix, "partitions": 4, "part_rows": 30}
         assert shards.run(lambda _: Twins(), tiny_model, None, keywords, True, None)["complete"]
     assert_embedded(pq.read_table(files["output"]), table, loaded_model)
+
+
+def test_a_worker_loads_the_drivers_version_or_none(tiny_model, tmp_path):
+    weights = shutil.copytree(tiny_model, tmp_path / "model") / "model.safetensors"
+    recipe, local = pin(weights.parent, None, EXACT)
+    weights.touch()  # As a node's own copy has another time.
+    recipe.load({}).close()
+    weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    for step in (lambda: recipe.load({}), recipe.bundles["model"].archive):
+        with pytest.raises(stoker.ModelError, match="not those that the job began with"):
+            step()
+    with pytest.raises(stoker.ModelError, match=r"model\.safetensors has changed"):
+        pin(local, None, {})
+
+
+def test_the_flags_for_reading_reach_every_shard(tiny_model, tmp_path, monkeypatch):
+    flags = {"no_header": True, "quoting": "none", "rows_at": "data", "sheet": "a", "limit": 3}
+    seen = []
+
+    def run(model, **options):
+        seen.append({name: options[name] for name in flags})
+        raise KeyError
+
+    monkeypatch.setattr(shards._Job, "prepare", lambda *_: (0, 1, []))
+    monkeypatch.setattr(stoker.Model, "run", run)
+    keywords = {"input": tmp_path / "in", "output": tmp_path / "out", **flags}
+    with pytest.raises(KeyError):
+        shards.run(lambda _: Twins(), tiny_model, None, keywords, True, 1)
+    assert seen == [flags]

@@ -195,3 +195,39 @@ def test_run_and_resume(ray_cluster, tiny_model, loaded_model, tmp_path):
     assert (again["complete"], again["rows"], again["resumed_rows"]) == (True, rows, 340 - rows)
     with pytest.raises(stoker.InputError, match="no_such_table"):
         stoker.ray.run(tiny_model, tmp_path / "no_such_table", tmp_path / "other", **EXACT)
+
+
+def test_limit_counts_the_rows_of_all_blocks(ray_cluster, tiny_model, loaded_model):
+    dataset = ray_cluster.data.from_arrow(posts(30))
+    options = {"limit": 12, "block_rows": 5, "max_actors": 1, **EXACT}
+    results = table_of(stoker.ray.predict(dataset, tiny_model, **options))
+    assert_embedded(results, posts(12), loaded_model)
+    with pytest.raises(stoker.UsageError, match="limit the Dataset"):
+        stoker.ray.Predictor(tiny_model, limit=1)
+
+
+def test_the_predictors_of_one_execution_have_one_model(ray_cluster, tiny_model, tmp_path):
+    weights = shutil.copytree(tiny_model, tmp_path / "model") / "model.safetensors"
+
+    class Late(stoker.ray.Predictor):
+        """Stands for an actor that starts after the weights have changed."""
+
+        def __call__(self, batch):
+            weights.write_bytes(weights.read_bytes()[:-4] + os.urandom(4))
+            from stoker._cluster import worker
+
+            worker._workers.clear()
+            try:
+                stoker.ray.Predictor(weights.parent, **EXACT)
+            except stoker.ModelError as error:
+                return {"refusal": [str(error)]}
+            return {"refusal": ["none"]}
+
+    dataset = ray_cluster.data.from_arrow(posts(1)).map_batches(
+        Late,
+        fn_constructor_args=(weights.parent,),
+        fn_constructor_kwargs=EXACT,
+        compute=ray_cluster.data.ActorPoolStrategy(size=1),
+    )
+    for _ in range(2):  # The second execution begins with the new weights.
+        assert "first actor loaded" in dataset.take_all()[0]["refusal"]

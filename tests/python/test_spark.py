@@ -312,3 +312,11 @@ class TestAutomaticPartitions:
     def test_sorted_rows_stay_sorted(self, frame, tiny_model):
         predictions = stoker.spark.predict(frame.orderBy(-frame.id), tiny_model, **EXACT)
         assert [row.id for row in predictions.collect()] == list(range(199, -1, -1))
+
+
+def test_limit_counts_the_rows_of_all_tasks(spark, tiny_model, loaded_model):
+    frame = spark.createDataFrame(posts(30).to_pylist(), "id long, text string").repartition(3)
+    predictions = stoker.spark.predict(frame.orderBy("id"), tiny_model, limit=12, **EXACT)
+    assert_embedded(dicts(predictions), posts(12), loaded_model)
+    with pytest.raises(stoker.UsageError, match="limit the DataFrame"):
+        stoker.spark.udf(spark, tiny_model, limit=1)

@@ -78,6 +78,10 @@ def test_spark_3_5(tiny_model, tmp_path):
     nested = spark.range(3).selectExpr("struct(id n, 'a' text) post")
     rows = dicts(stoker.spark.predict(nested, own, partitions=None))
     assert [row["parts"] for row in rows] == [[{"n": n, "text": "a"}] for n in range(3)]
+    same = stoker.wrap(lambda: lambda x: x, device="cpu")
+    large = spark.createDataFrame([(2**53 + 1,), (None,)], "x long").coalesce(1)
+    rows = dicts(stoker.spark.predict(large, same, partitions=None))
+    assert [row["output"] for row in rows] == [2**53 + 1, None]
 
     assert stoker.spark.run(spark, model, folder / "in", folder / "out", **EXACT)["complete"]
     assert_embedded(pq.read_table(folder / "out"), posts(310), reference)

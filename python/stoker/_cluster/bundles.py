@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from stoker._versions import Version, state_of
+from stoker.errors import ModelError
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -26,23 +29,37 @@ class Bundle:
     name: str
     """Changes when any of the files does."""
 
+    digest: str
+    """The same for every copy of the files."""
+
     @classmethod
     def of(cls, root: Path, files: Iterable[Path], entry: Path) -> "Bundle":
         """Takes those of `files` that lie under `root`. All paths are absolute."""
         own = sorted({os.fspath(f.relative_to(root)) for f in files if f.is_relative_to(root)})
-        return cls(root, tuple(own), os.fspath(entry.relative_to(root)), _name_of(root, own))
+        name, digest = _name_of(root, own), Version(root / file for file in own).digest()
+        return cls(root, tuple(own), os.fspath(entry.relative_to(root)), name, digest)
 
     def is_here(self) -> bool:
         """Whether this machine sees the driver's own files, as on a shared file system."""
-        try:
-            return _name_of(self.root, self.files) == self.name
-        except OSError:
-            return False
+        return _name_of(self.root, self.files) == self.name
+
+    def require_at(self, root: Path) -> Version:
+        """The files under `root`, which must be the driver's or have the same bytes."""
+        files = [root / file for file in self.files]
+        version = Version(files)
+        is_same = root == self.root and self.is_here()
+        if not is_same and not (all(map(Path.exists, files)) and version.digest() == self.digest):
+            raise ModelError(
+                f"the files in {root} are not those that the job began with; use a copy of the "
+                "model that nothing writes to, and the same on every node"
+            )
+        return version
 
     def archive(self) -> Path:
         """A zip file that lasts as long as the driver: Spark reads it for each new executor."""
         path = _archive_folder() / f"{self.name}.zip"
         if not path.exists():
+            version = self.require_at(self.root)
             handle, partial = tempfile.mkstemp(dir=path.parent)
             # Weights do not compress, and some file systems date their files to 1970.
             with (
@@ -51,6 +68,7 @@ class Bundle:
             ):
                 for file in self.files:
                     archive.write(self.root / file, file)
+            version.require_unchanged()
             Path(partial).replace(path)
         return path
 
@@ -69,7 +87,7 @@ class Bundle:
 
 
 def _name_of(root: Path, files: Iterable[str]) -> str:
-    states = [(file, (state := (root / file).stat()).st_size, state.st_mtime_ns) for file in files]
+    states = [(file, state_of(root / file)) for file in files]
     return "stoker-" + hashlib.sha256(ascii((root, states)).encode()).hexdigest()[:16]
 
 

@@ -25,7 +25,7 @@ _SPEED = {
     *("batch_tokens", "batch_size", "max_records_per_batch", "memory_limit", "gpu_memory_fraction"),
 }
 # Those that a worker gives with each call, so that changing them does not load the model again.
-_PER_CALL = {"column", "pair_column", "keep", "prefix", "max_errors", "quiet"}
+_PER_CALL = {"column", "pair_column", "keep", "prefix", "max_errors", "quiet", "limit"}
 # Those that name further folders, on the Hub or on disk.
 _HELPERS = {"tokenizer": tokenizer_folder, "image_processor": image_processor_folder}
 
@@ -98,6 +98,12 @@ class Recipe:
         """A block or a micro-batch in which every row fails says nothing of the rest of the job."""
         return replace(self, call_options={"max_errors": "100%"} | self.call_options)
 
+    def without_limit(self) -> tuple[Recipe, int | None]:
+        """`limit` counts the rows of a whole table, and a worker's call sees only some."""
+        options = dict(self.call_options)
+        limit = options.pop("limit", None)
+        return replace(self, call_options=options), limit
+
     def require_same_version(self) -> None:
         """On a worker."""
         if self.version != _native.version:
@@ -110,19 +116,30 @@ class Recipe:
         """On a worker."""
         self.require_same_version()
         values = self.values | dict(placement)
+        versions = []
         for option, bundle in self.bundles.items():
+            named = Path(values[option])
             if bundle.is_here():
                 root = bundle.root
             elif self.fetch:
                 root = self.fetch(bundle)
-            elif Path(values[option]).is_absolute() and not Path(values[option]).exists():
-                raise ModelError(f"a worker cannot see {values[option]}; leave out ship=False")
+            elif named.is_absolute():
+                if not named.exists():
+                    raise ModelError(f"a worker cannot see {named}; leave out ship=False")
+                root = bundle.root
+            elif option in _HELPERS and self.values[option] != self.values["model"]:
+                root = _HELPERS[option](values[option])
             else:
-                continue
+                continue  # A commit on the Hub.
+            if self.fetch is None or root == bundle.root:
+                versions.append(bundle.require_at(root))
             values[option] = root / bundle.entry
             if option == "model":
                 values.pop("revision", None)
-        return self.load_again(values)
+        model = self.load_again(values)
+        for version in versions:
+            version.require_unchanged()
+        return model
 
 
 def pin(
@@ -146,6 +163,7 @@ def pin(
         if name in local._values
     }
     bundles = _bundles(values, local)
+    local._version.require_unchanged()
     return Recipe(values, recipe.call_options, recipe.load_again, recipe.identity, bundles), local
 
 
@@ -157,6 +175,9 @@ def _bundles(values: Mapping[str, Any], local: Model) -> dict[str, Bundle]:
         named = Path(values["model"])
         bundles["model"] = Bundle.of(folder, files, named if named.is_file() else folder)
     for option in _HELPERS.keys() & values.keys():
+        if values[option] == values["model"]:
+            bundles[option] = bundles["model"]
+            continue
         folder = _HELPERS[option](values[option]).absolute()
         bundles[option] = Bundle.of(folder, files, folder)
     return bundles

@@ -112,6 +112,10 @@ class Adapter:
     def device_of(self, lane: int) -> str:
         return self._devices[self._lanes[lane]]
 
+    def stored_state(self, lane: int) -> object:
+        """Differs after a call that has stored anything in the lane's model."""
+        return None
+
     def run(self, lane: int, inputs: Inputs, collect: Callable[[Any], Any]) -> Any:
         """Gives `collect` of the model's output, which brings it to host memory."""
         model, arguments = self._models[self._lanes[lane]], self._parameters.arrange(inputs)

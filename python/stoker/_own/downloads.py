@@ -5,7 +5,7 @@ from pathlib import Path
 from stoker import hub
 
 _TOKENIZER_FILES = ["*token*.json", "*config.json", "vocab.*", "merges.txt"]
-_MODEL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.py", "*.safetensors"]
+_MODEL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja", "*.py", "*.safetensors"]
 _OTHER_FORMATS = ["onnx/*", "openvino/*", "coreml/*", "data_config.json"]
 
 

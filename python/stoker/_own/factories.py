@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from stoker import _reporting
 from stoker._own.adapter import Adapter, Parameters
 from stoker._own.devices import choose_devices, load_on_device
 from stoker._own.downloads import tokenizer_folder
@@ -20,6 +21,8 @@ from stoker._own.frameworks import (
 )
 from stoker._own.keras_adapter import KerasAdapter, placed_on
 from stoker._own.loaded import Loaded, TextUse
+from stoker._own.mapped_files import WEIGHT_SUFFIXES, MappedFiles, mapped_files
+from stoker._own.turns import Turns
 from stoker.errors import ModelError, UsageError
 
 
@@ -33,11 +36,24 @@ def load_factory(
         prepare = _imported(values["prepare"], "--prepare")
     text = TextUse(tokenizer_folder(values["tokenizer"])) if "tokenizer" in values else None
 
+    unrelated = mapped_files()
     loaded = load_on_device(values.get("device", "auto"), lambda on: _load(factory, on, values))
+    if loaded.adapter.framework == "python":  # It may call a model that was loaded before.
+        unrelated = {file for file in unrelated if file.suffix not in WEIGHT_SUFFIXES}
+    loaded.mapped = MappedFiles(mapped_files() - unrelated)
+    on_first_wait = None if values.get("quiet") else _warn_of_turns
+    loaded.turns = {device: Turns(on_first_wait) for device in loaded.devices}
     loaded.result_names, loaded.text, loaded.prepare_rows = result_names, text, prepare
     if values.get("batch_format") == "arrow":
         loaded.form = "arrow"
     return loaded
+
+
+def _warn_of_turns() -> None:
+    _reporting.warn(
+        "the model keeps tensors from one call to the next, so its lanes take turns; --lanes 1 "
+        "gives one lane all the cores"
+    )
 
 
 def _load(factory: Callable[..., Any], choice: str, values: Mapping[str, Any]) -> Loaded:

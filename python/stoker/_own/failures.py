@@ -3,6 +3,8 @@
 import re
 import traceback
 
+from stoker.errors import printable
+
 # No framework's class is imported to recognise it, and some say so only in their message.
 _OUT_OF_MEMORY_CLASSES = {"MemoryError", "OutOfMemoryError", "ResourceExhaustedError"}
 _OUT_OF_MEMORY_WORDS = (
@@ -48,12 +50,33 @@ def is_device_fault(error: BaseException, device: str) -> bool:
     return device != "cpu" and bool(is_fault)
 
 
-def describe(error: BaseException) -> tuple[bytes, bytes, bool]:
-    """One line for a row's `inference_error`, the traceback, and whether memory ran out."""
+def describe(error: BaseException) -> tuple[bytes, bytes, bool, BaseException]:
+    """One line for `inference_error`, the traceback, whether memory ran out, and what to raise."""
     summary = " ".join(_said(error).split())
     trace = "".join(traceback.format_exception(error))
     return (
         summary[:_LONGEST_SUMMARY].encode(errors="backslashreplace"),
         trace.encode(errors="backslashreplace"),
         is_out_of_memory(error),
+        _to_raise(error),
     )
+
+
+def _to_raise(error: BaseException) -> BaseException:
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    for link in chain:
+        # The message may quote a row.
+        if _spelled_out(_said(link)) != _said(link):
+            link.args = tuple(_spelled_out(a) if isinstance(a, str) else a for a in link.args)
+    if not isinstance(error, StopIteration):
+        return error
+    # Whatever loop is reading the results would take it for their end.
+    replacement = RuntimeError("the model's own code raised StopIteration")
+    replacement.__cause__ = error
+    return replacement
+
+
+def _spelled_out(text: str) -> str:
+    return re.sub(r"[^\n\t]+", lambda part: printable(part[0]), text)

@@ -9,6 +9,8 @@ from stoker import _native
 from stoker._own.adapter import Adapter, Inputs
 from stoker._own.columns import Columns, as_arrays, as_columns, as_record_batch, is_table
 from stoker._own.failures import is_device_fault
+from stoker._own.mapped_files import MappedFiles
+from stoker._own.turns import Turns, owners_of
 from stoker.errors import DeviceError
 
 
@@ -47,6 +49,7 @@ class TextUse:
     default_prompt: str = ""
     pools_prompt: bool = True
     normalizes: bool = False
+    takes_prompt: bool = True
 
 
 @dataclass
@@ -74,28 +77,63 @@ class Loaded:
     form: Literal["columns", "arrow", "positional", "keywords"] = "columns"
     pictures: PictureUse | None = None
     warnings: list[str] = field(default_factory=list)
+    changed_rules: Sequence[str] = ()
+    """As in src/stoker/base/changed_rules.h."""
+
+    mapped: MappedFiles = field(default_factory=MappedFiles)
+    turns: Mapping[str, Turns] = field(default_factory=dict)
+    """By device, for a model whose code is the user's."""
+
+    _prepare_turns: Turns = field(default_factory=Turns)
 
     def open_lane(self, lane: int, device: int, threads: int) -> None:
         self.adapter.open_lane(lane, device, threads)
 
     def prepare(self, rows: _native.Batch) -> Columns:
-        assert self.prepare_rows
-        prepared = self.prepare_rows(as_record_batch(rows))
-        is_named = isinstance(prepared, Mapping)
-        self.form = "arrow" if is_table(prepared) else "keywords" if is_named else "positional"
-        return as_columns(prepared)
+        def attempt() -> tuple[Columns, bool]:
+            assert self.prepare_rows
+            prepared = self.prepare_rows(as_record_batch(rows))
+            is_named = isinstance(prepared, Mapping)
+            self.form = "arrow" if is_table(prepared) else "keywords" if is_named else "positional"
+            columns, owners = as_columns(prepared), owners_of(prepared)
+            del prepared
+            return columns, any(owner() is not None for owner in owners)
+
+        return self._prepare_turns.run(attempt)
 
     def call(self, lane: int, batch: _native.Batch, unpooled_tokens: int) -> Columns:
-        if self.form == "arrow":
-            inputs = Inputs({"batch": as_record_batch(batch)}, "positional")
-        else:
-            inputs = Inputs(as_arrays(batch), "tokens" if self.text else self.form, unpooled_tokens)
+        device = self.adapter.device_of(lane)
+
+        def run(collect: Callable[[Any], Columns]) -> Columns:
+            if self.form == "arrow":
+                inputs = Inputs({"batch": as_record_batch(batch)}, "positional")
+            else:
+                form: Any = "tokens" if self.text else self.form
+                inputs = Inputs(as_arrays(batch), form, unpooled_tokens)
+            columns: Columns = self.adapter.run(lane, inputs, collect)
+            return columns
+
+        def attempt() -> tuple[Columns, bool]:
+            owners = []
+
+            def collect(output: Any) -> Columns:
+                owners.extend(owners_of(output))
+                return as_columns(output, self.result_names)
+
+            before = self.adapter.stored_state(lane)
+            columns = run(collect)
+            is_kept = any(owner() is not None for owner in owners)
+            return columns, is_kept or self.adapter.stored_state(lane) != before
+
+        self.mapped.require_unchanged()
         try:
-            columns: Columns = self.adapter.run(
-                lane, inputs, lambda output: as_columns(output, self.result_names)
-            )
+            if device in self.turns:
+                columns = self.turns[device].run(attempt)
+            else:
+                columns = run(lambda output: as_columns(output, self.result_names))
         except Exception as error:
-            if is_device_fault(error, device := self.adapter.device_of(lane)):
+            if is_device_fault(error, device):
                 raise DeviceError(f"{device} failed: {error}") from error
             raise
+        self.mapped.require_unchanged()
         return columns

@@ -16,13 +16,7 @@ if TYPE_CHECKING:
 Functions = Mapping[str, Callable[..., Any]]
 """What `stoker.wrap` was given for the options model and prepare, in the place of their names."""
 
-_EXTRAS = {
-    "numpy": "own",
-    "onnxruntime": "onnx",
-    "sentence_transformers": "torch",
-    "torch": "torch",
-    "transformers": "torch",
-}
+_PACKAGES = {"numpy", "onnxruntime", "sentence_transformers", "torch", "transformers"}
 
 
 def load_function(
@@ -41,7 +35,10 @@ def load_function(
         from stoker._own.downloads import image_processor_folder
         from stoker._own.loaded import PictureUse
 
-        loaded.pictures = PictureUse(image_processor_folder(values["image_processor"]))
+        is_models = loaded.pictures and values["image_processor"] == values["model"]
+        if not is_models:
+            task = loaded.pictures.task if loaded.pictures else "auto"
+            loaded.pictures = PictureUse(image_processor_folder(values["image_processor"]), task)
     return loaded
 
 
@@ -52,7 +49,7 @@ def _load(
     threads: int,
     functions: Functions,
 ) -> Loaded:
-    with _naming_the_extra():
+    with _naming_the_package():
         if values.get("engine") == "torch":
             from stoker._own.transformers_model import load_transformers
 
@@ -68,11 +65,11 @@ def _load(
 
 
 @contextmanager
-def _naming_the_extra() -> Iterator[None]:
+def _naming_the_package() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRAS:
+        if error.name not in _PACKAGES:
             raise
-        remedy = f"pip install 'stoker[{_EXTRAS[error.name]}]'"
-        raise ModelError(f"this model needs {error.name}: {remedy}") from error
+        package = error.name.replace("_", "-")
+        raise ModelError(f"this model needs {package}: pip install {package}") from error

@@ -3,6 +3,7 @@
 import glob
 import io
 import json
+import mmap
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
@@ -12,13 +13,15 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from stoker._own import driver
+from stoker._own import driver, sentence_files
 from stoker._own.adapter import Adapter, Inputs, match_inputs
 from stoker._own.devices import UnusableGpuError, choose_devices, load_on_device
 from stoker._own.downloads import tokenizer_folder
 from stoker._own.failures import is_device_fault, is_out_of_memory
 from stoker._own.frameworks import framework_named, ordinal_of
 from stoker._own.loaded import Loaded, TextUse
+from stoker._own.mapped_files import MappedFiles, mapped_files
+from stoker._versions import Version
 from stoker.errors import DeviceError, ModelError, UsageError
 
 _CUDA = "CUDAExecutionProvider"
@@ -30,6 +33,8 @@ _HEAVY_OPERATOR = re.compile(
 _MOST_LANES = 4096
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 _TOKEN_VECTORS = ("last_hidden_state", "token_embeddings")
+# In the file's protobuf: the key "location" of a tensor's external_data, and its value's length.
+_LOCATION = re.compile(rb"\n\x08location\x12([\x80-\xff]?[\x01-\x7f])")
 
 Finish = Callable[[Any, Inputs], Any]
 
@@ -71,7 +76,13 @@ def _fitted(array: Any, spec: Any) -> Any:
     row_shape = spec.shape[1:]
     if row_shape and all(isinstance(size, int) for size in row_shape):
         array = array.reshape(len(array), *row_shape)
-    return array.astype(_NUMPY_NAMES.get(kind, kind), copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        cast = array.astype(_NUMPY_NAMES.get(kind, kind), copy=False)
+    if cast is not array and array.dtype.kind in "iuf" and cast.dtype.kind in "biuf":
+        changed = np.isinf(cast) != np.isinf(array) if cast.dtype.kind == "f" else cast != array
+        if changed.any():
+            raise ValueError(f"the input '{spec.name}' takes {kind}, not {array[changed][0]}")
+    return cast
 
 
 def load_onnx(values: Mapping[str, Any], result_names: Sequence[str], threads: int) -> Loaded:
@@ -81,6 +92,10 @@ def load_onnx(values: Mapping[str, Any], result_names: Sequence[str], threads: i
     if "precision" in values:
         raise UsageError("--precision cannot change an ONNX file; export it in that precision")
     lane_threads = max(1, threads // values.get("lanes", threads))
+    # Large weights lie beside the file, mostly as model.onnx_data or model.onnx.data.
+    files = sorted(file.parent.glob(glob.escape(file.name) + "*"))
+    external = {file.parent / name for name in _external_data(file)}
+    version = Version([file, *external])
 
     def load(choice: str) -> Loaded:
         devices = choose_devices(choice, [framework_named("onnxruntime")])
@@ -98,8 +113,12 @@ def load_onnx(values: Mapping[str, Any], result_names: Sequence[str], threads: i
         raise UsageError(f"--returns names {missing}, but {file.name} has {adapter.outputs}")
     adapter.outputs = list(result_names) or adapter.outputs
 
-    # Large weights lie beside the file, as model.onnx_data or model.onnx.data.
-    files = sorted(file.parent.glob(glob.escape(file.name) + "*"))
+    version.require_unchanged()
+    loaded.mapped = MappedFiles(mapped_files() & {path.resolve() for path in external})
+    rules = []
+    if unnamed := sorted(external - set(files)):
+        files += unnamed
+        rules.append("all of an ONNX file's external data counts as the model")
     # Exports keep the model's other files beside it, or above a folder onnx/.
     folder = file.parent.parent if file.parent.name == "onnx" else file.parent
     loaded.folder = folder
@@ -112,17 +131,43 @@ def load_onnx(values: Mapping[str, Any], result_names: Sequence[str], threads: i
         loaded.text = TextUse(folder)
     if loaded.text and not result_names:
         _choose_task(adapter, loaded.text, _Configs(folder, files), task)
+        if loaded.text.task == "embed":
+            sentence_files.check_embedder(folder, values, adapter.outputs != ["sentence_embedding"])
+            saved = sentence_files.read_json(folder / "config_sentence_transformers.json")
+            if (width := saved.get("truncate_dim")) and (finish := adapter.finish):
+                adapter.finish = lambda output, inputs: finish(output, inputs)[:, :width]
+                rules.append("an ONNX file's vectors are cut to truncate_dim")
     head = "classify" if task in ("zero-shot", "rerank") else task
     if head not in ("auto", loaded.text and loaded.text.task):
         raise UsageError(f"{file.name}, with the outputs {adapter.outputs}, has no --task {task}")
-    loaded.files = files
+    loaded.files, loaded.changed_rules = files, rules
     return loaded
+
+
+def _external_data(file: Path) -> set[str]:
+    """The names of the files beside it that hold its tensors."""
+    if file.stat().st_size == 0:
+        return set()
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as content:
+        names = set()
+        for found in _LOCATION.finditer(content):
+            length = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(found[1]))
+            names.add(content[found.end() : found.end() + length].decode(errors="replace"))
+    # ONNX Runtime refuses any other place.
+    inside = (name for name in names if not name.startswith("/") and ".." not in Path(name).parts)
+    return {name for name in inside if (file.parent / name).is_file()}
 
 
 def _open_session(file: Path, device: str, threads: int, **cuda_options: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # It would keep them mapped, and a training job may overwrite them. It copies from `contents`.
+    can_copy = hasattr(options, "add_external_initializers_from_files_in_memory")
+    if can_copy and (names := sorted(_external_data(file))):
+        contents = [(file.parent / name).read_bytes() for name in names]
+        sizes = list(map(len, contents))
+        options.add_external_initializers_from_files_in_memory(names, contents, sizes)
     providers: list[Any] = [_CPU]
     if device != "cpu":
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")

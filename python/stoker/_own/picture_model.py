@@ -6,8 +6,10 @@ from typing import Any
 
 import transformers
 
+from stoker._own import sentence_files
 from stoker._own.adapter import Inputs
 from stoker._own.loaded import Loaded, PictureUse
+from stoker._own.pretrained import load_module, load_sentence_module
 from stoker._own.torch_adapter import TorchAdapter
 from stoker.errors import ModelError, UsageError
 
@@ -27,36 +29,66 @@ class _PictureEmbedder(TorchAdapter):
         return (output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)).float()
 
 
+class _VisionTower(TorchAdapter):
+    def _forward(self, module: Any, inputs: Inputs, device: Any) -> Any:
+        output = module.get_image_features(**self._moved(inputs.values, device))
+        return getattr(output, "pooler_output", output).float()
+
+
+class _SentenceModules(TorchAdapter):
+    def _forward(self, module: Any, inputs: Inputs, device: Any) -> Any:
+        features = self._moved(inputs.values, device) | {"modality": "image"}
+        return module(features)["sentence_embedding"][:, : module.truncate_dim].float()
+
+
 def takes_pictures(folder: Path) -> bool:
-    """A model with a tokenizer as well is taken for one of text."""
-    return any(folder.glob("*processor_config.json")) and not any(folder.glob("tokenizer*.json"))
+    """A model with a tower for text as well is taken for one of text."""
+    config = sentence_files.read_json(folder / "config.json")
+    if "ForImageClassification" in str(config.get("architectures")):
+        return True
+    has_text = "text_config" in config or any(folder.glob("tokenizer*.json"))
+    return any(folder.glob("*processor_config.json")) and not has_text
 
 
 def load_picture_model(
     folder: Path, devices: list[str], values: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Loaded:
+    encoder = sentence_files.encoder_folder(folder)
     trusted = options["trust_remote_code"]
-    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+    config = transformers.AutoConfig.from_pretrained(encoder, trust_remote_code=trusted)
     model_class = (config.architectures or ["the model"])[0]
     has_head = "ForImageClassification" in model_class
     task = values.get("task", "auto")
     if task == "auto":
-        if "For" in model_class and not has_head:
+        if ("For" in model_class and not has_head) or model_class.endswith("WithProjection"):
             raise ModelError(
-                f"{model_class} fits no task; --task embed would run it without its head"
+                f"{model_class} fits no task, of embed and classify; --task embed would run it "
+                "without its head"
             )
         task = "classify" if has_head else "embed"
 
+    kind: type[TorchAdapter]
     if task == "classify":
         if not has_head:
             raise ModelError(f"{model_class} has no head for --task classify")
-        module = transformers.AutoModelForImageClassification.from_pretrained(folder, **options)
-        adapter: TorchAdapter = _PictureClassifier([module] * len(devices), devices, values)
-    elif task == "embed":
+        module = load_module(transformers.AutoModelForImageClassification, encoder, options)
+        kind = _PictureClassifier
+    elif task != "embed":
+        raise UsageError(f"--task {task} is for text, but {model_class} takes pictures")
+    elif (folder / "modules.json").exists():
+        sentence_files.check_embedder(folder, values)
+        module, kind = load_sentence_module(folder, options), _SentenceModules
+        if "image" not in getattr(module[0], "modality_config", {}):
+            raise UsageError(f"--image-processor is for images, which {folder} does not take")
+    else:
         if config.model_type in _USES_CLASS_TOKEN:
             options = {**options, "add_pooling_layer": False}
-        module = transformers.AutoModel.from_pretrained(folder, **options)
-        adapter = _PictureEmbedder([module] * len(devices), devices, values)
-    else:
-        raise UsageError(f"--task {task} is for text, but {model_class} takes pictures")
-    return Loaded(adapter, devices, folder=folder, pictures=PictureUse(folder, task))
+        module = load_module(transformers.AutoModel, folder, options)
+        kind = _VisionTower if hasattr(module, "get_text_features") else _PictureEmbedder
+        if kind is _PictureEmbedder and module.main_input_name != "pixel_values":
+            raise ModelError(f"{model_class} does not take images alone")
+    adapter = kind([module] * len(devices), devices, values)
+    loaded = Loaded(adapter, devices, folder=folder, pictures=PictureUse(encoder, task))
+    if kind is _SentenceModules:
+        loaded.changed_rules = ["an image is embedded by the modules that modules.json lists"]
+    return loaded

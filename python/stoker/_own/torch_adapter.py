@@ -1,6 +1,7 @@
 """PyTorch modules."""
 
 import copy
+import itertools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -35,6 +36,10 @@ class TorchAdapter(Adapter):
         ]
         moved = [m.to(device).eval() for m, device in zip(modules, devices, strict=True)]
         super().__init__(moved, devices)
+        for module in moved:
+            _copy_mapped_weights(module)
+        # A user who gives `lanes` answers for what the calls share.
+        self._attributes = [[] if "lanes" in values else _attributes_of(m) for m in moved]
         self._parameters = Parameters(getattr(modules[0], "_orig_mod", modules[0]).forward)
         self.precision = values.get("precision", "fp32")
         floats = (weight.dtype for weight in modules[0].parameters() if weight.is_floating_point())
@@ -52,6 +57,14 @@ class TorchAdapter(Adapter):
         if self._devices[device] != "cpu":
             torch.cuda.set_device(self._devices[device])
             self._streams[lane] = torch.cuda.Stream(self._devices[device])
+
+    def stored_state(self, lane: int) -> object:
+        values = map(dict.values, self._attributes[self._lanes[lane]])
+        return [
+            _StoredTensor(value)
+            for value in list(itertools.chain.from_iterable(values))
+            if type(value) is torch.Tensor
+        ]
 
     def run(self, lane: int, inputs: Inputs, collect: Callable[[Any], Any]) -> Any:
         if self.precision != "fp16":
@@ -102,6 +115,30 @@ class TorchAdapter(Adapter):
         if tensor.is_floating_point():
             tensor = tensor.to(self._float)
         return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+class _StoredTensor:
+    """Equal for the same tensor, until it is changed in place."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+        self._changes = 0 if tensor.is_inference() else tensor._version
+
+    def __eq__(self, other: Any) -> bool:
+        return self._tensor is other._tensor and self._changes == other._changes
+
+
+def _attributes_of(module: Any) -> list[dict[str, Any]]:
+    held = (found for part in module.modules() for found in (vars(part), part._buffers))
+    return [attributes for attributes in held if isinstance(attributes, dict)]
+
+
+def _copy_mapped_weights(module: Any) -> None:
+    """Loaders leave weights mapped from their file, which a training job may overwrite."""
+    for tensor in itertools.chain(module.parameters(), module.buffers()):
+        is_plain = type(tensor.data) is torch.Tensor and tensor.layout == torch.strided
+        if is_plain and tensor.is_cpu and not tensor.untyped_storage().resizable():
+            tensor.data = tensor.data.clone()
 
 
 def _set_threads_of_this_thread(threads: int) -> None:

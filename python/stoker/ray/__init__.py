@@ -4,7 +4,7 @@ try:
     import ray as _ray  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "stoker.ray needs Ray: pip install 'stoker[ray]'", name=error.name
+        "stoker.ray needs Ray: pip install 'ray[data]'", name=error.name
     ) from error
 
 from stoker.ray._actor import Predictor

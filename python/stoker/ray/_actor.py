@@ -11,6 +11,7 @@ from stoker._cluster.layout import Layout
 from stoker._cluster.recipe import Recipe
 from stoker._cluster.worker import Report, worker_for
 from stoker._reporting import Stats, warn
+from stoker.errors import ModelError, UsageError
 from stoker.ray import _stats
 from stoker.ray._cluster import current_seat
 
@@ -36,7 +37,11 @@ class Predictor:
         config: PathName | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
-        self._load(Recipe.unchecked(model, config, options).for_small_calls())
+        recipe = Recipe.unchecked(model, config, options).for_small_calls()
+        if "limit" in recipe.call_options:
+            raise UsageError("`limit` is not for a Predictor; limit the Dataset")
+        self._load(recipe)
+        _require_same_model(recipe, self._worker.model._version.digest())
         for note in self._worker.notes:
             warn(note)
 
@@ -72,3 +77,18 @@ class StokerPredictor(Predictor):
     def _record(self, report: Report) -> None:
         super()._record(report)
         _stats.send(self._collector, report)
+
+
+def _require_same_model(recipe: Recipe, digest: str) -> None:
+    """Actors start at different moments, so the first of an execution records what it loaded."""
+    import ray.data
+    from ray.experimental import internal_kv
+
+    if execution := ray.data.DataContext.get_current().dataset_logger_id:
+        key = f"stoker/{ray.get_runtime_context().get_job_id()}/{execution}/{recipe.values!a}"
+        internal_kv._internal_kv_put(key, digest, overwrite=False)
+        if internal_kv._internal_kv_get(key) != digest.encode():
+            raise ModelError(
+                f"{recipe.values['model']} is not the model that this Dataset's first actor "
+                "loaded; give `revision`, or a folder that nothing writes to"
+            )

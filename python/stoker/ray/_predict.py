@@ -69,7 +69,7 @@ def predict(
     if max_actors is not None and max_actors < min_actors:
         raise UsageError(f"`max_actors` is less than `min_actors`, {min_actors}")
     recipe, local = pin(model, config, options)
-    recipe = recipe.for_small_calls()
+    recipe, limit = recipe.for_small_calls().without_limit()
     cluster = RayCluster(recipe.device, num_gpus, num_cpus)
     schema = _arrow_schema(ds)
     if schema is None:  # Ray knows no columns of a Dataset that has no blocks.
@@ -78,6 +78,8 @@ def predict(
     layout = lay_out(recipe, local, schema, functools.partial(_first_rows, ds))
     cluster.try_out(recipe)
 
+    if limit is not None:
+        ds = ds.limit(limit)
     rows = block_rows or _block_rows(recipe, local, "num_gpus" in cluster.resources)
     collector = _stats.start_collector()
     pool = ray.data.ActorPoolStrategy(

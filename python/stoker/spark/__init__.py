@@ -4,7 +4,7 @@ try:
     import pyspark as _pyspark  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "stoker.spark needs PySpark: pip install 'stoker[spark]'", name=error.name
+        "stoker.spark needs PySpark: pip install 'pyspark[sql]'", name=error.name
     ) from error
 
 from stoker.spark._plan import plan

@@ -56,6 +56,7 @@ def predict(
         raise UsageError(f"`partitions` takes 'auto', None or a number from 1, not {partitions!r}")
     spark, schema = df.sparkSession, arrow_schema(df.schema)
     recipe, local = pin(model, config, options)
+    recipe, limit = recipe.without_limit()
     if df.isStreaming:
         recipe = recipe.for_small_calls()
     sample = None if df.isStreaming else functools.partial(_first_rows, df, schema)
@@ -65,6 +66,8 @@ def predict(
     cluster = SparkCluster(spark, tasks_per_gpu)
     task, results, channel = _make_task(spark, cluster, recipe, layout, ship)
 
+    if limit is not None:
+        df = df.limit(limit)
     is_all_kept = layout.kept == df.columns
     if not is_all_kept:
         read = (path[0] for path in layout.paths.values())
@@ -74,7 +77,9 @@ def predict(
     elif partitions is not None:
         df = df.repartition(partitions)
 
-    if cluster.task.is_default:
+    # pandas would round large integers beside nulls, and take NaN for null.
+    has_users_numbers = "columns" in layout.options or local.settings["task"] == "auto"
+    if cluster.task.is_default and (_has_arrow_udf(spark) or not has_users_numbers):
         types = types_at(schema, layout.paths)
         call = _as_udf(spark, task, results, types)(*map(_column, layout.paths.values()))
         kept = ["*"] if is_all_kept else [_column([name]) for name in layout.kept]
@@ -102,6 +107,8 @@ def udf(
     """
     cluster = SparkCluster(spark)
     recipe, local = pin(model, config, options)
+    if "limit" in recipe.call_options:
+        raise UsageError("`limit` is not for a column function; limit the DataFrame or the query")
     names = {} if "columns" in recipe.values else {"column": "input"}
     if local.settings["task"] == "rerank":
         names = {"column": "query", "pair_column": "passage"}
@@ -127,9 +134,13 @@ def _make_task(
     return task, results, channel
 
 
+def _has_arrow_udf(spark: SparkSession) -> bool:
+    return hasattr(functions, "arrow_udf") and version_of(spark) >= (4, 1)
+
+
 def _as_udf(spark: SparkSession, task: Task, results: StructType, types: list[Any]) -> Any:
     """Spark tells the kind of a UDF from its annotations, which must be the types themselves."""
-    if hasattr(functions, "arrow_udf") and version_of(spark) >= (4, 1):
+    if _has_arrow_udf(spark):
 
         def stoker(arguments: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
             return task.arrow_results(arguments)

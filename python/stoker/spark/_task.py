@@ -81,6 +81,16 @@ def _from_pandas(values: Any, kind: pa.DataType | None) -> pa.Array:
             for name in values.columns
         ]
         return pa.StructArray.from_arrays(fields, list(values.columns))
+    if (
+        kind is None
+        and values.dtype == "float64"
+        and values.hasnans
+        and values.abs().max() >= 2**53
+    ):
+        raise UsageError(
+            "before Spark 4.1, a column function gets integers beside nulls as floats, which "
+            "rounds those beyond 2^53; use stoker.spark.predict"
+        )
     array = pa.array(values, kind, from_pandas=True)
     if pa.types.is_null(array.type):
         return array.cast(pa.string())

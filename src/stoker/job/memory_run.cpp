@@ -213,10 +213,13 @@ void MemoryRun::stop() {
 
   std::deque<InputRows> unread;
   arrow::RecordBatchVector untaken;
+  std::exception_ptr failure;  // A user's exception refers to the model that raised it.
   const std::lock_guard lock(mutex_);
   unread.swap(fed_);
   untaken.swap(results_);
-  if (!untaken.empty()) failure_ = std::make_exception_ptr(Cancelled());
+  if (!untaken.empty() || failure_) {
+    failure = std::exchange(failure_, std::make_exception_ptr(Cancelled()));
+  }
 }
 
 JobStats MemoryRun::stats() {

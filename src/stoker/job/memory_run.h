@@ -57,8 +57,8 @@ class MemoryRun {
   /// stopped, it throws the reason instead; with kAsReady, only after the results before that.
   arrow::RecordBatchVector take();
 
-  /// Ends the run, drops its rows and lets go of the model. Once it returns, no thread works for
-  /// it.
+  /// Ends the run, drops its rows and its failure, and lets go of the model. Once it returns, no
+  /// thread works for it.
   void stop();
 
   JobStats stats();

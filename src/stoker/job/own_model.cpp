@@ -64,10 +64,11 @@ void OwnModel::check_settings(const Settings& settings) {
                 {{"--trust-remote-code", settings.trust_remote_code}});
   refuse_unless(is_users, "a --model that is an ONNX file or package.module:factory",
                 {{"--tokenizer", settings.tokenizer.has_value()},
-                 {"--image-processor", settings.image_processor.has_value()},
                  {"--columns", settings.columns.has_value()},
                  {"--shapes", settings.shapes.has_value()},
                  {"--returns", settings.returns.has_value()}});
+  refuse_unless(is_meant(settings), "--engine torch, an ONNX file or package.module:factory",
+                {{"--image-processor", settings.image_processor.has_value()}});
   refuse_unless(is_function, "a --model that is package.module:factory",
                 {{"--prepare", settings.prepare.has_value()}, {"--batch-format arrow", is_arrow}});
   refuse_unless(!is_function, "models with a config.json; a function's results are its own",
@@ -172,6 +173,8 @@ void OwnModel::settle_width() {
 
 std::shared_ptr<const Task> OwnModel::make_task(const Settings& settings,
                                                 bool drops_results) const {
+  refuse_unless(loaded_.takes_prompt, "a model without a chat template",
+                {{"--prompt", !settings.prompt.value_or("").empty()}});
   if (model_->task != TaskKind::kAuto && !drops_results) {
     return with_floats_from_column(stoker::make_task(model_, settings), model_->output_width,
                                    /*per_token=*/model_->task == TaskKind::kNer);

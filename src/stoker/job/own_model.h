@@ -27,6 +27,7 @@ struct LoadedFunction {
   /// If it takes tokens, it has a tokenizer in `model`, with `padding_id`, or names a folder here.
   std::optional<std::filesystem::path> tokenizer_folder;
   int32_t padding_id = 0;
+  bool takes_prompt = true;  ///< False if its library would not put a prompt before the text.
 
   std::optional<std::filesystem::path> image_processor_folder;  ///< If it takes pictures.
 

@@ -155,3 +155,45 @@ def test_what_is_missing_or_damaged(export, tmp_path):
         score(file)
     with pytest.raises(stoker.ModelError, match=r"absent\.onnx does not exist"):
         score(tmp_path / "absent.onnx")
+
+
+def test_external_data_is_read_once_and_counts_as_the_model(tmp_path):
+    def export(factor):
+        model = onnx.load(write(tmp_path / "m.onnx", "(float[B, 1] x) => (float[B, W] y) {}"))
+        weights = onnx.numpy_helper.from_array(np.full((1, 4096), factor, np.float32), "w")
+        model.graph.initializer.append(weights)
+        model.graph.node.append(onnx.helper.make_node("Mul", ["x", "w"], ["y"]))
+        (tmp_path / "weights.bin").write_bytes(b"")
+        onnx.external_data_helper.set_external_data(model.graph.initializer[0], "weights.bin")
+        onnx.save(model, tmp_path / "m.onnx")
+        return tmp_path / "m.onnx"
+
+    (tmp_path / "in.jsonl").write_text('{"x": 1}')
+    job = (tmp_path / "in.jsonl", tmp_path / "out")
+    with stoker.load(export(2), device="cpu") as model:
+        model.run(*job)
+        export(3)
+        assert set(model.predict({"x": [1]})["y"][0].as_py()) == {2}
+    with pytest.raises(stoker.OutputError, match="the model has changed"):
+        stoker.run(tmp_path / "m.onnx", *job, device="cpu")
+
+
+@pytest.mark.parametrize(("kind", "value"), [("int64", 1.5), ("int8", 300), ("float", 1e300)])
+def test_an_input_that_its_type_would_change(tmp_path, kind, value):
+    file = write(tmp_path / "m.onnx", f"({kind}[B] x) => ({kind}[B] y) {{ y = Identity (x) }}")
+    scored = score(file, {"x": [1, value]}, max_errors=1)
+    assert scored["y"].to_pylist() == [1, None]
+    assert f"takes {kind}, not {value}" in scored["inference_error"][1].as_py()
+
+
+def test_the_saved_settings_of_an_export(export):
+    def with_options(**options):
+        files = {"modules.json": [{"type": "Transformer", "path": ""}]}
+        files["config_sentence_transformers.json"] = options
+        output = "float[B, T, 2] last_hidden_state"
+        return export(output, "last_hidden_state = Identity (tokens)", files)
+
+    vectors = matrix(score(with_options(truncate_dim=1))["embedding"])
+    np.testing.assert_allclose(vectors, [[np.mean(ids)] for ids in IDS], rtol=1e-6)
+    with pytest.raises(stoker.ModelError, match="model_type SparseEncoder"):
+        score(with_options(model_type="SparseEncoder"))

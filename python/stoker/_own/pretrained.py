@@ -1,0 +1,63 @@
+"""Loads models with transformers and sentence-transformers, and refuses made-up weights."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from stoker._own.sentence_files import encoder_folder, read_json
+from stoker.errors import ModelError
+
+# Only training reads these.
+_UNREAD = re.compile(r"mask_token|num_batches_tracked")
+_POOLER = re.compile(r"(^|\.)pooler\.")
+
+
+def load_module(model_class: Any, folder: Path, options: Mapping[str, Any]) -> Any:
+    module, report = model_class.from_pretrained(folder, output_loading_info=True, **options)
+    _check_weights(module, report, folder, reads_pooler=True)
+    return module
+
+
+def load_sentence_module(folder: Path, options: Mapping[str, Any]) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    weight_options = dict(options)
+    trusted = weight_options.pop("trust_remote_code")
+    module = SentenceTransformer(
+        str(folder), device="cpu", trust_remote_code=trusted, model_kwargs=weight_options
+    )
+    if isinstance(encoder := encoder_of(module), transformers.PreTrainedModel):
+        # The library keeps the report to itself. In their saved type, weights are only mapped.
+        weight_options |= {"config": encoder.config, "dtype": "auto", "output_loading_info": True}
+        _, report = type(encoder).from_pretrained(encoder_folder(folder), **weight_options)
+        reads_pooler = "pooler_output" in str(getattr(module[0], "modality_config", ""))
+        _check_weights(encoder, report, encoder_folder(folder), reads_pooler)
+    return module
+
+
+def encoder_of(sentence_module: Any) -> Any:
+    """None if its first module is not a transformers model."""
+    first = sentence_module[0]
+    return getattr(first, "auto_model", None) or getattr(first, "model", None)
+
+
+def _check_weights(
+    module: Any, report: Mapping[str, Any], folder: Path, reads_pooler: bool
+) -> None:
+    for key in sorted(report["missing_keys"]):
+        if not _UNREAD.search(key) and (reads_pooler or not _POOLER.search(key)):
+            raise ModelError(
+                f"{folder} has no weights for {key}, which {type(module).__name__} needs and "
+                "would fill at random"
+            )
+    depth = module.config.attribute_map.get("num_hidden_layers", "num_hidden_layers")
+    if {depth, "num_hidden_layers"} & read_json(folder / "config.json").keys():
+        return
+    next_layer = f".{getattr(module.config, depth, None)}."
+    if unread := sorted(key for key in report["unexpected_keys"] if next_layer in key):
+        raise ModelError(
+            f"{folder}/config.json has no {depth}, and its default leaves out {unread[0]}"
+        )

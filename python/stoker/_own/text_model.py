@@ -1,0 +1,248 @@
+"""--engine torch for a transformers or sentence-transformers model that takes text."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import safetensors
+import torch
+import transformers
+
+from stoker._own import sentence_files
+from stoker._own.adapter import Inputs
+from stoker._own.loaded import Loaded, TextUse
+from stoker._own.pretrained import encoder_of, load_module, load_sentence_module
+from stoker._own.sentence_files import read_json
+from stoker._own.torch_adapter import TorchAdapter
+from stoker._own.transformers_tokenizer import (
+    NO_LIMIT,
+    PROBE,
+    ChatTokenizer,
+    TransformersTokenizer,
+    check_files,
+    unpadded_ids,
+)
+from stoker.errors import ModelError, UsageError
+
+Features = dict[str, Any]
+
+# A head that only served pre-training is of no use to a job.
+_BARE_CLASSES = ("Model", "ForMaskedLM", "ForPreTraining")
+_HEAD = re.compile(r"(classifier|score|qa_outputs)\.")
+_ROUNDING = 1e-3
+
+
+class _Arranger:
+    """Adds to the engine's ids and mask whatever else the model's own tokenizer would give it."""
+
+    def __init__(self, tokenizer: Any, encoder: Any, width: int | None = None) -> None:
+        """Every text is padded to `width` tokens, if the model was trained so."""
+        self.width = width
+        self._tokenizer = tokenizer
+        single = tokenizer("a")
+        types = single.get("token_type_ids", [])
+        self._types = {t: kind for t, kind in zip(single["input_ids"], types, strict=False) if kind}
+        # A model with a table of types takes their absence for zeros.
+        self.adds_types = (
+            len(types) > 0
+            and "token_type_ids" in inspect.signature(encoder.forward).parameters
+            and (any(types) or not hasattr(encoder.config, "type_vocab_size"))
+        )
+
+    def arrange(self, features: Features) -> Features:
+        ids, mask = features["input_ids"], features["attention_mask"]
+        if self.width:
+            rows = [row[is_token].tolist() for row, is_token in zip(ids, mask.bool(), strict=True)]
+            padded = self._tokenizer.pad(
+                {"input_ids": rows}, "max_length", self.width, return_tensors="pt"
+            )
+            features = {name: values.to(ids.device) for name, values in padded.items()}
+        if self.adds_types and "token_type_ids" not in features:
+            types = features["token_type_ids"] = torch.zeros_like(features["input_ids"])
+            for token, kind in self._types.items():
+                types[features["input_ids"] == token] = kind
+        return features
+
+
+def _logits(module: Any, features: Features) -> Any:
+    return module(**features).logits
+
+
+def _embeddings(module: Any, features: Features) -> Any:
+    return module(features)["sentence_embedding"][:, : module.truncate_dim]
+
+
+class _TextAdapter(TorchAdapter):
+    compute: Callable[[Any, Features], Any]
+    arranger: _Arranger
+
+    def _forward(self, module: Any, inputs: Inputs, device: Any) -> Any:
+        features = self.arranger.arrange(self._moved(inputs.values, device))
+        if inputs.unpooled_tokens:
+            features["prompt_length"] = inputs.unpooled_tokens
+        results = self.compute(module, features).float()
+        if results.ndim == 2:
+            return results
+        logits, mask = results.cpu().numpy(), inputs.values["attention_mask"].astype(bool)
+        offsets = pa.array([0, *mask.sum(axis=1).cumsum() * logits.shape[2]], pa.int32())
+        return pa.ListArray.from_arrays(offsets, logits[mask].ravel())
+
+
+def load_text_model(
+    folder: Path, devices: list[str], values: Mapping[str, Any], options: Mapping[str, Any]
+) -> Loaded:
+    task = values.get("task", "auto")
+    task = _choose_task(folder) if task == "auto" else task
+    rules: list[str] = []
+    if task == "embed":
+        sentence_files.check_embedder(folder, values)
+        module = load_sentence_module(folder, options)
+        encoder, compute = encoder_of(module), _embeddings
+        text, arranger = _embedding_use(module, folder, rules)
+    else:
+        unit = "Token" if task == "ner" else "Sequence"
+        model_class = getattr(transformers, f"AutoModelFor{unit}Classification")
+        module = encoder = load_module(model_class, folder, options)
+        compute = _logits
+        text, arranger = _classifier_use(module, folder, task, options)
+    tokenizer = text.tokenizer
+    assert isinstance(tokenizer, TransformersTokenizer)
+    tokenizer.refuses_images = hasattr(encoder.config, "vision_config")
+    if values.get("max_length", 0) > (most := arranger.width or _positions(encoder)):
+        raise UsageError(f"--max-length must be at most {most} for this model")
+
+    # A decoder finds its last token by the padding's id.
+    runs_alone = task != "embed" and getattr(encoder.config, "pad_token_id", None) is None
+    if not runs_alone and _sees_padding(lambda f: compute(module, arranger.arrange(f)), tokenizer):
+        runs_alone = True
+        rules.append("a model that does not mask its padding is given one row at a time")
+    if arranger.adds_types:
+        rules.append("a single text has the token types that its tokenizer gives it")
+    adapter = _TextAdapter([module] * len(devices), devices, values)
+    adapter.compute, adapter.arranger = compute, arranger
+    adapter.most_rows = 1 if runs_alone else None
+    return Loaded(adapter, devices, text=text, folder=folder, changed_rules=rules)
+
+
+def _choose_task(folder: Path) -> str:
+    if (folder / "modules.json").exists() and sentence_files.model_type(folder) != "CrossEncoder":
+        return "embed"
+    config = read_json(folder / "config.json")
+    if not config.get("architectures"):
+        _refuse_unstated_head(folder)
+    model_class = (config.get("architectures") or ["Model"])[0]
+    if model_class.endswith("ForTokenClassification"):
+        return "ner"
+    if model_class.endswith("ForSequenceClassification"):
+        return "classify"
+    is_bare = model_class.endswith(_BARE_CLASSES) and "Head" not in model_class
+    if is_bare and (model_class.endswith("EncoderModel") or not config.get("is_encoder_decoder")):
+        return "embed"
+    raise ModelError(
+        f"{model_class} fits no task, of embed, classify, zero-shot, rerank and ner; --task embed "
+        "would run it without its head"
+    )
+
+
+def _refuse_unstated_head(folder: Path) -> None:
+    for file in folder.glob("*.safetensors"):
+        with safetensors.safe_open(file, "pt") as weights:
+            if head := next(filter(_HEAD.match, weights.keys()), None):
+                raise ModelError(
+                    f"{folder}/config.json has no architectures, but the model has the head "
+                    f"{head}; give --task"
+                )
+
+
+def _classifier_use(
+    module: Any, folder: Path, task: str, options: Mapping[str, Any]
+) -> tuple[TextUse, _Arranger]:
+    trusted = options["trust_remote_code"]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
+    check_files(tokenizer, folder)
+    if task == "ner" and not tokenizer.is_fast:
+        raise ModelError(f"{type(tokenizer).__name__} gives no offsets, which --task ner needs")
+    limit = min(tokenizer.model_max_length, _positions(module))
+    if sentence_files.model_type(folder) == "CrossEncoder":
+        saved = sentence_files.encoder_options(folder)
+        stated = sentence_files.text_processing(saved).get("max_length")
+        limit = stated or saved.get("max_seq_length") or limit
+        if saved.get("do_lower_case") and tokenizer(PROBE) != tokenizer(PROBE.lower()):
+            raise ModelError(f"{folder} sets do_lower_case, which its tokenizer does not apply")
+    own = TransformersTokenizer(tokenizer, limit)
+    own.padding_id = getattr(module.config, "pad_token_id", None) or own.padding_id
+    return TextUse(own, "ner" if task == "ner" else "classify"), _Arranger(tokenizer, module)
+
+
+def _embedding_use(module: Any, folder: Path, rules: list[str]) -> tuple[TextUse, _Arranger]:
+    encoder, tokenizer = encoder_of(module), getattr(module, "tokenizer", None)
+    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A processor has it within.
+    if encoder is None or not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        raise ModelError(f"{folder} has no transformers model with tokenizer files")
+    saved = sentence_files.encoder_options(folder)
+    check_files(tokenizer, sentence_files.encoder_folder(folder), saved.get("do_lower_case", False))
+
+    processing = sentence_files.text_processing(saved)
+    if hasattr(encoder.config, "text_config"):  # The library overlooks the tower's own limit.
+        module.max_seq_length = min(module.max_seq_length or NO_LIMIT, _positions(encoder))
+    limit = processing.get("max_length") or module.max_seq_length or NO_LIMIT
+    # SigLIP pools its last position, which is padding in all but the longest texts.
+    is_siglip = "siglip" in encoder.config.get_text_config().model_type
+    width = limit if processing.get("padding") == "max_length" else None
+    width = _positions(encoder) if is_siglip else width
+    if width:
+        rules.append("texts are padded to the length that the model was trained with")
+
+    is_chat = "message" in getattr(module[0], "modality_config", {})
+    own = ChatTokenizer(module, limit) if is_chat else TransformersTokenizer(tokenizer, limit)
+    prompts = {name: prompt or "" for name, prompt in module.prompts.items()}
+    if is_chat:
+        rules.append("a text is embedded within the model's chat template")
+    if (is_chat and any(prompts.values())) or not (is_siglip or _tokenizes_alike(own, module)):
+        raise ModelError(
+            f"{folder} prepares its texts in a way that stoker lacks, by its processing_kwargs or "
+            "by a prompt in a chat template; run its encode with stoker.wrap"
+        )
+    use = TextUse(
+        own,
+        "embed",
+        prompts,
+        prompts.get(module.default_prompt_name, ""),
+        all(getattr(step, "include_prompt", True) for step in module),
+        type(module[-1]).__name__ == "Normalize",
+        takes_prompt=not is_chat,
+    )
+    return use, _Arranger(tokenizer, encoder, width)
+
+
+def _positions(encoder: Any) -> int:
+    positions = getattr(encoder.config.get_text_config(), "max_position_embeddings", None) or 0
+    return positions if positions > 0 else NO_LIMIT
+
+
+def _tokenizes_alike(own: TransformersTokenizer, module: Any) -> bool:
+    """Whether the library would give its model the same ids, for a text that has to be cut too."""
+    prepare = getattr(module, "preprocess", None) or module.tokenize
+    limit = own.max_tokens or NO_LIMIT
+    texts = [PROBE, " ".join(map(str, range(min(own.max_tokens, 1024) + 1)))]
+    return all(unpadded_ids(prepare([text])) == own.encode(text, limit)[0] for text in texts)
+
+
+@torch.inference_mode()
+def _sees_padding(compute: Callable[[Features], Any], tokenizer: TransformersTokenizer) -> bool:
+    """Whether a text's result depends on the length of its batch, as with FNet or ConvBERT."""
+    limit = tokenizer.max_tokens or NO_LIMIT
+    ids = tokenizer.encode(PROBE, max(limit - 4, tokenizer.leading + tokenizer.trailing + 1))[0]
+
+    def result(padding: int) -> Any:
+        padded = torch.tensor([ids + [tokenizer.padding_id] * padding])
+        mask = torch.tensor([[1] * len(ids) + [0] * padding])
+        values = compute({"input_ids": padded, "attention_mask": mask})[0]
+        return values if values.ndim == 1 else values[: len(ids)]
+
+    alone = result(0)
+    change = result(min(4, limit - len(ids))) - alone
+    return bool(change.abs().max() > _ROUNDING * max(alone.abs().max(), 1))

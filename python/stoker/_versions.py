@@ -1,0 +1,50 @@
+"""Tells one version of a model's files from another."""
+
+import functools
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from stoker.errors import ModelError
+
+State = tuple[int, int, int] | None
+"""A file's size and its two times, or None if it is missing."""
+
+
+def state_of(file: Path) -> State:
+    try:
+        found = file.stat()
+    except OSError:
+        return None
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+class Version:
+    """Files as they are at this moment."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._states = {file.absolute(): state_of(file) for file in files}
+
+    def require_unchanged(self) -> None:
+        for file, state in self._states.items():
+            if state is None or state_of(file) != state:
+                raise ModelError(
+                    f"{file} has changed or gone since the model was opened; use a copy that "
+                    "nothing writes to, or load the model again"
+                )
+
+    def digest(self) -> str:
+        """Equal for the same bytes, wherever they lie. Raises if the files have changed."""
+        self.require_unchanged()
+        digests = sorted(_digest_of(file, state) for file, state in self._states.items())
+        self.require_unchanged()
+        return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
+
+
+@functools.lru_cache(maxsize=1024)
+def _digest_of(file: Path, state: State) -> bytes:
+    digest = hashlib.sha256()
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.digest()
