@@ -64,7 +64,8 @@ def test_a_failed_job_is_resumed_under_its_version(folder):
             seen.extend(x)
             return 2 * x
 
-        sizes = {"batch_size": 10, "max_records_per_batch": 10, "threads": 2}
+        # With two workers, row 70 could reach the one lane ahead of the parts that it waits for.
+        sizes = {"batch_size": 10, "max_records_per_batch": 10, "threads": 2, "workers": 1}
         with stoker.wrap(
             lambda: double, column="x", returns="y:int64", **sizes, **options
         ) as model:
