@@ -32,7 +32,7 @@ def as_picture_array(values: Iterable[Any]) -> pa.Array | None:
 def _as_png(image: Any) -> bytes:
     from PIL import ImageOps
 
-    upright = ImageOps.exif_transpose(image)
+    upright: Any = ImageOps.exif_transpose(image)
     content = io.BytesIO()
     mode = "RGBA" if upright.has_transparency_data else "RGB"
     if upright.mode.startswith(("I", "F")):  # Pillow would clip its values at 255.

@@ -1,7 +1,6 @@
 """Tells one version of a model's files from another."""
 
 import functools
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,6 +34,8 @@ class Version:
 
     def digest(self) -> str:
         """Equal for the same bytes, wherever they lie. Raises if the files have changed."""
+        import hashlib
+
         self.require_unchanged()
         digests = sorted(_digest_of(file, state) for file, state in self._states.items())
         self.require_unchanged()
@@ -43,6 +44,8 @@ class Version:
 
 @functools.lru_cache(maxsize=1024)
 def _digest_of(file: Path, state: State) -> bytes:
+    import hashlib
+
     digest = hashlib.sha256()
     with file.open("rb") as stream:
         while block := stream.read(1 << 20):

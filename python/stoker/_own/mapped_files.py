@@ -12,7 +12,8 @@ WEIGHT_SUFFIXES = {".safetensors", ".bin", ".pt", ".pth", ".gguf"}
 
 def mapped_files() -> set[Path]:
     """Those of this process, but for its libraries and the files that it writes to itself."""
-    data, others = set(), set()
+    data: set[bytes] = set()
+    others: set[bytes] = set()
     for line in Path("/proc/self/maps").read_bytes().splitlines():
         _, rights, *_, name = line.split(maxsplit=5)
         if name.startswith(b"/") and not name.startswith(b"/dev/nvidia"):

@@ -231,7 +231,6 @@ def _tokenizes_alike(own: TransformersTokenizer, module: Any) -> bool:
     return all(unpadded_ids(prepare([text])) == own.encode(text, limit)[0] for text in texts)
 
 
-@torch.inference_mode()
 def _sees_padding(compute: Callable[[Features], Any], tokenizer: TransformersTokenizer) -> bool:
     """Whether a text's result depends on the length of its batch, as with FNet or ConvBERT."""
     limit = tokenizer.max_tokens or NO_LIMIT
@@ -240,7 +239,8 @@ def _sees_padding(compute: Callable[[Features], Any], tokenizer: TransformersTok
     def result(padding: int) -> Any:
         padded = torch.tensor([ids + [tokenizer.padding_id] * padding])
         mask = torch.tensor([[1] * len(ids) + [0] * padding])
-        values = compute({"input_ids": padded, "attention_mask": mask})[0]
+        with torch.inference_mode():
+            values = compute({"input_ids": padded, "attention_mask": mask})[0]
         return values if values.ndim == 1 else values[: len(ids)]
 
     alone = result(0)

@@ -29,8 +29,8 @@ def load_transformers(values: Mapping[str, Any]) -> Loaded:
     transformers.logging.disable_progress_bar()
     try:
         loaded = load_on_device(values.get("device", "auto"), lambda on: _load(folder, on, values))
-    except (OSError, ValueError) as error:
-        if isinstance(error, Error):
+    except (ImportError, OSError, ValueError) as error:
+        if isinstance(error, Error | ModuleNotFoundError):
             raise
         cause = " ".join(str(error).split())
         raise ModelError(f"transformers cannot load {folder}: {cause}") from error
