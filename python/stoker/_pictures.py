@@ -32,7 +32,7 @@ def as_picture_array(values: Iterable[Any]) -> pa.Array | None:
 def _as_png(image: Any) -> bytes:
     from PIL import ImageOps
 
-    upright = ImageOps.exif_transpose(image)
+    upright: Any = ImageOps.exif_transpose(image)
     content = io.BytesIO()
     if upright.mode in ("I", "F"):
         raise InputError(
