@@ -149,11 +149,11 @@ def test_a_pandas_index_is_in_every_batch(tiny_model):
 def test_a_pillow_image_of_16_bits_is_not_clipped():
     levels = np.array([[0, 300, 65535]], np.uint16)
     with stoker.wrap(lambda: lambda batch: [0], batch_format="arrow") as model:
-        for image in [Image.fromarray(levels), Image.fromarray(levels.astype(np.int32))]:
-            file = model.predict([image])[0][0].as_py()
-            assert np.array(Image.open(io.BytesIO(file))).tolist() == levels.tolist()
-        with pytest.raises(stoker.InputError, match="mode F has no known range"):
-            model.predict([Image.fromarray(levels.astype(np.float32))])
+        file = model.predict([Image.fromarray(levels)])[0][0].as_py()
+        assert np.array(Image.open(io.BytesIO(file))).tolist() == levels.tolist()
+        for unscaled in [np.int32, np.float32]:
+            with pytest.raises(stoker.InputError, match="does not say which value is white"):
+                model.predict([Image.fromarray(levels.astype(unscaled))])
 
 
 @pytest.mark.parametrize("limit", [0, 3, 100])
