@@ -38,7 +38,7 @@ TEST(Arguments, ListsGrowAndOtherFlagsTakeOneValue) {
   EXPECT_FALSE(settings.no_header);
   for (const char* flag : {"--model", "--column", "--output", "--prompt", "--config"}) {
     EXPECT_THAT([&] { run_settings({flag, "a", flag, "b"}); },
-                throws<UsageError>(flag, "both 'a' and 'b'"));
+                test::throws<UsageError>(flag, "both 'a' and 'b'"));
   }
 }
 
