@@ -18,6 +18,7 @@ class SequentialDestination : public Destination {
 
   size_t count() const final { return input_.partition_bytes().size(); }
   bool writes_in_sequence() const final { return true; }
+  std::optional<int64_t> largest_piece_bytes() const final { return input_.largest_piece_bytes(); }
   std::unique_ptr<RowSource> open_source(size_t stream) final { return input_.read(stream, 0); }
   std::unique_ptr<RowSink> open_sink(size_t) final { return std::make_unique<Sink>(*this); }
 

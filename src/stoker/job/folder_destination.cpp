@@ -69,6 +69,9 @@ class FolderDestination final : public Destination {
 
   size_t count() const override { return streams_.size(); }
   bool writes_in_sequence() const override { return false; }
+  std::optional<int64_t> largest_piece_bytes() const override {
+    return job_.input.largest_piece_bytes();
+  }
   int64_t resumed_rows() const override { return resumed_rows_; }
   int64_t pending_bytes() const override { return pending_bytes_; }
 

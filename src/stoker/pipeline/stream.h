@@ -65,6 +65,10 @@ class Streams {
   /// True if the streams share one destination: a sink is then opened only after the one before it
   /// has been closed.
   virtual bool writes_in_sequence() const = 0;
+
+  /// The size of the largest piece of input that a source has had to hold whole so far, such as a
+  /// Parquet page; nothing if there are no such pieces. It is asked while the sources are read.
+  virtual std::optional<int64_t> largest_piece_bytes() const { return std::nullopt; }
 };
 
 }  // namespace stoker

@@ -55,6 +55,9 @@ class InputTable {
   /// See ChangedRules.
   virtual std::set<std::string> changed_rules() const { return {}; }
 
+  /// As `Streams::largest_piece_bytes`.
+  virtual std::optional<int64_t> largest_piece_bytes() const { return std::nullopt; }
+
   /// Reads one partition, less its first `skip_rows` rows.
   virtual std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const = 0;
 };

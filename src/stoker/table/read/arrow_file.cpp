@@ -8,6 +8,7 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/pipeline/row_bytes.h"
@@ -181,6 +182,7 @@ class IpcReader final : public ExtentReader {
         end_ = 0;
         return false;
       }
+      context_.largest_piece->note(arrow::util::TotalBufferSize(*batch_));
       row_ = 0;
       batch_offset_ = std::exchange(next_offset_, batches_.offset_of(next_batch_));
     }

@@ -194,6 +194,9 @@ class FileTable final : public InputTable {
   std::vector<std::string> columns() const override { return names_of(columns_->inputs()); }
   const std::vector<int64_t>& partition_bytes() const override { return partition_bytes_; }
   std::set<std::string> changed_rules() const override { return context_.changed_rules->all(); }
+  std::optional<int64_t> largest_piece_bytes() const override {
+    return context_.largest_piece->bytes();
+  }
 
   std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const override {
     const bool is_followed =

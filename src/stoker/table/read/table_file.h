@@ -15,6 +15,7 @@
 
 #include "stoker/base/changed_rules.h"
 #include "stoker/table/input_table.h"
+#include "stoker/table/read/largest_piece.h"
 
 namespace stoker {
 
@@ -32,6 +33,7 @@ struct ReadContext {
   std::shared_ptr<Pipe> pipe;  ///< Set if the input is a pipe, which is then its one file.
   TakesPictures takes_pictures = {};
   std::shared_ptr<ChangedRules> changed_rules = std::make_shared<ChangedRules>();
+  std::shared_ptr<LargestPiece> largest_piece = std::make_shared<LargestPiece>();
 
   void throw_if_cancelled() const {
     cancellation.throw_if_requested();
