@@ -17,7 +17,7 @@ constexpr int64_t kFirstReadRows = 32;
 /// and little enough that results keep appearing however slow the model is.
 constexpr double kSecondsPerRead = 0.1;
 
-/// What a batch costs besides its rows.
+/// What a batch costs besides its rows and its arrays.
 constexpr int64_t kBatchOverheadBytes = 2 * kKiB;
 
 /// One more stream may be open after this much starving, and one fewer after this long without any.
@@ -31,23 +31,29 @@ constexpr int kLongBacklog = 2;
 
 Intake::Intake(const Streams& streams, const PipelineLimits& limits, const BackendInfo& backend,
                int passes_per_row)
-    : limits_(limits),
+    : inputs_(streams),
+      limits_(limits),
       backend_(backend),
       passes_per_row_(std::max(passes_per_row, 1)),
       stream_count_(streams.count()),
       in_sequence_(streams.writes_in_sequence()),
+      batch_overhead_(kBatchOverheadBytes),
       result_bytes_(backend.output_width * int64_t{sizeof(float)}) {}
 
 std::optional<Admission> Intake::admit(double run_seconds) {
   StreamState* stream = best_idle_source();
-  const bool may_begin = next_stream_ < stream_count_ && std::ssize(sources_) < width_;
+  const int64_t most_sources = sources_that_fit();
+  if (std::ssize(sources_) > most_sources) {
+    stream = sources_.front()->reading ? nullptr : sources_.front();
+  }
+  const bool may_begin = next_stream_ < stream_count_ &&
+                         std::ssize(sources_) < std::min<int64_t>(width_, most_sources);
   if (may_begin && stream && !in_sequence_ && stream->backlog >= kLongBacklog) stream = nullptr;
   if (!stream && !may_begin) return std::nullopt;
 
   const int64_t rows = rows_to_read(run_seconds);
-  const int64_t bytes =
-      std::clamp<int64_t>(limits_.memory_limit / 32 / passes_per_row_, 1, 16 * kMiB);
-  const int64_t reservation = kBatchOverheadBytes + bytes + rows * derived_bytes_per_row();
+  const int64_t bytes = bytes_to_read();
+  const int64_t reservation = batch_overhead_ + bytes + rows * derived_bytes_per_row();
 
   // Rows that cannot be written until an earlier source ends must leave that source room to run.
   const bool first_source = sources_.empty() || stream == sources_.front();
@@ -72,13 +78,17 @@ std::optional<Admission> Intake::admit(double run_seconds) {
 void Intake::after_read(std::unique_ptr<Batch> batch) {
   StreamState& stream = *batch->stream;
   stream.reading = false;
+  has_read_ = true;
   if (batch->rows == 0) {
     reserve(*batch, 0);
     stream.exhausted = true;
     std::erase(sources_, &stream);
     return;
   }
-  reserve(*batch, kBatchOverheadBytes + batch->input_bytes + batch->rows * derived_bytes_per_row());
+  if (batch_overhead_ == kBatchOverheadBytes) {
+    batch_overhead_ += kBytesPerArray * count_leaves(batch->input.carried->schema()->fields());
+  }
+  reserve(*batch, batch_overhead_ + batch->input_bytes + batch->rows * derived_bytes_per_row());
   stream.batches.push_back(std::move(batch));
 }
 
@@ -97,7 +107,7 @@ void Intake::after_prepare(Batch& batch) {
   prepared_sequences_ += sequences;
   prepared_tokens_ += prepared.sequences.tokens();
   prepared_bytes_ += bytes;
-  reserve(batch, kBatchOverheadBytes + batch.input_bytes + 4 * batch.rows + bytes +
+  reserve(batch, batch_overhead_ + batch.input_bytes + 4 * batch.rows + bytes +
                      sequences * (4 + result_bytes_) +
                      batch.reused_rows() * derived_bytes_per_row());
 }
@@ -142,6 +152,21 @@ int64_t Intake::rows_to_read(double run_seconds) const {
   const int64_t rows_that_fit = limits_.memory_limit / 16 / derived_bytes_per_row();
   return std::clamp<int64_t>(std::min(static_cast<int64_t>(rows), rows_that_fit), 1,
                              limits_.max_records_per_batch);
+}
+
+/// Each source may come to hold a piece as large as the largest so far, and before the first read
+/// nothing is known of those.
+int64_t Intake::sources_that_fit() const {
+  const std::optional<int64_t> piece = inputs_.largest_piece_bytes();
+  if (!piece) return limits_.open_streams;
+  return has_read_ ? std::max<int64_t>(limits_.memory_limit / std::max<int64_t>(*piece, 1), 1) : 1;
+}
+
+/// Every stage spends some time on each column of a batch. If a wide table's batches were no
+/// larger than others, their number too would grow with the columns.
+int64_t Intake::bytes_to_read() const {
+  const int64_t usual = std::min(limits_.memory_limit / 32 / passes_per_row_, 16 * kMiB);
+  return std::max({int64_t{1}, usual, std::min(2 * batch_overhead_, limits_.memory_limit / 4)});
 }
 
 /// The tokens, offsets and results that a row is expected to add to its own bytes. A row counts for

@@ -21,7 +21,8 @@ struct Admission {
 /// Decides which stream is read next and how much of it, and keeps the account of memory.
 ///
 /// It reads one stream at a time while that feeds the lanes, and more at once only while they
-/// starve. A batch holds its reservation from before its read until it has been written.
+/// starve and their pages fit the memory limit. A batch holds its reservation from before its read
+/// until it has been written.
 class Intake {
  public:
   /// `passes_per_row` is the task's.
@@ -57,10 +58,13 @@ class Intake {
 
  private:
   int64_t rows_to_read(double run_seconds) const;
+  int64_t sources_that_fit() const;
+  int64_t bytes_to_read() const;
   int64_t derived_bytes_per_row() const;
   StreamState* best_idle_source() const;
   void reserve(Batch& batch, int64_t bytes);
 
+  const Streams& inputs_;
   const PipelineLimits& limits_;
   const BackendInfo& backend_;
   const int passes_per_row_;
@@ -70,12 +74,14 @@ class Intake {
   std::map<size_t, StreamState> streams_;
   std::vector<StreamState*> sources_;  ///< Those not exhausted, oldest first.
   size_t next_stream_ = 0;
+  bool has_read_ = false;
 
   int width_ = 1;  ///< How many sources may be open now.
   double starved_seconds_ = 0;
   double fed_seconds_ = 0;
 
   int64_t reserved_bytes_ = 0;
+  int64_t batch_overhead_;  ///< What a batch costs besides its rows.
   int64_t prepared_rows_ = 0;
   int64_t prepared_sequences_ = 0;
   int64_t prepared_tokens_ = 0;

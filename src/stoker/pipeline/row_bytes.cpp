@@ -1,10 +1,20 @@
 #include "stoker/pipeline/row_bytes.h"
 
+#include <algorithm>
+
 #include <arrow/array/array_base.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/byte_size.h>
 
 namespace stoker {
+
+int64_t count_leaves(const arrow::FieldVector& fields) {
+  int64_t leaves = 0;
+  for (const auto& field : fields) {
+    leaves += std::max<int64_t>(count_leaves(field->type()->fields()), 1);
+  }
+  return leaves;
+}
 
 int64_t referenced_bytes(const arrow::ArrayData& column) {
   if (column.type->id() == arrow::Type::DICTIONARY)

@@ -4,12 +4,9 @@
 #include <cmath>
 
 #include <arrow/array/array_base.h>
-#include <arrow/array/concatenate.h>
 #include <arrow/buffer.h>
-#include <arrow/chunked_array.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
-#include <arrow/util/byte_size.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
@@ -17,7 +14,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/table/read/formats.h"
-#include "stoker/table/read/parquet_pages.h"
+#include "stoker/table/read/parquet_column.h"
 #include "stoker/table/read/signatures.h"
 
 namespace stoker {
@@ -116,14 +113,7 @@ class ParquetReader final : public ExtentReader {
   }
 
  private:
-  /// A row's size is known only once it is read, so rows are read in steps of at most this many.
-  static constexpr int64_t kMaxStepRows = 256;
   static constexpr int64_t kStepBytesWhileSkipping = int64_t{4} << 20;
-
-  static int64_t next_step(int64_t rows, int64_t bytes, int64_t room) {
-    return std::clamp<int64_t>(scaled(rows, room, std::max<int64_t>(bytes, 1)), 1,
-                               std::min(4 * rows, kMaxStepRows));
-  }
 
   void open_columns() {
     std::vector<int> groups;
@@ -136,16 +126,17 @@ class ParquetReader final : public ExtentReader {
     const int64_t rows_before = row_ - starts_[groups.front()].position;
 
     const int leaves = whole_->metadata()->num_columns();
-    skips_ = {.wanted = std::vector<int64_t>(leaves), .done = std::vector<int64_t>(leaves)};
+    leaves_.resize(leaves);
     const int64_t buffer_bytes = std::clamp<int64_t>((16 << 20) / (leaves + 1), 32 << 10, 1 << 20);
     // Each step of a text column reserves room for the rest of its page, and uses little of it.
     // Arrow's own allocator would fault in huge pages for every one of those sizes.
-    reader_ = unwrap<InputError>(
-        parquet::arrow::FileReader::Make(
-            arrow::system_memory_pool(),
-            open_row_groups(opened_, std::move(whole_), groups, buffer_bytes, skips_),
-            arrow_reading()),
-        subject_);
+    reader_ =
+        unwrap<InputError>(parquet::arrow::FileReader::Make(
+                               arrow::system_memory_pool(),
+                               open_row_groups(opened_, std::move(whole_), groups, buffer_bytes,
+                                               leaves_, *file_.context().largest_piece),
+                               arrow_reading()),
+                           subject_);
 
     for (const int index : fields_) {
       // Arrow has no setting for this. Read as a dictionary, a column would carry all the distinct
@@ -158,62 +149,52 @@ class ParquetReader final : public ExtentReader {
       }
 
       // The leaves of a nested column must stay in step, so it is decoded from its start.
-      if (field.is_leaf() && rows_before > 0) skips_.wanted[field.column_index] = rows_before - 1;
-      check<InputError>(reader_->GetColumn(index, &columns_.emplace_back()), subject_);
-      pass_over(*columns_.back(), field, rows_before);
+      if (field.is_leaf() && rows_before > 0) {
+        leaves_[field.column_index].rows_to_skip = rows_before - 1;
+      }
+      std::unique_ptr<parquet::arrow::ColumnReader> values;
+      check<InputError>(reader_->GetColumn(index, &values), subject_);
+      pass_over(columns_.emplace_back(std::move(values), field, leaves_, subject_), field,
+                rows_before);
     }
   }
 
-  void pass_over(parquet::arrow::ColumnReader& column, const parquet::arrow::SchemaField& field,
-                 int64_t rows) {
-    if (rows == 0) return;
+  void pass_over(ParquetColumn& column, const parquet::arrow::SchemaField& field, int64_t rows) {
     // The pages are passed over by the first read. It must find a row that is not wanted, and it
     // does, because the page that holds the last such row is kept.
-    int64_t step = 1;
     for (int64_t read = 0, left = rows; left > 0;) {
       file_.context().throw_if_cancelled();
-      const int64_t bytes = arrow::util::TotalBufferSize(*read_column(column, step));
-      read += step;
-      left = rows - read - (field.is_leaf() ? skips_.done[field.column_index] : 0);
-      step = std::min(left, next_step(step, bytes, kStepBytesWhileSkipping));
+      const int64_t count = column.load(read == 0 ? 1 : left, kStepBytesWhileSkipping);
+      column.take(count);
+      read += count;
+      left = rows - read - (field.is_leaf() ? leaves_[field.column_index].skipped_rows : 0);
     }
   }
 
-  std::shared_ptr<arrow::ChunkedArray> read_column(parquet::arrow::ColumnReader& column,
-                                                   int64_t rows) const {
-    std::shared_ptr<arrow::ChunkedArray> values;
-    check<InputError>(column.NextBatch(rows, &values), subject_);
-    if (!values || values->length() != rows) {
-      throw InputError("{}: a column has fewer rows than its footer says", subject_);
-    }
-    return values;
-  }
-
+  /// A row's size is known only once it is read, so rows are read in rounds. A round asks for as
+  /// many as would fit if they were like the last, and a column whose rows are larger cuts it
+  /// short.
   FileRows read_rows(int64_t max_rows, int64_t max_bytes) {
-    FileRows rows;
-    std::vector<arrow::ArrayVector> chunks(columns_.size());
-    for (int64_t bytes = 0; rows.count < max_rows && bytes < max_bytes;) {
-      const int64_t step =
-          std::min(max_rows - rows.count, next_step(step_rows_, step_bytes_, max_bytes - bytes));
-      step_rows_ = step;
-      step_bytes_ = 0;
-      for (size_t index = 0; index < columns_.size(); ++index) {
-        const auto values = read_column(*columns_[index], step);
-        step_bytes_ += arrow::util::TotalBufferSize(*values);
-        chunks[index].insert(chunks[index].end(), values->chunks().begin(), values->chunks().end());
+    int64_t rows = 0;
+    for (int64_t bytes = 0; rows < max_rows && bytes < max_bytes;) {
+      const int64_t room = max_bytes - bytes;
+      const int64_t fitting = room / row_bytes_;
+      if (rows > 0 && fitting < (rows + 3) / 4) break;  // Too few to be worth a round.
+      int64_t wanted = std::min(max_rows, rows + std::clamp<int64_t>(fitting, 1, round_rows_));
+      const int64_t bytes_before = std::exchange(bytes, 0);
+      for (ParquetColumn& column : columns_) {
+        wanted = std::max(column.load(wanted, std::max<int64_t>(2 * max_bytes - bytes, 1)), rows);
+        bytes += column.bytes_of(wanted);
       }
-      rows.count += step;
-      bytes += step_bytes_;
+      if (wanted == rows) break;
+      row_bytes_ = std::max<int64_t>((bytes - bytes_before) / (wanted - rows), 1);
+      round_rows_ = std::max(round_rows_, 64 * (wanted - rows));
+      rows = wanted;
     }
-    row_ += rows.count;
-    for (const arrow::ArrayVector& column : chunks) {
-      rows.columns.push_back(
-          column.size() == 1
-              ? column[0]
-              : unwrap<InputError>(arrow::Concatenate(column, arrow::system_memory_pool()),
-                                   subject_));
-    }
-    return rows;
+    row_ += rows;
+    FileRows read{.count = rows, .columns = {}, .errors = {}};
+    for (ParquetColumn& column : columns_) read.columns.push_back(column.take(rows));
+    return read;
   }
 
   const TableFile& file_;
@@ -226,11 +207,11 @@ class ParquetReader final : public ExtentReader {
   int64_t row_;
 
   int64_t opened_end_ = 0;  ///< Of the last row group that `reader_` has.
-  PageSkips skips_;
+  std::vector<LeafPages> leaves_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
-  std::vector<std::unique_ptr<parquet::arrow::ColumnReader>> columns_;
-  int64_t step_rows_ = 1;
-  int64_t step_bytes_ = 0;
+  std::vector<ParquetColumn> columns_;
+  int64_t round_rows_ = 1;
+  int64_t row_bytes_ = 1;
 };
 
 class ParquetFile final : public TableFile {

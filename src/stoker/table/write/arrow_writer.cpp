@@ -4,6 +4,7 @@
 #include <arrow/type.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/pipeline/row_bytes.h"
 #include "stoker/table/table_writer.h"
 #include "stoker/table/write/gathered_rows.h"
 #include "stoker/table/write/stored_types.h"
@@ -13,6 +14,9 @@ namespace {
 
 /// Smaller batches are joined, as each one costs the file a header and its readers a chunk.
 constexpr int64_t kStoredBatchBytes = 1 << 20;
+
+/// A wide table's batches are larger, since a header grows with the columns.
+constexpr int64_t kLeastStoredColumnBytes = 2 << 10;
 
 std::shared_ptr<arrow::DataType> without_dictionary(const std::shared_ptr<arrow::DataType>& type) {
   if (type->id() != arrow::Type::DICTIONARY) return type;
@@ -32,7 +36,9 @@ class ArrowFileWriter final : public TableWriter {
         schema_(stored_schema(*target.schema, without_dictionary)),
         file_(unwrap<OutputError>(
             arrow::ipc::MakeFileWriter(target.stream, schema_, single_threaded_options()),
-            subject_)) {}
+            subject_)),
+        gathered_(std::max(kStoredBatchBytes,
+                           kLeastStoredColumnBytes * count_leaves(schema_->fields()))) {}
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
     gathered_.add(stored_rows(*rows, schema_, subject_));
@@ -57,7 +63,7 @@ class ArrowFileWriter final : public TableWriter {
   std::string subject_;
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<arrow::ipc::RecordBatchWriter> file_;
-  GatheredRows gathered_{kStoredBatchBytes};
+  GatheredRows gathered_;
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <utility>
 
 #include <arrow/type_fwd.h>
 
@@ -18,15 +17,18 @@ class GatheredRows {
   bool empty() const { return batches_.empty(); }
   bool full() const { return bytes_ >= group_bytes_; }
 
-  arrow::RecordBatchVector take() {
-    bytes_ = 0;
-    return std::exchange(batches_, {});
-  }
+  arrow::RecordBatchVector take();
 
  private:
+  void join_small_batches();
+
   int64_t group_bytes_;
   int64_t bytes_ = 0;
   arrow::RecordBatchVector batches_;
+
+  // Of the last batches, which hold little besides Arrow's own objects.
+  int small_batches_ = 0;
+  int64_t small_bytes_ = 0;
 };
 
 }  // namespace stoker

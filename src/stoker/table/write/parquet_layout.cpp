@@ -8,8 +8,8 @@ namespace stoker {
 /// Its columns go to the stream one after another, and whoever writes a column closes it.
 class ParquetLayout::RowGroup final : public parquet::RowGroupWriter::Contents {
  public:
-  explicit RowGroup(const ParquetLayout& file)
-      : file_(file), metadata_(*file.footer_->AppendRowGroup()), start_(position()) {}
+  explicit RowGroup(ParquetLayout& file)
+      : file_(file), metadata_(file.footer_.begin_row_group()), start_(position()) {}
 
   std::unique_ptr<parquet::PageWriter> next_pages() {
     chunk_ = metadata_.NextColumnChunk();
@@ -62,7 +62,7 @@ ParquetLayout::ParquetLayout(std::shared_ptr<arrow::io::OutputStream> stream,
     : Contents(std::move(schema), nullptr),
       stream_(std::move(stream)),
       properties_(std::move(properties)),
-      footer_(parquet::FileMetaDataBuilder::Make(&schema_, properties_)) {
+      footer_(schema_, properties_) {
   PARQUET_THROW_NOT_OK(stream_->Write(parquet::kParquetMagic, sizeof parquet::kParquetMagic));
 }
 
@@ -72,7 +72,6 @@ parquet::RowGroupWriter* ParquetLayout::AppendRowGroup() {
   auto group = std::make_unique<RowGroup>(*this);
   group_ = group.get();
   group_owner_ = std::make_unique<parquet::RowGroupWriter>(std::move(group));
-  ++row_groups_;
   return group_owner_.get();
 }
 
@@ -82,11 +81,11 @@ std::unique_ptr<parquet::PageWriter> ParquetLayout::next_column_pages() {
 
 void ParquetLayout::end_row_group(int64_t rows) {
   group_->end(rows);
-  rows_ += rows;
+  footer_.end_row_group(rows);
 }
 
 void ParquetLayout::end_file(const std::shared_ptr<const arrow::KeyValueMetadata>& entries) {
-  parquet::WriteFileMetaData(*footer_->Finish(entries), stream_.get());
+  footer_.write(entries, *stream_);
 }
 
 parquet::RowGroupWriter* ParquetLayout::AppendBufferedRowGroup() {

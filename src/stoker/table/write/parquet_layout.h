@@ -4,12 +4,14 @@
 
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
-#include <parquet/metadata.h>
+
+#include "stoker/table/write/parquet_footer.h"
 
 namespace stoker {
 
 /// Lays out a Parquet file under Arrow's writer. It stands in for Parquet's own implementation of
-/// these interfaces for one reason: `next_column_pages`. Failures throw parquet::ParquetException.
+/// these interfaces for two reasons: `next_column_pages` and ParquetFooter. Failures throw
+/// parquet::ParquetException.
 class ParquetLayout final : public parquet::ParquetFileWriter::Contents {
  public:
   ParquetLayout(std::shared_ptr<arrow::io::OutputStream> stream,
@@ -29,9 +31,9 @@ class ParquetLayout final : public parquet::ParquetFileWriter::Contents {
   parquet::RowGroupWriter* AppendBufferedRowGroup() override;
   void AddKeyValueMetadata(const std::shared_ptr<const arrow::KeyValueMetadata>&) override;
   void Close() override {}
-  int64_t num_rows() const override { return rows_; }
+  int64_t num_rows() const override { return footer_.rows(); }
   int num_columns() const override { return schema_.num_columns(); }
-  int num_row_groups() const override { return row_groups_; }
+  int num_row_groups() const override { return footer_.row_groups(); }
   const std::shared_ptr<parquet::WriterProperties>& properties() const override {
     return properties_;
   }
@@ -41,11 +43,9 @@ class ParquetLayout final : public parquet::ParquetFileWriter::Contents {
 
   std::shared_ptr<arrow::io::OutputStream> stream_;
   std::shared_ptr<parquet::WriterProperties> properties_;
-  std::unique_ptr<parquet::FileMetaDataBuilder> footer_;
+  ParquetFooter footer_;
   std::unique_ptr<parquet::RowGroupWriter> group_owner_;
   RowGroup* group_ = nullptr;
-  int64_t rows_ = 0;
-  int row_groups_ = 0;
 };
 
 }  // namespace stoker

@@ -10,6 +10,7 @@
 #include <parquet/properties.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/pipeline/row_bytes.h"
 #include "stoker/table/table_writer.h"
 #include "stoker/table/write/gathered_rows.h"
 #include "stoker/table/write/parquet_layout.h"
@@ -21,6 +22,9 @@ namespace {
 
 /// A row group's size in memory, which every open writer holds once.
 constexpr int64_t kRowGroupBytes = 16 << 20;
+
+/// A wide table's row groups are larger, or they would be mostly headers and entries of the footer.
+constexpr int64_t kLeastColumnChunkBytes = 16 << 10;
 
 std::shared_ptr<arrow::DataType> without_text_views(const std::shared_ptr<arrow::DataType>& type) {
   if (type->id() == arrow::Type::STRING_VIEW) return arrow::utf8();
@@ -78,7 +82,9 @@ class GatheringParquetWriter final : public ParquetWriter {
  public:
   explicit GatheringParquetWriter(const TableTarget& target)
       : subject_("cannot write " + target.name),
-        schema_(stored_schema(*target.schema, without_text_views)) {
+        schema_(stored_schema(*target.schema, without_text_views)),
+        gathered_(
+            std::max(kRowGroupBytes, kLeastColumnChunkBytes * count_leaves(schema_->fields()))) {
     refuse_foreign_types(*schema_, subject_);
     const auto described = unwrap<OutputError>(
         arrow::ipc::SerializeSchema(*stored_schema(*schema_, without_views)), subject_);
@@ -152,7 +158,7 @@ class GatheringParquetWriter final : public ParquetWriter {
       std::make_shared<arrow::KeyValueMetadata>();
   std::unique_ptr<parquet::arrow::FileWriter> encoder_;
   ParquetLayout* layout_ = nullptr;  ///< Owned by `encoder_`.
-  GatheredRows gathered_{kRowGroupBytes};
+  GatheredRows gathered_;
 };
 
 }  // namespace
