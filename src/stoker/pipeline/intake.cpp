@@ -155,11 +155,11 @@ int64_t Intake::rows_to_read(double run_seconds) const {
 }
 
 /// Each source may come to hold a piece as large as the largest so far, and before the first read
-/// nothing is known of those.
+/// nothing is known of those. The sources after the first get a quarter of the limit for them.
 int64_t Intake::sources_that_fit() const {
   const std::optional<int64_t> piece = inputs_.largest_piece_bytes();
   if (!piece) return limits_.open_streams;
-  return has_read_ ? std::max<int64_t>(limits_.memory_limit / std::max<int64_t>(*piece, 1), 1) : 1;
+  return has_read_ ? 1 + limits_.memory_limit / 4 / std::max<int64_t>(*piece, 1) : 1;
 }
 
 /// Every stage spends some time on each column of a batch. If a wide table's batches were no

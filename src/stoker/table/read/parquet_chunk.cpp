@@ -4,10 +4,10 @@
 #include <utility>
 
 #include <arrow/buffer.h>
-#include <arrow/memory_pool.h>
 #include <arrow/util/compression.h>
 #include <parquet/exception.h>
 
+#include "stoker/table/buffer_pool.h"
 #include "stoker/table/read/parquet_codecs.h"
 
 namespace stoker {
@@ -35,12 +35,12 @@ int64_t decompressed_size_in(std::string_view header) {
 /// The bytes of the chunk, buffered.
 class ChunkPages::Stream final : public arrow::io::InputStream {
  public:
-  Stream(const ChunkSource& source, std::function<void()> before_large_read)
+  Stream(const ChunkSource& source, std::function<void()> before_large_page)
       : file_(source.file),
         position_(source.range.offset),
         end_(source.range.offset + source.range.length),
         buffer_bytes_(source.buffer_bytes),
-        before_large_read_(std::move(before_large_read)) {}
+        before_large_page_(std::move(before_large_page)) {}
 
   /// The page reader passes over a page by reading it and dropping the result. This spares the next
   /// read, and reads no further ahead than a page header until a page is wanted again.
@@ -63,10 +63,8 @@ class ChunkPages::Stream final : public arrow::io::InputStream {
       bytes = std::make_shared<arrow::Buffer>(std::string_view());
     } else if (count >= kLargePageBytes) {
       seeking_ = false;
-      if (before_large_read_) before_large_read_();
-      ARROW_ASSIGN_OR_RAISE(bytes, arrow::AllocateBuffer(count, arrow::system_memory_pool()));
-      ARROW_RETURN_NOT_OK(
-          file_->ReadAt(position_, count, /*allow_short_read=*/false, bytes->mutable_data()));
+      before_large_page_();
+      ARROW_ASSIGN_OR_RAISE(bytes, fetch(count));
     } else {
       if (position_ + count > buffer_end_) seeking_ = false;
       // The next page's header comes along, so that each page takes one request.
@@ -89,12 +87,21 @@ class ChunkPages::Stream final : public arrow::io::InputStream {
   arrow::Result<int64_t> Tell() const override { return position_; }
 
  private:
+  arrow::Result<std::shared_ptr<arrow::Buffer>> fetch(int64_t count) {
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> bytes,
+                          arrow::AllocateBuffer(count, buffer_pool()));
+    ARROW_RETURN_NOT_OK(
+        file_->ReadAt(position_, count, /*allow_short_read=*/false, bytes->mutable_data()));
+    return bytes;
+  }
+
   arrow::Result<std::string_view> fill(int64_t count) {
     count = std::min(count, end_ - position_);
     if (position_ + count > buffer_end_ || !buffer_) {
       const int64_t size =
           std::min(std::max(count, seeking_ ? 0 : buffer_bytes_), end_ - position_);
-      ARROW_ASSIGN_OR_RAISE(buffer_, file_->ReadAt(position_, size, /*allow_short_read=*/false));
+      buffer_.reset();
+      ARROW_ASSIGN_OR_RAISE(buffer_, fetch(size));
       buffer_end_ = position_ + size;
     }
     return std::string_view(*buffer_).substr(buffer_offset(), count);
@@ -106,7 +113,7 @@ class ChunkPages::Stream final : public arrow::io::InputStream {
   int64_t position_;
   int64_t end_;
   int64_t buffer_bytes_;
-  std::function<void()> before_large_read_;
+  std::function<void()> before_large_page_;
   std::shared_ptr<arrow::Buffer> buffer_;
   int64_t buffer_end_ = 0;
   int64_t decompressed_size_ = -1;
@@ -114,9 +121,10 @@ class ChunkPages::Stream final : public arrow::io::InputStream {
   bool seeking_ = false;
 };
 
-ChunkPages::ChunkPages(const ChunkSource& source, std::function<void()> before_large_read)
+ChunkPages::ChunkPages(const ChunkSource& source, std::function<void()> before_large_page)
     : source_(source),
-      stream_(std::make_shared<Stream>(source, std::move(before_large_read))),
+      before_large_page_(std::move(before_large_page)),
+      stream_(std::make_shared<Stream>(source, before_large_page_)),
       codec_(parquet::GetCodec(source.compression)) {
   parquet::ReaderProperties properties;
   properties.set_page_checksum_verification(true);
@@ -183,9 +191,10 @@ std::shared_ptr<arrow::Buffer> ChunkPages::decompress(const parquet::Page& page,
     throw parquet::ParquetException("a page's header is damaged");
   }
 
+  if (size >= kLargePageBytes) before_large_page_();
   if (!bytes || bytes->parent() || bytes->size() < size) {
     bytes.reset();
-    PARQUET_ASSIGN_OR_THROW(bytes, arrow::AllocateBuffer(size, arrow::system_memory_pool()));
+    PARQUET_ASSIGN_OR_THROW(bytes, arrow::AllocateBuffer(size, buffer_pool()));
   }
   std::copy_n(page.data(), plain_bytes, bytes->mutable_data());
   const std::span out(bytes->mutable_data() + plain_bytes, static_cast<size_t>(size - plain_bytes));

@@ -32,8 +32,8 @@ struct ChunkSource {
 /// The pages of one column chunk, decompressed. Failures throw parquet::ParquetException.
 class ChunkPages {
  public:
-  /// `before_large_read` is called ahead of taking the memory for a large stored page.
-  explicit ChunkPages(const ChunkSource& source, std::function<void()> before_large_read = {});
+  /// `before_large_page` is called ahead of taking the memory for one.
+  explicit ChunkPages(const ChunkSource& source, std::function<void()> before_large_page = [] {});
   ~ChunkPages();
 
   /// Passes over the whole data pages within the first `values` values, unread, and adds their
@@ -53,6 +53,7 @@ class ChunkPages {
                                             int64_t plain_bytes);
 
   ChunkSource source_;
+  std::function<void()> before_large_page_;
   std::shared_ptr<Stream> stream_;
   std::unique_ptr<parquet::PageReader> stored_;
   std::unique_ptr<arrow::util::Codec> codec_;

@@ -5,11 +5,11 @@
 #include <arrow/array/array_base.h>
 #include <arrow/array/concatenate.h>
 #include <arrow/chunked_array.h>
-#include <arrow/memory_pool.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/byte_size.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/table/buffer_pool.h"
 
 namespace stoker {
 namespace {
@@ -84,7 +84,7 @@ std::shared_ptr<arrow::Array> ParquetColumn::take(int64_t rows) {
   }
   held_.erase(held_.begin(), step);
   if (pieces.size() == 1) return pieces.front();
-  return unwrap<InputError>(arrow::Concatenate(pieces, arrow::system_memory_pool()), subject_);
+  return unwrap<InputError>(arrow::Concatenate(pieces, buffer_pool()), subject_);
 }
 
 }  // namespace stoker

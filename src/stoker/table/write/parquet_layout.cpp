@@ -14,7 +14,8 @@ class ParquetLayout::RowGroup final : public parquet::RowGroupWriter::Contents {
   std::unique_ptr<parquet::PageWriter> next_pages() {
     chunk_ = metadata_.NextColumnChunk();
     return parquet::PageWriter::Open(
-        file_.stream_, file_.properties_->compression(chunk_->descr()->path()), chunk_);
+        file_.stream_, file_.properties_->compression(chunk_->descr()->path()), chunk_,
+        /*row_group_ordinal=*/-1, /*column_chunk_ordinal=*/-1, file_.properties_->memory_pool());
   }
 
   void end(int64_t rows) {
