@@ -11,6 +11,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
 #include "stoker/table/read/text_file.h"
+#include "stoker/table/read/variants.h"
 
 namespace stoker {
 namespace {
@@ -47,7 +48,8 @@ std::shared_ptr<arrow::Array> cast_exactly(const std::shared_ptr<arrow::Array>& 
   context.set_use_threads(false);
   arrow::compute::CastOptions options = arrow::compute::CastOptions::Safe();
   options.allow_invalid_utf8 = true;  // That makes an error row later, not a failed job.
-  return unwrap<InputError>(arrow::compute::Cast(*array, type, options, &context), subject);
+  const auto plain = unshredded_type(type) == type ? unshredded(array, subject) : array;
+  return unwrap<InputError>(arrow::compute::Cast(*plain, type, options, &context), subject);
 }
 
 std::vector<int64_t> repair_utf8(std::shared_ptr<arrow::Array>& array) {

@@ -8,6 +8,7 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 #include <arrow/util/byte_size.h>
 
 #include "stoker/base/arrow_status.h"
@@ -204,7 +205,7 @@ class IpcFile final : public TableFile {
   using TableFile::TableFile;
 
   std::shared_ptr<arrow::Schema> read_schema() const override {
-    return IpcBatches(*this, {}).schema();
+    return IpcBatches(*this, {}).schema()->RemoveMetadata();
   }
 
   std::vector<Cut> find_cuts(const std::vector<int64_t>& offsets, int64_t) const override {

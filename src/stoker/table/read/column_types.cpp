@@ -4,6 +4,7 @@
 #include <arrow/type.h>
 
 #include "stoker/table/read/column_names.h"
+#include "stoker/table/read/variants.h"
 
 namespace stoker {
 
@@ -24,7 +25,8 @@ std::shared_ptr<arrow::DataType> common_type(const std::shared_ptr<arrow::DataTy
   // cannot hold fails its cast later.
   arrow::Field::MergeOptions options = arrow::Field::MergeOptions::Permissive();
   options.promote_decimal_to_float = false;
-  const auto merged = arrow::field("", first)->MergeWith(arrow::field("", second), options);
+  const auto merged = arrow::field("", unshredded_type(first))
+                          ->MergeWith(arrow::field("", unshredded_type(second)), options);
   return merged.ok() ? (*merged)->type() : nullptr;
 }
 

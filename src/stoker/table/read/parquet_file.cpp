@@ -6,15 +6,15 @@
 #include <arrow/array/array_base.h>
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
-#include <arrow/memory_pool.h>
-#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/table/buffer_pool.h"
 #include "stoker/table/read/formats.h"
 #include "stoker/table/read/parquet_column.h"
+#include "stoker/table/read/parquet_schema.h"
 #include "stoker/table/read/signatures.h"
 
 namespace stoker {
@@ -32,14 +32,6 @@ auto with_parquet_errors(const TableFile& file, const Work& work) {
   } catch (const parquet::ParquetException& error) {
     throw InputError("{}: {}", unreadable_parquet(file), error.what());
   }
-}
-
-parquet::ArrowReaderProperties arrow_reading() {
-  parquet::ArrowReaderProperties properties(/*use_threads=*/false);
-  properties.set_pre_buffer(false);
-  // Spark's INT96 holds microseconds, and dates such as 9999-12-31 that overflow in nanoseconds.
-  properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
-  return properties;
 }
 
 /// The start of each row group, and then the file's end. The footer's share of the file is spread
@@ -128,14 +120,12 @@ class ParquetReader final : public ExtentReader {
     const int leaves = whole_->metadata()->num_columns();
     leaves_.resize(leaves);
     const int64_t buffer_bytes = std::clamp<int64_t>((16 << 20) / (leaves + 1), 32 << 10, 1 << 20);
-    // Each step of a text column reserves room for the rest of its page, and uses little of it.
-    // Arrow's own allocator would fault in huge pages for every one of those sizes.
     reader_ =
         unwrap<InputError>(parquet::arrow::FileReader::Make(
-                               arrow::system_memory_pool(),
+                               buffer_pool(),
                                open_row_groups(opened_, std::move(whole_), groups, buffer_bytes,
                                                leaves_, *file_.context().largest_piece),
-                               arrow_reading()),
+                               parquet_decoding()),
                            subject_);
 
     for (const int index : fields_) {
@@ -222,27 +212,8 @@ class ParquetFile final : public TableFile {
     if (context().pipe) {
       throw UsageError("Parquet cannot be read from a pipe, since its index is at its end");
     }
-    return with_parquet_errors(*this, [&] {
-      const auto metadata = read_footer();
-      const auto& keys = metadata->key_value_metadata();
-      std::shared_ptr<arrow::Schema> schema;
-      check<InputError>(
-          parquet::arrow::FromParquetSchema(metadata->schema(), arrow_reading(), keys, &schema),
-          unreadable_parquet(*this));
-      if (!keys || !keys->Contains("org.apache.spark.version")) return schema;
-
-      // Spark's INT96 is an instant. Without a zone, Spark would read our copy as a local time.
-      arrow::FieldVector fields = schema->fields();
-      for (int index = 0; index < std::ssize(fields); ++index) {
-        const parquet::schema::Node& node = *metadata->schema()->group_node()->field(index);
-        if (fields[index]->type()->id() == arrow::Type::TIMESTAMP && node.is_primitive() &&
-            static_cast<const parquet::schema::PrimitiveNode&>(node).physical_type() ==
-                parquet::Type::INT96) {
-          fields[index] = fields[index]->WithType(arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"));
-        }
-      }
-      return arrow::schema(std::move(fields));
-    });
+    return with_parquet_errors(
+        *this, [&] { return annotated_schema(*read_footer(), unreadable_parquet(*this)); });
   }
 
   std::vector<Cut> find_cuts(const std::vector<int64_t>& offsets,

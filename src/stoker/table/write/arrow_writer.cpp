@@ -5,6 +5,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/pipeline/row_bytes.h"
+#include "stoker/table/annotations.h"
 #include "stoker/table/table_writer.h"
 #include "stoker/table/write/gathered_rows.h"
 #include "stoker/table/write/stored_types.h"
@@ -23,6 +24,20 @@ std::shared_ptr<arrow::DataType> without_dictionary(const std::shared_ptr<arrow:
   return static_cast<const arrow::DictionaryType&>(*type).value_type();
 }
 
+/// Arrow has extension types for these two, which pyarrow gives for such Parquet columns too.
+std::shared_ptr<arrow::Field> with_extension_names(std::shared_ptr<arrow::Field> field) {
+  const std::string type = annotation_of(*field, annotation::kParquetType);
+  if (type == "UUID") annotate(field, annotation::kExtensionName, "arrow.uuid");
+  if (type == "JSON") annotate(field, annotation::kExtensionName, "arrow.json");
+  return with_children(field, [](const auto& child, int) { return with_extension_names(child); });
+}
+
+std::shared_ptr<arrow::Schema> arrow_file_schema(const arrow::Schema& schema) {
+  arrow::FieldVector fields = stored_schema(schema, without_dictionary)->fields();
+  for (auto& field : fields) field = without_annotations(with_extension_names(field));
+  return arrow::schema(std::move(fields));
+}
+
 arrow::ipc::IpcWriteOptions single_threaded_options() {
   arrow::ipc::IpcWriteOptions options;
   options.use_threads = false;
@@ -33,7 +48,7 @@ class ArrowFileWriter final : public TableWriter {
  public:
   explicit ArrowFileWriter(const TableTarget& target)
       : subject_("cannot write " + target.name),
-        schema_(stored_schema(*target.schema, without_dictionary)),
+        schema_(arrow_file_schema(*target.schema)),
         file_(unwrap<OutputError>(
             arrow::ipc::MakeFileWriter(target.stream, schema_, single_threaded_options()),
             subject_)),

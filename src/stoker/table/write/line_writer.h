@@ -3,9 +3,11 @@
 #include <string>
 
 #include <arrow/io/interfaces.h>
+#include <arrow/type.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/table/table_writer.h"
+#include "stoker/table/write/value_text.h"
 
 namespace stoker {
 
@@ -13,7 +15,9 @@ namespace stoker {
 class LineWriter : public TableWriter {
  public:
   explicit LineWriter(const TableTarget& target)
-      : stream_(target.stream), subject_("cannot write " + target.name) {}
+      : stream_(target.stream), subject_("cannot write " + target.name) {
+    require_text_forms(target.schema->fields(), subject_);
+  }
 
   void finish() final {}
 

@@ -1,6 +1,7 @@
+#include <algorithm>
+
 #include <arrow/chunked_array.h>
 #include <arrow/ipc/writer.h>
-#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/base64.h>
@@ -11,9 +12,15 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/pipeline/row_bytes.h"
+#include "stoker/table/annotations.h"
+#include "stoker/table/buffer_pool.h"
+#include "stoker/table/geo_parquet.h"
+#include "stoker/table/spark_calendar.h"
+#include "stoker/table/spark_schema.h"
 #include "stoker/table/table_writer.h"
 #include "stoker/table/write/gathered_rows.h"
 #include "stoker/table/write/parquet_layout.h"
+#include "stoker/table/write/parquet_types.h"
 #include "stoker/table/write/stored_types.h"
 #include "stoker/table/write/vector_pages.h"
 
@@ -61,8 +68,7 @@ void refuse_foreign_types(const arrow::Schema& schema, std::string_view subject)
 std::shared_ptr<parquet::WriterProperties> properties_for(
     const parquet::SchemaDescriptor& columns) {
   parquet::WriterProperties::Builder properties;
-  // Arrow's own allocator would fault in huge pages for each size of the growing buffers.
-  properties.memory_pool(arrow::system_memory_pool());
+  properties.memory_pool(buffer_pool());
   properties.compression(parquet::Compression::SNAPPY);
   properties.disable_write_page_index();
   properties.set_size_statistics_level(parquet::SizeStatisticsLevel::None);
@@ -83,18 +89,18 @@ class GatheringParquetWriter final : public ParquetWriter {
   explicit GatheringParquetWriter(const TableTarget& target)
       : subject_("cannot write " + target.name),
         schema_(stored_schema(*target.schema, without_text_views)),
+        calendar_(schema_->fields()),
         gathered_(
             std::max(kRowGroupBytes, kLeastColumnChunkBytes * count_leaves(schema_->fields()))) {
     refuse_foreign_types(*schema_, subject_);
-    const auto described = unwrap<OutputError>(
-        arrow::ipc::SerializeSchema(*stored_schema(*schema_, without_views)), subject_);
-    footer_entries_->Append("ARROW:schema",
-                            arrow::util::base64_encode(std::string_view(*described)));
+    describe_columns();
     naming_the_file([&] { open(target.stream); });
   }
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
-    gathered_.add(stored_rows(*rows, schema_, subject_));
+    const auto stored = stored_rows(*rows, schema_, subject_);
+    calendar_.check(*stored, subject_);
+    gathered_.add(stored);
     if (gathered_.full()) naming_the_file([&] { write_row_group(); });
   }
 
@@ -105,6 +111,7 @@ class GatheringParquetWriter final : public ParquetWriter {
   void finish() override {
     naming_the_file([&] {
       if (!gathered_.empty()) write_row_group();
+      calendar_.declare(*footer_entries_);
       layout_->end_file(footer_entries_);
     });
   }
@@ -121,16 +128,31 @@ class GatheringParquetWriter final : public ParquetWriter {
     }
   }
 
+  /// Tells each program that has a footer key of its own what Parquet's schema cannot.
+  void describe_columns() {
+    if (const auto spark = format_spark_schema(schema_->fields()))
+      annotate(kSparkSchemaKey, *spark);
+    const auto geo = format_geo_parquet(schema_->fields());
+    if (geo) annotate(kGeoParquetKey, *geo);
+
+    arrow::FieldVector fields = stored_schema(*schema_, without_views)->fields();
+    std::ranges::transform(fields, fields.begin(), without_annotations);
+    const arrow::Schema described(
+        std::move(fields), geo ? arrow::key_value_metadata({kGeoParquetKey}, {*geo}) : nullptr);
+    const auto bytes = unwrap<OutputError>(arrow::ipc::SerializeSchema(described), subject_);
+    annotate("ARROW:schema", arrow::util::base64_encode(std::string_view(*bytes)));
+  }
+
   void open(const std::shared_ptr<arrow::io::OutputStream>& stream) {
     const auto columns = parquet_columns_of(*schema_);
     auto layout = std::make_unique<ParquetLayout>(
-        stream, std::static_pointer_cast<parquet::schema::GroupNode>(columns->schema_root()),
+        stream, with_annotated_types(*columns->group_node(), schema_->fields()),
         properties_for(*columns));
     layout_ = layout.get();
     auto file = std::make_unique<parquet::ParquetFileWriter>();
     file->Open(std::move(layout));
     PARQUET_THROW_NOT_OK(
-        parquet::arrow::FileWriter::Make(arrow::system_memory_pool(), std::move(file), schema_,
+        parquet::arrow::FileWriter::Make(buffer_pool(), std::move(file), schema_,
                                          parquet::default_arrow_writer_properties(), &encoder_));
   }
 
@@ -158,6 +180,7 @@ class GatheringParquetWriter final : public ParquetWriter {
       std::make_shared<arrow::KeyValueMetadata>();
   std::unique_ptr<parquet::arrow::FileWriter> encoder_;
   ParquetLayout* layout_ = nullptr;  ///< Owned by `encoder_`.
+  FileCalendar calendar_;
   GatheredRows gathered_;
 };
 

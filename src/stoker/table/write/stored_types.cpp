@@ -6,49 +6,25 @@
 #include <arrow/type.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/table/annotations.h"
 
 namespace stoker {
 namespace {
 
-arrow::FieldVector stored_fields(const arrow::FieldVector& fields, TypeReplacement replace);
-
-std::shared_ptr<arrow::DataType> stored_type(const std::shared_ptr<arrow::DataType>& given,
-                                             TypeReplacement replace) {
-  std::shared_ptr<arrow::DataType> type = replace(given);
-  if (type != given) return stored_type(type, replace);
-
-  const arrow::FieldVector children = stored_fields(type->fields(), replace);
-  switch (type->id()) {
-    case arrow::Type::LIST:
-      return arrow::list(children[0]);
-    case arrow::Type::LARGE_LIST:
-      return arrow::large_list(children[0]);
-    case arrow::Type::FIXED_SIZE_LIST:
-      return arrow::fixed_size_list(
-          children[0], static_cast<const arrow::FixedSizeListType&>(*type).list_size());
-    case arrow::Type::MAP:
-      return std::make_shared<arrow::MapType>(
-          children[0], static_cast<const arrow::MapType&>(*type).keys_sorted());
-    case arrow::Type::STRUCT:
-      return arrow::struct_(children);
-    default:
-      return type;
-  }
-}
-
-arrow::FieldVector stored_fields(const arrow::FieldVector& fields, TypeReplacement replace) {
-  arrow::FieldVector stored;
-  for (const auto& field : fields) {
-    stored.push_back(field->WithType(stored_type(field->type(), replace)));
-  }
-  return stored;
+std::shared_ptr<arrow::Field> stored_field(const std::shared_ptr<arrow::Field>& field,
+                                           TypeReplacement replace) {
+  const std::shared_ptr<arrow::DataType> type = replace(field->type());
+  if (type != field->type()) return stored_field(field->WithType(type), replace);
+  return with_children(field, [&](const auto& child, int) { return stored_field(child, replace); });
 }
 
 }  // namespace
 
 std::shared_ptr<arrow::Schema> stored_schema(const arrow::Schema& schema, TypeReplacement replace) {
   // The schema's metadata is left behind: Spark's entry, for one, would hide the added columns.
-  return arrow::schema(stored_fields(schema.fields(), replace));
+  arrow::FieldVector fields;
+  for (const auto& field : schema.fields()) fields.push_back(stored_field(field, replace));
+  return arrow::schema(std::move(fields));
 }
 
 std::shared_ptr<arrow::RecordBatch> stored_rows(const arrow::RecordBatch& rows,

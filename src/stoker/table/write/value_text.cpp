@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include <arrow/array/array_binary.h>
 #include <arrow/array/array_dict.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/array_run_end.h>
@@ -12,7 +11,9 @@
 #include <fmt/core.h>
 #include <utf8proc.h>
 
-#include "stoker/table/write/scalar_text.h"
+#include "stoker/base/error.h"
+#include "stoker/table/annotations.h"
+#include "stoker/table/write/annotated_text.h"
 
 namespace stoker {
 namespace {
@@ -56,9 +57,10 @@ void quote_as_json(std::string& out, size_t start) {
 }
 
 template <class ListArray>
-ValueFormatter lists(const arrow::Array& values) {
+ValueFormatter lists(const arrow::DataType& type, const arrow::Array& values) {
   const auto& array = static_cast<const ListArray&>(values);
-  return [&array, elements = make_formatter(array.values())](int64_t row, std::string& out) {
+  return [&array, elements = make_formatter(*type.field(0), array.values())](int64_t row,
+                                                                             std::string& out) {
     const int64_t first = array.value_offset(row);
     const int64_t end = first + array.value_length(row);
     out += '[';
@@ -72,10 +74,11 @@ ValueFormatter lists(const arrow::Array& values) {
 }
 
 /// A map is an object whose names are the texts of its keys.
-ValueFormatter maps(const arrow::MapArray& array) {
+ValueFormatter maps(const arrow::MapType& type, const arrow::MapArray& array) {
   const auto& entries = static_cast<const arrow::StructArray&>(*array.values());
-  return [&array, keys = make_formatter(entries.field(0)),
-          items = make_formatter(entries.field(1))](int64_t row, std::string& out) {
+  return [&array, keys = make_formatter(*type.key_field(), entries.field(0)),
+          items = make_formatter(*type.item_field(), entries.field(1))](int64_t row,
+                                                                        std::string& out) {
     out += '{';
     for (int64_t entry = array.value_offset(row); entry < array.value_offset(row + 1); ++entry) {
       if (entry > array.value_offset(row)) out += ',';
@@ -90,15 +93,17 @@ ValueFormatter maps(const arrow::MapArray& array) {
   };
 }
 
-ValueFormatter dictionary_values(const arrow::DictionaryArray& array) {
-  return [&array, entries = make_formatter(array.dictionary())](int64_t row, std::string& out) {
+ValueFormatter dictionary_values(const arrow::Field& field, const arrow::DictionaryArray& array) {
+  return [&array, entries = make_formatter(*field.WithType(array.dictionary()->type()),
+                                           array.dictionary())](int64_t row, std::string& out) {
     return entries(array.GetValueIndex(row), out);
   };
 }
 
 ValueFormatter run_values(const arrow::RunEndEncodedArray& array) {
-  return [span = arrow::ArraySpan(*array.data()), runs = make_formatter(array.values())](
-             int64_t row, std::string& out) {
+  return [span = arrow::ArraySpan(*array.data()),
+          runs = make_formatter(*array.type()->field(1), array.values())](int64_t row,
+                                                                          std::string& out) {
     return runs(arrow::ree_util::FindPhysicalIndex(span, row, span.offset), out);
   };
 }
@@ -106,7 +111,7 @@ ValueFormatter run_values(const arrow::RunEndEncodedArray& array) {
 ValueFormatter union_values(const arrow::UnionArray& array) {
   std::vector<ValueFormatter> members(array.num_fields());
   for (int index = 0; index < array.num_fields(); ++index) {
-    members[index] = make_formatter(array.field(index));
+    members[index] = make_formatter(*array.type()->field(index), array.field(index));
   }
   return [&array, members = std::move(members)](int64_t row, std::string& out) {
     const bool dense = array.mode() == arrow::UnionMode::DENSE;
@@ -115,58 +120,65 @@ ValueFormatter union_values(const arrow::UnionArray& array) {
   };
 }
 
-ValueFormatter extension_values(const arrow::ExtensionArray& array) {
-  if (array.extension_type()->extension_name() != "arrow.uuid") {
-    return make_formatter(array.storage());
+ValueFormatter extension_values(const arrow::Field& field, const arrow::ExtensionArray& array) {
+  std::shared_ptr<arrow::Field> storage = field.WithType(array.storage()->type());
+  if (array.extension_type()->extension_name() == "arrow.uuid") {
+    annotate(storage, annotation::kParquetType, "UUID");
   }
-  return [&bytes = static_cast<const arrow::FixedSizeBinaryArray&>(*array.storage())](
-             int64_t row, std::string& out) {
-    for (int index = 0; index < bytes.byte_width(); ++index) {
-      if (index == 4 || index == 6 || index == 8 || index == 10) out += '-';
-      out += fmt::format("{:02x}", bytes.GetValue(row)[index]);
-    }
-    return TextKind::kWord;
-  };
+  return make_formatter(*storage, array.storage());
 }
 
 /// For the rows that the array's own bitmap does not mark as null.
-ValueFormatter valid_values(const arrow::Array& values) {
+ValueFormatter valid_values(const arrow::Field& field, const arrow::Array& values) {
+  const arrow::DataType& type = *field.type();
   switch (values.type_id()) {
     case arrow::Type::NA:
       return [](int64_t, std::string&) { return TextKind::kNull; };
     case arrow::Type::LIST:
-      return lists<arrow::ListArray>(values);
+      return lists<arrow::ListArray>(type, values);
     case arrow::Type::LARGE_LIST:
-      return lists<arrow::LargeListArray>(values);
+      return lists<arrow::LargeListArray>(type, values);
     case arrow::Type::FIXED_SIZE_LIST:
-      return lists<arrow::FixedSizeListArray>(values);
+      return lists<arrow::FixedSizeListArray>(type, values);
     case arrow::Type::LIST_VIEW:
-      return lists<arrow::ListViewArray>(values);
+      return lists<arrow::ListViewArray>(type, values);
     case arrow::Type::LARGE_LIST_VIEW:
-      return lists<arrow::LargeListViewArray>(values);
+      return lists<arrow::LargeListViewArray>(type, values);
     case arrow::Type::MAP:
-      return maps(static_cast<const arrow::MapArray&>(values));
+      return maps(static_cast<const arrow::MapType&>(type),
+                  static_cast<const arrow::MapArray&>(values));
     case arrow::Type::STRUCT:
-      return make_object_formatter(values.type()->fields(),
+      return make_object_formatter(type.fields(),
                                    static_cast<const arrow::StructArray&>(values).fields());
     case arrow::Type::DICTIONARY:
-      return dictionary_values(static_cast<const arrow::DictionaryArray&>(values));
+      return dictionary_values(field, static_cast<const arrow::DictionaryArray&>(values));
     case arrow::Type::RUN_END_ENCODED:
       return run_values(static_cast<const arrow::RunEndEncodedArray&>(values));
     case arrow::Type::SPARSE_UNION:
     case arrow::Type::DENSE_UNION:
       return union_values(static_cast<const arrow::UnionArray&>(values));
     case arrow::Type::EXTENSION:
-      return extension_values(static_cast<const arrow::ExtensionArray&>(values));
+      return extension_values(field, static_cast<const arrow::ExtensionArray&>(values));
     default:
-      return make_scalar_formatter(values);
+      return make_annotated_formatter(field, values);
   }
 }
 
 }  // namespace
 
-ValueFormatter make_formatter(const std::shared_ptr<arrow::Array>& values) {
-  return [values, valid = valid_values(*values)](int64_t row, std::string& out) {
+void require_text_forms(const arrow::FieldVector& fields, std::string_view subject) {
+  for (const auto& field : fields) {
+    if (!any_field({field}, is_variant)) continue;
+    throw OutputError(
+        "{}: column '{}' holds a VARIANT, which has no text form here; leave it out with --keep, "
+        "or write Parquet",
+        subject, field->name());
+  }
+}
+
+ValueFormatter make_formatter(const arrow::Field& field,
+                              const std::shared_ptr<arrow::Array>& values) {
+  return [values, valid = valid_values(field, *values)](int64_t row, std::string& out) {
     return values->null_bitmap_data() && values->IsNull(row) ? TextKind::kNull : valid(row, out);
   };
 }
@@ -181,7 +193,8 @@ ValueFormatter make_object_formatter(const arrow::FieldVector& fields,
   for (size_t index = 0; index < fields.size(); ++index) {
     std::string name = fields[index]->name();
     quote_as_json(name, 0);
-    members.push_back({(index > 0 ? "," : "") + name + ':', make_formatter(columns[index])});
+    members.push_back(
+        {(index > 0 ? "," : "") + name + ':', make_formatter(*fields[index], columns[index])});
   }
   return [members = std::move(members)](int64_t row, std::string& out) {
     out += '{';

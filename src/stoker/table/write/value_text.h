@@ -24,8 +24,12 @@ enum class TextKind {
 /// Appends the text of one row's value to `out`.
 using ValueFormatter = std::function<TextKind(int64_t row, std::string& out)>;
 
-/// For an array of any type, which the formatter keeps alive.
-ValueFormatter make_formatter(const std::shared_ptr<arrow::Array>& values);
+/// Throws OutputError, beginning with `subject`, for a column whose values have no text.
+void require_text_forms(const arrow::FieldVector& fields, std::string_view subject);
+
+/// For an array of any type, which the formatter keeps alive. `field` has its annotations.
+ValueFormatter make_formatter(const arrow::Field& field,
+                              const std::shared_ptr<arrow::Array>& values);
 
 /// Gives each row as a JSON object.
 ValueFormatter make_object_formatter(const arrow::FieldVector& fields,

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <arrow/type_fwd.h>
+#include <parquet/properties.h>
+#include <parquet/type_fwd.h>
+
+namespace stoker {
+
+/// How Arrow decodes every Parquet input.
+parquet::ArrowReaderProperties parquet_decoding();
+
+/// A file's columns with their annotations. Throws InputError, beginning with `subject`.
+std::shared_ptr<arrow::Schema> annotated_schema(const parquet::FileMetaData& footer,
+                                                std::string_view subject);
+
+}  // namespace stoker
