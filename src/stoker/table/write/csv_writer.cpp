@@ -50,7 +50,9 @@ class CsvWriter final : public LineWriter {
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
     std::vector<ValueFormatter> formatters;
-    for (const auto& column : rows->columns()) formatters.push_back(make_formatter(column));
+    for (int column = 0; column < rows->num_columns(); ++column) {
+      formatters.push_back(make_formatter(*rows->schema()->field(column), rows->column(column)));
+    }
     for (int64_t row = 0; row < rows->num_rows(); ++row) {
       for (int column = 0; column < rows->num_columns(); ++column) {
         add_cell(column, formatters[column](row, cell_));
