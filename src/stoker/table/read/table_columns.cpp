@@ -13,6 +13,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
 #include "stoker/table/read/arrays.h"
+#include "stoker/table/read/carried_field.h"
 #include "stoker/table/read/column_types.h"
 #include "stoker/table/read/limits.h"
 #include "stoker/table/read/picture_column.h"
@@ -74,7 +75,8 @@ void TableColumns::gather_layouts(const std::vector<std::shared_ptr<arrow::Schem
     }
     const std::string& fingerprint = schema->fingerprint();
     const auto [found, is_new] = layout_by_fingerprint.try_emplace(
-        fingerprint.empty() ? schema->ToString() : fingerprint, layouts_.size());
+        (fingerprint.empty() ? schema->ToString() : fingerprint) + schema->metadata_fingerprint(),
+        layouts_.size());
     if (is_new) layouts_.push_back({schema, file, {}, {}, {}});
     layout_of_file_.push_back(found->second);
   }
@@ -166,12 +168,21 @@ InputColumn TableColumns::choose_text(const Settings& settings, const Notify& no
 
 void TableColumns::choose_carried(const Settings& settings) {
   carried_ = kept_columns(columns_, settings.keep);
+  std::vector<std::vector<StoredField>> stored(columns_.size());
+  for (const Layout& layout : layouts_) {
+    for (int field = 0; field < std::ssize(layout.column_of_field); ++field) {
+      if (const int column = layout.column_of_field[field]; column >= 0) {
+        stored[column].push_back(
+            {layout.schema->field(field).get(), input_.files[layout.first_file].file.path});
+      }
+    }
+  }
   arrow::FieldVector fields;
   for (const int column : carried_) {
     if (!conflicts_[column].empty()) {
       throw InputError("{}; --keep can leave that column out", conflicts_[column]);
     }
-    fields.push_back(columns_[column]);
+    fields.push_back(carried_field(columns_[column], stored[column]));
   }
   carried_schema_ = arrow::schema(std::move(fields));
 }
