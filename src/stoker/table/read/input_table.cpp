@@ -5,7 +5,9 @@
 
 #include <arrow/type.h>
 
+#include "stoker/pipeline/row_bytes.h"
 #include "stoker/table/read/byte_source.h"
+#include "stoker/table/read/carried_field.h"
 #include "stoker/table/read/find_files.h"
 #include "stoker/table/read/formats.h"
 #include "stoker/table/read/partitions.h"
@@ -57,7 +59,7 @@ std::vector<std::shared_ptr<arrow::Schema>> read_schemas(const TableFiles& files
     const std::shared_ptr<arrow::Schema> schema = files[file]->read_schema();
     if (!schema) return;
     const std::lock_guard lock(mutex);
-    if (!latest || !latest->Equals(*schema, /*check_metadata=*/false)) latest = schema;
+    if (!latest || !latest->Equals(*schema, /*check_metadata=*/true)) latest = schema;
     schemas[file] = latest;
   });
   return schemas;
@@ -173,9 +175,13 @@ class FileTable final : public InputTable {
     files_ = make_table_files(context_, input_.files);
     columns_.emplace(input_, read_schemas(files_), settings, context_.notify,
                      context_.takes_pictures);
+    if (depend_on_annotations(columns_->carried_schema()->fields())) {
+      context_.changed_rules->note("carried columns keep their Parquet and Spark types");
+    }
     if (context_.pipe) context_.pipe->stop_keeping();
 
-    partitions_ = divide_into_partitions(files_, settings);
+    partitions_ = divide_into_partitions(files_, settings,
+                                         count_leaves(columns_->carried_schema()->fields()));
     for (const Partition& partition : partitions_) {
       int64_t& bytes = partition_bytes_.emplace_back();
       for (const FilePiece& piece : partition) bytes += piece.bytes;

@@ -12,11 +12,17 @@ namespace {
 struct Divisible {
   std::vector<int64_t> sizes;
   const TableFiles* cuttable = nullptr;  ///< Null if each file stays whole.
+  int64_t columns = 0;
 };
 
+/// Each part has a footer that lists every column, so a wider table needs larger partitions.
+constexpr int64_t kWideTableColumns = 1000;
+
 /// Enough partitions for many cores and shards to share, each worth its own output parts.
-int64_t default_partition_bytes(int64_t total) {
-  return std::clamp<int64_t>(ceil_div(total, 64), int64_t{256} << 10, int64_t{128} << 20);
+int64_t default_partition_bytes(int64_t total, int64_t columns) {
+  const int64_t least = columns > kWideTableColumns ? columns * (16 << 10) : 0;
+  return std::clamp<int64_t>(std::max(ceil_div(total, 64), least), int64_t{256} << 10,
+                             int64_t{128} << 20);
 }
 
 /// The offset at which share `index` of `count` equal shares of `total` begins.
@@ -109,7 +115,8 @@ std::vector<Partition> divide_by_count(const Divisible& files, int64_t total, in
 std::vector<Partition> divide_as_asked(const Divisible& files, const Settings& settings) {
   int64_t total = 0;
   for (const int64_t size : files.sizes) total += size;
-  const int64_t max_bytes = settings.max_partition_bytes.value_or(default_partition_bytes(total));
+  const int64_t max_bytes =
+      settings.max_partition_bytes.value_or(default_partition_bytes(total, files.columns));
   const int64_t count_by_size = total <= max_bytes ? 1 : ceil_div(total, max_bytes);
 
   int64_t count = settings.partitions.value_or(0);
@@ -125,9 +132,17 @@ std::vector<Partition> divide_as_asked(const Divisible& files, const Settings& s
 
 }  // namespace
 
-std::vector<Partition> divide_into_partitions(const TableFiles& files, const Settings& settings) {
-  Divisible divisible{.sizes = {}, .cuttable = &files};
-  for (const auto& file : files) divisible.sizes.push_back(file->file().size);
+std::vector<Partition> divide_into_partitions(const TableFiles& files, const Settings& settings,
+                                              int64_t columns) {
+  Divisible divisible{.sizes = {}, .cuttable = &files, .columns = columns};
+  int64_t total = 0;
+  for (const auto& file : files) total += divisible.sizes.emplace_back(file->file().size);
+  const int64_t usual = default_partition_bytes(total, 0);
+  if (!settings.partitions && !settings.max_partition_bytes && total > usual &&
+      default_partition_bytes(total, columns) != usual) {
+    files.front()->context().changed_rules->note(
+        "a table of over 1,000 columns has larger partitions");
+  }
   return divide_as_asked(divisible, settings);
 }
 

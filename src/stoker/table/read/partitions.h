@@ -19,7 +19,9 @@ using Partition = std::vector<FilePiece>;
 
 /// Divides the files, in order, into at least one partition, as `--partitions` and
 /// `--max-partition-bytes` say. Resuming depends on every version giving the same division.
-std::vector<Partition> divide_into_partitions(const TableFiles& files, const Settings& settings);
+/// `columns` counts the leaves of the carried ones.
+std::vector<Partition> divide_into_partitions(const TableFiles& files, const Settings& settings,
+                                              int64_t columns);
 
 /// Likewise, for files of these sizes that cannot be cut.
 std::vector<Partition> divide_whole_files(const std::vector<int64_t>& sizes,
