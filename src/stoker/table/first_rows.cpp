@@ -53,6 +53,9 @@ class FirstRows final : public InputTable {
   const std::string& column() const override { return table_->column(); }
   std::vector<std::string> columns() const override { return table_->columns(); }
   const std::vector<int64_t>& partition_bytes() const override { return unknown_bytes_; }
+  std::optional<int64_t> largest_piece_bytes() const override {
+    return table_->largest_piece_bytes();
+  }
   std::set<std::string> changed_rules() const override { return table_->changed_rules(); }
 
   std::unique_ptr<RowSource> read(size_t /*partition*/, int64_t skip_rows) const override {

@@ -62,6 +62,9 @@ class InputTable {
   /// Those and the ones that only reading all of the input shows.
   virtual std::set<std::string> changed_rules_throughout() const { return changed_rules(); }
 
+  /// As `Streams::largest_piece_bytes`.
+  virtual std::optional<int64_t> largest_piece_bytes() const { return std::nullopt; }
+
   /// Reads one partition, less its first `skip_rows` rows.
   virtual std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const = 0;
 };

@@ -8,6 +8,8 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <arrow/util/byte_size.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/pipeline/row_bytes.h"
@@ -181,6 +183,7 @@ class IpcReader final : public ExtentReader {
         end_ = 0;
         return false;
       }
+      context_.largest_piece->note(arrow::util::TotalBufferSize(*batch_));
       row_ = 0;
       batch_offset_ = std::exchange(next_offset_, batches_.offset_of(next_batch_));
     }
@@ -202,7 +205,7 @@ class IpcFile final : public TableFile {
   using TableFile::TableFile;
 
   std::shared_ptr<arrow::Schema> read_schema() const override {
-    return IpcBatches(*this, {}).schema();
+    return IpcBatches(*this, {}).schema()->RemoveMetadata();
   }
 
   std::vector<Cut> find_cuts(const std::vector<int64_t>& offsets, int64_t) const override {

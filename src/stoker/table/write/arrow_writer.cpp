@@ -4,6 +4,8 @@
 #include <arrow/type.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/pipeline/row_bytes.h"
+#include "stoker/table/annotations.h"
 #include "stoker/table/table_writer.h"
 #include "stoker/table/write/gathered_rows.h"
 #include "stoker/table/write/stored_types.h"
@@ -14,9 +16,26 @@ namespace {
 /// Smaller batches are joined, as each one costs the file a header and its readers a chunk.
 constexpr int64_t kStoredBatchBytes = 1 << 20;
 
+/// A wide table's batches are larger, since a header grows with the columns.
+constexpr int64_t kLeastStoredColumnBytes = 2 << 10;
+
 std::shared_ptr<arrow::DataType> without_dictionary(const std::shared_ptr<arrow::DataType>& type) {
   if (type->id() != arrow::Type::DICTIONARY) return type;
   return static_cast<const arrow::DictionaryType&>(*type).value_type();
+}
+
+/// Arrow has extension types for these two, which pyarrow gives for such Parquet columns too.
+std::shared_ptr<arrow::Field> with_extension_names(std::shared_ptr<arrow::Field> field) {
+  const std::string type = annotation_of(*field, annotation::kParquetType);
+  if (type == "UUID") annotate(field, annotation::kExtensionName, "arrow.uuid");
+  if (type == "JSON") annotate(field, annotation::kExtensionName, "arrow.json");
+  return with_children(field, [](const auto& child, int) { return with_extension_names(child); });
+}
+
+std::shared_ptr<arrow::Schema> arrow_file_schema(const arrow::Schema& schema) {
+  arrow::FieldVector fields = stored_schema(schema, without_dictionary)->fields();
+  for (auto& field : fields) field = without_annotations(with_extension_names(field));
+  return arrow::schema(std::move(fields));
 }
 
 arrow::ipc::IpcWriteOptions single_threaded_options() {
@@ -29,10 +48,12 @@ class ArrowFileWriter final : public TableWriter {
  public:
   explicit ArrowFileWriter(const TableTarget& target)
       : subject_("cannot write " + target.name),
-        schema_(stored_schema(*target.schema, without_dictionary)),
+        schema_(arrow_file_schema(*target.schema)),
         file_(unwrap<OutputError>(
             arrow::ipc::MakeFileWriter(target.stream, schema_, single_threaded_options()),
-            subject_)) {}
+            subject_)),
+        gathered_(std::max(kStoredBatchBytes,
+                           kLeastStoredColumnBytes * count_leaves(schema_->fields()))) {}
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
     gathered_.add(stored_rows(*rows, schema_, subject_));
@@ -57,7 +78,7 @@ class ArrowFileWriter final : public TableWriter {
   std::string subject_;
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<arrow::ipc::RecordBatchWriter> file_;
-  GatheredRows gathered_{kStoredBatchBytes};
+  GatheredRows gathered_;
 };
 
 }  // namespace
