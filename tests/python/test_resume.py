@@ -239,3 +239,23 @@ def test_a_job_with_default_settings_keeps_its_id(name, job_id, first_rows, tmp_
     parts = parts_in(tmp_path / "out")
     assert {part.stem.rpartition("-")[2] for part in parts} == {job_id}
     assert pq.read_metadata(parts[0]).num_rows == first_rows
+
+
+def test_a_wide_table_keeps_the_division_that_its_folder_was_begun_with(tmp_path, run_stoker):
+    """The name is the one that the first release gives this job's second part."""
+    header = ",".join(["text", *(f"c{n}" for n in range(1001))])
+    (tmp_path / "wide.csv").write_text(header + "\n" + ("post" + ",1" * 1001 + "\n") * 200)
+    output = tmp_path / "out"
+    arguments = job_arguments(VERSION_1 / "model", tmp_path / "wide.csv", output)
+    run_stoker(*arguments)
+    [part] = parts_in(output)
+    record = json.loads(pq.read_metadata(part).metadata[b"stoker.part"])
+    record["job"] = {name: value for name, value in record["job"].items() if "rule" not in name}
+    footer = {"stoker.part": json.dumps(record | {"rows": 0, "ends_partition": False})}
+    part.unlink()
+    begun = output / "part-00001-000000000000-bec9ad25c9adb450.parquet"
+    pq.write_table(pa.table({"text": pa.array([], "string")}, metadata=footer), begun)
+
+    run_stoker(*arguments)
+    assert parts_in(output)[1:] == [begun]
+    assert pq.read_table(output).num_rows == 200

@@ -5,8 +5,10 @@
 #include "stoker/base/clock.h"
 #include "stoker/base/sizes.h"
 #include "stoker/job/own_model.h"
+#include "stoker/job/part_folder.h"
 #include "stoker/pipeline/output_schema.h"
 #include "stoker/table/first_rows.h"
+#include "stoker/table/read/partitions.h"
 
 namespace stoker {
 namespace {
@@ -44,8 +46,20 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
     return model->takes_pictures();
   };
   const Stopwatch opening;
-  input = open_input_table(settings, input_storage, notify, means.cancellation, hooks.tables,
-                           takes_pictures);
+  const auto open_input = [&](const Settings& reading) {
+    return open_input_table(reading, input_storage, notify, means.cancellation, hooks.tables,
+                            takes_pictures);
+  };
+  input = open_input(settings);
+  // A folder keeps the division that it was begun with.
+  if (input->changed_rules().contains(kWideTableRule) && !settings.overwrite &&
+      was_begun_without(kWideTableRule, settings.output, *storage)) {
+    int64_t bytes = 0;
+    for (const InputFile& file : input->files()) bytes += file.size;
+    Settings as_begun = settings;
+    as_begun.max_partition_bytes = default_partition_bytes(bytes, /*columns=*/0);
+    input = open_input(as_begun);
+  }
   if (settings.limit) input = take_first_rows(std::move(input), *settings.limit);
   input_seconds = opening.seconds();
   if (input->lists_pictures() && !takes_pictures() && !settings.columns) {

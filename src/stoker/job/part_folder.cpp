@@ -38,6 +38,22 @@ void refuse_unfinished_input(const Settings& settings, const std::vector<InputFi
   }
 }
 
+bool was_begun_without(const std::string& rule, const std::string& output, Storage& storage) {
+  if (output.empty() || !storage.find(output).value_or(FileEntry()).is_folder) return false;
+  for (const FileEntry& entry : storage.list(output)) {
+    if (!parse_part_name(file_name_of(entry.path))) continue;
+    try {
+      const Fingerprint job = read_part_record(storage, entry.path).job;
+      Fingerprint with_rule = job;
+      add_rules({rule}, with_rule);
+      return with_rule != job;
+    } catch (const OutputError&) {  // NOLINT(bugprone-empty-catch)
+      // A damaged part says nothing, and is dealt with when the folder is opened.
+    }
+  }
+  return false;
+}
+
 PartFolder::PartFolder(std::shared_ptr<Storage> storage, std::string path, Fingerprint job,
                        int64_t partition_count, int64_t part_rows)
     : storage_(std::move(storage)),

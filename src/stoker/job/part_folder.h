@@ -28,6 +28,9 @@ struct FolderListing {
 void refuse_unfinished_input(const Settings& settings, const std::vector<InputFile>& files,
                              Storage& storage);
 
+/// Whether `output` is a folder with parts that were made without this one of the ChangedRules.
+bool was_begun_without(const std::string& rule, const std::string& output, Storage& storage);
+
 /// One job's view of an output folder that other runs, of this job or another, may be using at the
 /// same time. docs/part-format.md says how they keep out of each other's way without a lock. Safe
 /// to use from several threads.

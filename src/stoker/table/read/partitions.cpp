@@ -18,13 +18,6 @@ struct Divisible {
 /// Each part has a footer that lists every column, so a wider table needs larger partitions.
 constexpr int64_t kWideTableColumns = 1000;
 
-/// Enough partitions for many cores and shards to share, each worth its own output parts.
-int64_t default_partition_bytes(int64_t total, int64_t columns) {
-  const int64_t least = columns > kWideTableColumns ? columns * (16 << 10) : 0;
-  return std::clamp<int64_t>(std::max(ceil_div(total, 64), least), int64_t{256} << 10,
-                             int64_t{128} << 20);
-}
-
 /// The offset at which share `index` of `count` equal shares of `total` begins.
 int64_t share_start(int64_t total, int64_t index, int64_t count) {
   return total / count * index + total % count * index / count;
@@ -132,6 +125,12 @@ std::vector<Partition> divide_as_asked(const Divisible& files, const Settings& s
 
 }  // namespace
 
+int64_t default_partition_bytes(int64_t total, int64_t columns) {
+  const int64_t least = columns > kWideTableColumns ? columns * (16 << 10) : 0;
+  return std::clamp<int64_t>(std::max(ceil_div(total, 64), least), int64_t{256} << 10,
+                             int64_t{128} << 20);
+}
+
 std::vector<Partition> divide_into_partitions(const TableFiles& files, const Settings& settings,
                                               int64_t columns) {
   Divisible divisible{.sizes = {}, .cuttable = &files, .columns = columns};
@@ -140,8 +139,7 @@ std::vector<Partition> divide_into_partitions(const TableFiles& files, const Set
   const int64_t usual = default_partition_bytes(total, 0);
   if (!settings.partitions && !settings.max_partition_bytes && total > usual &&
       default_partition_bytes(total, columns) != usual) {
-    files.front()->context().changed_rules->note(
-        "a table of over 1,000 columns has larger partitions");
+    files.front()->context().changed_rules->note(kWideTableRule);
   }
   return divide_as_asked(divisible, settings);
 }

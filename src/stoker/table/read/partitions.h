@@ -17,6 +17,12 @@ struct FilePiece {
 
 using Partition = std::vector<FilePiece>;
 
+inline constexpr const char* kWideTableRule = "a table of over 1,000 columns has larger partitions";
+
+/// Enough partitions for many cores and shards to share, each worth its own output parts. With 0
+/// `columns`, it is the size without kWideTableRule.
+int64_t default_partition_bytes(int64_t total, int64_t columns);
+
 /// Divides the files, in order, into at least one partition, as `--partitions` and
 /// `--max-partition-bytes` say. Resuming depends on every version giving the same division.
 /// `columns` counts the leaves of the carried ones.
