@@ -7,9 +7,9 @@
 namespace stoker {
 namespace {
 
-class FirstRowsSource final : public RowSource {
+class LimitedSource final : public RowSource {
  public:
-  FirstRowsSource(const InputTable& table, int64_t skip_rows, int64_t limit)
+  LimitedSource(const InputTable& table, int64_t skip_rows, int64_t limit)
       : table_(table), skip_rows_(skip_rows), limit_(limit) {}
 
   std::optional<InputRows> next(int64_t max_rows, int64_t max_bytes) override {
@@ -39,9 +39,9 @@ class FirstRowsSource final : public RowSource {
   std::unique_ptr<RowSource> source_;
 };
 
-class FirstRows final : public InputTable {
+class LimitedTable final : public InputTable {
  public:
-  FirstRows(std::unique_ptr<InputTable> table, int64_t limit)
+  LimitedTable(std::unique_ptr<InputTable> table, int64_t limit)
       : table_(std::move(table)), limit_(limit) {}
 
   const std::vector<InputFile>& files() const override { return table_->files(); }
@@ -59,7 +59,7 @@ class FirstRows final : public InputTable {
   std::set<std::string> changed_rules() const override { return table_->changed_rules(); }
 
   std::unique_ptr<RowSource> read(size_t /*partition*/, int64_t skip_rows) const override {
-    return std::make_unique<FirstRowsSource>(*table_, skip_rows, limit_);
+    return std::make_unique<LimitedSource>(*table_, skip_rows, limit_);
   }
 
  private:
@@ -71,7 +71,7 @@ class FirstRows final : public InputTable {
 }  // namespace
 
 std::unique_ptr<InputTable> take_first_rows(std::unique_ptr<InputTable> table, int64_t limit) {
-  return std::make_unique<FirstRows>(std::move(table), limit);
+  return std::make_unique<LimitedTable>(std::move(table), limit);
 }
 
 }  // namespace stoker
