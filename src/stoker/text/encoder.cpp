@@ -83,7 +83,7 @@ class Encoder final : public TextEncoder {
                            scanner_->sources().subspan(first), std::span(*spans).last(kept));
       spans->resize(spans->size() + post.trailing_ids.size());
     }
-    if (read > kLargeRead) scanner_.emplace(recipe_, matchers_);
+    if (read > kLargeRead) scanner_.emplace(recipe_, matchers_, scanner_->take_cache());
     return found > kept;
   }
 

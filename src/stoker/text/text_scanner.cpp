@@ -69,8 +69,11 @@ TokenSource bytes_source(TextSpan span, std::string_view token) {
 AddedTokenMatchers::AddedTokenMatchers(const Recipe& recipe)
     : raw(tokens_as_sought(recipe, false)), normalized(tokens_as_sought(recipe, true)) {}
 
-TextScanner::TextScanner(const Recipe& recipe, const AddedTokenMatchers& matchers)
-    : recipe_(recipe), matchers_(matchers), cutter_(make_cutter(recipe.model)) {}
+TextScanner::TextScanner(const Recipe& recipe, const AddedTokenMatchers& matchers, WordCache cache)
+    : recipe_(recipe),
+      matchers_(matchers),
+      cutter_(make_cutter(recipe.model)),
+      cache_(std::move(cache)) {}
 
 void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool with_sources) {
   wanted_ = wanted;

@@ -38,7 +38,10 @@ class TextScanner {
   /// BPE and Unigram take a longer word in slices of this many bytes, to bound time and memory.
   static constexpr size_t kLongestWord = 1 << 20;
 
-  TextScanner(const Recipe& recipe, const AddedTokenMatchers& matchers);
+  TextScanner(const Recipe& recipe, const AddedTokenMatchers& matchers, WordCache cache = {});
+
+  /// For a scanner that replaces this one, which must not scan again.
+  WordCache take_cache() { return std::move(cache_); }
 
   /// Stops once it has at least `wanted` tokens. If `partial`, `text` is the start of a longer one,
   /// and only those tokens are given that the rest cannot change.
