@@ -66,6 +66,7 @@ struct WrittenRow {
 struct Script {
   std::vector<int> stream_rows;  ///< Ids run on from one stream to the next.
   bool in_sequence = false;
+  std::optional<int64_t> piece_bytes;
   int rows_per_read = 1 << 20;
 
   /// What the task reads of a row, and takes for its id.
@@ -205,6 +206,7 @@ class FakeStreams : public Streams {
 
   size_t count() const override { return script_.stream_rows.size(); }
   bool writes_in_sequence() const override { return script_.in_sequence; }
+  std::optional<int64_t> largest_piece_bytes() const override { return script_.piece_bytes; }
 
   std::unique_ptr<RowSource> open_source(size_t stream) override {
     script_.at(Place::kOpenSource, stream);

@@ -160,6 +160,24 @@ TEST(Bounds, MemoryHoldsUnderASinkThatStops) {
   }
 }
 
+TEST(Bounds, OnlyTheSourcesWhosePiecesFitAreOpen) {
+  for (const int fitting : {1, 2}) {
+    Rig rig;
+    rig.script.stream_rows.assign(6, 3);
+    rig.script.rows_per_read = 1;
+    rig.script.piece_bytes = rig.limits.memory_limit / 2 / fitting;
+    rig.limits.open_streams = 6;
+    std::atomic<int> reads = 0;
+    rig.script.at = [&](Place place, size_t) {
+      if (place != Place::kRead) return;
+      if (++reads > 1) block_until([&] { return rig.streams->sources.peak() >= fitting; });
+      const BlockingScope blocking;
+      nap(0.01);
+    };
+    EXPECT_EQ(rig.run().peak_open_streams, fitting);
+  }
+}
+
 TEST(Bounds, AllStagesTogetherKeepToTheThreads) {
   for (const int threads : {1, 3}) {
     Rig rig;
