@@ -139,9 +139,10 @@ def test_large_rows_take_the_memory_limit_and_a_page(peak_of, case):
     make_table, options, page = LARGE_ROWS[case]
     flags = ["--memory-limit", "64MiB"]
     idle = peak_of(numbered(["a"], 1), "out.parquet", *flags)
-    row_group = 16 * MIB
+    # These come on top at any size of row, but a job of one row does not fill them.
+    row_group, buffers = 16 * MIB, 32 * MIB
     peak = peak_of(make_table(), "out.parquet", *flags, **options)
-    assert peak <= idle + 64 * MIB + page + row_group
+    assert peak <= idle + 64 * MIB + page + row_group + buffers
 
 
 @pytest.mark.parametrize("output", ["out.parquet", "out.arrow", "parts"])

@@ -57,10 +57,15 @@ bool depends_on_calendar(const arrow::Array& values, int64_t row) {
 }
 
 FileCalendar::FileCalendar(arrow::FieldVector fields) : fields_(std::move(fields)) {
-  is_settled_ = !any_field(fields_, [this](const arrow::Field& field) {
+  any_field(fields_, [this](const arrow::Field& field) {
+    version_ = std::max(version_, annotation_of(field, annotation::kSparkVersion));
+    return false;
+  });
+  const bool disagree = any_field(fields_, [this](const arrow::Field& field) {
     return has_calendar(*field.type()) && !require(field);
   });
-  if (is_settled_) return;
+  if (!disagree) return;
+  // Then only the columns that turn out to have old values count.
   is_legacy_.reset();
   zone_.reset();
 }
@@ -82,13 +87,15 @@ bool FileCalendar::admit(const arrow::Field& field, const arrow::Array& values) 
     if (!admit(*children[index], *arrow::MakeArray(values.data()->child_data[index]))) return false;
   }
   for (int64_t row = 0; has_calendar(*field.type()) && row < values.length(); ++row) {
-    if (depends_on_calendar(values, row)) return require(field);
+    if (!depends_on_calendar(values, row)) continue;
+    has_old_values_ = true;
+    return require(field);
   }
   return true;
 }
 
 void FileCalendar::check(const arrow::RecordBatch& rows, std::string_view subject) {
-  for (int column = 0; !is_settled_ && column < rows.num_columns(); ++column) {
+  for (int column = 0; !version_.empty() && column < rows.num_columns(); ++column) {
     if (admit(*fields_[column], *rows.column(column))) continue;
     throw OutputError(
         "{}: column '{}' has dates before 1582 or times before 1900, and the input's files or "
@@ -100,16 +107,16 @@ void FileCalendar::check(const arrow::RecordBatch& rows, std::string_view subjec
 }
 
 void FileCalendar::declare(arrow::KeyValueMetadata& footer) const {
-  std::string version;
   std::string zone_of_dates;
   any_field(fields_, [&](const arrow::Field& field) {
-    version = std::max(version, annotation_of(field, annotation::kSparkVersion));
     zone_of_dates = std::max(zone_of_dates, annotation_of(field, annotation::kSparkZone));
     return false;
   });
   // Without a version, Spark goes by its settings, and Spark 3 then refuses old values.
   const bool is_legacy = is_legacy_.value_or(false);
-  if (is_legacy || version >= kUsualDatesSince) footer.Append(kSparkVersionKey, version);
+  if (is_legacy || (has_old_values_ && version_ >= kUsualDatesSince)) {
+    footer.Append(kSparkVersionKey, version_);
+  }
   if (!is_legacy) return;
   footer.Append(kLegacyDatesKey, "");
   footer.Append(kLegacyInt96Key, "");

@@ -38,7 +38,8 @@ class FileCalendar {
   bool admit(const arrow::Field& field, const arrow::Array& values);
 
   arrow::FieldVector fields_;
-  bool is_settled_ = false;  ///< The columns agree, so their values need no look.
+  std::string version_;  ///< Of a Spark that wrote one of the columns, or "".
+  bool has_old_values_ = false;
   std::optional<bool> is_legacy_;
   std::optional<std::string> zone_;
 };

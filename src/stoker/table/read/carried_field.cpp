@@ -75,7 +75,9 @@ std::shared_ptr<arrow::Field> merge_annotations(const std::string& column,
   if (is_variant(first) && !is_variant(*field)) annotate(field, kParquetType, "VARIANT");
   // Spark too takes comments and the like from one of the files.
   for (const std::string_view key : {kGeoFile, kSparkMetadata, kSparkVersion}) {
-    annotate(field, key, annotation_of(first, key));
+    const auto has_key = [&](StoredField one) { return !annotation_of(*one.field, key).empty(); };
+    const auto found = std::ranges::find_if(stored, has_key);
+    if (found != stored.end()) annotate(field, key, annotation_of(*found->field, key));
   }
   const bool has_one_calendar =
       agree_on(stored, kSparkCalendar) &&
