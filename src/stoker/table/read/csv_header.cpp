@@ -14,7 +14,7 @@ namespace stoker {
 namespace {
 
 /// Years and dates are kinds of their own, since they also name columns of numbers.
-enum class CellKind { kEmpty, kWords, kSentence, kNumber, kYear, kDate, kAddress };
+enum class CellShape { kEmpty, kWords, kSentence, kNumber, kYear, kDate, kAddress };
 
 constexpr size_t kMostWordsInAName = 3;
 
@@ -30,16 +30,16 @@ size_t count_cell_words(std::string_view cell) {
   return std::max(words, ideographs / 2);
 }
 
-CellKind kind_of_cell(std::string_view cell) {
-  if (cell.empty()) return CellKind::kEmpty;
+CellShape kind_of_cell(std::string_view cell) {
+  if (cell.empty()) return CellShape::kEmpty;
   if (is_numeric_cell(cell)) {
     if (cell.size() == 4 && cell.find_first_not_of("0123456789") == cell.npos && "1900" <= cell &&
         cell < "2100") {
-      return CellKind::kYear;
+      return CellShape::kYear;
     }
     const bool is_date =
         cell.find_first_of(":/") != cell.npos || std::ranges::count(cell.substr(1), '-') > 1;
-    return is_date ? CellKind::kDate : CellKind::kNumber;
+    return is_date ? CellShape::kDate : CellShape::kNumber;
   }
 
   constexpr std::array kStops = {".",      "!",      "?",      "\u2026", "\u3002",
@@ -48,12 +48,12 @@ CellKind kind_of_cell(std::string_view cell) {
   const bool has_emoji = cell.find("\xf0\x9f") != cell.npos;
   if (count_cell_words(cell) > kMostWordsInAName || std::ranges::any_of(kStops, ends_it) ||
       has_emoji || cell.find("://") != cell.npos) {
-    return CellKind::kSentence;
+    return CellShape::kSentence;
   }
   // A file's name, a host or an e-mail address.
   const size_t dot = cell.rfind('.');
   const bool has_suffix = dot != cell.npos && cell.size() - dot <= 5 && cell[dot + 1] != ' ';
-  return has_suffix ? CellKind::kAddress : CellKind::kWords;
+  return has_suffix ? CellShape::kAddress : CellShape::kWords;
 }
 
 /// The cells of a column below the first row that are not empty.
@@ -67,13 +67,13 @@ std::vector<std::string_view> cells_below(const FirstRows& rows, size_t column) 
 }
 
 /// The kind of more than half of `cells`, or else kWords.
-CellKind usual_kind(const std::vector<std::string_view>& cells) {
-  std::map<CellKind, size_t> counts;
+CellShape usual_kind(const std::vector<std::string_view>& cells) {
+  std::map<CellShape, size_t> counts;
   for (const std::string_view cell : cells) {
-    const CellKind kind = kind_of_cell(cell);
+    const CellShape kind = kind_of_cell(cell);
     if (2 * ++counts[kind] > cells.size()) return kind;
   }
-  return CellKind::kWords;
+  return CellShape::kWords;
 }
 
 std::string_view last_cell_word(std::string_view cell) {
@@ -82,9 +82,9 @@ std::string_view last_cell_word(std::string_view cell) {
 
 /// A single column has no other to speak for it, so a few words are a name only with a reason.
 bool is_value_of_one_column(std::string_view cell, const std::vector<std::string_view>& below) {
-  const CellKind kind = kind_of_cell(cell);
-  if (kind == CellKind::kSentence || (kind == CellKind::kNumber && cell != "0")) return true;
-  if (kind != CellKind::kWords && kind == usual_kind(below)) return true;
+  const CellShape kind = kind_of_cell(cell);
+  if (kind == CellShape::kSentence || (kind == CellShape::kNumber && cell != "0")) return true;
+  if (kind != CellShape::kWords && kind == usual_kind(below)) return true;
   const size_t words = count_cell_words(cell);
   if (words <= 1) return false;
 
@@ -120,15 +120,15 @@ bool is_row_of_values(const FirstRows& rows) {
   for (size_t column = 0; column < rows[0].size(); ++column) {
     const std::string_view cell = trimmed_cell(rows[0][column]);
     const std::vector<std::string_view> below = cells_below(rows, column);
-    const CellKind kind = kind_of_cell(cell);
-    const CellKind usual = usual_kind(below);
-    const bool is_text = kind == CellKind::kWords || kind == CellKind::kSentence;
+    const CellShape kind = kind_of_cell(cell);
+    const CellShape usual = usual_kind(below);
+    const bool is_text = kind == CellShape::kWords || kind == CellShape::kSentence;
     const bool is_index = column == 0 && cell.empty() && !below.empty() && below[0] == "0";
-    if (is_index || (is_text && usual != CellKind::kWords && usual != CellKind::kSentence) ||
+    if (is_index || (is_text && usual != CellShape::kWords && usual != CellShape::kSentence) ||
         (count_cell_words(cell) == 1 && is_usual_column_name(cell))) {
       return false;
     }
-    has_value |= kind == CellKind::kSentence || (!is_text && kind == usual);
+    has_value |= kind == CellShape::kSentence || (!is_text && kind == usual);
   }
   return has_value;
 }
