@@ -107,3 +107,25 @@ def test_reads_zstd_with_a_long_window(read, run_stoker, tiny_model, tmp_path):
         job = ["--model", tiny_model, "--input", "-", "--output", tmp_path / "piped.parquet"]
         run_stoker("run", *job, stdin=file)
     assert pq.read_table(tmp_path / "piped.parquet")["text"].to_pylist() == ["a", "b"]
+
+
+def test_labels_that_go_up_by_one_do_not_hide_stray_quotes(read, tmp_path):
+    rows = 'label\ttext\n0\t"so it begins\n1\tplain\n0\tand ends"\n1\tmore\n'
+    (tmp_path / "a.tsv").write_text(rows)
+    texts = read(tmp_path / "a.tsv", column="text")["text"].to_pylist()
+    assert texts == ['"so it begins', "plain", 'and ends"', "more"]
+    (tmp_path / "a.csv").write_text(rows.replace("\t", ","))
+    with pytest.raises(stoker.InputError, match="look like rows"):
+        read(tmp_path / "a.csv", column="text")
+
+
+def test_a_small_part_without_a_header_is_not_cut_at_punctuation(read, tmp_path):
+    folder = tmp_path / "in"
+    folder.mkdir()
+    (folder / "0.csv").write_text("First post here\n")
+    (folder / "1.csv").write_text("Tom &amp;Jerry won\n")
+    assert read(folder, no_header=True)["_c0"][1].as_py() == "Tom &amp;Jerry won"
+    (folder / "2.csv").write_text("either|or\n")
+    with pytest.raises(stoker.InputError, match=r"2\.csv do not seem to be divided alike"):
+        read(folder, no_header=True, column="_c0")
+    assert read(folder, no_header=True, delimiter="tab")["_c0"][2].as_py() == "either|or"

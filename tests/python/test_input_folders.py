@@ -130,3 +130,23 @@ def test_counts_what_it_passes_over_when_quiet(run_stoker, tiny_model, tmp_path,
         "files": 1,
         "example": f"{folder}/notes.md",
     }
+
+
+def test_a_table_is_refused_from_a_partition_or_through_a_link(read, tmp_path):
+    for folder in ["hudi/.hoodie", "hudi/asia", "iceberg/metadata", "iceberg/data"]:
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "iceberg/metadata/v1.metadata.json").write_text("{}")
+    (tmp_path / "link").symlink_to("iceberg/data")
+    for folder, kind in [("hudi/asia", "Hudi"), ("link", "Iceberg")]:
+        pq.write_table(pa.table({"text": ["old"]}), tmp_path / folder / "a.parquet")
+        with pytest.raises(stoker.InputError, match=kind):
+            read(tmp_path / folder)
+
+
+def test_a_json_manifest_says_which_files_count(read, tmp_path):
+    folder = tmp_path / "in"
+    folder.mkdir()
+    for name in "ab":
+        pq.write_table(pa.table({"text": [name]}), folder / f"{name}.parquet")
+    (folder / "manifest.json").write_text('{"entries": [{"url": "s3://lake/t/a.parquet"}]}')
+    assert read(folder) == {"text": ["a"]}

@@ -124,3 +124,26 @@ def test_parquet_without_the_column_gives_error_rows(column, read, vectors, tmp_
     assert results(rows[:2]) == vectors[:2]
     assert rows[2]["embedding"] is None
     assert rows[2]["inference_error"] == f'2.parquet: the file has no column "{column}"'
+
+
+@pytest.mark.parametrize(
+    ("elements", "path"),
+    [
+        ([{"_source": {"text": "a"}}, {"fields": {"text": "b"}}], "_source"),
+        ([{"messages": [{"text": "a"}]}, {"Messages": [{"text": "b"}]}], "messages"),
+    ],
+)
+def test_an_element_on_the_way_to_the_rows_does_not_lose_its_text(elements, path, read, tmp_path):
+    source = tmp_path / "a.json"
+    source.write_text(json.dumps({"all": [elements[0], {"id": 2}, elements[0]]}))
+    assert len(read(source, rows_at=f"all.{path}")) == 2
+    source.write_text(json.dumps({"all": elements}))
+    with pytest.raises(stoker.InputError, match="but has a text at"):
+        read(source, rows_at=f"all.{path}")
+
+
+def test_the_title_of_one_object_is_not_taken_for_its_rows(read, tmp_path):
+    export = {"content": "Export of chat", "conversation": [{"content": "a b"}, {"content": "c"}]}
+    (tmp_path / "a.json").write_text(json.dumps(export))
+    with pytest.raises(stoker.InputError, match=r"rows.at.* conversation"):
+        read(tmp_path / "a.json")

@@ -166,3 +166,11 @@ def test_names_a_damaged_workbook_and_a_missing_package(read, tmp_path, monkeypa
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(stoker.InputError, match="install the package python-calamine"):
         read(path)
+
+
+def test_a_header_that_comes_again_is_not_scored(read, tmp_path):
+    rows = [["id", "text"], [1, "a"], ["id", "text"], [2, "b"]]
+    errors = read(save(tmp_path / "a.xlsx", one=rows), column="text")["inference_error"].to_pylist()
+    assert [error and "row 3: the header again" in error for error in errors] == [None, True, None]
+    with pytest.raises(stoker.InputError, match="row 5 is the header again in another order"):
+        read(save(tmp_path / "b.xlsx", one=[*rows, ["text", "id"]]), column="text")

@@ -54,3 +54,8 @@ def test_too_little_address_space_is_an_error(source, tiny_model, run_stoker, tm
         is_reported = result.returncode == 1 and "out of memory" in result.stderr
         assert result.returncode == 0 or is_reported, (limit >> 20, result)
     assert failures > 0
+
+
+def test_the_doctor_takes_its_own_sample(source, tiny_model, run_stoker):
+    refusal = run_stoker("doctor", "--model", tiny_model, "--input", source, "--limit", 5, status=2)
+    assert "--limit is for a run" in refusal.stderr

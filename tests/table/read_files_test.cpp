@@ -74,7 +74,7 @@ TEST(FindFiles, MakesColumnsOfKeyFolders) {
   input.add("day=02/to=__HIVE_DEFAULT_PARTITION__/0.txt", "y");
   EXPECT_THAT(input.rows(), ElementsAre("x|01|a/b+c", "y|02|null"));
   input.settings.input = {"/in/day=01"};
-  EXPECT_THAT(input.rows(), ElementsAre("x|01|a/b+c"));
+  EXPECT_THAT(input.rows(), ElementsAre("x|a/b+c"));
 }
 
 TEST(FindFiles, RefusesLinksThatLoopOrLeadNowhere) {

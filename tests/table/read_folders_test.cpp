@@ -71,7 +71,7 @@ TEST(StreamingLog, FindsThePartitionsOfAMovedSinkAndMissesNoFile) {
   for (const char* path : {"/in", "/in/**/*.txt", "/in/k=*"}) {
     EXPECT_THAT([&] { input.rows_of({path}); }, throws<InputError>("/in/k=e/2.txt is missing"));
   }
-  EXPECT_THAT(input.rows_of({"/in/k=a b"}), ElementsAre("1.txt|a b"));
+  EXPECT_THAT(input.rows_of({"/in/k=a b"}), ElementsAre("1.txt"));
   EXPECT_THAT(input.rows_of({"/in/k=[a-d]*"}), ElementsAre("1.txt|a b", "1.txt|c/"));
   EXPECT_THAT(input.rows_of({"/in/k=a b/*"}), ElementsAre("1.txt|a b"));
 }

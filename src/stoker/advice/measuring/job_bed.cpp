@@ -46,6 +46,9 @@ class JobBed final : public TestBed {
  public:
   JobBed(const Settings& settings, const JobMeans& means, double sampling_seconds)
       : means_(means), job_(settings, means) {
+    if (settings.limit) {
+      throw UsageError("--limit is for a run; the measurements take their own sample of the input");
+    }
     if (job_.input->files().empty()) {
       throw UsageError("a pipe can be read only once, so it cannot be measured; save some of it");
     }

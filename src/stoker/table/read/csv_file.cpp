@@ -147,8 +147,8 @@ bool depends_on_one_quoting(const CsvScanner& scanner, const Record& record) {
 class CsvFile final : public TextFile {
  public:
   CsvFile(const ReadContext& context, const InputFile& file, char usual_delimiter,
-          size_t file_count)
-      : TextFile(context, file), usual_delimiter_(usual_delimiter), file_count_(file_count) {}
+          std::shared_ptr<CsvInput> input)
+      : TextFile(context, file), usual_delimiter_(usual_delimiter), input_(std::move(input)) {}
 
   std::shared_ptr<arrow::Schema> read_schema() const override {
     RecordCursor cursor = open_cursor();
@@ -166,8 +166,9 @@ class CsvFile final : public TextFile {
     if (fields.empty()) return nullptr;
     // It looks only so far, to keep the start quick. How far is part of the stored format.
     constexpr size_t kBytesOfInput = size_t{4} << 20;
-    note_changed_rules(cursor, *scanner,
-                       static_cast<int64_t>(std::max(kBytesOfInput / file_count_, kStartBytes)));
+    note_changed_rules(
+        cursor, *scanner,
+        static_cast<int64_t>(std::max(kBytesOfInput / input_->file_count, kStartBytes)));
     return arrow::schema(std::move(fields));
   }
 
@@ -194,6 +195,7 @@ class CsvFile final : public TextFile {
     if (!quoting_) {
       layout_ = find_csv_layout(*this, cursor, settings.delimiter ? settings.delimiter : declared,
                                 usual_delimiter_);
+      if (settings.no_header && !settings.delimiter && !declared) require_same_delimiter();
       quoting_.emplace(settings.quoting, layout_.separators.delimiter,
                        is_named_by_spark(file().path));
     }
@@ -206,6 +208,21 @@ class CsvFile final : public TextFile {
       read_header(cursor, *scanner);
     }
     return scanner;
+  }
+
+  /// A small part of one column can look divided by chance, and its texts would then be cut.
+  void require_same_delimiter() const {
+    if (layout_.columns == 0 || usual_delimiter_ == '\t') return;
+    const std::lock_guard lock(input_->mutex);
+    if (input_->first_file == nullptr) {
+      input_->first_file = &file();
+      input_->delimiter = layout_.separators.delimiter;
+    }
+    if (input_->delimiter == layout_.separators.delimiter) return;
+    throw InputError(
+        "the rows of {} and of {} do not seem to be divided alike; name their delimiter with "
+        "--delimiter, or give --delimiter tab for a single column",
+        input_->first_file->path, file().path);
   }
 
   void read_header(RecordCursor& cursor, CsvRowScanner& scanner) const {
@@ -257,7 +274,7 @@ class CsvFile final : public TextFile {
   }
 
   char usual_delimiter_;
-  size_t file_count_;
+  std::shared_ptr<CsvInput> input_;
 
   // Settled by the first to read the file: a pipe shows more of its beginning to later readers.
   mutable std::mutex mutex_;
@@ -268,8 +285,8 @@ class CsvFile final : public TextFile {
 }  // namespace
 
 std::unique_ptr<TableFile> make_csv_file(const ReadContext& context, const InputFile& file,
-                                         char usual_delimiter, size_t file_count) {
-  return std::make_unique<CsvFile>(context, file, usual_delimiter, file_count);
+                                         char usual_delimiter, std::shared_ptr<CsvInput> input) {
+  return std::make_unique<CsvFile>(context, file, usual_delimiter, std::move(input));
 }
 
 }  // namespace stoker

@@ -90,6 +90,14 @@ class CsvSample {
   std::map<char, SampledRows> rows_;
 };
 
+/// Whether a semicolon after `text` would end an HTML entity, as in "&amp;".
+bool begins_entity(std::string_view text) {
+  const size_t start = text.find_last_of("& ");
+  constexpr size_t kLongestEntity = 8;
+  return start != text.npos && text[start] == '&' && text.size() - start <= kLongestEntity &&
+         text.size() - start > 2;
+}
+
 /// Whether the row has a delimiter that is not punctuation, as the commas are in "Late, again" and
 /// "over 1,000 people".
 bool is_divided(const SampledRow& row, char delimiter) {
@@ -97,6 +105,7 @@ bool is_divided(const SampledRow& row, char delimiter) {
   for (size_t index = 1; index < row.fields.size(); ++index) {
     const CsvScanner::Field& before = row.fields[index - 1];
     const CsvScanner::Field& after = row.fields[index];
+    if (delimiter == ';' && !before.is_quoted && begins_entity(before.text)) continue;
     if (delimiter == '\t' || before.is_quoted || after.is_null()) return true;
     const bool is_in_number = !before.text.empty() &&
                               is_numeric_cell(before.text.substr(before.text.size() - 1)) &&
@@ -158,6 +167,7 @@ char find_header_delimiter(CsvSample& sample, char usual, const std::string& pat
 
 /// The delimiter that divides most rows and gives the most of them one width.
 char find_row_delimiter(CsvSample& sample, char usual, const std::string& path) {
+  if (usual == '\t') return usual;
   std::string found;
   double best = 0;
   for (const char delimiter : sample.delimiters()) {
@@ -167,7 +177,7 @@ char find_row_delimiter(CsvSample& sample, char usual, const std::string& path) 
     if (share >= best) found += delimiter;
     best = std::max(best, share);
   }
-  if (found.empty()) return usual == '\t' ? usual : CsvSeparators::kNoDelimiter;
+  if (found.empty()) return CsvSeparators::kNoDelimiter;
   if (found.find('\t') != std::string::npos) return '\t';
   if (found.size() > 1) refuse_two_delimiters("rows", path, found);
   return found[0];

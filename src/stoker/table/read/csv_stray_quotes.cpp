@@ -103,9 +103,16 @@ std::optional<bool> may_be_several_rows(const CsvScanner& scanner, const Record&
   const int needed = is_escaped ? 4 : delimiter == ',' ? 2 : 1;
   if (2 * rows <= lines || likeness < needed) return false;
 
-  // Where rows are numbered, the next one shows that none is missing.
+  // Where rows are numbered, the next one shows that none is missing. Labels, ratings and the ids
+  // of groups also go up by one now and then, but the lines between then have numbers near theirs.
+  constexpr uint64_t kNearNumbers = 100;
   const std::optional<uint64_t> number = leading_row_number(record.content, delimiter);
   if (!number) return true;
+  std::string_view rest = record.content;
+  for (scanner.take_line(rest); !rest.empty();) {
+    const std::optional<uint64_t> inner = leading_row_number(scanner.take_line(rest), delimiter);
+    if (inner && std::max(*inner, *number) - std::min(*inner, *number) < kNearNumbers) return true;
+  }
   const std::optional<std::string_view> next = line_after(scanner, record, text, is_all);
   if (!next) return std::nullopt;
   return leading_row_number(*next, delimiter) != *number + 1;

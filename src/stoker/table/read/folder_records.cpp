@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "stoker/base/error.h"
 #include "stoker/table/read/delta_table.h"
@@ -24,6 +25,7 @@ constexpr auto kTableSigns = std::to_array<TableSign>({
     {kDeltaLog, nullptr, kDeltaKind},
     {".hoodie", nullptr, "a Hudi table"},
     {".hoodie_partition_metadata", nullptr, "a partition of a Hudi table"},
+    {".hoodie_partition_metadata.parquet", nullptr, "a partition of a Hudi table"},
     {"metadata", "*.metadata.json*", "an Iceberg table"},
     {"snapshot", "snapshot-[0-9]*", "a Paimon table"},
     {"_versions", "*.manifest", "a Lance table"},
@@ -117,8 +119,22 @@ void FolderRecords::refuse_table_file(const std::string& root, const std::string
   }
   const std::string folder = folder_of(file);
   if (folder == outside_tables_) return;
-  const size_t root_length = full_path(root).size();
-  for (std::optional<std::string> at = full_path(folder); at; at = folder_above(*at)) {
+  refuse_table_above(full_path(folder), full_path(root).size());
+  if (!is_url(folder)) {
+    std::error_code error;
+    const std::string real = std::filesystem::canonical(folder, error);
+    if (!error) refuse_table_above(real, real.size());
+    // Hudi's partitions can have any name.
+    for (auto at = folder_above(real); !error && at; at = folder_above(*at)) {
+      if (std::filesystem::exists(join_path(*at, ".hoodie"), error))
+        refuse_table_folder(*at, "a Hudi table");
+    }
+  }
+  outside_tables_ = folder;
+}
+
+void FolderRecords::refuse_table_above(const std::string& folder, size_t root_length) {
+  for (std::optional<std::string> at = folder; at; at = folder_above(*at)) {
     const std::string name(file_name_of(*at));
     const bool is_below_root = at->size() > root_length;
     if (is_below_root && is_hive_transaction(name)) {
@@ -128,7 +144,6 @@ void FolderRecords::refuse_table_file(const std::string& root, const std::string
     if (!kind.empty()) refuse_table_folder(*at, kind);
     if (!is_below_root && !may_be_inside_table(name)) break;
   }
-  outside_tables_ = folder;
 }
 
 std::optional<std::string> FolderRecords::reason_to_leave_out(const std::string& file) {

@@ -38,6 +38,9 @@ class FolderRecords {
                       const std::function<bool(std::string_view)>& reaches) const;
 
  private:
+  /// Looks at `folder` and at those above it that may belong to the same table.
+  void refuse_table_above(const std::string& folder, size_t root_length);
+
   /// The kind of table that `folder` is, or "". Without `entries`, it looks for each sign.
   std::string_view table_kind(const std::string& folder, const std::vector<FileEntry>* entries);
 

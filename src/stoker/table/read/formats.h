@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "stoker/table/read/table_file.h"
@@ -12,10 +13,20 @@ std::unique_ptr<TableFile> make_parquet_file(const ReadContext& context, const I
 /// Arrow IPC, in its file form or its stream form.
 std::unique_ptr<TableFile> make_arrow_file(const ReadContext& context, const InputFile& file);
 
-/// `usual_delimiter` is the one that the file's name suggests, and `file_count` how many files the
-/// input has.
+/// What the CSV files of one input share.
+struct CsvInput {
+  size_t file_count = 0;  ///< Of all formats.
+
+  // Under `--no-header`: the first file whose delimiter was found from its rows, and that
+  // delimiter.
+  std::mutex mutex;
+  const InputFile* first_file = nullptr;
+  char delimiter = 0;
+};
+
+/// `usual_delimiter` is the one that the file's name suggests.
 std::unique_ptr<TableFile> make_csv_file(const ReadContext& context, const InputFile& file,
-                                         char usual_delimiter, size_t file_count);
+                                         char usual_delimiter, std::shared_ptr<CsvInput> input);
 
 /// Each line is a row of the one column `text`. A file that looks like a table is refused, unless
 /// `--input-format` is given.

@@ -57,6 +57,8 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
   auto next_json = json_files.begin();
   TableFiles workbook_files = make_workbook_files(context, workbooks, hooks);
   auto next_workbook = workbook_files.begin();
+  const auto csv_input = std::make_shared<CsvInput>();
+  csv_input->file_count = found.size();
 
   TableFiles files;
   for (const auto& [file, format, constants] : found) {
@@ -70,7 +72,7 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
       case InputFormat::kCsv:
       case InputFormat::kTsv:
         files.push_back(
-            make_csv_file(context, file, format == InputFormat::kTsv ? '\t' : ',', found.size()));
+            make_csv_file(context, file, format == InputFormat::kTsv ? '\t' : ',', csv_input));
         break;
       case InputFormat::kText:
         files.push_back(make_lines_file(context, file));

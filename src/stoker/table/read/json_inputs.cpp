@@ -161,7 +161,8 @@ class JsonInputChooser {
         text.strings_vary && (text.strings_have_words || is_key_among(text, kKeysOfTextsOrNotes));
     const auto is_rival = [&](const InnerArray& array) {
       if (is_json_text_key(text.name)) {
-        return array.has_text && array.is_named_as_rows && !could_be_text;
+        const bool is_only_row = sample_.has_one_row_a_file && !text.strings_vary;
+        return array.has_text && (is_only_row || (array.is_named_as_rows && !could_be_text));
       }
       if (array.may_be_tags) {
         return !text.strings_vary && !text.strings_have_words &&

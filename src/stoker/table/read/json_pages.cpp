@@ -148,6 +148,12 @@ void JsonPageScanner::open(bool is_object) {
     (is_object ? path_is_no_array_ : in_rows_) = true;
   } else if (is_object) {
     if (!levels_.empty() && levels_.back().array >= 0) ++arrays_[levels_.back().array].objects;
+    level.is_inner_page = rows_at_ && open_objects_ > 0 && !levels_.back().is_object &&
+                          rows_at_->starts_with(path_ + '.');
+    if (level.is_inner_page) {
+      level.outer_has_path = std::exchange(page_has_path_, false);
+      text_elsewhere_.clear();
+    }
   } else if (open_objects_ > 0 && !is_path_of_errors(path_)) {
     const auto known = std::ranges::find(arrays_, path_, &Array::path);
     const size_t index = known - arrays_.begin();
@@ -162,6 +168,10 @@ void JsonPageScanner::open(bool is_object) {
 }
 
 void JsonPageScanner::close(bool is_object) {
+  if (levels_.back().is_inner_page) {
+    refuse_text_elsewhere();
+    page_has_path_ |= levels_.back().outer_has_path;
+  }
   path_.resize(levels_.back().path_length);
   levels_.pop_back();
   in_rows_ = false;
@@ -175,13 +185,16 @@ void JsonPageScanner::finish_page() {
     throw InputError("--rows-at \"{}\" is not an array in the object that ends here; {}", *rows_at_,
                      list_json_arrays(arrays_));
   }
-  if (!page_has_path_ && !text_elsewhere_.empty()) {
-    throw InputError(
-        "the object that ends here has nothing at --rows-at \"{}\", but has a text at \"{}\"",
-        *rows_at_, printable(text_elsewhere_));
-  }
+  refuse_text_elsewhere();
   page_has_path_ = false;
   text_elsewhere_.clear();
+}
+
+void JsonPageScanner::refuse_text_elsewhere() const {
+  if (page_has_path_ || text_elsewhere_.empty()) return;
+  throw InputError(
+      "the object that ends here has nothing at --rows-at \"{}\", but has a text at \"{}\"",
+      *rows_at_, printable(text_elsewhere_));
 }
 
 void JsonPageScanner::check_end() const {

@@ -47,7 +47,9 @@ class JsonPageScanner final : public RecordScanner {
   struct Level {
     bool is_object = false;
     size_t path_length = 0;
-    int array = -1;  ///< An index into `arrays_`.
+    int array = -1;              ///< An index into `arrays_`.
+    bool is_inner_page = false;  ///< An element of an array on the way to the rows.
+    bool outer_has_path = false;
   };
 
   std::optional<Record> scan_value(std::string_view text, bool is_all);
@@ -56,6 +58,7 @@ class JsonPageScanner final : public RecordScanner {
   void open(bool is_object);
   void close(bool is_object);
   void finish_page();
+  void refuse_text_elsewhere() const;
   bool is_at_path() const { return open_objects_ > 0 && path_ == rows_at_; }
   bool is_in_array() const { return std::ssize(levels_) > open_objects_; }
 

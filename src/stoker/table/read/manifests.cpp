@@ -292,6 +292,13 @@ std::vector<Manifest> read_manifests(Storage& storage, const std::string& folder
     } else if (name.ends_with(kManifest)) {
       const std::string prefix(name.substr(0, name.size() - kManifest.size()));
       add(read_redshift_manifest(storage, folder, entry.path, prefix));
+    } else if (name.ends_with("manifest.json")) {
+      // A table of addresses can have that name and form, so it must list a file that is here.
+      std::optional<Manifest> manifest = read_redshift_manifest(storage, folder, entry.path, "");
+      const auto is_here = [&](const std::string& file) {
+        return storage.find(join_path(folder, file)).has_value();
+      };
+      if (manifest && std::ranges::any_of(manifest->files, is_here)) add(std::move(manifest));
     }
   }
   add(read_commit_markers(storage, folder, entries));

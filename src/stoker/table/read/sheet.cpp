@@ -98,6 +98,7 @@ class SheetBuilder {
   explicit SheetBuilder(const std::string& path) : path_(path) {}
 
   void take_header(const SheetRow& header) {
+    header_ = header;
     for (const SheetCell& cell : header) {
       const size_t first = cell.text.find_first_not_of(" \t\r\n");
       if (first == std::string_view::npos) continue;
@@ -107,12 +108,16 @@ class SheetBuilder {
   }
 
   void add(const SheetRow& row) {
+    const bool is_header = repeats_header(row);
     for (const SheetCell& cell : row) {
       auto& [column, texts] = column_of(cell);
       column.kind = common_kind(column.kind, cell.kind);
       check(texts.AppendNulls(rows_ - texts.length()), path_);
       check<InputError>(texts.Append(cell.text), path_);
-      if (cell.kind == CellKind::kError) {
+      if (is_header) {
+        column.faults[rows_] =
+            fmt::format("row {}: the header again, as in sheets that were joined", cell.row + 1);
+      } else if (cell.kind == CellKind::kError) {
         column.faults[rows_] =
             fmt::format("cell {}: it holds {}", address_of_cell(cell), cell.text);
       } else if (cell.kind == CellKind::kFormula) {
@@ -141,6 +146,19 @@ class SheetBuilder {
     arrow::StringBuilder texts;
   };
 
+  /// Throws InputError for the header's names in another order, since the rows below it would have
+  /// their values in the wrong columns.
+  bool repeats_header(const SheetRow& row) const {
+    const auto is_text = [](const SheetCell& cell) { return cell.kind == CellKind::kText; };
+    if (header_.size() < 2 || !std::ranges::all_of(row, is_text) ||
+        !std::ranges::is_permutation(row, header_, {}, &SheetCell::text, &SheetCell::text))
+      return false;
+    if (std::ranges::equal(row, header_, {}, &SheetCell::text, &SheetCell::text)) return true;
+    throw InputError(
+        "{}: row {} is the header again in another order; put it in a sheet of its own", path_,
+        row[0].row + 1);
+  }
+
   /// Names count from column A, so that they agree between workbooks whatever is empty in each.
   GrowingColumn& column_of(const SheetCell& cell) {
     const auto [found, is_new] = columns_.try_emplace(cell.column);
@@ -152,6 +170,7 @@ class SheetBuilder {
   }
 
   const std::string& path_;
+  SheetRow header_;
   std::map<int, GrowingColumn> columns_;
   int64_t rows_ = 0;
 };
