@@ -269,6 +269,19 @@ def test_enum_bson_and_geometry_keep_their_marks(carry, tmp_path):
     assert b"geo" not in pq.read_metadata(carry(source, "less.parquet", keep=["i"])).metadata
 
 
+def test_a_timestamp_with_only_the_older_mark(carry, tmp_path):
+    source = tmp_path / "in.parquet"
+    table = pa.table({"i": [0], "text": ["words"], "t": pa.array([5], pa.timestamp("ms", "UTC"))})
+    pq.write_table(table, source, store_schema=False)
+    # Readers pass over the newer mark once it has a number that they do not know.
+    marks = b"\x18\x01t\x25\x12"
+    source.write_bytes(source.read_bytes().replace(marks + b"\x4c", marks + b"\xfc"))
+    assert "is_from_converted_type=true" in str(pq.read_metadata(source).schema)
+    output = carry(source)
+    assert seen_by_duckdb(output) == seen_by_duckdb(source)
+    assert seen_by_pyarrow(output) == seen_by_pyarrow(source)
+
+
 def test_text_and_arrow_outputs(carry, tmp_path):
     columns = f"'{ID}'::uuid as u, ['{ID}'::uuid] as us, '[1]'::json as j"
     columns += ", interval '14 months 2 days 3.5 seconds' as span, 1::variant as v"

@@ -13,6 +13,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/pipeline/row_bytes.h"
+#include "stoker/table/annotations.h"
 #include "stoker/table/read/byte_source.h"
 #include "stoker/table/read/formats.h"
 
@@ -205,7 +206,9 @@ class IpcFile final : public TableFile {
   using TableFile::TableFile;
 
   std::shared_ptr<arrow::Schema> read_schema() const override {
-    return IpcBatches(*this, {}).schema()->RemoveMetadata();
+    arrow::FieldVector fields = IpcBatches(*this, {}).schema()->fields();
+    std::ranges::transform(fields, fields.begin(), without_annotations);
+    return arrow::schema(std::move(fields));
   }
 
   std::vector<Cut> find_cuts(const std::vector<int64_t>& offsets, int64_t) const override {

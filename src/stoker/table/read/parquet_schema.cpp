@@ -48,7 +48,7 @@ class SchemaAnnotator {
   arrow::FieldVector annotated(const parquet::arrow::SchemaManifest& manifest) const {
     arrow::FieldVector fields;
     for (const parquet::arrow::SchemaField& stored : manifest.schema_fields) {
-      fields.push_back(annotated(stored.field, stored, {}));
+      fields.push_back(annotated(without_annotations(stored.field), stored, {}));
     }
     if (const auto spark = keys_->Get(kSparkSchemaKey); spark.ok()) {
       annotate_from_spark_schema(fields, *spark);
