@@ -50,6 +50,7 @@ class CsvWriter final : public LineWriter {
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
     std::vector<ValueFormatter> formatters;
+    formatters.reserve(rows->num_columns());
     for (int column = 0; column < rows->num_columns(); ++column) {
       formatters.push_back(make_formatter(*rows->schema()->field(column), rows->column(column)));
     }
