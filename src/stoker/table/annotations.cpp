@@ -11,7 +11,7 @@ namespace {
 template <class Test>
 std::shared_ptr<arrow::KeyValueMetadata> metadata_except(const arrow::Field& field,
                                                          const Test& is_dropped) {
-  const auto kept = std::make_shared<arrow::KeyValueMetadata>();
+  auto kept = std::make_shared<arrow::KeyValueMetadata>();
   const auto& all = field.metadata();
   for (int64_t index = 0; all && index < all->size(); ++index) {
     if (!is_dropped(all->key(index))) kept->Append(all->key(index), all->value(index));

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include <arrow/memory_pool.h>

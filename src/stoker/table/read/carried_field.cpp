@@ -59,7 +59,6 @@ std::shared_ptr<arrow::Field> merge_annotations(const std::string& column,
                                                 std::shared_ptr<arrow::Field> field,
                                                 std::vector<StoredField> stored,
                                                 bool is_map_entry = false) {
-  using namespace annotation;
   if (field->type()->id() != arrow::Type::NA) {
     std::erase_if(stored,
                   [](StoredField one) { return one.field->type()->id() == arrow::Type::NA; });
@@ -68,22 +67,26 @@ std::shared_ptr<arrow::Field> merge_annotations(const std::string& column,
   refuse_disagreement(column, stored);
 
   const arrow::Field& first = *stored.front().field;
-  for (const std::string_view key : {kParquetType, kCrs, kEdges, kGeoColumn, kSparkType, kSparkZone,
-                                     kExtensionName, kExtensionMetadata}) {
+  for (const std::string_view key :
+       {annotation::kParquetType, annotation::kCrs, annotation::kEdges, annotation::kGeoColumn,
+        annotation::kSparkType, annotation::kSparkZone, annotation::kExtensionName,
+        annotation::kExtensionMetadata}) {
     annotate(field, key, agree_on(stored, key) ? annotation_of(first, key) : "");
   }
-  if (is_variant(first) && !is_variant(*field)) annotate(field, kParquetType, "VARIANT");
+  if (is_variant(first) && !is_variant(*field))
+    annotate(field, annotation::kParquetType, "VARIANT");
   // Spark too takes comments and the like from one of the files.
-  for (const std::string_view key : {kGeoFile, kSparkMetadata, kSparkVersion}) {
+  for (const std::string_view key :
+       {annotation::kGeoFile, annotation::kSparkMetadata, annotation::kSparkVersion}) {
     const auto has_key = [&](StoredField one) { return !annotation_of(*one.field, key).empty(); };
     const auto found = std::ranges::find_if(stored, has_key);
     if (found != stored.end()) annotate(field, key, annotation_of(*found->field, key));
   }
   const bool has_one_calendar =
-      agree_on(stored, kSparkCalendar) &&
-      (field->type()->id() == arrow::Type::DATE32 || agree_on(stored, kSparkZone));
-  annotate(field, kSparkCalendar,
-           has_one_calendar ? annotation_of(first, kSparkCalendar) : "mixed");
+      agree_on(stored, annotation::kSparkCalendar) &&
+      (field->type()->id() == arrow::Type::DATE32 || agree_on(stored, annotation::kSparkZone));
+  annotate(field, annotation::kSparkCalendar,
+           has_one_calendar ? annotation_of(first, annotation::kSparkCalendar) : "mixed");
 
   // A map's entry is a struct whose two names differ from one program to another.
   const bool is_by_name = field->type()->id() == arrow::Type::STRUCT && !is_map_entry;
@@ -114,11 +117,12 @@ std::shared_ptr<arrow::Field> carried_field(const std::shared_ptr<arrow::Field>&
 
 bool depend_on_annotations(const arrow::FieldVector& fields) {
   return any_field(fields, [](const arrow::Field& field) {
-    using namespace annotation;
     const auto has = [&](std::string_view key) { return !annotation_of(field, key).empty(); };
-    return has(kParquetType) || has(kGeoColumn) || has(kSparkType) || has(kSparkCalendar) ||
-           has(kExtensionName) ||
-           annotation_of(field, kSparkMetadata).find("__COLLATIONS") != std::string::npos;
+    return has(annotation::kParquetType) || has(annotation::kGeoColumn) ||
+           has(annotation::kSparkType) || has(annotation::kSparkCalendar) ||
+           has(annotation::kExtensionName) ||
+           annotation_of(field, annotation::kSparkMetadata).find("__COLLATIONS") !=
+               std::string::npos;
   });
 }
 

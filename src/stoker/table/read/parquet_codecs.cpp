@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include <arrow/util/compression.h>
 #include <parquet/exception.h>

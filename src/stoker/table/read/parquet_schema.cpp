@@ -47,6 +47,7 @@ class SchemaAnnotator {
 
   arrow::FieldVector annotated(const parquet::arrow::SchemaManifest& manifest) const {
     arrow::FieldVector fields;
+    fields.reserve(manifest.schema_fields.size());
     for (const parquet::arrow::SchemaField& stored : manifest.schema_fields) {
       fields.push_back(annotated(without_annotations(stored.field), stored, {}));
     }

@@ -3,9 +3,9 @@
 #include "stoker/table/read/variants.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <unordered_map>
+#include <utility>
 
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
@@ -67,7 +67,7 @@ class VariantEncoder {
 
   size_t take_number(std::string_view& bytes, size_t width) const {
     uint32_t number = 0;
-    std::memcpy(&number, take(bytes, width).data(), width);
+    take(bytes, width).copy(reinterpret_cast<char*>(&number), width);
     return number;
   }
 

@@ -48,6 +48,7 @@ NodePtr restored_node(const NodePtr& node, const arrow::Field& field);
 parquet::schema::NodeVector restored_children(const GroupNode& group,
                                               const arrow::FieldVector& fields) {
   parquet::schema::NodeVector children;
+  children.reserve(group.field_count());
   for (int index = 0; index < group.field_count(); ++index) {
     children.push_back(restored_node(group.field(index), *fields.at(index)));
   }
