@@ -40,7 +40,7 @@ class InputTable {
   /// Whether the files are pictures. Each is then a row, whose input is the file's path.
   virtual bool lists_pictures() const { return false; }
 
-  /// The schema of `InputRows::carried`: `--keep` applied, and no metadata of the input's.
+  /// The schema of `InputRows::carried`: `--keep` applied, and no metadata but annotations.
   virtual std::shared_ptr<arrow::Schema> carried_schema() const = 0;
 
   /// The column that `InputRows::inputs` holds: `--column`, or the only one that could be meant.
