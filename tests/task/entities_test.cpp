@@ -43,11 +43,14 @@ TEST(Entities, AreTheSameInEveryTaggingScheme) {
            "B_PER M_PER E_PER S_PER O S_LOC",
            "PER-B PER-I PER-I PER-B O LOC-B",
            "PER_B PER_I PER_E PER_S O LOC_S",
+           "B.PER I.PER I.PER B.PER O B.LOC",
            "b-PER i-PER i-PER b-PER o b-LOC",
        }) {
     EXPECT_EQ(entities_of_tagged(tagged), "a b c/PER,d/PER,f/LOC,") << tagged;
   }
   EXPECT_EQ(entities_of_tagged("B-PER E-PER S-PER"), "a b/PER,c/PER,");
+  EXPECT_EQ(entities_of_tagged("PER-B PER-E PER-S"), "a b/PER,c/PER,");
+  EXPECT_EQ(entities_of_tagged("S-PER S-PER O S-LOC"), "a/PER,b/PER,d/LOC,");
   EXPECT_EQ(entities_of_tagged("S-PER S-PER I-PER"), "a/PER,b/PER,c/PER,");
   EXPECT_EQ(entities_of_tagged("B I O B B"), "a b/ENTITY,d/ENTITY,e/ENTITY,");
 }

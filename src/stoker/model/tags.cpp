@@ -27,7 +27,7 @@ std::optional<MarkedLabel> split_mark(const std::string& label, MarkPlace place)
   if (label.size() < 3) return std::nullopt;
   const bool is_before = place == MarkPlace::kBefore;
   const char separator = label[is_before ? 1 : label.size() - 2];
-  if (separator != '-' && separator != '_') return std::nullopt;
+  if (std::string_view("-_.:").find(separator) == std::string_view::npos) return std::nullopt;
   return marked(is_before ? label.front() : label.back(),
                 label.substr(is_before ? 2 : 0, label.size() - 2));
 }
@@ -49,7 +49,11 @@ std::optional<MarkPlace> find_mark_place(const std::vector<std::string>& labels)
       if (const auto marked = split_mark(label, place)) marks += marked->mark;
     }
     const auto has = [&](char mark) { return marks.find(mark) != std::string::npos; };
-    const bool is_scheme = has('I') || (has('B') && (has('M') || place == MarkPlace::kBefore));
+    const bool is_before = place == MarkPlace::kBefore;
+    const bool is_scheme =
+        has('I') ||
+        (has('B') && (is_before || has('M') || (has('E') && has('S')) || (has('L') && has('U')))) ||
+        (is_before && (marks == std::string(named, 'S') || marks == std::string(named, 'U')));
     if (is_scheme && 2 * std::ssize(marks) >= named) return place;
   }
   return std::nullopt;

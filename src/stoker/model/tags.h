@@ -14,8 +14,9 @@ struct Tag {
 };
 
 /// One for each label. A label marks a word's place by B (begin), I or M (inside), E or L (end), or
-/// S, U or W (alone), before or after the kind, with "-" or "_" between them. The form is settled
-/// for all the labels together, so that a lone "E_MAIL" or "VITAMIN_B" is a kind with no mark.
+/// S, U or W (alone), before or after the kind, with one of "-_.:" between them. The form is
+/// settled for all the labels together, so that a lone "E_MAIL" or "VITAMIN_B" is a kind with no
+/// mark.
 std::vector<Tag> read_tags(const std::vector<std::string>& labels);
 
 /// Adds to `changed_rules`, as base/changed_rules.h describes them, if these labels need it.
