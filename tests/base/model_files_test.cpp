@@ -1,3 +1,6 @@
+#include <chrono>
+#include <thread>
+
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
@@ -45,6 +48,16 @@ TEST(StableFile, KeepsItsVersionOfAFileThatIsReplacedOrGivenOtherRights) {
   std::filesystem::permissions(path, std::filesystem::perms::owner_read);
   EXPECT_EQ(file.load(file.bytes().substr(8192)), "end");
   std::filesystem::rename(folder.write("next", three_blocks('z')), path);
+  EXPECT_EQ(file.load(file.bytes()), three_blocks('a'));
+}
+
+TEST(StableFile, KeepsItsVersionOfAFileThatIsMovedAside) {
+  const TemporaryFolder folder;
+  const std::filesystem::path path = folder.write("weights", three_blocks('a'));
+  const StableFile file(path);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // For another ctime.
+  std::filesystem::rename(path, folder.path() / "old");
+  folder.write("weights", three_blocks('z'));
   EXPECT_EQ(file.load(file.bytes()), three_blocks('a'));
 }
 

@@ -30,6 +30,15 @@ def identities_in(folder):
     return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.iterdir()}
 
 
+def forget_origins(folder):
+    """Gives the parts the records that the first release wrote."""
+    for part in parts_in(folder):
+        record = json.loads(pq.read_metadata(part).metadata[b"stoker.part"])
+        del record["origin"]
+        footer = {"stoker.part": json.dumps(record)}
+        pq.write_table(pq.read_table(part).replace_schema_metadata(footer), part)
+
+
 def start(command, arguments, **options):
     return subprocess.Popen([command, *arguments], stderr=subprocess.PIPE, text=True, **options)
 

@@ -5,12 +5,13 @@ import datetime
 import json
 import shutil
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from numbered_job import forget_origins
 
 import stoker
 
@@ -353,3 +354,16 @@ def test_variants_with_members_that_have_no_column(carry, tmp_path):
         write_with_duckdb(tmp_path / f"in/{name}.parquet", value, shredding)
     rows = duckdb.sql(f"select v from '{carry(tmp_path / 'in')}'").fetchall()
     assert rows == [({"z": "last", "n": i, "u": ID, "a": [i]},) for i in range(3)] * 2
+
+
+@pytest.mark.parametrize(("day", "resumes"), [(18_000, True), (-200_000, False)])
+def test_a_first_release_folder_is_refused_only_for_old_dates(tiny_model, tmp_path, day, resumes):
+    keys = {"org.apache.spark.version": "2.4.8"}
+    table = pa.table({"text": ["a"], "day": pa.array([day], pa.date32())}, metadata=keys)
+    pq.write_table(table, tmp_path / "in.parquet")
+    job = (tiny_model, tmp_path / "in.parquet", tmp_path / "out")
+    stoker.run(*job, trivial=True)
+    forget_origins(tmp_path / "out")
+    refusal = pytest.raises(stoker.OutputError, match="keep their Parquet and Spark types")
+    with nullcontext() if resumes else refusal:
+        assert stoker.run(*job, trivial=True)["resumed_rows"] == 1

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from numbered_job import identities_in, ids_in, parts_in
+from numbered_job import forget_origins, identities_in, ids_in, parts_in
 from picture_support import noise, pixel_model, saved, write_processor
 
 import stoker
@@ -185,11 +185,7 @@ def test_a_first_release_folder_is_refused_for_a_rule_that_shows_far_into_a_file
         source, output = tmp_path / f"{name}.tsv", tmp_path / name
         source.write_text(f"id\ttext\n{rows}{tail}")
         run(model, source, output)
-        for part in parts_in(output):
-            record = json.loads(pq.read_metadata(part).metadata[b"stoker.part"])
-            del record["origin"]
-            footer = {"stoker.part": json.dumps(record)}
-            pq.write_table(pq.read_table(part).replace_schema_metadata(footer), part)
+        forget_origins(output)
     assert run(model, tmp_path / "plain.tsv", tmp_path / "plain")["rows"] == 0
     with pytest.raises(stoker.OutputError, match="rule that a CSV file has one quoting"):
         run(model, source, output)

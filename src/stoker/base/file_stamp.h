@@ -12,23 +12,12 @@ struct FileStamp {
   int64_t modified_ns = 0;
   int64_t changed_ns = 0;   ///< The ctime, which no program can set back; 0 in an object store.
   uint64_t attributes = 0;  ///< Stands for the mode, the owners and the number of links.
+  uint64_t inode = 0;
 
-  static FileStamp of(const struct stat& status) {
-    const auto nanoseconds = [](const timespec& time) {
-      return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 +
-                                  time.tv_nsec);
-    };
-    return {status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim),
-            (uint64_t{status.st_uid} << 32 | status.st_gid) ^
-                (uint64_t{status.st_nlink} << 48 | uint64_t{status.st_mode} << 16)};
-  }
+  static FileStamp of(const struct stat& status);
 
-  /// Whether the bytes may differ from those that the file had at `earlier`. A new ctime alone says
-  /// so, unless chmod, chown, ln or rm accounts for it.
-  bool was_written_since(const FileStamp& earlier) const {
-    return size != earlier.size || modified_ns != earlier.modified_ns ||
-           (changed_ns != earlier.changed_ns && attributes == earlier.attributes);
-  }
+  /// Whether the bytes of the file that was opened at `path` may differ from those at `earlier`.
+  bool was_written_since(const FileStamp& earlier, const char* path) const;
 };
 
 }  // namespace stoker

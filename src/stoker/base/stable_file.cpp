@@ -63,7 +63,7 @@ void StableFile::read(std::string_view piece, void* out) const {
   // A write sets the file's times before it changes a byte, so looking afterwards is enough.
   struct stat status{};
   if (done < piece.size() || fstat(descriptor_.number(), &status) != 0 ||
-      FileStamp::of(status).was_written_since(stamp_)) {
+      FileStamp::of(status).was_written_since(stamp_, path_.c_str())) {
     throw ModelError(
         "{} has changed since the model was loaded; load a copy that nothing writes to",
         path_.string());

@@ -20,7 +20,7 @@ ModelVersion::ModelVersion(const Model& just_loaded) {
 
 void ModelVersion::require_unchanged() const {
   for (const auto& [file, stamp] : stamps_) {
-    if (!model_file_stamp(file).was_written_since(stamp)) continue;
+    if (!model_file_stamp(file).was_written_since(stamp, file.c_str())) continue;
     throw ModelError(
         "{} has changed since the model was loaded, so a folder could not record which model made "
         "its results; load the model again",

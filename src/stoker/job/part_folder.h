@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -40,6 +41,7 @@ class PartFolder {
              int64_t partition_count, int64_t part_rows);
 
   int64_t part_rows() const { return part_rows_; }
+  std::atomic<int>& open_writers() { return open_writers_; }
   const Fingerprint& job() const { return job_; }
   std::string path_of(PartStart start) const;
 
@@ -80,6 +82,7 @@ class PartFolder {
   std::string job_id_;
   int64_t partition_count_;
   int64_t part_rows_;
+  std::atomic<int> open_writers_ = 0;
 
   std::mutex mutex_;
   std::string claim_;  ///< A part of ours that was seen with no other job's beside it, or empty.

@@ -78,7 +78,10 @@ class PartStream::Source final : public RowSource {
 class PartStream::Sink final : public RowSink {
  public:
   Sink(PartStream& stream, PartFolder& folder, std::shared_ptr<arrow::Schema> schema)
-      : stream_(stream), parts_(stream.parts_), folder_(folder), schema_(std::move(schema)) {}
+      : stream_(stream), parts_(stream.parts_), folder_(folder), schema_(std::move(schema)) {
+    ++folder_.open_writers();
+  }
+  ~Sink() override { --folder_.open_writers(); }
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
     for (int64_t done = 0; done < rows->num_rows();) {
@@ -104,7 +107,8 @@ class PartStream::Sink final : public RowSink {
     part_ = part;
     rows_ = 0;
     file_ = folder_.create(start());
-    writer_ = make_parquet_writer({file_->stream(), folder_.path_of(start()), schema_});
+    writer_ = make_parquet_writer(
+        {file_->stream(), folder_.path_of(start()), schema_, &folder_.open_writers()});
   }
 
   void commit() {

@@ -51,7 +51,7 @@ std::shared_ptr<arrow::io::RandomAccessFile> StableStorage::open(const std::stri
   // Looking after the file is open shows that no other version was opened.
   auto file = storage_->open(path);
   const FileStamp now = storage_->find(path).value_or(FileEntry()).stamp;
-  if (now.was_written_since(remember(path, now))) {
+  if (now.was_written_since(remember(path, now), path.c_str())) {
     throw InputError("{}: {}", path, kChangedWhileRead);
   }
   return file;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,9 @@ struct TableTarget {
   std::shared_ptr<arrow::io::OutputStream> stream;
   std::string name;  ///< For messages.
   std::shared_ptr<arrow::Schema> schema;
+
+  /// If set, how many writers the job has open. They share the memory for row groups.
+  const std::atomic<int>* open_writers = nullptr;
 };
 
 /// Encodes one table on the calling thread, in memory that does not grow with the table. Failures

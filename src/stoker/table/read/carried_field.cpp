@@ -119,8 +119,7 @@ bool depend_on_annotations(const arrow::FieldVector& fields) {
   return any_field(fields, [](const arrow::Field& field) {
     const auto has = [&](std::string_view key) { return !annotation_of(field, key).empty(); };
     return has(annotation::kParquetType) || has(annotation::kGeoColumn) ||
-           has(annotation::kSparkType) || has(annotation::kSparkCalendar) ||
-           has(annotation::kExtensionName) ||
+           has(annotation::kSparkType) || has(annotation::kExtensionName) ||
            annotation_of(field, annotation::kSparkMetadata).find("__COLLATIONS") !=
                std::string::npos;
   });

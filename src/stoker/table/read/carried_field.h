@@ -19,7 +19,10 @@ struct StoredField {
 std::shared_ptr<arrow::Field> carried_field(const std::shared_ptr<arrow::Field>& column,
                                             const std::vector<StoredField>& stored);
 
-/// Whether readers would take the fields for other types or values without their annotations.
+inline constexpr const char* kCarriedTypesRule =
+    "carried columns keep their Parquet and Spark types";
+
+/// Whether readers would take the fields for other types without their annotations.
 bool depend_on_annotations(const arrow::FieldVector& fields);
 
 }  // namespace stoker

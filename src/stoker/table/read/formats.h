@@ -4,11 +4,22 @@
 #include <mutex>
 #include <vector>
 
+#include <parquet/type_fwd.h>
+
 #include "stoker/table/read/table_file.h"
 
 namespace stoker {
 
-std::unique_ptr<TableFile> make_parquet_file(const ReadContext& context, const InputFile& file);
+/// The footer that an input's Parquet files parsed last. With many row groups it takes tens of
+/// megabytes, so the partitions of a file share it.
+struct LatestFooter {
+  std::mutex mutex;
+  const InputFile* file = nullptr;
+  std::shared_ptr<parquet::FileMetaData> footer;
+};
+
+std::unique_ptr<TableFile> make_parquet_file(const ReadContext& context, const InputFile& file,
+                                             std::shared_ptr<LatestFooter> latest);
 
 /// Arrow IPC, in its file form or its stream form.
 std::unique_ptr<TableFile> make_arrow_file(const ReadContext& context, const InputFile& file);

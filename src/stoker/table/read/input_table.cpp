@@ -57,6 +57,7 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
   auto next_json = json_files.begin();
   TableFiles workbook_files = make_workbook_files(context, workbooks, hooks);
   auto next_workbook = workbook_files.begin();
+  const auto latest_footer = std::make_shared<LatestFooter>();
   const auto csv_input = std::make_shared<CsvInput>();
   csv_input->file_count = found.size();
 
@@ -64,7 +65,7 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
   for (const auto& [file, format, constants] : found) {
     switch (format) {
       case InputFormat::kParquet:
-        files.push_back(make_parquet_file(context, file));
+        files.push_back(make_parquet_file(context, file, latest_footer));
         break;
       case InputFormat::kArrow:
         files.push_back(make_arrow_file(context, file));
@@ -204,7 +205,7 @@ class FileTable final : public InputTable {
                      context_.takes_pictures);
     for (const std::string& rule : columns_->changed_rules()) context_.changed_rules->note(rule);
     if (depend_on_annotations(columns_->carried_schema()->fields())) {
-      context_.changed_rules->note("carried columns keep their Parquet and Spark types");
+      context_.changed_rules->note(kCarriedTypesRule);
     }
     if (context_.pipe) context_.pipe->stop_keeping();
 

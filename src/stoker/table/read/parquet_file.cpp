@@ -4,18 +4,23 @@
 #include <cmath>
 
 #include <arrow/array/array_base.h>
+#include <arrow/array/util.h>
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
+#include <parquet/statistics.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/table/annotations.h"
 #include "stoker/table/buffer_pool.h"
+#include "stoker/table/read/carried_field.h"
 #include "stoker/table/read/formats.h"
 #include "stoker/table/read/parquet_column.h"
 #include "stoker/table/read/parquet_schema.h"
 #include "stoker/table/read/signatures.h"
+#include "stoker/table/spark_calendar.h"
 
 namespace stoker {
 namespace {
@@ -64,12 +69,14 @@ int64_t scaled(int64_t to, int64_t part, int64_t whole) {
 
 class ParquetReader final : public ExtentReader {
  public:
-  ParquetReader(const TableFile& file, Extent extent, const Selection& selection)
+  ParquetReader(const TableFile& file, std::shared_ptr<parquet::FileMetaData> footer, Extent extent,
+                const Selection& selection)
       : file_(file),
         subject_(unreadable_parquet(file)),
         fields_(selection.fields),
         opened_(file.open()),
-        whole_(parquet::ParquetFileReader::Open(opened_)),
+        whole_(parquet::ParquetFileReader::Open(opened_, parquet::default_reader_properties(),
+                                                std::move(footer))),
         starts_(row_group_starts(*whole_->metadata(), file)),
         end_(std::min(extent.end, starts_.back().position)),
         row_(std::min(extent.begin, end_)) {}
@@ -206,20 +213,22 @@ class ParquetReader final : public ExtentReader {
 
 class ParquetFile final : public TableFile {
  public:
-  using TableFile::TableFile;
+  ParquetFile(const ReadContext& context, const InputFile& file,
+              std::shared_ptr<LatestFooter> latest)
+      : TableFile(context, file), latest_(std::move(latest)) {}
 
   std::shared_ptr<arrow::Schema> read_schema() const override {
     if (context().pipe) {
       throw UsageError("Parquet cannot be read from a pipe, since its index is at its end");
     }
     return with_parquet_errors(
-        *this, [&] { return annotated_schema(*read_footer(), unreadable_parquet(*this)); });
+        *this, [&] { return annotated_schema(*footer(), unreadable_parquet(*this)); });
   }
 
   std::vector<Cut> find_cuts(const std::vector<int64_t>& offsets,
                              int64_t tolerance) const override {
     return with_parquet_errors(*this, [&] {
-      const auto metadata = parquet::ReadMetaData(open());
+      const auto metadata = footer();
       const std::vector<Cut> starts = row_group_starts(*metadata, *this);
       const bool is_flat = has_only_flat_columns(*metadata->schema());
       std::vector<Cut> cuts;
@@ -234,10 +243,46 @@ class ParquetFile final : public TableFile {
 
   std::unique_ptr<ExtentReader> read(Extent extent, const Selection& selection) const override {
     return with_parquet_errors(
-        *this, [&] { return std::make_unique<ParquetReader>(*this, extent, selection); });
+        *this, [&] { return std::make_unique<ParquetReader>(*this, footer(), extent, selection); });
+  }
+
+  /// Spark's legacy calendar, which the first release dropped, changes only old values.
+  void note_changed_rules_throughout() const override {
+    const auto is_legacy = [](const arrow::Field& field) {
+      return !annotation_of(field, annotation::kSparkCalendar).empty();
+    };
+    if (any_field(read_schema()->fields(), is_legacy) &&
+        with_parquet_errors(*this, [&] { return shows_old_values(*footer()); })) {
+      context().changed_rules->note(kCarriedTypesRule);
+    }
   }
 
  private:
+  static bool shows_old_values(const parquet::FileMetaData& metadata) {
+    for (int group = 0; group < metadata.num_row_groups(); ++group) {
+      for (int column = 0; column < metadata.num_columns(); ++column) {
+        const auto range = metadata.RowGroup(group)->ColumnChunk(column)->statistics();
+        std::shared_ptr<arrow::Scalar> least;
+        std::shared_ptr<arrow::Scalar> most;
+        if (!range || !parquet::arrow::StatisticsAsScalars(*range, &least, &most).ok() || !least)
+          continue;
+        const auto value = arrow::MakeArrayFromScalar(*least, 1);
+        if (value.ok() && depends_on_calendar(**value, 0)) return true;
+      }
+    }
+    return false;
+  }
+
+  std::shared_ptr<parquet::FileMetaData> footer() const {
+    std::unique_lock lock(latest_->mutex);
+    if (latest_->file == &file()) return latest_->footer;
+    lock.unlock();
+    std::shared_ptr<parquet::FileMetaData> read = read_footer();
+    lock.lock();
+    latest_->file = &file();
+    return latest_->footer = std::move(read);
+  }
+
   std::shared_ptr<parquet::FileMetaData> read_footer() const {
     const auto opened = open();
     try {
@@ -272,12 +317,15 @@ class ParquetFile final : public TableFile {
     const int64_t row = scaled(rows, piece, pieces);
     return {first.position + row, first.offset + scaled(bytes, row, rows)};
   }
+
+  std::shared_ptr<LatestFooter> latest_;
 };
 
 }  // namespace
 
-std::unique_ptr<TableFile> make_parquet_file(const ReadContext& context, const InputFile& file) {
-  return std::make_unique<ParquetFile>(context, file);
+std::unique_ptr<TableFile> make_parquet_file(const ReadContext& context, const InputFile& file,
+                                             std::shared_ptr<LatestFooter> latest) {
+  return std::make_unique<ParquetFile>(context, file, std::move(latest));
 }
 
 }  // namespace stoker

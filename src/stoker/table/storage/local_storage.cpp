@@ -19,8 +19,8 @@ namespace {
 
 class LocalFile final : public PositionalFile {
  public:
-  LocalFile(Descriptor file, const FileStamp& stamp)
-      : PositionalFile(stamp.size), file_(std::move(file)), stamp_(stamp) {}
+  LocalFile(Descriptor file, std::string path, const FileStamp& stamp)
+      : PositionalFile(stamp.size), file_(std::move(file)), path_(std::move(path)), stamp_(stamp) {}
 
  private:
   arrow::Status read_range(int64_t position, int64_t count, uint8_t* out) override {
@@ -43,11 +43,12 @@ class LocalFile final : public PositionalFile {
   arrow::Status check_unchanged() const {
     struct stat status{};
     if (fstat(file_.number(), &status) != 0) return arrow::Status::IOError(system_reason());
-    if (!FileStamp::of(status).was_written_since(stamp_)) return arrow::Status::OK();
+    if (!FileStamp::of(status).was_written_since(stamp_, path_.c_str())) return arrow::Status::OK();
     return arrow::Status::IOError(kChangedWhileRead);
   }
 
   Descriptor file_;
+  std::string path_;
   FileStamp stamp_;
 };
 
@@ -97,7 +98,7 @@ class LocalStorage final : public Storage {
     if (!S_ISREG(status.st_mode)) {
       throw InputError("cannot read {}: it is not a regular file; for a pipe, use --input -", path);
     }
-    return std::make_shared<LocalFile>(std::move(file), FileStamp::of(status));
+    return std::make_shared<LocalFile>(std::move(file), path, FileStamp::of(status));
   }
 
   std::unique_ptr<PendingFile> create(const std::string& path) override {

@@ -52,12 +52,12 @@ class ArrowFileWriter final : public TableWriter {
         file_(unwrap<OutputError>(
             arrow::ipc::MakeFileWriter(target.stream, schema_, single_threaded_options()),
             subject_)),
-        gathered_(std::max(kStoredBatchBytes,
-                           kLeastStoredColumnBytes * count_leaves(schema_->fields()))) {}
+        group_bytes_(std::max(kStoredBatchBytes,
+                              kLeastStoredColumnBytes * count_leaves(schema_->fields()))) {}
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
     gathered_.add(stored_rows(*rows, schema_, subject_));
-    if (gathered_.full()) write_gathered();
+    if (gathered_.bytes() >= group_bytes_) write_gathered();
   }
 
   void finish() override {
@@ -78,6 +78,7 @@ class ArrowFileWriter final : public TableWriter {
   std::string subject_;
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<arrow::ipc::RecordBatchWriter> file_;
+  int64_t group_bytes_;
   GatheredRows gathered_;
 };
 

@@ -10,19 +10,16 @@ namespace stoker {
 /// Holds batches back until they make a group that is worth storing as one.
 class GatheredRows {
  public:
-  explicit GatheredRows(int64_t group_bytes) : group_bytes_(group_bytes) {}
-
   void add(const std::shared_ptr<arrow::RecordBatch>& rows);
 
   bool empty() const { return batches_.empty(); }
-  bool full() const { return bytes_ >= group_bytes_; }
+  int64_t bytes() const { return bytes_; }
 
   arrow::RecordBatchVector take();
 
  private:
   void join_small_batches();
 
-  int64_t group_bytes_;
   int64_t bytes_ = 0;
   arrow::RecordBatchVector batches_;
 

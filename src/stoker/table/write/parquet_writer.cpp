@@ -27,8 +27,9 @@
 namespace stoker {
 namespace {
 
-/// A row group's size in memory, which every open writer holds once.
+/// A row group's size in memory. A job's open writers share that much, down to the least for each.
 constexpr int64_t kRowGroupBytes = 16 << 20;
+constexpr int64_t kLeastRowGroupBytes = 4 << 20;
 
 /// A wide table's row groups are larger, or they would be mostly headers and entries of the footer.
 constexpr int64_t kLeastColumnChunkBytes = 16 << 10;
@@ -90,8 +91,9 @@ class GatheringParquetWriter final : public ParquetWriter {
       : subject_("cannot write " + target.name),
         schema_(stored_schema(*target.schema, without_text_views)),
         calendar_(schema_->fields()),
-        gathered_(
-            std::max(kRowGroupBytes, kLeastColumnChunkBytes * count_leaves(schema_->fields()))) {
+        open_writers_(target.open_writers),
+        least_group_bytes_(std::max(kLeastRowGroupBytes,
+                                    kLeastColumnChunkBytes * count_leaves(schema_->fields()))) {
     refuse_foreign_types(*schema_, subject_);
     describe_columns();
     naming_the_file([&] { open(target.stream); });
@@ -101,7 +103,9 @@ class GatheringParquetWriter final : public ParquetWriter {
     const auto stored = stored_rows(*rows, schema_, subject_);
     calendar_.check(*stored, subject_);
     gathered_.add(stored);
-    if (gathered_.full()) naming_the_file([&] { write_row_group(); });
+    const int64_t share = kRowGroupBytes / (open_writers_ ? open_writers_->load() : 1);
+    if (gathered_.bytes() < std::max(share, least_group_bytes_)) return;
+    naming_the_file([&] { write_row_group(); });
   }
 
   void annotate(const std::string& key, const std::string& value) override {
@@ -181,6 +185,8 @@ class GatheringParquetWriter final : public ParquetWriter {
   std::unique_ptr<parquet::arrow::FileWriter> encoder_;
   ParquetLayout* layout_ = nullptr;  ///< Owned by `encoder_`.
   FileCalendar calendar_;
+  const std::atomic<int>* open_writers_;
+  int64_t least_group_bytes_;
   GatheredRows gathered_;
 };
 
