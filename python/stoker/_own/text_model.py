@@ -78,8 +78,15 @@ def _embeddings(module: Any, features: Features) -> Any:
 class _TextAdapter(TorchAdapter):
     compute: Callable[[Any, Features], Any]
     arranger: _Arranger
+    most_dense_tokens: int
 
     def _forward(self, module: Any, inputs: Inputs, device: Any) -> Any:
+        if inputs.values["attention_mask"].sum(axis=1).max() > (most := self.most_dense_tokens):
+            raise ModelError(
+                f"a text of over {most} tokens needs block_sparse attention, which transformers "
+                f"turns off after a shorter one; give --max-length {most}, or set attention_type "
+                "to original_full in config.json"
+            )
         features = self.arranger.arrange(self._moved(inputs.values, device))
         if inputs.unpooled_tokens:
             features["prompt_length"] = inputs.unpooled_tokens
@@ -123,6 +130,7 @@ def load_text_model(
         rules.append("a single text has the token types that its tokenizer gives it")
     adapter = _TextAdapter([module] * len(devices), devices, values)
     adapter.compute, adapter.arranger = compute, arranger
+    adapter.most_dense_tokens = _most_dense_tokens(encoder.config)
     adapter.most_rows = 1 if runs_alone else None
     return Loaded(adapter, devices, text=text, folder=folder, changed_rules=rules)
 
@@ -221,6 +229,13 @@ def _embedding_use(module: Any, folder: Path, rules: list[str]) -> tuple[TextUse
 def _positions(encoder: Any) -> int:
     positions = getattr(encoder.config.get_text_config(), "max_position_embeddings", None) or 0
     return positions if positions > 0 else NO_LIMIT
+
+
+def _most_dense_tokens(config: Any) -> int:
+    """Up to this length, BigBird attends to every token."""
+    if getattr(config, "attention_type", None) != "block_sparse":
+        return NO_LIMIT
+    return int((5 + 2 * config.num_random_blocks) * config.block_size)
 
 
 def _tokenizes_alike(own: TransformersTokenizer, module: Any) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ NO_LIMIT = 1 << 20  # transformers saves "no limit" as 1e30.
 PROBE = "Hello World, the Café is open."
 
 _SERVE_ANY_CLASS = ("tokenizer.json", "tokenizer.model", "tekken.json", "tiktoken.model")
-_OVERRIDE_THE_FILE = {"do_lower_case", "strip_accents", "add_prefix_space", "legacy"}
 _IMAGE_NAME = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif|heic)(\?\S*)?$", re.IGNORECASE)
 
 
@@ -101,7 +100,7 @@ def check_files(tokenizer: Any, folder: Path, is_told_to_lower: bool = False) ->
             "model's tokenizer there with save_pretrained"
         )
     stated = read_json(folder / "tokenizer_config.json")
-    if is_told_to_lower or not tokenizer.is_fast or _OVERRIDE_THE_FILE & stated.keys():
+    if is_told_to_lower or not tokenizer.is_fast:
         return
 
     def tokens(text: str) -> list[int]:
@@ -110,18 +109,38 @@ def check_files(tokenizer: Any, folder: Path, is_told_to_lower: bool = False) ->
     if (folder / "tokenizer.json").exists():
         saved = tokenizers.Tokenizer.from_file(os.fspath(folder / "tokenizer.json"))
         saved.no_padding()
-        if saved.encode(PROBE, add_special_tokens=False).ids != tokens(PROBE):
+        if _contradicts(tokens, lambda t: saved.encode(t, add_special_tokens=False).ids, stated):
             raise ModelError(
                 f"the defaults of {type(tokenizer).__name__} contradict {folder}/tokenizer.json; "
-                "state tokenizer_class, do_lower_case and add_prefix_space in tokenizer_config.json"
+                "state tokenizer_class, do_lower_case, strip_accents and add_prefix_space in "
+                "tokenizer_config.json"
             )
-    elif tokens(PROBE) == tokens(PROBE.lower()):
+    elif "do_lower_case" not in stated and tokens(PROBE) == tokens(PROBE.lower()):
         words = tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()
         if capitalized := min(filter(re.compile("[A-Z][a-z]*").fullmatch, words), default=None):
             raise ModelError(
                 f"{type(tokenizer).__name__} would lower the case, but the vocabulary in {folder} "
                 f"has {capitalized!r}; state do_lower_case in tokenizer_config.json"
             )
+
+
+def _contradicts(
+    loaded: Callable[[str], list[int]], saved: Callable[[str], list[int]], stated: Collection[str]
+) -> bool:
+    """Whether the two differ in a way that none of the `stated` keys accounts for."""
+
+    def only_one_equates(text: str, other: str) -> bool:
+        return (loaded(text) == loaded(other)) != (saved(text) == saved(other))
+
+    plain = "hello world"
+    if only_one_equates(plain.title(), plain):  # Accents follow the case, unless they are stated.
+        return "do_lower_case" not in stated
+    if only_one_equates("café", "cafe"):
+        return not any(key in stated for key in ("strip_accents", "keep_accents"))
+    if any(key in stated for key in ("add_prefix_space", "legacy")):
+        return False
+    probe = plain if "do_lower_case" in stated else PROBE
+    return loaded(probe) != saved(probe)
 
 
 def _names_an_image(text: str) -> bool:

@@ -86,6 +86,28 @@ def test_lower_case_is_not_guessed_against_the_other_files(plain):
     assert_vectors_match(embed(plain), reference_embeddings(plain, TEXTS))
 
 
+@pytest.mark.parametrize("other", ["strip_accents", "add_prefix_space"])
+def test_another_key_does_not_stand_for_do_lower_case(plain, other):
+    normalizer = json.loads((plain / "tokenizer.json").read_text())["normalizer"]
+    edit(plain / "tokenizer.json", normalizer=normalizer | {"lowercase": False})
+    edit(plain / "tokenizer_config.json", do_lower_case=None, **{other: False})
+    with pytest.raises(stoker.ModelError, match=r"contradict .*tokenizer\.json"):
+        embed(plain)
+
+
+def test_block_sparse_attention_is_not_replaced(plain):
+    size = json.loads((plain / "config.json").read_text())["vocab_size"]
+    sparse = {"block_size": 4, "num_random_blocks": 1, "max_position_embeddings": 512}
+    config = transformers.BigBirdConfig(vocab_size=size, **TOWER, **sparse)
+    transformers.BigBirdModel(config).save_pretrained(plain)
+    assert_vectors_match(embed(plain, ["A"]), reference_embeddings(plain, ["A"]))
+    with pytest.raises(stoker.ModelError, match="over 28 tokens needs block_sparse"):
+        embed(plain)
+    assert np.isfinite(embed(plain, max_length=28)).all()
+    edit(plain / "config.json", attention_type="original_full")
+    assert_vectors_match(embed(plain), reference_embeddings(plain, TEXTS))
+
+
 def test_missing_weights_are_not_made_up(plain):
     def remove(part):
         weights = load_file(plain / "model.safetensors")
