@@ -103,11 +103,33 @@ def test_results_that_would_be_misread(output, message):
     [
         np.ma.array([2**53 + 1, 5], mask=[False, True]),
         pd.Series([2**53 + 1, None], dtype="Int64"),
+        pd.array([2**53 + 1, None], dtype="Int64"),
+        pd.Index([2**53 + 1, None], dtype="Int64"),
+        list(np.ma.array([2**53 + 1, 5], mask=[False, True])),
         pl.Series([2**53 + 1, None]),
+        pl.DataFrame({"a": [2**53 + 1, None], "b": [0.5, 1.5]}),
     ],
 )
 def test_a_missing_result_is_null(output):
     assert predict(lambda x: output, {"x": [0, 1]}) == [2**53 + 1, None]
+
+
+def test_a_missing_value_within_a_row_is_null():
+    rows = list(np.ma.array([[1, 2], [3, 4]], np.float32, mask=[[0, 1], [0, 0]]))
+    assert predict(lambda x: rows, {"x": [0, 1]}) == [[1, None], [3, 4]]
+
+
+@pytest.mark.parametrize("in_prepare", [False, True])
+def test_a_lookup_is_told_from_sorted_rows(in_prepare):
+    def results(function):
+        if not in_prepare:
+            return predict(function, {"x": [5, -1]})
+        options = {"prepare": lambda rows: function(rows["x"].to_numpy())}
+        return predict(lambda x: x, {"x": [5, -1]}, **options)
+
+    assert results(lambda x: pd.Series(["neg", "pos"])[(x > 0).astype(int)]) == ["pos", "neg"]
+    with pytest.raises(stoker.ModelError, match="rows in another order"):
+        results(lambda x: pd.Series(x).sort_values())
 
 
 def refilling(wrap=lambda values: values):
@@ -133,6 +155,37 @@ def test_calls_that_share_a_buffer_take_turns(caplog):
     fill = refilling()
     options = {"workers": 4, "threads": 4, "max_records_per_batch": 5}
     assert predict(lambda x: x, prepare=lambda rows: fill(rows["x"]), **options) == ROWS["x"]
+
+
+CONTAINERS = {
+    "arrow": pa.array,
+    "table": lambda values: pa.table({"y": values}),
+    "series": lambda values: pd.Series(values, copy=False),
+    "frame": lambda values: pd.DataFrame({"y": values}, copy=False),
+    "polars": lambda values: pl.DataFrame({"y": values}),
+    "rows": lambda values: list(values[:, None]),
+}
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_a_shared_buffer_is_found_in_any_container(kind):
+    options = {"threads": 4, "returns": "y:list<int64>" if kind == "rows" else "y:int64"}
+    results = predict(refilling(CONTAINERS[kind]), batch_size=5, lanes=4, **options)
+    assert np.ravel(results).tolist() == ROWS["x"]
+
+    fill = refilling(CONTAINERS[kind])
+    options |= {"prepare": lambda rows: fill(rows["x"]), "workers": 4, "max_records_per_batch": 5}
+    assert np.ravel(predict(lambda x: x, **options)).tolist() == ROWS["x"]
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_new_memory_in_any_container_takes_no_turns(kind, caplog):
+    def function(x):
+        time.sleep(0.001)
+        return CONTAINERS[kind](x + 0)
+
+    assert np.ravel(predict(function, batch_size=5, lanes=4, threads=4)).tolist() == ROWS["x"]
+    assert "take turns" not in caplog.text
 
 
 def test_other_calls_overlap():

@@ -1,5 +1,6 @@
 """The engine's batches as NumPy arrays, and whatever a user's function gives as named columns."""
 
+import importlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,11 @@ from stoker._values import copied, find_change, holds_objects
 from stoker.errors import ModelError
 
 Columns = list[tuple[str, Any]]
+
+
+def imported(library: str) -> Any:
+    """None if nothing has imported it. Waits for a thread that is doing so, as pyarrow may."""
+    return sys.modules.get(library) and importlib.import_module(library)
 
 
 def as_record_batch(batch: _native.Batch) -> pa.RecordBatch:
@@ -34,18 +40,55 @@ def as_arrays(batch: _native.Batch) -> dict[str, Any]:
 
 
 def is_table(output: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return isinstance(output, pa.RecordBatch | pa.Table) or (
-        pandas is not None and isinstance(output, pandas.DataFrame)
-    )
+    libraries = filter(None, map(imported, ("pandas", "polars")))
+    return isinstance(output, (pa.RecordBatch, pa.Table, *(each.DataFrame for each in libraries)))
+
+
+def columns_of(table: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(table, pa.RecordBatch | pa.Table):
+        return zip(table.schema.names, table.columns, strict=True)
+    return list((table if hasattr(table, "items") else table.to_dict()).items())
 
 
 def as_columns(output: Any, names: Sequence[str] = ()) -> Columns:
     """`names` chooses among results that have names, and gives names to those that have none."""
-    if isinstance(output, pa.RecordBatch | pa.Table):
-        output = _by_name(zip(output.schema.names, output.columns, strict=True))
-    elif is_table(output):
-        output = _by_name(output.items())
+    return [(name, _as_values(values, name)) for name, values in _named(output, names)]
+
+
+def permuted_results(output: Any, names: Sequence[str] = ()) -> set[str]:
+    """Those whose pandas index holds the numbers of the rows in another order."""
+    return {
+        name
+        for name, index in _indexes(output, names)
+        if not index.is_monotonic_increasing
+        and np.array_equal(np.sort(index), np.arange(len(index)))
+    }
+
+
+def refuse_sorted_rows(permuted: set[str], of_copies: Any, names: Sequence[str] = ()) -> None:
+    """`of_copies` is the output for a batch of copies of one row.
+
+    Values that were looked up in a series have their keys as an index, which may be a permutation
+    by chance. For copies, that index repeats one key, whereas that of sorted rows numbers them.
+    """
+    for name, index in _indexes(of_copies, names):
+        if name in permuted and index.is_unique:
+            raise ModelError(
+                f"the index of '{name}' has the batch's rows in another order; keep them in the "
+                "batch's order, or drop the index if this order is right"
+            )
+
+
+def _indexes(output: Any, names: Sequence[str]) -> Columns:
+    if not (pandas := imported("pandas")) or isinstance(output, list):
+        return []
+    series = [pair for pair in _named(output, names) if isinstance(pair[1], pandas.Series)]
+    return [(name, values.index) for name, values in series if values.index.dtype.kind in "iu"]
+
+
+def _named(output: Any, names: Sequence[str]) -> Columns:
+    if is_table(output):
+        output = _by_name(columns_of(output))
     elif hasattr(output, "_asdict"):
         output = output._asdict()
     elif isinstance(output, list) and output and isinstance(output[0], Mapping):
@@ -57,13 +100,13 @@ def as_columns(output: Any, names: Sequence[str] = ()) -> Columns:
         named = _by_name(pair for pair in output.items() if pair[1] is not None)
         if missing := [name for name in names if name not in named]:
             raise ModelError(f"--returns names {missing}, but the model gave {list(named)}")
-        return [(name, _as_values(named[name], name)) for name in names or named]
+        return [(name, named[name]) for name in names or named]
 
     parts = output if isinstance(output, tuple) else (output,)
     if len(names) > len(parts):
         raise ModelError(f"--returns names {len(names)} results, but the model gave {len(parts)}")
     names = names or (["output"] if len(parts) == 1 else [f"output_{i}" for i in range(len(parts))])
-    return [(name, _as_values(values, name)) for name, values in zip(names, parts, strict=False)]
+    return list(zip(names, parts, strict=False))
 
 
 def are_finite(columns: Columns) -> bool:
@@ -92,10 +135,9 @@ def _as_values(values: Any, name: str) -> Any:
     """A copy: a contiguous array of numbers in host memory, or an Arrow batch of one column."""
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
-    _refuse_sorted_rows(values, name)
     values = _with_nulls(values)
     if isinstance(values, list):
-        values = [_on_host(row) for row in values]
+        values = [_on_host(_with_nulls(row) if hasattr(row, "dtype") else row) for row in values]
         values = [_as_lists(row) if getattr(row, "ndim", 1) != 1 else row for row in values]
     elif not isinstance(values, pa.Array):
         values = _on_host(values)
@@ -125,28 +167,17 @@ def _as_lists(array: Any) -> Any:
     return [_as_lists(part) for part in array] if array.ndim else array[()]
 
 
-def _refuse_sorted_rows(values: Any, name: str) -> None:
-    """pandas would align such a result by its index, and stoker does so by position."""
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(values, pandas.Series) and values.index.dtype.kind in "iu":
-        index, rows = values.index.to_numpy(), np.arange(len(values))
-        if not np.array_equal(index, rows) and np.array_equal(np.sort(index), rows):
-            raise ModelError(
-                f"the index of '{name}' has the batch's rows in another order; return it after "
-                "sort_index(), or after reset_index(drop=True) if its order is right"
-            )
-
-
 def _with_nulls(values: Any) -> Any:
     """As a list, if it marks values as missing, which a NumPy array of it would not."""
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    pandas, polars = imported("pandas"), imported("polars")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return values.tolist()
-    if polars and isinstance(values, polars.Series) and values.null_count():
-        return values.to_list()
-    is_nullable = pandas and isinstance(values, pandas.Series) and values.hasnans
-    if is_nullable and not isinstance(values.dtype, np.dtype):
-        return values.to_numpy(dtype=object, na_value=None).tolist()
+    if polars and isinstance(values, polars.Series):
+        # NumPy would also make a matrix of one type of a struct's fields.
+        return values.to_list() if values.null_count() or values.dtype == polars.Struct else values
+    kind = getattr(values, "dtype", None)
+    if pandas and isinstance(kind, pandas.api.extensions.ExtensionDtype) and values.isna().any():
+        return np.where(values.isna(), np.array(None), values.astype(object)).tolist()
     return values
 
 

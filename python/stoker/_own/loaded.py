@@ -5,12 +5,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+import numpy as np
+
 from stoker import _native
 from stoker._own.adapter import Adapter, Inputs
-from stoker._own.columns import Columns, as_arrays, as_columns, as_record_batch, is_table
+from stoker._own.columns import (
+    Columns,
+    as_arrays,
+    as_columns,
+    as_record_batch,
+    is_table,
+    permuted_results,
+    refuse_sorted_rows,
+)
 from stoker._own.failures import is_device_fault
 from stoker._own.mapped_files import MappedFiles
-from stoker._own.turns import Turns, owners_of
+from stoker._own.turns import ResultMemory, Turns
 from stoker.errors import DeviceError
 
 
@@ -90,50 +100,57 @@ class Loaded:
         self.adapter.open_lane(lane, device, threads)
 
     def prepare(self, rows: _native.Batch) -> Columns:
-        def attempt() -> tuple[Columns, bool]:
+        def attempt(memory: ResultMemory) -> tuple[Columns, bool]:
             assert self.prepare_rows
-            prepared = self.prepare_rows(as_record_batch(rows))
+            batch = as_record_batch(rows)
+            prepared = self.prepare_rows(batch)
             is_named = isinstance(prepared, Mapping)
             self.form = "arrow" if is_table(prepared) else "keywords" if is_named else "positional"
-            columns, owners = as_columns(prepared), owners_of(prepared)
-            del prepared
-            return columns, any(owner() is not None for owner in owners)
+            memory.add(prepared)
+            columns = as_columns(prepared)
+            if permuted := permuted_results(prepared):
+                refuse_sorted_rows(permuted, self.prepare_rows(_copies_of_first_row(batch)))
+            return columns, False
 
         return self._prepare_turns.run(attempt)
 
     def call(self, lane: int, batch: _native.Batch, unpooled_tokens: int) -> Columns:
         device = self.adapter.device_of(lane)
+        names = self.result_names
 
-        def run(collect: Callable[[Any], Columns]) -> Columns:
+        def read_inputs() -> Inputs:
             if self.form == "arrow":
-                inputs = Inputs({"batch": as_record_batch(batch)}, "positional")
-            else:
-                form: Any = "tokens" if self.text else self.form
-                inputs = Inputs(as_arrays(batch), form, unpooled_tokens)
-            columns: Columns = self.adapter.run(lane, inputs, collect)
-            return columns
+                return Inputs({"batch": as_record_batch(batch)}, "positional")
+            form: Any = "tokens" if self.text else self.form
+            return Inputs(as_arrays(batch), form, unpooled_tokens)
 
-        def attempt() -> tuple[Columns, bool]:
-            owners = []
-
-            def collect(output: Any) -> Columns:
-                owners.extend(owners_of(output))
-                return as_columns(output, self.result_names)
+        def attempt(memory: ResultMemory) -> tuple[Columns, bool]:
+            def collect(output: Any) -> tuple[Columns, set[str]]:
+                memory.add(output)
+                return as_columns(output, names), permuted_results(output, names)
 
             before = self.adapter.stored_state(lane)
-            columns = run(collect)
-            is_kept = any(owner() is not None for owner in owners)
-            return columns, is_kept or self.adapter.stored_state(lane) != before
+            columns, permuted = self.adapter.run(lane, read_inputs(), collect)
+            if permuted:
+                inputs = read_inputs()
+                inputs.values = {key: _copies_of_first_row(v) for key, v in inputs.values.items()}
+                self.adapter.run(lane, inputs, lambda out: refuse_sorted_rows(permuted, out, names))
+            return columns, self.adapter.stored_state(lane) != before
 
         self.mapped.require_unchanged()
         try:
             if device in self.turns:
                 columns = self.turns[device].run(attempt)
             else:
-                columns = run(lambda output: as_columns(output, self.result_names))
+                columns = self.adapter.run(lane, read_inputs(), lambda out: as_columns(out, names))
         except Exception as error:
             if is_device_fault(error, device):
                 raise DeviceError(f"{device} failed: {error}") from error
             raise
         self.mapped.require_unchanged()
         return columns
+
+
+def _copies_of_first_row(rows: Any) -> Any:
+    first = np.zeros(len(rows), np.int64)
+    return rows[first] if isinstance(rows, np.ndarray) else rows.take(first)
