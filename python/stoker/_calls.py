@@ -80,7 +80,10 @@ class Call:
         warn_of_failures(stats)
         if on_stats := self._on_stats:
             self._on_stats = None
-            on_stats(stats_dict(stats))
+            try:
+                on_stats(stats_dict(stats))
+            except StopIteration as reason:  # The caller's loop would take it for its end.
+                raise RuntimeError("`on_stats` raised StopIteration") from reason
 
 
 class TableCall(Call):
@@ -137,8 +140,6 @@ class StreamCall(Call):
         except BaseException as reason:
             self._failure, self._on_stats = repr(reason), None
             self.stop()
-            if isinstance(reason, StopIteration):
-                raise RuntimeError("the stream's `on_stats` raised StopIteration") from reason
             raise
         if batch is None:
             self._has_ended = True

@@ -69,8 +69,7 @@ def _open(data: Any, request: Request) -> Source:
     table = _as_table(_head(data, most_rows), request, None)
     if table is not None:
         is_pandas = _is(data, "pandas", "DataFrame", "Series")
-        index = table.schema.pandas_metadata["index_columns"] if is_pandas else []
-        names = [name for name in index if isinstance(name, str)]
+        names = _index_columns(table) if is_pandas else []
         given = data.values() if isinstance(data, Mapping) else [data]
         is_borrowed = is_pandas or any(
             _is(values, "numpy", "ndarray") or _is(values, "pandas", "Series") for values in given
@@ -212,11 +211,18 @@ def _as_reader(data: Any) -> pa.RecordBatchReader:
 def _chain(chunks: Iterator[Any], request: Request) -> Source:
     """The chunks, with the columns of the first. With none, it has the columns asked for."""
 
+    keeps_index: bool | None = None
+
     def convert() -> Iterator[pa.Table]:
-        keeps_index = None
+        nonlocal keeps_index
         for chunk in chunks:
+            is_pandas = _is(chunk, "pandas", "DataFrame", "Series")
             if keeps_index is None:
-                keeps_index = _is(chunk, "pandas", "DataFrame", "Series") and _has_labels(chunk)
+                keeps_index = is_pandas and _has_labels(chunk)
+                has_objects = keeps_index and chunk.index.dtype.kind == "O"
+                has_texts = has_objects and any(isinstance(label, str) for label in chunk.index)
+            if has_texts and is_pandas and chunk.index.inferred_type != "string":
+                chunk = chunk.set_axis(chunk.index.map(str, na_action="ignore"))
             table = _as_table(chunk, request, keeps_index)
             if table is None and not hasattr(chunk, "__arrow_c_stream__"):
                 raise InputError(f"a stream of tables holds a {type(chunk).__name__}")
@@ -230,7 +236,8 @@ def _chain(chunks: Iterator[Any], request: Request) -> Source:
         )
         return Source(pa.schema([(name, pa.string()) for name in names]), iter([]), 0)
     schema = first.schema
-    return Source(schema, itertools.chain(iter([first]), (_conform(t, schema) for t in tables)))
+    conformed = itertools.chain(iter([first]), (_conform(table, schema) for table in tables))
+    return Source(schema, conformed, index_columns=_index_columns(first) if keeps_index else ())
 
 
 def _conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -342,6 +349,11 @@ def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
         lengths = ", ".join(f"{name!r} has {len(array)}" for name, array in arrays.items())
         raise InputError(f"the columns differ in their number of rows: {lengths}")
     return pa.table(arrays)
+
+
+def _index_columns(table: pa.Table) -> list[str]:
+    """Of a table that was made of a pandas frame."""
+    return [name for name in table.schema.pandas_metadata["index_columns"] if isinstance(name, str)]
 
 
 def _has_labels(data: Any) -> bool:

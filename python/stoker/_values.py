@@ -56,8 +56,24 @@ def copied(values: Any) -> Any:
     """
     if isinstance(values, pa.ChunkedArray):
         return pa.chunked_array(map(copied, values.chunks), values.type)
-    is_text_or_bytes = values.type.num_fields == 0 and values.type.num_buffers != 2
+    kind = values.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return pa.ExtensionArray.from_storage(kind, copied(values.storage))
+    if pa.types.is_dictionary(kind):
+        parts = copied(values.indices), copied(values.dictionary)
+        return pa.DictionaryArray.from_arrays(*parts, ordered=kind.ordered, safe=False)
+    if _holds_dictionary(kind):  # Concatenation would share it.
+        batch, sink = pa.record_batch([values], ["values"]), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        return pa.ipc.open_stream(sink.getvalue()).read_next_batch().column(0)
+    is_text_or_bytes = kind.num_fields == 0 and kind.num_buffers != 2
     return values if is_text_or_bytes else pa.concat_arrays([values])
+
+
+def _holds_dictionary(kind: pa.DataType) -> bool:
+    inner = (kind.field(index).type for index in range(kind.num_fields))
+    return pa.types.is_dictionary(kind) or any(map(_holds_dictionary, inner))
 
 
 def with_copies(table: Any, names: Container[str] | None = None) -> Any:

@@ -3,19 +3,34 @@
 import functools
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from stoker.errors import ModelError
 
-State = tuple[int, int, int] | None
-"""A file's size and its two times, or None if it is missing."""
+
+class State(NamedTuple):
+    """As FileStamp in src/stoker/base/file_stamp.h."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+    attributes: tuple[int, ...]
+
+    def was_written_since(self, earlier: "State") -> bool:
+        """A new ctime alone says so, unless chmod, chown or ln accounts for it."""
+        return (self.size, self.modified_ns) != (earlier.size, earlier.modified_ns) or (
+            self.changed_ns != earlier.changed_ns and self.attributes == earlier.attributes
+        )
 
 
-def state_of(file: Path) -> State:
+def state_of(file: Path) -> State | None:
+    """None if the file is missing."""
     try:
         found = file.stat()
     except OSError:
         return None
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    attributes = found.st_mode, found.st_uid, found.st_gid, found.st_nlink
+    return State(found.st_size, found.st_mtime_ns, found.st_ctime_ns, attributes)
 
 
 class Version:
@@ -26,7 +41,8 @@ class Version:
 
     def require_unchanged(self) -> None:
         for file, state in self._states.items():
-            if state is None or state_of(file) != state:
+            now = state_of(file)
+            if state is None or now is None or now.was_written_since(state):
                 raise ModelError(
                     f"{file} has changed or gone since the model was opened; use a copy that "
                     "nothing writes to, or load the model again"
@@ -43,7 +59,7 @@ class Version:
 
 
 @functools.lru_cache(maxsize=1024)
-def _digest_of(file: Path, state: State) -> bytes:
+def _digest_of(file: Path, state: State | None) -> bytes:
     import hashlib
 
     digest = hashlib.sha256()

@@ -4,8 +4,11 @@ import datetime as dt
 import gc
 import io
 import itertools
+import os
 import pickle
 import shutil
+import sys
+import traceback
 import weakref
 
 import numpy as np
@@ -63,6 +66,23 @@ REUSING_SOURCES = {
 def test_a_source_may_refill_its_buffer(infer, identity, kind):
     results = infer(identity, REUSING_SOURCES[kind]())
     assert results["x"].to_pylist() == results["y"].to_pylist() == list(range(40))
+
+
+def encoded(buffer):
+    return pa.DictionaryArray.from_arrays([0, 1], pa.array(buffer))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda buffer: pa.FixedShapeTensorArray.from_numpy_ndarray(buffer.reshape(2, 1)),
+        encoded,
+        lambda buffer: pa.ListArray.from_arrays([0, 1, 2], encoded(buffer)),
+    ],
+)
+def test_a_refilled_buffer_within_another_type(infer, identity, wrap):
+    results = infer(identity, refilled(lambda buffer: pa.table({"x": [0, 0], "z": wrap(buffer)})))
+    assert np.ravel(results["z"].to_pylist()).tolist() == list(range(40))
 
 
 def test_a_row_may_hold_a_refilled_array(infer, loaded_model):
@@ -146,6 +166,14 @@ def test_a_pandas_index_is_in_every_batch(tiny_model):
         assert model.predict(frame.rename_axis("id"))["id"].to_pylist() == list(frame.index)
 
 
+@pytest.mark.parametrize("labels", [["a", "b", "c", "d"], ["a", 1, 2, 3], ["a", "b", "c", 1]])
+def test_the_index_of_chunks_is_kept_whatever_keep_says(infer, identity, labels):
+    frame = pd.DataFrame({"x": range(4), "k": range(4)}, index=labels)
+    results = infer(identity, iter([frame[:2], frame[2:]]), keep=["k"]).to_pandas()
+    assert list(results.index) == list(map(str, labels))
+    assert list(results.columns) == ["k", "y", "inference_error"]
+
+
 def test_a_pillow_image_of_16_bits_is_not_clipped():
     levels = np.array([[0, 300, 65535]], np.uint16)
     with stoker.wrap(lambda: lambda batch: [0], batch_format="arrow") as model:
@@ -201,11 +229,11 @@ def test_stop_iteration_is_not_the_end(infer, function, prepare, returns):
     assert isinstance(raised.value.__cause__, StopIteration)
 
 
-def test_stop_iteration_in_a_chunk_or_in_on_stats(identity):
+def test_stop_iteration_in_a_chunk_or_in_on_stats(infer, identity):
     chunk = type("Chunk", (), {"__arrow_c_stream__": stop})()
     for data, on_stats in [([[1], chunk], None), ([1], stop)]:
         with pytest.raises(RuntimeError, match="raised StopIteration"):
-            identity.stream(data, on_stats=on_stats).read_all()
+            infer(identity, data, on_stats=on_stats)
 
 
 @pytest.mark.parametrize("ending", ["model fails", "source fails", "predict fails", "dropped"])
@@ -252,6 +280,51 @@ def test_an_escape_is_spelled_out(loaded_model, tmp_path, caplog):
                 call()
             assert "\x1b" not in str(raised.value)
     assert r"cannot read \x1b[2J" in caplog.messages[0]
+
+
+class Quoting(Exception):
+    def __str__(self):
+        return self.row
+
+
+def having(error, **attributes):
+    for name, value in attributes.items():
+        setattr(error, name, value)
+    return error
+
+
+QUOTING_ERRORS = [
+    (lambda row: OSError(2, row), FileNotFoundError),
+    (lambda row: TypeError(ValueError(row)), TypeError),
+    (lambda row: SyntaxError(row, ("file", 1, 1, row)), SyntaxError),
+    (lambda row: having(ValueError(), __notes__=[row]), ValueError),
+    (lambda row: having(KeyError(), __cause__=OSError(2, row)), KeyError),
+    (lambda row: having(Quoting(), row=row), Quoting),
+    (lambda row: type("Closed", (Exception,), {"__str__": lambda _: row})(), RuntimeError),
+]
+if sys.version_info >= (3, 11):
+    GROUP = ExceptionGroup  # noqa: F821
+    QUOTING_ERRORS += [(lambda row: GROUP("some", [ValueError(row)]), GROUP)]
+
+
+@pytest.mark.parametrize(("make", "kind"), QUOTING_ERRORS)
+def test_no_escape_reaches_a_traceback(make, kind):
+    def quote(x):
+        raise make(x[0])
+
+    with stoker.wrap(lambda: quote) as model, pytest.raises(kind) as raised:
+        model.predict([ESCAPE])
+    assert "\x1b" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_a_model_pickles_after_chmod_and_ln(tiny_model, tmp_path):
+    weights = shutil.copytree(tiny_model, tmp_path / "model") / "model.safetensors"
+    with stoker.load(weights.parent, trivial=True) as model:
+        pickled = pickle.dumps(model)
+        weights.chmod(0o400)
+        assert pickle.dumps(model) == pickled
+        os.link(weights, tmp_path / "link")
+        assert pickle.dumps(model) == pickled
 
 
 def test_a_pickle_stands_for_one_version_of_the_weights(tiny_model, tmp_path):

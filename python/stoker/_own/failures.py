@@ -1,7 +1,9 @@
 """What the engine needs to know of an exception that a user's code raised."""
 
+import contextlib
 import re
 import traceback
+from typing import Any
 
 from stoker.errors import printable
 
@@ -33,6 +35,10 @@ def _said(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error))
 
 
+def _traced(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error))
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     classes = {kind.__name__ for kind in type(error).__mro__}
     said = _said(error)
@@ -53,29 +59,48 @@ def is_device_fault(error: BaseException, device: str) -> bool:
 def describe(error: BaseException) -> tuple[bytes, bytes, bool, BaseException]:
     """One line for `inference_error`, the traceback, whether memory ran out, and what to raise."""
     summary = " ".join(_said(error).split())
-    trace = "".join(traceback.format_exception(error))
     return (
         summary[:_LONGEST_SUMMARY].encode(errors="backslashreplace"),
-        trace.encode(errors="backslashreplace"),
+        _traced(error).encode(errors="backslashreplace"),
         is_out_of_memory(error),
         _to_raise(error),
     )
 
 
 def _to_raise(error: BaseException) -> BaseException:
-    chain = [error]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
-    for link in chain:
-        # The message may quote a row.
-        if _spelled_out(_said(link)) != _said(link):
-            link.args = tuple(_spelled_out(a) if isinstance(a, str) else a for a in link.args)
+    if _is_raw(_traced(error)):  # A message may quote a row.
+        _spell_out_within(error, set())
+        if _is_raw(trace := _traced(error)):
+            hidden = RuntimeError(f"the model's own code failed:\n{_spelled_out(trace)}")
+            hidden.__suppress_context__ = True
+            return hidden
     if not isinstance(error, StopIteration):
         return error
     # Whatever loop is reading the results would take it for their end.
     replacement = RuntimeError("the model's own code raised StopIteration")
     replacement.__cause__ = error
     return replacement
+
+
+def _spell_out_within(value: Any, seen: set[int]) -> Any:
+    """Changes exceptions in place, so that they keep their classes and tracebacks."""
+    if isinstance(value, str):
+        return _spelled_out(value) if _is_raw(value) else value
+    if type(value) in (list, tuple):
+        return type(value)(_spell_out_within(item, seen) for item in value)
+    if isinstance(value, BaseException) and id(value) not in seen:
+        seen.add(id(value))
+        _spell_out_within([value.__cause__, value.__context__], seen)
+        _spell_out_within(getattr(value, "exceptions", None), seen)
+        for name in ("args", "__notes__", "strerror", "msg", "text", "filename", *vars(value)):
+            if _is_raw(_said(value)) and (part := getattr(value, name, None)) is not None:
+                with contextlib.suppress(AttributeError):  # It is read-only.
+                    setattr(value, name, _spell_out_within(part, seen))
+    return value
+
+
+def _is_raw(text: str) -> bool:
+    return _spelled_out(text) != text
 
 
 def _spelled_out(text: str) -> str:
