@@ -29,11 +29,11 @@ Settings configured(std::string_view toml, std::vector<std::string> flags = {}) 
 
 TEST(Arguments, ListsGrowAndOtherFlagsTakeOneValue) {
   const Settings settings = run_settings({"--input", "a,1.csv", "b.csv", "--keep", "x,y", "--input",
-                                          "-", "--keep=z", "--lanes", "2", "--lanes=2", "--reuse",
+                                          "-", "--keep=z", "--lanes", "2", "--lanes=3", "--reuse",
                                           "--no-reuse", "--no-header", "--header"});
   EXPECT_THAT(settings.input, ElementsAre("a,1.csv", "b.csv", "-"));
   EXPECT_THAT(*settings.keep, ElementsAre("x", "y", "z"));
-  EXPECT_EQ(settings.lanes, 2);
+  EXPECT_EQ(settings.lanes, 3);
   EXPECT_EQ(settings.reuse, false);
   EXPECT_FALSE(settings.no_header);
   for (const char* flag : {"--model", "--column", "--output", "--prompt", "--config"}) {

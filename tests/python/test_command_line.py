@@ -136,9 +136,11 @@ def test_wrong_usage_is_one_line_and_status_2(run_stoker, args, reason):
         ([], 1, "config.json"),
     ],
 )
-def test_mistakes_surface_before_the_model_loads(run_stoker, job, tmp_path, flags, status, reason):
+def test_mistakes_surface_before_the_model_loads(run_stoker, posts, tmp_path, flags, status, reason):
     (tmp_path / "no_model").mkdir()
-    args = [*job, "--model", "no_model", "--output", "out/", *flags]
+    args = ["run", "--model", "no_model", "--input", posts, *flags]
+    for flag, usual in [("--column", "text"), ("--output", "out/")]:
+        args += [] if flag in flags else [flag, usual]
     assert reason in run_stoker(*args, status=status, cwd=tmp_path).stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["no_model", "posts.jsonl"]
 

@@ -3,6 +3,7 @@
 #include "stoker/cli/arguments.h"
 
 #include <algorithm>
+#include <array>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -70,11 +71,18 @@ const std::string& only_value(std::string_view flag, const std::vector<std::stri
   throw UsageError("{} takes one value, but is given both '{}' and '{}'", flag, pair[0], pair[1]);
 }
 
-/// A repeated flag adds to a list. Of a switch and its opposite, the later counts.
+/// A script can override its own defaults for these, since no result depends on them.
+constexpr auto kSizingOptions = std::to_array<std::string_view>(
+    {"threads", "lanes", "workers", "prefetch", "batch_tokens", "batch_size",
+     "max_records_per_batch", "memory_limit", "gpu_memory_fraction"});
+
+/// A repeated flag adds to a list. Of a switch and its opposite, or of two sizes, the later counts.
 std::vector<std::string> values_of(const OptionText& option,
                                    const std::vector<std::string>& given) {
   if (option.form == Option::Form::kList) return given;
-  if (option.form == Option::Form::kSwitch) return {given.back()};
+  if (option.form == Option::Form::kSwitch || std::ranges::count(kSizingOptions, option.name) > 0) {
+    return {given.back()};
+  }
   if (option.form == Option::Form::kValue) return {only_value(option.flag(), given)};
   std::vector<std::string> items;
   for (const std::string& list : given) {

@@ -76,6 +76,36 @@ std::optional<uint64_t> leading_row_number(std::string_view line, char delimiter
   return error == std::errc() && end == line.end() ? std::optional(number) : std::nullopt;
 }
 
+/// Whether the rows after `record` go on counting from its number, which shows that none is
+/// missing. Labels, ratings and the ids of groups also go up by one now and then. The lines of the
+/// record then have numbers near its own, and more rows must follow suit.
+std::optional<bool> is_numbered_row(const CsvScanner& scanner, const Record& record,
+                                    std::string_view text, bool is_all) {
+  constexpr uint64_t kNearNumbers = 100;
+  const char delimiter = scanner.separators().delimiter;
+  const std::optional<uint64_t> number = leading_row_number(record.content, delimiter);
+  if (!number) return false;
+  uint64_t rows_needed = 1;
+  std::string_view lines = record.content;
+  for (scanner.take_line(lines); !lines.empty();) {
+    const std::optional<uint64_t> inner = leading_row_number(scanner.take_line(lines), delimiter);
+    if (inner && std::max(*inner, *number) - std::min(*inner, *number) < kNearNumbers)
+      rows_needed = 4;
+  }
+
+  CsvScanner ahead = scanner.with_quoting(scanner.quoting());
+  text.remove_prefix(record.length);
+  for (uint64_t rows = 0; rows < rows_needed;) {
+    if (text.empty() && is_all) return false;
+    const std::optional<Record> next = text.empty() ? std::nullopt : ahead.scan(text, is_all);
+    if (!next) return std::nullopt;
+    text.remove_prefix(next->length);
+    if (next->is_row && leading_row_number(next->content, delimiter) != *number + ++rows)
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::optional<bool> may_be_several_rows(const CsvScanner& scanner, const Record& record,
@@ -103,19 +133,8 @@ std::optional<bool> may_be_several_rows(const CsvScanner& scanner, const Record&
   const int needed = is_escaped ? 4 : delimiter == ',' ? 2 : 1;
   if (2 * rows <= lines || likeness < needed) return false;
 
-  // Where rows are numbered, the next one shows that none is missing. Labels, ratings and the ids
-  // of groups also go up by one now and then, but the lines between then have numbers near theirs.
-  constexpr uint64_t kNearNumbers = 100;
-  const std::optional<uint64_t> number = leading_row_number(record.content, delimiter);
-  if (!number) return true;
-  std::string_view rest = record.content;
-  for (scanner.take_line(rest); !rest.empty();) {
-    const std::optional<uint64_t> inner = leading_row_number(scanner.take_line(rest), delimiter);
-    if (inner && std::max(*inner, *number) - std::min(*inner, *number) < kNearNumbers) return true;
-  }
-  const std::optional<std::string_view> next = line_after(scanner, record, text, is_all);
-  if (!next) return std::nullopt;
-  return leading_row_number(*next, delimiter) != *number + 1;
+  const std::optional<bool> is_numbered = is_numbered_row(scanner, record, text, is_all);
+  return is_numbered ? std::optional(!*is_numbered) : std::nullopt;
 }
 
 std::optional<bool> may_be_part_of_a_row(const CsvScanner& scanner, const Record& record,
