@@ -47,7 +47,7 @@ def test_reads_what_spark_reads_of_a_streaming_sink(spark, read, tmp_path):
     moved = sink.rename(tmp_path / "moved")
     for path in [moved, moved / "*" / "*.parquet"]:
         assert sorted(zip(*read(path).values(), strict=True)) == expected
-    assert read(moved / "place=a b") == {"text": ["post 0"], "place": ["a b"]}
+    assert read(moved / "place=a b" / "*") == {"text": ["post 0"], "place": ["a b"]}
 
 
 def test_leaves_out_the_cache_of_a_saved_dataset(read, tmp_path):

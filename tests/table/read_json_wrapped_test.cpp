@@ -128,7 +128,7 @@ TEST(ReadWrappedJson, SaysWhatOtherTablesAre) {
 TEST(ReadWrappedJson, ReadsRowsThatMerelyHoldAList) {
   for (const auto& [column, bytes] : std::vector<std::pair<std::string, std::string>>{
            {"text", R"({"text":"a","media":[{"url":"u"},{"url":"v"}]})"},
-           {"text", R"({"text":"a","replies":[{"text":"b"}]})"},
+           {"text", R"([{"text":"a","replies":[{"text":"b"}]},{"text":"c"}])"},
            {"title", R"({"title":"a","tags":["x","y"],"data":[1,2],"boxes":[{"x":1}]})"},
            {"headline",
             "{\"headline\":\"Ferry late\",\"by\":[{\"name\":\"Ana Ruiz\"}]}\n"

@@ -165,8 +165,9 @@ int64_t Intake::sources_that_fit() const {
 /// Every stage spends some time on each column of a batch. If a wide table's batches were no
 /// larger than others, their number too would grow with the columns.
 int64_t Intake::bytes_to_read() const {
-  const int64_t usual = std::min(limits_.memory_limit / 32 / passes_per_row_, 16 * kMiB);
-  return std::max({int64_t{1}, usual, std::min(2 * batch_overhead_, limits_.memory_limit / 4)});
+  const int64_t wide = std::min(2 * batch_overhead_, limits_.memory_limit / 4);
+  return std::clamp<int64_t>(std::max(limits_.memory_limit / 32, wide) / passes_per_row_, 1,
+                             16 * kMiB);
 }
 
 /// The tokens, offsets and results that a row is expected to add to its own bytes. A row counts for

@@ -86,9 +86,11 @@ std::optional<bool> is_numbered_row(const CsvScanner& scanner, const Record& rec
   const std::optional<uint64_t> number = leading_row_number(record.content, delimiter);
   if (!number) return false;
   uint64_t rows_needed = 1;
+  bool repeats = false;
   std::string_view lines = record.content;
   for (scanner.take_line(lines); !lines.empty();) {
     const std::optional<uint64_t> inner = leading_row_number(scanner.take_line(lines), delimiter);
+    repeats |= inner == *number || inner == *number + 1;
     if (inner && std::max(*inner, *number) - std::min(*inner, *number) < kNearNumbers)
       rows_needed = 4;
   }
@@ -96,7 +98,7 @@ std::optional<bool> is_numbered_row(const CsvScanner& scanner, const Record& rec
   CsvScanner ahead = scanner.with_quoting(scanner.quoting());
   text.remove_prefix(record.length);
   for (uint64_t rows = 0; rows < rows_needed;) {
-    if (text.empty() && is_all) return false;
+    if (text.empty() && is_all) return rows > 0 && !repeats;
     const std::optional<Record> next = text.empty() ? std::nullopt : ahead.scan(text, is_all);
     if (!next) return std::nullopt;
     text.remove_prefix(next->length);
