@@ -136,7 +136,9 @@ def test_wrong_usage_is_one_line_and_status_2(run_stoker, args, reason):
         ([], 1, "config.json"),
     ],
 )
-def test_mistakes_surface_before_the_model_loads(run_stoker, posts, tmp_path, flags, status, reason):
+def test_mistakes_surface_before_the_model_loads(
+    run_stoker, posts, tmp_path, flags, status, reason
+):
     (tmp_path / "no_model").mkdir()
     args = ["run", "--model", "no_model", "--input", posts, *flags]
     for flag, usual in [("--column", "text"), ("--output", "out/")]:
