@@ -136,6 +136,7 @@ class FolderDestination final : public Destination {
   /// Another shard may have read the input before or after an edit that the fingerprint misses.
   bool other_shards_are_current(const FolderListing& listing) const {
     std::vector<PartStart> starts;
+    starts.reserve(listing.own_parts.size());
     for (const auto& [start, path] : listing.own_parts) starts.push_back(start);
     std::map<PartStart, PartExtent> parts = folder_.read_extents(starts, notify_);
     std::erase_if(parts, [&](const auto& part) {

@@ -352,7 +352,7 @@ InputRows TableColumns::conform(size_t file, FileRows rows) const {
                      inputs[index]->type(), found.file.path);
   }
   // The JSON reader decides which of its error rows keep their text.
-  if (!rows.errors.empty() && !(reads_text_ && found.format == InputFormat::kJsonLines)) {
+  if (!rows.errors.empty() && (!reads_text_ || found.format != InputFormat::kJsonLines)) {
     for (auto& values : inputs) values = with_nulls_at(*values, rows.errors);
   }
   return {.carried = arrow::RecordBatch::Make(carried_schema_, rows.count, std::move(carried)),
