@@ -165,7 +165,7 @@ TEST(Bounds, OnlyTheSourcesWhosePiecesFitAreOpen) {
     Rig rig;
     rig.script.stream_rows.assign(6, 3);
     rig.script.rows_per_read = 1;
-    rig.script.piece_bytes = rig.limits.memory_limit / 2 / fitting;
+    rig.script.piece_bytes = rig.limits.memory_limit / 12 / (2 * fitting - 1);
     rig.limits.open_streams = 6;
     std::atomic<int> reads = 0;
     rig.script.at = [&](Place place, size_t) {

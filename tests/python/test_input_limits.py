@@ -91,8 +91,12 @@ def numbered(texts, rows):
 
 @pytest.mark.parametrize(
     ("output", "flags", "is_wide"),
-    [("out.parquet", ["--no-reuse"], True), ("parts", ["--max-length", "8"], False)],
-    ids=["file", "folder"],
+    [
+        ("out.parquet", ["--no-reuse"], True),
+        ("parts", ["--max-length", "8"], False),
+        ("parts", ["--no-reuse"], True),
+    ],
+    ids=["file", "folder", "folder of vectors"],
 )
 def test_millions_of_posts(peak_of, hub_model, tiny_model, output, flags, is_wide):
     """Vectors of 384 floats make hundreds of row groups, which one file's footer must list."""

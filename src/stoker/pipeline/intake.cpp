@@ -20,6 +20,11 @@ constexpr double kSecondsPerRead = 0.1;
 /// What a batch costs besides its rows and its arrays.
 constexpr int64_t kBatchOverheadBytes = 2 * kKiB;
 
+constexpr int64_t kBufferBytesPerStream = 8 * kMiB;
+
+/// Two columns, each with its bytes as they were read, its page and its dictionary.
+constexpr int64_t kPiecesPerSource = 6;
+
 /// One more stream may be open after this much starving, and one fewer after this long without any.
 constexpr double kWidenAfterSeconds = 0.03;
 constexpr double kNarrowAfterSeconds = 2;
@@ -57,7 +62,8 @@ std::optional<Admission> Intake::admit(double run_seconds) {
 
   // Rows that cannot be written until an earlier source ends must leave that source room to run.
   const bool first_source = sources_.empty() || stream == sources_.front();
-  const int64_t limit = limits_.memory_limit / (in_sequence_ && !first_source ? 2 : 1);
+  const int64_t limit =
+      (limits_.memory_limit - stream_buffer_bytes()) / (in_sequence_ && !first_source ? 2 : 1);
   const bool oldest_batch =
       stream ? stream == &streams_.begin()->second && stream->batches.empty() : streams_.empty();
   if (reserved_bytes_ + reservation > limit && !oldest_batch) return std::nullopt;
@@ -154,12 +160,20 @@ int64_t Intake::rows_to_read(double run_seconds) const {
                              limits_.max_records_per_batch);
 }
 
-/// Each source may come to hold a piece as large as the largest so far, and before the first read
-/// nothing is known of those. The sources after the first get a quarter of the limit for them.
+/// Open files after the first have buffers for reading and a row group to write. Those come out of
+/// the limit, up to half of it, so that a job which comes to open more does not grow.
+int64_t Intake::stream_buffer_bytes() const {
+  if (streams_.empty() || !inputs_.largest_piece_bytes()) return 0;
+  return std::min((std::ssize(streams_) - 1) * kBufferBytesPerStream, limits_.memory_limit / 2);
+}
+
+/// Each source may come to hold a few pieces as large as the largest so far, and before the first
+/// read nothing is known of those. The sources after the first get a quarter of the limit for them.
 int64_t Intake::sources_that_fit() const {
   const std::optional<int64_t> piece = inputs_.largest_piece_bytes();
   if (!piece) return limits_.open_streams;
-  return has_read_ ? 1 + limits_.memory_limit / 4 / std::max<int64_t>(*piece, 1) : 1;
+  return has_read_ ? 1 + limits_.memory_limit / 4 / std::max<int64_t>(kPiecesPerSource * *piece, 1)
+                   : 1;
 }
 
 /// Every stage spends some time on each column of a batch. If a wide table's batches were no

@@ -58,6 +58,7 @@ class Intake {
 
  private:
   int64_t rows_to_read(double run_seconds) const;
+  int64_t stream_buffer_bytes() const;
   int64_t sources_that_fit() const;
   int64_t bytes_to_read() const;
   int64_t derived_bytes_per_row() const;
