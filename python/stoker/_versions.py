@@ -9,18 +9,15 @@ from stoker.errors import ModelError
 
 
 class State(NamedTuple):
-    """As FileStamp in src/stoker/base/file_stamp.h."""
+    """A file's size and times."""
 
     size: int
     modified_ns: int
     changed_ns: int
-    attributes: tuple[int, ...]
 
     def was_written_since(self, earlier: "State") -> bool:
-        """A new ctime alone says so, unless chmod, chown or ln accounts for it."""
-        return (self.size, self.modified_ns) != (earlier.size, earlier.modified_ns) or (
-            self.changed_ns != earlier.changed_ns and self.attributes == earlier.attributes
-        )
+        """The ctime does not tell: chmod moves it, and so do some FUSE mounts by themselves."""
+        return (self.size, self.modified_ns) != (earlier.size, earlier.modified_ns)
 
 
 def state_of(file: Path) -> State | None:
@@ -29,8 +26,7 @@ def state_of(file: Path) -> State | None:
         found = file.stat()
     except OSError:
         return None
-    attributes = found.st_mode, found.st_uid, found.st_gid, found.st_nlink
-    return State(found.st_size, found.st_mtime_ns, found.st_ctime_ns, attributes)
+    return State(found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 
 class Version:
