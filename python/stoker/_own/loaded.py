@@ -125,16 +125,23 @@ class Loaded:
             return Inputs(as_arrays(batch), form, unpooled_tokens)
 
         def attempt(memory: ResultMemory) -> tuple[Columns, bool]:
-            def collect(output: Any) -> tuple[Columns, set[str]]:
+            permuted: set[str] = set()
+
+            def collect(output: Any) -> Columns:
                 memory.add(output)
-                return as_columns(output, names), permuted_results(output, names)
+                permuted.update(permuted_results(output, names))
+                return as_columns(output, names)
+
+            def check_order(output: Any) -> Columns:
+                refuse_sorted_rows(permuted, output, names)
+                return []
 
             before = self.adapter.stored_state(lane)
-            columns, permuted = self.adapter.run(lane, read_inputs(), collect)
+            columns = self.adapter.run(lane, read_inputs(), collect)
             if permuted:
                 inputs = read_inputs()
                 inputs.values = {key: _copies_of_first_row(v) for key, v in inputs.values.items()}
-                self.adapter.run(lane, inputs, lambda out: refuse_sorted_rows(permuted, out, names))
+                self.adapter.run(lane, inputs, check_order)
             return columns, self.adapter.stored_state(lane) != before
 
         self.mapped.require_unchanged()
