@@ -150,3 +150,14 @@ def test_a_json_manifest_says_which_files_count(read, tmp_path):
         pq.write_table(pa.table({"text": [name]}), folder / f"{name}.parquet")
     (folder / "manifest.json").write_text('{"entries": [{"url": "s3://lake/t/a.parquet"}]}')
     assert read(folder) == {"text": ["a"]}
+
+
+def test_a_copy_that_was_unpacked_into_a_folder_of_its_name_is_read_once(read, tmp_path):
+    folder = tmp_path / "in"
+    (folder / "a.csv").mkdir(parents=True)
+    (folder / "a.csv.gz").write_bytes(gzip.compress(b"text\none\n"))
+    (folder / "a.csv" / "a.csv").write_text("text\none\n")
+    assert read(folder) == {"text": ["one"]}
+    (folder / "a.csv" / "a.csv").write_text("text\ntwo\n")
+    with pytest.raises(stoker.InputError, match="differ"):
+        read(folder)

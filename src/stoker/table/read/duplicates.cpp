@@ -151,7 +151,10 @@ std::vector<bool> find_compressed_duplicates(const ReadContext& context,
       const std::string& path = files[index].file.path;
       const std::string_view unpacked = without_packing_suffix(path);
       if ((unpacked != path) != takes_compressed) continue;
-      const std::string name = full_path(std::string(unpacked));
+      std::string name = full_path(std::string(unpacked));
+      // Archivers unpack a.csv.gz to a.csv/a.csv as well as to a.csv.
+      const std::string folder = folder_of(name);
+      if (file_name_of(folder) == file_name_of(name)) name = folder;
       if (!takes_compressed && !sets.contains(name)) continue;
       std::vector<size_t>& set = sets[name];
       set.insert(takes_compressed ? set.end() : set.begin(), index);
