@@ -30,7 +30,8 @@ include(cmake/layers.cmake)
 include(cmake/bundle.cmake)
 
 # In the order of docs/architecture.md: a layer may use only those before it.
-set(STOKER_LAYERS base settings text image model backend task pipeline table job advice cli)
+set(STOKER_LAYERS base options table text image model backend task runtime pipeline predictor job
+                  tuning cluster report cli)
 foreach(layer IN LISTS STOKER_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/stoker/${layer}/CMakeLists.txt)
     add_subdirectory(src/stoker/${layer})

@@ -1,7 +1,8 @@
-# stoker_layer(<name> <library>...) makes the static library stoker_<name> of every .cpp file
-# directly in the current folder.
+# stoker_layer(<name> <library>...) makes the static library stoker_<name> of every .cpp file in or
+# below the current folder, but for those in the folders kernels/ and program/.
 function(stoker_layer name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/(kernels|program)/[^/]+$")
   add_library(stoker_${name} STATIC ${sources})
   target_include_directories(stoker_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(stoker_${name} PUBLIC ${ARGN})

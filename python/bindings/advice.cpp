@@ -6,8 +6,8 @@
 
 #include "bindings.h"
 #include "services.h"
-#include "stoker/advice/findings_json.h"
-#include "stoker/advice/trial_commands.h"
+#include "stoker/tuning/findings_json.h"
+#include "stoker/cli/doctor_and_tune.h"
 #include "stoker/cli/findings_text.h"
 
 namespace stoker::python {

@@ -10,8 +10,8 @@
 #include "interpreter.h"
 #include "stoker/backend/devices.h"
 #include "stoker/job/own_model.h"
-#include "stoker/job/side_files.h"
-#include "stoker/table/read/column_names.h"
+#include "stoker/job/telemetry/side_files.h"
+#include "stoker/table/columns/column_names.h"
 
 namespace stoker::python {
 namespace {

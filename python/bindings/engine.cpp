@@ -12,7 +12,7 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "services.h"
-#include "stoker/advice/report/report.h"
+#include "stoker/report/report.h"
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/number_text.h"
 #include "stoker/base/strings.h"

@@ -13,7 +13,7 @@
 #include "arrow_capsules.h"
 #include "bindings.h"
 #include "interpreter.h"
-#include "stoker/backend/tensor_column.h"
+#include "stoker/backend/external/tensor_column.h"
 #include "stoker/base/arrow_status.h"
 
 namespace stoker::python {

@@ -6,7 +6,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "stoker/backend/function.h"
+#include "stoker/backend/external/function.h"
 
 namespace stoker::python {
 

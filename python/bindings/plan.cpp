@@ -1,6 +1,6 @@
 // The cluster planner, and those of its rules that the Spark and Ray glue applies.
 
-#include "stoker/advice/plan.h"
+#include "stoker/cluster/plan/plan.h"
 
 #include <cstdint>
 #include <string>
@@ -9,9 +9,9 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "services.h"
-#include "stoker/advice/arrangement.h"
-#include "stoker/advice/gpu_shares.h"
-#include "stoker/advice/plan_settings.h"
+#include "stoker/cluster/plan/arrangement.h"
+#include "stoker/cluster/plan/gpu_shares.h"
+#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/base/cores.h"
 #include "stoker/cli/plan_text.h"
 

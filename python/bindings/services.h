@@ -10,7 +10,7 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "stoker/base/notify.h"
-#include "stoker/settings/options.h"
+#include "stoker/options/option.h"
 
 namespace stoker::python {
 

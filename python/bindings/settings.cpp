@@ -9,10 +9,10 @@
 
 #include "bindings.h"
 #include "interpreter.h"
-#include "stoker/advice/plan_settings.h"
+#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/cli/config_file.h"
-#include "stoker/settings/labels_file.h"
-#include "stoker/settings/options.h"
+#include "stoker/options/labels_file.h"
+#include "stoker/options/option.h"
 
 namespace stoker::python {
 namespace {

@@ -5,9 +5,9 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "services.h"
-#include "stoker/advice/judging/race.h"
-#include "stoker/advice/spark_log/log_diagnosis.h"
-#include "stoker/advice/trial_commands.h"
+#include "stoker/tuning/judging/race.h"
+#include "stoker/cluster/spark_log/log_diagnosis.h"
+#include "stoker/cli/doctor_and_tune.h"
 #include "stoker/cli/spark_log_text.h"
 
 namespace stoker::python {

@@ -1,4 +1,4 @@
-"""The keywords. src/stoker/settings/option_table.cpp defines them; here they only get their types.
+"""The keywords. src/stoker/options/option_table.cpp defines them; here they only get their types.
 
 None stands for a keyword that is not given.
 """

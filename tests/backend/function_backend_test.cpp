@@ -1,4 +1,4 @@
-#include "stoker/backend/function_backend.h"
+#include "stoker/backend/external/function_backend.h"
 
 #include <functional>
 #include <memory>

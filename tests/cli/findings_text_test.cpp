@@ -13,9 +13,9 @@
 
 #include <gmock/gmock.h>
 
-#include "advice/simulated_bed.h"
-#include "stoker/advice/judging/doctor.h"
-#include "stoker/advice/judging/tuner.h"
+#include "tuning/simulated_bed.h"
+#include "stoker/tuning/judging/doctor.h"
+#include "stoker/tuning/judging/tuner.h"
 
 namespace stoker::cli {
 namespace {

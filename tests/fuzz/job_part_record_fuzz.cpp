@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "stoker/base/error.h"
-#include "stoker/job/part_record.h"
+#include "stoker/job/output/part_record.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace stoker;  // NOLINT(google-build-using-namespace)

@@ -14,7 +14,7 @@
 #include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
 
-#include "stoker/job/destination.h"
+#include "stoker/job/output/destination.h"
 #include "support/temporary_folder.h"
 #include "support/watched_storage.h"
 

@@ -1,4 +1,4 @@
-#include "stoker/job/fingerprint.h"
+#include "stoker/job/output/fingerprint.h"
 
 #include <algorithm>
 #include <atomic>
@@ -9,7 +9,7 @@
 #include <gmock/gmock.h>
 
 #include "job/counting_job.h"
-#include "stoker/settings/options.h"
+#include "stoker/options/option.h"
 #include "support/error_matchers.h"
 
 namespace stoker::test {

@@ -1,4 +1,4 @@
-#include "stoker/job/output_path.h"
+#include "stoker/job/output/output_path.h"
 
 #include <gmock/gmock.h>
 

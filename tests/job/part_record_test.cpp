@@ -1,9 +1,9 @@
-#include "stoker/job/part_record.h"
+#include "stoker/job/output/part_record.h"
 
 #include <gmock/gmock.h>
 
 #include "stoker/base/error.h"
-#include "stoker/table/storage.h"
+#include "stoker/table/storage/storage.h"
 #include "support/error_matchers.h"
 #include "support/temporary_folder.h"
 

@@ -6,7 +6,7 @@
 #include <gmock/gmock.h>
 
 #include "job/counting_job.h"
-#include "stoker/job/shares.h"
+#include "stoker/job/output/shares.h"
 #include "support/error_matchers.h"
 
 namespace stoker::test {

@@ -1,11 +1,11 @@
-#include "stoker/job/timeline.h"
+#include "stoker/job/telemetry/timeline.h"
 
 #include <algorithm>
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
-#include "stoker/job/trace.h"
+#include "stoker/job/telemetry/trace.h"
 
 namespace stoker::test {
 namespace {

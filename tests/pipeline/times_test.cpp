@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "pipeline/fakes.h"
-#include "stoker/pipeline/stage_clock.h"
+#include "stoker/runtime/stage_clock.h"
 
 namespace stoker::test {
 namespace {

@@ -10,7 +10,7 @@
 #include <arrow/result.h>
 
 #include "stoker/base/error.h"
-#include "stoker/table/storage.h"
+#include "stoker/table/storage/storage.h"
 #include "stoker/table/storage/positional_file.h"
 
 namespace stoker::test {

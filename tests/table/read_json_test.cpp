@@ -1,7 +1,7 @@
 #include <arrow/type.h>
 #include <gmock/gmock.h>
 
-#include "stoker/table/read/limits.h"
+#include "stoker/table/limits.h"
 #include "support/error_matchers.h"
 #include "support/memory_input.h"
 

@@ -1,4 +1,4 @@
-#include "stoker/table/storage.h"
+#include "stoker/table/storage/storage.h"
 
 #include <array>
 

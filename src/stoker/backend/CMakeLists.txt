@@ -1,7 +1,5 @@
 stoker_layer(backend stoker_model Arrow::arrow)
 
-file(GLOB device_sources CONFIGURE_DEPENDS cpu/*.cpp cuda/*.cpp)
-target_sources(stoker_backend PRIVATE ${device_sources})
 include(cuda/kernels.cmake)
 target_link_libraries(stoker_backend PRIVATE PkgConfig::highway DNNL::dnnl gomp ${CMAKE_DL_LIBS})
 # These have plain loops that -O2 leaves scalar.

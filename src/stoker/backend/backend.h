@@ -10,7 +10,7 @@
 #include "stoker/backend/model_batch.h"
 #include "stoker/backend/token_batch.h"
 #include "stoker/base/cancellation.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker {
 

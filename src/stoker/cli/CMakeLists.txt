@@ -1,4 +1,4 @@
-stoker_layer(cli stoker_advice CLI11::CLI11)
+stoker_layer(cli stoker_cluster stoker_report CLI11::CLI11)
 target_include_directories(stoker_cli SYSTEM PRIVATE ${TOML_INCLUDE_FOLDER})
 
 # The command without Python, which takes model folders only.

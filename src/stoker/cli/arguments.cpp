@@ -13,8 +13,8 @@
 #include "stoker/base/strings.h"
 #include "stoker/cli/config_file.h"
 #include "stoker/cli/help.h"
-#include "stoker/settings/labels_file.h"
-#include "stoker/settings/options.h"
+#include "stoker/options/labels_file.h"
+#include "stoker/options/option.h"
 
 namespace stoker::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "stoker/advice/plan_settings.h"
-#include "stoker/advice/trial_commands.h"
-#include "stoker/settings/settings.h"
+#include "stoker/cluster/plan/plan_settings.h"
+#include "stoker/cli/doctor_and_tune.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cli {
 

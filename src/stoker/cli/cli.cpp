@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <new>
 
-#include "stoker/backend/function.h"
+#include "stoker/backend/external/function.h"
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
 #include "stoker/cli/arguments.h"

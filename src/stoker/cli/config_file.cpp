@@ -13,7 +13,7 @@
 #include "stoker/base/error.h"
 #include "stoker/base/sizes.h"
 #include "stoker/base/strings.h"
-#include "stoker/settings/options.h"
+#include "stoker/options/option.h"
 
 namespace stoker::cli {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "stoker/advice/judging/summaries.h"
+#include "stoker/tuning/judging/summaries.h"
 #include "stoker/base/number_text.h"
 #include "stoker/cli/page.h"
 #include "stoker/cli/run_text.h"

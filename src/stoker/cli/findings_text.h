@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "stoker/advice/findings.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::cli {
 

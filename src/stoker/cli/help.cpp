@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "stoker/advice/plan_settings.h"
-#include "stoker/advice/trial_commands.h"
+#include "stoker/cluster/plan/plan_settings.h"
+#include "stoker/cli/doctor_and_tune.h"
 #include "stoker/base/strings.h"
-#include "stoker/settings/options.h"
+#include "stoker/options/option.h"
 
 namespace stoker::cli {
 namespace {
@@ -102,7 +102,7 @@ Flags:
 
 constexpr std::string_view kReferenceOpening = R"(# Flags of `stoker run`
 
-<!-- Generated from src/stoker/settings/option_table.cpp: run cli_test with STOKER_UPDATE_DOCS=1. -->
+<!-- Generated from src/stoker/options/option_table.cpp: run cli_test with STOKER_UPDATE_DOCS=1. -->
 
 Each flag is also a key of the [`--config` file](running.md#config-file), with `_` for `-`.
 A SIZE is in bytes, or has a unit: `KB` to `TB` are powers of 1000, and `KiB` to `TiB` (or `k`, `m`,

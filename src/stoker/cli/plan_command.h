@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stoker/advice/plan_settings.h"
+#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/cli/console.h"
 #include "stoker/job/hooks.h"
 

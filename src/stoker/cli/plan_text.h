@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/advice/plan.h"
-#include "stoker/advice/plan_settings.h"
+#include "stoker/cluster/plan/plan.h"
+#include "stoker/cluster/plan/plan_settings.h"
 
 namespace stoker::cli {
 

@@ -6,10 +6,10 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "stoker/advice/report/report.h"
+#include "stoker/report/report.h"
 #include "stoker/cli/run_text.h"
 #include "stoker/cli/signal_guard.h"
-#include "stoker/job/output_path.h"
+#include "stoker/job/output/output_path.h"
 #include "stoker/job/run.h"
 
 namespace stoker::cli {

@@ -2,7 +2,7 @@
 
 #include "stoker/cli/console.h"
 #include "stoker/job/hooks.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cli {
 

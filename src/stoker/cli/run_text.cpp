@@ -8,8 +8,8 @@
 #include "stoker/base/number_text.h"
 #include "stoker/base/sizes.h"
 #include "stoker/base/strings.h"
-#include "stoker/job/output_path.h"
-#include "stoker/job/time_shares.h"
+#include "stoker/job/output/output_path.h"
+#include "stoker/job/telemetry/time_shares.h"
 
 namespace stoker::cli {
 namespace {

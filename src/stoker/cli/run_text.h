@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "stoker/job/stats.h"
+#include "stoker/job/telemetry/stats.h"
 
 namespace stoker::cli {
 

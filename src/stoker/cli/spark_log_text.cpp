@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "stoker/advice/spark_log/log_sentences.h"
+#include "stoker/cluster/spark_log/log_sentences.h"
 #include "stoker/cli/page.h"
 #include "stoker/cli/plan_text.h"
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "stoker/advice/spark_log/log_diagnosis.h"
+#include "stoker/cluster/spark_log/log_diagnosis.h"
 
 namespace stoker::cli {
 

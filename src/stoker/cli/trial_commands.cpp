@@ -4,7 +4,7 @@
 #include <ctime>
 #include <functional>
 
-#include "stoker/advice/findings_json.h"
+#include "stoker/tuning/findings_json.h"
 #include "stoker/cli/findings_text.h"
 #include "stoker/cli/signal_guard.h"
 #include "stoker/cli/spark_log_text.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stoker/advice/trial_commands.h"
+#include "stoker/cli/doctor_and_tune.h"
 #include "stoker/cli/console.h"
 
 namespace stoker::cli {

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "stoker/base/error.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker {
 

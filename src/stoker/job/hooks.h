@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 #include "stoker/table/table_listing.h"
 
 namespace stoker {

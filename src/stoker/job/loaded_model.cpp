@@ -12,10 +12,10 @@
 #include "stoker/base/sizes.h"
 #include "stoker/job/own_model.h"
 #include "stoker/job/pictures.h"
-#include "stoker/job/recording.h"
+#include "stoker/job/telemetry/recording.h"
 #include "stoker/job/sample_run.h"
 #include "stoker/pipeline/batch_work.h"
-#include "stoker/settings/options.h"
+#include "stoker/options/option.h"
 #include "stoker/task/make_task.h"
 #include "stoker/task/windows.h"
 

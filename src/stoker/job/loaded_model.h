@@ -9,7 +9,7 @@
 #include "stoker/base/notify.h"
 #include "stoker/job/hooks.h"
 #include "stoker/job/model_version.h"
-#include "stoker/job/stats.h"
+#include "stoker/job/telemetry/stats.h"
 #include "stoker/model/model.h"
 #include "stoker/pipeline/pipeline.h"
 

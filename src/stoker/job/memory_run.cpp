@@ -9,7 +9,7 @@
 
 #include "stoker/base/blocking.h"
 #include "stoker/pipeline/output_schema.h"
-#include "stoker/pipeline/row_bytes.h"
+#include "stoker/base/row_bytes.h"
 
 namespace stoker {
 namespace {

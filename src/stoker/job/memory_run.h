@@ -12,7 +12,7 @@
 
 #include "stoker/base/condition_variable.h"
 #include "stoker/job/loaded_model.h"
-#include "stoker/table/memory_columns.h"
+#include "stoker/table/columns/memory_columns.h"
 
 namespace stoker {
 

@@ -5,10 +5,10 @@
 #include "stoker/base/clock.h"
 #include "stoker/base/sizes.h"
 #include "stoker/job/own_model.h"
-#include "stoker/job/part_folder.h"
+#include "stoker/job/output/part_folder.h"
 #include "stoker/pipeline/output_schema.h"
 #include "stoker/table/first_rows.h"
-#include "stoker/table/read/partitions.h"
+#include "stoker/table/partitions.h"
 
 namespace stoker {
 namespace {

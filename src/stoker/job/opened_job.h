@@ -6,9 +6,9 @@
 
 #include "stoker/base/cancellation.h"
 #include "stoker/job/loaded_model.h"
-#include "stoker/job/side_files.h"
+#include "stoker/job/telemetry/side_files.h"
 #include "stoker/table/input_table.h"
-#include "stoker/table/stable_storage.h"
+#include "stoker/table/storage/stable_storage.h"
 
 namespace stoker {
 

@@ -4,7 +4,7 @@
 
 #include <arrow/array/builder_binary.h>
 
-#include "stoker/backend/function_backend.h"
+#include "stoker/backend/external/function_backend.h"
 #include "stoker/base/arrow_status.h"
 #include "stoker/model/classifier.h"
 #include "stoker/model/named_tokenizer.h"

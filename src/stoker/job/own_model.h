@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "stoker/backend/backend.h"
-#include "stoker/backend/function_columns.h"
+#include "stoker/backend/external/function_columns.h"
 #include "stoker/job/hooks.h"
 #include "stoker/model/model.h"
 #include "stoker/task/task.h"

@@ -5,8 +5,8 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/sizes.h"
-#include "stoker/settings/value_types.h"
-#include "stoker/table/storage.h"
+#include "stoker/options/value_types.h"
+#include "stoker/table/storage/storage.h"
 #include "stoker/task/picture_task.h"
 
 namespace stoker {

@@ -1,12 +1,12 @@
 #include "stoker/job/run.h"
 
 #include "stoker/base/clock.h"
-#include "stoker/job/destination.h"
+#include "stoker/job/output/destination.h"
 #include "stoker/job/opened_job.h"
-#include "stoker/job/recording.h"
-#include "stoker/job/side_files.h"
-#include "stoker/job/trace.h"
-#include "stoker/settings/options.h"
+#include "stoker/job/telemetry/recording.h"
+#include "stoker/job/telemetry/side_files.h"
+#include "stoker/job/telemetry/trace.h"
+#include "stoker/options/option.h"
 
 namespace stoker {
 

@@ -5,8 +5,8 @@
 #include "stoker/base/cancellation.h"
 #include "stoker/base/notify.h"
 #include "stoker/job/hooks.h"
-#include "stoker/job/stats.h"
-#include "stoker/settings/settings.h"
+#include "stoker/job/telemetry/stats.h"
+#include "stoker/options/options.h"
 
 namespace stoker {
 

@@ -1,1 +1,1 @@
-stoker_layer(model stoker_text stoker_image stoker_settings)
+stoker_layer(model stoker_text stoker_image stoker_options)

@@ -11,7 +11,7 @@
 #include "stoker/base/stable_file.h"
 #include "stoker/model/image_processor.h"
 #include "stoker/model/network.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 #include "stoker/text/tokenizer.h"
 
 namespace stoker {

@@ -4,7 +4,7 @@
 
 #include "stoker/model/model_files.h"
 #include "stoker/model/weights.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker {
 

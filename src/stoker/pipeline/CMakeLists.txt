@@ -1,1 +1,1 @@
-stoker_layer(pipeline stoker_task Arrow::arrow PkgConfig::xxhash)
+stoker_layer(pipeline stoker_runtime stoker_task)

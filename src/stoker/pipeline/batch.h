@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "stoker/pipeline/reuse.h"
-#include "stoker/pipeline/stream.h"
+#include "stoker/base/row_stream.h"
 
 namespace stoker {
 

@@ -9,7 +9,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
-#include "stoker/pipeline/row_bytes.h"
+#include "stoker/base/row_bytes.h"
 #include "stoker/task/agreement.h"
 
 namespace stoker {

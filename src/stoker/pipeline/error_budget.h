@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "stoker/pipeline/metrics.h"
-#include "stoker/settings/settings.h"
+#include "stoker/runtime/metrics.h"
+#include "stoker/options/options.h"
 
 namespace stoker {
 

@@ -6,7 +6,7 @@
 #include <arrow/record_batch.h>
 
 #include "stoker/base/sizes.h"
-#include "stoker/pipeline/row_bytes.h"
+#include "stoker/base/row_bytes.h"
 
 namespace stoker {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "stoker/backend/backend.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker {
 

@@ -8,8 +8,8 @@
 #include "stoker/backend/backend.h"
 #include "stoker/base/cancellation.h"
 #include "stoker/pipeline/limits.h"
-#include "stoker/pipeline/metrics.h"
-#include "stoker/pipeline/stream.h"
+#include "stoker/runtime/metrics.h"
+#include "stoker/base/row_stream.h"
 #include "stoker/task/task.h"
 
 namespace stoker {

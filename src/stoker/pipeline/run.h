@@ -7,7 +7,7 @@
 #include "stoker/base/clock.h"
 #include "stoker/base/condition_variable.h"
 #include "stoker/pipeline/batch_work.h"
-#include "stoker/pipeline/crew.h"
+#include "stoker/runtime/scheduler.h"
 #include "stoker/pipeline/intake.h"
 #include "stoker/pipeline/packer.h"
 #include "stoker/pipeline/pipeline.h"

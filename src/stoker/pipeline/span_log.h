@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "stoker/pipeline/stage_clock.h"
+#include "stoker/runtime/stage_clock.h"
 
 namespace stoker {
 

@@ -10,10 +10,10 @@
 
 #include "stoker/base/cancellation.h"
 #include "stoker/base/notify.h"
-#include "stoker/pipeline/stream.h"
-#include "stoker/settings/settings.h"
+#include "stoker/base/row_stream.h"
+#include "stoker/options/options.h"
 #include "stoker/table/passed_over.h"
-#include "stoker/table/storage.h"
+#include "stoker/table/storage/storage.h"
 #include "stoker/table/table_listing.h"
 
 namespace stoker {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "stoker/backend/function.h"
-#include "stoker/backend/tensor_column.h"
+#include "stoker/backend/external/function.h"
+#include "stoker/backend/external/tensor_column.h"
 #include "stoker/task/task.h"
 
 namespace stoker {

@@ -8,15 +8,10 @@
 #include <arrow/type_fwd.h>
 
 #include "stoker/backend/model_batch.h"
+#include "stoker/base/row_stream.h"
 #include "stoker/text/tokenizer.h"
 
 namespace stoker {
-
-/// Why one row of a batch has no result.
-struct RowError {
-  int64_t row = 0;
-  std::string reason;
-};
 
 /// A batch of rows, as the sequences that the model must run for them.
 struct PreparedRows {

@@ -13,7 +13,7 @@
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/rows.h"
 #include "stoker/model/network.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cpu {
 

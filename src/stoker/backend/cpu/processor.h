@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cpu {
 

@@ -2,7 +2,7 @@
 
 #include "stoker/backend/cuda/device_batch.h"
 #include "stoker/backend/cuda/machine.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cuda {
 

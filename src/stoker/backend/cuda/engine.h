@@ -6,7 +6,7 @@
 #include "stoker/backend/cuda/device_batch.h"
 #include "stoker/backend/cuda/gemm.h"
 #include "stoker/base/notify.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cuda {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "stoker/backend/cuda/gemm.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cuda {
 

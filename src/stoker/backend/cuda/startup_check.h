@@ -6,7 +6,7 @@
 
 #include "stoker/backend/cuda/device_batch.h"
 #include "stoker/base/error.h"
-#include "stoker/settings/settings.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cuda {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "stoker/table/storage.h"
+#include "stoker/table/storage/storage.h"
 
 namespace stoker {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "stoker/table/storage.h"
+#include "stoker/table/storage/storage.h"
 
 namespace stoker {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "stoker/table/storage.h"
+#include "stoker/table/storage/storage.h"
 
 namespace stoker {
 

@@ -1,0 +1,79 @@
+#pragma once
+
+// What the pipeline reads from and writes to. It knows nothing else about files.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+namespace stoker {
+
+/// Why one row of a batch has no result.
+struct RowError {
+  int64_t row = 0;
+  std::string reason;
+};
+
+/// Consecutive rows of a stream; at least one.
+struct InputRows {
+  /// The columns that go on to the output.
+  std::shared_ptr<arrow::RecordBatch> carried;
+
+  /// The columns that the task reads. They may also be among the carried ones.
+  arrow::ArrayVector inputs;
+
+  /// In row order: rows that could not be read, whose `inputs` are null.
+  std::vector<RowError> errors;
+
+  /// About how much of the stored input these rows account for, for the estimate of time left.
+  int64_t stored_bytes = 0;
+};
+
+/// Used by one thread at a time. Waits belong in a BlockingScope.
+class RowSource {
+ public:
+  virtual ~RowSource() = default;
+
+  /// The next rows, at most `max_rows` and about `max_bytes` in memory (one row may exceed that),
+  /// or nothing at the end. A source that is fed slowly gives the rows it has instead of waiting
+  /// for more, and calls `throw_if_thread_cancelled` while it has none.
+  virtual std::optional<InputRows> next(int64_t max_rows, int64_t max_bytes) = 0;
+};
+
+/// Used by one thread at a time. Waits belong in a BlockingScope. A sink that is destroyed without
+/// `close` must leave nothing that looks complete.
+class RowSink {
+ public:
+  virtual ~RowSink() = default;
+
+  /// Takes the carried columns followed by the result columns, in the source's row order.
+  virtual void write(const std::shared_ptr<arrow::RecordBatch>& rows) = 0;
+
+  /// Called after the stream's last row, and also for a stream with no rows.
+  virtual void close() = 0;
+};
+
+/// The numbered streams of one run. Each is opened once, and they are begun in order. Different
+/// streams are opened, read and written on different threads at once.
+class Streams {
+ public:
+  virtual ~Streams() = default;
+
+  virtual size_t count() const = 0;
+  virtual std::unique_ptr<RowSource> open_source(size_t stream) = 0;
+  virtual std::unique_ptr<RowSink> open_sink(size_t stream) = 0;
+
+  /// True if the streams share one destination: a sink is then opened only after the one before it
+  /// has been closed.
+  virtual bool writes_in_sequence() const = 0;
+
+  /// The size of the largest piece of input that a source has had to hold whole so far, such as a
+  /// Parquet page; nothing if there are no such pieces. It is asked while the sources are read.
+  virtual std::optional<int64_t> largest_piece_bytes() const { return std::nullopt; }
+};
+
+}  // namespace stoker

@@ -1,0 +1,36 @@
+#pragma once
+
+// `stoker doctor` and `stoker tune`, on a real job.
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "stoker/tuning/findings.h"
+#include "stoker/job/opened_job.h"
+#include "stoker/options/option.h"
+
+namespace stoker::advice {
+
+/// The flags that the two commands have beside those of `stoker run`.
+struct TrialSettings {
+  std::optional<double> budget;
+  std::optional<std::string> save;
+  std::optional<std::string> spark_event_log;
+  bool json = false;
+
+  /// Not a flag: what the command took to start, which `stoker run` will take too.
+  double start_seconds = 0;
+};
+
+std::span<const OptionGroupOf<TrialSettings>> doctor_option_groups();
+std::span<const OptionGroupOf<TrialSettings>> tune_option_groups();
+
+/// These throw what `run_job` would. Neither touches `--output`, which may be empty.
+Diagnosis diagnose_job(const Settings& settings, const TrialSettings& trials,
+                       const JobMeans& means);
+
+/// Also writes `--save`.
+Tuning tune_job(const Settings& settings, const TrialSettings& trials, JobMeans means);
+
+}  // namespace stoker::advice

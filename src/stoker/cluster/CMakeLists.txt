@@ -1,0 +1,1 @@
+stoker_layer(cluster stoker_tuning)

@@ -1,0 +1,77 @@
+#include "stoker/cluster/plan/model_needs.h"
+
+#include "stoker/backend/cuda/gpu.h"
+#include "stoker/job/loaded_model.h"
+#include "stoker/job/own_model.h"
+
+namespace stoker::advice {
+namespace {
+
+/// Allowances for a process's CUDA context and the kernels that its libraries load.
+constexpr int64_t kStokerProcessBytes = 768 * kMiB;
+constexpr int64_t kTorchProcessBytes = kGiB;
+
+/// The back end's batches grow with the multiprocessors, so a B200's need the most memory.
+cuda::GpuInfo largest_gpu() {
+  cuda::GpuInfo gpu;
+  gpu.architecture = 100;
+  gpu.multiprocessors = 148;
+  return gpu;
+}
+
+void size_for_stoker(const Model& model, const Settings& settings, ModelNeeds& needs) {
+  const Precision precision =
+      settings.precision == Precision::kFp32 ? Precision::kFp32 : Precision::kFp16;
+  const cuda::GpuInfo gpu = largest_gpu();
+  cuda::Budget budget(model.network, model.max_tokens, settings, precision, gpu);
+  const auto needed = [&] {
+    return kStokerProcessBytes +
+           static_cast<int64_t>(cuda::memory_needed(model.network, precision, gpu, budget));
+  };
+  needs.gpu_bytes = needs.least_gpu_bytes = needed();
+  while (budget.shrink()) needs.least_gpu_bytes = needed();
+}
+
+/// PyTorch on a batch padded to the longest sequence: what stoker's own pass holds for it, and the
+/// attention scores, twice over for an allocator that keeps what it has freed.
+void size_for_udf(const Model& model, const Settings& settings, ModelNeeds& needs) {
+  constexpr int kUsualBatchRows = 64;
+  const bool is_fp32 =
+      settings.precision == Precision::kAuto || settings.precision == Precision::kFp32;
+  const Precision precision = is_fp32 ? Precision::kFp32 : Precision::kFp16;
+  const int64_t tokens = model.max_tokens;
+  const int64_t score_bytes = model.network.heads * tokens * tokens * (is_fp32 ? 4 : 2);
+  const auto row_bytes = static_cast<int64_t>(
+      score_bytes + cuda::scratch_bytes(model.network, precision, {model.max_tokens, 1}));
+  needs.gpu_bytes = needs.least_gpu_bytes =
+      kTorchProcessBytes + static_cast<int64_t>(cuda::engine_bytes(model.network, precision)) +
+      2 * row_bytes * settings.batch_size.value_or(kUsualBatchRows);
+}
+
+}  // namespace
+
+std::optional<ModelNeeds> size_model(const Settings& settings, Runner runner, const Hooks& hooks,
+                                     const Notify& notify) {
+  if (OwnModel::is_meant(settings)) {
+    notify(fmt::format("the size of {} is unknown until it runs", settings.model));
+    return std::nullopt;
+  }
+  check_model_settings(settings, hooks);
+  std::shared_ptr<const Model> model;
+  try {
+    model = load_model(find_model_folder(settings, hooks), settings);
+  } catch (const ModelError& error) {
+    throw ModelError("{}; a plan can do with --task-gpu-memory in the place of --model",
+                     error.what());
+  }
+
+  ModelNeeds needs;
+  needs.weight_bytes = static_cast<int64_t>(cuda::engine_bytes(model->network, Precision::kFp32));
+  needs.result_bytes = model->output_width * int64_t{sizeof(float)};
+  if (model->network.per_token()) needs.result_bytes = 0;
+  needs.embeds = model->task == TaskKind::kEmbed;
+  (runner == Runner::kStoker ? size_for_stoker : size_for_udf)(*model, settings, needs);
+  return needs;
+}
+
+}  // namespace stoker::advice

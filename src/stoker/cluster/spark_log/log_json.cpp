@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "stoker/cluster/spark_log/log_diagnosis.h"
+#include "stoker/cluster/spark_log/log_sentences.h"
+
+namespace stoker::advice {
+namespace {
+
+using LogJson = nlohmann::ordered_json;
+
+/// Null if there are no values.
+LogJson spread_json(const std::vector<int64_t>& values) {
+  if (values.empty()) return {};
+  const auto [least, most] = std::ranges::minmax(values);
+  return {{"least", least}, {"median", lower_median(values)}, {"most", most}};
+}
+
+LogJson range_json(const ReplayRange& range, double whole = 1) {
+  const double scale = whole > 0 ? 1 / whole : 0;
+  return {{"least", range.least * scale}, {"most", range.most * scale}};
+}
+
+LogJson arrangement_json(const std::optional<Arrangement>& next) {
+  if (!next) return {};
+  return {{"count", next->count}, {"action", name_of(next->action)}, {"reason", next->reason}};
+}
+
+LogJson log_findings_json(const std::vector<Note>& findings) {
+  LogJson json = LogJson::array();
+  for (const Note& finding : findings)
+    json.push_back({{"kind", finding.kind}, {"text", finding.text}});
+  return json;
+}
+
+LogJson logged_stage_json(const LogDiagnosis& diagnosis, const StageVerdict& verdict) {
+  const LoggedStage& stage = diagnosis.history.stages[verdict.stage];
+  const StageUse& use = diagnosis.uses[verdict.stage];
+  std::vector<int64_t> ids;
+  ids.reserve(verdict.alike.size());
+  for (const size_t index : verdict.alike) ids.push_back(diagnosis.history.stages[index].id);
+  const bool takes_gpus = use.gpus > 0 && stage.request.gpus > 0;
+  const double per_gpu = takes_gpus ? static_cast<double>(use.slots) / use.gpus : 0;
+  return {{"id", stage.id},
+          {"name", stage.name},
+          {"retry", stage.is_retry},
+          {"seconds", static_cast<double>(stage.milliseconds()) / 1000},
+          {"runs_python", stage.runs_python},
+          {"runs_stoker", stage.runs_stoker},
+          {"executors", use.executors},
+          {"cores", use.cores},
+          {"gpus", use.gpus},
+          {"slots", use.slots},
+          {"tasks_per_gpu", takes_gpus ? LogJson(per_gpu) : LogJson()},
+          {"partitions", stage.partitions},
+          {"failed_tasks", use.failed_tasks},
+          {"busy_share", use.busy_share},
+          {"idle_tail_share", use.idle_tail_share},
+          {"task_rows", spread_json(use.rows)},
+          {"task_milliseconds", spread_json(use.milliseconds)},
+          {"findings", log_findings_json(verdict.findings)},
+          {"advised_partitions", arrangement_json(verdict.partitions)},
+          {"ids", ids},
+          {"held_hours", verdict.held_hours},
+          {"total_seconds", verdict.seconds},
+          {"advised_seconds", range_json(verdict.advised_seconds)}};
+}
+
+LogJson waste_json(const HeldHours& hours) {
+  return {{"unit", hours.of_gpus ? "gpu_hours" : "core_hours"},
+          {"held", hours.held},
+          {"with_task", hours.with_task},
+          {"without_python", hours.without_python},
+          {"idle", hours.idle()},
+          {"idle_share", hours.held > 0 ? hours.idle() / hours.held : 0},
+          {"idle_in_stages", hours.idle_in_stages},
+          {"idle_between_stages", hours.idle_between_stages},
+          {"idle_outside_stages", hours.idle_outside_stages}};
+}
+
+LogJson win_back_json(const LogDiagnosis& diagnosis) {
+  if (!diagnosis.win_back) return {};
+  const WinBack& won = *diagnosis.win_back;
+  return {{"hours", range_json(won.hours)},
+          {"share", range_json(won.hours, diagnosis.hours.held)},
+          {"seconds", won.logged_seconds},
+          {"advised_seconds", range_json(won.seconds)},
+          {"assumptions", win_back_assumptions(diagnosis)}};
+}
+
+}  // namespace
+
+std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
+  const SparkHistory& history = diagnosis.history;
+  const StageVerdict& costliest = diagnosis.verdicts.front();
+  std::string summary = idle_sentence(diagnosis.hours) + ' ';
+  if (diagnosis.win_back) summary += win_back_sentence(diagnosis) + ' ';
+  LogJson json = {{"summary", summary + stage_sentence(diagnosis, costliest)},
+                  {"application", history.application},
+                  {"spark_version", history.spark_version},
+                  {"ended", history.has_ended},
+                  {"waste", waste_json(diagnosis.hours)},
+                  {"win_back", win_back_json(diagnosis)},
+                  {"stage", logged_stage_json(diagnosis, costliest)},
+                  {"stages", LogJson::array()},
+                  {"findings", log_findings_json(diagnosis.memory_findings)},
+                  {"remedies", LogJson::array()},
+                  {"spark", LogJson::object()},
+                  {"affects_other_jobs", LogJson::object()},
+                  {"partitions", arrangement_json(costliest.partitions)},
+                  {"notes", diagnosis.notes},
+                  {"warnings", history.warnings}};
+  for (const StageVerdict& verdict : diagnosis.verdicts) {
+    json["stages"].push_back(logged_stage_json(diagnosis, verdict));
+  }
+  std::set<std::string_view> kinds;
+  for (const size_t index : diagnosis.told) {
+    const StageVerdict& verdict = diagnosis.verdicts[index];
+    for (const Note& finding : verdict.findings) {
+      if (!kinds.insert(finding.kind).second) continue;
+      json["findings"].push_back({{"kind", finding.kind},
+                                  {"text", finding.text},
+                                  {"stage", history.stages[verdict.stage].id}});
+    }
+  }
+  for (const PlannedSetting& remedy : diagnosis.remedies) {
+    json["remedies"].push_back({{"key", remedy.key},
+                                {"value", remedy.value},
+                                {"current", remedy.current ? LogJson(*remedy.current) : LogJson()},
+                                {"reason", remedy.reason}});
+    json["spark"][remedy.key] = remedy.value;
+    if (const std::optional<SideEffect>& side_effect = remedy.side_effect) {
+      json["affects_other_jobs"][remedy.key] = {{"scope", name_of(side_effect->scope)},
+                                                {"effect", side_effect->effect}};
+    }
+  }
+  return json.dump(2, ' ', false, LogJson::error_handler_t::replace) + '\n';
+}
+
+}  // namespace stoker::advice

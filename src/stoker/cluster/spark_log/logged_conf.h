@@ -1,0 +1,49 @@
+#pragma once
+
+// The Spark settings that the doctor of event logs reads.
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "stoker/cluster/spark_log/history.h"
+
+namespace stoker::advice {
+
+inline constexpr std::string_view kDatabricksClusterKey =
+    "spark.databricks.clusterUsageTags.clusterId";
+inline constexpr std::string_view kLoggedTaskCpus = "spark.task.cpus";
+inline constexpr std::string_view kLoggedTaskGpus = "spark.task.resource.gpu.amount";
+inline constexpr std::string_view kLoggedExecutorCores = "spark.executor.cores";
+inline constexpr std::string_view kLoggedExecutorGpus = "spark.executor.resource.gpu.amount";
+inline constexpr std::string_view kLoggedLegacyLists = "spark.sql.parquet.writeLegacyFormat";
+
+/// Far beyond any real executor, and small enough that no sum or product overflows.
+inline constexpr int kMostExecutorCores = 4096;
+
+/// Only these are kept, since each stage of a stream repeats hundreds of others.
+bool is_judged_key(std::string_view key);
+
+template <class Number>
+Number number_in(std::string_view text, Number otherwise) {
+  std::from_chars(text.data(), text.data() + text.size(), otherwise);
+  return otherwise;
+}
+
+/// Empty if it is not set.
+std::string_view conf_text(const SparkConf& conf, std::string_view key);
+
+/// A number of cores or GPUs; 0 if it is not set.
+int conf_count(const SparkConf& conf, std::string_view key);
+
+/// An executor's memory setting, in which a bare number is MiB.
+std::optional<int64_t> conf_mebibytes(const SparkConf& conf, std::string_view key);
+
+/// `amount`, if a task could ask for so many cores or GPUs.
+double task_amount(double amount, double otherwise);
+
+/// What a task asks for without a resource profile.
+TaskRequest default_request(const SparkConf& conf);
+
+}  // namespace stoker::advice

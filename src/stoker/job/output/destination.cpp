@@ -1,0 +1,56 @@
+#include "stoker/job/output/destination.h"
+
+#include <algorithm>
+
+#include "stoker/base/error.h"
+#include "stoker/job/output/file_destination.h"
+#include "stoker/job/output/folder_destination.h"
+#include "stoker/job/output/output_path.h"
+#include "stoker/job/output/part_folder.h"
+
+namespace stoker {
+namespace {
+
+void refuse_sharding_a_pipe(const Settings& settings) {
+  if (!settings.shard) return;
+  throw UsageError("standard input cannot be sharded; save it to a file, or leave out --shard");
+}
+
+}  // namespace
+
+void check_output_settings(const Settings& settings) {
+  if (settings.output.empty()) {
+    throw UsageError("--output is missing: give a file, a folder, or - for standard output");
+  }
+  if (settings.output == "~" || settings.output.starts_with("~/")) {
+    throw UsageError("--output {} would make a folder named ~; spell out the home folder",
+                     settings.output);
+  }
+  const std::optional<OutputFormat> format = single_file_format(settings.output);
+  if (settings.spreadsheet_safe.value_or(false) && format != OutputFormat::kCsv) {
+    throw UsageError("--spreadsheet-safe is for a .csv --output, not {}", settings.output);
+  }
+  if (std::ranges::count(settings.input, kStandardStream) > 0) refuse_sharding_a_pipe(settings);
+  if (settings.shard && format) {
+    throw UsageError("--shard needs a folder as --output, which all shards share, not {}",
+                     settings.output);
+  }
+  for (const std::string& input : settings.input) refuse_overlap(input, settings.output);
+}
+
+std::unique_ptr<Destination> open_destination(const JobDefinition& job,
+                                              std::shared_ptr<Storage> storage,
+                                              const Notify& notify) {
+  const std::string& output = job.settings.output;
+  check_output_settings(job.settings);
+  if (job.input.files().empty()) refuse_sharding_a_pipe(job.settings);
+  refuse_unfinished_input(job.settings, job.input.files(), *storage);
+  if (output == kStandardStream) return open_standard_output(job);
+  if (storage->find(output)) refuse_overlap(job.input, output);
+  if (const std::optional<OutputFormat> format = single_file_format(output)) {
+    return open_file_destination(job, *format, std::move(storage));
+  }
+  return open_folder_destination(job, storage, notify);
+}
+
+}  // namespace stoker

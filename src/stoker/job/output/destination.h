@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "stoker/base/notify.h"
+#include "stoker/job/model_version.h"
+#include "stoker/model/model.h"
+#include "stoker/base/row_stream.h"
+#include "stoker/table/input_table.h"
+#include "stoker/table/storage/stable_storage.h"
+
+namespace stoker {
+
+/// The work that is left of a job, as streams from the input's partitions to `--output`. Destroying
+/// it before `complete` leaves only whole parts.
+class Destination : public Streams {
+ public:
+  /// Rows that earlier runs committed, and that this run skips.
+  virtual int64_t resumed_rows() const = 0;
+
+  /// About the sum of `InputRows::stored_bytes` over the streams; 0 if unknown.
+  virtual int64_t pending_bytes() const = 0;
+
+  /// Called once every stream is closed: publishes the single file, or marks the folder complete if
+  /// no other shard is missing. Returns whether the whole output is complete.
+  virtual bool complete() = 0;
+};
+
+/// What a job computes. The references must outlive the destination.
+struct JobDefinition {
+  const Settings& settings;
+  const Model& model;
+  const InputTable& input;
+
+  /// The back end's choice. One that was `widened` still counts as 16-bit, so that its parts belong
+  /// to the same job as those from other GPUs.
+  Precision precision;
+  std::shared_ptr<arrow::Schema> output_schema;  ///< Of the batches that the sinks will be given.
+
+  std::shared_ptr<StableStorage> input_storage;  ///< What `input` reads through.
+  const ModelVersion& model_version;
+};
+
+/// Throws UsageError for an `--output` that no job could write, before the model is loaded.
+void check_output_settings(const Settings& settings);
+
+/// Throws OutputError or UsageError, having changed nothing, if the output holds another job's
+/// results or overlaps the input.
+std::unique_ptr<Destination> open_destination(const JobDefinition& job,
+                                              std::shared_ptr<Storage> storage,
+                                              const Notify& notify);
+
+}  // namespace stoker

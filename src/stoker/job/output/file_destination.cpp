@@ -1,0 +1,140 @@
+#include "stoker/job/output/file_destination.h"
+
+#include <numeric>
+
+#include <arrow/io/interfaces.h>
+#include <unistd.h>
+
+#include "stoker/base/arrow_status.h"
+#include "stoker/table/storage/descriptor_stream.h"
+
+namespace stoker {
+namespace {
+
+/// Sends every partition, one after another, to the same place.
+class SequentialDestination : public Destination {
+ public:
+  explicit SequentialDestination(const InputTable& input) : input_(input) {}
+
+  size_t count() const final { return input_.partition_bytes().size(); }
+  bool writes_in_sequence() const final { return true; }
+  std::optional<int64_t> largest_piece_bytes() const final { return input_.largest_piece_bytes(); }
+  std::unique_ptr<RowSource> open_source(size_t stream) final { return input_.read(stream, 0); }
+  std::unique_ptr<RowSink> open_sink(size_t) final { return std::make_unique<Sink>(*this); }
+
+  int64_t resumed_rows() const final { return 0; }
+  int64_t pending_bytes() const final {
+    return std::reduce(input_.partition_bytes().begin(), input_.partition_bytes().end());
+  }
+
+ private:
+  class Sink final : public RowSink {
+   public:
+    explicit Sink(SequentialDestination& owner) : owner_(owner) {}
+    void write(const std::shared_ptr<arrow::RecordBatch>& rows) override { owner_.write(rows); }
+    void close() override {}
+
+   private:
+    SequentialDestination& owner_;
+  };
+
+  virtual void write(const std::shared_ptr<arrow::RecordBatch>& rows) = 0;
+
+  const InputTable& input_;
+};
+
+class StandardOutput final : public SequentialDestination {
+ public:
+  explicit StandardOutput(const JobDefinition& job)
+      : SequentialDestination(job.input),
+        writer_(make_json_lines_writer({stream_, "standard output", job.output_schema})) {}
+
+  bool complete() override { return true; }
+
+ private:
+  void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
+    writer_->write(rows);
+    check<OutputError>(stream_->Flush(), "cannot write standard output");
+  }
+
+  std::shared_ptr<arrow::io::OutputStream> stream_ = make_descriptor_stream(STDOUT_FILENO);
+  std::unique_ptr<TableWriter> writer_;
+};
+
+class FileDestination final : public SequentialDestination {
+ public:
+  FileDestination(const JobDefinition& job, OutputFormat format, std::shared_ptr<Storage> storage)
+      : SequentialDestination(job.input),
+        path_(job.settings.output),
+        overwrite_(job.settings.overwrite),
+        storage_(std::move(storage)) {
+    refuse_existing();
+    storage_->make_folder(folder_of(path_));
+    file_ = storage_->create(path_);
+    writer_ = make_writer(format, {file_->stream(), path_, job.output_schema}, job.settings);
+  }
+
+  bool complete() override {
+    writer_->finish();
+    refuse_existing();  // Another run may have finished first.
+    file_->publish();
+    // The other object stores keep unfinished uploads out of sight.
+    if (!is_url(path_) || path_.starts_with("abfss:")) remove_leftovers();
+    return true;
+  }
+
+ private:
+  void write(const std::shared_ptr<arrow::RecordBatch>& rows) override { writer_->write(rows); }
+
+  void refuse_existing() const { refuse_existing_output(*storage_, path_, overwrite_); }
+
+  /// Removes what killed runs left of this file.
+  void remove_leftovers() const {
+    try {
+      for (const FileEntry& entry : storage_->list(folder_of(path_))) {
+        if (intended_name_of(file_name_of(entry.path)) == file_name_of(path_)) {
+          storage_->remove(entry.path);
+        }
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // The folder is the user's and need not be readable. The job itself is done.
+    }
+  }
+
+  std::string path_;
+  bool overwrite_;
+  std::shared_ptr<Storage> storage_;
+  std::unique_ptr<PendingFile> file_;
+  std::unique_ptr<TableWriter> writer_;  ///< Destroyed before the file that it writes to.
+};
+
+}  // namespace
+
+std::unique_ptr<TableWriter> make_writer(OutputFormat format, const TableTarget& target,
+                                         const Settings& settings) {
+  if (format == OutputFormat::kParquet) return make_parquet_writer(target);
+  if (format == OutputFormat::kArrow) return make_arrow_writer(target);
+  if (format == OutputFormat::kCsv) return make_csv_writer(target, settings.spreadsheet_safe);
+  return make_json_lines_writer(target);
+}
+
+void refuse_existing_output(Storage& storage, const std::string& path, bool overwrite) {
+  const std::optional<FileEntry> existing = storage.find(path);
+  if (existing && existing->is_folder) {
+    throw OutputError("{} is a folder; for a folder of parts, end --output with a slash", path);
+  }
+  if (existing && !overwrite) {
+    throw OutputError("{} already exists; replace it with --overwrite", path);
+  }
+}
+
+std::unique_ptr<Destination> open_file_destination(const JobDefinition& job, OutputFormat format,
+                                                   std::shared_ptr<Storage> storage) {
+  return std::make_unique<FileDestination>(job, format, std::move(storage));
+}
+
+std::unique_ptr<Destination> open_standard_output(const JobDefinition& job) {
+  return std::make_unique<StandardOutput>(job);
+}
+
+}  // namespace stoker

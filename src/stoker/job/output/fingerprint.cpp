@@ -1,0 +1,240 @@
+#include "stoker/job/output/fingerprint.h"
+
+#include <algorithm>
+#include <random>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include <arrow/io/interfaces.h>
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include "stoker/base/arithmetic.h"
+#include "stoker/base/arrow_status.h"
+#include "stoker/base/strings.h"
+#include "stoker/job/output/destination.h"
+#include "stoker/job/output/digest.h"
+#include "stoker/table/storage/for_each_file.h"
+#include "stoker/task/windows.h"
+
+namespace stoker {
+namespace {
+
+/// An input up to this size is hashed whole; of a larger one, about this much.
+constexpr int64_t kSampledInputBytes = 32 << 20;
+constexpr int64_t kSmallestWindow = 4 << 10;
+constexpr int64_t kMostWindows = 16;
+
+/// Of a larger input with more files than this, as a folder of pictures has, only so many are
+/// opened.
+constexpr int64_t kMostSampledFiles = kSampledInputBytes / (2 * kSmallestWindow);
+
+/// A longer value is recorded as its hash.
+constexpr size_t kLongestValue = 200;
+
+constexpr const char* kUnversioned = "unversioned";
+constexpr std::string_view kRulePrefix = "rule: ";
+
+std::string never_twice() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+std::string model_digest(const Model& model, Storage& storage) {
+  // Neither the order in which the loader reads them nor where the model lies may count.
+  std::vector<std::filesystem::path> paths = model.files;
+  std::ranges::sort(paths, {}, [](const std::filesystem::path& path) {
+    return std::pair(path.filename().string(), path.string());
+  });
+  Digest digest;
+  for (const std::filesystem::path& path : paths) {
+    const auto file = storage.open(path);
+    const int64_t size = unwrap<ModelError>(file->GetSize(), path.native());
+    digest.add(std::to_string(size)).add(*file, 0, size, path);
+  }
+  return digest.hex();
+}
+
+/// Of the whole file or, if it is larger than `allowance`, of windows spread from its first byte to
+/// its last.
+std::string sample_digest(const InputFile& input, int64_t allowance, Storage& storage) {
+  const auto file = storage.open(input.path);
+  Digest digest;
+  if (input.size <= allowance) {
+    digest.add(*file, 0, input.size, input.path);
+    return digest.hex();
+  }
+  const int64_t windows = std::clamp<int64_t>(allowance / (64 << 10), 2, kMostWindows);
+  const int64_t window = allowance / windows;
+  for (int64_t index = 0; index < windows; ++index) {
+    digest.add(*file, (input.size - window) * index / (windows - 1), window, input.path);
+  }
+  return digest.hex();
+}
+
+std::string input_description(const InputTable& input, Storage& storage) {
+  const std::vector<InputFile>& files = input.files();
+  if (files.empty()) return "standard input, " + never_twice();
+  int64_t bytes = 0;
+  for (const InputFile& file : files) bytes += file.size;
+  const int64_t allowance =
+      bytes <= kSampledInputBytes
+          ? bytes
+          : std::max<int64_t>(kSampledInputBytes / std::ssize(files), 2 * kSmallestWindow);
+  const size_t stride =
+      bytes <= kSampledInputBytes ? 1 : ceil_div(std::ssize(files), kMostSampledFiles);
+
+  std::vector<std::string> samples(files.size());
+  for_each_file(ceil_div(files.size(), stride), is_url(files[0].path), [&](size_t sampled) {
+    const size_t index = sampled * stride;
+    try {
+      samples[index] = sample_digest(files[index], allowance, storage);
+    } catch (const InputError&) {
+      // A local picture that cannot be read is an error row.
+      if (!input.lists_pictures() || is_url(files[index].path)) throw;
+    }
+  });
+  Digest digest;
+  for (size_t index = 0; index < files.size(); ++index) {
+    digest.add(files[index].relative_path)
+        .add(std::to_string(files[index].size))
+        .add(samples[index]);
+  }
+  return fmt::format("{} {}, {} bytes, {}", files.size(), files.size() == 1 ? "file" : "files",
+                     bytes, digest.hex());
+}
+
+/// The 16-bit forms are held to one bound, so a job may move between them.
+std::string_view precision_class(Precision precision) {
+  const bool has_16_bits = precision == Precision::kAuto || precision == Precision::kBf16 ||
+                           precision == Precision::kFp16 || precision == Precision::kInt16;
+  return has_16_bits ? "16-bit" : name_of(precision);
+}
+
+void add_flags(const JobDefinition& job, Fingerprint& fingerprint) {
+  const auto add = [&](const char* flag, const auto& value) {
+    const std::string text = fmt::to_string(value);
+    fingerprint[flag] = text.size() <= kLongestValue ? text : "hash " + Digest().add(text).hex();
+  };
+  const Settings& settings = job.settings;
+
+  // These are recorded as they were settled, whether or not the user gave them.
+  add("--task", name_of(job.model.task));
+  add("--max-length", job.model.max_tokens);
+  add("--precision", precision_class(job.precision));
+  add("--column", fmt::join(job.input.columns(), ","));
+  add("--part-rows", settings.part_rows);
+
+  if (settings.prompt) add("--prompt", *settings.prompt);
+  if (settings.prompt_name) add("--prompt-name", *settings.prompt_name);
+  if (settings.top_k) add("--top-k", *settings.top_k);
+  if (settings.logits) add("--logits", "on");
+  if (settings.labels) add("--labels", fmt::join(*settings.labels, "\n"));
+  if (settings.hypothesis_template) add("--template", *settings.hypothesis_template);
+  if (settings.multi_label) add("--multi-label", "on");
+  if (settings.entailment_index) add("--entailment-index", *settings.entailment_index);
+  if (const std::optional<int> overlap = choose_window_overlap(job.model, settings)) {
+    add("--long", "window");
+    add("--window-overlap", *overlap);
+  }
+  if (settings.background) add("--background", *settings.background);
+  if (settings.max_pixels) add("--max-pixels", *settings.max_pixels);
+  // Paths are in the output, and all parts must spell them alike.
+  if (job.input.lists_pictures()) add("the first path", printable(job.input.files().front().path));
+  if (settings.trivial) add("--trivial", "on");
+  if (settings.engine == Engine::kTorch) add("--engine", "torch");
+  if (settings.shapes) add("--shapes", fmt::join(*settings.shapes, ","));
+  if (settings.batch_format != BatchFormat::kAuto)
+    add("--batch-format", name_of(settings.batch_format));
+  if (settings.prepare) add("--prepare", *settings.prepare);
+  if (settings.returns) add("--returns", fmt::join(*settings.returns, ","));
+  if (settings.version) add("--version", *settings.version);
+  if (names_function(settings)) {
+    add("--model", settings.model);
+    // Nothing else would tell that the function's code or weights have changed.
+    if (!settings.version) add(kUnversioned, never_twice());
+  }
+  if (settings.input_format != InputFormat::kAuto) {
+    add("--input-format", name_of(settings.input_format));
+  }
+  if (settings.delimiter) add("--delimiter", *settings.delimiter);
+  if (settings.quoting != Quoting::kAuto) add("--quoting", name_of(settings.quoting));
+  if (settings.no_header) add("--no-header", "on");
+  if (settings.rows_at) add("--rows-at", *settings.rows_at);
+  if (settings.sheet) add("--sheet", *settings.sheet);
+  if (settings.limit) add("--limit", *settings.limit);
+  if (settings.encoding) add("--encoding", *settings.encoding);
+  if (settings.skip_rows > 0) add("--skip-rows", settings.skip_rows);
+  if (settings.keep) add("--keep", fmt::join(*settings.keep, ","));
+  if (!settings.prefix.empty()) add("--prefix", settings.prefix);
+  if (settings.partitions) add("--partitions", *settings.partitions);
+  if (settings.max_partition_bytes) add("--max-partition-bytes", *settings.max_partition_bytes);
+}
+
+std::string shown_value(const Fingerprint& fingerprint, const std::string& name) {
+  const auto entry = fingerprint.find(name);
+  return entry == fingerprint.end() ? "not given" : fmt::format("{:?}", entry->second);
+}
+
+}  // namespace
+
+Fingerprint take_fingerprint(const JobDefinition& job, Storage& storage) {
+  // These two follow from the rest, unless another version of stoker derives them differently.
+  Digest columns;
+  for (const auto& field : job.output_schema->fields()) columns.add(field->ToString());
+  Digest partitions;
+  for (const int64_t bytes : job.input.partition_bytes()) partitions.add(std::to_string(bytes));
+
+  Fingerprint fingerprint{{"model", model_digest(job.model, storage)},
+                          {"input", input_description(job.input, *job.input_storage)},
+                          {"columns", columns.hex()},
+                          {"partitions", partitions.hex()}};
+  job.model_version.require_unchanged();
+  add_flags(job, fingerprint);
+  add_rules(job.input.changed_rules(), fingerprint);
+  add_rules(job.model.changed_rules, fingerprint);
+  return fingerprint;
+}
+
+void add_rules(const std::set<std::string>& rules, Fingerprint& fingerprint) {
+  for (const std::string& rule : rules) fingerprint[std::string(kRulePrefix) + rule] = "on";
+}
+
+std::string job_id_of(const Fingerprint& fingerprint) {
+  Digest digest;
+  for (const auto& [name, value] : fingerprint) digest.add(name).add(value);
+  return digest.hex();
+}
+
+std::string describe_changes(const Fingerprint& before, const Fingerprint& now) {
+  std::set<std::string> names;
+  for (const auto& entry : before) names.insert(entry.first);
+  for (const auto& entry : now) names.insert(entry.first);
+
+  std::vector<std::string> causes;
+  std::vector<std::string> effects;
+  for (const std::string& name : names) {
+    const std::string was = shown_value(before, name);
+    const std::string is = shown_value(now, name);
+    if (was == is) continue;
+    if (name == "columns" || name == "partitions") {
+      effects.push_back(fmt::format("the {} have changed", name));
+    } else if (name.starts_with(kRulePrefix)) {
+      causes.push_back(
+          fmt::format("{} made by the rule that {}",
+                      now.contains(name) ? "its parts were not" : "only its parts were",
+                      name.substr(kRulePrefix.size())));
+    } else if (name == kUnversioned) {
+      causes.emplace_back("a function's results are resumed only if both runs give --version");
+    } else if (name == "model") {
+      causes.emplace_back("the model has changed");
+    } else {
+      causes.push_back(
+          fmt::format("{} was {} and is now {}", name == "input" ? "the input" : name, was, is));
+    }
+  }
+  return fmt::to_string(fmt::join(causes.empty() ? effects : causes, "; "));
+}
+
+}  // namespace stoker

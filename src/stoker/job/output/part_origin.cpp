@@ -1,0 +1,178 @@
+#include "stoker/job/output/part_origin.h"
+
+#include <algorithm>
+
+#include <arrow/io/interfaces.h>
+#include <arrow/record_batch.h>
+#include <arrow/scalar.h>
+
+#include "stoker/base/arrow_status.h"
+#include "stoker/base/sizes.h"
+#include "stoker/job/output/digest.h"
+#include "stoker/job/pictures.h"
+#include "stoker/pipeline/value_hasher.h"
+#include "stoker/table/storage/for_each_file.h"
+#include "stoker/task/picture_task.h"
+
+namespace stoker {
+namespace {
+
+constexpr int64_t kComparedBatchRows = 4096;
+constexpr int64_t kComparedBatchBytes = 4 * kMiB;
+
+/// Reading more than this again takes long enough to be explained.
+constexpr int64_t kQuicklyComparedBytes = 512 * kMiB;
+
+void add_stamp(Digest& digest, const FileStamp& stamp) {
+  digest.add(fmt::format("{} {} {}", stamp.size, stamp.modified_ns, stamp.changed_ns));
+}
+
+}  // namespace
+
+InputVersion::InputVersion(const JobDefinition& job) : job_(job) {
+  const std::vector<InputFile>& files = job.input.files();
+  if (files.empty()) return;
+  std::vector<FileStamp> stamps(files.size());
+  for_each_file(files.size(), is_url(files[0].path),
+                [&](size_t file) { stamps[file] = job.input_storage->stamp_of(files[file].path); });
+  Digest digest;
+  for (const FileStamp& stamp : stamps) add_stamp(digest, stamp);
+  stamp_ = digest.hex();
+  const auto latest = std::ranges::max_element(stamps, {}, [](const FileStamp& stamp) {
+    return std::pair(stamp.changed_ns, stamp.modified_ns);
+  });
+  last_changed_file_ = files[latest - stamps.begin()].path;
+}
+
+struct InputVersion::Recorder::Hashes {
+  /// Each piece is hashed with the hash so far as its seed.
+  struct SeededChain {
+    uint64_t hash = 0;
+
+    void add_bytes(std::string_view bytes) {
+      hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+    }
+    void add_number(int64_t number) { hash = XXH3_64bits_withSeed(&number, sizeof number, ~hash); }
+  };
+
+  ValueHasher<SeededChain> rows;
+  Digest picture_stamps;
+  Digest pictures;
+};
+
+InputVersion::Recorder::Recorder(const InputVersion& version, bool reads_pictures)
+    : version_(version), reads_pictures_(reads_pictures), hashes_(std::make_unique<Hashes>()) {}
+
+InputVersion::Recorder::~Recorder() = default;
+
+void InputVersion::Recorder::add(const InputRows& rows) {
+  arrow::ArrayVector columns = rows.carried->columns();
+  columns.insert(columns.end(), rows.inputs.begin(), rows.inputs.end());
+  for (int64_t row = 0; row < rows.carried->num_rows(); ++row) {
+    for (const auto& column : columns) {
+      if (hashes_->rows.add(*column, row)) continue;
+      hashes_->rows.chain.add_bytes(unwrap(column->GetScalar(row), "hashing a row")->ToString());
+    }
+  }
+  if (!version_.job_.model.picture) return;
+  for (const std::string& path : picture_paths(rows.inputs.front())) {
+    add_picture(as_local_path(path));
+  }
+}
+
+void InputVersion::Recorder::add_picture(const std::string& path) {
+  const JobDefinition& job = version_.job_;
+  if (is_url(path)) {
+    // A column's URLs are never fetched, and a listed object is not fetched a second time.
+    if (!job.input.lists_pictures()) return;
+    add_stamp(hashes_->picture_stamps, job.input_storage->stamp_of(path));
+    return add_stamp(hashes_->pictures, job.input_storage->stamp_of(path));
+  }
+  throw_if_thread_cancelled();
+  try {
+    Storage& storage = *version_.picture_storage_;
+    const FileStamp stamp = storage.find(path).value_or(FileEntry()).stamp;
+    add_stamp(hashes_->picture_stamps, stamp);
+    if (!reads_pictures_) return;
+    const auto file = storage.open(path);
+    const int64_t size = unwrap<InputError>(file->GetSize(), path);
+    hashes_->pictures.add(std::to_string(size));
+    if (size <= kMaxPictureBytes) hashes_->pictures.add(*file, 0, size, path);
+  } catch (const InputError&) {
+    hashes_->pictures.add("");  // It is an error row.
+  }
+}
+
+PartOrigin InputVersion::Recorder::origin() const {
+  PartOrigin origin{.input_stamp = version_.stamp_,
+                    .rows = fmt::format("{:016x}", hashes_->rows.chain.hash)};
+  if (version_.job_.model.picture) {
+    origin.picture_stamps = hashes_->picture_stamps.hex();
+    origin.pictures = hashes_->pictures.hex();
+  }
+  return origin;
+}
+
+/// Returns the parts that only their pictures' content can decide.
+InputVersion::Parts InputVersion::compare(const Parts& parts, bool reads_pictures,
+                                          std::optional<PartStart>& stale) const {
+  Parts undecided;
+  std::unique_ptr<RowSource> source;
+  PartStart position;
+  // Moves on to the row `end`. False if the partition ends before it.
+  const auto read_to = [&](int64_t end, Recorder* recorder) {
+    while (position.first_row < end) {
+      throw_if_thread_cancelled();
+      const std::optional<InputRows> rows =
+          source->next(std::min(kComparedBatchRows, end - position.first_row), kComparedBatchBytes);
+      if (!rows) return false;
+      if (recorder) recorder->add(*rows);
+      position.first_row += rows->carried->num_rows();
+    }
+    return true;
+  };
+  for (const auto& [start, part] : parts) {
+    if (!source || position.partition != start.partition) {
+      source = job_.input.read(start.partition, start.first_row);
+      position = start;
+    }
+    Recorder recorder(*this, reads_pictures);
+    const int64_t end = start.first_row + part->rows;
+    const bool has_as_many = read_to(start.first_row, nullptr) && read_to(end, &recorder) &&
+                             !(part->ends_partition && read_to(end + 1, nullptr));
+    const PartOrigin now = recorder.origin();
+    const PartOrigin& then = part->origin.value();
+    if (!has_as_many || now.rows != then.rows ||
+        (reads_pictures && now.pictures != then.pictures)) {
+      stale = start;
+      return {};
+    }
+    if (now.picture_stamps != then.picture_stamps) undecided.emplace(start, part);
+  }
+  return undecided;
+}
+
+std::optional<PartStart> InputVersion::find_stale(const std::map<PartStart, PartExtent>& parts,
+                                                  const Notify& notify) const {
+  // The stamp of the input's files says nothing of the pictures that a column names.
+  const std::string no_pictures = Digest().hex();
+  Parts doubted;
+  int64_t bytes = 0;
+  for (const auto& [start, part] : parts) {
+    if (!part.origin) continue;
+    const bool names_pictures =
+        job_.model.picture && !job_.input.lists_pictures() && part.origin->pictures != no_pictures;
+    if (has_stamp_of(*part.origin) && !names_pictures) continue;
+    doubted.emplace(start, &part);
+    bytes += part.input_bytes;
+  }
+  if (bytes > kQuicklyComparedBytes) {
+    notify(fmt::format("comparing {} of input with what the finished parts were made from",
+                       format_size(bytes)));
+  }
+  std::optional<PartStart> stale;
+  compare(compare(doubted, /*reads_pictures=*/false, stale), /*reads_pictures=*/true, stale);
+  return stale;
+}
+
+}  // namespace stoker

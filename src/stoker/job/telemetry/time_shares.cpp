@@ -1,0 +1,73 @@
+#include "stoker/job/telemetry/time_shares.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include <fmt/format.h>
+
+#include "stoker/base/number_text.h"
+
+namespace stoker {
+
+std::vector<TimeShare> time_shares(const Metrics& metrics) {
+  const auto seconds_of = [&](Stage stage) { return metrics.stages[stage].limiting_seconds; };
+  auto stages = kStages;
+  std::ranges::stable_sort(stages, std::greater(), seconds_of);
+  std::vector<TimeShare> shares;
+  shares.reserve(stages.size());
+  for (const Stage stage : stages) {
+    const double share = metrics.seconds > 0 ? seconds_of(stage) / metrics.seconds : 0;
+    shares.push_back({stage, static_cast<int>(std::lround(100 * share))});
+  }
+  return shares;
+}
+
+std::vector<TimeShare> limiting_stages(const Metrics& metrics) {
+  std::vector<TimeShare> shares = time_shares(metrics);
+  int total = 0;
+  int smallest = 0;
+  for (const TimeShare& share : shares) {
+    smallest = share.percent;
+    total += smallest;
+    if (total > 50) break;
+  }
+  std::erase_if(shares, [&](const TimeShare& share) { return 5 * share.percent < 4 * smallest; });
+  return shares;
+}
+
+std::string shares_text(const std::vector<TimeShare>& shares) {
+  std::vector<std::string> texts;
+  for (const auto& [stage, percent] : shares) {
+    if (percent > 0) texts.push_back(fmt::format("{} {}%", name_of(stage), percent));
+  }
+  return fmt::format("{}", fmt::join(texts, ", "));
+}
+
+std::string and_list(const std::vector<std::string>& items) {
+  if (items.size() < 2) return items.empty() ? "" : items.front();
+  return fmt::format("{} and {}", fmt::join(std::span(items).first(items.size() - 1), ", "),
+                     items.back());
+}
+
+std::optional<std::string> cpu_shortfall(const JobStats& stats) {
+  constexpr double kLeastBusySeconds = 1;
+  constexpr double kShortShare = 0.75;
+  double busy = 0;
+  for (const Stage stage : kStages) {
+    if (stage == Stage::kModel && !stats.backend.lanes_use_cores) continue;
+    busy += stats.metrics.stages[stage].busy_seconds;
+  }
+  if (!stats.cpu_seconds || busy < kLeastBusySeconds || *stats.cpu_seconds > kShortShare * busy) {
+    return std::nullopt;
+  }
+  const bool model_may_wait = stats.backend.gives_columns && stats.backend.lanes_use_cores;
+  return fmt::format(
+      "the threads were busy for {} in all, but used only {} of CPU time ({}): {}other programs "
+      "were using the cores, or there are more threads than cores",
+      fine_duration_text(busy), fine_duration_text(*stats.cpu_seconds),
+      percent_text(*stats.cpu_seconds / busy),
+      model_may_wait ? "your model was waiting for something, " : "");
+}
+
+}  // namespace stoker

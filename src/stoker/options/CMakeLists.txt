@@ -1,0 +1,1 @@
+stoker_layer(options stoker_base)

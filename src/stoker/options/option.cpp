@@ -1,0 +1,74 @@
+#include "stoker/options/option.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "stoker/base/error.h"
+
+namespace stoker {
+namespace {
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string OptionText::flag() const {
+  std::string flag = fmt::format("--{}", name);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+std::string OptionText::description() const {
+  if (required) return fmt::format("{} Required.", help);
+  if (default_text.empty()) return std::string(help);
+  return fmt::format("{} Default: {}.", help, default_text);
+}
+
+std::optional<size_t> nearest_name(std::string_view name, std::span<const std::string_view> names) {
+  std::optional<size_t> nearest;
+  size_t least = std::min<size_t>(name.size() / 3, 3) + 1;
+  for (size_t index = 0; index < names.size(); ++index) {
+    const size_t distance = edit_distance(name, names[index]);
+    if (distance >= least) continue;
+    least = distance;
+    nearest = index;
+  }
+  return nearest;
+}
+
+void require_option_name(std::string_view name, const OptionText* nearest) {
+  if (!nearest) throw UsageError("there is no setting '{}'", name);
+  if (nearest->name != name) {
+    throw UsageError("there is no setting '{}'; did you mean '{}'?", name, nearest->name);
+  }
+}
+
+const Option& option_named(std::string_view name) {
+  const Option* option = option_like(name, option_groups());
+  require_option_name(name, option);
+  return *option;
+}
+
+void check_required_options(const Settings& settings) {
+  for (const OptionGroup& group : option_groups()) {
+    for (const Option& option : group.options) {
+      if (option.required && option.get(settings) == option.get(Settings())) {
+        throw UsageError("{} is required", option.flag());
+      }
+    }
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "stoker/options/options.h"
+
+namespace stoker {
+
+/// A setting's value for JSON, TOML or Python; monostate if it is not set.
+using OptionValue =
+    std::variant<std::monostate, bool, int64_t, double, std::string, std::vector<std::string>>;
+
+/// How an option is named, written and explained.
+struct OptionText {
+  enum class Form {
+    kSwitch,     ///< A flag without a value; "true" or "false" elsewhere.
+    kValue,      ///< One value.
+    kList,       ///< Several values, which are separate arguments of the flag.
+    kCommaList,  ///< Several values, which the flag takes as "a,b".
+  };
+
+  /// What the option is a property of, which decides the Python calls that take it.
+  enum class Scope {
+    kModel,  ///< Fixed once a model is loaded.
+    kTask,   ///< What is computed; it can differ between the runs of one loaded model.
+    kTable,  ///< A run over any table, in memory or in files.
+    kFiles,  ///< A run over files.
+  };
+
+  std::string_view name;  ///< The Python keyword and the config-file key, such as "max_length".
+  Form form = Form::kValue;
+  Scope scope = Scope::kModel;
+  std::string placeholder;   ///< Stands for the value in help: "N", "auto|fp32".
+  std::string default_text;  ///< The default, or how it is derived.
+  bool required = false;     ///< For a job.
+  std::string_view help;
+
+  /// "--max-length".
+  std::string flag() const;
+
+  /// The help, followed by the default.
+  std::string description() const;
+};
+
+/// The definition of one member of `Target`. Flags, config-file keys, Python's keywords, the
+/// settings in `--stats` and docs/flags.md all come from these.
+template <class Target>
+struct OptionOf : OptionText {
+  /// Checks the value, given as text, and stores it. Throws UsageError, naming the flag.
+  std::function<void(Target&, const std::vector<std::string>& texts)> set;
+
+  /// The value, in a form that `set` takes back.
+  std::function<OptionValue(const Target&)> get;
+};
+
+template <class Target>
+struct OptionGroupOf {
+  std::string_view title;
+  std::vector<OptionOf<Target>> options;
+};
+
+using Option = OptionOf<Settings>;
+using OptionGroup = OptionGroupOf<Settings>;
+
+/// Every option, in the order of the help.
+std::span<const OptionGroup> option_groups();
+
+/// The index of `name`, or of the one of `names` that it may be a misspelling of.
+std::optional<size_t> nearest_name(std::string_view name, std::span<const std::string_view> names);
+
+/// The option with this name, or the one that it may be a misspelling of, or null.
+template <class Target>
+const OptionOf<Target>* option_like(std::string_view name,
+                                    std::span<const OptionGroupOf<Target>> groups) {
+  std::vector<const OptionOf<Target>*> options;
+  std::vector<std::string_view> names;
+  for (const auto& group : groups) {
+    for (const auto& option : group.options) {
+      options.push_back(&option);
+      names.push_back(option.name);
+    }
+  }
+  const std::optional<size_t> nearest = nearest_name(name, names);
+  return nearest ? options[*nearest] : nullptr;
+}
+
+/// Throws UsageError unless `nearest`, which may be null, has this name.
+void require_option_name(std::string_view name, const OptionText* nearest);
+
+/// Throws UsageError, suggesting a similar name, if there is no such option.
+const Option& option_named(std::string_view name);
+
+/// Throws UsageError unless everything that a job requires is set.
+void check_required_options(const Settings& settings);
+
+}  // namespace stoker

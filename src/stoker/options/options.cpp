@@ -1,0 +1,45 @@
+#include "stoker/options/options.h"
+
+#include <filesystem>
+
+#include "stoker/base/cores.h"
+#include "stoker/options/spellings.h"
+
+namespace stoker {
+
+std::string_view name_of(TaskKind task) { return kTaskNames.at(static_cast<size_t>(task)); }
+
+std::string_view name_of(BatchFormat format) {
+  return kBatchFormatNames.at(static_cast<size_t>(format));
+}
+
+std::string_view name_of(Precision precision) {
+  return kPrecisionNames.at(static_cast<size_t>(precision));
+}
+
+std::string_view name_of(InstructionSet instruction_set) {
+  return kInstructionSetNames.at(static_cast<size_t>(instruction_set));
+}
+
+std::string_view name_of(InputFormat format) {
+  return kInputFormatNames.at(static_cast<size_t>(format));
+}
+
+std::string_view name_of(Quoting quoting) { return kQuotingNames.at(static_cast<size_t>(quoting)); }
+
+int thread_count(const Settings& settings) {
+  return settings.threads ? *settings.threads : available_cores();
+}
+
+bool names_function(const Settings& settings) {
+  const std::string& name = settings.model;
+  std::error_code ignored;
+  return name.find(':') != std::string::npos && name.find('/') == std::string::npos &&
+         !std::filesystem::exists(name, ignored);
+}
+
+bool blames_rows(const std::optional<ErrorBudget>& max_errors) {
+  return max_errors && max_errors->amount > 0;
+}
+
+}  // namespace stoker

@@ -1,0 +1,1 @@
+stoker_layer(report stoker_tuning)

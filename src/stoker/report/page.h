@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/tuning/findings.h"
+#include "stoker/report/html.h"
+
+namespace stoker::advice {
+
+/// What the pages of `run`, `doctor` and `tune` have in common, from top to bottom.
+struct Page {
+  struct Figure {
+    std::string name;
+    std::string value;
+  };
+
+  std::string_view command;
+  const JobStats& job;
+
+  std::string headline;
+  std::string summary;
+  std::vector<Figure> figures = {};
+  std::vector<Remedy> remedies = {};
+  std::vector<Note> notes = {};
+
+  Html sections = {};
+};
+
+/// A whole document, which loads nothing and runs no script.
+std::string page_html(const Page& page);
+
+/// The style sheet.
+Html page_style();
+
+}  // namespace stoker::advice

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "stoker/tuning/findings.h"
+#include "stoker/job/telemetry/side_files.h"
+
+namespace stoker::advice {
+
+/// The text of the `--report` file of `run`, `doctor` and `tune`. The job's settings must have had
+/// `report` set, so that it was recorded.
+std::string report_html(const JobStats& run);
+std::string report_html(const Diagnosis& diagnosis);
+std::string report_html(const Tuning& tuning);
+
+/// Writes that file, if `settings` ask for it. Throws OutputError.
+template <class Findings>
+void write_report(const Settings& settings, const Findings& findings) {
+  if (settings.report) write_side_file({"--report", *settings.report}, report_html(findings));
+}
+
+}  // namespace stoker::advice

@@ -1,0 +1,1 @@
+stoker_layer(runtime stoker_backend)

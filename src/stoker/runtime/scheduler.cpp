@@ -1,0 +1,206 @@
+#include "stoker/runtime/scheduler.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include <pthread.h>
+
+#include "stoker/base/blocking.h"
+#include "stoker/base/threads.h"
+
+namespace stoker {
+namespace {
+
+thread_local int crew_thread_number = 0;
+
+template <class Function>
+std::exception_ptr failure_of(const Function& function) noexcept {
+  try {
+    function();
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace
+
+/// One thread of the crew.
+class Crew::Hand final : public BlockingObserver {
+ public:
+  Hand(Crew& crew, std::optional<int> lane)
+      : crew_(crew),
+        number_(static_cast<int>(crew.hands_.size())),
+        needs_core_(!lane || crew.lanes_use_cores_),
+        thread_(start_thread([this, lane] { lane ? serve_as_lane(*lane) : serve_as_helper(); })) {}
+
+  ~Hand() override {
+    wake_.notify_one();
+    thread_.join();
+  }
+
+  void begin(Workload& workload, Step step) {
+    workload_ = &workload;
+    step_ = std::move(step);
+    resume();
+  }
+
+  /// Lets the thread start or go on with its step, on one of the free cores.
+  void resume() {
+    if (needs_core_) --crew_.free_cores_;
+    may_run_ = true;
+    workload_->on_activity(number_, step_.stage, Activity::kNone, Activity::kComputing);
+    wake_.notify_one();
+  }
+
+  void before_blocking() noexcept override {
+    const std::lock_guard lock(crew_.mutex_);
+    pause(Activity::kBlocked);
+    crew_.dispatch();
+  }
+
+  void after_blocking() noexcept override {
+    std::unique_lock lock(crew_.mutex_);
+    workload_->on_activity(number_, step_.stage, Activity::kBlocked, Activity::kNone);
+    crew_.back_from_blocking_.push_back(this);
+    crew_.dispatch();
+    wake_.wait(lock, [this] { return may_run_; });
+  }
+
+ private:
+  void pause(Activity next) {
+    if (needs_core_) ++crew_.free_cores_;
+    may_run_ = false;
+    workload_->on_activity(number_, step_.stage, Activity::kComputing, next);
+  }
+
+  void serve_as_helper() {
+    pthread_setname_np(pthread_self(), "stoker-helper");
+    BlockingObserver::current = this;
+    serve(nullptr, crew_.idle_helpers_);
+  }
+
+  void serve_as_lane(int index) {
+    pthread_setname_np(pthread_self(), "stoker-lane");
+    std::unique_ptr<Lane> lane;
+    const std::exception_ptr failure = failure_of([&] { lane = crew_.backend_.open_lane(index); });
+    {
+      const std::lock_guard lock(crew_.mutex_);
+      if (!crew_.opening_failure_) crew_.opening_failure_ = failure;
+      if (--crew_.unopened_lanes_ == 0) crew_.lane_opened_.notify_one();
+    }
+    serve(lane.get(), crew_.idle_lanes_);
+  }
+
+  void serve(Lane* lane, std::deque<Hand*>& idle) {
+    crew_thread_number = number_;
+    std::unique_lock lock(crew_.mutex_);
+    while (true) {
+      wake_.wait(lock, [this] { return may_run_ || crew_.dismissed_; });
+      if (!may_run_) return;
+
+      lock.unlock();
+      thread_cancellation = &workload_->cancellation();
+      std::exception_ptr failure = failure_of([&] { step_.work(lane); });
+      thread_cancellation = nullptr;
+      lock.lock();
+
+      pause(Activity::kNone);
+      if (!failure) failure = failure_of(step_.commit);
+      if (failure) workload_->on_failure(std::move(failure));
+      step_ = {};
+      workload_->on_step_end();
+
+      // First in line, this thread keeps its core and caches. A device's lanes take turns instead,
+      // which spreads a thin supply of batches over the devices.
+      if (needs_core_) {
+        idle.push_front(this);
+      } else {
+        idle.push_back(this);
+      }
+      crew_.dispatch();
+    }
+  }
+
+  Crew& crew_;
+  const int number_;
+  const bool needs_core_;
+  Workload* workload_ = nullptr;
+  Step step_;
+  bool may_run_ = false;
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+Crew::Crew(const Backend& backend, int cores)
+    : backend_(backend), lanes_use_cores_(backend.info().lanes_use_cores), free_cores_(cores) {
+  try {
+    std::unique_lock lock(mutex_);
+    unopened_lanes_ = backend.info().lanes;
+    for (int lane = 0; lane < backend.info().lanes; ++lane) idle_lanes_.push_back(&hire(lane));
+    lane_opened_.wait(lock, [this] { return unopened_lanes_ == 0; });
+    if (opening_failure_) std::rethrow_exception(opening_failure_);
+  } catch (...) {
+    dismiss_all();
+    throw;
+  }
+}
+
+Crew::~Crew() { dismiss_all(); }
+
+int Crew::this_thread() { return crew_thread_number; }
+
+void Crew::add(Workload& workload) { workloads_.push_back(&workload); }
+
+void Crew::remove(Workload& workload) { std::erase(workloads_, &workload); }
+
+void Crew::dispatch() noexcept {
+  while (free_cores_ > 0 && !back_from_blocking_.empty()) {
+    back_from_blocking_.front()->resume();
+    back_from_blocking_.pop_front();
+  }
+  const auto start_helper = [this] { return free_cores_ > 0 && start_step(false); };
+  const auto start_lane = [this] {
+    return !idle_lanes_.empty() && (free_cores_ > 0 || !lanes_use_cores_) && start_step(true);
+  };
+  while (start_helper() || start_lane()) {
+  }
+}
+
+bool Crew::start_step(bool on_lane) noexcept {
+  std::deque<Hand*>& idle = on_lane ? idle_lanes_ : idle_helpers_;
+  for (auto position = workloads_.begin(); position != workloads_.end(); ++position) {
+    Workload& workload = **position;
+    std::optional<Step> step;
+    try {
+      step = on_lane ? workload.next_lane_step() : workload.next_helper_step();
+      if (!step) continue;
+      if (idle.empty()) idle.push_back(&hire(std::nullopt));
+    } catch (...) {
+      workload.on_failure(std::current_exception());
+      if (step) workload.on_step_end();
+      continue;
+    }
+    idle.front()->begin(workload, std::move(*step));
+    idle.pop_front();
+    std::rotate(position, position + 1, workloads_.end());
+    return true;
+  }
+  return false;
+}
+
+Crew::Hand& Crew::hire(std::optional<int> lane) {
+  hands_.reserve(hands_.size() + 1);  // A running hand must not be dropped for lack of room.
+  return *hands_.emplace_back(std::make_unique<Hand>(*this, lane));
+}
+
+void Crew::dismiss_all() noexcept {
+  {
+    const std::lock_guard lock(mutex_);
+    dismissed_ = true;
+  }
+  hands_.clear();
+}
+
+}  // namespace stoker

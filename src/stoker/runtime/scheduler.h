@@ -1,0 +1,104 @@
+#pragma once
+
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "stoker/backend/backend.h"
+#include "stoker/base/cancellation.h"
+#include "stoker/base/condition_variable.h"
+#include "stoker/runtime/stage_clock.h"
+
+namespace stoker {
+
+/// One stage's work on one batch.
+struct Step {
+  Stage stage = Stage::kRead;
+
+  /// Runs without the crew's mutex. `lane` is null but in a lane step.
+  std::function<void(Lane* lane)> work;
+
+  /// Runs with the mutex, if `work` did not throw.
+  std::function<void()> commit;
+};
+
+/// What a crew works on. All but `cancellation` are called with the crew's mutex held.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  /// The most urgent step that needs a core, or that needs a lane. A step that is given is run.
+  virtual std::optional<Step> next_helper_step() = 0;
+  virtual std::optional<Step> next_lane_step() = 0;
+
+  /// Threads are numbered from 0, the lanes first.
+  virtual void on_activity(int thread, Stage stage, Activity from, Activity to) noexcept = 0;
+  virtual void on_step_end() noexcept = 0;
+
+  /// A step, or the choice of one, threw.
+  virtual void on_failure(std::exception_ptr failure) noexcept = 0;
+
+  virtual const Cancellation& cancellation() const = 0;
+};
+
+/// The pipeline's threads: one for each lane, and helpers, started as needed, for the other stages.
+/// A thread sleeps until it is handed a step together with one of the cores. It lends the core out
+/// while it is in a BlockingScope.
+///
+/// A core that comes free goes to a thread back from blocking, else to a helper step, else to a
+/// lane: helper steps are short, and their number is bounded by the workload.
+class Crew {
+ public:
+  /// Returns once every lane has been opened on its thread. Throws what opening one threw.
+  Crew(const Backend& backend, int cores);
+
+  /// No workload may be left.
+  ~Crew();
+
+  /// The number of the calling thread, which must be one of a crew's.
+  static int this_thread();
+
+  /// Guards the crew and its workloads. It must be held to call any of the functions below.
+  std::mutex& mutex() { return mutex_; }
+
+  void add(Workload& workload);
+
+  /// None of its steps may be running.
+  void remove(Workload& workload);
+
+  /// Starts every step that can start. The crew calls this itself whenever a step ends or blocks.
+  void dispatch() noexcept;
+
+  /// Whether a lane and a core are both unused.
+  bool has_spare_capacity() const { return !idle_lanes_.empty() && free_cores_ > 0; }
+
+ private:
+  class Hand;
+
+  bool start_step(bool on_lane) noexcept;
+  Hand& hire(std::optional<int> lane);
+  void dismiss_all() noexcept;
+
+  const Backend& backend_;
+  const bool lanes_use_cores_;
+
+  std::mutex mutex_;
+  int free_cores_;
+  bool dismissed_ = false;
+  std::deque<Workload*> workloads_;  ///< The one served longest ago comes first.
+
+  std::vector<std::unique_ptr<Hand>> hands_;
+  std::deque<Hand*> idle_helpers_;
+  std::deque<Hand*> idle_lanes_;
+  std::deque<Hand*> back_from_blocking_;
+
+  int unopened_lanes_ = 0;
+  std::exception_ptr opening_failure_;
+  std::condition_variable lane_opened_;
+};
+
+}  // namespace stoker

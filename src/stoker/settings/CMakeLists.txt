@@ -1,1 +1,0 @@
-stoker_layer(settings stoker_base)

@@ -1,0 +1,134 @@
+#include "stoker/table/columns/column_choice.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+#include <unordered_set>
+
+#include <arrow/array/array_nested.h>
+#include <arrow/type_traits.h>
+
+#include "stoker/base/arrow_status.h"
+
+namespace stoker {
+namespace {
+
+/// Bytes count too: old Parquet files do not say that theirs are strings.
+bool can_be_text(const arrow::DataType& type) {
+  return is_string_type(type) || type.id() == arrow::Type::NA ||
+         arrow::is_base_binary_like(type.id()) || arrow::is_binary_view_like(type.id()) ||
+         (type.id() == arrow::Type::DICTIONARY &&
+          can_be_text(*static_cast<const arrow::DictionaryType&>(type).value_type()));
+}
+
+/// The first column of each name, so that choosing thousands of them takes linear time.
+std::unordered_map<std::string_view, int> index_by_exact_name(const arrow::FieldVector& columns) {
+  std::unordered_map<std::string_view, int> index;
+  for (int column = 0; column < std::ssize(columns); ++column) {
+    index.emplace(columns[column]->name(), column);
+  }
+  return index;
+}
+
+}  // namespace
+
+ColumnPath require_column_path(const arrow::FieldVector& columns, const std::string& name,
+                               std::string_view hint) {
+  if (std::optional<ColumnPath> path = find_column_path(columns, name)) return std::move(*path);
+  throw UsageError("--column \"{}\" is not in the input, whose columns are {}{}", name,
+                   list_columns(columns), hint);
+}
+
+std::string require_text(const arrow::FieldVector& columns, const ColumnPath& path,
+                         std::string_view flag) {
+  std::shared_ptr<arrow::Field> field = columns[path.column];
+  std::string full_name = field->name();
+  for (const std::string& name : path.fields) {
+    field = field->type()->field(*find_field(field->type()->fields(), name));
+    full_name += "." + name;
+  }
+  if (!can_be_text(*field->type())) {
+    throw UsageError("{} \"{}\" holds {}, not text; the input's columns are {}", flag, full_name,
+                     field->type()->ToString(), list_columns(columns));
+  }
+  return full_name;
+}
+
+InputColumn require_pair_column(const arrow::FieldVector& columns, const std::string& name) {
+  if (const std::optional<ColumnPath> path = find_column_path(columns, name)) {
+    return {require_text(columns, *path, "--pair-column"), *path};
+  }
+  throw UsageError("--pair-column \"{}\" is not in the input, whose columns are {}", name,
+                   list_columns(columns));
+}
+
+std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
+                                         const std::vector<std::string>& names,
+                                         std::string_view except) {
+  std::vector<InputColumn> inputs;
+  const auto by_name = index_by_exact_name(columns);
+  std::unordered_set<std::string_view> taken;
+  for (const std::string& name : names) {
+    const auto exact = by_name.find(name);
+    std::optional<ColumnPath> path =
+        exact == by_name.end() ? find_column_path(columns, name) : ColumnPath{exact->second, {}};
+    if (!path) {
+      throw UsageError("the model reads \"{}\", but the input's columns are {}; see --columns",
+                       name, list_columns(columns));
+    }
+    if (!taken.insert(name).second) throw UsageError("--columns has \"{}\" twice", name);
+    inputs.push_back({name, std::move(*path)});
+  }
+  for (int column = 0; names.empty() && column < std::ssize(columns); ++column) {
+    const std::string& name = columns[column]->name();
+    if (except.empty() || name != except) inputs.push_back({name, {column, {}}});
+  }
+  if (inputs.empty()) throw UsageError("the input has no column for the model to read");
+  return inputs;
+}
+
+bool needs_each_input(const Settings& settings) {
+  const bool takes_all = settings.columns && settings.columns->empty();
+  return !takes_all || (!settings.prepare && settings.batch_format != BatchFormat::kArrow);
+}
+
+std::vector<std::string> names_of(const std::vector<InputColumn>& inputs) {
+  std::vector<std::string> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &InputColumn::name);
+  return names;
+}
+
+std::vector<int> kept_columns(const arrow::FieldVector& columns,
+                              const std::optional<std::vector<std::string>>& keep) {
+  std::vector<int> kept;
+  if (!keep) {
+    kept.resize(columns.size());
+    std::iota(kept.begin(), kept.end(), 0);
+    return kept;
+  }
+  const auto by_name = index_by_exact_name(columns);
+  std::unordered_set<int> taken;
+  for (const std::string& name : *keep) {
+    const auto exact = by_name.find(name);
+    const std::optional<int> column =
+        exact == by_name.end() ? find_field(columns, name) : exact->second;
+    if (!column) {
+      throw UsageError("--keep takes whole columns, and \"{}\" is not one; the input has {}", name,
+                       list_columns(columns));
+    }
+    if (taken.insert(*column).second) kept.push_back(*column);
+  }
+  return kept;
+}
+
+std::shared_ptr<arrow::Array> field_at(std::shared_ptr<arrow::Array> column,
+                                       const ColumnPath& path) {
+  for (const std::string& name : path.fields) {
+    if (column->type_id() == arrow::Type::NA) break;
+    const auto& parent = static_cast<const arrow::StructArray&>(*column);
+    column = unwrap(parent.GetFlattenedField(*find_field(parent.type()->fields(), name)), name);
+  }
+  return column;
+}
+
+}  // namespace stoker

@@ -1,0 +1,64 @@
+#pragma once
+
+// What `--column` and `--keep` choose of a table, whether it is in files or in memory.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "stoker/options/options.h"
+#include "stoker/table/columns/column_names.h"
+
+namespace stoker {
+
+// Keys in the metadata of a file's field. The first carries it whether or not `--keep` names it,
+// and the second says that its strings are not the text, unless `--column` names it.
+inline constexpr std::string_view kAlwaysKept = "stoker.always_kept";
+inline constexpr std::string_view kNeverGuessed = "stoker.never_guessed";
+
+/// See ChangedRules.
+inline constexpr std::string_view kLackedColumnRule =
+    "a file that lacks the model's column gives error rows";
+
+/// Throws UsageError, with `hint` at the end of its message, if `name` leads nowhere.
+ColumnPath require_column_path(const arrow::FieldVector& columns, const std::string& name,
+                               std::string_view hint = "");
+
+/// The path's name as the table spells it. Throws UsageError unless it leads to text.
+std::string require_text(const arrow::FieldVector& columns, const ColumnPath& path,
+                         std::string_view flag = "--column");
+
+/// A column that the model reads.
+struct InputColumn {
+  std::string name;
+  ColumnPath path;
+};
+
+/// Throws UsageError unless `--pair-column` leads to text.
+InputColumn require_pair_column(const arrow::FieldVector& columns, const std::string& name);
+
+/// Those of `--columns`, of any type: all but `except` if `names` is empty. Throws UsageError for
+/// one that is not there.
+std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
+                                         const std::vector<std::string>& names,
+                                         std::string_view except = "");
+
+/// Whether a row has no result without any one of the model's columns. A function that is handed
+/// whole rows as Arrow decides that for itself.
+bool needs_each_input(const Settings& settings);
+
+std::vector<std::string> names_of(const std::vector<InputColumn>& inputs);
+
+/// The indices of the columns to carry, in order. Throws UsageError for one that is not there.
+std::vector<int> kept_columns(const arrow::FieldVector& columns,
+                              const std::optional<std::vector<std::string>>& keep);
+
+/// What `path.fields` lead to from `column`; null where any struct on the way is.
+std::shared_ptr<arrow::Array> field_at(std::shared_ptr<arrow::Array> column,
+                                       const ColumnPath& path);
+
+}  // namespace stoker

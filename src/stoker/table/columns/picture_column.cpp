@@ -1,0 +1,61 @@
+#include "stoker/table/columns/picture_column.h"
+
+#include <algorithm>
+#include <array>
+
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+
+#include "stoker/base/error.h"
+
+namespace stoker {
+namespace {
+
+bool is_bytes_and_path(const arrow::Field& column) {
+  if (column.type()->id() != arrow::Type::STRUCT) return false;
+  const auto& type = static_cast<const arrow::StructType&>(*column.type());
+  return type.GetFieldByName("bytes") && type.GetFieldByName("path");
+}
+
+bool is_bytes(const arrow::Field& column) {
+  return arrow::is_binary(column.type()->id()) || column.type()->id() == arrow::Type::BINARY_VIEW;
+}
+
+bool is_named_as_paths(const arrow::Field& column) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"path", "image", "image_path", "picture", "file", "file_name", "filename", "file_path"});
+  return is_string_type(*column.type()) && std::ranges::count(kNames, fold_name(column.name())) > 0;
+}
+
+}  // namespace
+
+std::optional<InputColumn> choose_picture_column(const arrow::FieldVector& columns,
+                                                 const Settings& settings,
+                                                 const TakesPictures& takes_pictures) {
+  if (settings.columns || !takes_pictures) return std::nullopt;
+  if (settings.column) {
+    const std::optional<ColumnPath> path = find_column_path(columns, *settings.column);
+    if (!path) return std::nullopt;
+    std::shared_ptr<arrow::Field> field = columns[path->column];
+    for (const std::string& name : path->fields) {
+      field = field->type()->field(*find_field(field->type()->fields(), name));
+    }
+    if (!is_bytes_and_path(*field) || !takes_pictures()) return std::nullopt;
+    return InputColumn{*settings.column, *path};
+  }
+
+  for (const auto is_candidate : {is_bytes_and_path, is_bytes, is_named_as_paths}) {
+    std::vector<InputColumn> found;
+    for (int column = 0; column < std::ssize(columns); ++column) {
+      if (is_candidate(*columns[column])) found.push_back({columns[column]->name(), {column, {}}});
+    }
+    if (found.empty()) continue;
+    if (!takes_pictures()) break;
+    if (found.size() == 1) return found.front();
+    throw UsageError(R"(several columns could hold pictures, such as "{}" and "{}"; give --column)",
+                     found[0].name, found[1].name);
+  }
+  return std::nullopt;
+}
+
+}  // namespace stoker

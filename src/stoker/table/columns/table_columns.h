@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "stoker/base/row_stream.h"
+#include "stoker/table/columns/column_choice.h"
+#include "stoker/table/files/find_files.h"
+
+namespace stoker {
+
+/// The columns that an input's files have between them, those of them that a job reads, and how
+/// each file supplies those. Immutable.
+class TableColumns {
+ public:
+  /// `schemas` has each file's, null for an empty one. `input` must outlive this. Throws UsageError
+  /// for a `--column` or `--keep` that the input does not have, and InputError for files that
+  /// disagree about a column that is read.
+  TableColumns(const FoundInput& input, const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
+               const Settings& settings, const Notify& notify, const TakesPictures& takes_pictures);
+
+  const std::shared_ptr<arrow::Schema>& carried_schema() const { return carried_schema_; }
+  const std::vector<InputColumn>& inputs() const { return inputs_; }
+
+  /// See ChangedRules.
+  const std::set<std::string>& changed_rules() const { return changed_rules_; }
+
+  /// What to read of a file; null for an empty one.
+  const Selection* selection(size_t file) const;
+
+  /// Gives rows that were read with `selection(file)` the table's columns and types.
+  InputRows conform(size_t file, FileRows rows) const;
+
+ private:
+  /// What the files with one schema share.
+  struct Layout {
+    std::shared_ptr<arrow::Schema> schema;
+    size_t first_file = 0;
+    std::vector<int> column_of_field = {};  ///< -1 for a field that the table does not declare.
+    Selection selection = {};
+    std::vector<int> selected_of_column = {};  ///< An index into `selection.fields`, or -1.
+
+    // Indices into `inputs_`.
+    std::vector<int> lacked_inputs = {};
+    std::vector<int> respelled_inputs = {};  ///< Fields of structs, which casts match exactly.
+  };
+
+  void gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas);
+  void gather_columns();
+  std::set<int> columns_marked(std::string_view key) const;
+  InputColumn choose_text(const Settings& settings, const Notify& notify) const;
+  void choose_carried(const Settings& settings);
+  void select_fields(Layout& layout) const;
+  void find_inputs(Layout& layout, bool needs_each);
+  void repair_strings_of(size_t file, arrow::ArrayVector& carried,
+                         std::vector<RowError>& errors) const;
+
+  /// One of the model's columns that the file does not supply, or null.
+  const InputColumn* lacked_input(size_t file) const;
+  std::shared_ptr<arrow::Array> column_of(size_t file, const FileRows& rows, int column) const;
+
+  const FoundInput& input_;
+  std::vector<Layout> layouts_;
+  std::vector<int> layout_of_file_;
+
+  arrow::FieldVector columns_;
+  size_t stored_columns_ = 0;           ///< The first ones; the others come from folder names.
+  std::vector<std::string> conflicts_;  ///< By column: why it cannot be read, or "".
+
+  std::vector<InputColumn> inputs_;
+  bool reads_text_;
+  std::vector<int> carried_;
+  std::shared_ptr<arrow::Schema> carried_schema_;
+  std::set<std::string> changed_rules_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,136 @@
+#include "stoker/table/files/picture_table.h"
+
+#include <algorithm>
+
+#include <arrow/array/builder_binary.h>
+#include <arrow/record_batch.h>
+#include <arrow/scalar.h>
+
+#include "stoker/base/arrow_status.h"
+#include "stoker/table/columns/column_choice.h"
+#include "stoker/table/partitions.h"
+#include "stoker/table/text/text_file.h"
+
+namespace stoker {
+namespace {
+
+class PictureTable final : public InputTable {
+ public:
+  PictureTable(FoundInput input, const ReadContext& context)
+      : passed_over_(std::move(input.passed_over)), changed_rules_(context.changed_rules->all()) {
+    const Settings& settings = context.settings;
+    arrow::FieldVector columns = {arrow::field(path_name_, arrow::utf8())};
+    std::vector<int64_t> sizes;
+    for (FoundFile& picture : input.files) {
+      for (const FileConstant& key : picture.constants) {
+        if (!find_field(columns, key.name))
+          columns.push_back(arrow::field(key.name, arrow::utf8()));
+      }
+      sizes.push_back(picture.file.size);
+      files_.push_back(std::move(picture.file));
+      folder_keys_.push_back(std::move(picture.constants));
+    }
+    std::vector<std::string> read = settings.columns.value_or(std::vector<std::string>());
+    if (settings.column) read.push_back(*settings.column);
+    if (!read.empty() && read != std::vector{path_name_}) {
+      throw UsageError("picture files have only the column \"path\" to read; leave out --column{}",
+                       settings.column ? "" : "s");
+    }
+
+    arrow::FieldVector carried;
+    for (const int column : kept_columns(columns, settings.keep))
+      carried.push_back(columns[column]);
+    carried_schema_ = arrow::schema(std::move(carried));
+    for (const Partition& partition : divide_whole_files(sizes, settings)) {
+      int64_t& bytes = partition_bytes_.emplace_back();
+      for (const FilePiece& piece : partition) bytes += piece.bytes;
+      starts_.push_back(starts_.back() + std::ssize(partition));
+    }
+  }
+
+  const std::vector<InputFile>& files() const override { return files_; }
+  std::vector<PassedOver> passed_over() const override { return passed_over_; }
+  std::set<std::string> changed_rules() const override { return changed_rules_; }
+  bool lists_pictures() const override { return true; }
+  std::shared_ptr<arrow::Schema> carried_schema() const override { return carried_schema_; }
+  const std::string& column() const override { return path_name_; }
+  const std::vector<int64_t>& partition_bytes() const override { return partition_bytes_; }
+  std::optional<int64_t> known_rows(size_t partition) const override {
+    return starts_.at(partition + 1) - starts_.at(partition);
+  }
+
+  std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const override {
+    return std::make_unique<Source>(*this, starts_.at(partition) + skip_rows,
+                                    starts_.at(partition + 1));
+  }
+
+ private:
+  struct Source final : RowSource {
+    Source(const PictureTable& table, int64_t first, int64_t end)
+        : table(table), first(first), end(end) {}
+
+    std::optional<InputRows> next(int64_t max_rows, int64_t /*max_bytes*/) override {
+      if (first >= end) return std::nullopt;
+      const int64_t count = std::min(max_rows, end - first);
+      first += count;
+      return table.rows(first - count, first);
+    }
+
+    const PictureTable& table;
+    int64_t first;
+    int64_t end;
+  };
+
+  InputRows rows(int64_t first, int64_t end) const {
+    const auto column_of = [&](const auto& value_of) -> std::shared_ptr<arrow::Array> {
+      arrow::StringBuilder values;
+      for (int64_t file = first; file < end; ++file) {
+        const std::optional<std::string> value = value_of(file);
+        check(value ? values.Append(*value) : values.AppendNull(), files_[file].path);
+      }
+      return unwrap(values.Finish(), files_[first].path);
+    };
+    arrow::ArrayVector carried;
+    for (const auto& field : carried_schema_->fields()) {
+      carried.push_back(column_of([&](int64_t file) { return value_of(file, field->name()); }));
+    }
+    // The input keeps the bytes of a name that is not UTF-8, so that the file can be opened.
+    InputRows rows{.carried = arrow::RecordBatch::Make(carried_schema_, end - first, carried),
+                   .inputs = {column_of([&](int64_t file) { return files_[file].path; })},
+                   .errors = {}};
+    for (int64_t file = first; file < end; ++file) rows.stored_bytes += files_[file].size;
+    return rows;
+  }
+
+  std::optional<std::string> value_of(int64_t file, const std::string& name) const {
+    if (name == path_name_) return escape_invalid_utf8(files_[file].path);
+    for (const FileConstant& key : folder_keys_[file]) {
+      if (key.value->is_valid && fold_name(key.name) == fold_name(name)) {
+        return std::string(static_cast<const arrow::StringScalar&>(*key.value).view());
+      }
+    }
+    return std::nullopt;
+  }
+
+  const std::string path_name_ = "path";
+  std::vector<PassedOver> passed_over_;
+  std::set<std::string> changed_rules_;
+  std::vector<InputFile> files_;
+  std::vector<std::vector<FileConstant>> folder_keys_;  ///< By file.
+  std::shared_ptr<arrow::Schema> carried_schema_;
+  std::vector<int64_t> partition_bytes_;
+  std::vector<int64_t> starts_ = {0};  ///< Each partition's first file, and then their number.
+};
+
+}  // namespace
+
+std::unique_ptr<InputTable> make_picture_table(FoundInput input, const ReadContext& context) {
+  if (input.is_pipe) throw UsageError("a pipe cannot hold pictures; it can hold their paths");
+  for (const FoundFile& file : input.files) {
+    if (file.format == InputFormat::kImage) continue;
+    throw UsageError("--input has both pictures and the table {}; run them apart", file.file.path);
+  }
+  return std::make_unique<PictureTable>(std::move(input), context);
+}
+
+}  // namespace stoker

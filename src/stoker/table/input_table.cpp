@@ -1,0 +1,286 @@
+#include "stoker/table/input_table.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include <arrow/type.h>
+
+#include "stoker/base/row_bytes.h"
+#include "stoker/table/text/byte_source.h"
+#include "stoker/table/columns/carried_field.h"
+#include "stoker/table/files/find_files.h"
+#include "stoker/table/formats.h"
+#include "stoker/table/partitions.h"
+#include "stoker/table/files/picture_table.h"
+#include "stoker/table/columns/table_columns.h"
+#include "stoker/table/storage/for_each_file.h"
+
+namespace stoker {
+namespace {
+
+/// A flag that no file would heed is a mistake.
+void refuse_idle_flags(const Settings& settings, const std::vector<FoundFile>& files) {
+  using enum InputFormat;
+  const auto lacks = [&](std::initializer_list<InputFormat> formats) {
+    return std::ranges::none_of(
+        files, [&](const FoundFile& file) { return std::ranges::count(formats, file.format) > 0; });
+  };
+  if (settings.skip_rows > 0 && lacks({kCsv, kTsv, kJsonLines, kText, kWorkbook})) {
+    throw UsageError(
+        "--skip-rows is for lines above the header of a text file or a sheet; the input has none");
+  }
+  if ((settings.delimiter || settings.quoting != Quoting::kAuto) && lacks({kCsv, kTsv})) {
+    throw UsageError("{} is for CSV; if the input is that, add --input-format csv",
+                     settings.delimiter ? "--delimiter" : "--quoting");
+  }
+  if (settings.no_header && lacks({kCsv, kTsv, kWorkbook})) {
+    throw UsageError(
+        "--no-header is for CSV and workbooks; if the input is CSV, add --input-format csv");
+  }
+  if (settings.rows_at && lacks({kJsonLines})) {
+    throw UsageError("--rows-at is for JSON; if the input is that, add --input-format json");
+  }
+  if (settings.sheet && lacks({kWorkbook})) {
+    throw UsageError("--sheet is for workbooks; if the input is one, add --input-format xlsx");
+  }
+}
+
+TableFiles make_table_files(const ReadContext& context, const std::vector<FoundFile>& found,
+                            const TableHooks& hooks) {
+  std::vector<const InputFile*> json;
+  std::vector<const InputFile*> workbooks;
+  for (const FoundFile& file : found) {
+    if (file.format == InputFormat::kJsonLines) json.push_back(&file.file);
+    if (file.format == InputFormat::kWorkbook) workbooks.push_back(&file.file);
+  }
+  TableFiles json_files = make_json_files(context, json);
+  auto next_json = json_files.begin();
+  TableFiles workbook_files = make_workbook_files(context, workbooks, hooks);
+  auto next_workbook = workbook_files.begin();
+  const auto latest_footer = std::make_shared<LatestFooter>();
+  const auto csv_input = std::make_shared<CsvInput>();
+  csv_input->file_count = found.size();
+
+  TableFiles files;
+  for (const auto& [file, format, constants] : found) {
+    switch (format) {
+      case InputFormat::kParquet:
+        files.push_back(make_parquet_file(context, file, latest_footer));
+        break;
+      case InputFormat::kArrow:
+        files.push_back(make_arrow_file(context, file));
+        break;
+      case InputFormat::kCsv:
+      case InputFormat::kTsv:
+        files.push_back(
+            make_csv_file(context, file, format == InputFormat::kTsv ? '\t' : ',', csv_input));
+        break;
+      case InputFormat::kText:
+        files.push_back(make_lines_file(context, file));
+        break;
+      case InputFormat::kWorkbook:
+        files.push_back(std::move(*next_workbook++));
+        break;
+      default:
+        files.push_back(std::move(*next_json++));
+    }
+  }
+  return files;
+}
+
+/// Neighbours with the same schema share one copy of it, so very many files take little memory.
+std::vector<std::shared_ptr<arrow::Schema>> read_schemas(const TableFiles& files) {
+  std::vector<std::shared_ptr<arrow::Schema>> schemas(files.size());
+  std::mutex mutex;
+  std::shared_ptr<arrow::Schema> latest;
+  for_each_file(files.size(), are_remote(files), [&](size_t file) {
+    files[file]->context().throw_if_cancelled();
+    const std::shared_ptr<arrow::Schema> schema = files[file]->read_schema();
+    if (!schema) return;
+    const std::lock_guard lock(mutex);
+    if (!latest || !latest->Equals(*schema, /*check_metadata=*/true)) latest = schema;
+    schemas[file] = latest;
+  });
+  return schemas;
+}
+
+/// Passes a reader from the end of one partition to the start of the next. It holds only the
+/// latest, since the next may have begun already, or be another shard's.
+class ReaderRelay {
+ public:
+  void leave(const FilePiece& piece, std::unique_ptr<ExtentReader> reader) {
+    const std::lock_guard lock(mutex_);
+    piece_ = &piece;
+    reader_.swap(reader);
+  }
+
+  /// Null unless one was left for `piece`.
+  std::unique_ptr<ExtentReader> take(const FilePiece& piece) {
+    const std::lock_guard lock(mutex_);
+    return piece_ == &piece ? std::move(reader_) : nullptr;
+  }
+
+ private:
+  std::mutex mutex_;
+  const FilePiece* piece_ = nullptr;
+  std::unique_ptr<ExtentReader> reader_;
+};
+
+class PartitionSource final : public RowSource {
+ public:
+  /// `following` is the first piece of the next partition, or null.
+  PartitionSource(const TableFiles& files, const TableColumns& columns, const Partition& pieces,
+                  int64_t skip_rows, const FilePiece* following, ReaderRelay& relay)
+      : files_(files),
+        columns_(columns),
+        pieces_(pieces),
+        skip_rows_(skip_rows),
+        following_(following),
+        relay_(relay) {}
+
+  std::optional<InputRows> next(int64_t max_rows, int64_t max_bytes) override {
+    // A batch's strings must fit Arrow's 32-bit offsets, even with the longest row escaped.
+    max_bytes = std::clamp<int64_t>(max_bytes, 1, int64_t{256} << 20);
+    for (; piece_ < pieces_.size(); ++piece_, reader_ = nullptr) {
+      const FilePiece& piece = pieces_[piece_];
+      if (!reader_ && !open(piece)) continue;
+      std::optional<FileRows> rows = reader_->next(max_rows, max_bytes);
+      if (!rows) {
+        if (&piece == &pieces_.back()) pass_reader_on(piece);
+        continue;
+      }
+
+      InputRows conformed = columns_.conform(piece.file, std::move(*rows));
+      const int64_t offset = std::max(offset_, reader_->stored_offset());
+      conformed.stored_bytes = offset - std::exchange(offset_, offset);
+      return conformed;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  /// Returns false for an empty file.
+  bool open(const FilePiece& piece) {
+    const TableFile& file = *files_[piece.file];
+    file.context().throw_if_cancelled();
+    const Selection* selection = columns_.selection(piece.file);
+    if (!selection) return false;
+    if (skip_rows_ == 0) reader_ = relay_.take(piece);
+    if (!reader_) reader_ = file.read(piece.extent, *selection);
+    const int64_t skipped = reader_->skip(skip_rows_);
+    skip_rows_ -= skipped;
+    offset_ = skipped == 0 && piece.extent.begin == 0 ? 0 : reader_->stored_offset();
+    return true;
+  }
+
+  void pass_reader_on(const FilePiece& last) {
+    if (following_ && following_->file == last.file && reader_->extend_to(following_->extent.end)) {
+      relay_.leave(*following_, std::move(reader_));
+    }
+  }
+
+  const TableFiles& files_;
+  const TableColumns& columns_;
+  const Partition& pieces_;
+  int64_t skip_rows_;
+  const FilePiece* following_;
+  ReaderRelay& relay_;
+  size_t piece_ = 0;
+  std::unique_ptr<ExtentReader> reader_;
+  int64_t offset_ = 0;  ///< The reader's stored offset after the rows given so far.
+};
+
+class FileTable final : public InputTable {
+ public:
+  FileTable(ReadContext context, FoundInput input, const TableHooks& hooks)
+      : context_(std::move(context)), input_(std::move(input)) {
+    const Settings& settings = context_.settings;
+    if (input_.is_pipe) {
+      context_.pipe = std::make_shared<Pipe>(settings.input.front());
+    } else {
+      for (const FoundFile& found : input_.files) listed_.push_back(found.file);
+    }
+    files_ = make_table_files(context_, input_.files, hooks);
+    columns_.emplace(input_, read_schemas(files_), settings, context_.notify,
+                     context_.takes_pictures);
+    for (const std::string& rule : columns_->changed_rules()) context_.changed_rules->note(rule);
+    if (depend_on_annotations(columns_->carried_schema()->fields())) {
+      context_.changed_rules->note(kCarriedTypesRule);
+    }
+    if (context_.pipe) context_.pipe->stop_keeping();
+
+    partitions_ = divide_into_partitions(files_, settings,
+                                         count_leaves(columns_->carried_schema()->fields()));
+    for (const Partition& partition : partitions_) {
+      int64_t& bytes = partition_bytes_.emplace_back();
+      for (const FilePiece& piece : partition) bytes += piece.bytes;
+    }
+    if (settings.partitions > std::ssize(partitions_)) {
+      context_.notify(fmt::format("--partitions {} gives {}: the input cannot be cut more finely",
+                                  *settings.partitions, partitions_.size()));
+    }
+  }
+
+  const std::vector<InputFile>& files() const override { return listed_; }
+  std::vector<PassedOver> passed_over() const override { return input_.passed_over; }
+  std::shared_ptr<arrow::Schema> carried_schema() const override {
+    return columns_->carried_schema();
+  }
+  const std::string& column() const override { return columns_->inputs().front().name; }
+  std::vector<std::string> columns() const override { return names_of(columns_->inputs()); }
+  const std::vector<int64_t>& partition_bytes() const override { return partition_bytes_; }
+  std::optional<int64_t> known_rows(size_t partition) const override {
+    int64_t all = 0;
+    for (const FilePiece& piece : partitions_.at(partition)) {
+      const std::optional<int64_t> rows = files_[piece.file]->known_rows(piece.extent);
+      if (!rows) return std::nullopt;
+      all += *rows;
+    }
+    return all;
+  }
+  std::set<std::string> changed_rules() const override { return context_.changed_rules->all(); }
+  std::set<std::string> changed_rules_throughout() const override {
+    for_each_file(files_.size(), are_remote(files_),
+                  [&](size_t file) { files_[file]->note_changed_rules_throughout(); });
+    return changed_rules();
+  }
+  std::optional<int64_t> largest_piece_bytes() const override {
+    return context_.largest_piece->bytes();
+  }
+
+  std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const override {
+    const bool is_followed =
+        partition + 1 < partitions_.size() && !partitions_[partition + 1].empty();
+    const FilePiece* following = is_followed ? &partitions_[partition + 1].front() : nullptr;
+    return std::make_unique<PartitionSource>(files_, *columns_, partitions_.at(partition),
+                                             skip_rows, following, relay_);
+  }
+
+ private:
+  ReadContext context_;
+  FoundInput input_;
+  std::vector<InputFile> listed_;
+  TableFiles files_;
+  std::optional<TableColumns> columns_;
+  std::vector<Partition> partitions_;
+  std::vector<int64_t> partition_bytes_;
+  mutable ReaderRelay relay_;
+};
+
+}  // namespace
+
+std::unique_ptr<InputTable> open_input_table(const Settings& settings,
+                                             std::shared_ptr<Storage> storage, const Notify& notify,
+                                             const Cancellation& cancellation,
+                                             const TableHooks& hooks,
+                                             const TakesPictures& takes_pictures) {
+  ReadContext context{settings, std::move(storage), notify, cancellation, nullptr, takes_pictures};
+  FoundInput input = find_input(context, hooks);
+  refuse_idle_flags(settings, input.files);
+  if (std::ranges::count(input.files, InputFormat::kImage, &FoundFile::format) > 0) {
+    return make_picture_table(std::move(input), context);
+  }
+  return std::make_unique<FileTable>(std::move(context), std::move(input), hooks);
+}
+
+}  // namespace stoker

@@ -1,0 +1,404 @@
+#include "stoker/table/json/json_builder.h"
+
+#include <algorithm>
+
+#include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_nested.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/type.h>
+
+#include "stoker/base/arrow_status.h"
+#include "stoker/table/columns/column_names.h"
+#include "stoker/table/json/json_first_rows.h"
+#include "stoker/table/json/json_parser.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::string_view kReadingJson = "reading JSON";
+
+/// Fills the column of one place in the rows.
+struct JsonColumn {
+  /// The value that the current object has for a member, and which of its members that is.
+  struct Slot {
+    int position = -1;
+    bool is_respelled = false;
+    simdjson::dom::element value;
+  };
+
+  const JsonType* type = nullptr;
+  arrow::ArrayBuilder* builder = nullptr;  ///< Null for a column that is not read.
+  std::vector<JsonColumn> children;
+  Slot slot;
+  bool leads_to_input = false;
+  bool is_carried = true;
+  bool takes_any_kind = false;
+
+  /// On the way to the model's text: the members that share its folded name, itself included.
+  std::vector<const JsonColumn*> twins;
+
+  void attach(const JsonType& json_type, arrow::ArrayBuilder* array_builder) {
+    type = &json_type;
+    builder = array_builder;
+    children.resize(json_type.children.size());
+    for (int index = 0; index < std::ssize(children); ++index) {
+      children[index].attach(json_type.children[index],
+                             json_type.kind == JsonType::Kind::kArray
+                                 ? static_cast<arrow::ListBuilder*>(builder)->value_builder()
+                                 : builder->child(index));
+    }
+  }
+};
+
+template <class Builder, class Value>
+bool append_scalar(arrow::ArrayBuilder* builder, simdjson::dom::element element) {
+  Value value;
+  if (element.get(value) != simdjson::SUCCESS) return false;
+  check(static_cast<Builder*>(builder)->Append(value), kReadingJson);
+  return true;
+}
+
+/// False for an integer that a double may not hold exactly.
+bool is_exact_as_double(simdjson::dom::element value) {
+  constexpr int64_t kLargestExact = int64_t{1} << 53;
+  if (value.type() != simdjson::dom::element_type::INT64) {
+    return value.type() == simdjson::dom::element_type::DOUBLE;
+  }
+  const int64_t integer = value.get_int64().value_unsafe();
+  return -kLargestExact <= integer && integer <= kLargestExact;
+}
+
+class JsonBuilder final : public RowBuilder {
+ public:
+  JsonBuilder(const JsonType& row, const Selection& selection, JsonBuilderOptions options)
+      : selection_(selection), options_(std::move(options)) {
+    row_.type = &row;
+    row_.children.resize(row.children.size());
+    for (const int field : selection.fields) {
+      if (field == std::ssize(row.children)) {
+        extra_ = std::make_unique<arrow::StringBuilder>();
+        continue;
+      }
+      const JsonType& type = row.children[field];
+      builders_.push_back(unwrap(arrow::MakeBuilder(type.arrow_type()), kReadingJson));
+      row_.children[field].attach(type, builders_.back().get());
+      row_.children[field].takes_any_kind =
+          options_.keeps_without_extra &&
+          (type.kind == JsonType::Kind::kString || type.kind == JsonType::Kind::kObjectAsText);
+      overhead_ += static_cast<int64_t>(type.count_fields() * sizeof(int64_t));
+    }
+
+    for (const auto& [field, path, is_carried] : selection.text_fields) {
+      if (field >= std::ssize(row.children)) continue;
+      JsonColumn* column = &mark_as_input(row_, field);
+      column->is_carried = is_carried;
+      for (const std::string& name : path) {
+        const auto& children = column->type->children_by_folded_name;
+        const auto exact = column->type->child_by_name.find(name);
+        const auto alike = children.lower_bound(fold_name(name));
+        if (alike == children.end() || alike->first != fold_name(name)) break;
+        column = &mark_as_input(
+            *column, exact == column->type->child_by_name.end() ? alike->second : exact->second);
+      }
+    }
+    for (const int field : selection.value_fields) {
+      if (field < std::ssize(row.children)) row_.children[field].takes_any_kind = false;
+    }
+  }
+
+  std::string append(const Record& record) override {
+    const std::optional<simdjson::dom::object> object = parser_.parse(record.content);
+    if (!object) {
+      for (auto& builder : builders_) check(builder->AppendNull(), kReadingJson);
+      if (extra_) check(extra_->Append(escape_invalid_utf8(record.content)), kReadingJson);
+      return std::string(parser_.fault());
+    }
+
+    fault_.clear();
+    strays_.clear();
+    row_text_ = record.content;
+    member_texts_.clear();
+    if (!options_.lacked.empty()) {
+      std::set<std::string> lacked = options_.lacked;
+      erase_held_paths(*object, lacked);
+      if (!lacked.empty()) fault_ = fmt::format("the file has no key \"{}\"", *lacked.begin());
+    }
+    if (append_members(row_, *object, &strays_) && parser_.lost_numbers().empty()) {
+      if (extra_) check(extra_->AppendNull(), kReadingJson);
+    } else {
+      keep_strays(*object);
+    }
+    return fault_;
+  }
+
+  arrow::ArrayVector finish() override {
+    arrow::ArrayVector arrays;
+    for (auto& builder : builders_) arrays.push_back(unwrap(builder->Finish(), kReadingJson));
+    if (extra_) arrays.push_back(unwrap(extra_->Finish(), kReadingJson));
+    return arrays;
+  }
+
+  int64_t row_overhead() const override { return overhead_; }
+
+ private:
+  static JsonColumn& mark_as_input(JsonColumn& parent, int index) {
+    JsonColumn& column = parent.children[index];
+    column.leads_to_input = true;
+    column.takes_any_kind = false;
+    const auto [first, last] =
+        parent.type->children_by_folded_name.equal_range(fold_name(column.type->name));
+    for (auto twin = first; twin != last; ++twin) {
+      column.twins.push_back(&parent.children[twin->second]);
+    }
+    return column;
+  }
+
+  /// The member of `type` that a key stands for, or -1.
+  int find_member(const JsonType& type, std::string_view key) const {
+    if (const auto exact = type.child_by_name.find(key); exact != type.child_by_name.end()) {
+      return exact->second;
+    }
+    const std::string folded = fold_name(key);
+    const auto alike = type.children_by_folded_name.lower_bound(folded);
+    if (alike == type.children_by_folded_name.end() || alike->first != folded) return -1;
+    if (options_.findings) options_.findings->has_other_spelling = true;
+    return alike->second;
+  }
+
+  /// The current row's `"key": value` texts.
+  const std::vector<std::string_view>& member_texts() {
+    if (member_texts_.empty()) member_texts_ = split_json_members(row_text_);
+    return member_texts_;
+  }
+
+  /// Returns whether all of the object had a place; `strays` gets the positions of members that did
+  /// not. Of two members for one column, the one that is spelled as the column counts, or else the
+  /// later one.
+  bool append_members(JsonColumn& column, simdjson::dom::object object, std::vector<int>* strays) {
+    bool fits = true;
+    const auto stray = [&](int position) {
+      fits = false;
+      if (strays) strays->push_back(position);
+    };
+
+    const JsonType& type = *column.type;
+    for (JsonColumn& child : column.children) child.slot = {};
+    int position = 0;
+    size_t index = 0;  // Keys mostly come in the order that they had in the sample.
+    for (auto member = object.begin(); member != object.end(); ++member, ++position, ++index) {
+      bool is_respelled = false;
+      if (index >= type.children.size() || type.children[index].name != member.key()) {
+        const int found = find_member(type, member.key());
+        if (found < 0) {
+          stray(position);
+          continue;
+        }
+        index = found;
+        is_respelled = type.children[index].name != member.key();
+      }
+      JsonColumn& child = column.children[index];
+      if (child.slot.position >= 0) {
+        const bool gives_way = is_respelled && !child.slot.is_respelled;
+        if (child.builder) stray(gives_way ? position : child.slot.position);
+        if (gives_way) continue;
+      }
+      child.slot = {.position = position, .is_respelled = is_respelled, .value = member.value()};
+    }
+
+    for (JsonColumn& child : column.children) {
+      if (!child.builder) continue;
+      for (const JsonColumn* twin : child.twins) {
+        if (child.slot.position < 0) child.slot = twin->slot;
+      }
+      if (child.slot.position < 0) {
+        check(child.builder->AppendNull(), kReadingJson);
+        if (child.leads_to_input && !type.has_several_texts) find_renamed_text(*child.type, object);
+      } else if (child.takes_any_kind) {
+        append_any_kind(child);
+      } else if (!append_value(child, child.slot.value)) {
+        stray(child.slot.position);
+      }
+    }
+    return fits;
+  }
+
+  /// For an object that lacks the model's `text`. That means null, unless the object comes from a
+  /// source that has another name for it, as tweets have `text` or `full_text`.
+  void find_renamed_text(const JsonType& text, simdjson::dom::object object) {
+    if (!fault_.empty() || !is_json_text_key(text.name)) return;
+    for (const auto [key, value] : object) {
+      if (value.is_string() && is_json_text_key(key)) {
+        fault_ = fmt::format(R"(the row has no key "{}", but has "{}")", text.name, key);
+      }
+    }
+  }
+
+  /// For a member of the row itself.
+  void append_any_kind(const JsonColumn& column) {
+    const simdjson::dom::element value = column.slot.value;
+    auto& strings = static_cast<arrow::StringBuilder&>(*column.builder);
+    if (append_leaf(JsonType::Kind::kString, &strings, value) || append_pieces(column, value))
+      return;
+    if (parser_.lost_numbers().empty()) {
+      if (value.is_null()) return check(strings.AppendNull(), kReadingJson);
+      if (append_leaf(column.type->kind, &strings, value)) return;
+    }
+    const std::string_view member = member_texts()[column.slot.position];
+    const std::string_view text = member.substr(
+        skip_json_space(member, member.find(':', find_json_value_end(member, 0)) + 1));
+    check(text == "null" || text == "NaN" ? strings.AppendNull() : strings.Append(text),
+          kReadingJson);
+  }
+
+  bool append_pieces(const JsonColumn& column, simdjson::dom::element value) {
+    if (!column.type->joins_pieces || !value.is_array() ||
+        !join_text_pieces(value.get_array().value_unsafe(), joined_)) {
+      return false;
+    }
+    check(static_cast<arrow::StringBuilder*>(column.builder)->Append(joined_), kReadingJson);
+    if (options_.findings) options_.findings->has_pieces = true;
+    return true;
+  }
+
+  /// Appends as much of the value as has the column's type, and returns whether that is all of it.
+  bool append_value(JsonColumn& column, simdjson::dom::element value) {
+    using Kind = JsonType::Kind;
+    const Kind kind = column.type->kind;
+    if (kind == Kind::kObject && value.is_object()) {
+      check(static_cast<arrow::StructBuilder*>(column.builder)->Append(), kReadingJson);
+      return append_members(column, value.get_object().value_unsafe(), nullptr);
+    }
+    if (kind == Kind::kArray && value.is_array()) {
+      check(static_cast<arrow::ListBuilder*>(column.builder)->Append(), kReadingJson);
+      bool fits = true;
+      for (const auto item : value.get_array()) fits &= append_value(column.children[0], item);
+      return fits;
+    }
+    if (append_leaf(kind, column.builder, value)) return true;
+    // The pieces themselves go to `_extra`, if all of it is carried.
+    if (append_pieces(column, value)) return !extra_ || options_.keeps_without_extra;
+
+    check(column.builder->AppendNull(), kReadingJson);
+    if (value.is_null()) return true;
+    if (column.leads_to_input) {
+      fault_ = fmt::format("the value of \"{}\" is not {}", column.type->name,
+                           kind == Kind::kObject ? "an object" : "a string");
+    }
+    return false;
+  }
+
+  static bool append_leaf(JsonType::Kind kind, arrow::ArrayBuilder* builder,
+                          simdjson::dom::element value) {
+    switch (kind) {
+      case JsonType::Kind::kString:
+        return append_scalar<arrow::StringBuilder, std::string_view>(builder, value);
+      case JsonType::Kind::kInteger:
+        return append_scalar<arrow::Int64Builder, int64_t>(builder, value);
+      case JsonType::Kind::kUnsigned:
+        return append_scalar<arrow::UInt64Builder, uint64_t>(builder, value);
+      case JsonType::Kind::kDouble:
+        return is_exact_as_double(value) &&
+               append_scalar<arrow::DoubleBuilder, double>(builder, value);
+      case JsonType::Kind::kBoolean:
+        return append_scalar<arrow::BooleanBuilder, bool>(builder, value);
+      case JsonType::Kind::kObjectAsText:
+        if (!value.is_object()) return false;
+        check(static_cast<arrow::StringBuilder*>(builder)->Append(simdjson::to_string(value)),
+              kReadingJson);
+        return true;
+      default:
+        return false;
+    }
+  }
+
+  /// Puts the members that had no place into `_extra` or, if that is not carried, a carried
+  /// column's value into the row's error.
+  void keep_strays(simdjson::dom::object object) {
+    const std::vector<std::string_view>& members = member_texts();
+    for (const char* number : parser_.lost_numbers()) {
+      const auto after = std::ranges::upper_bound(
+          members, number, {}, [](std::string_view text) { return text.data(); });
+      strays_.push_back(static_cast<int>(after - members.begin()) - 1);
+    }
+    std::ranges::sort(strays_);
+    strays_.erase(std::ranges::unique(strays_).begin(), strays_.end());
+    for (const int field : selection_.value_fields) {
+      if (!fault_.empty() || field >= std::ssize(row_.children)) continue;
+      const JsonColumn& column = row_.children[field];
+      if (std::ranges::binary_search(strays_, column.slot.position)) {
+        fault_ = fmt::format("the value of \"{}\" does not have the type of the first rows",
+                             column.type->name);
+      }
+    }
+    const auto is_misfit = [&](const JsonColumn& column) {
+      return column.builder && !column.takes_any_kind &&
+             std::ranges::binary_search(strays_, column.slot.position);
+    };
+    for (const Selection::TextField& text : selection_.text_fields) {
+      if (text.field >= std::ssize(row_.children)) continue;
+      const JsonColumn& column = row_.children[text.field];
+      if (is_misfit(column) && column.slot.value.is_null()) {  // A number that no type holds.
+        fault_ = fmt::format("the value of \"{}\" is not a string", column.type->name);
+      }
+    }
+    if (extra_ && !options_.keeps_without_extra) return append_extra(object);
+
+    std::string misfits;
+    for (int field = 0; field < std::ssize(row_.children); ++field) {
+      const JsonColumn& column = row_.children[field];
+      if (!column.is_carried || !is_misfit(column)) continue;
+      if (options_.findings) options_.findings->misfit_fields.insert(field);
+      (misfits += misfits.empty() ? "" : ",") += members[column.slot.position];
+    }
+    if (extra_) {
+      check(misfits.empty() ? extra_->AppendNull() : extra_->Append('{' + misfits + '}'),
+            kReadingJson);
+    } else if (!misfits.empty()) {
+      fault_ = fault_.empty()
+                   ? fmt::format("{} does not have the type of the first rows; add {} to --keep",
+                                 misfits, kExtraColumn)
+                   : fmt::format("{}: {}", fault_, misfits);
+    }
+  }
+
+  void append_extra(simdjson::dom::object object) {
+    // Our own output can be read again: an `_extra` that is the row's only stray stays as it is.
+    simdjson::dom::element earlier;
+    if (strays_.size() == 1 && parser_.lost_numbers().empty() &&
+        object[kExtraColumn].get(earlier) == simdjson::SUCCESS &&
+        (earlier.is_null() || earlier.is_string())) {
+      if (!append_leaf(JsonType::Kind::kString, extra_.get(), earlier)) {
+        check(extra_->AppendNull(), kReadingJson);
+      }
+      return;
+    }
+    std::string text;
+    for (const int position : strays_)
+      (text += text.empty() ? '{' : ',') += member_texts_[position];
+    check(extra_->Append(text + '}'), kReadingJson);
+  }
+
+  Selection selection_;
+  JsonBuilderOptions options_;
+  JsonRowParser parser_;
+  JsonColumn row_;
+  std::vector<std::unique_ptr<arrow::ArrayBuilder>> builders_;
+  std::unique_ptr<arrow::StringBuilder> extra_;
+  int64_t overhead_ = 0;
+
+  // Of the current row.
+  std::string_view row_text_;
+  std::vector<std::string_view> member_texts_;
+  std::vector<int> strays_;
+  std::string joined_;
+  std::string fault_;
+};
+
+}  // namespace
+
+std::unique_ptr<RowBuilder> make_json_builder(const JsonType& row, const Selection& selection,
+                                              JsonBuilderOptions options) {
+  return std::make_unique<JsonBuilder>(row, selection, std::move(options));
+}
+
+}  // namespace stoker

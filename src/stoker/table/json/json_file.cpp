@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <mutex>
+
+#include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
+
+#include "stoker/table/formats.h"
+#include "stoker/table/json/json_builder.h"
+#include "stoker/table/json/json_first_rows.h"
+#include "stoker/table/json/json_inputs.h"
+#include "stoker/table/json/json_parser.h"
+#include "stoker/table/storage/for_each_file.h"
+
+namespace stoker {
+namespace {
+
+/// So much of an input is checked for kept values that do not fit. It decides a job's output
+/// schema.
+constexpr double kKeptCheckBytes = 16 << 20;
+
+/// What the JSON files of one input share. It is complete before any is read for the job.
+struct JsonRowType {
+  JsonType row;
+  std::shared_ptr<arrow::Schema> schema;  ///< The row's members, then `_extra`.
+  std::string text_key;                   ///< The folded last name of the model's first column.
+  bool keeps_without_extra = false;
+};
+
+class JsonFile final : public TextFile {
+ public:
+  JsonFile(const ReadContext& context, const InputFile& file,
+           std::shared_ptr<const JsonRowType> type)
+      : TextFile(context, file), type_(std::move(type)) {}
+
+  std::shared_ptr<arrow::Schema> read_schema() const override { return type_->schema; }
+
+  std::unique_ptr<RecordScanner> begin(RecordCursor& cursor) const override {
+    if (const std::optional<std::string>& rows_at = context().settings.rows_at) {
+      return std::make_unique<JsonPageScanner>(rows_at, type_->text_key);
+    }
+    const std::string_view start = cursor.peek(kStartBytes);
+    if (is_js_assignment(start)) {
+      context().changed_rules->note("a JavaScript assignment before JSON is not a row");
+    }
+    return make_json_scanner(start);
+  }
+
+  /// See JsonBuilderOptions.
+  void set_lacked(std::set<std::string> paths) { lacked_ = std::move(paths); }
+
+ private:
+  std::unique_ptr<RowBuilder> make_builder(const RecordScanner&,
+                                           const Selection& selection) const override {
+    return make_json_builder(
+        type_->row, selection,
+        {.keeps_without_extra = type_->keeps_without_extra, .lacked = lacked_});
+  }
+
+  std::shared_ptr<const JsonRowType> type_;
+  std::set<std::string> lacked_;
+};
+
+/// Reads the beginning of each file, which the sample may not have reached, to learn whether it has
+/// the model's columns and whether the kept ones hold its values.
+class JsonFileChecker {
+ public:
+  JsonFileChecker(const ReadContext& context, JsonRowType& type, std::vector<InputColumn> inputs)
+      : context_(context), type_(type), inputs_(std::move(inputs)) {
+    const Settings& settings = context.settings;
+    arrow::FieldVector columns = type.row.arrow_type()->fields();
+    std::set<std::string> kept;
+    for (const std::string& name : settings.keep.value_or(std::vector<std::string>())) {
+      kept.insert(fold_name(name));
+    }
+    type.keeps_without_extra = settings.keep && !kept.contains(std::string(kExtraColumn));
+    for (int field = 0; field < std::ssize(columns); ++field) {
+      if (!settings.keep || kept.contains(fold_name(columns[field]->name()))) {
+        carried_.fields.push_back(field);
+      }
+    }
+
+    // The sample has shown that the one file of a pipe has the model's columns.
+    if (context.pipe || !needs_each_input(settings)) return;
+    for (const InputColumn& input : inputs_) {
+      std::string path = fold_name(columns[input.path.column]->name());
+      for (const std::string& name : input.path.fields) path += "." + fold_name(name);
+      input_paths_.insert(std::move(path));
+    }
+  }
+
+  /// `share` is the file's part of the input. Safe to call from several threads.
+  void check_file(JsonFile& file, double share) {
+    const bool checks_kept = type_.keeps_without_extra && !carried_.fields.empty();
+    const size_t bytes_to_build = checks_kept ? static_cast<size_t>(share * kKeptCheckBytes) : 0;
+    if (context_.pipe && !checks_kept) return;
+
+    JsonFindings findings;
+    const auto builder = make_json_builder(type_.row, carried_, {.findings = &findings});
+    JsonRowParser parser;
+    std::set<std::string> lacked = input_paths_;
+    bool has_object = false;
+    size_t bytes = 0;
+    JsonFirstRows rows(file);
+    for (size_t count = 1; bytes <= bytes_to_build || (!lacked.empty() && bytes < kJsonSearchBytes);
+         ++count) {
+      const std::optional<Record> record = rows.next();
+      if (!record) break;
+      if (bytes <= bytes_to_build) builder->append(*record);
+      if (count % 256 == 0) builder->finish();
+      bytes += record->content.size();
+      if (lacked.empty()) continue;
+      if (const auto object = parser.parse(record->content)) {
+        has_object = true;
+        erase_held_paths(*object, lacked);
+      }
+    }
+
+    ChangedRules& rules = *context_.changed_rules;
+    if (findings.has_other_spelling) rules.note(std::string(kJsonSpellingRule));
+    if (findings.has_pieces) rules.note(std::string(kJsonPiecesRule));
+    if (has_object && !lacked.empty()) {
+      rules.note(std::string(kLackedColumnRule));
+      file.set_lacked(std::move(lacked));
+    }
+    const std::lock_guard lock(mutex_);
+    if (checks_kept) misfit_fields_.merge(findings.misfit_fields);
+    if (rows.pages() && !rows.pages()->has_found_path()) without_path_.insert(file.file().path);
+  }
+
+  /// Gives every kept value that did not fit a place, and settles the schema.
+  void finish() {
+    if (!without_path_.empty()) {
+      context_.notify(
+          fmt::format("no --rows-at \"{}\", and so no rows, in {} of the files, such as {}",
+                      *context_.settings.rows_at, without_path_.size(), *without_path_.begin()));
+    }
+    std::vector<bool> is_input(type_.row.children.size());
+    for (const InputColumn& input : inputs_) {
+      is_input[input.path.column] = true;
+      if (!context_.settings.columns) note_other_keys(input.path);
+    }
+
+    arrow::FieldVector fields = type_.row.arrow_type()->fields();
+    fields.push_back(arrow::field(std::string(kExtraColumn), arrow::utf8()));
+    const auto mark = [](std::string_view key) {
+      return arrow::key_value_metadata({std::string(key)}, {""});
+    };
+    for (const int field : misfit_fields_) {
+      JsonType& column = type_.row.children[field];
+      if (is_input[field] && column.children.empty()) continue;  // Its row is an error.
+      context_.changed_rules->note("a kept JSON value of another kind is carried");
+      if (!column.children.empty()) {
+        fields.back() = fields.back()->WithMetadata(mark(kAlwaysKept));
+      } else if (!is_string_type(*fields[field]->type())) {
+        column.kind = JsonType::Kind::kString;
+        fields[field] = arrow::field(column.name, arrow::utf8(), mark(kNeverGuessed));
+      }
+    }
+    type_.schema = arrow::schema(std::move(fields));
+  }
+
+ private:
+  /// Notes the rules by which a row that lacks the key of `path` does not get a null result.
+  void note_other_keys(const ColumnPath& path) const {
+    std::vector<std::string> names = path.fields;
+    names.insert(names.begin(), type_.row.children[path.column].name);
+    const JsonType* object = &type_.row;
+    for (const std::string& name : names) {
+      if (object->children_by_folded_name.count(fold_name(name)) > 1) {
+        context_.changed_rules->note(std::string(kJsonSpellingRule));
+      }
+      const auto is_text = [](const JsonType& member) { return is_json_text_key(member.name); };
+      if (!object->has_several_texts && is_json_text_key(name) &&
+          std::ranges::count_if(object->children, is_text) > 1) {
+        context_.changed_rules->note("a JSON row with its text under another key is an error row");
+      }
+      object = &object->children[object->child_by_name.at(name)];
+    }
+  }
+
+  const ReadContext& context_;
+  JsonRowType& type_;
+  std::vector<InputColumn> inputs_;
+  std::set<std::string> input_paths_;
+  Selection carried_;
+
+  std::mutex mutex_;
+  std::set<int> misfit_fields_;
+  std::set<std::string> without_path_;
+};
+
+}  // namespace
+
+TableFiles make_json_files(const ReadContext& context, const std::vector<const InputFile*>& files) {
+  const auto type = std::make_shared<JsonRowType>();
+  TableFiles made;
+  std::vector<JsonFile*> json_files;
+  double all_bytes = 0;
+  for (const InputFile* file : files) {
+    auto json = std::make_unique<JsonFile>(context, *file, type);
+    json_files.push_back(json.get());
+    made.push_back(std::move(json));
+    all_bytes += static_cast<double>(file->size);
+  }
+
+  JsonSample sample = sample_json_rows({json_files.begin(), json_files.end()});
+  if (sample.row.children.empty()) return made;
+  std::vector<InputColumn> inputs = choose_json_inputs(sample, context);
+  type->row = std::move(sample.row);
+  if (!inputs.empty()) {
+    const auto& [column, fields] = inputs.front().path;
+    type->text_key = fold_name(fields.empty() ? type->row.children[column].name : fields.back());
+  }
+
+  JsonFileChecker checker(context, *type, std::move(inputs));
+  for_each_file(files.size(), are_remote(made), [&](size_t index) {
+    const auto bytes = static_cast<double>(files[index]->size);
+    checker.check_file(*json_files[index], context.pipe ? 1 : bytes / all_bytes);
+  });
+  checker.finish();
+  return made;
+}
+
+}  // namespace stoker

@@ -1,0 +1,1 @@
+stoker_layer(tuning stoker_job)

@@ -1,0 +1,14 @@
+#pragma once
+
+// The objects of `--json`, whose keys docs/tuning.md explains.
+
+#include <string>
+
+#include "stoker/tuning/findings.h"
+
+namespace stoker::advice {
+
+std::string diagnosis_json(const Diagnosis& diagnosis);
+std::string tuning_json(const Tuning& tuning);
+
+}  // namespace stoker::advice

@@ -1,1 +1,0 @@
-stoker_layer_test(advice stoker_advice)

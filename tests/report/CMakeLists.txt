@@ -1,0 +1,1 @@
+stoker_layer_test(report stoker_report)

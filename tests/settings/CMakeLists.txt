@@ -1,1 +1,0 @@
-stoker_layer_test(settings stoker_settings)

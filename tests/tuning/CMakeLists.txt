@@ -1,0 +1,1 @@
+stoker_layer_test(tuning stoker_tuning)
