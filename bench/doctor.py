@@ -11,7 +11,7 @@ import numpy as np
 
 import stoker
 from bench.job_times import Job, job_parser, median_seconds, model_and_texts, repeated, write_texts
-from bench.pictures import PROCESSOR, make_pictures
+from bench.images import PROCESSOR, make_images
 from bench.report import table
 from bench.slow_store import slow_store
 
@@ -39,10 +39,10 @@ def planted_jobs(model: str, texts: list[str], scratch: Path) -> Iterator[tuple[
         yield "slow storage", "read", {"model": model, "input": folder, "partitions": 60}
 
     (scratch / "preprocessor_config.json").write_text(json.dumps(PROCESSOR))
-    paths = repeated(make_pictures(scratch, "JPEG", 1600, 1200), 200)
-    pictures = write_texts(scratch / "pictures.parquet", paths)
+    paths = repeated(make_images(scratch, "JPEG", 1600, 1200), 200)
+    images = write_texts(scratch / "images.parquet", paths)
     own = {"model": "bench.doctor:small_model", "version": 1}
-    decoding = {"input": pictures, "image_processor": scratch, "threads": 1}
+    decoding = {"input": images, "image_processor": scratch, "threads": 1}
     yield "heavy decoding, small model", "prepare", own | decoding
 
     yield "large model", "model", {"model": model, "input": few, "precision": "fp32"}

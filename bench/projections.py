@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 import stoker
 from bench.job_times import Job, job_parser, model_and_texts, positive, repeated, write_texts
-from bench.pictures import PROCESSOR, make_pictures
+from bench.images import PROCESSOR, make_images
 from bench.report import table
 
 TOLERANCE = 0.2
@@ -73,7 +73,7 @@ def other_jobs(texts: list[str], scratch: Path) -> Iterator[tuple[str, Job]]:
     )
 
     (scratch / "preprocessor_config.json").write_text(json.dumps(PROCESSOR))
-    paths = repeated(make_pictures(scratch, "JPEG", 1600, 1200), 800)
+    paths = repeated(make_images(scratch, "JPEG", 1600, 1200), 800)
     images = write_texts(scratch / "images.parquet", paths)
     yield "images, own function", own | {"input": images, "image_processor": scratch}
 

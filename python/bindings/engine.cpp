@@ -207,8 +207,8 @@ void bind_engine(nb::module_& module) {
              const std::shared_ptr<LoadedModel> model = handle.share();
              return model->initial_stats(model->settings());
            })
-      .def("takes_pictures",
-           [](const ModelHandle& handle) { return handle.share()->takes_pictures(); })
+      .def("takes_images",
+           [](const ModelHandle& handle) { return handle.share()->takes_images(); })
       .def("needs_sample", [](const ModelHandle& handle) { return handle.share()->needs_sample(); })
       .def(
           "reads_every_column",

@@ -192,9 +192,9 @@ LoadedFunction read_loaded(nb::handle from) {
   for (const std::string& rule : texts_of(from.attr("changed_rules")))
     loaded.model.changed_rules.insert(rule);
   if (const nb::object text = from.attr("text"); !text.is_none()) read_text_use(text, loaded);
-  if (const nb::object pictures = from.attr("pictures"); !pictures.is_none()) {
-    loaded.image_processor_folder = from_python(pictures.attr("processor"));
-    const std::string task = from_python(pictures.attr("task"));
+  if (const nb::object images = from.attr("images"); !images.is_none()) {
+    loaded.image_processor_folder = from_python(images.attr("processor"));
+    const std::string task = from_python(images.attr("task"));
     if (task != "auto")
       loaded.model.task = task == "embed" ? TaskKind::kEmbed : TaskKind::kClassify;
   }

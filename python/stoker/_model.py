@@ -120,7 +120,7 @@ class Model:
         `data` is a list of texts; a pyarrow, pandas or Polars table or column; a dict of columns; a
         DuckDB relation; a Hugging Face dataset; anything with `__arrow_c_stream__`; or an iterable
         of texts or of tables. For rerank it can be a list of (query, passage). For a model of
-        pictures, paths, bytes or Pillow images take the place of texts. A missing text (None, NaN,
+        images, paths, bytes or Pillow images take the place of texts. A missing text (None, NaN,
         NA) gets a null result. `on_stats` is given the call's statistics at its end.
 
         Raises UsageError, InputError or DeviceError.

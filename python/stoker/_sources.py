@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from stoker._pictures import as_picture_array, is_bytes_and_path
+from stoker._images import as_image_array, is_bytes_and_path
 from stoker._streams import read_stream
 from stoker._values import find_change, holds_objects, with_copies
 from stoker.errors import InputError, UsageError
@@ -302,8 +302,8 @@ def _as_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
         array = _from_numpy(values) if is_numpy else pa.array(values, from_pandas=True)
     except _CONVERSION_ERRORS as error:
         with contextlib.suppress(*_CONVERSION_ERRORS):
-            if (pictures := as_picture_array(values)) is not None:
-                return pictures
+            if (images := as_image_array(values)) is not None:
+                return images
         raise InputError(_blame(values, name) or f"the column {name!r}: {error}") from error
     _refuse_change(values, array.type, name)
     return array

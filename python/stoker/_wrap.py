@@ -34,7 +34,7 @@ def wrap(
     a Keras model or any callable. That is given one of:
 
     - with `tokenizer`, a Hub name or a folder: `input_ids` and `attention_mask`;
-    - with `image_processor`, a Hub name or a folder: `pixel_values`, of the pictures in `column`;
+    - with `image_processor`, a Hub name or a folder: `pixel_values`, of the images in `column`;
     - the `columns` as tensors, reshaped to `shapes`;
     - with `batch_format="arrow"`, a pyarrow.RecordBatch; with `prepare`, what that makes of one.
 

@@ -14,7 +14,7 @@ namespace {
 std::shared_ptr<const Backend> cpu_backend_for(const Network& network, const Settings& settings) {
   RandomWeights random;
   TokenBatch survey =
-      network.picture ? random.pictures(network, 8) : random.batch(network, std::vector(8, 20));
+      network.image ? random.images(network, 8) : random.batch(network, std::vector(8, 20));
   std::ranges::replace(survey.ids, 0, 1);  // Tests are free to damage the first word.
   return cpu::make_backend(
       network, network.max_tokens(), settings, [](std::string_view) {}, survey);
@@ -176,12 +176,12 @@ TEST_P(CpuEncoder, MakesRoomForASequenceOfSeveralBlocksOfKeys) {
   expect_reference(network, random.batch(network, {530}), 10);
 }
 
-TEST_P(CpuEncoder, EmbedsPictures) {
+TEST_P(CpuEncoder, EmbedsImages) {
   Network network = random.like_vit({.hidden = 12, .feed_forward = 20});
   network.pooling = {Pooling::kFirst};
-  expect_reference(network, random.pictures(network, 2));
+  expect_reference(network, random.images(network, 2));
   network.pooling.push_back(Pooling::kMeanAfterFirst);
-  expect_reference(network, random.pictures(network, 60));
+  expect_reference(network, random.images(network, 60));
 }
 
 TEST_P(CpuEncoder, NeighboursAndEarlierBatchesDoNotChangeARow) {

@@ -25,11 +25,11 @@ TEST(TokenBatch, AppendsSequencesWithAndWithoutTypes) {
 }
 
 TEST(TokenBatch, PixelsTravelWithTheirSequences) {
-  TokenBatch pictures;
-  for (const uint8_t shade : {7, 8, 9}) std::ranges::fill(pictures.add_picture(5, 2), shade);
+  TokenBatch images;
+  for (const uint8_t shade : {7, 8, 9}) std::ranges::fill(images.add_image(5, 2), shade);
   TokenBatch batch;
-  batch.append(pictures, 1, 2);
-  batch.append(pictures, 0, 1);
+  batch.append(images, 1, 2);
+  batch.append(images, 0, 1);
   EXPECT_THAT(batch.pixels, ElementsAre(8, 8, 9, 9, 7, 7));
   EXPECT_THAT(batch.offsets, ElementsAre(0, 5, 10, 15));
   EXPECT_EQ(batch.ids, std::vector<int32_t>(15));

@@ -124,13 +124,13 @@ TEST_P(EncoderOnGpu, PreNormSumsMayPassTheRangeOfFp16) {
   expect_reference(*load(network), network, random.batch(network, {5}));
 }
 
-TEST_P(EncoderOnGpu, EmbedsPicturesInPiecesThatFitTheLanes) {
+TEST_P(EncoderOnGpu, EmbedsImagesInPiecesThatFitTheLanes) {
   Network network = random.like_vit({.hidden = 16, .feed_forward = 8, .layers = 1});
   network.pooling = {Pooling::kFirst, Pooling::kMeanAfterFirst};
   settings.batch_tokens = 2 * network.max_tokens() + 1;
   const auto backend = load(network);
   EXPECT_EQ(backend->info().batch_size, 2);
-  expect_reference(*backend, network, random.pictures(network, 3));
+  expect_reference(*backend, network, random.images(network, 3));
 }
 
 TEST_P(EncoderOnGpu, TakesALongSequenceAndManyShortOnesPastTheBudget) {
@@ -171,8 +171,8 @@ TEST_P(EncoderOnGpu, EveryRowOfAFullBatchIsRight) {
   for (const Network& network : networks) {
     const auto backend = load(network);
 
-    const TokenBatch rows = network.picture
-                                ? random.pictures(network, 3)
+    const TokenBatch rows = network.image
+                                ? random.images(network, 3)
                                 : random.batch(network, {25, 1, network.max_tokens(), 33});
     const int copies = std::max(2, backend->info().batch_tokens / rows.tokens());
     TokenBatch batch;

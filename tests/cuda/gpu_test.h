@@ -63,7 +63,7 @@ class GpuTest : public testing::Test {
     };
     const auto sample = [&] {
       RandomWeights own;
-      if (network.picture) return own.pictures(network, 1);
+      if (network.image) return own.images(network, 1);
       TokenBatch batch = own.batch(network, {std::min(5, network.max_tokens()), 3});
       std::ranges::replace(batch.ids, 0, 1);  // Tests make that token overflow.
       return batch;

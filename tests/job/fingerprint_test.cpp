@@ -169,8 +169,8 @@ TEST(Fingerprint, OpensOnlySomeOfVeryManyFilesAndKnowsAllTheirNames) {
   constexpr int64_t kSize = 1000;
   const TemporaryFolder folder;
   CountingJob job(folder, {5});
-  const std::string path = folder.write("in/picture", std::string(kSize, 'x'));
-  job.input.input_files.assign(40'960, {path, "picture", kSize});
+  const std::string path = folder.write("in/image", std::string(kSize, 'x'));
+  job.input.input_files.assign(40'960, {path, "image", kSize});
   std::atomic<int> opened = 0;
   job.storage->watch = [&](std::string_view operation, const std::string& file) {
     if (operation == "open" && file == path) ++opened;

@@ -85,12 +85,12 @@ def run_examples(page, folder, tiny_model, **names):
     assert pq.read_table(folder / "vectors").num_rows == 20
 
 
-TASKS = ["ner", "zero-shot", "rerank", "pictures", "picture paths"]
+TASKS = ["ner", "zero-shot", "rerank", "images", "image paths"]
 
 
-def picture_case(folder):
-    """A struct as Hugging Face stores a picture, for a model that gives its mean colour."""
-    from picture_support import noise, saved, write_processor
+def image_case(folder):
+    """A struct as Hugging Face stores an image, for a model that gives its mean colour."""
+    from image_support import noise, saved, write_processor
 
     processor = folder / "processor"
     processor.mkdir()
@@ -100,13 +100,13 @@ def picture_case(folder):
         image_processor=processor,
         device="cpu",
     )
-    pictures = [{"bytes": saved(noise(20, 12, seed=n)), "path": f"{n}.png"} for n in range(4)]
-    return model, pa.table({"id": range(5), "image": [*pictures, None]}), {}
+    images = [{"bytes": saved(noise(20, 12, seed=n)), "path": f"{n}.png"} for n in range(4)]
+    return model, pa.table({"id": range(5), "image": [*images, None]}), {}
 
 
-def picture_paths_case(folder):
+def image_paths_case(folder):
     """Files, for a ViT that stoker runs itself."""
-    from picture_support import noise, write_processor
+    from image_support import noise, write_processor
     from safetensors.numpy import save_file
 
     model = write_processor(folder / "model", size=8, do_rescale=True)
@@ -136,10 +136,10 @@ def task_case(task, folder, tiny_model):
     """A model for the task, a table with an `id`, and the keywords."""
     from safetensors.numpy import load_file, save_file
 
-    if task == "pictures":
-        return picture_case(folder)
-    if task == "picture paths":
-        return picture_paths_case(folder)
+    if task == "images":
+        return image_case(folder)
+    if task == "image paths":
+        return image_paths_case(folder)
     head, labels, options = {
         "ner": ("Token", ["O", "B-PLACE", "I-PLACE"], {}),
         "zero-shot": ("Sequence", ["entailment", "no"], {"task": task, "top_k": 2}),
@@ -178,7 +178,7 @@ def assert_as_on_one_machine(predict, task, folder, tiny_model):
 
 
 def assert_run_as_on_one_machine(run, task, folder, tiny_model):
-    """`run(model, input, output, **options)`. Picture files are given as their folder."""
+    """`run(model, input, output, **options)`. Image files are given as their folder."""
     model, table, options = task_case(task, folder, tiny_model)
     source = folder / "photos"
     if not source.exists():

@@ -215,8 +215,8 @@ def test_asks_for_every_file_that_the_loaders_name(files, tmp_path):
     named = set(re.findall(r'"(\w[\w.]*\.(?:json|txt|safetensors))"', code))
     bare = {name: files[name] for name in ["modules.json", "config.json"]}
     asked = set(fetched_from(as_folder(bare, tmp_path)))
-    for_pictures = bare | {"config.json": b'{"model_type": "vit", "patch_size": 16}'}
-    asked |= set(fetched_from(as_folder(for_pictures, tmp_path)))
+    for_images = bare | {"config.json": b'{"model_type": "vit", "patch_size": 16}'}
+    asked |= set(fetched_from(as_folder(for_images, tmp_path)))
     assert "config.json" in named
     assert named - asked == {"pytorch_model.bin.index.json"}  # Named only in order to refuse it.
 

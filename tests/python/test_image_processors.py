@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from picture_support import noise, pixel_model, saved, write_processor
+from image_support import noise, pixel_model, saved, write_processor
 from PIL import Image
 
 import stoker

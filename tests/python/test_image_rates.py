@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from picture_support import noise
+from image_support import noise
 
 import stoker
 from stoker._cluster import seats, worker

@@ -101,7 +101,7 @@ def test_a_compressed_copy_is_read_once_and_another_version_refused(read, tmp_pa
             read(tmp_path / "in")
 
 
-def test_a_camera_s_name_is_a_picture(tmp_path):
+def test_a_camera_s_name_is_a_image(tmp_path):
     (tmp_path / "in").mkdir()
     for name in ["DSC_0001.JPG", "_DSC0002.JPG", "._DSC_0001.JPG"]:
         Image.new("RGB", (4, 4)).save(tmp_path / "in" / name, "JPEG")

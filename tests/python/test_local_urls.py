@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from numbered_job import ids_in, job_arguments, numbered_lines
-from picture_support import flat, noise, saved, write_processor
+from image_support import flat, noise, saved, write_processor
 
 
 def test_a_file_url_and_its_path_are_one_job(run_stoker, tiny_model, tmp_path):
@@ -23,11 +23,11 @@ def test_a_file_url_and_its_path_are_one_job(run_stoker, tiny_model, tmp_path):
     assert "overlaps the input" in run_stoker(*inside, status=2).stderr
 
 
-def test_a_column_can_name_pictures_by_file_urls(run_stoker, tmp_path):
+def test_a_column_can_name_images_by_file_urls(run_stoker, tmp_path):
     image, file = noise(4, 4, seed=0), tmp_path / "a b.png"
     file.write_bytes(saved(image))
     rows = "".join(json.dumps({"path": url}) + "\n" for url in [file.as_uri(), f"file:{file}"])
-    flags = ["--model", "picture_support:give_pixels", "--input", "-", "--output", "-"]
+    flags = ["--model", "image_support:give_pixels", "--input", "-", "--output", "-"]
     flags += ["--image-processor", write_processor(tmp_path, size=4)]
     ran = run_stoker("run", *flags, input=rows, cwd=Path(__file__).parent)
     assert [json.loads(row)["pixels"] for row in ran.stdout.splitlines()] == [flat(image)] * 2

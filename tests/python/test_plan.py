@@ -113,7 +113,7 @@ def test_rows_are_counted_in_parquet_and_estimated_in_text(plan_of, tmp_path):
     assert plan_of(*CLUSTER, "--input", tmp_path / "a.parquet")["input"]["row_bytes"] > 640
 
 
-def test_a_picture_file_is_a_row_of_its_size(plan_of, tmp_path):
+def test_a_image_file_is_a_row_of_its_size(plan_of, tmp_path):
     for index in range(4):
         (tmp_path / f"{index}.jpg").write_bytes(bytes(200_000 * index + 100_000))
     plan = plan_of(*CLUSTER, "--input", tmp_path)

@@ -117,7 +117,7 @@ def test_the_other_tasks(ray_cluster, task, tiny_model, tmp_path):
 def test_paths_get_small_blocks_and_a_block_of_missing_files_is_only_error_rows(
     ray_cluster, tiny_model, tmp_path
 ):
-    model, table, options = task_case("picture paths", tmp_path, tiny_model)
+    model, table, options = task_case("image paths", tmp_path, tiny_model)
     paths = [str(tmp_path / "gone.jpg")] * 32 + table["path"].drop_null().to_pylist() * 8
     dataset = ray_cluster.data.from_arrow(pa.table({"path": paths}))
     predictions = stoker.ray.predict(dataset, model, max_actors=1, **options)
@@ -126,8 +126,8 @@ def test_paths_get_small_blocks_and_a_block_of_missing_files_is_only_error_rows(
     assert (stats["rows"], stats["failed_rows"], stats["tasks"]) == (64, 32, 2)
 
 
-def test_run_takes_a_folder_of_pictures(ray_cluster, tiny_model, tmp_path):
-    assert_run_as_on_one_machine(stoker.ray.run, "picture paths", tmp_path, tiny_model)
+def test_run_takes_a_folder_of_images(ray_cluster, tiny_model, tmp_path):
+    assert_run_as_on_one_machine(stoker.ray.run, "image paths", tmp_path, tiny_model)
 
 
 def test_the_manuals_examples(ray_cluster, tiny_model, tmp_path):

@@ -16,7 +16,7 @@ import pytest
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.s3.models import s3_backends
 from numbered_job import job_arguments, numbered_lines, start, wait_until
-from picture_support import flat, noise, saved, write_processor
+from image_support import flat, noise, saved, write_processor
 from s3_server import S3Server
 
 BUCKET_NUMBERS = itertools.count()
@@ -72,11 +72,11 @@ def folder_job(bucket, tiny_model):
     return job_arguments(tiny_model, f"{bucket.url}/in/", f"{bucket.url}/out/", *flags)
 
 
-def test_pictures_are_fetched_from_the_input_and_never_from_a_column(bucket, run_stoker, tmp_path):
+def test_images_are_fetched_from_the_input_and_never_from_a_column(bucket, run_stoker, tmp_path):
     images = [noise(4, 4, seed=seed) for seed in range(3)]
     for index, image in enumerate(images):
         bucket.put(f"photos/{index} ü.png", saved(image))
-    model = ["--model", "picture_support:give_pixels", "--output", "-", "--max-errors", "100%"]
+    model = ["--model", "image_support:give_pixels", "--output", "-", "--max-errors", "100%"]
     model += ["--image-processor", write_processor(tmp_path, size=4)]
 
     def rows_of(*source, **options):

@@ -22,7 +22,7 @@ from cluster_support import (
     write_files,
     write_json_lines,
 )
-from picture_support import flat, noise, write_processor
+from image_support import flat, noise, write_processor
 from spark_support import GPU_ADDRESSES, simulated_gpus
 
 
@@ -134,7 +134,7 @@ def test_a_users_own_model(spark):
     ]
 
 
-def test_pictures_as_binary_files(spark, tmp_path):
+def test_images_as_binary_files(spark, tmp_path):
     images = [noise(4, 4, seed=seed) for seed in range(3)]
     for index, image in enumerate(images):
         image.save(tmp_path / f"{index}.png")

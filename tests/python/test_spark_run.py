@@ -37,7 +37,7 @@ def test_it_writes_the_folder_that_one_machine_would(
     assert pq.read_table("out", columns=["e_embedding"]).num_rows == 340
 
 
-@pytest.mark.parametrize("task", ["ner", "zero-shot", "rerank", "picture paths"])
+@pytest.mark.parametrize("task", ["ner", "zero-shot", "rerank", "image paths"])
 def test_the_other_tasks(spark, task, tiny_model, tmp_path):
     run = functools.partial(stoker.spark.run, spark)
     assert_run_as_on_one_machine(run, task, tmp_path, tiny_model)

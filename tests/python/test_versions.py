@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numbered_job import forget_origins, identities_in, ids_in, parts_in
-from picture_support import noise, pixel_model, saved, write_processor
+from image_support import noise, pixel_model, saved, write_processor
 
 import stoker
 
@@ -127,7 +127,7 @@ def test_an_input_that_changes_during_the_job_stops_it(replaces, output, large, 
 
 
 @pytest.mark.parametrize("change", ["edited", "removed", "arrived"])
-def test_the_pictures_that_a_column_names_count_as_input(change, tmp_path, monkeypatch):
+def test_the_images_that_a_column_names_count_as_input(change, tmp_path, monkeypatch):
     first, copy = tmp_path / "first", tmp_path / "copy"
     first.mkdir()
     for number in range(5):
@@ -147,7 +147,7 @@ def test_the_pictures_that_a_column_names_count_as_input(change, tmp_path, monke
             (first / "3.png").unlink()
         else:
             (first / "5.png").write_bytes(other)
-        with pytest.raises(stoker.OutputError, match="other pictures"):
+        with pytest.raises(stoker.OutputError, match="other images"):
             model.run("rows.csv", "out", part_rows=2)
 
 

@@ -93,21 +93,21 @@ class RandomWeights {
     return result;
   }
 
-  /// For pictures of 2 by 3 patches, and some pixels to spare.
+  /// For images of 2 by 3 patches, and some pixels to spare.
   Network like_vit(const NetworkShape& shape, int patch_size = 5) {
     Network result = network(shape);
     result.pre_norm = true;
-    result.picture = {.height = 2 * patch_size + 1, .width = 3 * patch_size + 2};
+    result.image = {.height = 2 * patch_size + 1, .width = 3 * patch_size + 2};
     result.embeddings = {{}, tensor(7, shape.hidden, 1), {}, norm(shape.hidden), std::nullopt};
     result.embeddings.patches.weight = linear(shape.hidden, 3 * patch_size * patch_size).weight;
     result.embeddings.patch_size = patch_size;
     return result;
   }
 
-  TokenBatch pictures(const Network& network, int count) {
+  TokenBatch images(const Network& network, int count) {
     TokenBatch batch;
     for (int i = 0; i < count; ++i)
-      batch.add_picture(network.max_tokens(), network.picture->bytes());
+      batch.add_image(network.max_tokens(), network.image->bytes());
     for (uint8_t& byte : batch.pixels) byte = static_cast<uint8_t>(random_());
     return batch;
   }

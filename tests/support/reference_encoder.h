@@ -190,8 +190,8 @@ inline Matrix embed(const Embeddings& tables, const TokenBatch& batch, int seque
 }
 
 /// Before the embeddings' norm.
-inline Matrix embed_picture(const Network& network, const TokenBatch& batch, int sequence) {
-  const PictureFormat& format = *network.picture;
+inline Matrix embed_image(const Network& network, const TokenBatch& batch, int sequence) {
+  const ImageFormat& format = *network.image;
   const int side = network.embeddings.patch_size;
   const int across = format.width / side;
   Matrix patches(1 + format.height / side * across);
@@ -262,10 +262,10 @@ inline Vector run_step(const HeadStep& step, const Vector& x) {
 
 /// The result of one sequence of the batch, or those of its tokens end to end.
 inline Vector encode(const Network& network, const TokenBatch& batch, int sequence) {
-  Matrix sums = network.picture ? embed_picture(network, batch, sequence)
+  Matrix sums = network.image ? embed_image(network, batch, sequence)
                                 : embed(network.embeddings, batch, sequence);
   Matrix x = sums;
-  if (network.picture) {
+  if (network.image) {
     for (Vector& token : x) token = layer_norm(network.embeddings.norm, token);
   }
   const auto add_and_norm = [&](const Matrix& y, const LayerNorm& norm) {

@@ -56,7 +56,7 @@ Agreement check_rows(int count, const std::function<bool(int row)>& differs,
     PreparedRows rows;
     std::vector<float> values;
     for (int i = 1; i <= 20; ++i, ++row) {
-      rows.sequences.add_picture(16, 0);
+      rows.sequences.add_image(16, 0);
       rows.first_sequence.push_back(i);
       values.push_back(differs(row) ? 1 : 0);
     }

@@ -63,7 +63,7 @@ class TextUse:
 
 
 @dataclass
-class PictureUse:
+class ImageUse:
     """How a model that takes `pixel_values` is used."""
 
     processor: Path
@@ -85,7 +85,7 @@ class Loaded:
 
     prepare_rows: Callable[[Any], Any] | None = None
     form: Literal["columns", "arrow", "positional", "keywords"] = "columns"
-    pictures: PictureUse | None = None
+    images: ImageUse | None = None
     warnings: list[str] = field(default_factory=list)
     changed_rules: Sequence[str] = ()
     """As in src/stoker/base/changed_rules.h."""

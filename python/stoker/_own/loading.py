@@ -33,12 +33,12 @@ def load_function(
             warn(message)
     if "image_processor" in values:
         from stoker._own.downloads import image_processor_folder
-        from stoker._own.loaded import PictureUse
+        from stoker._own.loaded import ImageUse
 
-        is_models = loaded.pictures and values["image_processor"] == values["model"]
+        is_models = loaded.images and values["image_processor"] == values["model"]
         if not is_models:
-            task = loaded.pictures.task if loaded.pictures else "auto"
-            loaded.pictures = PictureUse(image_processor_folder(values["image_processor"]), task)
+            task = loaded.images.task if loaded.images else "auto"
+            loaded.images = ImageUse(image_processor_folder(values["image_processor"]), task)
     return loaded
 
 

@@ -11,7 +11,7 @@ from stoker._own.devices import choose_devices, load_on_device
 from stoker._own.downloads import model_folder
 from stoker._own.frameworks import framework_named
 from stoker._own.loaded import Loaded
-from stoker._own.picture_model import load_picture_model, takes_pictures
+from stoker._own.image_model import load_image_model, takes_images
 from stoker._own.pretrained import DTYPE
 from stoker._own.sentence_files import read_json
 from stoker._own.text_model import load_text_model
@@ -59,8 +59,8 @@ def _load(folder: Path, choice: str, values: Mapping[str, Any]) -> Loaded:
     # With weights_only, a pickled file can hold tensors and nothing that runs.
     trusted = values.get("trust_remote_code", False)
     options = {DTYPE: torch.float32, "weights_only": True, "trust_remote_code": trusted}
-    if "image_processor" in values or takes_pictures(folder):
-        return load_picture_model(folder, devices, values, options)
+    if "image_processor" in values or takes_images(folder):
+        return load_image_model(folder, devices, values, options)
     return load_text_model(folder, devices, values, options)
 
 

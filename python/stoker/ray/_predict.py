@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # that a modest input has the many blocks for which Ray adds actors.
 _BLOCK_ROWS_ON_GPU = 8192
 _BLOCK_ROWS_ON_CPU = 1024
-_TEXTS_FOR_A_PICTURE = 32
+_TEXTS_FOR_A_IMAGE = 32
 
 
 def predict(
@@ -116,6 +116,6 @@ def _first_rows(ds: ray.data.Dataset, paths: dict[str, list[str]]) -> pa.Table:
 
 def _block_rows(recipe: Recipe, local: Model, has_gpu: bool) -> int:
     texts = _BLOCK_ROWS_ON_GPU if has_gpu else _BLOCK_ROWS_ON_CPU
-    if local._engine.takes_pictures():
-        return texts // _TEXTS_FOR_A_PICTURE
+    if local._engine.takes_images():
+        return texts // _TEXTS_FOR_A_IMAGE
     return max(texts // len(recipe.values.get("labels") or [None]), 1)

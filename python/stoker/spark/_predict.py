@@ -61,8 +61,8 @@ def predict(
         recipe = recipe.for_small_calls()
     sample = None if df.isStreaming else functools.partial(_first_rows, df, schema)
     layout = lay_out(recipe, local, schema, sample)
-    if local._engine.takes_pictures():
-        _refuse_decoded_pictures(schema, layout)
+    if local._engine.takes_images():
+        _refuse_decoded_images(schema, layout)
     cluster = SparkCluster(spark, tasks_per_gpu)
     task, results, channel = _make_task(spark, cluster, recipe, local, layout, ship)
 
@@ -104,7 +104,7 @@ def udf(
 ) -> Any:
     """The model as a column function, which `spark.udf.register` makes known to SQL.
 
-    It takes the text or the picture; for rerank, the pair too; for a user's own model, its
+    It takes the text or the image; for rerank, the pair too; for a user's own model, its
     `columns` in order. It gives a struct of the columns that `predict` adds.
     """
     cluster = SparkCluster(spark)
@@ -173,7 +173,7 @@ def _as_rows(df: DataFrame) -> DataFrame:
     return df.where(functions.spark_partition_id() >= 0)
 
 
-def _refuse_decoded_pictures(schema: pa.Schema, layout: Layout) -> None:
+def _refuse_decoded_images(schema: pa.Schema, layout: Layout) -> None:
     """Spark's format `image` has a URL and raw pixels, and either would fail row by row."""
     for name, path in layout.paths.items():
         (parent,) = types_at(schema, {name: path[:-1]})

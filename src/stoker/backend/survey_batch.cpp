@@ -23,7 +23,7 @@ constexpr std::array kSurveyTexts = {
 };
 
 /// Waves that grow finer towards one corner, so that there are flat patches and busy ones.
-void draw_picture(const PictureFormat& format, std::span<uint8_t> pixels) {
+void draw_image(const ImageFormat& format, std::span<uint8_t> pixels) {
   auto next = pixels.begin();
   for (int y = 0; y < format.height; ++y) {
     for (int x = 0; x < format.width; ++x) {
@@ -39,8 +39,8 @@ void draw_picture(const PictureFormat& format, std::span<uint8_t> pixels) {
 
 TokenBatch survey_batch(const Model& model) {
   TokenBatch batch;
-  if (const auto& format = model.network.picture) {
-    draw_picture(*format, batch.add_picture(model.max_tokens, format->bytes()));
+  if (const auto& format = model.network.image) {
+    draw_image(*format, batch.add_image(model.max_tokens, format->bytes()));
     return batch;
   }
   const auto encoder = model.tokenizer->make_encoder();

@@ -12,13 +12,13 @@ void TokenBatch::write_positions(std::optional<int> padding_id, int32_t* positio
   }
 }
 
-std::span<const uint8_t> TokenBatch::pictures(int first, int count) const {
+std::span<const uint8_t> TokenBatch::images(int first, int count) const {
   if (pixels.empty()) return {};
   const size_t bytes = pixels.size() / sequences();
   return std::span(pixels).subspan(first * bytes, count * bytes);
 }
 
-std::span<uint8_t> TokenBatch::add_picture(int length, size_t bytes) {
+std::span<uint8_t> TokenBatch::add_image(int length, size_t bytes) {
   offsets.push_back(tokens() + length);
   ids.resize(tokens());
   pixels.resize(pixels.size() + bytes);
@@ -36,7 +36,7 @@ void TokenBatch::append(const TokenBatch& other, int first, int count) {
   ids.insert(ids.end(), other.ids.begin() + begin, other.ids.begin() + end);
   if (!types.empty()) types.resize(ids.size());
   for (int s = first + 1; s <= first + count; ++s) offsets.push_back(other.offsets[s] + shift);
-  const std::span<const uint8_t> added = other.pictures(first, count);
+  const std::span<const uint8_t> added = other.images(first, count);
   pixels.insert(pixels.end(), added.begin(), added.end());
   unpooled_tokens = other.unpooled_tokens;
 }

@@ -10,7 +10,7 @@ namespace stoker {
 
 /// Token sequences laid end to end, with no padding. No sequence is empty.
 ///
-/// A picture is a sequence too: a class token and a token for each patch, all with id 0.
+/// An image is a sequence too: a class token and a token for each patch, all with id 0.
 struct TokenBatch {
   std::vector<int32_t> ids;
 
@@ -24,7 +24,7 @@ struct TokenBatch {
   /// that does not include it.
   int32_t unpooled_tokens = 0;
 
-  /// For pictures: [sequences, height, width, RGB], resized and cropped but not yet normalised.
+  /// For images: [sequences, height, width, RGB], resized and cropped but not yet normalised.
   std::vector<uint8_t> pixels = {};
 
   int sequences() const { return static_cast<int>(offsets.size()) - 1; }
@@ -38,10 +38,10 @@ struct TokenBatch {
   int result_rows(bool per_token) const { return first_result_row(sequences(), per_token); }
 
   /// The pixels of `count` sequences from `first` on. Empty for text.
-  std::span<const uint8_t> pictures(int first, int count) const;
+  std::span<const uint8_t> images(int first, int count) const;
 
-  /// Appends a picture of `length` tokens, and returns its `bytes` of pixels, to be written.
-  std::span<uint8_t> add_picture(int length, size_t bytes);
+  /// Appends an image of `length` tokens, and returns its `bytes` of pixels, to be written.
+  std::span<uint8_t> add_image(int length, size_t bytes);
 
   /// The index in `ids` of the token that Pooling::kFirst takes: the first one that is pooled or,
   /// if none is, the very first.

@@ -19,7 +19,7 @@ class TrivialLane : public Lane {
       const std::span<const std::byte> input =
           batch.pixels.empty()
               ? std::as_bytes(std::span(batch.ids).subspan(batch.offsets[s], batch.length(s)))
-              : std::as_bytes(batch.pictures(s, 1));
+              : std::as_bytes(batch.images(s, 1));
       const uint64_t seed = XXH3_64bits(input.data(), input.size());
       auto counter = static_cast<uint32_t>(seed);
       const auto step = static_cast<uint32_t>(seed >> 32) | 1U;

@@ -1,13 +1,13 @@
 #pragma once
 
-// What each picture format implements.
+// What each image format implements.
 
 #include <cstdint>
 #include <memory>
 #include <string_view>
 
 #include "stoker/image/orientation.h"
-#include "stoker/image/picture.h"
+#include "stoker/image/image.h"
 
 namespace stoker::image {
 
@@ -21,7 +21,7 @@ struct Range {
   int end = 0;
 };
 
-/// Gives the rows of a picture, from the top down.
+/// Gives the rows of an image, from the top down.
 class RowReader {
  public:
   virtual ~RowReader() = default;
@@ -29,12 +29,12 @@ class RowReader {
 };
 
 struct Header {
-  PictureSize size;  ///< As it is stored, before it is turned upright.
+  ImageSize size;  ///< As it is stored, before it is turned upright.
   Orientation orientation;
   bool has_alpha = false;
 };
 
-/// Making one reads only the header. Failures throw BadPicture.
+/// Making one reads only the header. Failures throw BadImage.
 class Decoder : public RowReader {
  public:
   const Header& header() const { return header_; }

@@ -15,7 +15,7 @@
 namespace stoker::image {
 namespace {
 
-/// Each scan of a progressive file is a pass over the whole picture, and takes only a few bytes.
+/// Each scan of a progressive file is a pass over the whole image, and takes only a few bytes.
 constexpr int kMostJpegScans = 100;
 
 /// Colour is interpolated from its neighbours, so the edge of a cropped scanline is not exact.
@@ -26,14 +26,14 @@ constexpr int kJpegCropMargin = 8;
 [[noreturn]] void throw_jpeg_error(j_common_ptr codec) {
   std::array<char, JMSG_LENGTH_MAX> message{};
   codec->err->format_message(codec, message.data());
-  throw BadPicture("the JPEG cannot be decoded: {}", message.data());
+  throw BadImage("the JPEG cannot be decoded: {}", message.data());
 }
 
 /// libjpeg goes on after whatever it warns of. These are the warnings after which it makes pixels
 /// up; the others, such as stray bytes between markers, are common and lose nothing.
 void on_jpeg_message(j_common_ptr codec, int /*level*/) {
   const int code = codec->err->msg_code;
-  if (code == JWRN_JPEG_EOF) throw BadPicture("the JPEG is cut off");
+  if (code == JWRN_JPEG_EOF) throw BadImage("the JPEG is cut off");
   if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC) {
     throw_jpeg_error(codec);
   }
@@ -41,7 +41,7 @@ void on_jpeg_message(j_common_ptr codec, int /*level*/) {
 
 void limit_jpeg_scans(j_common_ptr codec) {
   if (reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number > kMostJpegScans) {
-    throw BadPicture("the JPEG has more than the limit of {} scans", kMostJpegScans);
+    throw BadImage("the JPEG has more than the limit of {} scans", kMostJpegScans);
   }
 }
 

@@ -4,7 +4,7 @@
 
 namespace stoker::image {
 
-/// What turns a stored picture upright: the mirrorings, and then the exchange of rows and columns.
+/// What turns a stored image upright: the mirrorings, and then the exchange of rows and columns.
 struct Orientation {
   bool mirrors_x = false;
   bool mirrors_y = false;

@@ -34,7 +34,7 @@ std::string bytes_of_hex_profile(std::string_view text) {
 
 /// The exception unwinds through libpng's C frames, as its own longjmp would.
 [[noreturn]] void throw_png_error(png_structp /*codec*/, png_const_charp message) {
-  throw BadPicture("the PNG cannot be decoded: {}", message);
+  throw BadImage("the PNG cannot be decoded: {}", message);
 }
 
 struct PngCodec {
@@ -180,7 +180,7 @@ class PngDecoder final : public Decoder {
   PngStream stream_;
   PngCodec codec_;
   std::optional<PngRows> plain_rows_;
-  std::vector<Pixel> whole_;  ///< An interlaced picture, whose rows are complete only at its end.
+  std::vector<Pixel> whole_;  ///< An interlaced image, whose rows are complete only at its end.
   int next_row_ = 0;
 };
 

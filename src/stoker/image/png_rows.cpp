@@ -82,7 +82,7 @@ void PngRows::read(Pixel* row) {
       undo([](Words left, Words above, Words corner) { return paeth(left, above, corner); });
       break;
     default:
-      throw BadPicture("the PNG cannot be decoded: a row has the unknown filter {}", *filter);
+      throw BadImage("the PNG cannot be decoded: a row has the unknown filter {}", *filter);
   }
 
   if (!row) return;

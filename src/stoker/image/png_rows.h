@@ -19,7 +19,7 @@ class PngRows final : public RowReader {
   /// Only the first `needed_width` pixels of each row are made. `palette` is for one channel.
   PngRows(InflatedPng filtered, int width, int channels, int needed_width, const Palette& palette);
 
-  /// A null `row` is passed over. Throws BadPicture for an unknown filter.
+  /// A null `row` is passed over. Throws BadImage for an unknown filter.
   void read(Pixel* row) override;
 
  private:

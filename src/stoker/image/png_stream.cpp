@@ -7,7 +7,7 @@
 #include <libdeflate.h>
 
 #include "stoker/base/sizes.h"
-#include "stoker/image/picture.h"
+#include "stoker/image/image.h"
 
 namespace stoker::image {
 namespace {
@@ -62,7 +62,7 @@ PngStream::PngStream(std::string_view content) : pieces_{content.substr(0, kPngS
 
 void PngStream::read(char* out, size_t count) {
   while (count > 0) {
-    if (pieces_.empty()) throw BadPicture("the PNG is cut off");
+    if (pieces_.empty()) throw BadImage("the PNG is cut off");
     const size_t copied = pieces_.front().copy(out, count);
     pieces_.front().remove_prefix(copied);
     if (pieces_.front().empty()) pieces_.pop_front();

@@ -22,7 +22,7 @@ class PngStream {
   /// `content` begins with the signature, and must outlive this.
   explicit PngStream(std::string_view content);
 
-  /// Throws BadPicture at the end.
+  /// Throws BadImage at the end.
   void read(char* out, size_t count);
 
   /// The `size` bytes of filtered rows, by libdeflate, which is far quicker than the zlib inside

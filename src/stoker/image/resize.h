@@ -1,7 +1,7 @@
 #pragma once
 
 // The two passes of a resize. Each takes rows as it needs them and holds only a few, so a large
-// picture is never in memory as a whole.
+// image is never in memory as a whole.
 
 #include <memory>
 

@@ -10,7 +10,7 @@ namespace stoker::image {
 /// The fraction bits of a weight. With Pillow's number of them, the sums are Pillow's to the bit.
 inline constexpr int kWeightBits = 22;
 
-/// One axis of a picture, and what becomes of it.
+/// One axis of an image, and what becomes of it.
 struct Axis {
   int source = 0;            ///< Its length.
   int resized = 0;           ///< The length that it is resized to,

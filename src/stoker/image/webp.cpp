@@ -9,14 +9,14 @@
 namespace stoker::image {
 namespace {
 
-/// libwebp has no interface that gives rows in turn, so this holds the whole picture.
+/// libwebp has no interface that gives rows in turn, so this holds the whole image.
 class WebpDecoder final : public Decoder {
  public:
   explicit WebpDecoder(std::string_view content) {
     const WebPData data{reinterpret_cast<const uint8_t*>(content.data()), content.size()};
     file_.reset(WebPDemux(&data));
     if (!file_ || !WebPDemuxGetFrame(file_.get(), 1, &frame_)) {
-      throw BadPicture("the WebP is damaged or cut off");
+      throw BadImage("the WebP is damaged or cut off");
     }
     header_.size = {static_cast<int>(WebPDemuxGetI(file_.get(), WEBP_FF_CANVAS_WIDTH)),
                     static_cast<int>(WebPDemuxGetI(file_.get(), WEBP_FF_CANVAS_HEIGHT))};
@@ -33,7 +33,7 @@ class WebpDecoder final : public Decoder {
     if (!WebPDecodeRGBAInto(frame_.fragment.bytes, frame_.fragment.size,
                             reinterpret_cast<uint8_t*>(frame.data()), frame.size_bytes(),
                             static_cast<int>(width * sizeof(Pixel)))) {
-      throw BadPicture("the WebP is damaged or cut off");
+      throw BadImage("the WebP is damaged or cut off");
     }
     next_ = &canvas_[first_row * width];
   }

@@ -11,7 +11,7 @@
 #include "stoker/base/clock.h"
 #include "stoker/base/sizes.h"
 #include "stoker/job/own_model.h"
-#include "stoker/job/pictures.h"
+#include "stoker/job/images.h"
 #include "stoker/job/telemetry/recording.h"
 #include "stoker/job/sample_run.h"
 #include "stoker/pipeline/batch_work.h"
@@ -112,7 +112,7 @@ LoadedModel::LoadedModel(LoadedModel& other, Settings settings,
       backend_(std::move(backend)),
       agreement_(other.agreement_ && backend_->open_wider_lane() ? other.agreement_ : nullptr),
       pools_agreement_(true),
-      limits_(derive_limits(settings_, backend_->info(), picture_cost(*model_))),
+      limits_(derive_limits(settings_, backend_->info(), image_cost(*model_))),
       tasks_({other.warm_task(settings_)}),
       pipeline_(std::make_unique<Pipeline>(tasks_.front()->task, backend_, limits_)) {}
 
@@ -129,7 +129,7 @@ void LoadedModel::load_native(const Hooks& hooks, const Notify& notify,
   if (backend_->info().precision == Precision::kInt8) {
     agreement_ = std::make_shared<AgreementCheck>(backend_, settings_.min_agreement);
   }
-  limits_ = derive_limits(settings_, backend_->info(), picture_cost(*model_));
+  limits_ = derive_limits(settings_, backend_->info(), image_cost(*model_));
   pipeline_ = std::make_unique<Pipeline>(first_task, backend_, limits_);
 }
 
@@ -139,20 +139,20 @@ void LoadedModel::load_own(const Hooks& hooks) {
   model_ = own_->model();
   version_ = ModelVersion(*model_);
   backend_ = own_->backend();
-  limits_ = derive_limits(settings_, backend_->info(), picture_cost(*model_));
+  limits_ = derive_limits(settings_, backend_->info(), image_cost(*model_));
   // Every run brings its own task.
   const std::shared_ptr<const Task> sampling = sampler(Settings());
   pipeline_ = std::make_unique<Pipeline>(sampling, backend_, limits_);
-  if (!model_->tokenizer && !takes_pictures()) return;
+  if (!model_->tokenizer && !takes_images()) return;
 
-  const auto sample = takes_pictures() ? sample_pictures() : OwnModel::sample_texts();
+  const auto sample = takes_images() ? sample_images() : OwnModel::sample_texts();
   if (needs_sample()) run_sample(*pipeline_, *sampling, {sample}, false);
   own_->settle_width();
   if (!needs_sample()) warm_task(for_reading(settings_));  // Refuses flags that it does not take.
 }
 
 std::shared_ptr<const Task> LoadedModel::sampler(const Settings& settings) const {
-  return reading_pictures(own_->make_task(settings, /*drops_results=*/true), *model_, settings);
+  return reading_images(own_->make_task(settings, /*drops_results=*/true), *model_, settings);
 }
 
 Settings LoadedModel::for_reading(const Settings& settings) const {
@@ -194,7 +194,7 @@ std::shared_ptr<LoadedModel::WarmTask> LoadedModel::warm_task(const Settings& se
   } else {
     auto task =
         own_ ? own_->make_task(settings, /*drops_results=*/false) : make_task(model_, settings);
-    task = reading_pictures(std::move(task), *model_, settings);
+    task = reading_images(std::move(task), *model_, settings);
     tasks_.emplace_front(new WarmTask{std::move(options), std::move(task)});
     if (tasks_.size() > kWarmTasks) tasks_.pop_back();
   }
@@ -213,7 +213,7 @@ JobStats LoadedModel::initial_stats(const Settings& settings) const {
   in_force.window_overlap = choose_window_overlap(*model_, settings);
   if (model_->tokenizer)
     in_force.long_texts = in_force.window_overlap ? LongTexts::kWindow : LongTexts::kTruncate;
-  if (takes_pictures()) in_force.max_pixels = settings.max_pixels.value_or(kDefaultMaxPixels);
+  if (takes_images()) in_force.max_pixels = settings.max_pixels.value_or(kDefaultMaxPixels);
   in_force.precision = info.precision;
   in_force.lanes = info.lanes / devices;
   in_force.batch_tokens = info.batch_tokens;

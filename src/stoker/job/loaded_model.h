@@ -45,7 +45,7 @@ class LoadedModel {
   const std::filesystem::path& folder() const { return folder_; }
   const Model& model() const { return *model_; }
   const ModelVersion& version() const { return version_; }
-  bool takes_pictures() const { return model_->picture.has_value(); }
+  bool takes_images() const { return model_->image.has_value(); }
   const Backend& backend() const { return *backend_; }
 
   /// `settings` as a table must be opened with: `columns` is set if the model takes columns.

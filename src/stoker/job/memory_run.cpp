@@ -117,7 +117,7 @@ class MemoryRun::OneStream final : public Streams {
 MemoryRun::MemoryRun(std::shared_ptr<LoadedModel> model, const Settings& settings,
                      std::shared_ptr<arrow::Schema> input_schema, int64_t expected_rows,
                      Delivery delivery)
-    : columns_(std::move(input_schema), model->for_reading(settings), model->takes_pictures()),
+    : columns_(std::move(input_schema), model->for_reading(settings), model->takes_images()),
       delivery_(delivery),
       stats_(model->initial_stats(model->for_reading(settings))) {
   settle_columns(stats_.settings, columns_.input_names());
@@ -132,7 +132,7 @@ MemoryRun::~MemoryRun() { stop(); }
 bool MemoryRun::learn_from(LoadedModel& model, const Settings& settings,
                            const arrow::RecordBatch& batch) {
   Settings reading = model.for_reading(settings);
-  const MemoryColumns columns(batch.schema(), reading, model.takes_pictures());
+  const MemoryColumns columns(batch.schema(), reading, model.takes_images());
   settle_columns(reading, columns.input_names());
   return model.learn_from(columns.select(batch).inputs, reading);
 }

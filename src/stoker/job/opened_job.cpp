@@ -41,14 +41,14 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
   // Only a user's own model can say what it reads, so that kind is loaded ahead of the input.
   if (!model && OwnModel::is_meant(asked)) model = &loaded_here.emplace(asked, hooks, notify);
   settings = model ? model->for_reading(asked) : asked;
-  const auto takes_pictures = [&] {
+  const auto takes_images = [&] {
     if (!model) model = &loaded_here.emplace(settings, hooks, notify);
-    return model->takes_pictures();
+    return model->takes_images();
   };
   const Stopwatch opening;
   const auto open_input = [&](const Settings& reading) {
     return open_input_table(reading, input_storage, notify, means.cancellation, hooks.tables,
-                            takes_pictures);
+                            takes_images);
   };
   input = open_input(settings);
   // A folder keeps the division that it was begun with.
@@ -62,8 +62,8 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
   }
   if (settings.limit) input = take_first_rows(std::move(input), *settings.limit);
   input_seconds = opening.seconds();
-  if (input->lists_pictures() && !takes_pictures() && !settings.columns) {
-    throw UsageError("the input is pictures, such as {}, but --model {} takes text",
+  if (input->lists_images() && !takes_images() && !settings.columns) {
+    throw UsageError("the input is images, such as {}, but --model {} takes text",
                      input->files().front().path, settings.model);
   }
   check_side_files(settings, *input, means.side_files);
@@ -75,7 +75,7 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
   stats = model->initial_stats(settings);
   settle_columns(stats.settings, input->columns());
   stats.passed_over = input->passed_over();
-  if (input->lists_pictures()) stats.settings.input_format = InputFormat::kImage;
+  if (input->lists_images()) stats.settings.input_format = InputFormat::kImage;
   if (model->needs_sample()) learn_result_columns(*model, *input, stats.settings);
   output_schema = schema_for(*model->task(stats.settings));
   stats.settings.partitions = static_cast<int>(input->partition_bytes().size());

@@ -105,8 +105,8 @@ OwnModel::OwnModel(const Settings& settings, const Hooks& hooks)
     read_head_files(*model_, loaded_.folder, settings);
   }
   const auto padding = model_->tokenizer ? std::optional(loaded_.padding_id) : std::nullopt;
-  const auto picture = model_->picture ? std::optional(model_->picture->format) : std::nullopt;
-  backend_ = make_function_backend(loaded_.function, columns_, padding, picture, settings);
+  const auto image = model_->image ? std::optional(model_->image->format) : std::nullopt;
+  backend_ = make_function_backend(loaded_.function, columns_, padding, image, settings);
 }
 
 void OwnModel::settle_tokenizer(const Settings& settings) {
@@ -131,17 +131,17 @@ void OwnModel::settle_tokenizer(const Settings& settings) {
 void OwnModel::settle_image_processor() {
   if (!loaded_.image_processor_folder) return;
   ModelFiles files;
-  model_->picture = read_image_processor(files, *loaded_.image_processor_folder);
+  model_->image = read_image_processor(files, *loaded_.image_processor_folder);
   model_->files.insert(model_->files.end(), files.paths().begin(), files.paths().end());
   model_->max_tokens = 1;
 }
 
 Settings OwnModel::with_columns(Settings settings) const {
-  const bool takes_columns = !model_->tokenizer && !model_->picture;
+  const bool takes_columns = !model_->tokenizer && !model_->image;
   refuse_unless(
       takes_columns,
       fmt::format("a model that takes columns, but this one takes {}",
-                  model_->picture ? "pictures" : "text"),
+                  model_->image ? "images" : "text"),
       {{"--columns", settings.columns.has_value()}, {"--shapes", settings.shapes.has_value()}});
   if (!takes_columns) return settings;
   if (settings.column && settings.columns) throw UsageError("give --column or --columns, not both");

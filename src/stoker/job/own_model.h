@@ -29,7 +29,7 @@ struct LoadedFunction {
   int32_t padding_id = 0;
   bool takes_prompt = true;  ///< False if its library would not put a prompt before the text.
 
-  std::optional<std::filesystem::path> image_processor_folder;  ///< If it takes pictures.
+  std::optional<std::filesystem::path> image_processor_folder;  ///< If it takes images.
 
   std::vector<std::string> input_names;  ///< The columns that it reads unless it is told others.
   bool takes_text = true;                ///< Whether a tensor of its input can hold strings.
@@ -50,7 +50,7 @@ class OwnModel {
   const std::shared_ptr<Model>& model() const { return model_; }
   const std::shared_ptr<const Backend>& backend() const { return backend_; }
 
-  /// `settings`, with `columns` set exactly if the model takes columns, not text or pictures.
+  /// `settings`, with `columns` set exactly if the model takes columns, not text or images.
   Settings with_columns(Settings settings) const;
 
   /// Whether the result columns are known. They are once any task has had a result.

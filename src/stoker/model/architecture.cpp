@@ -160,14 +160,14 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
      .layer = kVitLayer,
      .classifier = kPlainHead,
      .family = Family::kVit,
-     .takes_pictures = true},
+     .takes_images = true},
     {.model_type = "dinov2",
      .prefix = "dinov2.",
      .keys = keys_like_bert("head_dim", 1e-6F),
      .layer = kDinov2Layer,
      .classifier = kPlainHead,
      .family = Family::kDinov2,
-     .takes_pictures = true},
+     .takes_images = true},
 });
 
 void refuse_variants(const JsonValue& config) {

@@ -54,7 +54,7 @@ struct Architecture {
   PositionRule positions = PositionRule::kFromZero;
   std::string_view relative_bias = {};  ///< The tensor of MPNet's bias by distance.
   Family family = Family::kBert;
-  bool takes_pictures = false;
+  bool takes_images = false;
 };
 
 /// The architecture that config.json names. Throws ModelError if that is not supported, or if the

@@ -56,7 +56,7 @@ void refuse_other_size(const JsonValue& setting, int expected);
 Network read_bert(const Checkpoint& checkpoint);
 Network read_deberta(const Checkpoint& checkpoint);
 Network read_modernbert(const Checkpoint& checkpoint);
-Network read_vit(const Checkpoint& checkpoint, const PictureFormat& picture);
-Network read_dinov2(const Checkpoint& checkpoint, const PictureFormat& picture);
+Network read_vit(const Checkpoint& checkpoint, const ImageFormat& image);
+Network read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image);
 
 }  // namespace stoker

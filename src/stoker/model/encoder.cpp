@@ -45,7 +45,7 @@ void refuse_defaults_that_weights_contradict(const Checkpoint& checkpoint) {
 }  // namespace
 
 Network read_encoder(const Architecture& architecture, const JsonValue& config,
-                     const Weights& weights, const PictureFormat& picture) {
+                     const Weights& weights, const ImageFormat& image) {
   const Checkpoint checkpoint{architecture, config, weights};
   refuse_defaults_that_weights_contradict(checkpoint);
   switch (architecture.family) {
@@ -54,9 +54,9 @@ Network read_encoder(const Architecture& architecture, const JsonValue& config,
     case Family::kModernBert:
       return read_modernbert(checkpoint);
     case Family::kVit:
-      return read_vit(checkpoint, picture);
+      return read_vit(checkpoint, image);
     case Family::kDinov2:
-      return read_dinov2(checkpoint, picture);
+      return read_dinov2(checkpoint, image);
     case Family::kBert:
       break;
   }

@@ -92,7 +92,7 @@ void refuse_other_steps(const JsonValue& saved) {
     const bool is_step = key.starts_with("do_") || key == "auto_map" || key == "use_square_size";
     if (is_step && value.is_set() && !has_word(kKnownSteps, key)) value.refuse();
   }
-  if (!saved["do_resize"].bool_or(true)) saved["do_resize"].refuse("pictures must get one size");
+  if (!saved["do_resize"].bool_or(true)) saved["do_resize"].refuse("images must get one size");
 }
 
 Filter read_filter(const JsonValue& resample, Filter otherwise) {
@@ -107,7 +107,7 @@ int read_side(const JsonValue& side) {
 }
 
 /// One number, or a height and a width.
-PictureSize read_picture_size(const JsonValue& size, int otherwise) {
+ImageSize read_image_size(const JsonValue& size, int otherwise) {
   if (!size) return {otherwise, otherwise};
   if (size.is_number()) return {read_side(size), read_side(size)};
   for (const auto& [key, value] : size.members()) {
@@ -144,20 +144,20 @@ Framing read_framing(const JsonValue& saved, const ProcessorClass& kind) {
     saved["default_to_square"].refuse("give size as shortest_edge, or as height and width");
   }
   framing.keeps_proportions = is_number ? !is_square : !!shorter;
-  framing.cropped = framing.resized = read_picture_size(shorter ? shorter : size, kind.size);
+  framing.cropped = framing.resized = read_image_size(shorter ? shorter : size, kind.size);
 
   const bool crops = saved["do_center_crop"].bool_or(kind.crops);
   if (kind.rule == SizeRule::kConvNext) {
     if (crops) saved["do_center_crop"].refuse();
     apply_crop_fraction(saved, framing);
   } else if (crops) {
-    framing.cropped = read_picture_size(saved["crop_size"], kUsualCrop);
+    framing.cropped = read_image_size(saved["crop_size"], kUsualCrop);
     if (framing.cropped.width > framing.resized.width ||
         framing.cropped.height > framing.resized.height) {
       saved["crop_size"].fail("is larger than size, and padding is not supported");
     }
   } else if (framing.keeps_proportions) {
-    saved["do_center_crop"].fail("is off, so pictures would differ in size");
+    saved["do_center_crop"].fail("is off, so images would differ in size");
   }
   return framing;
 }
@@ -172,14 +172,14 @@ Channels read_channels(const JsonValue& saved, Channels values) {
 
 }  // namespace
 
-PictureRecipe read_image_processor(ModelFiles& files, const std::filesystem::path& folder) {
+ImageRecipe read_image_processor(ModelFiles& files, const std::filesystem::path& folder) {
   JsonValue saved = files.optional_json(folder / "processor_config.json")["image_processor"];
   if (!saved) saved = files.json(folder / "preprocessor_config.json");
   const ProcessorClass& kind = find_processor_class(saved, files, folder);
   refuse_other_steps(saved);
 
   const Framing framing = read_framing(saved, kind);
-  PictureFormat format{.height = framing.cropped.height, .width = framing.cropped.width};
+  ImageFormat format{.height = framing.cropped.height, .width = framing.cropped.width};
   if (!saved["do_rescale"].bool_or(true)) {
     format.rescale = 1;
   } else if (saved["rescale_factor"]) {

@@ -5,7 +5,7 @@
 #include "stoker/base/error.h"
 #include "stoker/model/classifier.h"
 #include "stoker/model/encoder.h"
-#include "stoker/model/picture_model.h"
+#include "stoker/model/image_model.h"
 #include "stoker/model/sentence_modules.h"
 #include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
@@ -95,7 +95,7 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& 
                      folder.string());
   }
   refuse_adapter(folder);
-  if (holds_picture_model(folder)) return load_picture_model(folder, settings);
+  if (holds_image_model(folder)) return load_image_model(folder, settings);
 
   ModelFiles files;
   auto model = std::make_shared<Model>();

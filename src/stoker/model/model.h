@@ -53,8 +53,8 @@ struct Model {
   int output_width = 0;  ///< Floats in one sequence's result or, for kNer, in one token's.
   std::shared_ptr<const Tokenizer> tokenizer;
 
-  /// For a model that takes pictures. It has no tokenizer, and a picture is `max_tokens` long.
-  std::optional<PictureRecipe> picture;
+  /// For a model that takes images. It has no tokenizer, and an image is `max_tokens` long.
+  std::optional<ImageRecipe> image;
 
   EmbeddingRecipe embedding;    ///< For TaskKind::kEmbed.
   ClassifierRecipe classifier;  ///< For every other task.

@@ -1,6 +1,6 @@
 #pragma once
 
-// An encoder of text or pictures and its head, as data: every supported architecture is one value
+// An encoder of text or images and its head, as data: every supported architecture is one value
 // of Network.
 //
 // Dimensions: H hidden width, F feed-forward width, V vocabulary, P positions.
@@ -48,9 +48,9 @@ struct LayerNorm {
   float epsilon = 0;
 };
 
-/// The pictures that a model is given: 8-bit RGB of one size. It sees each value as
+/// The images that a model is given: 8-bit RGB of one size. It sees each value as
 /// (byte · rescale - mean) / deviation.
-struct PictureFormat {
+struct ImageFormat {
   int height = 0;
   int width = 0;
   float rescale = 1.0F / 255;
@@ -64,9 +64,9 @@ struct PictureFormat {
 /// exactly.
 inline constexpr float kMiddleByte = 128;
 
-/// Text: x = norm(word + position + type). Pictures: x = norm(patches(bytes) + position).
+/// Text: x = norm(word + position + type). Images: x = norm(patches(bytes) + position).
 struct Embeddings {
-  Tensor words;      ///< [V, H]; absent for pictures
+  Tensor words;      ///< [V, H]; absent for images
   Tensor positions;  ///< [P, H], or absent
   Tensor types;      ///< [token types, H], or absent
   LayerNorm norm;
@@ -78,7 +78,7 @@ struct Embeddings {
   int max_tokens = 0;  ///< For a model without `positions`.
 
   /// [H, patch_size² · RGB], for patches in reading order; the class token's inputs are zeros. It
-  /// has the PictureFormat folded in, and `positions` holds its bias and the class token.
+  /// has the ImageFormat folded in, and `positions` holds its bias and the class token.
   Linear patches = {};
   int patch_size = 0;
 };
@@ -134,7 +134,7 @@ struct RelativeBias {
 };
 
 /// How a sequence's token vectors become one, as sentence-transformers defines each mode. The
-/// last is for a picture's patches, without its class token.
+/// last is for an image's patches, without its class token.
 enum class Pooling { kFirst, kMax, kMean, kMeanSqrtLength, kWeightedMean, kLast, kMeanAfterFirst };
 
 /// One step after pooling: a linear layer, its activation and its norm or, with no weight, scaling
@@ -148,7 +148,7 @@ struct HeadStep {
 };
 
 struct Network {
-  std::optional<PictureFormat> picture;  ///< Absent for a model of text.
+  std::optional<ImageFormat> image;  ///< Absent for a model of text.
   Embeddings embeddings;
   std::vector<EncoderLayer> layers;  ///< At least one, all of one shape.
   int heads = 0;                     ///< Divides H.
@@ -160,7 +160,7 @@ struct Network {
 
   /// Whether each step adds to the sum that the norm before it was given, and not to that norm's
   /// result. So a norm belongs here to the step before it, though it is saved with the one after.
-  /// For text the first sum is the embeddings' norm's result; for pictures, its input.
+  /// For text the first sum is the embeddings' norm's result; for images, its input.
   bool pre_norm = false;
 
   /// Their vectors are concatenated. With none, the head is applied to every token.
@@ -194,7 +194,7 @@ struct Network {
     return hidden_width() * std::max(1, static_cast<int>(pooling.size()));
   }
 
-  /// The longest sequence that the model can serve. Every picture has this length.
+  /// The longest sequence that the model can serve. Every image has this length.
   int max_tokens() const {
     if (!embeddings.positions) return embeddings.max_tokens;
     return embeddings.positions.rows - (embeddings.padding_id.value_or(-1) + 1);

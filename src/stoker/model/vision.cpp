@@ -79,7 +79,7 @@ std::vector<float> read_patch_weights(const Checkpoint& checkpoint, Network& net
       checkpoint.weights.tensor(module + ".weight", {width, 3, side, side}, width);
   std::vector<float> bias = checkpoint.weights.vector(module + ".bias", width).values();
 
-  const PictureFormat& format = *network.picture;
+  const ImageFormat& format = *network.image;
   const int pixels = side * side;
   std::vector<float> weights(static_cast<size_t>(width) * stored.columns);
   std::vector<float> row(stored.columns);
@@ -102,7 +102,7 @@ std::vector<float> read_patch_weights(const Checkpoint& checkpoint, Network& net
   return bias;
 }
 
-void add_patch_embeddings(const Checkpoint& checkpoint, const PictureFormat& picture,
+void add_patch_embeddings(const Checkpoint& checkpoint, const ImageFormat& image,
                           Network& network) {
   const JsonValue& config = checkpoint.config;
   refuse_other_size(config["num_channels"], 3);
@@ -110,14 +110,14 @@ void add_patch_embeddings(const Checkpoint& checkpoint, const PictureFormat& pic
   if (patch_width != side) config["patch_size"].refuse("square patches are");
   const Grid trained = read_grid(config["image_size"]);
   const Grid from{trained.height / side, trained.width / side};
-  const Grid to{picture.height / side, picture.width / side};
+  const Grid to{image.height / side, image.width / side};
   for (const Grid grid : {from, to}) {
     if (grid.cells() > 0 && grid.cells() <= kMostPatches) continue;
     config["patch_size"].fail(fmt::format(
-        "cuts a picture into {} patches; from 1 to {} are supported", grid.cells(), kMostPatches));
+        "cuts an image into {} patches; from 1 to {} are supported", grid.cells(), kMostPatches));
   }
 
-  network.picture = picture;
+  network.image = image;
   Embeddings& embeddings = network.embeddings;
   embeddings.patch_size = side;
   embeddings.norm =
@@ -149,21 +149,21 @@ void scale_outputs(Linear& linear, const Tensor& factors, Network& network) {
 
 }  // namespace
 
-Network read_vit(const Checkpoint& checkpoint, const PictureFormat& picture) {
+Network read_vit(const Checkpoint& checkpoint, const ImageFormat& image) {
   const JsonValue& config = checkpoint.config;
-  if (read_grid(config["image_size"]) != Grid{picture.height, picture.width}) {
-    config["image_size"].fail(fmt::format("must be the size of the processor's pictures, {} by {}",
-                                          picture.height, picture.width));
+  if (read_grid(config["image_size"]) != Grid{image.height, image.width}) {
+    config["image_size"].fail(fmt::format("must be the size of the processor's images, {} by {}",
+                                          image.height, image.width));
   }
   Network network = checkpoint.read_layers({
       .feed_forward_width = config["intermediate_size"].as_size(),
       .projection_bias = checkpoint.bias("qkv_bias", Bias::kPresent),
   });
-  add_patch_embeddings(checkpoint, picture, network);
+  add_patch_embeddings(checkpoint, image, network);
   return network;
 }
 
-Network read_dinov2(const Checkpoint& checkpoint, const PictureFormat& picture) {
+Network read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image) {
   const JsonValue& config = checkpoint.config;
   if (const Grid trained = read_grid(config["image_size"]); trained.height != trained.width) {
     config["image_size"].refuse("a square is");
@@ -192,7 +192,7 @@ Network read_dinov2(const Checkpoint& checkpoint, const PictureFormat& picture) 
     scale_outputs(network.layers[index].attention_out, factors("layer_scale1.lambda1"), network);
     scale_outputs(network.layers[index].down, factors("layer_scale2.lambda1"), network);
   }
-  add_patch_embeddings(checkpoint, picture, network);
+  add_patch_embeddings(checkpoint, image, network);
   return network;
 }
 

@@ -76,13 +76,13 @@ std::vector<Option> model_options() {
   };
 }
 
-std::vector<Option> picture_options() {
+std::vector<Option> image_options() {
   return {
       of_task(single("background", &Settings::background, values::colour(),
                      "What shows through transparent pixels: white, black or #rrggbb.",
                      "transparency is ignored")),
       of_task(single("max_pixels", &Settings::max_pixels, values::integer(1, int64_t{1} << 32),
-                     "A picture with more pixels is not decoded, and is an error row.",
+                     "An image with more pixels is not decoded, and is an error row.",
                      "89478485")),
   };
 }
@@ -124,7 +124,7 @@ std::vector<Option> input_options() {
                        "or - for standard input.")),
       of_any_table(
           single("column", &Settings::column, values::text("NAME"),
-                 "The column that holds the text or the picture; tweet.text for a nested field.",
+                 "The column that holds the text or the image; tweet.text for a nested field.",
                  "the only one that could be meant")),
       of_any_table(single("pair_column", &Settings::pair_column, values::text("NAME"),
                           "For rerank: the column of passages, for the queries in --column.")),
@@ -229,7 +229,7 @@ std::vector<Option> speed_options() {
              "The most rows in a model batch.", "from the model and the device"),
       single("max_records_per_batch", &Settings::max_records_per_batch,
              values::integer(1, kMostInBatch), "The most rows to read at a time.",
-             "2048, or 16 pictures"),
+             "2048, or 16 images"),
       single("memory_limit", &Settings::memory_limit, values::size(kMiB),
              "A bound on the rows, tokens and results queued between input and output, and another "
              "on the results kept for --reuse.",
@@ -250,7 +250,7 @@ std::vector<Option> speed_options() {
 std::span<const OptionGroup> option_groups() {
   static const std::vector<OptionGroup> groups = {
       {"Model", model_options()},
-      {"Pictures", picture_options()},
+      {"Images", image_options()},
       {"Your own model", own_model_options()},
       {"Input", of_files(input_options())},
       {"Output", of_files(output_options())},

@@ -24,19 +24,19 @@ int64_t default_memory_limit(const PipelineLimits& limits, const BackendInfo& ba
 }
 
 /// A read is decoded by one worker, so it must be short for all of them to have a share.
-constexpr int kPicturesPerRead = 16;
+constexpr int kImagesPerRead = 16;
 
 /// Room for the pixels of the running and the ready batches, and as much again.
 int64_t memory_for_pixels(const PipelineLimits& limits, const BackendInfo& backend,
-                          PictureCost picture) {
-  const int64_t in_batch = std::clamp(backend.batch_tokens / picture.tokens, 1, backend.batch_size);
-  return 2 * in_batch * picture.bytes * (int64_t{backend.lanes} + limits.prefetch);
+                          ImageCost image) {
+  const int64_t in_batch = std::clamp(backend.batch_tokens / image.tokens, 1, backend.batch_size);
+  return 2 * in_batch * image.bytes * (int64_t{backend.lanes} + limits.prefetch);
 }
 
 }  // namespace
 
 PipelineLimits derive_limits(const Settings& settings, const BackendInfo& backend,
-                             const std::optional<PictureCost>& picture) {
+                             const std::optional<ImageCost>& image) {
   PipelineLimits limits;
   limits.threads = thread_count(settings);
   limits.workers = settings.workers.value_or(limits.threads);
@@ -44,11 +44,11 @@ PipelineLimits derive_limits(const Settings& settings, const BackendInfo& backen
   const int ready = backend.pads ? std::max(64, 8 * backend.lanes) : std::max(8, 4 * backend.lanes);
   limits.prefetch = settings.prefetch.value_or(ready);
   limits.max_records_per_batch =
-      settings.max_records_per_batch.value_or(picture ? kPicturesPerRead : 2048);
-  limits.prepared_row_bytes = picture ? picture->bytes : 0;
+      settings.max_records_per_batch.value_or(image ? kImagesPerRead : 2048);
+  limits.prepared_row_bytes = image ? image->bytes : 0;
   limits.memory_limit =
       settings.memory_limit.value_or(default_memory_limit(limits, backend) +
-                                     (picture ? memory_for_pixels(limits, backend, *picture) : 0));
+                                     (image ? memory_for_pixels(limits, backend, *image) : 0));
   limits.open_streams = std::max({4, limits.threads, limits.workers});
   if (settings.memory_limit) {
     limits.open_streams = static_cast<int>(

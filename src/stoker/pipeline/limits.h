@@ -28,14 +28,14 @@ struct PipelineLimits {
   double patience_seconds = 0.05;
 };
 
-/// What each row becomes, for a model that takes pictures.
-struct PictureCost {
+/// What each row becomes, for a model that takes images.
+struct ImageCost {
   int tokens = 0;
   int64_t bytes = 0;
 };
 
 /// The limits that `settings` give, with the rest derived from the machine and the back end.
 PipelineLimits derive_limits(const Settings& settings, const BackendInfo& backend,
-                             const std::optional<PictureCost>& picture = {});
+                             const std::optional<ImageCost>& image = {});
 
 }  // namespace stoker

@@ -41,7 +41,7 @@ struct Chart {
 /// with dashed lines.
 std::string colour_class(size_t colour);
 
-/// The picture, with a legend for several series, and its values in a table that can be opened. It
+/// The image, with a legend for several series, and its values in a table that can be opened. It
 /// stretches to any width, while its text keeps its size. There must be a range and a series.
 Html draw(const Chart& chart);
 

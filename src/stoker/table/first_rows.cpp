@@ -46,7 +46,7 @@ class LimitedTable final : public InputTable {
 
   const std::vector<InputFile>& files() const override { return table_->files(); }
   std::vector<PassedOver> passed_over() const override { return table_->passed_over(); }
-  bool lists_pictures() const override { return table_->lists_pictures(); }
+  bool lists_images() const override { return table_->lists_images(); }
   std::shared_ptr<arrow::Schema> carried_schema() const override {
     return table_->carried_schema();
   }

@@ -11,7 +11,7 @@
 #include "stoker/table/files/find_files.h"
 #include "stoker/table/formats.h"
 #include "stoker/table/partitions.h"
-#include "stoker/table/files/picture_table.h"
+#include "stoker/table/files/image_table.h"
 #include "stoker/table/columns/table_columns.h"
 #include "stoker/table/storage/for_each_file.h"
 
@@ -202,7 +202,7 @@ class FileTable final : public InputTable {
     }
     files_ = make_table_files(context_, input_.files, hooks);
     columns_.emplace(input_, read_schemas(files_), settings, context_.notify,
-                     context_.takes_pictures);
+                     context_.takes_images);
     for (const std::string& rule : columns_->changed_rules()) context_.changed_rules->note(rule);
     if (depend_on_annotations(columns_->carried_schema()->fields())) {
       context_.changed_rules->note(kCarriedTypesRule);
@@ -273,12 +273,12 @@ std::unique_ptr<InputTable> open_input_table(const Settings& settings,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
                                              const TableHooks& hooks,
-                                             const TakesPictures& takes_pictures) {
-  ReadContext context{settings, std::move(storage), notify, cancellation, nullptr, takes_pictures};
+                                             const TakesImages& takes_images) {
+  ReadContext context{settings, std::move(storage), notify, cancellation, nullptr, takes_images};
   FoundInput input = find_input(context, hooks);
   refuse_idle_flags(settings, input.files);
   if (std::ranges::count(input.files, InputFormat::kImage, &FoundFile::format) > 0) {
-    return make_picture_table(std::move(input), context);
+    return make_image_table(std::move(input), context);
   }
   return std::make_unique<FileTable>(std::move(context), std::move(input), hooks);
 }

@@ -24,9 +24,9 @@ struct InputFile {
   int64_t size = 0;
 };
 
-/// Whether the job's model takes pictures. It is asked only where the input could be read either
+/// Whether the job's model takes images. It is asked only where the input could be read either
 /// way, because answering may mean loading the model. An empty one stands for no.
-using TakesPictures = std::function<bool()>;
+using TakesImages = std::function<bool()>;
 
 /// A job's input: rows in a fixed order, divided into consecutive partitions. The division depends
 /// only on the files and the partition flags, never on the machine. Safe to use from several
@@ -41,8 +41,8 @@ class InputTable {
   /// The other files that `--input` reaches.
   virtual std::vector<PassedOver> passed_over() const { return {}; }
 
-  /// Whether the files are pictures. Each is then a row, whose input is the file's path.
-  virtual bool lists_pictures() const { return false; }
+  /// Whether the files are images. Each is then a row, whose input is the file's path.
+  virtual bool lists_images() const { return false; }
 
   /// The schema of `InputRows::carried`: `--keep` applied, and no metadata but annotations.
   virtual std::shared_ptr<arrow::Schema> carried_schema() const = 0;
@@ -79,6 +79,6 @@ std::unique_ptr<InputTable> open_input_table(const Settings& settings,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
                                              const TableHooks& hooks = {},
-                                             const TakesPictures& takes_pictures = {});
+                                             const TakesImages& takes_images = {});
 
 }  // namespace stoker

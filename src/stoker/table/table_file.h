@@ -31,7 +31,7 @@ struct ReadContext {
   Notify notify;
   const Cancellation& cancellation;
   std::shared_ptr<Pipe> pipe;  ///< Set if the input is a pipe, which is then its one file.
-  TakesPictures takes_pictures = {};
+  TakesImages takes_images = {};
   std::shared_ptr<ChangedRules> changed_rules = std::make_shared<ChangedRules>();
   std::shared_ptr<LargestPiece> largest_piece = std::make_shared<LargestPiece>();
 

@@ -30,8 +30,8 @@ void refuse_flags_of_other_tasks(const Model& model, const Settings& settings) {
   check(settings.multi_label, "--multi-label", kZeroShot);
   check(settings.entailment_index.has_value(), "--entailment-index", kZeroShot);
   check(settings.pair_column.has_value(), "--pair-column", kRerank);
-  if (model.picture && (settings.prompt || settings.prompt_name)) {
-    throw UsageError("a prompt is for text, but this model takes pictures");
+  if (model.image && (settings.prompt || settings.prompt_name)) {
+    throw UsageError("a prompt is for text, but this model takes images");
   }
   choose_window_overlap(model, settings);
 }

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import transformers
 from api_support import stoker
-from picture_support import noise, saved
+from image_support import noise, saved
 from random_models import POSTS, randomize, save_model
 
 CLASSIFIER = "AutoModelForSequenceClassification"
@@ -57,7 +57,7 @@ def test_a_pair_is_null_if_either_text_is(tmp_path):
 
 
 @pytest.mark.parametrize("engine", ["native", "torch"])
-def test_a_folder_of_pictures(engine, tmp_path):
+def test_a_folder_of_images(engine, tmp_path):
     shape = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
     config = transformers.ViTConfig(**shape, num_hidden_layers=1, image_size=24, patch_size=8)
     randomize(transformers.ViTForImageClassification(config)).save_pretrained(tmp_path / "m")

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from picture_support import noise, pixel_model, saved
+from image_support import noise, pixel_model, saved
 from random_models import ARCHITECTURES, TINY_FP32_BOUND, randomize, save_model
 from reference import POSTS, load, matrix, sentence_model
 from sentence_transformers import SentenceTransformer
@@ -29,7 +29,7 @@ import stoker
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 TEXTS = [" ".join(POSTS[:3])[:60], "Tea  at the ``Café'' 東京! <pad> <mask> [MASK] zorp "]
-PICTURE = noise(31, 24)
+IMAGE = noise(31, 24)
 SIZES = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2, "num_labels": 5}
 
 
@@ -172,7 +172,7 @@ def config_settings(model):
     return {name: getattr(config, name, None) for name in names}
 
 
-def save_picture_model(folder, architecture):
+def save_image_model(folder, architecture):
     sizes = {"intermediate_size": 10, "image_size": 12, "patch_size": 4}
     config = transformers.AutoConfig.for_model(architecture, **SIZES, **sizes)
     randomize(transformers.AutoModelForImageClassification.from_config(config)).save_pretrained(
@@ -194,10 +194,10 @@ def test_config(tmp_path, architecture):
         if architecture == "deberta-v2":
             inputs.pop("token_type_ids")
     else:
-        head, row = transformers.AutoModelForImageClassification, saved(PICTURE)
-        save_picture_model(tmp_path, architecture)
+        head, row = transformers.AutoModelForImageClassification, saved(IMAGE)
+        save_image_model(tmp_path, architecture)
         prepare = transformers.AutoImageProcessor.from_pretrained(tmp_path, backend="pil")
-        inputs = prepare(PICTURE, return_tensors="pt")
+        inputs = prepare(IMAGE, return_tensors="pt")
 
     def actual():
         with load(tmp_path) as model:
@@ -459,13 +459,13 @@ def test_image_processor(tmp_path, name):
 
     def actual():
         with pixel_model(tmp_path, threads=1) as model:
-            return matrix(model.predict([saved(PICTURE)])["pixels"])
+            return matrix(model.predict([saved(IMAGE)])["pixels"])
 
     def processor():
         return transformers.AutoImageProcessor.from_pretrained(tmp_path, backend="pil")
 
     def expected():
-        return processor()(PICTURE)["pixel_values"][0].reshape(1, -1)
+        return processor()(IMAGE)["pixel_values"][0].reshape(1, -1)
 
     reference = processor()
     names = {*reference.valid_kwargs.__annotations__}

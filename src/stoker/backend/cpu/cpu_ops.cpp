@@ -50,15 +50,15 @@ void pool_sequence(Pooling mode, Rows<const float> tokens, int skipped, float* o
   for (int i = 0; i < width; ++i) out[i] /= divisor;
 }
 
-/// Writes the inputs of Embeddings::patches for token `place` of a picture.
-void cut_patch(const uint8_t* pixels, int picture_width, int side, int place, float* out) {
+/// Writes the inputs of Embeddings::patches for token `place` of an image.
+void cut_patch(const uint8_t* pixels, int image_width, int side, int place, float* out) {
   const int run = 3 * side;
   if (place == 0) {
     std::fill_n(out, run * side, 0.0F);
     return;
   }
-  const int across = picture_width / side;
-  const std::ptrdiff_t stride = std::ptrdiff_t{3} * picture_width;
+  const int across = image_width / side;
+  const std::ptrdiff_t stride = std::ptrdiff_t{3} * image_width;
   const std::ptrdiff_t top = (place - 1) / across;
   const std::ptrdiff_t left = (place - 1) % across;
   const uint8_t* from = pixels + top * side * stride + left * run;
@@ -100,7 +100,7 @@ void Ops::for_each_block(int rows, const Work& work) const {
 void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums) {
   const stoker::Embeddings& tables = embeddings.tables;
   batch_->write_positions(tables.padding_id, positions_);
-  if (embeddings.patches) return embed_pictures(embeddings, hidden, sums);
+  if (embeddings.patches) return embed_images(embeddings, hidden, sums);
   for (int token = 0; token < hidden.count; ++token) {
     tables.words.read_row(batch_->ids[token], hidden[token]);
     if (tables.types) {
@@ -116,11 +116,11 @@ void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> su
   }
 }
 
-void Ops::embed_pictures(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums) {
+void Ops::embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums) {
   const stoker::Embeddings& tables = embeddings.tables;
   for_each_block(hidden.count, [&](int first, int count) {
     for (int token = first; token < first + count; ++token) {
-      cut_patch(batch_->pictures(token / tables.positions.rows, 1).data(), embeddings.picture.width,
+      cut_patch(batch_->images(token / tables.positions.rows, 1).data(), embeddings.image.width,
                 tables.patch_size, positions_[token], patches_[token - first]);
       tables.positions.read_row(positions_[token], sums[token]);
     }

@@ -28,8 +28,8 @@ class Ops {
     /// Read from their file as they are needed: a job touches few of a large vocabulary's rows.
     stoker::Embeddings tables;
     Norm norm;
-    Linear patches = {};  ///< Set for pictures, with their format.
-    PictureFormat picture = {};
+    Linear patches = {};  ///< Set for images, with their format.
+    ImageFormat image = {};
   };
 
   struct Attention {
@@ -85,7 +85,7 @@ class Ops {
   template <class Work>
   void for_each_block(int rows, const Work& work) const;
 
-  void embed_pictures(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums);
+  void embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums);
 
   /// hidden = norm(sums), which may be the same rows.
   void norm_into(const Norm& norm, Rows<const float> sums, Rows<float> hidden) const;

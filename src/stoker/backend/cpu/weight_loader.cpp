@@ -19,8 +19,8 @@ int total_outputs(std::initializer_list<Linear> parts) {
 
 Ops::Embeddings WeightLoader::embeddings(const Network& network) {
   const Embeddings& tables = network.embeddings;
-  if (!network.picture) return {tables, norm(tables.norm)};
-  return {tables, norm(tables.norm), linear({tables.patches}), *network.picture};
+  if (!network.image) return {tables, norm(tables.norm)};
+  return {tables, norm(tables.norm), linear({tables.patches}), *network.image};
 }
 
 Ops::Attention WeightLoader::attention(const Network& network, const EncoderLayer& layer) {

@@ -57,7 +57,7 @@ Budget::Budget(const Network& network, int max_sequence_tokens, const Settings& 
                            std::numeric_limits<int>::max() / 2 / widest);
   batch_size_ = settings.batch_size.value_or(ceil_div(batch_tokens_, kShortRowTokens));
   // Each lane has room for the pixels of this many.
-  if (network.picture)
+  if (network.image)
     batch_size_ = std::clamp(batch_tokens_ / network.max_tokens(), 1, batch_size_);
 }
 

@@ -31,8 +31,8 @@ struct Ops {
     Rows<const T> words = {}, positions = {}, types = {};
     Norm norm;
 
-    /// For pictures, in place of the tables above.
-    PictureFormat picture = {};
+    /// For images, in place of the tables above.
+    ImageFormat image = {};
     int patch_size = 0;
     Linear patches = {};
     Rows<const float> patch_positions = {};
@@ -68,7 +68,7 @@ struct Ops {
   Rows<T> patches;  ///< [most tokens, values of a patch]
 
   void embed(const Embeddings& tables, Rows<T> hidden, Rows<float> sums) const {
-    if (tables.patch_size > 0) return embed_pictures(tables, hidden, sums);
+    if (tables.patch_size > 0) return embed_images(tables, hidden, sums);
     kernels.embed_norm({batch.ids, batch.positions, batch.types, tables.words, tables.positions,
                         tables.types, tables.norm, hidden});
     if (sums.data != nullptr) kernels.widen({hidden, sums});
@@ -161,10 +161,10 @@ struct Ops {
   void checkpoint() const {}
 
  private:
-  void embed_pictures(const Embeddings& tables, Rows<T> hidden, Rows<float> sums) const {
+  void embed_images(const Embeddings& tables, Rows<T> hidden, Rows<float> sums) const {
     const Rows<T> rows = patches.slice(0, hidden.count);
     kernels.cut_patches(
-        {batch.pixels, tables.picture.height, tables.picture.width, tables.patch_size, rows});
+        {batch.pixels, tables.image.height, tables.image.width, tables.patch_size, rows});
     head_kernels.gather({tables.patch_positions, sums, batch.positions});
     project_add_norm(rows, tables.patches, tables.norm, hidden, sums);
   }

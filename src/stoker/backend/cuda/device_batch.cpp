@@ -52,11 +52,11 @@ AttentionTile* write_tiles(const TokenBatch& batch, Queries which, bool of_long_
 
 }  // namespace
 
-size_t device_batch_bytes(Capacity capacity, size_t picture_bytes) {
+size_t device_batch_bytes(Capacity capacity, size_t image_bytes) {
   const size_t tokens = capacity.tokens;
   const size_t sequences = capacity.sequences;
   return (3 * tokens + 2 * sequences + 1) * sizeof(int32_t) +
-         (2 * sequences + tokens / kLongTile) * sizeof(AttentionTile) + sequences * picture_bytes;
+         (2 * sequences + tokens / kLongTile) * sizeof(AttentionTile) + sequences * image_bytes;
 }
 
 DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id, std::byte* staging,

@@ -43,8 +43,8 @@ struct DeviceBatch {
 };
 
 /// The most that `lay_out` writes for a batch within the capacity, whose sequences each have
-/// `picture_bytes` of pixels.
-size_t device_batch_bytes(Capacity capacity, size_t picture_bytes = 0);
+/// `image_bytes` of pixels.
+size_t device_batch_bytes(Capacity capacity, size_t image_bytes = 0);
 
 /// Writes the batch's arrays end to end to `staging`, so that one copy of it to `device` makes the
 /// result valid.

@@ -45,7 +45,7 @@ struct Scratch {
         activations(network, capacity.tokens, capacity.sequences, *this),
         product(rows<T>(capacity.tokens, network.hidden_width())),
         inner(rows<T>(capacity.tokens, network.inner_width())) {
-    if (network.picture) patches = rows<T>(capacity.tokens, network.embeddings.patches.inputs());
+    if (network.image) patches = rows<T>(capacity.tokens, network.embeddings.patches.inputs());
   }
 
   /// With room for the extra rows that a product computes.

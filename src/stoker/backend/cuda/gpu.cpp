@@ -39,8 +39,8 @@ int sequences_that_fit(const TokenBatch& batch, int first, Capacity capacity) {
   return std::min(by_tokens, capacity.sequences);
 }
 
-size_t picture_bytes(const Network& network) {
-  return network.picture ? network.picture->bytes() : 0;
+size_t image_bytes(const Network& network) {
+  return network.image ? network.image->bytes() : 0;
 }
 
 size_t lane_result_bytes(const Network& network, Capacity capacity) {
@@ -55,7 +55,7 @@ size_t memory_needed(const Network& network, Precision precision, const GpuInfo&
   const Capacity capacity = budget.capacity();
   return engine_bytes(network, precision) + GemmRunner::workspace_bytes(gpu) +
          scratch_bytes(network, precision, capacity) +
-         budget.lanes() * (device_batch_bytes(capacity, picture_bytes(network)) +
+         budget.lanes() * (device_batch_bytes(capacity, image_bytes(network)) +
                            lane_result_bytes(network, capacity));
 }
 
@@ -153,7 +153,7 @@ void Gpu::allocate_buffers() {
       const size_t result_bytes = lane_result_bytes(workload_.network, capacity);
       while (lanes() < budget_.lanes()) {
         slots_.push_back(std::make_unique<Slot>(
-            shared_->context, device_batch_bytes(capacity, picture_bytes(workload_.network)),
+            shared_->context, device_batch_bytes(capacity, image_bytes(workload_.network)),
             result_bytes));
       }
       break;

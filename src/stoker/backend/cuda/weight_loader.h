@@ -34,9 +34,9 @@ class WeightLoader {
 
   typename Ops<T>::Embeddings embeddings(const Network& network) {
     const Embeddings& tables = network.embeddings;
-    if (network.picture) {
+    if (network.image) {
       return {.norm = norm(tables.norm),
-              .picture = *network.picture,
+              .image = *network.image,
               .patch_size = tables.patch_size,
               .patches = linear({tables.patches}),
               .patch_positions = matrix<float>(tables.positions)};

@@ -88,7 +88,7 @@ RowSample sample_rows(const InputTable& table, bool counts_rows) {
 }
 
 /// Spark's binaryFile format makes a row of each file, with its content.
-InputSurvey survey_pictures(const std::vector<InputFile>& files) {
+InputSurvey survey_images(const std::vector<InputFile>& files) {
   InputSurvey survey;
   int64_t bytes = 0;
   for (const InputFile& file : files) {
@@ -110,14 +110,14 @@ InputSurvey survey_input(const Settings& settings, const Hooks& hooks, const Not
   reading.keep.emplace();
   if (!reading.column) reading.columns.emplace();
   const std::shared_ptr<Storage> storage = make_storage();
-  const auto may_be_pictures = [&] { return settings.column.has_value(); };
+  const auto may_be_images = [&] { return settings.column.has_value(); };
   const auto table =
-      open_input_table(reading, storage, notify, cancellation, hooks.tables, may_be_pictures);
+      open_input_table(reading, storage, notify, cancellation, hooks.tables, may_be_images);
   const std::vector<InputFile>& files = table->files();
   if (files.empty())
     throw UsageError("--input {} has no files to plan for", settings.input.front());
 
-  if (table->lists_pictures()) return survey_pictures(files);
+  if (table->lists_images()) return survey_images(files);
 
   const auto format_of = [&](const InputFile& file) {
     const InputFormat given = settings.input_format;

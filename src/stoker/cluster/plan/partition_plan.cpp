@@ -17,7 +17,7 @@ using Action = Arrangement::Action;
 constexpr int64_t kLeastCutBytes = 256 * kKiB;
 
 /// A task should outlast its own start many times over, and still be cheap to run again. This much
-/// text is some eight million tokens. The bounds serve pictures, and rows of a word or two.
+/// text is some eight million tokens. The bounds serve images, and rows of a word or two.
 int64_t rows_for_a_task(int64_t row_bytes, bool on_gpus) {
   constexpr int64_t kTaskBytes = 32 * kMiB;
   constexpr int kTimesSlowerOnCpu = 8;

@@ -26,7 +26,7 @@ constexpr int64_t kSampledInputBytes = 32 << 20;
 constexpr int64_t kSmallestWindow = 4 << 10;
 constexpr int64_t kMostWindows = 16;
 
-/// Of a larger input with more files than this, as a folder of pictures has, only so many are
+/// Of a larger input with more files than this, as a folder of images has, only so many are
 /// opened.
 constexpr int64_t kMostSampledFiles = kSampledInputBytes / (2 * kSmallestWindow);
 
@@ -91,8 +91,8 @@ std::string input_description(const InputTable& input, Storage& storage) {
     try {
       samples[index] = sample_digest(files[index], allowance, storage);
     } catch (const InputError&) {
-      // A local picture that cannot be read is an error row.
-      if (!input.lists_pictures() || is_url(files[index].path)) throw;
+      // A local image that cannot be read is an error row.
+      if (!input.lists_images() || is_url(files[index].path)) throw;
     }
   });
   Digest digest;
@@ -141,7 +141,7 @@ void add_flags(const JobDefinition& job, Fingerprint& fingerprint) {
   if (settings.background) add("--background", *settings.background);
   if (settings.max_pixels) add("--max-pixels", *settings.max_pixels);
   // Paths are in the output, and all parts must spell them alike.
-  if (job.input.lists_pictures()) add("the first path", printable(job.input.files().front().path));
+  if (job.input.lists_images()) add("the first path", printable(job.input.files().front().path));
   if (settings.trivial) add("--trivial", "on");
   if (settings.engine == Engine::kTorch) add("--engine", "torch");
   if (settings.shapes) add("--shapes", fmt::join(*settings.shapes, ","));

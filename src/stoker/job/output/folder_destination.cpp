@@ -117,11 +117,11 @@ class FolderDestination final : public Destination {
   /// Why these parts of this job's name do not belong to its input, if they do not.
   std::optional<std::string> find_change(const std::map<PartStart, PartExtent>& parts) const {
     if (const std::optional<PartStart> stale = version_.find_stale(parts, notify_)) {
-      const bool names_pictures = job_.model.picture && !job_.input.lists_pictures();
+      const bool names_images = job_.model.image && !job_.input.lists_images();
       return fmt::format(
           "the input has changed: {} was made from other rows{}; the input's file that changed "
           "last is {}",
-          file_name_of(folder_.path_of(*stale)), names_pictures ? " or other pictures" : "",
+          file_name_of(folder_.path_of(*stale)), names_images ? " or other images" : "",
           version_.last_changed_file());
     }
     // The first release's parts record no rows, and it may have found others far into a file.

@@ -9,10 +9,10 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/sizes.h"
 #include "stoker/job/output/digest.h"
-#include "stoker/job/pictures.h"
+#include "stoker/job/images.h"
 #include "stoker/pipeline/value_hasher.h"
 #include "stoker/table/storage/for_each_file.h"
-#include "stoker/task/picture_task.h"
+#include "stoker/task/image_task.h"
 
 namespace stoker {
 namespace {
@@ -56,12 +56,12 @@ struct InputVersion::Recorder::Hashes {
   };
 
   ValueHasher<SeededChain> rows;
-  Digest picture_stamps;
-  Digest pictures;
+  Digest image_stamps;
+  Digest images;
 };
 
-InputVersion::Recorder::Recorder(const InputVersion& version, bool reads_pictures)
-    : version_(version), reads_pictures_(reads_pictures), hashes_(std::make_unique<Hashes>()) {}
+InputVersion::Recorder::Recorder(const InputVersion& version, bool reads_images)
+    : version_(version), reads_images_(reads_images), hashes_(std::make_unique<Hashes>()) {}
 
 InputVersion::Recorder::~Recorder() = default;
 
@@ -74,47 +74,47 @@ void InputVersion::Recorder::add(const InputRows& rows) {
       hashes_->rows.chain.add_bytes(unwrap(column->GetScalar(row), "hashing a row")->ToString());
     }
   }
-  if (!version_.job_.model.picture) return;
-  for (const std::string& path : picture_paths(rows.inputs.front())) {
-    add_picture(as_local_path(path));
+  if (!version_.job_.model.image) return;
+  for (const std::string& path : image_paths(rows.inputs.front())) {
+    add_image(as_local_path(path));
   }
 }
 
-void InputVersion::Recorder::add_picture(const std::string& path) {
+void InputVersion::Recorder::add_image(const std::string& path) {
   const JobDefinition& job = version_.job_;
   if (is_url(path)) {
     // A column's URLs are never fetched, and a listed object is not fetched a second time.
-    if (!job.input.lists_pictures()) return;
-    add_stamp(hashes_->picture_stamps, job.input_storage->stamp_of(path));
-    return add_stamp(hashes_->pictures, job.input_storage->stamp_of(path));
+    if (!job.input.lists_images()) return;
+    add_stamp(hashes_->image_stamps, job.input_storage->stamp_of(path));
+    return add_stamp(hashes_->images, job.input_storage->stamp_of(path));
   }
   throw_if_thread_cancelled();
   try {
-    Storage& storage = *version_.picture_storage_;
+    Storage& storage = *version_.image_storage_;
     const FileStamp stamp = storage.find(path).value_or(FileEntry()).stamp;
-    add_stamp(hashes_->picture_stamps, stamp);
-    if (!reads_pictures_) return;
+    add_stamp(hashes_->image_stamps, stamp);
+    if (!reads_images_) return;
     const auto file = storage.open(path);
     const int64_t size = unwrap<InputError>(file->GetSize(), path);
-    hashes_->pictures.add(std::to_string(size));
-    if (size <= kMaxPictureBytes) hashes_->pictures.add(*file, 0, size, path);
+    hashes_->images.add(std::to_string(size));
+    if (size <= kMaxImageBytes) hashes_->images.add(*file, 0, size, path);
   } catch (const InputError&) {
-    hashes_->pictures.add("");  // It is an error row.
+    hashes_->images.add("");  // It is an error row.
   }
 }
 
 PartOrigin InputVersion::Recorder::origin() const {
   PartOrigin origin{.input_stamp = version_.stamp_,
                     .rows = fmt::format("{:016x}", hashes_->rows.chain.hash)};
-  if (version_.job_.model.picture) {
-    origin.picture_stamps = hashes_->picture_stamps.hex();
-    origin.pictures = hashes_->pictures.hex();
+  if (version_.job_.model.image) {
+    origin.image_stamps = hashes_->image_stamps.hex();
+    origin.images = hashes_->images.hex();
   }
   return origin;
 }
 
-/// Returns the parts that only their pictures' content can decide.
-InputVersion::Parts InputVersion::compare(const Parts& parts, bool reads_pictures,
+/// Returns the parts that only their images' content can decide.
+InputVersion::Parts InputVersion::compare(const Parts& parts, bool reads_images,
                                           std::optional<PartStart>& stale) const {
   Parts undecided;
   std::unique_ptr<RowSource> source;
@@ -136,33 +136,33 @@ InputVersion::Parts InputVersion::compare(const Parts& parts, bool reads_picture
       source = job_.input.read(start.partition, start.first_row);
       position = start;
     }
-    Recorder recorder(*this, reads_pictures);
+    Recorder recorder(*this, reads_images);
     const int64_t end = start.first_row + part->rows;
     const bool has_as_many = read_to(start.first_row, nullptr) && read_to(end, &recorder) &&
                              !(part->ends_partition && read_to(end + 1, nullptr));
     const PartOrigin now = recorder.origin();
     const PartOrigin& then = part->origin.value();
     if (!has_as_many || now.rows != then.rows ||
-        (reads_pictures && now.pictures != then.pictures)) {
+        (reads_images && now.images != then.images)) {
       stale = start;
       return {};
     }
-    if (now.picture_stamps != then.picture_stamps) undecided.emplace(start, part);
+    if (now.image_stamps != then.image_stamps) undecided.emplace(start, part);
   }
   return undecided;
 }
 
 std::optional<PartStart> InputVersion::find_stale(const std::map<PartStart, PartExtent>& parts,
                                                   const Notify& notify) const {
-  // The stamp of the input's files says nothing of the pictures that a column names.
-  const std::string no_pictures = Digest().hex();
+  // The stamp of the input's files says nothing of the images that a column names.
+  const std::string no_images = Digest().hex();
   Parts doubted;
   int64_t bytes = 0;
   for (const auto& [start, part] : parts) {
     if (!part.origin) continue;
-    const bool names_pictures =
-        job_.model.picture && !job_.input.lists_pictures() && part.origin->pictures != no_pictures;
-    if (has_stamp_of(*part.origin) && !names_pictures) continue;
+    const bool names_images =
+        job_.model.image && !job_.input.lists_images() && part.origin->images != no_images;
+    if (has_stamp_of(*part.origin) && !names_images) continue;
     doubted.emplace(start, &part);
     bytes += part.input_bytes;
   }
@@ -171,7 +171,7 @@ std::optional<PartStart> InputVersion::find_stale(const std::map<PartStart, Part
                        format_size(bytes)));
   }
   std::optional<PartStart> stale;
-  compare(compare(doubted, /*reads_pictures=*/false, stale), /*reads_pictures=*/true, stale);
+  compare(compare(doubted, /*reads_images=*/false, stale), /*reads_images=*/true, stale);
   return stale;
 }
 

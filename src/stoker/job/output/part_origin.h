@@ -24,8 +24,8 @@ class InputVersion {
   /// Gathers the origin of one part from its rows, in any division into batches.
   class Recorder {
    public:
-    /// Without `reads_pictures`, it leaves out the one hash that needs their content.
-    explicit Recorder(const InputVersion& version, bool reads_pictures = true);
+    /// Without `reads_images`, it leaves out the one hash that needs their content.
+    explicit Recorder(const InputVersion& version, bool reads_images = true);
     ~Recorder();
 
     void add(const InputRows& rows);
@@ -33,10 +33,10 @@ class InputVersion {
 
    private:
     struct Hashes;
-    void add_picture(const std::string& path);
+    void add_image(const std::string& path);
 
     const InputVersion& version_;
-    const bool reads_pictures_;
+    const bool reads_images_;
     std::unique_ptr<Hashes> hashes_;
   };
 
@@ -48,7 +48,7 @@ class InputVersion {
   bool has_stamp_of(const PartOrigin& origin) const { return origin.input_stamp == stamp_; }
 
   /// One of the `parts` whose rows are no longer those of the input, if there is one. It reads only
-  /// the rows and pictures that their stamps cannot vouch for.
+  /// the rows and images that their stamps cannot vouch for.
   std::optional<PartStart> find_stale(const std::map<PartStart, PartExtent>& parts,
                                       const Notify& notify) const;
 
@@ -57,10 +57,10 @@ class InputVersion {
 
  private:
   using Parts = std::map<PartStart, const PartExtent*>;
-  Parts compare(const Parts& parts, bool reads_pictures, std::optional<PartStart>& stale) const;
+  Parts compare(const Parts& parts, bool reads_images, std::optional<PartStart>& stale) const;
 
   JobDefinition job_;
-  std::shared_ptr<Storage> picture_storage_ = make_storage();
+  std::shared_ptr<Storage> image_storage_ = make_storage();
   std::string stamp_;
   std::string last_changed_file_;
 };

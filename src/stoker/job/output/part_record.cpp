@@ -72,7 +72,17 @@ std::shared_ptr<parquet::FileMetaData> read_part_footer(Storage& storage, const 
 
 }  // namespace
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartOrigin, input_stamp, rows, picture_stamps, pictures)
+// The stored keys are fixed by docs/part-format.md.
+static void to_json(nlohmann::json& json, const PartOrigin& origin) {
+  json = {{"input_stamp", origin.input_stamp},
+          {"rows", origin.rows},
+          {"picture_stamps", origin.image_stamps},
+          {"pictures", origin.images}};
+}
+
+static void from_json(const nlohmann::json& json, PartOrigin& origin) {
+  origin = {json.at("input_stamp"), json.at("rows"), json.at("picture_stamps"), json.at("pictures")};
+}
 
 std::string format_part_name(const PartName& name, int64_t partition_count) {
   const size_t digits = std::max(kPartitionDigits, std::to_string(partition_count - 1).size());

@@ -38,8 +38,8 @@ std::optional<PartName> parse_part_name(std::string_view file_name);
 struct PartOrigin {
   std::string input_stamp;
   std::string rows;
-  std::string picture_stamps = {};  ///< These two are empty unless the model takes pictures.
-  std::string pictures = {};
+  std::string image_stamps = {};  ///< These two are empty unless the model takes images.
+  std::string images = {};
 
   bool operator==(const PartOrigin&) const = default;
 };

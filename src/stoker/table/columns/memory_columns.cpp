@@ -8,7 +8,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/table/columns/column_types.h"
-#include "stoker/table/columns/picture_column.h"
+#include "stoker/table/columns/image_column.h"
 
 namespace stoker {
 namespace {
@@ -22,15 +22,15 @@ std::string names_and_types(const arrow::Schema& schema) {
 }  // namespace
 
 MemoryColumns::MemoryColumns(std::shared_ptr<arrow::Schema> schema, const Settings& settings,
-                             bool takes_pictures)
+                             bool takes_images)
     : schema_(std::move(schema)) {
   arrow::FieldVector columns;
   for (const auto& field : schema_->fields()) columns.push_back(plain_field(*field));
   if (settings.columns) {
     inputs_ = require_columns(columns, *settings.columns);
-  } else if (const auto pictures =
-                 choose_picture_column(columns, settings, [=] { return takes_pictures; })) {
-    inputs_ = {*pictures};
+  } else if (const auto images =
+                 choose_image_column(columns, settings, [=] { return takes_images; })) {
+    inputs_ = {*images};
   } else {
     const ColumnPath path = require_column_path(
         columns,

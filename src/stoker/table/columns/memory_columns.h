@@ -18,7 +18,7 @@ class MemoryColumns {
  public:
   /// Throws UsageError for a `--column` or `--keep` that the schema does not have.
   MemoryColumns(std::shared_ptr<arrow::Schema> schema, const Settings& settings,
-                bool takes_pictures);
+                bool takes_images);
 
   const std::shared_ptr<arrow::Schema>& carried_schema() const { return carried_schema_; }
   std::vector<std::string> input_names() const { return names_of(inputs_); }

@@ -17,7 +17,7 @@
 #include "stoker/table/columns/carried_field.h"
 #include "stoker/table/columns/column_types.h"
 #include "stoker/table/limits.h"
-#include "stoker/table/columns/picture_column.h"
+#include "stoker/table/columns/image_column.h"
 
 namespace stoker {
 namespace {
@@ -41,7 +41,7 @@ std::optional<std::vector<std::string>> spell_fields(const arrow::DataType* type
 TableColumns::TableColumns(const FoundInput& input,
                            const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
                            const Settings& settings, const Notify& notify,
-                           const TakesPictures& takes_pictures)
+                           const TakesImages& takes_images)
     : input_(input), reads_text_(!settings.columns) {
   gather_layouts(schemas);
   if (layouts_.empty() && !input.declared_schema) {
@@ -59,8 +59,8 @@ TableColumns::TableColumns(const FoundInput& input,
   } else {
     gather_columns();
   }
-  if (const auto pictures = choose_picture_column(columns_, settings, takes_pictures)) {
-    inputs_ = {*pictures};
+  if (const auto images = choose_image_column(columns_, settings, takes_images)) {
+    inputs_ = {*images};
     reads_text_ = false;
   } else {
     inputs_ = reads_text_ ? std::vector{choose_text(settings, notify)}

@@ -21,7 +21,7 @@ class TableColumns {
   /// for a `--column` or `--keep` that the input does not have, and InputError for files that
   /// disagree about a column that is read.
   TableColumns(const FoundInput& input, const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
-               const Settings& settings, const Notify& notify, const TakesPictures& takes_pictures);
+               const Settings& settings, const Notify& notify, const TakesImages& takes_images);
 
   const std::shared_ptr<arrow::Schema>& carried_schema() const { return carried_schema_; }
   const std::vector<InputColumn>& inputs() const { return inputs_; }

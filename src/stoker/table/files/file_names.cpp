@@ -63,7 +63,7 @@ InputFormat format_of_name(std::string_view path) {
   for (const auto& [extension, format] : kExtensions) {
     if (name.ends_with(extension)) return format;
   }
-  // Pictures that stoker cannot decode count too, so that they are error rows and not left out.
+  // Images that stoker cannot decode count too, so that they are error rows and not left out.
   for (const std::string_view extension :
        {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif",
         ".heic", ".heif"}) {

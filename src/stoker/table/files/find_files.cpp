@@ -261,17 +261,17 @@ class FileFinder {
     return true;
   }
 
-  /// Where pictures and tables lie side by side, the model decides.
-  bool means_pictures(const std::vector<FileEntry>& entries) const {
+  /// Where images and tables lie side by side, the model decides.
+  bool means_images(const std::vector<FileEntry>& entries) const {
     if (given_format_ != InputFormat::kAuto) return false;
-    bool has_pictures = false;
+    bool has_images = false;
     bool has_tables = false;
     for (const FileEntry& entry : entries) {
       const InputFormat format = format_of_name(entry.path);
       if (format != InputFormat::kAuto)
-        (format == InputFormat::kImage ? has_pictures : has_tables) = true;
+        (format == InputFormat::kImage ? has_images : has_tables) = true;
     }
-    return has_pictures && (!has_tables || (context_.takes_pictures && context_.takes_pictures()));
+    return has_images && (!has_tables || (context_.takes_images && context_.takes_images()));
   }
 
   /// Takes out the files that describe a table of another format, such as `_schema.json`.
@@ -296,7 +296,7 @@ class FileFinder {
     const auto format_of = [](const FileEntry& entry) { return format_of_name(entry.path); };
     pass_over_descriptions(entries);
 
-    InputFormat format = means_pictures(entries) ? InputFormat::kImage : given_format_;
+    InputFormat format = means_images(entries) ? InputFormat::kImage : given_format_;
     const bool is_chosen = format != InputFormat::kAuto;
     const FileEntry* first = nullptr;
     for (const FileEntry& entry : entries) {

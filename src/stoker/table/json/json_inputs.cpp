@@ -9,7 +9,7 @@
 #include "stoker/base/strings.h"
 #include "stoker/table/json/json_first_rows.h"
 #include "stoker/table/limits.h"
-#include "stoker/table/columns/picture_column.h"
+#include "stoker/table/columns/image_column.h"
 
 namespace stoker {
 namespace {
@@ -72,9 +72,9 @@ class JsonInputChooser {
     std::vector<InputColumn> inputs;
     bool is_guess = false;
     try {
-      if (const auto pictures =
-              choose_picture_column(columns_, settings_, context_.takes_pictures)) {
-        inputs = {*pictures};
+      if (const auto images =
+              choose_image_column(columns_, settings_, context_.takes_images)) {
+        inputs = {*images};
       } else if (settings_.columns) {
         std::vector<std::string> names = *settings_.columns;
         const size_t others =

@@ -159,7 +159,7 @@ std::vector<Remedy> propose_remedies(const JobFacts& facts, const Verdict& verdi
     proposals.open_more_partitions(waits_for_storage(metrics, verdict.stage));
     proposals.carry_less();
   } else if (waits_for_storage(metrics, verdict.stage)) {
-    proposals.open_more_partitions(/*for_storage=*/true);  // Pictures are fetched by the workers.
+    proposals.open_more_partitions(/*for_storage=*/true);  // Images are fetched by the workers.
   }
   if (verdict.bottleneck == Bottleneck::kModel || verdict.level_with == Bottleneck::kModel) {
     proposals.speed_up_model();

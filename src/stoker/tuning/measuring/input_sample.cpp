@@ -110,7 +110,7 @@ InputProfile profile_files(const OpenedJob& job, const PendingWork& work) {
   profile.median_file_bytes = sizes[sizes.size() / 2];
   profile.partition_bytes = input.partition_bytes();
   profile.bytes = std::reduce(profile.partition_bytes.begin(), profile.partition_bytes.end());
-  profile.is_images = job.model->takes_pictures() || input.lists_pictures();
+  profile.is_images = job.model->takes_images() || input.lists_images();
   profile.is_shard = job.settings.shard.value_or(Shard()).count > 1;
   profile.resumed_rows = work.resumed_rows;
   profile.output_remark = work.output_remark;

@@ -129,12 +129,12 @@ __device__ __forceinline__ void cut_patches(const CutPatchesArguments<T>& a) {
   const int across = a.width / a.patch_size;
   const int tokens = 1 + a.height / a.patch_size * across;
   const int patch = row % tokens - 1;
-  const int64_t picture = row / tokens;
+  const int64_t image = row / tokens;
   const int top = patch / across * a.patch_size;
   const int left = patch % across * a.patch_size;
   const int run = 3 * a.patch_size;
   for (int c = lane_index(); c < a.patches.width; c += kWarpThreads) {
-    const int64_t at = ((picture * a.height + top + c / run) * a.width + left) * 3 + c % run;
+    const int64_t at = ((image * a.height + top + c / run) * a.width + left) * 3 + c % run;
     a.patches[row][c] = from_float<T>(patch < 0 ? 0 : a.pixels[at] * (1 / kMiddleByte) - 1);
   }
 }

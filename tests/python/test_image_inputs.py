@@ -1,4 +1,4 @@
-"""Every way of giving pictures: files, and columns of bytes, of paths and of both."""
+"""Every way of giving images: files, and columns of bytes, of paths and of both."""
 
 import csv
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from picture_support import flat, noise, pixel_model, saved, write_processor
+from image_support import flat, noise, pixel_model, saved, write_processor
 
 import stoker
 
@@ -47,7 +47,7 @@ def run(model, source, output="out.parquet", **options):
     return pq.read_table(output).to_pydict()
 
 
-def test_a_folder_or_a_pattern_gives_a_row_for_each_picture(model, paths):
+def test_a_folder_or_a_pattern_gives_a_row_for_each_image(model, paths):
     Path("in/metadata.csv").write_text("text\nhello\n")
     Path("in/._00.png").write_bytes(b"a Mac's note")
     assert run(model, "in") == {
@@ -70,8 +70,8 @@ def test_no_file_of_a_folder_is_lost(model, paths):
     rows = run(model, "in", "out/")
     assert rows["pixels"] == [None, *PIXELS[1:], None, None, None, PIXELS[7]]
     assert [error for error in rows["inference_error"] if error] == [
-        f"{paths[0]}: the content is empty, not a JPEG, PNG or WebP picture",
-        "in/z.gif: the content is a GIF, not a JPEG, PNG or WebP picture",
+        f"{paths[0]}: the content is empty, not a JPEG, PNG or WebP image",
+        "in/z.gif: the content is a GIF, not a JPEG, PNG or WebP image",
         "in/zz.png: No such file or directory",
         "in/zzzz.png: the file has 513.0 MiB, more than the limit of 512.0 MiB",
     ]
@@ -185,10 +185,10 @@ def test_pixels_count_against_the_memory_limit(tmp_path):
     assert 224 * 224 * 3 < seen[0]["peak_queued_bytes"] <= limit
 
 
-def test_a_model_of_text_is_not_given_pictures(loaded_model, paths):
-    with pytest.raises(stoker.UsageError, match=r"the input is pictures, such as .* takes text"):
+def test_a_model_of_text_is_not_given_images(loaded_model, paths):
+    with pytest.raises(stoker.UsageError, match=r"the input is images, such as .* takes text"):
         loaded_model.run("in", "out/")
-    with pytest.raises(stoker.UsageError, match="background` is for a model that takes pictures"):
+    with pytest.raises(stoker.UsageError, match="background` is for a model that takes images"):
         loaded_model.predict(["a"], background="white")
     Path("in/posts.jsonl").write_text('{"text": "hello"}\n')
     assert loaded_model.run("in", "out/", quiet=True)["rows"] == 1
@@ -196,7 +196,7 @@ def test_a_model_of_text_is_not_given_pictures(loaded_model, paths):
 
 def test_the_command_line(run_stoker, processor, paths):
     result = run_stoker(
-        *["run", "--model", "picture_support:give_pixels", "--image-processor", processor],
+        *["run", "--model", "image_support:give_pixels", "--image-processor", processor],
         *["--input", "in", "--output", "-"],
         env={"PYTHONPATH": str(Path(__file__).parent)},
     )

@@ -15,13 +15,13 @@
 
 namespace stoker {
 
-/// Pillow's own threshold for a picture that is suspiciously large.
+/// Pillow's own threshold for an image that is suspiciously large.
 inline constexpr int64_t kDefaultMaxPixels = 89'478'485;
 
 /// The most pixels along one side. JPEG and WebP cannot hold more.
-inline constexpr int kMaxPictureSide = 65'535;
+inline constexpr int kMaxImageSide = 65'535;
 
-struct PictureSize {
+struct ImageSize {
   int width = 0;
   int height = 0;
 
@@ -30,16 +30,16 @@ struct PictureSize {
 
 enum class Filter { kBilinear, kBicubic, kLanczos };
 
-/// How a picture of any size is brought to one size: it is resized, and its centre is cut out.
+/// How an image of any size is brought to one size: it is resized, and its centre is cut out.
 struct Framing {
-  PictureSize resized;  ///< No smaller than `cropped`.
+  ImageSize resized;  ///< No smaller than `cropped`.
 
-  /// If set, the picture keeps its proportions, and its shorter side gets the length of the sides
+  /// If set, the image keeps its proportions, and its shorter side gets the length of the sides
   /// of `resized`, which is a square.
   bool keeps_proportions = false;
 
   Filter filter = Filter::kBilinear;
-  PictureSize cropped;
+  ImageSize cropped;
 };
 
 using Colour = std::array<uint8_t, 3>;
@@ -54,14 +54,14 @@ struct DecodeOptions {
   InstructionSet instruction_set = InstructionSet::kAuto;
 };
 
-/// The bytes are no picture that can be used. The message does not name them.
-class BadPicture : public InputError {
+/// The bytes are no image that can be used. The message does not name them.
+class BadImage : public InputError {
   using InputError::InputError;
 };
 
 /// Fills `rgb`, [cropped.height, cropped.width, 3], from a file's `content`; of an animation, from
-/// the first frame. Throws BadPicture, and does so before decoding for a picture past the limits.
-void decode_picture(std::string_view content, const Framing& framing, const DecodeOptions& options,
+/// the first frame. Throws BadImage, and does so before decoding for an image past the limits.
+void decode_image(std::string_view content, const Framing& framing, const DecodeOptions& options,
                     std::span<uint8_t> rgb);
 
 }  // namespace stoker

@@ -1,4 +1,4 @@
-#include "stoker/job/pictures.h"
+#include "stoker/job/images.h"
 
 #include <arrow/array/builder_binary.h>
 #include <arrow/io/interfaces.h>
@@ -7,28 +7,28 @@
 #include "stoker/base/sizes.h"
 #include "stoker/options/value_types.h"
 #include "stoker/table/storage/storage.h"
-#include "stoker/task/picture_task.h"
+#include "stoker/task/image_task.h"
 
 namespace stoker {
 namespace {
 
-std::shared_ptr<arrow::Buffer> read_whole_picture(Storage& storage, const std::string& path) {
+std::shared_ptr<arrow::Buffer> read_whole_image(Storage& storage, const std::string& path) {
   const auto file = storage.open(path);
   const int64_t size = unwrap<InputError>(file->GetSize(), path);
-  if (size > kMaxPictureBytes) {
-    throw BadPicture("the file has {}, more than the limit of {}", format_size(size),
-                     format_size(kMaxPictureBytes));
+  if (size > kMaxImageBytes) {
+    throw BadImage("the file has {}, more than the limit of {}", format_size(size),
+                     format_size(kMaxImageBytes));
   }
   return unwrap<InputError>(file->ReadAt(0, size, false), path);
 }
 
-std::shared_ptr<arrow::Buffer> read_local_picture(Storage& storage, const std::string& path) {
+std::shared_ptr<arrow::Buffer> read_local_image(Storage& storage, const std::string& path) {
   if (is_url(path) || path.starts_with("data:")) {
-    throw BadPicture("URLs in a column are not fetched; give local paths, or the bytes");
+    throw BadImage("URLs in a column are not fetched; give local paths, or the bytes");
   }
-  if (path.find('\0') != std::string::npos) throw BadPicture("the path has a null character");
+  if (path.find('\0') != std::string::npos) throw BadImage("the path has a null character");
   try {
-    return read_whole_picture(storage, path);
+    return read_whole_image(storage, path);
   } catch (const InputError& error) {
     // The row's error begins with the path already. Advice on --input does not apply.
     std::string_view reason = error.what();
@@ -36,38 +36,38 @@ std::shared_ptr<arrow::Buffer> read_local_picture(Storage& storage, const std::s
     if (const size_t at = reason.find(subject); at != std::string_view::npos) {
       reason.remove_prefix(at + subject.size());
     }
-    throw BadPicture("{}", reason.substr(0, reason.find(';')));
+    throw BadImage("{}", reason.substr(0, reason.find(';')));
   }
 }
 
 }  // namespace
 
-std::shared_ptr<const Task> reading_pictures(std::shared_ptr<const Task> task, const Model& model,
+std::shared_ptr<const Task> reading_images(std::shared_ptr<const Task> task, const Model& model,
                                              const Settings& settings) {
-  if (!model.picture && (settings.background || settings.max_pixels)) {
-    throw UsageError("{} is for a model that takes pictures",
+  if (!model.image && (settings.background || settings.max_pixels)) {
+    throw UsageError("{} is for a model that takes images",
                      settings.background ? "--background" : "--max-pixels");
   }
-  if (!model.picture) return task;
+  if (!model.image) return task;
 
   DecodeOptions options{.max_pixels = settings.max_pixels.value_or(kDefaultMaxPixels),
                         .instruction_set = settings.instruction_set};
   if (settings.background) options.background = values::parse_colour(*settings.background);
-  // A store that fails to answer ends the job, which can be resumed: the picture is not at fault.
+  // A store that fails to answer ends the job, which can be resumed: the image is not at fault.
   const auto read = [storage = make_storage(),
                      are_listed = settings.input_format == InputFormat::kImage](const auto& path) {
-    return are_listed && is_url(path) ? read_whole_picture(*storage, path)
-                                      : read_local_picture(*storage, as_local_path(path));
+    return are_listed && is_url(path) ? read_whole_image(*storage, path)
+                                      : read_local_image(*storage, as_local_path(path));
   };
-  return with_picture_input(std::move(task), model, options, read);
+  return with_image_input(std::move(task), model, options, read);
 }
 
-std::optional<PictureCost> picture_cost(const Model& model) {
-  if (!model.picture) return std::nullopt;
-  return PictureCost{model.max_tokens, static_cast<int64_t>(model.picture->format.bytes())};
+std::optional<ImageCost> image_cost(const Model& model) {
+  if (!model.image) return std::nullopt;
+  return ImageCost{model.max_tokens, static_cast<int64_t>(model.image->format.bytes())};
 }
 
-std::shared_ptr<arrow::Array> sample_pictures() {
+std::shared_ptr<arrow::Array> sample_images() {
   constexpr std::string_view kGrayPixelPng =
       "89504E470D0A1A0A0000000D49484452000000010000000108000000003A7E9B550000"
       "000A49444154789C636800000082008177CD72B60000000049454E44AE426082";
@@ -75,9 +75,9 @@ std::shared_ptr<arrow::Array> sample_pictures() {
   for (size_t at = 0; at < kGrayPixelPng.size(); at += 2) {
     content += static_cast<char>(std::stoi(std::string(kGrayPixelPng.substr(at, 2)), nullptr, 16));
   }
-  arrow::BinaryBuilder pictures;
-  check(pictures.AppendValues({content, content}), "sample pictures");
-  return unwrap(pictures.Finish(), "sample pictures");
+  arrow::BinaryBuilder images;
+  check(images.AppendValues({content, content}), "sample images");
+  return unwrap(images.Finish(), "sample images");
 }
 
 }  // namespace stoker

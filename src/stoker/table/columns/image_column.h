@@ -7,11 +7,11 @@
 
 namespace stoker {
 
-/// The column that a model of pictures reads, where a choice of text would not find it: a struct
+/// The column that a model of images reads, where a choice of text would not find it: a struct
 /// {bytes, path} that `--column` names or, without that flag, the one column that is such a struct,
 /// holds bytes, or is named as paths are. Throws UsageError if there are several.
-std::optional<InputColumn> choose_picture_column(const arrow::FieldVector& columns,
+std::optional<InputColumn> choose_image_column(const arrow::FieldVector& columns,
                                                  const Settings& settings,
-                                                 const TakesPictures& takes_pictures);
+                                                 const TakesImages& takes_images);
 
 }  // namespace stoker

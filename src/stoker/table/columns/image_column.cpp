@@ -1,4 +1,4 @@
-#include "stoker/table/columns/picture_column.h"
+#include "stoker/table/columns/image_column.h"
 
 #include <algorithm>
 #include <array>
@@ -29,10 +29,10 @@ bool is_named_as_paths(const arrow::Field& column) {
 
 }  // namespace
 
-std::optional<InputColumn> choose_picture_column(const arrow::FieldVector& columns,
+std::optional<InputColumn> choose_image_column(const arrow::FieldVector& columns,
                                                  const Settings& settings,
-                                                 const TakesPictures& takes_pictures) {
-  if (settings.columns || !takes_pictures) return std::nullopt;
+                                                 const TakesImages& takes_images) {
+  if (settings.columns || !takes_images) return std::nullopt;
   if (settings.column) {
     const std::optional<ColumnPath> path = find_column_path(columns, *settings.column);
     if (!path) return std::nullopt;
@@ -40,7 +40,7 @@ std::optional<InputColumn> choose_picture_column(const arrow::FieldVector& colum
     for (const std::string& name : path->fields) {
       field = field->type()->field(*find_field(field->type()->fields(), name));
     }
-    if (!is_bytes_and_path(*field) || !takes_pictures()) return std::nullopt;
+    if (!is_bytes_and_path(*field) || !takes_images()) return std::nullopt;
     return InputColumn{*settings.column, *path};
   }
 
@@ -50,9 +50,9 @@ std::optional<InputColumn> choose_picture_column(const arrow::FieldVector& colum
       if (is_candidate(*columns[column])) found.push_back({columns[column]->name(), {column, {}}});
     }
     if (found.empty()) continue;
-    if (!takes_pictures()) break;
+    if (!takes_images()) break;
     if (found.size() == 1) return found.front();
-    throw UsageError(R"(several columns could hold pictures, such as "{}" and "{}"; give --column)",
+    throw UsageError(R"(several columns could hold images, such as "{}" and "{}"; give --column)",
                      found[0].name, found[1].name);
   }
   return std::nullopt;

@@ -7,11 +7,11 @@
 
 namespace stoker {
 
-/// Whether the folder's config.json names an architecture that takes pictures.
-bool holds_picture_model(const std::filesystem::path& folder);
+/// Whether the folder's config.json names an architecture that takes images.
+bool holds_image_model(const std::filesystem::path& folder);
 
 /// `load_model` for such a folder. An embedding is the last state of the class token.
-std::shared_ptr<const Model> load_picture_model(const std::filesystem::path& folder,
+std::shared_ptr<const Model> load_image_model(const std::filesystem::path& folder,
                                                 const Settings& settings);
 
 }  // namespace stoker

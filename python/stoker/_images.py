@@ -1,4 +1,4 @@
-"""Pictures among Python's values, in the forms that the engine reads."""
+"""Images among Python's values, in the forms that the engine reads."""
 
 import io
 import os
@@ -12,11 +12,11 @@ from stoker.errors import InputError
 
 
 def is_bytes_and_path(kind: pa.DataType) -> bool:
-    """Whether a struct is one picture, as Hugging Face stores it, and not a record of columns."""
+    """Whether a struct is one image, as Hugging Face stores it, and not a record of columns."""
     return bool(pa.types.is_struct(kind)) and {field.name for field in kind} == {"bytes", "path"}
 
 
-def as_picture_array(values: Iterable[Any]) -> pa.Array | None:
+def as_image_array(values: Iterable[Any]) -> pa.Array | None:
     """An array of the paths or the Pillow images, or None if the values are neither."""
     pillow = sys.modules.get("PIL.Image")
     first = next((value for value in values if value is not None), None)

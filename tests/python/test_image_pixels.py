@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 import pytest
-from picture_support import (
+from image_support import (
     filtered_png,
     flat,
     noise,
@@ -64,7 +64,7 @@ def samples(depth, channels):
     return np.random.default_rng(depth).integers(0, 2**depth, (32, 37, channels))
 
 
-def transparent_pictures():
+def transparent_images():
     rgba = noise(32, 32, "RGBA")
     frames = {"save_all": True, "append_images": [noise(32, 32, "RGBA", seed=1)]}
     dot = Image.new("RGBA", (32, 32))
@@ -85,7 +85,7 @@ def transparent_pictures():
 def test_every_colour_mode(model):
     rgb = noise(32, 32)
     files = {
-        **transparent_pictures(),
+        **transparent_images(),
         **{f"{mode} JPEG": saved(noise(32, 32, mode), "JPEG") for mode in ["L", "CMYK"]},
         **{f"JPEG {form}": saved(rgb, "JPEG", subsampling=form) for form in range(3)},
         "YCCK": as_ycck(saved(noise(32, 32, "CMYK"), "JPEG")),
@@ -116,8 +116,8 @@ def test_every_colour_mode(model):
 
 @pytest.mark.parametrize("interlaced", [False, True])
 def test_16_bits_are_scaled_where_pillow_clips_gray(model, interlaced):
-    def pixels(picture):
-        return model.predict([picture], keep=[], background="#20c0ff")["pixels"][0].as_py()
+    def pixels(image):
+        return model.predict([image], keep=[], background="#20c0ff")["pixels"][0].as_py()
 
     for colour_type, channels in {0: 1, 2: 3, 4: 2, 6: 4}.items():
         deep = samples(16, channels)
@@ -159,7 +159,7 @@ def test_a_background_shows_through(model):
         image = upright(content).convert("RGBA")
         return resized(Image.alpha_composite(Image.new("RGBA", image.size, "#20c0ff"), image))
 
-    files = {**transparent_pictures(), "opaque": saved(noise(32, 32, "CMYK"), "JPEG")}
+    files = {**transparent_images(), "opaque": saved(noise(32, 32, "CMYK"), "JPEG")}
     assert_as_pillow(model, files, backed, background="#20c0ff")
 
 
@@ -229,7 +229,7 @@ def with_size(png, width, height):
     return png[:8] + png_chunk(b"IHDR", struct.pack(">II", width, height) + png[24:29]) + png[33:]
 
 
-def test_broken_pictures_are_error_rows(model):
+def test_broken_images_are_error_rows(model):
     image = noise(64, 64)
     jpeg, png, webp = (saved(image, kind) for kind in ["JPEG", "PNG", "WEBP"])
     progressive = saved(image, "JPEG", progressive=True)

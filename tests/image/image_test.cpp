@@ -1,6 +1,6 @@
-// tests/python/test_picture_pixels.py compares the pixels with Pillow's.
+// tests/python/test_image_pixels.py compares the pixels with Pillow's.
 
-#include "stoker/image/picture.h"
+#include "stoker/image/image.h"
 
 #include <filesystem>
 #include <fstream>
@@ -16,9 +16,9 @@
 namespace stoker {
 namespace {
 
-std::vector<std::string> seed_pictures() {
+std::vector<std::string> seed_images() {
   std::vector<std::string> contents;
-  for (const auto& entry : std::filesystem::directory_iterator(STOKER_PICTURE_SEEDS)) {
+  for (const auto& entry : std::filesystem::directory_iterator(STOKER_IMAGE_SEEDS)) {
     std::ifstream file(entry.path(), std::ios::binary);
     contents.emplace_back(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
   }
@@ -29,14 +29,14 @@ std::vector<std::string> seed_pictures() {
 std::vector<uint8_t> decoded(std::string_view content, const Framing& framing,
                              InstructionSet instruction_set = InstructionSet::kAuto) {
   std::vector<uint8_t> rgb(framing.cropped.bytes());
-  decode_picture(content, framing, {.instruction_set = instruction_set}, rgb);
+  decode_image(content, framing, {.instruction_set = instruction_set}, rgb);
   return rgb;
 }
 
-TEST(Picture, HasTheSamePixelsOnEveryInstructionSet) {
+TEST(Image, HasTheSamePixelsOnEveryInstructionSet) {
   std::mt19937 random(1);
   const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
-  for (const std::string& content : seed_pictures()) {
+  for (const std::string& content : seed_images()) {
     for (const Filter filter : {Filter::kBilinear, Filter::kBicubic, Filter::kLanczos}) {
       const int side = up_to(70);
       const Framing framing{{side, side}, up_to(2) == 1, filter, {up_to(side), up_to(side)}};
@@ -47,9 +47,9 @@ TEST(Picture, HasTheSamePixelsOnEveryInstructionSet) {
   }
 }
 
-TEST(Picture, ThatIsCutOffIsRefusedOrWhole) {
+TEST(Image, ThatIsCutOffIsRefusedOrWhole) {
   const Framing framing{{8, 8}, false, Filter::kBilinear, {4, 4}};
-  for (const std::string& content : seed_pictures()) {
+  for (const std::string& content : seed_images()) {
     const std::vector<uint8_t> whole = decoded(content, framing);
     size_t refusals = 0;
     for (size_t size = 0; size < content.size(); ++size) {
@@ -58,7 +58,7 @@ TEST(Picture, ThatIsCutOffIsRefusedOrWhole) {
       try {
         EXPECT_EQ(decoded({start.data(), size}, framing), whole)
             << size << " of " << content.size();
-      } catch (const BadPicture&) {
+      } catch (const BadImage&) {
         ++refusals;
       }
     }

@@ -1,4 +1,4 @@
-"""Times reading, decoding, resizing and normalising pictures, beside a DataLoader with Pillow."""
+"""Times reading, decoding, resizing and normalising images, beside a DataLoader with Pillow."""
 
 import argparse
 import json
@@ -34,7 +34,7 @@ CHECKED = 16
 BATCH_SIZES = [8, 32]
 
 
-def make_pictures(folder: Path, kind: str, width: int, height: int) -> list[str]:
+def make_images(folder: Path, kind: str, width: int, height: int) -> list[str]:
     """Noise with the spectrum of a photograph, which compresses about as one does."""
     random = np.random.default_rng(0)
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width)) + 1e-3
@@ -126,8 +126,8 @@ def contest(processor: Path, paths: list[str], threads: int, rounds: int) -> lis
 
 def main() -> None:
     cores = sorted(os.sched_getaffinity(0))
-    parser = argparse.ArgumentParser(prog="python -m bench.pictures", description=__doc__)
-    parser.add_argument("--input", type=Path, help="a folder of pictures; else some are made up")
+    parser = argparse.ArgumentParser(prog="python -m bench.images", description=__doc__)
+    parser.add_argument("--input", type=Path, help="a folder of images; else some are made up")
     parser.add_argument("--megapixels", type=int, default=100, help="made up for each core")
     parser.add_argument("--threads", type=int, default=len(cores))
     parser.add_argument("--rounds", type=int, default=5)
@@ -135,7 +135,7 @@ def main() -> None:
     os.sched_setaffinity(0, cores[: options.threads])
     torch.set_num_threads(1)
 
-    rows = [["pictures", "kB each", "DataLoader /s", "stoker /s", "ratio", "error, of 255"]]
+    rows = [["images", "kB each", "DataLoader /s", "stoker /s", "ratio", "error, of 255"]]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "preprocessor_config.json").write_text(json.dumps(PROCESSOR))
@@ -146,7 +146,7 @@ def main() -> None:
             sets[str(options.input)] = [str(f) for f in files if f.suffix.lower() in suffixes]
         for kind, width, height in [] if options.input else MADE:
             copies = options.megapixels * options.threads * 10**6 // (width * height * DISTINCT)
-            paths = make_pictures(folder, kind, width, height)
+            paths = make_images(folder, kind, width, height)
             sets[f"{kind}, {width} x {height}"] = paths * max(copies, 1)
         for name, paths in sets.items():
             rows.append([name, *contest(folder, paths, options.threads, options.rounds)])

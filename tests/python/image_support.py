@@ -1,4 +1,4 @@
-"""Made-up pictures, and a model whose result is the pixels that stoker prepares."""
+"""Made-up images, and a model whose result is the pixels that stoker prepares."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-#include "stoker/task/picture_task.h"
+#include "stoker/task/image_task.h"
 
 #include <arrow/array/array_nested.h>
 #include <arrow/buffer.h>
@@ -23,9 +23,9 @@ bool holds_strings(const arrow::DataType& type) {
 }
 
 /// The contents and the paths of a column of any of the three kinds.
-class PictureColumn {
+class ImageColumn {
  public:
-  explicit PictureColumn(const std::shared_ptr<arrow::Array>& column) {
+  explicit ImageColumn(const std::shared_ptr<arrow::Array>& column) {
     if (column->type_id() == arrow::Type::STRUCT) {
       const auto& both = static_cast<const arrow::StructArray&>(*column);
       const auto field = [&](const std::string& name) {
@@ -49,12 +49,12 @@ class PictureColumn {
   std::shared_ptr<arrow::Array> paths_;
 };
 
-class PictureTask final : public Task {
+class ImageTask final : public Task {
  public:
-  PictureTask(std::shared_ptr<const Task> task, const Model& model, const DecodeOptions& options,
-              ReadPicture read)
+  ImageTask(std::shared_ptr<const Task> task, const Model& model, const DecodeOptions& options,
+              ReadImage read)
       : task_(std::move(task)),
-        framing_(model.picture->framing),
+        framing_(model.image->framing),
         tokens_(model.max_tokens),
         options_(options),
         read_(std::move(read)) {}
@@ -62,7 +62,7 @@ class PictureTask final : public Task {
   arrow::FieldVector result_fields() const override { return task_->result_fields(); }
 
   std::unique_ptr<Preparer> make_preparer() const override {
-    return std::make_unique<PicturePreparer>(*this);
+    return std::make_unique<ImagePreparer>(*this);
   }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
@@ -70,16 +70,16 @@ class PictureTask final : public Task {
   }
 
  private:
-  struct PicturePreparer final : Preparer {
-    explicit PicturePreparer(const PictureTask& task) : task(task) {}
+  struct ImagePreparer final : Preparer {
+    explicit ImagePreparer(const ImageTask& task) : task(task) {}
     PreparedRows prepare(const arrow::ArrayVector& inputs) override {
       return task.prepare(inputs.front());
     }
-    const PictureTask& task;
+    const ImageTask& task;
   };
 
   PreparedRows prepare(const std::shared_ptr<arrow::Array>& input) const {
-    const PictureColumn column(input);
+    const ImageColumn column(input);
     std::vector<uint8_t> rgb(framing_.cropped.bytes());
     PreparedRows rows;
     rows.sequences.pixels.reserve(rgb.size() * (input->length() - input->null_count()));
@@ -90,10 +90,10 @@ class PictureTask final : public Task {
       try {
         if (content || !path.empty()) {
           const std::shared_ptr<arrow::Buffer> file = content ? nullptr : read_(std::string(path));
-          decode_picture(content ? *content : std::string_view(*file), framing_, options_, rgb);
-          std::ranges::copy(rgb, rows.sequences.add_picture(tokens_, rgb.size()).begin());
+          decode_image(content ? *content : std::string_view(*file), framing_, options_, rgb);
+          std::ranges::copy(rgb, rows.sequences.add_image(tokens_, rgb.size()).begin());
         }
-      } catch (const BadPicture& error) {
+      } catch (const BadImage& error) {
         rows.errors.push_back({row, fmt::format("{}{}{}", path.substr(0, kLongestQuotedPath),
                                                 path.empty() ? "" : ": ", error.what())});
       }
@@ -106,22 +106,22 @@ class PictureTask final : public Task {
   Framing framing_;
   int tokens_;
   DecodeOptions options_;
-  ReadPicture read_;
+  ReadImage read_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Task> with_picture_input(std::shared_ptr<const Task> task, const Model& model,
-                                               const DecodeOptions& options, ReadPicture read) {
-  return std::make_shared<PictureTask>(std::move(task), model, options, std::move(read));
+std::shared_ptr<const Task> with_image_input(std::shared_ptr<const Task> task, const Model& model,
+                                               const DecodeOptions& options, ReadImage read) {
+  return std::make_shared<ImageTask>(std::move(task), model, options, std::move(read));
 }
 
-std::vector<std::string> picture_paths(const std::shared_ptr<arrow::Array>& column) {
-  const PictureColumn pictures(column);
+std::vector<std::string> image_paths(const std::shared_ptr<arrow::Array>& column) {
+  const ImageColumn images(column);
   std::vector<std::string> paths;
   for (int64_t row = 0; row < column->length(); ++row) {
-    const std::string_view path = pictures.path(row).value_or("");
-    if (!path.empty() && !pictures.content(row)) paths.emplace_back(path);
+    const std::string_view path = images.path(row).value_or("");
+    if (!path.empty() && !images.content(row)) paths.emplace_back(path);
   }
   return paths;
 }

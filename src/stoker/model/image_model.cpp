@@ -1,4 +1,4 @@
-#include "stoker/model/picture_model.h"
+#include "stoker/model/image_model.h"
 
 #include "stoker/base/error.h"
 #include "stoker/model/classifier.h"
@@ -8,10 +8,10 @@
 namespace stoker {
 namespace {
 
-TaskKind choose_picture_task(const JsonValue& config, TaskKind asked) {
+TaskKind choose_image_task(const JsonValue& config, TaskKind asked) {
   if (asked == TaskKind::kEmbed) return asked;
   if (asked != TaskKind::kAuto && asked != TaskKind::kClassify) {
-    throw UsageError("--task {} is for text, but this model takes pictures", name_of(asked));
+    throw UsageError("--task {} is for text, but this model takes images", name_of(asked));
   }
   const std::vector<JsonValue> classes = config["architectures"].elements();
   if (classes.empty()) return asked == TaskKind::kAuto ? TaskKind::kEmbed : asked;
@@ -28,26 +28,26 @@ TaskKind choose_picture_task(const JsonValue& config, TaskKind asked) {
 
 }  // namespace
 
-bool holds_picture_model(const std::filesystem::path& folder) {
+bool holds_image_model(const std::filesystem::path& folder) {
   return !is_present(folder / "modules.json") &&
-         find_architecture(JsonValue::read(folder / "config.json")).takes_pictures;
+         find_architecture(JsonValue::read(folder / "config.json")).takes_images;
 }
 
-std::shared_ptr<const Model> load_picture_model(const std::filesystem::path& folder,
+std::shared_ptr<const Model> load_image_model(const std::filesystem::path& folder,
                                                 const Settings& settings) {
   if (settings.max_length)
-    throw UsageError("--max-length is for text, but this model takes pictures");
+    throw UsageError("--max-length is for text, but this model takes images");
   ModelFiles files;
   const JsonValue config = files.json(folder / "config.json");
   const Architecture& architecture = find_architecture(config);
 
   auto model = std::make_shared<Model>();
   model->architecture = architecture.model_type;
-  model->task = choose_picture_task(config, settings.task);
-  model->picture = read_image_processor(files, folder);
+  model->task = choose_image_task(config, settings.task);
+  model->image = read_image_processor(files, folder);
   const Weights weights(files, folder, std::string(architecture.prefix));
   Network& network = model->network;
-  network = read_encoder(architecture, config, weights, model->picture->format);
+  network = read_encoder(architecture, config, weights, model->image->format);
   if (model->task == TaskKind::kClassify) {
     model->classifier = add_classifier(network, architecture, config, weights);
   } else {

@@ -1,4 +1,4 @@
-#include "stoker/table/files/picture_table.h"
+#include "stoker/table/files/image_table.h"
 
 #include <algorithm>
 
@@ -14,26 +14,26 @@
 namespace stoker {
 namespace {
 
-class PictureTable final : public InputTable {
+class ImageTable final : public InputTable {
  public:
-  PictureTable(FoundInput input, const ReadContext& context)
+  ImageTable(FoundInput input, const ReadContext& context)
       : passed_over_(std::move(input.passed_over)), changed_rules_(context.changed_rules->all()) {
     const Settings& settings = context.settings;
     arrow::FieldVector columns = {arrow::field(path_name_, arrow::utf8())};
     std::vector<int64_t> sizes;
-    for (FoundFile& picture : input.files) {
-      for (const FileConstant& key : picture.constants) {
+    for (FoundFile& image : input.files) {
+      for (const FileConstant& key : image.constants) {
         if (!find_field(columns, key.name))
           columns.push_back(arrow::field(key.name, arrow::utf8()));
       }
-      sizes.push_back(picture.file.size);
-      files_.push_back(std::move(picture.file));
-      folder_keys_.push_back(std::move(picture.constants));
+      sizes.push_back(image.file.size);
+      files_.push_back(std::move(image.file));
+      folder_keys_.push_back(std::move(image.constants));
     }
     std::vector<std::string> read = settings.columns.value_or(std::vector<std::string>());
     if (settings.column) read.push_back(*settings.column);
     if (!read.empty() && read != std::vector{path_name_}) {
-      throw UsageError("picture files have only the column \"path\" to read; leave out --column{}",
+      throw UsageError("image files have only the column \"path\" to read; leave out --column{}",
                        settings.column ? "" : "s");
     }
 
@@ -51,7 +51,7 @@ class PictureTable final : public InputTable {
   const std::vector<InputFile>& files() const override { return files_; }
   std::vector<PassedOver> passed_over() const override { return passed_over_; }
   std::set<std::string> changed_rules() const override { return changed_rules_; }
-  bool lists_pictures() const override { return true; }
+  bool lists_images() const override { return true; }
   std::shared_ptr<arrow::Schema> carried_schema() const override { return carried_schema_; }
   const std::string& column() const override { return path_name_; }
   const std::vector<int64_t>& partition_bytes() const override { return partition_bytes_; }
@@ -66,7 +66,7 @@ class PictureTable final : public InputTable {
 
  private:
   struct Source final : RowSource {
-    Source(const PictureTable& table, int64_t first, int64_t end)
+    Source(const ImageTable& table, int64_t first, int64_t end)
         : table(table), first(first), end(end) {}
 
     std::optional<InputRows> next(int64_t max_rows, int64_t /*max_bytes*/) override {
@@ -76,7 +76,7 @@ class PictureTable final : public InputTable {
       return table.rows(first - count, first);
     }
 
-    const PictureTable& table;
+    const ImageTable& table;
     int64_t first;
     int64_t end;
   };
@@ -124,13 +124,13 @@ class PictureTable final : public InputTable {
 
 }  // namespace
 
-std::unique_ptr<InputTable> make_picture_table(FoundInput input, const ReadContext& context) {
-  if (input.is_pipe) throw UsageError("a pipe cannot hold pictures; it can hold their paths");
+std::unique_ptr<InputTable> make_image_table(FoundInput input, const ReadContext& context) {
+  if (input.is_pipe) throw UsageError("a pipe cannot hold images; it can hold their paths");
   for (const FoundFile& file : input.files) {
     if (file.format == InputFormat::kImage) continue;
-    throw UsageError("--input has both pictures and the table {}; run them apart", file.file.path);
+    throw UsageError("--input has both images and the table {}; run them apart", file.file.path);
   }
-  return std::make_unique<PictureTable>(std::move(input), context);
+  return std::make_unique<ImageTable>(std::move(input), context);
 }
 
 }  // namespace stoker

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "stoker/image/orientation.h"
-#include "stoker/image/picture.h"
+#include "stoker/image/image.h"
 
-/// Any content is decoded or refused with BadPicture, and as metadata it is read within its bounds.
+/// Any content is decoded or refused with BadImage, and as metadata it is read within its bounds.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view content(reinterpret_cast<const char*>(data), size);
   stoker::image::read_orientation(content, content);
@@ -14,9 +14,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const stoker::Framing framing{{24, 24}, size % 2 == 0, stoker::Filter::kBicubic, {17, 20}};
   std::vector<uint8_t> rgb(framing.cropped.bytes());
   try {
-    stoker::decode_picture(content, framing, {.max_pixels = 1 << 18, .background = {{1, 2, 3}}},
+    stoker::decode_image(content, framing, {.max_pixels = 1 << 18, .background = {{1, 2, 3}}},
                            rgb);
-  } catch (const stoker::BadPicture&) {
+  } catch (const stoker::BadImage&) {
     return 0;
   }
   return 0;

@@ -23,7 +23,7 @@ USUAL = {
     "num_labels": 21,
 }
 
-# The architecture, the pictures' height and width, and settings.
+# The architecture, the images' height and width, and settings.
 VARIANTS = {
     "vit-oblong": ("vit", 13, 26, {"image_size": [13, 26], "hidden_act": "gelu_new"}),
     "vit-without-bias": ("vit", 20, 20, {"qkv_bias": False, "layer_norm_eps": 0.01}),
@@ -53,8 +53,8 @@ def test_variant(tmp_path, variant):
     model = save_classifier(tmp_path, *VARIANTS[variant])
     pixels = np.random.default_rng(0).integers(0, 256, (3, height, width, 3), np.uint8)
     paths = [str(tmp_path / f"{index}.png") for index in range(len(pixels))]
-    for picture, path in zip(pixels, paths, strict=True):
-        Image.fromarray(picture).save(path)
+    for image, path in zip(pixels, paths, strict=True):
+        Image.fromarray(image).save(path)
     inputs = torch.tensor((pixels / 255 - MEAN) / DEVIATION).float().permute(0, 3, 1, 2)
     with torch.inference_mode():
         logits = model(inputs).logits.numpy()

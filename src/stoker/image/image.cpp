@@ -1,4 +1,4 @@
-#include "stoker/image/picture.h"
+#include "stoker/image/image.h"
 
 #include <algorithm>
 #include <cstring>
@@ -34,21 +34,21 @@ std::unique_ptr<image::Decoder> open_by_content(std::string_view content) {
   if (content.size() >= 12 && content.starts_with("RIFF") && content.substr(8, 4) == "WEBP") {
     return image::open_webp(content);
   }
-  throw BadPicture("the content is {}, not a JPEG, PNG or WebP picture", other_kind_of(content));
+  throw BadImage("the content is {}, not a JPEG, PNG or WebP image", other_kind_of(content));
 }
 
-void check_limits(PictureSize size, int64_t max_pixels) {
+void check_limits(ImageSize size, int64_t max_pixels) {
   if (int64_t{size.width} * size.height > max_pixels) {
-    throw BadPicture("the picture has {} x {} pixels, more than the {} of --max-pixels", size.width,
+    throw BadImage("the image has {} x {} pixels, more than the {} of --max-pixels", size.width,
                      size.height, max_pixels);
   }
-  if (std::max(size.width, size.height) > kMaxPictureSide) {
-    throw BadPicture("the picture has {} x {} pixels, more than the limit of {} a side", size.width,
-                     size.height, kMaxPictureSide);
+  if (std::max(size.width, size.height) > kMaxImageSide) {
+    throw BadImage("the image has {} x {} pixels, more than the limit of {} a side", size.width,
+                     size.height, kMaxImageSide);
   }
 }
 
-/// Lays the rows of a picture with transparency over a colour.
+/// Lays the rows of an image with transparency over a colour.
 class BackedRows final : public image::RowReader {
  public:
   BackedRows(RowReader& source, image::Range columns, Colour background)
@@ -73,7 +73,7 @@ class BackedRows final : public image::RowReader {
   Colour background_;
 };
 
-/// A framing, in terms of the picture as it is stored. Only the small result is turned upright.
+/// A framing, in terms of the image as it is stored. Only the small result is turned upright.
 struct Plan {
   Axis x;
   Axis y;
@@ -82,9 +82,9 @@ struct Plan {
 
 Plan plan_for(const image::Header& header, const Framing& framing) {
   const auto [mirrors_x, mirrors_y, transposes] = header.orientation;
-  PictureSize upright = header.size;
+  ImageSize upright = header.size;
   if (transposes) std::swap(upright.width, upright.height);
-  PictureSize resized = framing.resized;
+  ImageSize resized = framing.resized;
   if (framing.keeps_proportions) {
     const int shorter = std::min(upright.width, upright.height);
     resized = {static_cast<int>(int64_t{resized.width} * upright.width / shorter),
@@ -122,7 +122,7 @@ void write_upright(image::RowReader& rows, const Plan& plan, bool transposes, ui
 
 }  // namespace
 
-void decode_picture(std::string_view content, const Framing& framing, const DecodeOptions& options,
+void decode_image(std::string_view content, const Framing& framing, const DecodeOptions& options,
                     std::span<uint8_t> rgb) {
   const std::unique_ptr<image::Decoder> decoder = open_by_content(content);
   const image::Header& header = decoder->header();

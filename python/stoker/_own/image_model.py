@@ -1,4 +1,4 @@
-"""--engine torch for a transformers model that takes pictures. The engine prepares them."""
+"""--engine torch for a transformers model that takes images. The engine prepares them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +8,7 @@ import transformers
 
 from stoker._own import sentence_files
 from stoker._own.adapter import Inputs
-from stoker._own.loaded import Loaded, PictureUse
+from stoker._own.loaded import Loaded, ImageUse
 from stoker._own.pretrained import load_module, load_sentence_module
 from stoker._own.torch_adapter import TorchAdapter
 from stoker.errors import ModelError, UsageError
@@ -17,12 +17,12 @@ from stoker.errors import ModelError, UsageError
 _USES_CLASS_TOKEN = {"vit", "deit"}
 
 
-class _PictureClassifier(TorchAdapter):
+class _ImageClassifier(TorchAdapter):
     def _forward(self, module: Any, inputs: Inputs, device: Any) -> Any:
         return module(**self._moved(inputs.values, device)).logits.float()
 
 
-class _PictureEmbedder(TorchAdapter):
+class _ImageEmbedder(TorchAdapter):
     def _forward(self, module: Any, inputs: Inputs, device: Any) -> Any:
         output = module(**self._moved(inputs.values, device))
         pooled = output.get("pooler_output")
@@ -41,7 +41,7 @@ class _SentenceModules(TorchAdapter):
         return module(features)["sentence_embedding"][:, : module.truncate_dim].float()
 
 
-def takes_pictures(folder: Path) -> bool:
+def takes_images(folder: Path) -> bool:
     """A model with a tower for text as well is taken for one of text."""
     config = sentence_files.read_json(folder / "config.json")
     if "ForImageClassification" in str(config.get("architectures")):
@@ -50,7 +50,7 @@ def takes_pictures(folder: Path) -> bool:
     return any(folder.glob("*processor_config.json")) and not has_text
 
 
-def load_picture_model(
+def load_image_model(
     folder: Path, devices: list[str], values: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Loaded:
     encoder = sentence_files.encoder_folder(folder)
@@ -72,9 +72,9 @@ def load_picture_model(
         if not has_head:
             raise ModelError(f"{model_class} has no head for --task classify")
         module = load_module(transformers.AutoModelForImageClassification, encoder, options)
-        kind = _PictureClassifier
+        kind = _ImageClassifier
     elif task != "embed":
-        raise UsageError(f"--task {task} is for text, but {model_class} takes pictures")
+        raise UsageError(f"--task {task} is for text, but {model_class} takes images")
     elif (folder / "modules.json").exists():
         sentence_files.check_embedder(folder, values)
         module, kind = load_sentence_module(folder, options), _SentenceModules
@@ -84,11 +84,11 @@ def load_picture_model(
         if config.model_type in _USES_CLASS_TOKEN:
             options = {**options, "add_pooling_layer": False}
         module = load_module(transformers.AutoModel, folder, options)
-        kind = _VisionTower if hasattr(module, "get_text_features") else _PictureEmbedder
-        if kind is _PictureEmbedder and module.main_input_name != "pixel_values":
+        kind = _VisionTower if hasattr(module, "get_text_features") else _ImageEmbedder
+        if kind is _ImageEmbedder and module.main_input_name != "pixel_values":
             raise ModelError(f"{model_class} does not take images alone")
     adapter = kind([module] * len(devices), devices, values)
-    loaded = Loaded(adapter, devices, folder=folder, pictures=PictureUse(encoder, task))
+    loaded = Loaded(adapter, devices, folder=folder, images=ImageUse(encoder, task))
     if kind is _SentenceModules:
         loaded.changed_rules = ["an image is embedded by the modules that modules.json lists"]
     return loaded

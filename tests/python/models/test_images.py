@@ -1,4 +1,4 @@
-"""Pictures from files to results, against transformers on the same files."""
+"""Images from files to results, against transformers on the same files."""
 
 import json
 import shutil
@@ -17,9 +17,9 @@ import stoker
 
 
 @pytest.fixture(scope="module")
-def pictures(tmp_path_factory):
+def images(tmp_path_factory):
     """A JPEG stored on its side, a PNG with transparency, and a WebP."""
-    folder = tmp_path_factory.mktemp("pictures")
+    folder = tmp_path_factory.mktemp("images")
     random = np.random.default_rng(0)
     on_its_side = Image.Exif()
     on_its_side[0x0112] = 6
@@ -49,28 +49,28 @@ def assert_classified_as(table, folder, paths):
     assert_vectors_match(matrix(table["logits"]), output.logits.numpy())
 
 
-def test_vit_classifies_a_folder(run_stoker, hub_model, pictures, tmp_path):
+def test_vit_classifies_a_folder(run_stoker, hub_model, images, tmp_path):
     name = "google/vit-base-patch16-224"
-    job = ["--model", name, "--input", *pictures[:2], "--output", tmp_path / "out.parquet"]
+    job = ["--model", name, "--input", *images[:2], "--output", tmp_path / "out.parquet"]
     run_stoker("run", *job, "--logits", "--device", "cpu", "--precision", "fp32")
     table = pq.read_table(tmp_path / "out.parquet")
-    assert table["path"].to_pylist() == pictures[:2]
-    assert_classified_as(table, hub_model(name), pictures[:2])
+    assert table["path"].to_pylist() == images[:2]
+    assert_classified_as(table, hub_model(name), images[:2])
 
 
-def test_dinov2_embeds(hub_model, pictures):
+def test_dinov2_embeds(hub_model, images):
     name = "facebook/dinov2-small"
-    expected = reference_output(hub_model(name), transformers.AutoModel, pictures).pooler_output
+    expected = reference_output(hub_model(name), transformers.AutoModel, images).pooler_output
     for precision in ["fp32", "auto"]:
         with load(name, precision=precision) as model:
-            vectors = matrix(model.predict(pictures)["embedding"])
+            vectors = matrix(model.predict(images)["embedding"])
         assert_vectors_match(vectors, expected.numpy(), precision)
 
 
-def test_resnet_runs_on_pytorch(hub_model, pictures):
+def test_resnet_runs_on_pytorch(hub_model, images):
     name = "microsoft/resnet-50"
     with load(name, engine="torch") as model:
-        assert_classified_as(model.predict(pictures, logits=True), hub_model(name), pictures)
+        assert_classified_as(model.predict(images, logits=True), hub_model(name), images)
 
 
 @pytest.fixture(scope="module")
@@ -85,22 +85,22 @@ def tiny_vit(tmp_path_factory):
 
 
 @pytest.mark.parametrize("engine", ["native", "torch"])
-def test_both_engines_do_both_tasks(engine, tiny_vit, pictures):
+def test_both_engines_do_both_tasks(engine, tiny_vit, images):
     with load(tiny_vit, engine=engine, batch_size=2) as model:
-        table = model.predict([pictures[0], None, "missing.png", *pictures[1:]], logits=True)
+        table = model.predict([images[0], None, "missing.png", *images[1:]], logits=True)
     assert table["prediction"].is_null().to_pylist() == [False, True, True, False, False]
-    assert_classified_as(table.take([0, 3, 4]), tiny_vit, pictures)
+    assert_classified_as(table.take([0, 3, 4]), tiny_vit, images)
 
-    states = reference_output(tiny_vit, transformers.AutoModel, pictures).last_hidden_state
+    states = reference_output(tiny_vit, transformers.AutoModel, images).last_hidden_state
     with load(tiny_vit, engine=engine, task="embed") as model:
-        assert_vectors_match(matrix(model.predict(pictures)["embedding"]), states[:, 0].numpy())
+        assert_vectors_match(matrix(model.predict(images)["embedding"]), states[:, 0].numpy())
 
 
-def test_a_wrapped_module_is_given_pixel_values(tiny_vit, pictures):
+def test_a_wrapped_module_is_given_pixel_values(tiny_vit, images):
     classifier = transformers.AutoModelForImageClassification
     with stoker.wrap(lambda: classifier.from_pretrained(tiny_vit), image_processor=tiny_vit) as own:
-        logits = matrix(own.predict(pictures)["logits"])
-    assert_vectors_match(logits, reference_output(tiny_vit, classifier, pictures).logits.numpy())
+        logits = matrix(own.predict(images)["logits"])
+    assert_vectors_match(logits, reference_output(tiny_vit, classifier, images).logits.numpy())
 
 
 @pytest.mark.parametrize("engine", ["native", "torch"])
@@ -113,10 +113,10 @@ def test_flags_for_text_are_refused(engine, options, tiny_vit):
         load(tiny_vit, engine=engine, **options)
 
 
-def test_another_processor_is_another_job(tiny_vit, pictures, tmp_path):
+def test_another_processor_is_another_job(tiny_vit, images, tmp_path):
     folder = shutil.copytree(tiny_vit, tmp_path / "model")
-    stoker.run(folder, pictures, tmp_path / "out", device="cpu")
+    stoker.run(folder, images, tmp_path / "out", device="cpu")
     config = folder / "preprocessor_config.json"
     config.write_text(json.dumps({**json.loads(config.read_text()), "resample": 3}))
     with pytest.raises(stoker.OutputError, match="the model has changed"):
-        stoker.run(folder, pictures, tmp_path / "out", device="cpu")
+        stoker.run(folder, images, tmp_path / "out", device="cpu")

@@ -1,0 +1,30 @@
+#pragma once
+
+// What a job needs for a model that takes images.
+
+#include <memory>
+#include <optional>
+
+#include "stoker/model/model.h"
+#include "stoker/pipeline/limits.h"
+#include "stoker/task/task.h"
+
+namespace stoker {
+
+/// The largest file that is read as an image.
+inline constexpr int64_t kMaxImageBytes = int64_t{512} << 20;
+
+/// `task`, with its rows decoded as images if the model takes those. Paths in a column are local
+/// files. Only where `settings.input_format` is kImage, so that they were found by listing
+/// `--input`, may they be in an object store. Throws UsageError for a flag about images if the
+/// model takes none.
+std::shared_ptr<const Task> reading_images(std::shared_ptr<const Task> task, const Model& model,
+                                             const Settings& settings);
+
+/// Nothing for a model that takes no images.
+std::optional<ImageCost> image_cost(const Model& model);
+
+/// Images whose results show what a model gives.
+std::shared_ptr<arrow::Array> sample_images();
+
+}  // namespace stoker
