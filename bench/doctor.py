@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import stoker
-from bench.job_times import Job, job_parser, median_seconds, model_and_texts, repeated, write_texts
 from bench.images import PROCESSOR, make_images
+from bench.job_times import Job, job_parser, median_seconds, model_and_texts, repeated, write_texts
 from bench.report import table
 from bench.slow_store import slow_store
 

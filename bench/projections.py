@@ -16,8 +16,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 import stoker
-from bench.job_times import Job, job_parser, model_and_texts, positive, repeated, write_texts
 from bench.images import PROCESSOR, make_images
+from bench.job_times import Job, job_parser, model_and_texts, positive, repeated, write_texts
 from bench.report import table
 
 TOLERANCE = 0.2

@@ -6,9 +6,9 @@
 
 #include "bindings.h"
 #include "services.h"
-#include "stoker/tuning/findings_json.h"
 #include "stoker/cli/doctor_and_tune.h"
 #include "stoker/cli/findings_text.h"
+#include "stoker/tuning/findings_json.h"
 
 namespace stoker::python {
 namespace {
@@ -16,20 +16,20 @@ namespace {
 /// The JSON and the text.
 using Printed = std::pair<std::string, std::string>;
 
-Printed diagnosed(const Settings& settings, const advice::TrialSettings& trials,
+Printed diagnosed(const JobOptions& settings, const advice::TrialOptions& trials,
                   const JobMeans& means) {
   const advice::Diagnosis diagnosis = advice::diagnose_job(settings, trials, means);
   return {advice::diagnosis_json(diagnosis), cli::diagnosis_text(diagnosis)};
 }
 
-Printed tuned(const Settings& settings, const advice::TrialSettings& trials,
+Printed tuned(const JobOptions& settings, const advice::TrialOptions& trials,
               const JobMeans& means) {
   const advice::Tuning tuning = advice::tune_job(settings, trials, means);
   return {advice::tuning_json(tuning), cli::tuning_text(tuning)};
 }
 
 template <auto kCommand>
-nb::tuple run_trials(const Settings& settings, const nb::dict& texts, nb::handle host,
+nb::tuple run_trials(const JobOptions& settings, const nb::dict& texts, nb::handle host,
                      const Threaded<LoadedModel>* loaded) {
   const auto trials = parse_options(texts, advice::tune_option_groups());
   Services services(host);

@@ -12,13 +12,13 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "services.h"
-#include "stoker/report/report.h"
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/number_text.h"
 #include "stoker/base/strings.h"
 #include "stoker/cli/run_text.h"
 #include "stoker/job/memory_run.h"
 #include "stoker/job/run.h"
+#include "stoker/report/report.h"
 
 namespace stoker::python {
 namespace {
@@ -31,7 +31,7 @@ struct Results {
   std::shared_ptr<arrow::Schema> schema;
 };
 
-ModelHandle load(const Settings& settings, nb::handle host) {
+ModelHandle load(const JobOptions& settings, nb::handle host) {
   Services services(host);
   std::shared_ptr<LoadedModel> model;
   services.caller.wait_for(
@@ -45,7 +45,7 @@ void close_model(ModelHandle& model) {
   malloc_trim(0);
 }
 
-JobStats run_files(const Settings& settings, nb::handle host, const nb::callable& on_progress,
+JobStats run_files(const JobOptions& settings, nb::handle host, const nb::callable& on_progress,
                    const ModelHandle* loaded) {
   Services services(host);
   std::shared_ptr<LoadedModel> shared = loaded ? loaded->share() : nullptr;
@@ -62,7 +62,7 @@ JobStats run_files(const Settings& settings, nb::handle host, const nb::callable
   return stats;
 }
 
-nb::tuple prepare_files(const Settings& settings, nb::handle host, const ModelHandle& loaded) {
+nb::tuple prepare_files(const JobOptions& settings, nb::handle host, const ModelHandle& loaded) {
   Services services(host);
   std::shared_ptr<LoadedModel> shared = loaded.share();
   JobStats stats;
@@ -81,7 +81,7 @@ nb::list model_files(const ModelHandle& handle) {
   return files;
 }
 
-RunHandle start_run(const ModelHandle& handle, const Settings& settings, nb::handle schema,
+RunHandle start_run(const ModelHandle& handle, const JobOptions& settings, nb::handle schema,
                     int64_t expected_rows, bool as_ready) {
   const auto delivery = as_ready ? MemoryRun::Delivery::kAsReady : MemoryRun::Delivery::kAtEnd;
   const std::shared_ptr<arrow::Schema> input = import_schema(schema);
@@ -90,7 +90,7 @@ RunHandle start_run(const ModelHandle& handle, const Settings& settings, nb::han
   }));
 }
 
-bool learn_from(const ModelHandle& handle, const Settings& settings, nb::handle table) {
+bool learn_from(const ModelHandle& handle, const JobOptions& settings, nb::handle table) {
   const std::shared_ptr<arrow::RecordBatchReader> batches = import_stream(table);
   std::shared_ptr<LoadedModel> shared = handle.share();
   bool is_enough = false;
@@ -207,12 +207,11 @@ void bind_engine(nb::module_& module) {
              const std::shared_ptr<LoadedModel> model = handle.share();
              return model->initial_stats(model->settings());
            })
-      .def("takes_images",
-           [](const ModelHandle& handle) { return handle.share()->takes_images(); })
+      .def("takes_images", [](const ModelHandle& handle) { return handle.share()->takes_images(); })
       .def("needs_sample", [](const ModelHandle& handle) { return handle.share()->needs_sample(); })
       .def(
           "reads_every_column",
-          [](const ModelHandle& handle, const Settings& settings) {
+          [](const ModelHandle& handle, const JobOptions& settings) {
             const auto columns = handle.share()->for_reading(settings).columns;
             return columns && columns->empty();
           },

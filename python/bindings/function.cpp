@@ -214,13 +214,13 @@ void translate_failure(const std::exception_ptr& failure, void* /*payload*/) {
 }  // namespace
 
 LoadFunction function_hook(nb::handle load_function, const WithGil& with_gil) {
-  return [=](const Settings& settings, const std::vector<std::string>& result_names) {
+  return [=](const JobOptions& settings, const std::vector<std::string>& result_names) {
     LoadedFunction loaded;
     with_gil([&] {
       in_python([&] {
         nb::list names;
         for (const std::string& name : result_names) names.append(to_python(name));
-        loaded = read_loaded(load_function(Settings(settings), names, thread_count(settings)));
+        loaded = read_loaded(load_function(JobOptions(settings), names, thread_count(settings)));
       });
     });
     return loaded;

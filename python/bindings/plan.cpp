@@ -9,11 +9,11 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "services.h"
+#include "stoker/base/cores.h"
+#include "stoker/cli/plan_text.h"
 #include "stoker/cluster/plan/arrangement.h"
 #include "stoker/cluster/plan/gpu_shares.h"
 #include "stoker/cluster/plan/plan_settings.h"
-#include "stoker/base/cores.h"
-#include "stoker/cli/plan_text.h"
 
 namespace stoker::python {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "bindings.h"
 #include "interpreter.h"
-#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/cli/config_file.h"
+#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/options/labels_file.h"
 #include "stoker/options/option.h"
 
@@ -49,17 +49,17 @@ nb::object python_value(const OptionValue& value) {
 }
 
 /// The values that differ from the defaults.
-nb::dict values_given(const Settings& settings) {
+nb::dict values_given(const JobOptions& settings) {
   nb::dict values;
   for_each_option([&](const Option& option) {
     const OptionValue value = option.get(settings);
-    if (value != option.get(Settings())) values[to_python(option.name)] = python_value(value);
+    if (value != option.get(JobOptions())) values[to_python(option.name)] = python_value(value);
   });
   return values;
 }
 
-Settings parse_settings(const nb::dict& texts_by_name) {
-  Settings settings;
+JobOptions parse_settings(const nb::dict& texts_by_name) {
+  JobOptions settings;
   for (const auto [name, python_texts] : texts_by_name) {
     std::vector<std::string> texts;
     for (const nb::handle text : python_texts) texts.push_back(from_python(text));
@@ -70,7 +70,7 @@ Settings parse_settings(const nb::dict& texts_by_name) {
 }
 
 nb::dict read_config(nb::handle path) {
-  Settings settings;
+  JobOptions settings;
   cli::apply_config(from_python(path), settings);
   return values_given(settings);
 }
@@ -128,7 +128,7 @@ void translate_error(const std::exception_ptr& failure, void* /*payload*/) {
 
 void bind_settings(nb::module_& module) {
   nb::register_exception_translator(translate_error);
-  nb::class_<Settings>(module, "Settings")
+  nb::class_<JobOptions>(module, "Settings")
       .def("given", values_given)
       .def("names_function", names_function);
   module.def("parse_settings", parse_settings, nb::arg("texts"));

@@ -5,10 +5,10 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "services.h"
-#include "stoker/tuning/judging/race.h"
-#include "stoker/cluster/spark_log/log_diagnosis.h"
 #include "stoker/cli/doctor_and_tune.h"
 #include "stoker/cli/spark_log_text.h"
+#include "stoker/cluster/spark_log/log_diagnosis.h"
+#include "stoker/tuning/judging/race.h"
 
 namespace stoker::python {
 namespace {

@@ -11,13 +11,13 @@
 namespace stoker::test {
 namespace {
 
-std::shared_ptr<const Backend> cpu_backend_for(const Network& network, const Settings& settings) {
+std::shared_ptr<const Backend> cpu_backend_for(const Network& network,
+                                               const BackendOptions& options) {
   RandomWeights random;
   TokenBatch survey =
       network.image ? random.images(network, 8) : random.batch(network, std::vector(8, 20));
   std::ranges::replace(survey.ids, 0, 1);  // Tests are free to damage the first word.
-  return cpu::make_backend(
-      network, network.max_tokens(), settings, [](std::string_view) {}, survey);
+  return cpu::make_backend(network, network.max_tokens(), options, [](std::string_view) {}, survey);
 }
 
 std::vector<float> run_lane(Lane& lane, const Network& network, const TokenBatch& batch) {
@@ -45,11 +45,11 @@ TEST(RunOnce, MatchesTheReferenceWithOneLayerLoadedAtATime) {
 class CpuEncoder : public testing::TestWithParam<CpuVariant> {
  protected:
   std::shared_ptr<const Backend> backend(const Network& network, int batch_tokens = 1000) const {
-    Settings settings;
-    settings.instruction_set = GetParam().instruction_set;
-    settings.precision = GetParam().precision;
-    settings.batch_tokens = batch_tokens;
-    return cpu_backend_for(network, settings);
+    BackendOptions options;
+    options.instruction_set = GetParam().instruction_set;
+    options.precision = GetParam().precision;
+    options.batch_tokens = batch_tokens;
+    return cpu_backend_for(network, options);
   }
 
   void expect_reference(const Network& network, const TokenBatch& batch, int batch_tokens = 1000) {
@@ -88,11 +88,11 @@ TEST_P(CpuEncoder, TakesOneSequenceLongerThanTheTokenBudget) {
 TEST_P(CpuEncoder, RunsWithOtherLanesAndLargerBatchesOnTheSameWeights) {
   const Network network = random.network({.hidden = 8, .layers = 1});
   const TokenBatch batch = random.batch(network, std::vector(40, 11));
-  Settings settings;
-  settings.lanes = 3;
-  settings.batch_tokens = 1000;
+  BackendOptions options;
+  options.lanes = 3;
+  options.batch_tokens = 1000;
   const auto first = backend(network, 4);
-  const auto other = first->rearranged(settings);
+  const auto other = first->rearranged(options);
   EXPECT_EQ(other->info().lanes, 3);
   EXPECT_EQ(other->info().precision, GetParam().precision);
   EXPECT_EQ(run_lane(*other->open_lane(2), network, batch),
@@ -245,12 +245,12 @@ TEST(CpuBackend, StopsWhenCancelled) {
 
 TEST(CpuBackend, DefaultsToSixteenBitsWhereTheyAreFast) {
   const Network network = RandomWeights().network({});
-  Settings settings;
-  settings.instruction_set = InstructionSet::kPortable;
-  EXPECT_EQ(cpu_backend_for(network, settings)->info().precision, Precision::kFp32);
+  BackendOptions options;
+  options.instruction_set = InstructionSet::kPortable;
+  EXPECT_EQ(cpu_backend_for(network, options)->info().precision, Precision::kFp32);
   if (!cpu::supports(InstructionSet::kAvx2)) return;
-  settings.instruction_set = InstructionSet::kAvx2;
-  EXPECT_EQ(cpu_backend_for(network, settings)->info().precision, Precision::kInt16);
+  options.instruction_set = InstructionSet::kAvx2;
+  EXPECT_EQ(cpu_backend_for(network, options)->info().precision, Precision::kInt16);
   EXPECT_EQ(cpu_backend_for(network, {})->info().precision,
             cpu::has_amx() ? Precision::kBf16 : Precision::kInt16);
 }
@@ -271,9 +271,9 @@ TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
   }
   network.pooling = {};
 
-  Settings settings;
-  settings.precision = Precision::kInt8;
-  const auto backend = cpu_backend_for(network, settings);
+  BackendOptions options;
+  options.precision = Precision::kInt8;
+  const auto backend = cpu_backend_for(network, options);
   const auto expected = reference::encode(network, batch, 0);
   EXPECT_LT(
       reference::largest_error(run_lane(*backend->open_lane(0), network, batch).data(), expected),
@@ -285,12 +285,12 @@ TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
 
 TEST(CpuBackend, RefusesAPrecisionThatItLacks) {
   const Network network = RandomWeights().network({});
-  Settings settings;
-  settings.instruction_set = InstructionSet::kPortable;
-  settings.precision = Precision::kFp16;
-  EXPECT_THAT([&] { cpu_backend_for(network, settings); }, throws<UsageError>("--precision fp16"));
-  settings.precision = Precision::kBf16;
-  EXPECT_THAT([&] { cpu_backend_for(network, settings); }, throws<UsageError>("needs AVX-512"));
+  BackendOptions options;
+  options.instruction_set = InstructionSet::kPortable;
+  options.precision = Precision::kFp16;
+  EXPECT_THAT([&] { cpu_backend_for(network, options); }, throws<UsageError>("--precision fp16"));
+  options.precision = Precision::kBf16;
+  EXPECT_THAT([&] { cpu_backend_for(network, options); }, throws<UsageError>("needs AVX-512"));
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ class EchoFunction : public testing::Test {
       return NamedColumns{{"y", inputs->column(0)}};
     };
     const auto columns = std::make_shared<FunctionColumns>(std::vector<std::string>());
-    backend_ = make_function_backend(function, columns, std::nullopt, std::nullopt, Settings());
+    backend_ =
+        make_function_backend(function, columns, std::nullopt, std::nullopt, BackendOptions());
   }
 
   /// Runs the numbers below `rows`, checks that each result is its row's, and gives the errors.
@@ -123,10 +124,10 @@ TEST(FunctionLanes, ShareTheCoresEvenly) {
     function.open_lane = [&](int, int device, int share) {
       devices_and_threads.emplace_back(device, share);
     };
-    Settings settings;
-    settings.threads = threads;
+    BackendOptions options;
+    options.threads = threads;
     const auto backend =
-        make_function_backend(function, nullptr, std::nullopt, std::nullopt, settings);
+        make_function_backend(function, nullptr, std::nullopt, std::nullopt, options);
     for (int lane = 0; lane < backend->info().lanes; ++lane) backend->open_lane(lane);
     return devices_and_threads;
   };

@@ -16,21 +16,21 @@ namespace {
 
 using testing::ElementsAre;
 
-Settings run_settings(std::vector<std::string> flags) {
+JobOptions run_settings(std::vector<std::string> flags) {
   flags.insert(flags.begin(), "run");
   return parse_arguments(flags).settings;
 }
 
-Settings configured(std::string_view toml, std::vector<std::string> flags = {}) {
+JobOptions configured(std::string_view toml, std::vector<std::string> flags = {}) {
   const test::TemporaryFolder folder;
   flags.insert(flags.end(), {"--config", folder.write("job.toml", toml)});
   return run_settings(flags);
 }
 
 TEST(Arguments, ListsGrowAndOtherFlagsTakeOneValue) {
-  const Settings settings = run_settings({"--input", "a,1.csv", "b.csv", "--keep", "x,y", "--input",
-                                          "-", "--keep=z", "--lanes", "2", "--lanes=3", "--reuse",
-                                          "--no-reuse", "--no-header", "--header"});
+  const JobOptions settings = run_settings({"--input", "a,1.csv", "b.csv", "--keep", "x,y",
+                                            "--input", "-", "--keep=z", "--lanes", "2", "--lanes=3",
+                                            "--reuse", "--no-reuse", "--no-header", "--header"});
   EXPECT_THAT(settings.input, ElementsAre("a,1.csv", "b.csv", "-"));
   EXPECT_THAT(*settings.keep, ElementsAre("x", "y", "z"));
   EXPECT_EQ(settings.lanes, 3);
@@ -61,7 +61,7 @@ TEST(Arguments, AFlagIsNotTakenForAMissingValue) {
 }
 
 TEST(Config, IsReadAsEditorsSaveIt) {
-  const Settings settings = configured(
+  const JobOptions settings = configured(
       "\xEF\xBB\xBFprompt = \"it's a query, too: \"  # why\r\n"
       "\r\n"
       "input = [\r\n  \"a b.csv\" , # the first\r\n  'c,d.csv',\r\n]\r\n"
@@ -81,8 +81,8 @@ TEST(Config, IsReadAsEditorsSaveIt) {
 }
 
 TEST(Config, IsOverriddenByFlags) {
-  const Settings settings = configured("input = 'a'\nlanes = 3\nthreads = 4\ntrivial = true\n",
-                                       {"--input", "b", "--lanes", "1", "--trivial=false"});
+  const JobOptions settings = configured("input = 'a'\nlanes = 3\nthreads = 4\ntrivial = true\n",
+                                         {"--input", "b", "--lanes", "1", "--trivial=false"});
   EXPECT_THAT(settings.input, ElementsAre("b"));
   EXPECT_EQ(settings.lanes, 1);
   EXPECT_EQ(settings.threads, 4);

@@ -13,9 +13,9 @@
 
 #include <gmock/gmock.h>
 
-#include "tuning/simulated_bed.h"
 #include "stoker/tuning/judging/doctor.h"
 #include "stoker/tuning/judging/tuner.h"
+#include "tuning/simulated_bed.h"
 
 namespace stoker::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include <gtest/gtest.h>
 
 #include "cluster/written_log.h"
-#include "stoker/cluster/spark_log/log_sentences.h"
 #include "stoker/base/error.h"
+#include "stoker/cluster/spark_log/log_sentences.h"
 
 namespace stoker::advice {
 namespace {

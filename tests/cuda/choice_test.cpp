@@ -8,14 +8,14 @@ namespace {
 
 class GpuChoice : public GpuTest {
  protected:
-  GpuChoice() { settings.batch_tokens = 8; }
+  GpuChoice() { options.batch_tokens = 8; }
 
   /// `--device cuda` fails with the reason; `auto` gives the CPU its turn, and may tell the reason.
   template <class E = DeviceError>
   void expect_unusable(const std::string& reason, bool auto_says_why = true) {
-    settings.device.kind = DeviceChoice::Kind::kCuda;
+    options.device.kind = DeviceChoice::Kind::kCuda;
     EXPECT_THAT([&] { load(network); }, throws<E>(reason));
-    settings.device.kind = DeviceChoice::Kind::kAuto;
+    options.device.kind = DeviceChoice::Kind::kAuto;
     EXPECT_EQ(load(network), nullptr);
     if (auto_says_why) {
       EXPECT_THAT(take_notices(), one_notice("using the CPU", reason));
@@ -59,11 +59,11 @@ TEST_F(GpuChoice, AnUnusableGpuIsPassedOverWithTheReason) {
   make_fail("", 0);
 
   simulator.gpus = {{.architecture = 75}};
-  settings.precision = Precision::kBf16;
+  options.precision = Precision::kBf16;
   expect_unusable<UsageError>("needs sm_80");
-  settings.precision = Precision::kInt16;
+  options.precision = Precision::kInt16;
   expect_unusable<UsageError>("is for CPUs");
-  settings.precision = Precision::kAuto;
+  options.precision = Precision::kAuto;
   simulator.gpus = {{.architecture = 70}};
   expect_unusable("needs sm_75");
   libraries.erase("libcublasLt.so.13");
@@ -161,11 +161,11 @@ TEST_F(GpuChoice, TakesEveryUsableGpuAndDealsTheLanesOut) {
 
 TEST_F(GpuChoice, AGpuThatWasNamedMustBeUsable) {
   simulator.gpus = {{}, {.architecture = 61}};
-  settings.device.ordinals = {0, 1};
+  options.device.ordinals = {0, 1};
   EXPECT_THAT([&] { load(network); }, throws<DeviceError>("cuda:1", "sm_61"));
-  settings.device.ordinals = {2};
+  options.device.ordinals = {2};
   EXPECT_THAT([&] { load(network); }, throws<DeviceError>("no cuda:2"));
-  settings.device.ordinals = {0};
+  options.device.ordinals = {0};
   EXPECT_EQ(load(network)->info().device, "cuda:0");
 }
 

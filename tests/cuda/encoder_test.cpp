@@ -21,9 +21,9 @@ class EncoderOnGpu : public GpuTest, public testing::WithParamInterface<GpuVaria
  protected:
   void SetUp() override {
     simulator.gpus = {{.architecture = GetParam().architecture}};
-    settings.device.ordinals = {0};
-    settings.precision = GetParam().precision;
-    if (settings.precision == Precision::kBf16 && !cuda::Machine(platform()).gpus()[0].has_bf16()) {
+    options.device.ordinals = {0};
+    options.precision = GetParam().precision;
+    if (options.precision == Precision::kBf16 && !cuda::Machine(platform()).gpus()[0].has_bf16()) {
       GTEST_SKIP();
     }
   }
@@ -42,7 +42,7 @@ TEST_P(EncoderOnGpu, UsesTheFastKernelsWhereTheyFit) {
   const auto backend = load(network);
   simulator.calls.clear();
   expect_reference(*backend, network, random.batch(network, {3, 35, 9}));
-  if (is_real || settings.precision == Precision::kFp32) return;
+  if (is_real || options.precision == Precision::kFp32) return;
   for (const auto& [name, count] : simulator.calls)
     EXPECT_THAT(name, Not(testing::HasSubstr("plain")));
 }
@@ -86,12 +86,12 @@ TEST_P(EncoderOnGpu, AppliesTheHeadToEveryTokenAcrossPiecesAndOverflows) {
   Network network = random.network({.hidden = 8, .heads = 1, .layers = 1, .positions = 21});
   network.pooling = {};
   network.head = {{random.linear(9, 8), Activation::kIdentity}};
-  settings.batch_tokens = 21;
+  options.batch_tokens = 21;
   TokenBatch batch = random.batch(network, {4, 1, 21, 3});
   *reinterpret_cast<float*>(const_cast<std::byte*>(network.embeddings.words.data)) = 1e6;
   batch.ids[1] = batch.ids[27] = 0;
   expect_reference(*load(network), network, batch);
-  EXPECT_EQ(take_notices().size(), settings.precision == Precision::kFp16 ? 1 : 0);
+  EXPECT_EQ(take_notices().size(), options.precision == Precision::kFp16 ? 1 : 0);
 }
 
 TEST_P(EncoderOnGpu, ScoresByDistance) {
@@ -127,7 +127,7 @@ TEST_P(EncoderOnGpu, PreNormSumsMayPassTheRangeOfFp16) {
 TEST_P(EncoderOnGpu, EmbedsImagesInPiecesThatFitTheLanes) {
   Network network = random.like_vit({.hidden = 16, .feed_forward = 8, .layers = 1});
   network.pooling = {Pooling::kFirst, Pooling::kMeanAfterFirst};
-  settings.batch_tokens = 2 * network.max_tokens() + 1;
+  options.batch_tokens = 2 * network.max_tokens() + 1;
   const auto backend = load(network);
   EXPECT_EQ(backend->info().batch_size, 2);
   expect_reference(*backend, network, random.images(network, 3));
@@ -135,7 +135,7 @@ TEST_P(EncoderOnGpu, EmbedsImagesInPiecesThatFitTheLanes) {
 
 TEST_P(EncoderOnGpu, TakesALongSequenceAndManyShortOnesPastTheBudget) {
   const Network network = random.network({.hidden = 8, .heads = 1, .layers = 1, .positions = 21});
-  settings.batch_tokens = 5;
+  options.batch_tokens = 5;
   expect_reference(*load(network), network, random.batch(network, {1, 1, 1, 1, 1, 1, 1, 21, 3}));
 }
 
@@ -147,7 +147,7 @@ TEST_P(EncoderOnGpu, LanesRunAtOnceAndRepeatTheirResults) {
   for (int lane = 0; lane < backend->info().lanes; ++lane) {
     threads.emplace_back([&, lane, batch = random.batch(network, {lane + 1, 12})] {
       const std::vector<float> first = run(*backend, batch, lane);
-      EXPECT_LT(error_of(first, network, batch), tolerance(settings.precision));
+      EXPECT_LT(error_of(first, network, batch), tolerance(options.precision));
       for (int round = 0; round < (is_real ? 500 : 2); ++round) {
         ASSERT_EQ(run(*backend, batch, lane), first);
       }
@@ -165,8 +165,8 @@ TEST_P(EncoderOnGpu, EveryRowOfAFullBatchIsRight) {
   if (is_real) {
     networks.insert(networks.end(), {random.like_deberta(shape), random.like_modernbert(shape, 64),
                                      random.like_vit(shape, 14)});
-    settings.batch_tokens.reset();
-    settings.batch_size.reset();
+    options.batch_tokens.reset();
+    options.batch_size.reset();
   }
   for (const Network& network : networks) {
     const auto backend = load(network);
@@ -182,7 +182,7 @@ TEST_P(EncoderOnGpu, EveryRowOfAFullBatchIsRight) {
       const auto expected = reference::encode(network, rows, row);
       for (size_t s = row; std::cmp_less(s, batch.sequences()); s += rows.sequences()) {
         ASSERT_LT(reference::largest_error(&results[s * network.output_width()], expected),
-                  tolerance(settings.precision))
+                  tolerance(options.precision))
             << s;
       }
     }
@@ -198,7 +198,7 @@ TEST_P(EncoderOnGpu, ARowThatOverflowsFp16IsRightAndLeavesTheOthersAlone) {
   const auto backend = load(network);
   expect_reference(*backend, network, batch);
   expect_reference(*backend, network, batch);
-  if (settings.precision == Precision::kFp16) {
+  if (options.precision == Precision::kFp16) {
     EXPECT_THAT(take_notices(), one_notice("overflow fp16", "again in fp32"));
   }
 }

@@ -112,13 +112,13 @@ class TwoGpus : public GpuTest {
   /// Gives the run's virtual seconds. One partition has nearly all of the work.
   double embed_skewed_input(int lanes, int large_rows) {
     simulator.gpus = {{.architecture = 90}, {.architecture = 75}};
-    settings.lanes = lanes;
-    settings.threads = 2;
+    options.lanes = lanes;
+    options.threads = 2;
     const TemporaryFolder folder;
     TinyModel tiny = TinyModel::embedder();
     tiny.config["num_attention_heads"] = "1";
-    const auto model = load_model(tiny.write(folder), settings);
-    const auto task = make_task(model, settings);
+    const auto model = load_model(tiny.write(folder), {});
+    const auto task = make_task(model, {});
     const auto gpus = load(model->network);
 
     TextStreams streams;
@@ -132,7 +132,7 @@ class TwoGpus : public GpuTest {
     for (SimulatedGpu& gpu : simulator.gpus) gpu.history = {};
     const double start = simulator.now;
     Pipeline(task, std::make_shared<PacedBackend>(*gpus, simulator, large_rows + 3),
-             derive_limits(settings, gpus->info()))
+             derive_limits(options, gpus->info()))
         .run(streams, {make_output_schema(arrow::Schema(arrow::FieldVector()), *task, "")},
              Cancellation());
 

@@ -25,9 +25,9 @@ namespace stoker::test {
 class GpuTest : public testing::Test {
  public:
   GpuTest() {
-    settings.device.kind = DeviceChoice::Kind::kCuda;
-    settings.batch_tokens = 64;
-    settings.batch_size = 16;
+    options.device.kind = DeviceChoice::Kind::kCuda;
+    options.batch_tokens = 64;
+    options.batch_size = 16;
     if (!is_real) unsetenv("CUDA_VISIBLE_DEVICES");
   }
 
@@ -68,7 +68,7 @@ class GpuTest : public testing::Test {
       std::ranges::replace(batch.ids, 0, 1);  // Tests make that token overflow.
       return batch;
     };
-    return cuda::make_backend(network, network.max_tokens(), settings, notify, sample, platform());
+    return cuda::make_backend(network, network.max_tokens(), options, notify, sample, platform());
   }
 
   static std::vector<float> run(const Backend& backend, const TokenBatch& batch, int lane = 0) {
@@ -122,7 +122,7 @@ class GpuTest : public testing::Test {
   cuda::Optimizations optimizations;
   std::string profile_file;
 
-  Settings settings;
+  BackendOptions options;
   RandomWeights random;
 
  private:

@@ -41,12 +41,12 @@ TEST_F(GpuMemory, TheBudgetGivesUpLargeBatchesThenLanesThenSmallBatches) {
 }
 
 TEST_F(GpuMemory, KeepsWithinTheFractionOrWhatIsFreeAndSaysSo) {
-  settings.batch_tokens = 1 << 20;
-  settings.batch_size = 4;
-  settings.gpu_memory_fraction = 1.0 / 64;
+  options.batch_tokens = 1 << 20;
+  options.batch_size = 4;
+  options.gpu_memory_fraction = 1.0 / 64;
   for (const bool by_fraction : {true, false}) {
     if (!by_fraction) {
-      settings.gpu_memory_fraction.reset();
+      options.gpu_memory_fraction.reset();
       leave_free(16 * kMiB);
     }
     const auto backend = load(network);
@@ -61,10 +61,10 @@ TEST_F(GpuMemory, OtherLanesAndBatchesShareTheWeightsAndLeaveTheFirstWorking) {
   const auto first = load(network);
   const int handles = gpu().cublas_handles_made;
   const int64_t bytes = gpu().allocated_bytes;
-  settings.lanes = 5;
-  settings.batch_tokens = 256;
+  options.lanes = 5;
+  options.batch_tokens = 256;
   {
-    const auto other = first->rearranged(settings);
+    const auto other = first->rearranged(options);
     EXPECT_EQ(other->info().lanes, 5);
     EXPECT_EQ(other->info().batch_tokens, 256);
     expect_reference(*other, network, batch, 4);
@@ -72,9 +72,9 @@ TEST_F(GpuMemory, OtherLanesAndBatchesShareTheWeightsAndLeaveTheFirstWorking) {
     expect_reference(*other, network, batch);
   }
   leave_free(8 * kMiB);
-  settings.batch_tokens = 1 << 22;
-  settings.batch_size = 4;
-  EXPECT_LT(first->rearranged(settings)->info().batch_tokens, 1 << 22);
+  options.batch_tokens = 1 << 22;
+  options.batch_size = 4;
+  EXPECT_LT(first->rearranged(options)->info().batch_tokens, 1 << 22);
 
   expect_reference(*first, network, batch);
   EXPECT_EQ(gpu().cublas_handles_made, handles);
@@ -90,13 +90,13 @@ TEST_F(GpuMemory, ThePeakIsTheRateOfItsProductsOrNothingWithoutMemory) {
 }
 
 TEST_F(GpuMemory, WhatIsNeededIsKnownWithoutAGpu) {
-  settings.batch_tokens = 1 << 16;
-  settings.batch_size = 4;
+  options.batch_tokens = 1 << 16;
+  options.batch_size = 4;
   cuda::GpuInfo info;
   info.architecture = gpu().architecture;
   for (const Precision precision : {Precision::kFp16, Precision::kFp32}) {
-    settings.precision = precision;
-    const cuda::Budget budget(network, network.max_tokens(), settings, precision, info);
+    options.precision = precision;
+    const cuda::Budget budget(network, network.max_tokens(), options, precision, info);
     const int64_t needed = cuda::memory_needed(network, precision, info, budget);
     const auto backend = load(network);
     // The staging buffer is gone once the weights are in place.
@@ -122,11 +122,11 @@ TEST_F(GpuMemory, WeightsThatDoNotFitFailWithBytesNeededAndFree) {
   const auto too_large =
       throws<DeviceError>("cuda:0 is out of memory", "needs 12", "5242880 bytes");
   EXPECT_THAT([&] { load(network); }, too_large);
-  settings.device.kind = DeviceChoice::Kind::kAuto;
+  options.device.kind = DeviceChoice::Kind::kAuto;
   EXPECT_THAT([&] { load(network); }, AllOf(too_large, throws<DeviceError>("--device cpu")));
 
   leave_free(500 * kMiB);
-  settings.gpu_memory_fraction = 0.001;
+  options.gpu_memory_fraction = 0.001;
   EXPECT_THAT([&] { load(network); }, throws<DeviceError>("may use 1", "--gpu-memory-fraction"));
 }
 

@@ -30,14 +30,14 @@ class GpuOptimizations : public GpuTest {
 
 TEST_F(GpuOptimizations, CublasAppliesGeluOnlyWhereThePrecisionHasRoomForItsForm) {
   EXPECT_EQ(gelu_epilogues(), 1);
-  settings.precision = Precision::kBf16;
+  options.precision = Precision::kBf16;
   EXPECT_EQ(gelu_epilogues(), 0);
   network.activation = Activation::kGeluTanh;
   EXPECT_EQ(gelu_epilogues(), 1);
   optimizations.gelu_epilogue = false;
   EXPECT_EQ(gelu_epilogues(), 0);
   optimizations = {};
-  settings.precision = Precision::kFp32;
+  options.precision = Precision::kFp32;
   EXPECT_EQ(gelu_epilogues(), 0);
 }
 
@@ -73,14 +73,14 @@ TEST_F(GpuOptimizations, AutotuningStopsWhenItsTimeIsUp) {
 }
 
 TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
-  settings = {};
+  options = {};
   const auto tokens = [&](int width, int multiprocessors, int64_t l2_mib, int longest = 512) {
     network.embeddings.norm.scale.columns = width;
     network.layers[0].up.weight.rows = 4 * width;
     cuda::GpuInfo gpu;
     gpu.multiprocessors = multiprocessors;
     gpu.l2_cache_bytes = l2_mib * kMiB;
-    return cuda::Budget(network, longest, settings, Precision::kFp16, gpu, optimizations)
+    return cuda::Budget(network, longest, options, Precision::kFp16, gpu, optimizations)
         .batch_tokens();
   };
   EXPECT_EQ(tokens(768, 58, 48), 64 * 58);  // An L4, with BERT-base and with MiniLM.
@@ -94,7 +94,7 @@ TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
 }
 
 TEST_F(GpuOptimizations, TheDriverTellsTheSizeOfTheCache) {
-  settings.batch_tokens.reset();
+  options.batch_tokens.reset();
   simulator.gpus = {{.l2_cache_bytes = 32 << 10}};
   EXPECT_EQ(load(network)->info().batch_tokens, 64);
 }

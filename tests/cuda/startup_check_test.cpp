@@ -76,7 +76,7 @@ TEST_F(GpuStartup, Fp32IsTheLastStep) {
   const auto backend = load(network);
   EXPECT_THAT(take_notices(), one_notice("in fp32"));
   EXPECT_EQ(backend->info().device, "cuda:0,1");
-  for (const BackendInfo& info : {backend->info(), backend->rearranged(settings)->info()}) {
+  for (const BackendInfo& info : {backend->info(), backend->rearranged(options)->info()}) {
     EXPECT_EQ(info.precision, Precision::kFp32);
     EXPECT_TRUE(info.widened);
   }
@@ -86,7 +86,7 @@ TEST_F(GpuStartup, AGpuOnWhichNothingAgreesIsNotUsed) {
   break_gemms([](const SimulatedGemm&) { return true; });
   EXPECT_THAT([&] { load(network); },
               throws<DeviceError>("--device cuda: cuda:0", "passes in fp16", "passes in fp32"));
-  settings.device.kind = DeviceChoice::Kind::kAuto;
+  options.device.kind = DeviceChoice::Kind::kAuto;
   EXPECT_EQ(load(network), nullptr);
   EXPECT_THAT(take_notices(), one_notice("using the CPU", "start-up check"));
 }
@@ -97,14 +97,14 @@ TEST_F(GpuStartup, Fp32IsHeldToItsOwnBoundForOverflowedRowsToo) {
   const auto past_the_bound = throws<DeviceError>("fp32 results differ", "0.0001 is allowed");
   EXPECT_THAT([&] { run(*load(network), {{1, 0}, {}, {0, 2}}); }, past_the_bound);
   take_notices();
-  settings.precision = Precision::kFp32;
+  options.precision = Precision::kFp32;
   EXPECT_THAT([&] { load(network); }, past_the_bound);
 }
 
 TEST_F(GpuStartup, NoBatchOfAnySizeIsPlannedInTheJob) {
   network.pooling = {Pooling::kFirst};
   network.head = {{random.linear(3, kFastShape.hidden), Activation::kIdentity}};
-  settings.batch_tokens = settings.batch_size = 100;
+  options.batch_tokens = options.batch_size = 100;
   const auto backend = load(network);
   simulator.calls.clear();
   for (const int rows : {1, 17, 40, 60, 70, 90, 100}) {

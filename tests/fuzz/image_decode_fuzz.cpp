@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/image/orientation.h"
 #include "stoker/image/image.h"
+#include "stoker/image/orientation.h"
 
 /// Any content is decoded or refused with BadImage, and as metadata it is read within its bounds.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -14,8 +14,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const stoker::Framing framing{{24, 24}, size % 2 == 0, stoker::Filter::kBicubic, {17, 20}};
   std::vector<uint8_t> rgb(framing.cropped.bytes());
   try {
-    stoker::decode_image(content, framing, {.max_pixels = 1 << 18, .background = {{1, 2, 3}}},
-                           rgb);
+    stoker::decode_image(content, framing, {.max_pixels = 1 << 18, .background = {{1, 2, 3}}}, rgb);
   } catch (const stoker::BadImage&) {
     return 0;
   }

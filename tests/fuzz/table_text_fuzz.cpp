@@ -14,13 +14,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   stoker::test::MemoryInput input(kNames[data[0] % kNames.size()],
                                   std::string(data + 1, data + size));
   if (data[0] % kNames.size() < 2) {
-    input.settings.no_header = (data[0] & 4) != 0;
-    input.settings.quoting = static_cast<stoker::Quoting>(data[0] >> 6);
+    input.options.no_header = (data[0] & 4) != 0;
+    input.options.quoting = static_cast<stoker::Quoting>(data[0] >> 6);
   }
-  input.settings.column = input.settings.no_header ? "_c0" : "text";
+  input.options.column = input.options.no_header ? "_c0" : "text";
   if (data[0] % kNames.size() == 2) {
-    if (data[0] & 0x80) input.settings.rows_at = "result.items";
-    if (data[0] & 0x40) input.settings.keep = {{"id"}};
+    if (data[0] & 0x80) input.options.rows_at = "result.items";
+    if (data[0] & 0x40) input.options.keep = {{"id"}};
   }
   std::vector<std::string> whole;
   try {
@@ -28,7 +28,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   } catch (const stoker::Error&) {
     return 0;
   }
-  input.settings.partitions = 5;
+  input.options.partitions = 5;
   if (input.rows() != whole) std::abort();
   return 0;
 }

@@ -88,7 +88,7 @@ class CountingJob {
     model.files = {folder.write("model/weights", "weights")};
   }
 
-  Settings settings;
+  JobOptions settings;
   Model model;
   ModelVersion model_version;
   CountingInput input;

@@ -48,14 +48,14 @@ class MemoryRuns : public testing::Test {
   }
 
   TemporaryFolder folder_;
-  Settings settings_;
+  JobOptions settings_;
   std::shared_ptr<LoadedModel> model_;
   std::shared_ptr<arrow::Schema> schema_ = arrow::schema({arrow::field("text", arrow::utf8())});
 };
 
 TEST_F(MemoryRuns, KeepTheirRowsInOrderSideBySide) {
   const auto run_with = [this](Delivery delivery, const std::string& prompt) {
-    Settings settings = settings_;
+    JobOptions settings = settings_;
     settings.prompt = prompt;
     MemoryRun run(model_, settings, schema_, 0, delivery);
     const std::jthread feeder([&] {

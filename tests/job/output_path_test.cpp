@@ -23,13 +23,13 @@ TEST(OutputPath, TheExtensionChoosesTheFormat) {
 }
 
 TEST(OutputPath, FlagsThatDoNotFitItAreRefused) {
-  Settings settings;
+  JobOptions settings;
   settings.output = "out.parquet";
   settings.spreadsheet_safe = true;
-  EXPECT_THAT([&] { check_output_settings(settings); }, throws<UsageError>("--spreadsheet-safe"));
+  EXPECT_THAT([&] { check_output_options(settings); }, throws<UsageError>("--spreadsheet-safe"));
   settings.output = "out.csv";
   settings.shard = Shard{0, 2};
-  EXPECT_THAT([&] { check_output_settings(settings); }, throws<UsageError>("--shard", "folder"));
+  EXPECT_THAT([&] { check_output_options(settings); }, throws<UsageError>("--shard", "folder"));
 }
 
 TEST(OutputPath, MustNotOverlapTheInput) {

@@ -11,20 +11,20 @@
 namespace stoker::test {
 
 /// The folder is gone on return; the model's mapped weights outlive it.
-inline std::shared_ptr<const Model> load(const TinyModel& tiny, const Settings& settings = {}) {
+inline std::shared_ptr<const Model> load(const TinyModel& tiny, const ModelOptions& options = {}) {
   const TemporaryFolder folder;
-  return load_model(tiny.write(folder), settings);
+  return load_model(tiny.write(folder), options);
 }
 
 /// A callable for `throws`.
-inline auto loading(const TinyModel& tiny, const Settings& settings = {}) {
-  return [=] { load(tiny, settings); };
+inline auto loading(const TinyModel& tiny, const ModelOptions& options = {}) {
+  return [=] { load(tiny, options); };
 }
 
-inline Settings for_task(TaskKind task) {
-  Settings settings;
-  settings.task = task;
-  return settings;
+inline ModelOptions for_task(TaskKind task) {
+  ModelOptions options;
+  options.task = task;
+  return options;
 }
 
 inline std::vector<float> values_of(const Tensor& tensor) {

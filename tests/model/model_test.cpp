@@ -35,7 +35,7 @@ TEST(LoadModel, RefusesAnotherTasksHeadUnlessAskedToEmbed) {
 }
 
 TEST(LoadModel, ClassifiesOnlyWithAHeadThatCouldBeAClassifiers) {
-  const Settings classify = for_task(TaskKind::kClassify);
+  const ModelOptions classify = for_task(TaskKind::kClassify);
   for (const char* model_class : {"BertModel", "BertForTokenClassification"}) {
     EXPECT_THAT(loading(saved_as(model_class), classify),
                 throws<ModelError>(model_class, "--task classify"));
@@ -149,15 +149,15 @@ TEST(LengthLimit, ComesFromTheTokenizerUnlessTheFlagIsGiven) {
   EXPECT_EQ(load(tiny)->max_tokens, 40);
   EXPECT_EQ(load(tiny)->max_tokens_source, "tokenizer_config.json");
 
-  Settings settings;
+  ModelOptions options;
   for (const int allowed : {3, 128}) {
-    settings.max_length = allowed;
-    EXPECT_EQ(load(tiny, settings)->max_tokens, allowed);
+    options.max_length = allowed;
+    EXPECT_EQ(load(tiny, options)->max_tokens, allowed);
   }
-  EXPECT_EQ(load(tiny, settings)->max_tokens_source, "--max-length");
+  EXPECT_EQ(load(tiny, options)->max_tokens_source, "--max-length");
   for (const int refused : {2, 129}) {
-    settings.max_length = refused;
-    EXPECT_THAT(loading(tiny, settings), throws<UsageError>("--max-length", "from 3 to 128"));
+    options.max_length = refused;
+    EXPECT_THAT(loading(tiny, options), throws<UsageError>("--max-length", "from 3 to 128"));
   }
 }
 

@@ -12,11 +12,11 @@ namespace {
 std::vector<std::string> labels_in(const std::string& content) {
   const test::TemporaryFolder folder;
   folder.write("labels.txt", content);
-  Settings settings;
-  settings.labels_file = folder.path() / "labels.txt";
-  read_labels_file(settings);
-  EXPECT_FALSE(settings.labels_file);
-  return *settings.labels;
+  JobOptions options;
+  options.labels_file = folder.path() / "labels.txt";
+  read_labels_file(options);
+  EXPECT_FALSE(options.labels_file);
+  return *options.labels;
 }
 
 TEST(LabelsFile, IsTheSameHoweverItWasSaved) {
@@ -36,14 +36,14 @@ TEST(LabelsFile, IsRefusedByNameWithTheCause) {
               test::throws<UsageError>("labels.txt", "1MiB"));
 
   const test::TemporaryFolder folder;
-  Settings settings;
-  const auto read = [&] { read_labels_file(settings); };
-  settings.labels_file = folder.path() / "missing.txt";
+  JobOptions options;
+  const auto read = [&] { read_labels_file(options); };
+  options.labels_file = folder.path() / "missing.txt";
   EXPECT_THAT(read, test::throws<UsageError>("missing.txt", "No such file"));
-  settings.labels_file = folder.path();
+  options.labels_file = folder.path();
   EXPECT_THAT(read, test::throws<UsageError>("directory"));
-  settings.labels_file = "labels.txt";
-  settings.labels = {"rain"};
+  options.labels_file = "labels.txt";
+  options.labels = {"rain"};
   EXPECT_THAT(read, test::throws<UsageError>("not both"));
 }
 

@@ -1,10 +1,9 @@
-#include "stoker/options/option.h"
-
 #include <map>
 
 #include <gmock/gmock.h>
 
 #include "stoker/base/error.h"
+#include "stoker/options/option.h"
 #include "support/error_matchers.h"
 
 namespace stoker {
@@ -90,19 +89,19 @@ TEST(Options, EachSetsItsOwnValueAndNoOther) {
     for (const Option& option : group.options) {
       ASSERT_TRUE(kExamples.contains(option.name)) << option.name << " needs an example";
       const auto& [texts, value] = kExamples.at(option.name);
-      Settings settings;
+      JobOptions settings;
       option.set(settings, texts);
       EXPECT_TRUE(option.get(settings) == value) << option.name;
       for (const auto& [name, example] : kExamples) {
         const Option& other = option_named(name);
-        EXPECT_EQ(other.get(settings) != other.get(Settings()), name == option.name) << name;
+        EXPECT_EQ(other.get(settings) != other.get(JobOptions()), name == option.name) << name;
       }
     }
   }
 }
 
 TEST(Options, FillTheStructuredMembers) {
-  Settings settings;
+  JobOptions settings;
   for (const auto& [name, example] : kExamples) option_named(name).set(settings, example.first);
   EXPECT_EQ(settings.task, TaskKind::kClassify);
   EXPECT_EQ(settings.precision, Precision::kInt16);
@@ -133,7 +132,7 @@ TEST(Options, RefuseBadValuesByFlag) {
   for (const auto& [name, texts] : refused) {
     const Option& option = option_named(name);
     for (const std::string& text : texts) {
-      Settings settings;
+      JobOptions settings;
       EXPECT_THAT([&] { option.set(settings, {text}); },
                   test::throws<UsageError>(option.flag() + " takes ", "not '" + text + "'"));
     }

@@ -71,7 +71,7 @@ TEST(Limits, FollowTheSettingsAndGrowWithTheDevice) {
   cpu.batch_tokens = 512;
   cpu.batch_size = 128;
   cpu.output_width = 384;
-  Settings settings;
+  JobOptions settings;
   settings.threads = 2;
   EXPECT_THAT(derive_limits(settings, cpu),
               testing::FieldsAre(2, 2, 8, 2048, 32 << 20, 0, 4, testing::_));

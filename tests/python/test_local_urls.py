@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from numbered_job import ids_in, job_arguments, numbered_lines
 from image_support import flat, noise, saved, write_processor
+from numbered_job import ids_in, job_arguments, numbered_lines
 
 
 def test_a_file_url_and_its_path_are_one_job(run_stoker, tiny_model, tmp_path):

@@ -13,10 +13,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from image_support import flat, noise, saved, write_processor
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.s3.models import s3_backends
 from numbered_job import job_arguments, numbered_lines, start, wait_until
-from image_support import flat, noise, saved, write_processor
 from s3_server import S3Server
 
 BUCKET_NUMBERS = itertools.count()

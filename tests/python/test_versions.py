@@ -9,8 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from numbered_job import forget_origins, identities_in, ids_in, parts_in
 from image_support import noise, pixel_model, saved, write_processor
+from numbered_job import forget_origins, identities_in, ids_in, parts_in
 
 import stoker
 

@@ -4,9 +4,9 @@
 
 #include <gmock/gmock.h>
 
-#include "stoker/report/axis.h"
 #include "stoker/base/sizes.h"
 #include "stoker/job/telemetry/recording.h"
+#include "stoker/report/axis.h"
 
 namespace stoker::advice {
 namespace {

@@ -86,11 +86,11 @@ inline void describe_rows(const InputRows& rows, std::vector<std::string>& lines
 /// An input in memory. `--input` is the folder /in unless it is set otherwise.
 struct MemoryInput {
   std::shared_ptr<MemoryFiles> storage = std::make_shared<MemoryFiles>();
-  Settings settings;
+  ReadOptions options;
   Cancellation cancellation;
   std::vector<std::string> notices;
 
-  MemoryInput() { settings.input = {"/in"}; }
+  MemoryInput() { options.input = {"/in"}; }
   MemoryInput(const std::string& name, std::string bytes) : MemoryInput() {
     add(name, std::move(bytes));
   }
@@ -101,7 +101,7 @@ struct MemoryInput {
 
   std::unique_ptr<InputTable> open(const TableHooks& hooks = {}) {
     const Notify notify = [this](std::string_view notice) { notices.emplace_back(notice); };
-    return open_input_table(settings, storage, notify, cancellation, hooks);
+    return open_input_table(options, storage, notify, cancellation, hooks);
   }
 
   /// Every row, as from `describe_rows`.

@@ -106,8 +106,7 @@ class RandomWeights {
 
   TokenBatch images(const Network& network, int count) {
     TokenBatch batch;
-    for (int i = 0; i < count; ++i)
-      batch.add_image(network.max_tokens(), network.image->bytes());
+    for (int i = 0; i < count; ++i) batch.add_image(network.max_tokens(), network.image->bytes());
     for (uint8_t& byte : batch.pixels) byte = static_cast<uint8_t>(random_());
     return batch;
   }

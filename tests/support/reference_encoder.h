@@ -263,7 +263,7 @@ inline Vector run_step(const HeadStep& step, const Vector& x) {
 /// The result of one sequence of the batch, or those of its tokens end to end.
 inline Vector encode(const Network& network, const TokenBatch& batch, int sequence) {
   Matrix sums = network.image ? embed_image(network, batch, sequence)
-                                : embed(network.embeddings, batch, sequence);
+                              : embed(network.embeddings, batch, sequence);
   Matrix x = sums;
   if (network.image) {
     for (Vector& token : x) token = layer_norm(network.embeddings.norm, token);

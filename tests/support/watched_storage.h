@@ -10,8 +10,8 @@
 #include <arrow/result.h>
 
 #include "stoker/base/error.h"
-#include "stoker/table/storage/storage.h"
 #include "stoker/table/storage/positional_file.h"
+#include "stoker/table/storage/storage.h"
 
 namespace stoker::test {
 

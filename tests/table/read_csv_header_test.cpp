@@ -53,24 +53,24 @@ TEST(CsvHeader, NeedsNoFlagIfItLooksLikeOne) {
            "0,1\n1,0\n",
        }) {
     MemoryInput input("a.csv", bytes);
-    input.settings.columns.emplace();
+    input.options.columns.emplace();
     EXPECT_THAT(input.rows(), ElementsAre(testing::Not(HasSubstr(" ! ")))) << bytes;
   }
 }
 
 TEST(CsvHeader, IsOneIfAFlagNamesAColumnOfIt) {
   MemoryInput input("a.csv", "\"How was the \"\"ferry\"\", in all?\"\nFine.\n");
-  input.settings.column = "How was the \"ferry\", in all?";
+  input.options.column = "How was the \"ferry\", in all?";
   EXPECT_THAT(input.rows(), ElementsAre("Fine."));
   input.add("a.csv", "How was your trip?\nFine.\n");
-  input.settings.column = "how was your trip?";
+  input.options.column = "how was your trip?";
   EXPECT_THAT(input.rows(), ElementsAre("Fine."));
 }
 
 std::vector<std::string> headerless_rows(std::string bytes, const char* column = "_c0") {
   MemoryInput input("a.csv", std::move(bytes));
-  input.settings.no_header = true;
-  input.settings.column = column;
+  input.options.no_header = true;
+  input.options.column = column;
   return input.rows();
 }
 
@@ -107,7 +107,7 @@ TEST(NoHeader, CountsTheColumnsOfLongRows) {
 
 TEST(NoHeader, IsOnlyForTablesThatHaveHeaders) {
   MemoryInput input("a.jsonl", "{\"text\":\"a\"}\n");
-  input.settings.no_header = true;
+  input.options.no_header = true;
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("--no-header", "CSV"));
 }
 

@@ -15,8 +15,8 @@ using testing::IsEmpty;
 
 std::vector<std::string> rows_quoted(std::string bytes, Quoting quoting = Quoting::kAuto) {
   MemoryInput input("a.csv", std::move(bytes));
-  input.settings.column = "text";
-  input.settings.quoting = quoting;
+  input.options.column = "text";
+  input.options.quoting = quoting;
   return input.rows();
 }
 
@@ -104,7 +104,7 @@ TEST(CsvQuoting, IsAsGiven) {
   EXPECT_THAT(rows_quoted(bytes, Quoting::kNone), ElementsAre("\"a\\\\b\""));
 
   MemoryInput input("a.txt", "a\n");
-  input.settings.quoting = Quoting::kNone;
+  input.options.quoting = Quoting::kNone;
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("--quoting", "CSV"));
 }
 
@@ -123,9 +123,9 @@ TEST(CsvQuoting, IsTheSameInEachShardWhenTheEvidenceIsFarIn) {
       filler += "2" + file.header.substr(2, 1) + std::string(999, 'x') + "\n";
     MemoryInput input(
         "a.csv", fmt::format("{0}{1}{2}{1}{2}{3}", file.header, filler, file.first, file.last));
-    input.settings.column = "text";
-    input.settings.partitions = 4;
-    input.settings.limit = 1'000'000;  // So that opening the input scans nothing.
+    input.options.column = "text";
+    input.options.partitions = 4;
+    input.options.limit = 1'000'000;  // So that opening the input scans nothing.
     std::vector<std::string> rows;
     for (size_t shard = 0; shard < 4; ++shard) {
       const std::unique_ptr<InputTable> table = input.open();
@@ -144,15 +144,15 @@ TEST(CsvQuoting, AnyTextGivesTheSameRowsHoweverItIsDivided) {
     std::string bytes = std::array{"id,text\n", "id\ttext\n", "text\n", "text\r"}[seed % 4];
     for (int left = 40; left > 0; --left) bytes += kPieces[random() % kPieces.size()];
     MemoryInput input("a.csv", bytes);
-    input.settings.no_header = seed % 3 == 0;
-    input.settings.columns.emplace();
+    input.options.no_header = seed % 3 == 0;
+    input.options.columns.emplace();
     std::vector<std::string> whole;
     try {
       whole = input.rows();
     } catch (const InputError&) {
       continue;
     }
-    input.settings.partitions = 7;
+    input.options.partitions = 7;
     ASSERT_EQ(input.rows(), whole) << "seed " << seed;
   }
 }

@@ -16,7 +16,7 @@ using testing::StartsWith;
 
 std::vector<std::string> csv_rows(std::string bytes, const std::string& name = "a.csv") {
   MemoryInput input(name, std::move(bytes));
-  input.settings.column = "text";
+  input.options.column = "text";
   return input.rows();
 }
 
@@ -68,9 +68,9 @@ TEST(ReadCsv, KeepsAQuotedCrLfAtEveryBlockEdge) {
 TEST(ReadCsv, NamesTheLinesToSkipAboveTheHeader) {
   for (const char* title : {"Posts of May\n\n", "Posts;;\n;;\n", "Posts\nSaved on Monday\n"}) {
     MemoryInput input("a.csv", std::string(title) + "id;n;text\n1;2;a\n3;4;b\n");
-    input.settings.column = "text";
+    input.options.column = "text";
     EXPECT_THAT([&] { input.open(); }, throws<InputError>("a.csv", "line 1", "--skip-rows 2"));
-    input.settings.skip_rows = 2;
+    input.options.skip_rows = 2;
     EXPECT_THAT(input.rows(), ElementsAre("1|2|a", "3|4|b"));
   }
 }
@@ -81,7 +81,7 @@ TEST(ReadCsv, DoesNotAdviseSkippingTheHeader) {
 
   MemoryInput input("a.csv", "text\nyes, you\nno, me\n");
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("single column", "--delimiter tab"));
-  input.settings.delimiter = '\t';
+  input.options.delimiter = '\t';
   EXPECT_THAT(input.rows(), ElementsAre("yes, you", "no, me"));
 }
 
@@ -109,7 +109,7 @@ TEST(ReadCsv, HasOneLineEnd) {
 TEST(ReadCsv, KeepsThePlaceOfANullInOneColumn) {
   MemoryInput input("a.csv", "\ntext\n\na\n\r\n\n\"\"\nb\n\n\n");
   for (const int partitions : {1, 20}) {
-    input.settings.partitions = partitions;
+    input.options.partitions = partitions;
     EXPECT_THAT(input.rows(), ElementsAre("null", "a", "null", "null", "", "b"));
   }
 }
@@ -137,19 +137,19 @@ TEST(ReadCsv, KeepsARowOfNullsInOurOwnOutput) {
 TEST(ReadCsv, DecodesOnlyWhenTold) {
   MemoryInput input("a.csv", std::string("\xff\xfet\0\n\0\xe9\0\n\0", 10));
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("a.csv", "--encoding utf-16"));
-  input.settings.encoding = "utf-16";
+  input.options.encoding = "utf-16";
   EXPECT_THAT(input.rows(), ElementsAre("é"));
-  input.settings.encoding = "ascii";
+  input.options.encoding = "ascii";
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("a.csv", "not valid ascii at byte 0"));
-  input.settings.encoding = "runes";
+  input.options.encoding = "runes";
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("--encoding runes"));
 }
 
 TEST(ReadCsv, DoesNotGarbleUtf8AsAnotherEncoding) {
   MemoryInput input("a.csv", "\xef\xbb\xbftext\né\n");
-  input.settings.encoding = "windows-1252";
+  input.options.encoding = "windows-1252";
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("a.csv", "leave out --encoding"));
-  input.settings.encoding = "utf-8-sig";
+  input.options.encoding = "utf-8-sig";
   EXPECT_THAT(input.rows(), ElementsAre("é"));
 }
 
@@ -173,7 +173,7 @@ TEST(ReadLines, RefusesATableUnlessTold) {
     MemoryInput input("a.txt", "plain\n");
     input.add("b.txt", bytes);
     EXPECT_THAT([&] { input.open(); }, throws<InputError>("b.txt", "--input-format " + format));
-    input.settings.input_format = InputFormat::kText;
+    input.options.input_format = InputFormat::kText;
     EXPECT_GT(input.rows().size(), 2);
   }
   for (const char* prose : {"\tOnce upon\n\ta time\n", "Well, no\nYes, text\n", "a\tb\nc\n"}) {
@@ -181,7 +181,7 @@ TEST(ReadLines, RefusesATableUnlessTold) {
   }
 
   MemoryInput input("a.txt", "id;text\n1;a\n");
-  input.settings.delimiter = ';';
+  input.options.delimiter = ';';
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("--input-format csv"));
 }
 

@@ -31,7 +31,7 @@ TEST(FindFiles, MatchesPatternsAndKeepsTheOrderGiven) {
     input.add(name, name);
   }
   const auto rows = [&](std::vector<std::string> inputs) {
-    input.settings.input = std::move(inputs);
+    input.options.input = std::move(inputs);
     return input.rows();
   };
   EXPECT_THAT(rows({"/in/*.txt"}), ElementsAre("1.txt", "[6].txt"));
@@ -49,12 +49,12 @@ TEST(FindFiles, AsksWhichFormatIsMeant) {
   MemoryInput input("a.csv", "text\na\n");
   input.add("notes.txt", "b");
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("a.csv", "notes.txt", "--input-format"));
-  input.settings.input_format = InputFormat::kCsv;
+  input.options.input_format = InputFormat::kCsv;
   EXPECT_THAT(input.rows(), ElementsAre("a"));
 
   MemoryInput unnamed("000000_0", "text\na\n");
   EXPECT_THAT([&] { unnamed.open(); }, throws<UsageError>("000000_0", "--input-format"));
-  unnamed.settings.input_format = InputFormat::kCsv;
+  unnamed.options.input_format = InputFormat::kCsv;
   EXPECT_THAT(unnamed.rows(), ElementsAre("a"));
 }
 
@@ -73,17 +73,17 @@ TEST(FindFiles, MakesColumnsOfKeyFolders) {
   MemoryInput input("day=01/to=a%2Fb+c/0.txt", "x");
   input.add("day=02/to=__HIVE_DEFAULT_PARTITION__/0.txt", "y");
   EXPECT_THAT(input.rows(), ElementsAre("x|01|a/b+c", "y|02|null"));
-  input.settings.input = {"/in/day=01"};
+  input.options.input = {"/in/day=01"};
   EXPECT_THAT(input.rows(), ElementsAre("x|a/b+c"));
 }
 
 TEST(FindFiles, RefusesLinksThatLoopOrLeadNowhere) {
   const TemporaryFolder folder;
   folder.write("a.txt", "a");
-  Settings settings;
-  settings.input = {folder.path()};
+  ReadOptions options;
+  options.input = {folder.path()};
   const Cancellation cancellation;
-  const auto open = [&] { open_input_table(settings, make_storage(), [](auto) {}, cancellation); };
+  const auto open = [&] { open_input_table(options, make_storage(), [](auto) {}, cancellation); };
 
   std::filesystem::create_symlink("gone", folder.path() / "b.txt");
   EXPECT_THAT(open, throws<InputError>("b.txt", "leads nowhere"));
@@ -95,11 +95,11 @@ TEST(FindFiles, NeverReadsADeltaTableAsLooseFiles) {
   MemoryInput input("t/_delta_log/0.json", "{}");
   input.add("t/k=1/a.parquet", "PAR1");
   for (const char* path : {"/in", "/in/t/k=1", "/in/t/*/*.parquet", "/in/t/k=1/a.parquet"}) {
-    input.settings.input = {path};
+    input.options.input = {path};
     EXPECT_THAT([&] { input.open(); },
                 throws<InputError>("/in/t is a Delta table", "only --input"));
   }
-  input.settings.input = {"/in/t"};
+  input.options.input = {"/in/t"};
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("Delta table", "deltalake"));
 }
 
@@ -109,7 +109,7 @@ TEST(FindFiles, ReadsAHundredThousandFiles) {
   for (int index = 100'000; index < 200'000; ++index) {
     input.add(expected.emplace_back(std::to_string(index)) + ".txt", std::to_string(index));
   }
-  input.settings.max_partition_bytes = 60'000;
+  input.options.max_partition_bytes = 60'000;
   const std::unique_ptr<InputTable> table = input.open();
   EXPECT_THAT(table->partition_bytes(), testing::ContainerEq(std::vector<int64_t>(10, 60'000)));
   std::vector<std::string> last;
@@ -125,19 +125,19 @@ TEST(ChooseColumns, TakesTheOnlyTextAndSaysSo) {
 
   input.add("a.csv", "id,title,text\n1,a,b\n");
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("--column", R"("title", "text")"));
-  input.settings.column = "body";
+  input.options.column = "body";
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("\"body\"", R"("id", "title", "text")"));
 }
 
 TEST(ChooseColumns, CarriesWhatIsKeptInTheOrderGiven) {
   MemoryInput input("a.csv", "id,n,n,k,text\n1,2,3,4,a\n");
-  input.settings.column = "text";
+  input.options.column = "text";
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("two columns named \"n\"", "--keep"));
-  input.settings.keep = {{"k", "id"}};
+  input.options.keep = {{"k", "id"}};
   EXPECT_THAT(input.rows(), ElementsAre("4|1"));
-  input.settings.keep = std::vector<std::string>();
+  input.options.keep = std::vector<std::string>();
   EXPECT_THAT(input.rows(), ElementsAre(""));
-  input.settings.keep = {{"date"}};
+  input.options.keep = {{"date"}};
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("--keep", "\"date\"", "\"id\""));
 }
 
@@ -145,7 +145,7 @@ TEST(ChooseColumns, MatchesTheHeadersOfSeveralFilesByName) {
   MemoryInput input("1.csv", "id,text\n1,a\n");
   input.add("2.csv", "");
   input.add("3.csv", "Text;lang;ID\nb;en;2\n");
-  input.settings.column = "text";
+  input.options.column = "text";
   EXPECT_THAT(input.rows(), ElementsAre("1|a|null", "2|b|en"));
   input.add("4.csv", "3,c\n");
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("4.csv has no column \"text\""));

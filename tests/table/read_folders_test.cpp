@@ -22,7 +22,7 @@ struct NamedFiles : MemoryInput {
   }
 
   std::vector<std::string> rows_of(std::vector<std::string> inputs) {
-    settings.input = std::move(inputs);
+    options.input = std::move(inputs);
     return rows();
   }
 
@@ -116,10 +116,10 @@ TEST(TableFormats, AreRefusedByNameFromAboveAndWithin) {
     input.add("notes/a.txt", "a");
     const std::string folder = folder_of("/in/t/" + file);
     for (const std::string& path : {std::string("/in"), folder, folder + "/*"}) {
-      input.settings.input = {path};
+      input.options.input = {path};
       EXPECT_THAT([&] { input.open(); }, throws<InputError>("/in/t is a", kind));
     }
-    input.settings.input = {"/in/**/*.txt"};
+    input.options.input = {"/in/**/*.txt"};
     EXPECT_THAT(input.rows(), ElementsAre("a"));
   }
   MemoryInput hive("delta_0000002_0000002_0000/000000_0", "a");
@@ -147,7 +147,7 @@ TEST(KeyFolders, GiveTheSameColumnsHoweverAPatternIsSpelled) {
     EXPECT_EQ(input.open()->files()[0].relative_path, "day=01/raw/to=a/0.txt");
   }
   EXPECT_THAT(input.open()->changed_rules(), ElementsAre(HasSubstr("key=value")));
-  input.settings.keep = {{"text"}};
+  input.options.keep = {{"text"}};
   EXPECT_THAT(input.open()->changed_rules(), IsEmpty());
   EXPECT_EQ(input.open()->files()[0].relative_path, "0.txt");
 }
@@ -170,10 +170,10 @@ TEST(Links, DoNotDoubleAFile) {
   std::filesystem::create_symlink("day=2/a.txt", in / "a.txt");
   std::filesystem::create_symlink("../blob", in / "x.txt");
   std::filesystem::create_symlink("../blob", in / "y.txt");
-  Settings settings;
-  settings.input = {in};
+  ReadOptions options;
+  options.input = {in};
   const Cancellation cancellation;
-  const auto table = open_input_table(settings, make_storage(), [](auto) {}, cancellation);
+  const auto table = open_input_table(options, make_storage(), [](auto) {}, cancellation);
   std::vector<std::string> paths;
   for (const InputFile& file : table->files()) paths.push_back(file.relative_path);
   EXPECT_THAT(paths, ElementsAre("day=2/a.txt", "x.txt", "y.txt"));
@@ -183,13 +183,13 @@ TEST(Links, DoNotDoubleAFile) {
 TEST(InputFlags, AreRefusedForAFormatThatWouldNotHeedThem) {
   const auto expect_refusal = [](const char* flag, const auto& set) {
     MemoryInput input("a.txt", "a");
-    set(input.settings);
+    set(input.options);
     EXPECT_THAT([&] { input.open(); }, throws<UsageError>(flag, "--input-format"));
   };
-  expect_refusal("--quoting", [](Settings& settings) { settings.quoting = Quoting::kNone; });
-  expect_refusal("--no-header", [](Settings& settings) { settings.no_header = true; });
-  expect_refusal("--rows-at", [](Settings& settings) { settings.rows_at = "data"; });
-  expect_refusal("--sheet", [](Settings& settings) { settings.sheet = "May"; });
+  expect_refusal("--quoting", [](ReadOptions& options) { options.quoting = Quoting::kNone; });
+  expect_refusal("--no-header", [](ReadOptions& options) { options.no_header = true; });
+  expect_refusal("--rows-at", [](ReadOptions& options) { options.rows_at = "data"; });
+  expect_refusal("--sheet", [](ReadOptions& options) { options.sheet = "May"; });
   EXPECT_THAT([] { MemoryInput("a.xlsx", "PK").open(); }, throws<InputError>("without Python"));
 }
 

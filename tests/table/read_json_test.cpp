@@ -15,7 +15,7 @@ using testing::StartsWith;
 
 std::vector<std::string> json_rows(std::string bytes) {
   MemoryInput input("a.json", std::move(bytes));
-  input.settings.column = "text";
+  input.options.column = "text";
   return input.rows();
 }
 
@@ -26,7 +26,7 @@ std::vector<std::string> rows_after_sample(const std::string& usual, const std::
   std::string bytes;
   for (int row = 0; row < kRowsInSample; ++row) bytes += usual + "\n";
   input.add("a.jsonl", bytes + late);
-  input.settings.partitions = 1;
+  input.options.partitions = 1;
   const std::unique_ptr<InputTable> table = input.open();
   std::vector<std::string> lines;
   describe_rows(*table->read(0, kRowsInSample)->next(100, 1 << 20), lines);
@@ -38,7 +38,7 @@ TEST(ReadJson, TypesValuesByTheirKindAndNeverByTheirLooks) {
                                R"("text":"2024-01-02","ok":true,"none":null,"l":[],"o":{},)"
                                R"("u":{"tags":["a"]}})"
                                "\n{\"x\":0.5}\n");
-  input.settings.column = "text";
+  input.options.column = "text";
   EXPECT_EQ(
       input.open()->carried_schema()->ToString(),
       "id: int64\nbig: uint64\nx: double\ntext: string\nok: bool\nnone: string\n"
@@ -100,8 +100,8 @@ TEST(ReadJson, KeepsVerbatimWhatTheSchemaHasNoPlaceFor) {
 
 TEST(ReadJson, KeepsAValueOfAnyKindInAKeptColumn) {
   MemoryInput input;
-  input.settings.keep = {{"id", "name", "n"}};
-  input.settings.column = "text";
+  input.options.keep = {{"id", "name", "n"}};
+  input.options.column = "text";
   EXPECT_THAT(rows_after_sample(R"({"id":1,"name":"x","n":1,"other":1,"text":"a"})",
                                 R"({"id":"A7","name":[1.50, true],"text":"b"}
 {"id":123456789012345678901234567890,"name":NaN,"n":2,"other":"x","late":1,"text":"c"}
@@ -117,8 +117,8 @@ TEST(ReadJson, CarriesExtraForAKeptStructWhoseValuesDoNotFit) {
   MemoryInput input("a.jsonl", R"({"user":{"n":1},"text":"a","secret":1}
 {"user":{"n":2},"text":"b","secret":"x"}
 {"user":"gone","text":"c","secret":2})");
-  input.settings.keep = {{"user"}};
-  input.settings.column = "text";
+  input.options.keep = {{"user"}};
+  input.options.column = "text";
   EXPECT_THAT(input.rows(),
               ElementsAre("{n:int64 = 1}|null", "{n:int64 = 2}|null", R"(null|{"user":"gone"})"));
 }
@@ -128,8 +128,8 @@ TEST(ReadJson, KeepsTheTextAndReportsAKeptValueThatCameTooLateForAPlace) {
   std::string bytes;
   for (int copy = 0; copy < 17; ++copy) bytes += row;
   MemoryInput input("a.jsonl", bytes + R"({"id":"A7","text":"b"})");
-  input.settings.keep = {{"id"}};
-  input.settings.partitions = 1;
+  input.options.keep = {{"id"}};
+  input.options.partitions = 1;
   const std::unique_ptr<InputTable> table = input.open();
   const InputRows rows = *table->read(0, 17)->next(10, 1000);
   EXPECT_EQ(rows.inputs[0]->ToString(), "[\n  \"b\"\n]");
@@ -140,7 +140,7 @@ TEST(ReadJson, KeepsTheTextAndReportsAKeptValueThatCameTooLateForAPlace) {
 TEST(ReadJson, MatchesKeysAsCsvMatchesHeaders) {
   MemoryInput input("1.jsonl", R"({"id":1,"text":"a","user":{"name":"x"}})");
   input.add("2.jsonl", R"({"ID":2,"Text ":"b","User":{"NAME":"y"}})");
-  input.settings.column = "text";
+  input.options.column = "text";
   EXPECT_THAT(input.rows(),
               ElementsAre("1|a|{name:string = x}|null", "2|b|{name:string = y}|null"));
   EXPECT_THAT(input.open()->changed_rules(), ElementsAre(HasSubstr("letter case")));
@@ -167,8 +167,8 @@ TEST(ReadJson, KeepsApartTwoSpellingsThatOneRowHas) {
 TEST(ReadJson, MakesErrorRowsOfAFileThatLacksTheText) {
   MemoryInput input("b.jsonl", "{\"id\":2,\"body\":\"b\"}\n");
   input.add("c.jsonl", "{\"id\":3}\n{\"id\":4,\"text\":null}\n");
-  input.settings.column = "text";
-  input.settings.keep = {{"id"}};
+  input.options.column = "text";
+  input.options.keep = {{"id"}};
   rows_after_sample(R"({"id":1,"text":"a"})", "{}", input);
   const std::vector<std::string> rows = input.rows();
   EXPECT_THAT(std::vector(rows.end() - 3, rows.end()),
@@ -188,21 +188,21 @@ TEST(ReadJson, GuessesTheSameTextWhenAKeptColumnBecomesStrings) {
   MemoryInput input("a.jsonl", R"({"n":1,"text":"a"}
 {"n":2,"text":"b"}
 {"n":"x","text":"c"})");
-  input.settings.keep = {{"n"}};
+  input.options.keep = {{"n"}};
   EXPECT_EQ(input.open()->column(), "text");
   EXPECT_THAT(input.rows(), ElementsAre("1", "2", "x"));
 }
 
 TEST(ReadJson, TakesAFolderKeyAsASecondText) {
   MemoryInput input("query=ferry/a.jsonl", R"({"text":"a"})");
-  input.settings.pair_column = "query";
+  input.options.pair_column = "query";
   EXPECT_THAT(input.open()->columns(), ElementsAre("text", "query"));
   EXPECT_THAT(input.rows(), ElementsAre("a|null|ferry"));
 }
 
 TEST(ReadJson, FindsANamedColumnAfterTheSample) {
   MemoryInput input;
-  input.settings.column = "text";
+  input.options.column = "text";
   EXPECT_THAT(
       rows_after_sample(R"({"id":1})", "{\"id\":2,\"n\":1}\n{\"id\":3,\"text\":\"a\"}", input),
       ElementsAre(R"(2|null|{"n":1})", "3|a|null"));
@@ -224,7 +224,7 @@ TEST(ReadJson, TakesANestedFieldAsTheText) {
 {"tweet":"b"}
 {"tweet":{"text":"c","lang":"en"}})");
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>(R"("tweet.text", "tweet.lang")"));
-  input.settings.column = "tweet.text";
+  input.options.column = "tweet.text";
   const std::unique_ptr<InputTable> table = input.open();
   const InputRows rows = *table->read(0, 0)->next(10, 1000);
   EXPECT_EQ(rows.inputs[0]->ToString(), "[\n  \"a\",\n  null,\n  null,\n  \"c\"\n]");

@@ -12,9 +12,9 @@ using testing::IsEmpty;
 
 std::vector<std::string> texts_at(const std::string& path, std::string bytes) {
   MemoryInput input("a.json", std::move(bytes));
-  input.settings.rows_at = path;
-  input.settings.column = "text";
-  input.settings.keep = {{"text"}};
+  input.options.rows_at = path;
+  input.options.column = "text";
+  input.options.keep = {{"text"}};
   return input.rows();
 }
 
@@ -53,7 +53,7 @@ TEST(ReadWrappedJson, ReadsAFolderOfPagesWhoseLastHasNoRows) {
   MemoryInput input("1.json", R"({"data":[{"text":"a"}]})");
   input.add("2.json", R"({"data":[{"Text":"b"}]})");
   input.add("3.json", R"({"meta":{"result_count":0}})");
-  input.settings.rows_at = "data";
+  input.options.rows_at = "data";
   EXPECT_THAT(input.rows(), ElementsAre("a|null", "b|null"));
   EXPECT_THAT(input.notices, ElementsAre(HasSubstr("3.json")));
 
@@ -102,10 +102,10 @@ TEST(ReadWrappedJson, RefusesAWrapperAndNamesItsArray) {
 
   MemoryInput named("a.json", R"({"query":"ferry","found":[{"line":"a"}]})");
   for (const char* column : {"line", "found.line", "found"}) {
-    named.settings.column = column;
+    named.options.column = column;
     EXPECT_THAT([&] { named.open(); }, throws<UsageError>("--rows-at found"));
   }
-  named.settings.column = "query";
+  named.options.column = "query";
   EXPECT_EQ(named.rows().size(), 1);
 }
 
@@ -120,7 +120,7 @@ TEST(ReadWrappedJson, SaysWhatOtherTablesAre) {
            R"(["a","b"])", "[\n  \"a\",\n  \"b\"\n]"}) {
     MemoryInput input("a.json", bytes);
     EXPECT_THAT([&] { input.open(); }, throws<Error>("orient=\"records\"")) << bytes;
-    input.settings.column = "text";
+    input.options.column = "text";
     EXPECT_THAT([&] { input.open(); }, throws<Error>("orient=\"records\"")) << bytes;
   }
 }

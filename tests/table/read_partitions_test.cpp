@@ -181,9 +181,9 @@ TEST(Partitions, AnyDivisionAndAnySkipGiveTheSameRows) {
       add_random_file(random, seed % 4, seed % 8 >= 4, input, expected);
     }
     if (random() % 2) {
-      input.settings.partitions = pick(random, 1, 40);
+      input.options.partitions = pick(random, 1, 40);
     } else {
-      input.settings.max_partition_bytes = pick(random, 20, 3000);
+      input.options.max_partition_bytes = pick(random, 20, 3000);
     }
     const std::unique_ptr<InputTable> table = input.open();
 
@@ -205,7 +205,7 @@ TEST(Partitions, AreBalancedAcrossOneLargeFileAndSmallOnes) {
     input.add(fmt::format("{}.parquet", file),
               as_parquet(random_rows(random, 100, false), 100, 4096));
   }
-  input.settings.partitions = 8;
+  input.options.partitions = 8;
   const std::unique_ptr<InputTable> table = input.open();
   ASSERT_EQ(table->partition_bytes().size(), 8);
   const auto [least, most] = std::ranges::minmax(table->partition_bytes());
@@ -223,7 +223,7 @@ TEST(Partitions, OfCsvScanTheFileAtMostOnceMore) {
   std::string bytes = "id,text\n";
   while (bytes.size() < (size_t{16} << 20)) bytes += "1,\"" + std::string(5000, 'x') + "\"\n";
   MemoryInput input("a.csv", bytes);
-  input.settings.partitions = 16;
+  input.options.partitions = 16;
   const std::unique_ptr<InputTable> table = input.open();
   for (size_t partition = 0; partition < 16; ++partition) table->read(partition, 0)->next(1, 1);
   EXPECT_LT(input.storage->bytes_read, 3 * std::ssize(bytes));
@@ -233,7 +233,7 @@ TEST(ReadParquet, EntersAHugeRowGroupWithoutReadingOrHoldingIt) {
   Random random(2);
   const auto written = random_rows(random, 12'000, false, 4000);
   MemoryInput input("a.parquet", as_parquet(written, 12'000, 512 << 10));
-  input.settings.partitions = 1;
+  input.options.partitions = 1;
   const std::unique_ptr<InputTable> table = input.open();
   const int64_t size = table->files()[0].size;
 
@@ -256,7 +256,7 @@ TEST(ReadParquet, ReadsARowGroupOnceForPartitionsTakenInTurn) {
   Random random(3);
   const auto written = random_rows(random, 4000, false, 1000);
   MemoryInput input("a.parquet", as_parquet(written, 4000, 512 << 10));
-  input.settings.partitions = 16;
+  input.options.partitions = 16;
   const std::unique_ptr<InputTable> table = input.open();
   const int64_t size = table->files()[0].size;
   ASSERT_EQ(table->partition_bytes().size(), 16);
@@ -278,9 +278,9 @@ TEST(ReadParquet, ReadsOnlyTheKeptColumns) {
   auto rows = random_rows(random, 2000, false, 2000);
   rows = *rows->AddColumn(2, "short", random_rows(random, 2000, false)->column(1));
   MemoryInput input("a.parquet", as_parquet(rows, 2000, 64 << 10));
-  input.settings.column = "short";
-  input.settings.partitions = 1;
-  input.settings.keep = {{"id"}};
+  input.options.column = "short";
+  input.options.partitions = 1;
+  input.options.keep = {{"id"}};
   EXPECT_EQ(input.rows().size(), 2000);
   EXPECT_LT(input.storage->bytes_read, std::ssize(input.storage->files.begin()->second) / 5);
 }

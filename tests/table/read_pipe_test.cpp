@@ -14,7 +14,7 @@ class ReadPipe : public testing::Test {
  protected:
   void SetUp() override {
     ASSERT_EQ(pipe(ends_.data()), 0);
-    input_.settings.input = {"/dev/fd/" + std::to_string(ends_[0])};
+    input_.options.input = {"/dev/fd/" + std::to_string(ends_[0])};
   }
   void TearDown() override {
     for (const int descriptor : ends_) close(descriptor);
@@ -50,7 +50,7 @@ TEST_F(ReadPipe, PassesOnTheRowsThatHaveArrived) {
 }
 
 TEST_F(ReadPipe, SettlesTheQuotingWithWhatHasArrived) {
-  input_.settings.input_format = InputFormat::kTsv;
+  input_.options.input_format = InputFormat::kTsv;
   send("id\ttext\n1\ta\n");
   const std::unique_ptr<InputTable> table = input_.open();
   const std::unique_ptr<RowSource> source = table->read(0, 0);
@@ -60,7 +60,7 @@ TEST_F(ReadPipe, SettlesTheQuotingWithWhatHasArrived) {
 }
 
 TEST_F(ReadPipe, NoticesACancellationWhileItWaits) {
-  input_.settings.input_format = InputFormat::kCsv;
+  input_.options.input_format = InputFormat::kCsv;
   send("text\n");
   const std::unique_ptr<InputTable> table = input_.open();
   const std::jthread canceller([&] {
@@ -71,7 +71,7 @@ TEST_F(ReadPipe, NoticesACancellationWhileItWaits) {
 }
 
 TEST_F(ReadPipe, RefusesParquet) {
-  input_.settings.input_format = InputFormat::kParquet;
+  input_.options.input_format = InputFormat::kParquet;
   EXPECT_THAT([&] { input_.open(); }, throws<UsageError>("Parquet", "pipe"));
 }
 

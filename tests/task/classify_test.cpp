@@ -17,11 +17,11 @@ TinyModel classifier_for(const std::string& problem_type, bool one_output = fals
   return tiny;
 }
 
-Settings with_top(int count, bool logits = false) {
-  Settings settings;
-  settings.top_k = count;
-  settings.logits = logits;
-  return settings;
+ModelOptions with_top(int count, bool logits = false) {
+  ModelOptions options;
+  options.top_k = count;
+  options.logits = logits;
+  return options;
 }
 
 std::vector<std::string> field_names(const Task& task) {
@@ -90,12 +90,12 @@ TEST(Classify, KeepsItsColumnsWithOnlyNulls) {
 }
 
 TEST(Classify, RefusesTheFlagsOfEmbed) {
-  Settings settings;
-  const auto making = [&] { task_of(TinyModel::classifier(), settings); };
-  settings.prompt_name = "query";
+  ModelOptions options;
+  const auto making = [&] { task_of(TinyModel::classifier(), options); };
+  options.prompt_name = "query";
   EXPECT_THAT(making, throws<UsageError>("--prompt-name", "--task embed"));
-  settings = {};
-  settings.prompt = "query: ";
+  options = {};
+  options.prompt = "query: ";
   EXPECT_THAT(making, throws<UsageError>("--prompt ", "--task embed"));
 }
 

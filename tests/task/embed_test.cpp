@@ -77,12 +77,12 @@ TEST(Embed, KeepsTheSavedNumberOfDimensions) {
 TEST(Embed, PutsTheChosenPromptBeforeEachText) {
   const TinyModel tiny = embedder_with(
       R"({"prompts": {"query": "q: ", "passage": "pass"}, "default_prompt_name": "query"})");
-  const auto expect_prompted = [&](const Settings& settings, const std::string& whole) {
+  const auto expect_prompted = [&](const ModelOptions& settings, const std::string& whole) {
     const PreparedRows rows = prepare(*task_of(tiny, settings), R"(["tide", null])");
     EXPECT_EQ(rows.sequences.ids, prepare(*task_of(TinyModel::embedder()), whole).sequences.ids);
     EXPECT_EQ(rows.sequences.unpooled_tokens, 0);
   };
-  Settings settings;
+  ModelOptions settings;
   expect_prompted(settings, R"(["q: tide"])");
   settings.prompt_name = "passage";
   expect_prompted(settings, R"(["passtide"])");
@@ -95,7 +95,7 @@ TEST(Embed, LeavesThePromptAndTheOpeningTokenOutOfPoolingIfTheModelSaysSo) {
   TinyModel tiny = embedder_with("{}", R"({"include_prompt": false})");
   EXPECT_EQ(prepare(*task_of(tiny), R"(["a"])").sequences.unpooled_tokens, 0);
 
-  Settings settings;
+  ModelOptions settings;
   settings.prompt = "abc";
   const PreparedRows rows = prepare(*task_of(tiny, settings), R"(["\u03a9", "", " d"])");
   EXPECT_EQ(rows.sequences.unpooled_tokens, 4);
@@ -106,7 +106,7 @@ TEST(Embed, LeavesThePromptAndTheOpeningTokenOutOfPoolingIfTheModelSaysSo) {
 }
 
 TEST(Embed, RefusesAPromptThatCannotBeUsed) {
-  Settings settings;
+  ModelOptions settings;
   const auto making = [&] { task_of(embedder_with(R"({"prompts": {"passage": "p"}})"), settings); };
   settings.prompt_name = "title";
   EXPECT_THAT(making, throws<UsageError>("--prompt-name", "title", "passage"));
@@ -120,7 +120,7 @@ TEST(Embed, RefusesAPromptThatCannotBeUsed) {
 }
 
 TEST(Embed, RefusesTheFlagsOfClassify) {
-  Settings settings;
+  ModelOptions settings;
   const auto making = [&] { task_of(TinyModel::embedder(), settings); };
   settings.logits = true;
   EXPECT_THAT(making, throws<UsageError>("--logits", "--task classify"));

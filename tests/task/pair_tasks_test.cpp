@@ -16,21 +16,21 @@ TinyModel entailment_model() {
   return tiny;
 }
 
-Settings with_labels(std::vector<std::string> labels, std::string pattern = "{}") {
-  Settings settings;
-  settings.labels = std::move(labels);
-  settings.hypothesis_template = std::move(pattern);
-  return settings;
+ModelOptions with_labels(std::vector<std::string> labels, std::string pattern = "{}") {
+  ModelOptions options;
+  options.labels = std::move(labels);
+  options.hypothesis_template = std::move(pattern);
+  return options;
 }
 
-auto making_zero_shot(const Settings& settings, const TinyModel& tiny = entailment_model()) {
-  return [=] { task_of(tiny, settings); };
+auto making_zero_shot(const ModelOptions& options, const TinyModel& tiny = entailment_model()) {
+  return [=] { task_of(tiny, options); };
 }
 
 TEST(ZeroShot, CutsTheTextAndNeverTheHypothesis) {
-  Settings settings = with_labels({"x", "yyy"});
-  settings.max_length = 8;
-  const auto task = task_of(entailment_model(), settings);
+  ModelOptions options = with_labels({"x", "yyy"});
+  options.max_length = 8;
+  const auto task = task_of(entailment_model(), options);
   const PreparedRows rows = prepare(*task, R"(["ab", null, "abc"])");
   EXPECT_THAT(rows.first_sequence, ElementsAre(0, 2, 2, 4));
   EXPECT_THAT(rows.sequences.offsets, ElementsAre(0, 6, 14, 21, 29));
@@ -41,11 +41,10 @@ TEST(ZeroShot, CutsTheTextAndNeverTheHypothesis) {
 }
 
 TEST(ZeroShot, FailsOnlyTheRowWhoseOutputIsNotFinite) {
-  Settings settings = with_labels({"x", "y"});
-  settings.logits = true;
-  const FinishedRows finished =
-      finish(*task_of(entailment_model(), settings), R"(["a", null, "b"])",
-             {0, 0, 0, NAN, 0, 0, 1, 9, 9, 2, 9, 9});
+  ModelOptions options = with_labels({"x", "y"});
+  options.logits = true;
+  const FinishedRows finished = finish(*task_of(entailment_model(), options), R"(["a", null, "b"])",
+                                       {0, 0, 0, NAN, 0, 0, 1, 9, 9, 2, 9, 9});
   EXPECT_THAT(finished.errors, ElementsAre(is_row_error(0, "finite")));
   EXPECT_THAT(finished.columns, ElementsAre(holds_values(R"([null, null, "y"])"),
                                             holds_values("[null, null, 0.731059]"),
@@ -53,14 +52,14 @@ TEST(ZeroShot, FailsOnlyTheRowWhoseOutputIsNotFinite) {
 }
 
 TEST(ZeroShot, AsksForTheIndexIfNoOutputIsNamedEntailment) {
-  Settings settings = with_labels({"x", "y"});
-  EXPECT_THAT(making_zero_shot(settings, TinyModel::classifier()),
+  ModelOptions options = with_labels({"x", "y"});
+  EXPECT_THAT(making_zero_shot(options, TinyModel::classifier()),
               throws<UsageError>("bad, fair, good", "--entailment-index"));
-  settings.entailment_index = 3;
-  EXPECT_THAT(making_zero_shot(settings), throws<UsageError>("--entailment-index", "0 to 2"));
-  settings.entailment_index = 1;
+  options.entailment_index = 3;
+  EXPECT_THAT(making_zero_shot(options), throws<UsageError>("--entailment-index", "0 to 2"));
+  options.entailment_index = 1;
   EXPECT_THAT(
-      finish(*task_of(TinyModel::classifier(), settings), R"(["a"])", {0, 1, 0, 9, 0, 9}).columns,
+      finish(*task_of(TinyModel::classifier(), options), R"(["a"])", {0, 1, 0, 9, 0, 9}).columns,
       ElementsAre(holds_values(R"(["x"])"), holds_values("[0.731059]")));
 }
 
@@ -75,7 +74,7 @@ TEST(ZeroShot, RefusesLabelsAndTemplatesThatCannotWork) {
     EXPECT_THAT(making_zero_shot(with_labels({"x"}, pattern)),
                 throws<UsageError>("--template", pattern));
   }
-  Settings windows = with_labels({"x"});
+  ModelOptions windows = with_labels({"x"});
   windows.long_texts = LongTexts::kWindow;
   EXPECT_THAT(making_zero_shot(windows), throws<UsageError>("--long window"));
 }

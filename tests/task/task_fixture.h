@@ -18,8 +18,9 @@ inline std::shared_ptr<arrow::Array> column_of(const std::shared_ptr<arrow::Data
   return arrow::json::ArrayFromJSONString(type, json).ValueOrDie();
 }
 
-inline std::shared_ptr<const Task> task_of(const TinyModel& tiny, const Settings& settings = {}) {
-  return make_task(load(tiny, settings), settings);
+inline std::shared_ptr<const Task> task_of(const TinyModel& tiny,
+                                           const ModelOptions& options = {}) {
+  return make_task(load(tiny, options), options);
 }
 
 /// `texts` is a JSON list.

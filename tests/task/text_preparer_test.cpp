@@ -27,10 +27,10 @@ TEST(TextPreparer, GivesBlankTextItsSpecialTokensAndNullNothing) {
 }
 
 TEST(TextPreparer, CutsAtTheLimitAndCountsTheRows) {
-  Settings settings;
-  settings.max_length = 4;
+  ModelOptions options;
+  options.max_length = 4;
   const PreparedRows rows =
-      prepare(*task_of(TinyModel::embedder(), settings), R"(["a b c", "a b"])");
+      prepare(*task_of(TinyModel::embedder(), options), R"(["a b c", "a b"])");
   EXPECT_THAT(rows.sequences.ids, ElementsAre(kOpen, id_of('a'), id_of('b'), kClose, kOpen,
                                               id_of('a'), id_of('b'), kClose));
   EXPECT_EQ(rows.truncated_rows.size(), 1U);

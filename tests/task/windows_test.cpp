@@ -10,12 +10,12 @@ namespace {
 
 using testing::ElementsAre;
 
-Settings with_windows(int max_length, int overlap) {
-  Settings settings;
-  settings.long_texts = LongTexts::kWindow;
-  settings.max_length = max_length;
-  settings.window_overlap = overlap;
-  return settings;
+ModelOptions with_windows(int max_length, int overlap) {
+  ModelOptions options;
+  options.long_texts = LongTexts::kWindow;
+  options.max_length = max_length;
+  options.window_overlap = overlap;
+  return options;
 }
 
 TinyModel token_classifier() {
@@ -36,10 +36,10 @@ std::vector<float> token_logits(std::string_view labels) {
 }
 
 TEST(Windows, AreWeightedByTheirTokensOfText) {
-  Settings settings = with_windows(5, 0);
-  settings.logits = true;
+  ModelOptions options = with_windows(5, 0);
+  options.logits = true;
   const FinishedRows finished =
-      finish(*task_of(TinyModel::classifier(), settings), R"(["abcd", null, "abcd", "a"])",
+      finish(*task_of(TinyModel::classifier(), options), R"(["abcd", null, "abcd", "a"])",
              {4, 0, 0, 0, 8, 0, 0, 0, 0, NAN, 0, 0, 1, 2, 3});
   EXPECT_THAT(finished.columns.at(2), holds_values("[[3, 2, 0], null, null, [1, 2, 3]]"));
   EXPECT_THAT(finished.errors, ElementsAre(is_row_error(2, "finite")));
@@ -56,10 +56,10 @@ TEST(Windows, RefuseATextPastTheLimitAndKeepItsNeighbours) {
 }
 
 TEST(Windows, RefuseAnOverlapThatTheyCannotHave) {
-  Settings settings = with_windows(10, 5);
-  const auto making = [&] { task_of(TinyModel::embedder(), settings); };
+  ModelOptions options = with_windows(10, 5);
+  const auto making = [&] { task_of(TinyModel::embedder(), options); };
   EXPECT_THAT(making, throws<UsageError>("--window-overlap", "at most 4"));
-  settings.long_texts = LongTexts::kAuto;
+  options.long_texts = LongTexts::kAuto;
   EXPECT_THAT(making, throws<UsageError>("--window-overlap", "--long window"));
 }
 

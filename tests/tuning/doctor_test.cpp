@@ -2,11 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include "tuning/simulated_bed.h"
 #include "stoker/tuning/judging/gain.h"
 #include "stoker/tuning/judging/notes.h"
 #include "stoker/tuning/judging/remedies.h"
 #include "stoker/tuning/judging/tuner.h"
+#include "tuning/simulated_bed.h"
 
 namespace stoker::advice {
 namespace {
@@ -22,7 +22,7 @@ struct PlantedCase {
   std::string first_remedy;
 };
 
-Settings given_as(const Changes& changes) { return changed(Settings(), changes); }
+JobOptions given_as(const Changes& changes) { return changed(JobOptions(), changes); }
 
 std::vector<PlantedCase> planted_cases() {
   using enum Bottleneck;
@@ -113,7 +113,7 @@ TEST(Doctor, OffersInt8WithItsAgreementAndOnlyIfThatIsEnough) {
 }
 
 TEST(Doctor, SaysWhyARemedyFailed) {
-  const auto is_int8 = [](const Settings& asked) { return asked.precision == Precision::kInt8; };
+  const auto is_int8 = [](const JobOptions& asked) { return asked.precision == Precision::kInt8; };
   SimulatedBed bed(
       {.given = given_as({{"precision", "int16"}}), .int8_cosine = 1, .is_too_large = is_int8}, 1);
   EXPECT_THAT(

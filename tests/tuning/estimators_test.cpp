@@ -10,10 +10,10 @@
 #include <arrow/type.h>
 #include <gmock/gmock.h>
 
-#include "stoker/tuning/measuring/cpu_meter.h"
-#include "stoker/tuning/measuring/input_sample.h"
 #include "stoker/base/sizes.h"
 #include "stoker/pipeline/reuse.h"
+#include "stoker/tuning/measuring/cpu_meter.h"
+#include "stoker/tuning/measuring/input_sample.h"
 #include "support/temporary_folder.h"
 
 namespace stoker::advice {

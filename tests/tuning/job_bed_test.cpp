@@ -8,9 +8,9 @@
 
 #include <gmock/gmock.h>
 
-#include "stoker/tuning/measuring/replay.h"
 #include "stoker/base/blocking.h"
 #include "stoker/job/run.h"
+#include "stoker/tuning/measuring/replay.h"
 #include "support/error_matchers.h"
 #include "support/random_network.h"
 #include "support/tiny_model.h"
@@ -55,7 +55,7 @@ class RealTrials : public testing::Test {
   static constexpr int64_t kRowsInFile = 50;
 
   test::TemporaryFolder folder;
-  Settings settings;
+  JobOptions settings;
   Hooks hooks;
   Cancellation cancellation;
   Notify notify = [](std::string_view) {};

@@ -7,15 +7,15 @@
 #include <functional>
 #include <random>
 
+#include "stoker/base/sizes.h"
 #include "stoker/tuning/judging/knobs.h"
 #include "stoker/tuning/test_bed.h"
-#include "stoker/base/sizes.h"
 
 namespace stoker::test {
 
 /// Costs are microseconds a row.
 struct SimulatedJob {
-  Settings given = {};
+  JobOptions given = {};
   int cores = 8;
   bool on_gpu = false;
   int partitions = 64;
@@ -29,12 +29,12 @@ struct SimulatedJob {
   std::optional<double> int8_cosine = {};
 
   /// The settings with which memory runs out.
-  std::function<bool(const Settings&)> is_too_large = [](const Settings&) { return false; };
+  std::function<bool(const JobOptions&)> is_too_large = [](const JobOptions&) { return false; };
 
   static constexpr double kTokensPerRow = 30;
   static constexpr double kRows = 5e7;
 
-  Settings in_force(Settings settings) const {
+  JobOptions in_force(JobOptions settings) const {
     settings.threads = settings.threads.value_or(cores);
     settings.lanes = settings.lanes.value_or(on_gpu ? 3 : *settings.threads);
     settings.workers = settings.workers.value_or(*settings.threads);
@@ -46,13 +46,13 @@ struct SimulatedJob {
     return settings;
   }
 
-  double model_cost(const Settings& settings) const {
+  double model_cost(const JobOptions& settings) const {
     return settings.precision == Precision::kInt8 ? model / 2 : model;
   }
 
   /// The microseconds a row that each stage would take with all else idle.
-  PerStage<double> paces(const Settings& asked, advice::TrialKind kind) const {
-    const Settings settings = in_force(asked);
+  PerStage<double> paces(const JobOptions& asked, advice::TrialKind kind) const {
+    const JobOptions settings = in_force(asked);
     const int threads = std::min(*settings.threads, cores);
     const int streams = std::min(settings.partitions.value_or(partitions),
                                  std::max({4, threads, *settings.workers}));
@@ -76,7 +76,7 @@ struct SimulatedJob {
   }
 
   /// Rows a second, without noise: what the slowest stage allows, or the cores.
-  double rate(const Settings& settings, advice::TrialKind kind = advice::TrialKind::kJob) const {
+  double rate(const JobOptions& settings, advice::TrialKind kind = advice::TrialKind::kJob) const {
     const PerStage<double> pace = paces(settings, kind);
     const bool feeds = kind != advice::TrialKind::kModelAlone;
     const double on_cores =
@@ -98,7 +98,7 @@ class SimulatedBed final : public advice::TestBed {
       : job_(std::move(job)), random_(seed), noise_(noise) {
     facts_.given = job_.given;
     facts_.in_force = job_.in_force(job_.given);
-    Settings plain;
+    JobOptions plain;
     plain.threads = job_.given.threads;
     facts_.by_default = job_.in_force(plain);
     facts_.cores = job_.cores;
@@ -118,7 +118,7 @@ class SimulatedBed final : public advice::TestBed {
   std::optional<double> measure_peak() override { return std::nullopt; }
 
   advice::Measurement measure(const advice::TrialPlan& plan) override {
-    const Settings settings = advice::changed(job_.given, plan.changes);
+    const JobOptions settings = advice::changed(job_.given, plan.changes);
     if (job_.is_too_large(job_.in_force(settings))) return {.failure = "out of memory"};
     const double luck = noise_ * std::normal_distribution<>()(random_) +
                         3 * noise_ * std::sin(now_ / 5) - (random_() % 30 == 0 ? 10 * noise_ : 0);

@@ -25,7 +25,7 @@ double best_of_grid(const test::SimulatedJob& job) {
   for (const int lanes : {1, 2, 3, 4, 6, 8}) {
     for (int tokens = 48; tokens <= 6144; tokens *= 2) {
       for (const int workers : {1, 8, 32}) {
-        Settings settings;
+        JobOptions settings;
         settings.lanes = lanes;
         settings.batch_tokens = tokens;
         settings.workers = workers;
@@ -67,7 +67,7 @@ TEST(Tuner, ClaimsNoGainWhereThereIsNone) {
 TEST(Tuner, GoesOnPastTrialsThatRunOutOfMemory) {
   const test::SimulatedJob job{
       .best_batch_tokens = 6144,
-      .is_too_large = [](const Settings& settings) { return settings.batch_tokens > 1536; }};
+      .is_too_large = [](const JobOptions& settings) { return settings.batch_tokens > 1536; }};
   test::SimulatedBed bed(job, 1, /*noise=*/0.01);
   const Tuning tuning = tune(bed, 60);
   EXPECT_THAT(tuning.changes, testing::Contains(Change{"batch_tokens", 1536}));

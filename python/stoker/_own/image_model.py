@@ -8,7 +8,7 @@ import transformers
 
 from stoker._own import sentence_files
 from stoker._own.adapter import Inputs
-from stoker._own.loaded import Loaded, ImageUse
+from stoker._own.loaded import ImageUse, Loaded
 from stoker._own.pretrained import load_module, load_sentence_module
 from stoker._own.torch_adapter import TorchAdapter
 from stoker.errors import ModelError, UsageError

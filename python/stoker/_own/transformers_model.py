@@ -10,8 +10,8 @@ import transformers
 from stoker._own.devices import choose_devices, load_on_device
 from stoker._own.downloads import model_folder
 from stoker._own.frameworks import framework_named
-from stoker._own.loaded import Loaded
 from stoker._own.image_model import load_image_model, takes_images
+from stoker._own.loaded import Loaded
 from stoker._own.pretrained import DTYPE
 from stoker._own.sentence_files import read_json
 from stoker._own.text_model import load_text_model

@@ -18,7 +18,7 @@ std::vector<SequenceResult> Lane::call(const ModelBatch&) {
   throw std::logic_error("this back end gives floats, not columns");
 }
 
-std::shared_ptr<const Backend> Backend::rearranged(const Settings&) const {
+std::shared_ptr<const Backend> Backend::rearranged(const BackendOptions&) const {
   throw std::logic_error("this back end has one arrangement");
 }
 

@@ -91,9 +91,9 @@ class Backend {
   /// One reading for each GPU in use.
   virtual std::vector<DeviceReading> read_devices() const { return {}; }
 
-  /// A back end on the same weights, with the threads, lanes and batch sizes of `settings`. It must
+  /// A back end on the same weights, with the threads, lanes and batch sizes of `options`. It must
   /// not outlive this one, which works on as before. Throws DeviceError if memory runs out.
-  virtual std::shared_ptr<const Backend> rearranged(const Settings& settings) const;
+  virtual std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const;
 
   /// Times the matrix products that suit the devices best, in the back end's precision, for about
   /// a tenth of a second. Gives multiply-adds a second, or nothing if it does not do the products.

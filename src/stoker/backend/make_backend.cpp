@@ -7,19 +7,19 @@
 
 namespace stoker {
 
-std::shared_ptr<const Backend> make_backend(const Model& model, const Settings& settings,
+std::shared_ptr<const Backend> make_backend(const Model& model, const BackendOptions& options,
                                             const Notify& notify) {
-  if (settings.trivial) {
-    return make_trivial_backend(model.network.output_width(), model.network.per_token(), settings);
+  if (options.trivial) {
+    return make_trivial_backend(model.network.output_width(), model.network.per_token(), options);
   }
-  if (settings.device.kind != DeviceChoice::Kind::kCpu) {
-    auto gpus = cuda::make_backend(model.network, model.max_tokens, settings, notify,
+  if (options.device.kind != DeviceChoice::Kind::kCpu) {
+    auto gpus = cuda::make_backend(model.network, model.max_tokens, options, notify,
                                    [&] { return survey_batch(model); });
     if (gpus) return gpus;
   }
   return cpu::make_backend(
-      model.network, model.max_tokens, settings, notify,
-      settings.precision == Precision::kInt8 ? survey_batch(model) : TokenBatch());
+      model.network, model.max_tokens, options, notify,
+      options.precision == Precision::kInt8 ? survey_batch(model) : TokenBatch());
 }
 
 }  // namespace stoker

@@ -41,14 +41,14 @@ class TrivialLane : public Lane {
 
 class TrivialBackend : public Backend {
  public:
-  TrivialBackend(int output_width, bool per_token, const Settings& settings) {
+  TrivialBackend(int output_width, bool per_token, const BackendOptions& options) {
     info_.device = "none";
     info_.processor = "trivial model";
     info_.instruction_set = "none";
-    info_.lanes = settings.lanes.value_or(std::max(1, thread_count(settings) / 4));
-    info_.most_lanes = thread_count(settings);
-    info_.batch_tokens = settings.batch_tokens.value_or(kBatchTokens);
-    info_.batch_size = settings.batch_size.value_or(info_.batch_tokens);
+    info_.lanes = options.lanes.value_or(std::max(1, thread_count(options) / 4));
+    info_.most_lanes = thread_count(options);
+    info_.batch_tokens = options.batch_tokens.value_or(kBatchTokens);
+    info_.batch_size = options.batch_size.value_or(info_.batch_tokens);
     info_.output_width = output_width;
     info_.per_token = per_token;
   }
@@ -59,8 +59,8 @@ class TrivialBackend : public Backend {
     return std::make_unique<TrivialLane>(info_.output_width, info_.per_token);
   }
 
-  std::shared_ptr<const Backend> rearranged(const Settings& settings) const override {
-    return std::make_shared<TrivialBackend>(info_.output_width, info_.per_token, settings);
+  std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {
+    return std::make_shared<TrivialBackend>(info_.output_width, info_.per_token, options);
   }
 
  private:
@@ -70,8 +70,8 @@ class TrivialBackend : public Backend {
 }  // namespace
 
 std::shared_ptr<const Backend> make_trivial_backend(int output_width, bool per_token,
-                                                    const Settings& settings) {
-  return std::make_shared<TrivialBackend>(output_width, per_token, settings);
+                                                    const BackendOptions& options) {
+  return std::make_shared<TrivialBackend>(output_width, per_token, options);
 }
 
 }  // namespace stoker

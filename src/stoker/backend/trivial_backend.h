@@ -10,6 +10,6 @@ namespace stoker {
 /// [-1, 1), because a constant would compress away and flatter the writer; and they depend on a
 /// sequence's tokens or pixels alone, so that a resumed run repeats them.
 std::shared_ptr<const Backend> make_trivial_backend(int output_width, bool per_token,
-                                                    const Settings& settings);
+                                                    const BackendOptions& options);
 
 }  // namespace stoker

@@ -112,8 +112,8 @@ advice::PlanSettings plan_settings_of(const CLI::App& command) {
   return settings;
 }
 
-Settings settings_of(const CLI::App& command) {
-  Settings settings;
+JobOptions settings_of(const CLI::App& command) {
+  JobOptions settings;
   const std::vector<std::string>& configs = command.get_option("--config")->results();
   if (!configs.empty()) apply_config(only_value("--config", configs), settings);
   apply_flags(command, option_groups(), settings);
@@ -157,7 +157,7 @@ void refuse_flags_beside_event_log(const CLI::App& command) {
 }
 
 Request trial_request(Request::Command kind, const CLI::App& command,
-                      Groups<advice::TrialSettings> groups) {
+                      Groups<advice::TrialOptions> groups) {
   refuse_other_arguments(command, groups, option_groups());
   Request request{.command = kind, .settings = settings_of(command)};
   apply_flags(command, groups, request.trials);
@@ -206,7 +206,7 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
     throw UsageError("expected a command such as run, not '{}'; see stoker --help", extra.front());
   }
   if (devices.parsed()) {
-    refuse_other_arguments(devices, Groups<Settings>());
+    refuse_other_arguments(devices, Groups<JobOptions>());
     return {.command = Request::Command::kDevices, .json = json.as<bool>()};
   }
   if (plan.parsed()) {

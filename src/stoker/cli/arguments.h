@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/cli/doctor_and_tune.h"
+#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/options/options.h"
 
 namespace stoker::cli {
@@ -12,9 +12,9 @@ namespace stoker::cli {
 /// What a command line asks for.
 struct Request {
   enum class Command { kPrint, kRun, kDoctor, kTune, kPlan, kDevices } command = Command::kPrint;
-  std::string text = {};   ///< For kPrint: the help or the version.
-  Settings settings = {};  ///< From `--config`, and then from the flags.
-  advice::TrialSettings trials = {};
+  std::string text = {};     ///< For kPrint: the help or the version.
+  JobOptions settings = {};  ///< From `--config`, and then from the flags.
+  advice::TrialOptions trials = {};
   advice::PlanSettings plan = {};
   bool json = false;
 };

@@ -47,7 +47,7 @@ std::string flag_text_of(const toml::node& value) {
   throw UsageError("a value is text in quotes, a number, true or false, or a list of those");
 }
 
-void apply_entry(std::string_view name, const toml::node& value, Settings& settings) {
+void apply_entry(std::string_view name, const toml::node& value, JobOptions& settings) {
   if (value.is_table()) throw UsageError("settings belong at the top level, not in [{}]", name);
   const Option& option = option_named(name);
   std::vector<std::string> texts;
@@ -67,7 +67,7 @@ void apply_entry(std::string_view name, const toml::node& value, Settings& setti
 
 }  // namespace
 
-void apply_config(const std::string& path, Settings& settings) {
+void apply_config(const std::string& path, JobOptions& settings) {
   std::string place;
   try {
     const toml::table table = read_toml(path);

@@ -7,6 +7,6 @@
 namespace stoker::cli {
 
 /// Sets what the TOML file at `path` says. Throws UsageError, naming the file and the line.
-void apply_config(const std::string& path, Settings& settings);
+void apply_config(const std::string& path, JobOptions& settings);
 
 }  // namespace stoker::cli

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <vector>
 
+#include "stoker/job/telemetry/trace.h"
+#include "stoker/options/option_builders.h"
+#include "stoker/report/report.h"
 #include "stoker/tuning/config_text.h"
 #include "stoker/tuning/judging/doctor.h"
 #include "stoker/tuning/judging/tuner.h"
 #include "stoker/tuning/measuring/job_bed.h"
-#include "stoker/report/report.h"
-#include "stoker/job/telemetry/trace.h"
-#include "stoker/options/option_builders.h"
 
 namespace stoker::advice {
 namespace {
@@ -23,15 +23,15 @@ constexpr double kSamplingShare = 0.1;
 /// Enough to read a small input whole, whatever the budget.
 constexpr double kLeastSamplingSeconds = 0.25;
 
-std::vector<OptionOf<TrialSettings>> trial_options(const char* default_budget) {
+std::vector<OptionOf<TrialOptions>> trial_options(const char* default_budget) {
   using option_builders::single;
   return {
-      single("budget", &TrialSettings::budget, values::seconds(),
+      single("budget", &TrialOptions::budget, values::seconds(),
              "About the most time to spend measuring, once the model is loaded.", default_budget),
-      single("json", &TrialSettings::json, values::boolean(), "Print one JSON object.")};
+      single("json", &TrialOptions::json, values::boolean(), "Print one JSON object.")};
 }
 
-std::unique_ptr<TestBed> open_bed(Settings settings, const JobMeans& means, double budget) {
+std::unique_ptr<TestBed> open_bed(JobOptions settings, const JobMeans& means, double budget) {
   if (settings.stats) means.notify("--stats is written only by run; --json has these figures");
   settings.stats.reset();
   return open_job_bed(settings, means, std::max(kSamplingShare * budget, kLeastSamplingSeconds));
@@ -39,7 +39,7 @@ std::unique_ptr<TestBed> open_bed(Settings settings, const JobMeans& means, doub
 
 /// The trace is of the trial that the report charts.
 template <class Findings>
-void write_report_and_trace(const Settings& settings, const Findings& findings) {
+void write_report_and_trace(const JobOptions& settings, const Findings& findings) {
   write_report(settings, findings);
   if (!settings.trace) return;
   write_side_file({"--trace", *settings.trace},
@@ -48,29 +48,29 @@ void write_report_and_trace(const Settings& settings, const Findings& findings) 
 
 }  // namespace
 
-std::span<const OptionGroupOf<TrialSettings>> doctor_option_groups() {
-  static const std::vector<OptionGroupOf<TrialSettings>> groups = {
+std::span<const OptionGroupOf<TrialOptions>> doctor_option_groups() {
+  static const std::vector<OptionGroupOf<TrialOptions>> groups = {
       {"Measuring", trial_options("20s")},
       {"Spark",
        {option_builders::single(
-           "spark_event_log", &TrialSettings::spark_event_log, values::path("PATH"),
+           "spark_event_log", &TrialOptions::spark_event_log, values::path("PATH"),
            "Instead of measuring, judge any Spark job by its event log: a file, or the folder of "
            "a rolling one.")}}};
   return groups;
 }
 
-std::span<const OptionGroupOf<TrialSettings>> tune_option_groups() {
-  static const std::vector<OptionGroupOf<TrialSettings>> groups = [] {
-    std::vector<OptionOf<TrialSettings>> options = trial_options("60s");
+std::span<const OptionGroupOf<TrialOptions>> tune_option_groups() {
+  static const std::vector<OptionGroupOf<TrialOptions>> groups = [] {
+    std::vector<OptionOf<TrialOptions>> options = trial_options("60s");
     options.push_back(option_builders::single(
-        "save", &TrialSettings::save, values::path("FILE"),
+        "save", &TrialOptions::save, values::path("FILE"),
         "Write the settings given, with those found, as a TOML file for --config."));
-    return std::vector<OptionGroupOf<TrialSettings>>{{"Measuring", options}};
+    return std::vector<OptionGroupOf<TrialOptions>>{{"Measuring", options}};
   }();
   return groups;
 }
 
-Diagnosis diagnose_job(const Settings& settings, const TrialSettings& trials,
+Diagnosis diagnose_job(const JobOptions& settings, const TrialOptions& trials,
                        const JobMeans& means) {
   const double budget = trials.budget.value_or(kDoctorBudget);
   Diagnosis diagnosis = diagnose(*open_bed(settings, means, budget), budget);
@@ -79,7 +79,7 @@ Diagnosis diagnose_job(const Settings& settings, const TrialSettings& trials,
   return diagnosis;
 }
 
-Tuning tune_job(const Settings& settings, const TrialSettings& trials, JobMeans means) {
+Tuning tune_job(const JobOptions& settings, const TrialOptions& trials, JobMeans means) {
   if (trials.save) {
     means.side_files.push_back({"--save", *trials.save});
     config_text(settings);  // What cannot be saved is refused now, and not after the search.

@@ -6,14 +6,14 @@
 #include <span>
 #include <string>
 
-#include "stoker/tuning/findings.h"
 #include "stoker/job/opened_job.h"
 #include "stoker/options/option.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::advice {
 
 /// The flags that the two commands have beside those of `stoker run`.
-struct TrialSettings {
+struct TrialOptions {
   std::optional<double> budget;
   std::optional<std::string> save;
   std::optional<std::string> spark_event_log;
@@ -23,14 +23,14 @@ struct TrialSettings {
   double start_seconds = 0;
 };
 
-std::span<const OptionGroupOf<TrialSettings>> doctor_option_groups();
-std::span<const OptionGroupOf<TrialSettings>> tune_option_groups();
+std::span<const OptionGroupOf<TrialOptions>> doctor_option_groups();
+std::span<const OptionGroupOf<TrialOptions>> tune_option_groups();
 
 /// These throw what `run_job` would. Neither touches `--output`, which may be empty.
-Diagnosis diagnose_job(const Settings& settings, const TrialSettings& trials,
+Diagnosis diagnose_job(const JobOptions& settings, const TrialOptions& trials,
                        const JobMeans& means);
 
 /// Also writes `--save`.
-Tuning tune_job(const Settings& settings, const TrialSettings& trials, JobMeans means);
+Tuning tune_job(const JobOptions& settings, const TrialOptions& trials, JobMeans means);
 
 }  // namespace stoker::advice

@@ -7,10 +7,10 @@
 
 #include <fmt/format.h>
 
-#include "stoker/tuning/judging/summaries.h"
 #include "stoker/base/number_text.h"
 #include "stoker/cli/page.h"
 #include "stoker/cli/run_text.h"
+#include "stoker/tuning/judging/summaries.h"
 
 namespace stoker::cli {
 namespace {

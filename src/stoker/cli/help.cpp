@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "stoker/cluster/plan/plan_settings.h"
-#include "stoker/cli/doctor_and_tune.h"
 #include "stoker/base/strings.h"
+#include "stoker/cli/doctor_and_tune.h"
+#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/options/option.h"
 
 namespace stoker::cli {

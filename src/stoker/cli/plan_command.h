@@ -1,7 +1,7 @@
 #pragma once
 
-#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/cli/console.h"
+#include "stoker/cluster/plan/plan_settings.h"
 #include "stoker/job/hooks.h"
 
 namespace stoker::cli {

@@ -6,11 +6,11 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "stoker/report/report.h"
 #include "stoker/cli/run_text.h"
 #include "stoker/cli/signal_guard.h"
 #include "stoker/job/output/output_path.h"
 #include "stoker/job/run.h"
+#include "stoker/report/report.h"
 
 namespace stoker::cli {
 namespace {
@@ -21,7 +21,7 @@ constexpr double kLeastLineSeconds = 5;
 constexpr double kMostLineSeconds = 60;
 
 /// Whether the results go to a pipe whose reader has left, as `head` does once it has its lines.
-bool reader_has_left(const Settings& settings) {
+bool reader_has_left(const JobOptions& settings) {
   pollfd output{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
   return settings.output == kStandardStream && poll(&output, 1, 0) > 0 &&
          (output.revents & (POLLERR | POLLHUP)) != 0;
@@ -29,7 +29,7 @@ bool reader_has_left(const Settings& settings) {
 
 enum class JobPhase { kLoading, kRunning, kCompleting };
 
-std::string interruption_message(const Settings& settings, JobPhase phase) {
+std::string interruption_message(const JobOptions& settings, JobPhase phase) {
   if (phase == JobPhase::kLoading) return "interrupted before any row was written";
   if (phase == JobPhase::kCompleting) {
     return "interrupted after the last row; the output may or may not have been completed";
@@ -67,7 +67,7 @@ class ProgressDisplay {
 
 }  // namespace
 
-void run_command(const Settings& settings, const Hooks& hooks, Console& console) {
+void run_command(const JobOptions& settings, const Hooks& hooks, Console& console) {
   Cancellation cancellation;
   std::atomic<JobPhase> phase = JobPhase::kLoading;
   const SignalGuard signals(cancellation,

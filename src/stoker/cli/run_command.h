@@ -8,6 +8,6 @@ namespace stoker::cli {
 
 /// `stoker run`: runs the job and reports on it. An interruption is thrown as an Error that says
 /// what became of the output.
-void run_command(const Settings& settings, const Hooks& hooks, Console& console);
+void run_command(const JobOptions& settings, const Hooks& hooks, Console& console);
 
 }  // namespace stoker::cli

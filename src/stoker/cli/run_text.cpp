@@ -86,7 +86,7 @@ std::string passed_over_summary(const std::vector<PassedOver>& passed_over) {
 }  // namespace
 
 std::string opening_line(const JobStats& stats) {
-  const Settings& settings = stats.settings;
+  const JobOptions& settings = stats.settings;
   if (settings.columns) {
     return fmt::format("run {} over '{}' on {}", settings.model,
                        fmt::join(*settings.columns, "', '"), stats.backend.device);
@@ -154,7 +154,7 @@ std::string gpu_summary(const DeviceUse& use, double seconds) {
 
 std::vector<std::string> summary_lines(const JobStats& stats) {
   const Metrics& metrics = stats.metrics;
-  const Settings& settings = stats.settings;
+  const JobOptions& settings = stats.settings;
   if (metrics.rows == 0 && stats.resumed_rows > 0 && stats.complete) {
     return {fmt::format("nothing to do: {} is complete; --overwrite would run the job again",
                         settings.output)};

@@ -6,9 +6,9 @@
 
 #include <fmt/core.h>
 
-#include "stoker/cluster/spark_log/log_sentences.h"
 #include "stoker/cli/page.h"
 #include "stoker/cli/plan_text.h"
+#include "stoker/cluster/spark_log/log_sentences.h"
 
 namespace stoker::cli {
 namespace {

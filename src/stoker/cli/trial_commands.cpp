@@ -4,16 +4,16 @@
 #include <ctime>
 #include <functional>
 
-#include "stoker/tuning/findings_json.h"
 #include "stoker/cli/findings_text.h"
 #include "stoker/cli/signal_guard.h"
 #include "stoker/cli/spark_log_text.h"
+#include "stoker/tuning/findings_json.h"
 
 namespace stoker::cli {
 namespace {
 
 /// Prints the text that `measure` gives.
-void print_findings(const Settings& settings, const Hooks& hooks, Console& console,
+void print_findings(const JobOptions& settings, const Hooks& hooks, Console& console,
                     const std::function<std::string(const JobMeans&)>& measure) {
   Cancellation cancellation;
   const SignalGuard signals(cancellation, [&] { console.error("interrupted"); });
@@ -29,14 +29,14 @@ void print_findings(const Settings& settings, const Hooks& hooks, Console& conso
 }
 
 /// Starting keeps one core busy, so the processor time so far is about the time that it took.
-advice::TrialSettings with_start_time(advice::TrialSettings trials) {
+advice::TrialOptions with_start_time(advice::TrialOptions trials) {
   trials.start_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
   return trials;
 }
 
 }  // namespace
 
-void doctor_command(const Settings& settings, const advice::TrialSettings& trials,
+void doctor_command(const JobOptions& settings, const advice::TrialOptions& trials,
                     const Hooks& hooks, Console& console) {
   print_findings(settings, hooks, console, [&](const JobMeans& means) {
     if (trials.spark_event_log) {
@@ -50,8 +50,8 @@ void doctor_command(const Settings& settings, const advice::TrialSettings& trial
   });
 }
 
-void tune_command(const Settings& settings, const advice::TrialSettings& trials, const Hooks& hooks,
-                  Console& console) {
+void tune_command(const JobOptions& settings, const advice::TrialOptions& trials,
+                  const Hooks& hooks, Console& console) {
   print_findings(settings, hooks, console, [&](const JobMeans& means) {
     const advice::Tuning tuning = advice::tune_job(settings, with_start_time(trials), means);
     return trials.json ? advice::tuning_json(tuning) : tuning_text(tuning);

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "stoker/cli/doctor_and_tune.h"
 #include "stoker/cli/console.h"
+#include "stoker/cli/doctor_and_tune.h"
 
 namespace stoker::cli {
 
-void doctor_command(const Settings& settings, const advice::TrialSettings& trials,
+void doctor_command(const JobOptions& settings, const advice::TrialOptions& trials,
                     const Hooks& hooks, Console& console);
-void tune_command(const Settings& settings, const advice::TrialSettings& trials, const Hooks& hooks,
-                  Console& console);
+void tune_command(const JobOptions& settings, const advice::TrialOptions& trials,
+                  const Hooks& hooks, Console& console);
 
 }  // namespace stoker::cli

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string_view>
 
-#include "stoker/image/orientation.h"
 #include "stoker/image/image.h"
+#include "stoker/image/orientation.h"
 
 namespace stoker::image {
 

@@ -40,11 +40,11 @@ std::unique_ptr<image::Decoder> open_by_content(std::string_view content) {
 void check_limits(ImageSize size, int64_t max_pixels) {
   if (int64_t{size.width} * size.height > max_pixels) {
     throw BadImage("the image has {} x {} pixels, more than the {} of --max-pixels", size.width,
-                     size.height, max_pixels);
+                   size.height, max_pixels);
   }
   if (std::max(size.width, size.height) > kMaxImageSide) {
     throw BadImage("the image has {} x {} pixels, more than the limit of {} a side", size.width,
-                     size.height, kMaxImageSide);
+                   size.height, kMaxImageSide);
   }
 }
 
@@ -123,7 +123,7 @@ void write_upright(image::RowReader& rows, const Plan& plan, bool transposes, ui
 }  // namespace
 
 void decode_image(std::string_view content, const Framing& framing, const DecodeOptions& options,
-                    std::span<uint8_t> rgb) {
+                  std::span<uint8_t> rgb) {
   const std::unique_ptr<image::Decoder> decoder = open_by_content(content);
   const image::Header& header = decoder->header();
   check_limits(header.size, options.max_pixels);

@@ -62,6 +62,6 @@ class BadImage : public InputError {
 /// Fills `rgb`, [cropped.height, cropped.width, 3], from a file's `content`; of an animation, from
 /// the first frame. Throws BadImage, and does so before decoding for an image past the limits.
 void decode_image(std::string_view content, const Framing& framing, const DecodeOptions& options,
-                    std::span<uint8_t> rgb);
+                  std::span<uint8_t> rgb);
 
 }  // namespace stoker

@@ -17,7 +17,7 @@ std::shared_ptr<arrow::Buffer> read_whole_image(Storage& storage, const std::str
   const int64_t size = unwrap<InputError>(file->GetSize(), path);
   if (size > kMaxImageBytes) {
     throw BadImage("the file has {}, more than the limit of {}", format_size(size),
-                     format_size(kMaxImageBytes));
+                   format_size(kMaxImageBytes));
   }
   return unwrap<InputError>(file->ReadAt(0, size, false), path);
 }
@@ -43,7 +43,7 @@ std::shared_ptr<arrow::Buffer> read_local_image(Storage& storage, const std::str
 }  // namespace
 
 std::shared_ptr<const Task> reading_images(std::shared_ptr<const Task> task, const Model& model,
-                                             const Settings& settings) {
+                                           const JobOptions& settings) {
   if (!model.image && (settings.background || settings.max_pixels)) {
     throw UsageError("{} is for a model that takes images",
                      settings.background ? "--background" : "--max-pixels");

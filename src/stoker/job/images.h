@@ -19,7 +19,7 @@ inline constexpr int64_t kMaxImageBytes = int64_t{512} << 20;
 /// `--input`, may they be in an object store. Throws UsageError for a flag about images if the
 /// model takes none.
 std::shared_ptr<const Task> reading_images(std::shared_ptr<const Task> task, const Model& model,
-                                             const Settings& settings);
+                                           const JobOptions& settings);
 
 /// Nothing for a model that takes no images.
 std::optional<ImageCost> image_cost(const Model& model);

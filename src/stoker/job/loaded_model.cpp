@@ -10,12 +10,12 @@
 #include "stoker/backend/make_backend.h"
 #include "stoker/base/clock.h"
 #include "stoker/base/sizes.h"
-#include "stoker/job/own_model.h"
 #include "stoker/job/images.h"
-#include "stoker/job/telemetry/recording.h"
+#include "stoker/job/own_model.h"
 #include "stoker/job/sample_run.h"
-#include "stoker/pipeline/batch_work.h"
+#include "stoker/job/telemetry/recording.h"
 #include "stoker/options/option.h"
+#include "stoker/pipeline/batch_work.h"
 #include "stoker/task/make_task.h"
 #include "stoker/task/windows.h"
 
@@ -31,12 +31,12 @@ constexpr int64_t kReuseBytes = 64 * kMiB;
 constexpr int64_t kSampleRows = 4;
 constexpr int64_t kMostSampledRows = 4096;
 
-bool model_is_folder(const Settings& settings) {
+bool model_is_folder(const JobOptions& settings) {
   std::error_code ignored;
   return std::filesystem::is_directory(settings.model, ignored);
 }
 
-std::vector<OptionValue> task_options(const Settings& settings) {
+std::vector<OptionValue> task_options(const JobOptions& settings) {
   std::vector<OptionValue> values;
   for (const OptionGroup& group : option_groups()) {
     for (const Option& option : group.options) {
@@ -49,7 +49,7 @@ std::vector<OptionValue> task_options(const Settings& settings) {
 /// Null unless the settings ask for something that needs it.
 std::shared_ptr<Recording> start_recording(const JobStats& stats,
                                            const std::vector<DeviceReading>& readings) {
-  const Settings& settings = stats.settings;
+  const JobOptions& settings = stats.settings;
   if (!settings.report && !settings.trace) return nullptr;
   auto recording = std::make_shared<Recording>(
       Recording{.timeline = Timeline(stats.backend, *settings.threads, readings)});
@@ -59,7 +59,7 @@ std::shared_ptr<Recording> start_recording(const JobStats& stats,
 
 }  // namespace
 
-void check_model_settings(const Settings& settings, const Hooks& hooks) {
+void check_model_options(const JobOptions& settings, const Hooks& hooks) {
   OwnModel::check_settings(settings);
   if (settings.min_agreement && settings.precision != Precision::kInt8) {
     throw UsageError("--min-agreement is for --precision int8");
@@ -79,7 +79,7 @@ void check_model_settings(const Settings& settings, const Hooks& hooks) {
       settings.model);
 }
 
-std::filesystem::path find_model_folder(const Settings& settings, const Hooks& hooks) {
+std::filesystem::path find_model_folder(const JobOptions& settings, const Hooks& hooks) {
   return model_is_folder(settings) ? std::filesystem::path(settings.model)
                                    : hooks.resolve_model(settings.model, settings.revision);
 }
@@ -90,10 +90,10 @@ struct LoadedModel::WarmTask {
   PreparerPool preparers{*task};
 };
 
-LoadedModel::LoadedModel(Settings settings, const Hooks& hooks, const Notify& notify,
+LoadedModel::LoadedModel(JobOptions settings, const Hooks& hooks, const Notify& notify,
                          const std::function<void(const Task&)>& check_task)
     : settings_(std::move(settings)) {
-  check_model_settings(settings_, hooks);
+  check_model_options(settings_, hooks);
   if (OwnModel::is_meant(settings_)) {
     load_own(hooks);
   } else {
@@ -102,7 +102,7 @@ LoadedModel::LoadedModel(Settings settings, const Hooks& hooks, const Notify& no
   throw_if_thread_cancelled();
 }
 
-LoadedModel::LoadedModel(LoadedModel& other, Settings settings,
+LoadedModel::LoadedModel(LoadedModel& other, JobOptions settings,
                          std::shared_ptr<const Backend> backend)
     : settings_(std::move(settings)),
       own_(other.own_),
@@ -125,7 +125,7 @@ void LoadedModel::load_native(const Hooks& hooks, const Notify& notify,
   if (check_task) check_task(*task(settings_));
   throw_if_thread_cancelled();
 
-  backend_ = make_backend(*model_, settings_, notify);
+  backend_ = make_backend(*model_, settings_.backend(), notify);
   if (backend_->info().precision == Precision::kInt8) {
     agreement_ = std::make_shared<AgreementCheck>(backend_, settings_.min_agreement);
   }
@@ -141,7 +141,7 @@ void LoadedModel::load_own(const Hooks& hooks) {
   backend_ = own_->backend();
   limits_ = derive_limits(settings_, backend_->info(), image_cost(*model_));
   // Every run brings its own task.
-  const std::shared_ptr<const Task> sampling = sampler(Settings());
+  const std::shared_ptr<const Task> sampling = sampler(JobOptions());
   pipeline_ = std::make_unique<Pipeline>(sampling, backend_, limits_);
   if (!model_->tokenizer && !takes_images()) return;
 
@@ -151,18 +151,18 @@ void LoadedModel::load_own(const Hooks& hooks) {
   if (!needs_sample()) warm_task(for_reading(settings_));  // Refuses flags that it does not take.
 }
 
-std::shared_ptr<const Task> LoadedModel::sampler(const Settings& settings) const {
+std::shared_ptr<const Task> LoadedModel::sampler(const JobOptions& settings) const {
   return reading_images(own_->make_task(settings, /*drops_results=*/true), *model_, settings);
 }
 
-Settings LoadedModel::for_reading(const Settings& settings) const {
+JobOptions LoadedModel::for_reading(const JobOptions& settings) const {
   OwnModel::check_settings(settings);
   return own_ ? own_->with_columns(settings) : settings;
 }
 
 bool LoadedModel::needs_sample() const { return own_ && !own_->knows_results(); }
 
-bool LoadedModel::learn_from(const arrow::ArrayVector& inputs, const Settings& settings) {
+bool LoadedModel::learn_from(const arrow::ArrayVector& inputs, const JobOptions& settings) {
   const std::shared_ptr<const Task> sampling = sampler(settings);
   const int64_t rows = std::min(inputs.front()->length(), kMostSampledRows);
   for (int64_t first = 0; first < rows && needs_sample(); first += kSampleRows) {
@@ -173,13 +173,13 @@ bool LoadedModel::learn_from(const arrow::ArrayVector& inputs, const Settings& s
   return !needs_sample() || rows == kMostSampledRows;
 }
 
-std::shared_ptr<const Task> LoadedModel::task(const Settings& settings) {
+std::shared_ptr<const Task> LoadedModel::task(const JobOptions& settings) {
   refuse_flags_of_other_tasks(*model_, settings);
   require_flags_of_task(*model_, settings);
   return warm_task(settings)->task;
 }
 
-std::shared_ptr<LoadedModel::WarmTask> LoadedModel::warm_task(const Settings& settings) {
+std::shared_ptr<LoadedModel::WarmTask> LoadedModel::warm_task(const JobOptions& settings) {
   std::vector<OptionValue> options = task_options(settings);
   options.emplace_back(settings.input_format == InputFormat::kImage);
   if (own_) {
@@ -201,13 +201,13 @@ std::shared_ptr<LoadedModel::WarmTask> LoadedModel::warm_task(const Settings& se
   return tasks_.front();
 }
 
-JobStats LoadedModel::initial_stats(const Settings& settings) const {
+JobStats LoadedModel::initial_stats(const JobOptions& settings) const {
   JobStats stats;
   stats.max_length_source = model_->max_tokens_source;
   const BackendInfo& info = stats.backend = backend_->info();
   const int devices = 1 + static_cast<int>(std::ranges::count(info.device, ','));
 
-  Settings& in_force = stats.settings = settings;
+  JobOptions& in_force = stats.settings = settings;
   in_force.task = model_->task;
   if (model_->tokenizer) in_force.max_length = model_->max_tokens;
   in_force.window_overlap = choose_window_overlap(*model_, settings);

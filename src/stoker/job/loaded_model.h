@@ -18,10 +18,10 @@ namespace stoker {
 class OwnModel;
 
 /// Throws unless `--model` is a folder or a name that `hooks` can resolve, without resolving it.
-void check_model_settings(const Settings& settings, const Hooks& hooks);
+void check_model_options(const JobOptions& settings, const Hooks& hooks);
 
 /// For a model that passes that check and that stoker runs itself. It may have to be downloaded.
-std::filesystem::path find_model_folder(const Settings& settings, const Hooks& hooks);
+std::filesystem::path find_model_folder(const JobOptions& settings, const Hooks& hooks);
 
 /// A model on its device, with the threads, lanes and tokenizer caches that run it. Any number of
 /// runs, at once or in turn, share those. Safe to use from several threads, but not after a fork.
@@ -31,16 +31,16 @@ std::filesystem::path find_model_folder(const Settings& settings, const Hooks& h
 class LoadedModel {
  public:
   /// `check_task` can refuse the task before the weights are loaded.
-  LoadedModel(Settings settings, const Hooks& hooks, const Notify& notify,
+  LoadedModel(JobOptions settings, const Hooks& hooks, const Notify& notify,
               const std::function<void(const Task&)>& check_task = {});
 
   /// The model of `other`, which must outlive this, with the limits of `settings` and threads of
   /// its own, on a back end that serves the same model. It is for brief trials, so int8's
   /// agreement is taken over the runs of all models that are made so.
-  LoadedModel(LoadedModel& other, Settings settings, std::shared_ptr<const Backend> backend);
+  LoadedModel(LoadedModel& other, JobOptions settings, std::shared_ptr<const Backend> backend);
 
   /// As they were asked for.
-  const Settings& settings() const { return settings_; }
+  const JobOptions& settings() const { return settings_; }
 
   const std::filesystem::path& folder() const { return folder_; }
   const Model& model() const { return *model_; }
@@ -49,20 +49,20 @@ class LoadedModel {
   const Backend& backend() const { return *backend_; }
 
   /// `settings` as a table must be opened with: `columns` is set if the model takes columns.
-  Settings for_reading(const Settings& settings) const;
+  JobOptions for_reading(const JobOptions& settings) const;
 
   /// Whether the result columns depend on rows that the model has yet to see.
   bool needs_sample() const;
 
   /// Runs the first of these rows, a few at a time, until it does not. False if it still does
   /// and more rows could help.
-  bool learn_from(const arrow::ArrayVector& inputs, const Settings& settings);
+  bool learn_from(const arrow::ArrayVector& inputs, const JobOptions& settings);
 
   /// Throws UsageError for a flag that the model's task does not take, or needs and lacks.
-  std::shared_ptr<const Task> task(const Settings& settings);
+  std::shared_ptr<const Task> task(const JobOptions& settings);
 
   /// Those of a run that has not begun, with the settings that the model derives filled in.
-  JobStats initial_stats(const Settings& settings) const;
+  JobStats initial_stats(const JobOptions& settings) const;
 
   /// The most memory that a run holds results in, for the rows that repeat theirs.
   int64_t reuse_bytes() const;
@@ -75,13 +75,13 @@ class LoadedModel {
 
  private:
   struct WarmTask;
-  std::shared_ptr<WarmTask> warm_task(const Settings& settings);
+  std::shared_ptr<WarmTask> warm_task(const JobOptions& settings);
   void load_native(const Hooks& hooks, const Notify& notify,
                    const std::function<void(const Task&)>& check_task);
   void load_own(const Hooks& hooks);
-  std::shared_ptr<const Task> sampler(const Settings& settings) const;
+  std::shared_ptr<const Task> sampler(const JobOptions& settings) const;
 
-  const Settings settings_;
+  const JobOptions settings_;
   std::shared_ptr<OwnModel> own_;  ///< Null for a model that stoker runs itself.
   std::filesystem::path folder_;
   std::shared_ptr<const Model> model_;

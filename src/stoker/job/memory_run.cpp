@@ -8,8 +8,8 @@
 #include <pthread.h>
 
 #include "stoker/base/blocking.h"
-#include "stoker/pipeline/output_schema.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/pipeline/output_schema.h"
 
 namespace stoker {
 namespace {
@@ -114,10 +114,10 @@ class MemoryRun::OneStream final : public Streams {
   MemoryRun& run_;
 };
 
-MemoryRun::MemoryRun(std::shared_ptr<LoadedModel> model, const Settings& settings,
+MemoryRun::MemoryRun(std::shared_ptr<LoadedModel> model, const JobOptions& settings,
                      std::shared_ptr<arrow::Schema> input_schema, int64_t expected_rows,
                      Delivery delivery)
-    : columns_(std::move(input_schema), model->for_reading(settings), model->takes_images()),
+    : columns_(std::move(input_schema), model->for_reading(settings).read(), model->takes_images()),
       delivery_(delivery),
       stats_(model->initial_stats(model->for_reading(settings))) {
   settle_columns(stats_.settings, columns_.input_names());
@@ -129,10 +129,10 @@ MemoryRun::MemoryRun(std::shared_ptr<LoadedModel> model, const Settings& setting
 
 MemoryRun::~MemoryRun() { stop(); }
 
-bool MemoryRun::learn_from(LoadedModel& model, const Settings& settings,
+bool MemoryRun::learn_from(LoadedModel& model, const JobOptions& settings,
                            const arrow::RecordBatch& batch) {
-  Settings reading = model.for_reading(settings);
-  const MemoryColumns columns(batch.schema(), reading, model.takes_images());
+  JobOptions reading = model.for_reading(settings);
+  const MemoryColumns columns(batch.schema(), reading.read(), model.takes_images());
   settle_columns(reading, columns.input_names());
   return model.learn_from(columns.select(batch).inputs, reading);
 }

@@ -28,12 +28,12 @@ class MemoryRun {
 
   /// `settings` are as LoadedModel takes them, and `expected_rows` is 0 if unknown. Throws
   /// UsageError if the settings do not fit the schema or the model.
-  MemoryRun(std::shared_ptr<LoadedModel> model, const Settings& settings,
+  MemoryRun(std::shared_ptr<LoadedModel> model, const JobOptions& settings,
             std::shared_ptr<arrow::Schema> input_schema, int64_t expected_rows, Delivery delivery);
   ~MemoryRun();
 
   /// For a model that `needs_sample`, ahead of a run: as `LoadedModel::learn_from`.
-  static bool learn_from(LoadedModel& model, const Settings& settings,
+  static bool learn_from(LoadedModel& model, const JobOptions& settings,
                          const arrow::RecordBatch& batch);
 
   const std::shared_ptr<arrow::Schema>& output_schema() const { return output_schema_; }

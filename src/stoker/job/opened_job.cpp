@@ -4,8 +4,8 @@
 
 #include "stoker/base/clock.h"
 #include "stoker/base/sizes.h"
-#include "stoker/job/own_model.h"
 #include "stoker/job/output/part_folder.h"
+#include "stoker/job/own_model.h"
 #include "stoker/pipeline/output_schema.h"
 #include "stoker/table/first_rows.h"
 #include "stoker/table/partitions.h"
@@ -14,7 +14,7 @@ namespace stoker {
 namespace {
 
 /// The output's columns are settled before the job starts, so its first rows are run twice.
-void learn_result_columns(LoadedModel& model, const InputTable& input, const Settings& settings) {
+void learn_result_columns(LoadedModel& model, const InputTable& input, const JobOptions& settings) {
   constexpr int64_t kRowsAtATime = 64;
   constexpr int kMostReads = 64;
   if (input.files().empty()) {
@@ -32,12 +32,12 @@ void learn_result_columns(LoadedModel& model, const InputTable& input, const Set
 
 }  // namespace
 
-OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
+OpenedJob::OpenedJob(const JobOptions& asked, const JobMeans& means)
     : model(means.model), storage(means.storage) {
   const Stopwatch loading;
   const Hooks& hooks = means.hooks;
   const Notify& notify = means.notify;
-  if (!model) check_model_settings(asked, hooks);
+  if (!model) check_model_options(asked, hooks);
   // Only a user's own model can say what it reads, so that kind is loaded ahead of the input.
   if (!model && OwnModel::is_meant(asked)) model = &loaded_here.emplace(asked, hooks, notify);
   settings = model ? model->for_reading(asked) : asked;
@@ -46,8 +46,8 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
     return model->takes_images();
   };
   const Stopwatch opening;
-  const auto open_input = [&](const Settings& reading) {
-    return open_input_table(reading, input_storage, notify, means.cancellation, hooks.tables,
+  const auto open_input = [&](const JobOptions& reading) {
+    return open_input_table(reading.read(), input_storage, notify, means.cancellation, hooks.tables,
                             takes_images);
   };
   input = open_input(settings);
@@ -56,7 +56,7 @@ OpenedJob::OpenedJob(const Settings& asked, const JobMeans& means)
       was_begun_without(kWideTableRule, settings.output, *storage)) {
     int64_t bytes = 0;
     for (const InputFile& file : input->files()) bytes += file.size;
-    Settings as_begun = settings;
+    JobOptions as_begun = settings;
     as_begun.max_partition_bytes = default_partition_bytes(bytes, /*columns=*/0);
     input = open_input(as_begun);
   }

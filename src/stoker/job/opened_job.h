@@ -26,12 +26,12 @@ struct JobMeans {
 struct OpenedJob {
   /// Mistakes in the settings and the input are thrown before the model is downloaded or loaded, as
   /// far as they can be known without it.
-  OpenedJob(const Settings& asked, const JobMeans& means);
+  OpenedJob(const JobOptions& asked, const JobMeans& means);
 
   std::optional<LoadedModel> loaded_here;
   LoadedModel* model;
 
-  Settings settings;  ///< As the input was opened with.
+  JobOptions settings;  ///< As the input was opened with.
   std::shared_ptr<Storage> storage;
   std::shared_ptr<StableStorage> input_storage = std::make_shared<StableStorage>(storage);
   std::unique_ptr<InputTable> input;

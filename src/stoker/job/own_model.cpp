@@ -22,7 +22,7 @@ namespace {
 /// For a tokenizer whose files state no limit.
 constexpr int kUsualMaxTokens = 512;
 
-bool names_onnx_file(const Settings& settings) {
+bool names_onnx_file(const JobOptions& settings) {
   std::error_code ignored;
   return settings.model.ends_with(".onnx") &&
          !std::filesystem::is_directory(settings.model, ignored);
@@ -36,7 +36,8 @@ void refuse_unless(bool allowed, std::string_view condition,
 }
 
 /// Settles what a classifier is used for, and what its outputs mean.
-void read_head_files(Model& model, const std::filesystem::path& folder, const Settings& settings) {
+void read_head_files(Model& model, const std::filesystem::path& folder,
+                     const JobOptions& settings) {
   ModelFiles files;
   const JsonValue config = files.json(folder / "config.json");
   model.classifier = read_classifier_recipe(config);
@@ -51,11 +52,11 @@ void read_head_files(Model& model, const std::filesystem::path& folder, const Se
 
 }  // namespace
 
-bool OwnModel::is_meant(const Settings& settings) {
+bool OwnModel::is_meant(const JobOptions& settings) {
   return settings.engine == Engine::kTorch || names_onnx_file(settings) || names_function(settings);
 }
 
-void OwnModel::check_settings(const Settings& settings) {
+void OwnModel::check_settings(const JobOptions& settings) {
   const bool is_function = names_function(settings);
   const bool is_users = is_function || names_onnx_file(settings);
   const bool is_arrow = settings.batch_format == BatchFormat::kArrow;
@@ -94,7 +95,7 @@ void OwnModel::check_settings(const Settings& settings) {
   }
 }
 
-OwnModel::OwnModel(const Settings& settings, const Hooks& hooks)
+OwnModel::OwnModel(const JobOptions& settings, const Hooks& hooks)
     : columns_(
           std::make_shared<FunctionColumns>(settings.returns.value_or(std::vector<std::string>()))),
       loaded_(hooks.load_function(settings, columns_->declared_names())),
@@ -106,10 +107,10 @@ OwnModel::OwnModel(const Settings& settings, const Hooks& hooks)
   }
   const auto padding = model_->tokenizer ? std::optional(loaded_.padding_id) : std::nullopt;
   const auto image = model_->image ? std::optional(model_->image->format) : std::nullopt;
-  backend_ = make_function_backend(loaded_.function, columns_, padding, image, settings);
+  backend_ = make_function_backend(loaded_.function, columns_, padding, image, settings.backend());
 }
 
-void OwnModel::settle_tokenizer(const Settings& settings) {
+void OwnModel::settle_tokenizer(const JobOptions& settings) {
   Model& model = *model_;
   if (loaded_.tokenizer_folder) {
     loaded_.padding_id = add_named_tokenizer(model, *loaded_.tokenizer_folder);
@@ -136,7 +137,7 @@ void OwnModel::settle_image_processor() {
   model_->max_tokens = 1;
 }
 
-Settings OwnModel::with_columns(Settings settings) const {
+JobOptions OwnModel::with_columns(JobOptions settings) const {
   const bool takes_columns = !model_->tokenizer && !model_->image;
   refuse_unless(
       takes_columns,
@@ -173,7 +174,7 @@ void OwnModel::settle_width() {
   model_->output_width = model_->embedding.width = static_cast<int>(shape[0]);
 }
 
-std::shared_ptr<const Task> OwnModel::make_task(const Settings& settings,
+std::shared_ptr<const Task> OwnModel::make_task(const JobOptions& settings,
                                                 bool drops_results) const {
   refuse_unless(loaded_.takes_prompt, "a model without a chat template",
                 {{"--prompt", !settings.prompt.value_or("").empty()}});

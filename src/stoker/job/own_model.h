@@ -39,19 +39,19 @@ struct LoadedFunction {
 class OwnModel {
  public:
   /// Whether the settings ask for one: `--engine torch`, an ONNX file or package.module:factory.
-  static bool is_meant(const Settings& settings);
+  static bool is_meant(const JobOptions& settings);
 
   /// Throws UsageError for flags that do not go with the kind of model, be it a native one.
-  static void check_settings(const Settings& settings);
+  static void check_settings(const JobOptions& settings);
 
-  OwnModel(const Settings& settings, const Hooks& hooks);
+  OwnModel(const JobOptions& settings, const Hooks& hooks);
 
   const std::filesystem::path& folder() const { return loaded_.folder; }
   const std::shared_ptr<Model>& model() const { return model_; }
   const std::shared_ptr<const Backend>& backend() const { return backend_; }
 
   /// `settings`, with `columns` set exactly if the model takes columns, not text or images.
-  Settings with_columns(Settings settings) const;
+  JobOptions with_columns(JobOptions settings) const;
 
   /// Whether the result columns are known. They are once any task has had a result.
   bool knows_results() const;
@@ -64,10 +64,10 @@ class OwnModel {
 
   /// `settings.columns` must be the names of the inputs, if it takes columns. A task that
   /// `drops_results` serves to learn what they are.
-  std::shared_ptr<const Task> make_task(const Settings& settings, bool drops_results) const;
+  std::shared_ptr<const Task> make_task(const JobOptions& settings, bool drops_results) const;
 
  private:
-  void settle_tokenizer(const Settings& settings);
+  void settle_tokenizer(const JobOptions& settings);
   void settle_image_processor();
 
   std::shared_ptr<FunctionColumns> columns_;

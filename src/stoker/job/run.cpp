@@ -1,8 +1,8 @@
 #include "stoker/job/run.h"
 
 #include "stoker/base/clock.h"
-#include "stoker/job/output/destination.h"
 #include "stoker/job/opened_job.h"
+#include "stoker/job/output/destination.h"
 #include "stoker/job/telemetry/recording.h"
 #include "stoker/job/telemetry/side_files.h"
 #include "stoker/job/telemetry/trace.h"
@@ -10,15 +10,15 @@
 
 namespace stoker {
 
-JobStats run_job(const Settings& asked, const Hooks& hooks, const Cancellation& cancellation,
+JobStats run_job(const JobOptions& asked, const Hooks& hooks, const Cancellation& cancellation,
                  const JobObserver& observer, LoadedModel* model) {
   const Stopwatch loading;
   const CancellationScope cancellable(cancellation);
 
   check_required_options(asked);
-  check_output_settings(asked);
+  check_output_options(asked);
   const OpenedJob opened(asked, {hooks, cancellation, observer.notify, model});
-  const Settings& settings = opened.settings;
+  const JobOptions& settings = opened.settings;
   JobStats stats = opened.stats;
 
   // Last, because --overwrite removes earlier results: by now nothing else can refuse the job.

@@ -33,7 +33,7 @@ struct JobObserver {
 /// succeeds; `--report` is checked and recorded for, and left to the caller to write. Mistakes in
 /// the settings and the input are thrown before the model is downloaded or loaded, as far as they
 /// can be known without it. With a `model`, that one runs and none is loaded.
-JobStats run_job(const Settings& settings, const Hooks& hooks, const Cancellation& cancellation,
+JobStats run_job(const JobOptions& settings, const Hooks& hooks, const Cancellation& cancellation,
                  const JobObserver& observer = {}, LoadedModel* model = nullptr);
 
 }  // namespace stoker

@@ -34,16 +34,15 @@ bool holds_image_model(const std::filesystem::path& folder) {
 }
 
 std::shared_ptr<const Model> load_image_model(const std::filesystem::path& folder,
-                                                const Settings& settings) {
-  if (settings.max_length)
-    throw UsageError("--max-length is for text, but this model takes images");
+                                              const ModelOptions& options) {
+  if (options.max_length) throw UsageError("--max-length is for text, but this model takes images");
   ModelFiles files;
   const JsonValue config = files.json(folder / "config.json");
   const Architecture& architecture = find_architecture(config);
 
   auto model = std::make_shared<Model>();
   model->architecture = architecture.model_type;
-  model->task = choose_image_task(config, settings.task);
+  model->task = choose_image_task(config, options.task);
   model->image = read_image_processor(files, folder);
   const Weights weights(files, folder, std::string(architecture.prefix));
   Network& network = model->network;
@@ -51,7 +50,7 @@ std::shared_ptr<const Model> load_image_model(const std::filesystem::path& folde
   if (model->task == TaskKind::kClassify) {
     model->classifier = add_classifier(network, architecture, config, weights);
   } else {
-    if (settings.task == TaskKind::kAuto) refuse_unstated_head(config, weights);
+    if (options.task == TaskKind::kAuto) refuse_unstated_head(config, weights);
     network.pooling = {Pooling::kFirst};
     model->embedding.width = network.output_width();
   }

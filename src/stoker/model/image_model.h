@@ -12,6 +12,6 @@ bool holds_image_model(const std::filesystem::path& folder);
 
 /// `load_model` for such a folder. An embedding is the last state of the class token.
 std::shared_ptr<const Model> load_image_model(const std::filesystem::path& folder,
-                                                const Settings& settings);
+                                              const ModelOptions& options);
 
 }  // namespace stoker

@@ -81,25 +81,25 @@ void note_changed_rules(Model& model, const JsonValue& config,
   if (model.architecture == "modernbert" && overrules_local_attention(config)) {
     model.changed_rules.insert("ModernBERT's sliding_window overrules local_attention");
   }
-  const fs::path options = modules ? fs::path(modules->options_file()).stem() : "";
-  if (options == "sentence_albert_config" || options == "sentence_xlnet_config") {
+  const fs::path stem = modules ? fs::path(modules->options_file()).stem() : "";
+  if (stem == "sentence_albert_config" || stem == "sentence_xlnet_config") {
     model.changed_rules.insert(kOlderOptionsRule);
   }
 }
 
 }  // namespace
 
-std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& settings) {
+std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptions& options) {
   if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
     throw ModelError("{} is not a folder; a model is the folder that holds its config.json",
                      folder.string());
   }
   refuse_adapter(folder);
-  if (holds_image_model(folder)) return load_image_model(folder, settings);
+  if (holds_image_model(folder)) return load_image_model(folder, options);
 
   ModelFiles files;
   auto model = std::make_shared<Model>();
-  model->task = choose_task(files, folder, settings);
+  model->task = choose_task(files, folder, options);
   std::optional<SentenceModules> modules;
   if (model->task == TaskKind::kEmbed || model->task == TaskKind::kRerank) {
     modules.emplace(files, folder, model->task);
@@ -111,7 +111,7 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& 
   const Architecture& architecture = find_architecture(config);
   const Weights weights(files, encoder_folder, std::string(architecture.prefix));
   if (modules) modules->check_defaults(config);
-  if (settings.task == TaskKind::kAuto && modules && !modules->are_listed()) {
+  if (options.task == TaskKind::kAuto && modules && !modules->are_listed()) {
     refuse_unstated_head(config, weights);
   }
   model->architecture = architecture.model_type;
@@ -133,8 +133,8 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const Settings& 
   // sentence-transformers lowers the tokenizer's limit to max_position_embeddings by itself.
   const bool is_lowered = modules && !saved_limit;
   if (!saved_limit) saved_limit = tokenizer_length_limit(files, encoder_folder);
-  choose_length_limit(*model, settings.max_length, saved_limit);
-  if (!settings.max_length) {
+  choose_length_limit(*model, options.max_length, saved_limit);
+  if (!options.max_length) {
     if (!is_lowered) refuse_limit_past_positions(model->network, saved_limit);
     if (modules) modules->check_length_limit(model->max_tokens);
   }

@@ -73,10 +73,10 @@ struct Model {
   std::shared_ptr<const std::vector<std::unique_ptr<const StableFile>>> weight_files;
 };
 
-/// Reads a model folder for `settings.task` and `settings.max_length`. Throws ModelError, naming
+/// Reads a model folder for `options.task` and `options.max_length`. Throws ModelError, naming
 /// the file, tensor or feature, for a model that is damaged or not supported, and UsageError for a
 /// `--max-length` that the model cannot serve.
 std::shared_ptr<const Model> load_model(const std::filesystem::path& folder,
-                                        const Settings& settings);
+                                        const ModelOptions& options);
 
 }  // namespace stoker

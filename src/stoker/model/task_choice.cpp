@@ -34,8 +34,8 @@ SavedHead head_of(const JsonValue& model_class) {
 
 bool has_cross_encoder_modules(ModelFiles& files, const fs::path& folder) {
   if (!is_present(folder / "modules.json")) return false;
-  const JsonValue options = files.optional_json(folder / "config_sentence_transformers.json");
-  return options["model_type"].string_or("") == "CrossEncoder";
+  const JsonValue saved = files.optional_json(folder / "config_sentence_transformers.json");
+  return saved["model_type"].string_or("") == "CrossEncoder";
 }
 
 bool names_entailment(std::string label) {
@@ -58,8 +58,8 @@ void check_entailment_label(const JsonValue& config) {
 
 }  // namespace
 
-TaskKind choose_task(ModelFiles& files, const fs::path& folder, const Settings& settings) {
-  const TaskKind asked = settings.task;
+TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptions& options) {
+  const TaskKind asked = options.task;
   if (asked == TaskKind::kEmbed) return asked;
   if (asked == TaskKind::kAuto && is_present(folder / "modules.json") &&
       !has_cross_encoder_modules(files, folder)) {
@@ -79,28 +79,27 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const Settings& 
       model_class.fail(fmt::format("is {}, which has no head for --task {}",
                                    model_class.as_string(), name_of(asked)));
     }
-    return asked == TaskKind::kNer ? asked : choose_classifier_task(files, folder, settings);
+    return asked == TaskKind::kNer ? asked : choose_classifier_task(files, folder, options);
   }
   if (head == SavedHead::kOtherTask || head == SavedHead::kUnknown) {
     model_class.refuse("--task embed would run its encoder without the head");
   }
-  if (head == SavedHead::kClassifier) return choose_classifier_task(files, folder, settings);
+  if (head == SavedHead::kClassifier) return choose_classifier_task(files, folder, options);
   return head == SavedHead::kTokenClassifier ? TaskKind::kNer : TaskKind::kEmbed;
 }
 
 TaskKind choose_classifier_task(ModelFiles& files, const fs::path& folder,
-                                const Settings& settings) {
+                                const ModelOptions& options) {
   const JsonValue config = files.json(folder / "config.json");
-  if (settings.task == TaskKind::kZeroShot ||
-      (settings.task == TaskKind::kAuto && settings.labels)) {
-    if (!settings.entailment_index) check_entailment_label(config);
+  if (options.task == TaskKind::kZeroShot || (options.task == TaskKind::kAuto && options.labels)) {
+    if (!options.entailment_index) check_entailment_label(config);
     return TaskKind::kZeroShot;
   }
-  if (settings.task != TaskKind::kAuto) return settings.task;
+  if (options.task != TaskKind::kAuto) return options.task;
   const bool is_cross_encoder = config["sbert_ce_default_activation_function"] ||
                                 config["sentence_transformers"]["activation_fn"] ||
                                 has_cross_encoder_modules(files, folder);
-  return settings.pair_column || is_cross_encoder ? TaskKind::kRerank : TaskKind::kClassify;
+  return options.pair_column || is_cross_encoder ? TaskKind::kRerank : TaskKind::kClassify;
 }
 
 void refuse_unstated_head(const JsonValue& config, const Weights& weights) {

@@ -10,11 +10,11 @@ namespace stoker {
 
 /// `--task`, or else what the model's files say. Throws ModelError if they lack its head.
 TaskKind choose_task(ModelFiles& files, const std::filesystem::path& folder,
-                     const Settings& settings);
+                     const ModelOptions& options);
 
 /// The task of a model that is known to classify sequences: classify, zero-shot or rerank.
 TaskKind choose_classifier_task(ModelFiles& files, const std::filesystem::path& folder,
-                                const Settings& settings);
+                                const ModelOptions& options);
 
 /// For a model that would embed only because its files name no task. Throws ModelError if its
 /// weights have a head all the same.

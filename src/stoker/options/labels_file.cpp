@@ -32,10 +32,10 @@ std::string read_labels_text(const std::string& path) {
 
 }  // namespace
 
-void read_labels_file(Settings& settings) {
-  if (!settings.labels_file) return;
-  if (settings.labels) throw UsageError("give --labels or --labels-file, not both");
-  const std::string path = *std::exchange(settings.labels_file, std::nullopt);
+void read_labels_file(JobOptions& options) {
+  if (!options.labels_file) return;
+  if (options.labels) throw UsageError("give --labels or --labels-file, not both");
+  const std::string path = *std::exchange(options.labels_file, std::nullopt);
 
   std::string text = read_labels_text(path);
   if (!is_utf8(text) || text.find('\0') != std::string::npos) {
@@ -43,7 +43,7 @@ void read_labels_file(Settings& settings) {
                      path);
   }
   std::ranges::replace(text, '\r', '\n');
-  std::vector<std::string>& labels = settings.labels.emplace();
+  std::vector<std::string>& labels = options.labels.emplace();
   for (std::string& line : split(text, '\n')) {
     // Files that were joined have a byte order mark wherever one began.
     if (line.starts_with("\uFEFF")) line.erase(0, 3);

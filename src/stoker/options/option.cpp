@@ -61,10 +61,10 @@ const Option& option_named(std::string_view name) {
   return *option;
 }
 
-void check_required_options(const Settings& settings) {
+void check_required_options(const JobOptions& options) {
   for (const OptionGroup& group : option_groups()) {
     for (const Option& option : group.options) {
-      if (option.required && option.get(settings) == option.get(Settings())) {
+      if (option.required && option.get(options) == option.get(JobOptions())) {
         throw UsageError("{} is required", option.flag());
       }
     }

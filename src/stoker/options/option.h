@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -58,6 +59,11 @@ struct OptionOf : OptionText {
 
   /// The value, in a form that `set` takes back.
   std::function<OptionValue(const Target&)> get;
+
+  template <std::derived_from<Target> Derived>
+  operator OptionOf<Derived>() const {
+    return {*this, set, get};
+  }
 };
 
 template <class Target>
@@ -66,8 +72,8 @@ struct OptionGroupOf {
   std::vector<OptionOf<Target>> options;
 };
 
-using Option = OptionOf<Settings>;
-using OptionGroup = OptionGroupOf<Settings>;
+using Option = OptionOf<JobOptions>;
+using OptionGroup = OptionGroupOf<JobOptions>;
 
 /// Every option, in the order of the help.
 std::span<const OptionGroup> option_groups();
@@ -98,6 +104,6 @@ void require_option_name(std::string_view name, const OptionText* nearest);
 const Option& option_named(std::string_view name);
 
 /// Throws UsageError unless everything that a job requires is set.
-void check_required_options(const Settings& settings);
+void check_required_options(const JobOptions& options);
 
 }  // namespace stoker

@@ -50,12 +50,12 @@ OptionOf<Target> single(std::string_view name, Member Target::* member, const Va
   using Stored = decltype(as_optional(std::declval<Member>()))::value_type;
   const auto form = std::is_same_v<T, bool> ? Option::Form::kSwitch : Option::Form::kValue;
   OptionOf<Target> option = described<Target>(name, form, type.placeholder, help, derivation);
-  option.set = [=, flag = option.flag()](Target& settings, const std::vector<std::string>& texts) {
+  option.set = [=, flag = option.flag()](Target& options, const std::vector<std::string>& texts) {
     if (texts.size() != 1) throw UsageError("{} takes one value, not {}", flag, texts.size());
-    settings.*member = static_cast<Stored>(parse_or_throw(type, flag, texts.front()));
+    options.*member = static_cast<Stored>(parse_or_throw(type, flag, texts.front()));
   };
-  option.get = [=](const Target& settings) {
-    const std::optional<Stored> value = as_optional(settings.*member);
+  option.get = [=](const Target& options) {
+    const std::optional<Stored> value = as_optional(options.*member);
     return value ? type.print(static_cast<T>(*value)) : OptionValue();
   };
   if (option.default_text.empty()) {
@@ -74,13 +74,13 @@ OptionOf<Target> several(std::string_view name, Member Target::* member, Option:
                          const ValueType<std::string>& type, std::string_view help,
                          const char* derivation = "") {
   OptionOf<Target> option = described<Target>(name, form, type.placeholder, help, derivation);
-  option.set = [=, flag = option.flag()](Target& settings, const std::vector<std::string>& texts) {
+  option.set = [=, flag = option.flag()](Target& options, const std::vector<std::string>& texts) {
     std::vector<std::string> parsed = texts;
     for (std::string& text : parsed) text = parse_or_throw(type, flag, text);
-    settings.*member = std::move(parsed);
+    options.*member = std::move(parsed);
   };
-  option.get = [=](const Target& settings) {
-    const auto texts = as_optional(settings.*member);
+  option.get = [=](const Target& options) {
+    const auto texts = as_optional(options.*member);
     return texts ? OptionValue(*texts) : OptionValue();
   };
   return option;
@@ -92,11 +92,10 @@ OptionOf<Target> required(OptionOf<Target> option) {
   return option;
 }
 
-/// An option of `stoker run` for another command, whose `Target` derives from Settings.
+/// An option of `stoker run` for another command, whose `Target` derives from JobOptions.
 template <class Target>
 OptionOf<Target> borrowed(std::string_view name, std::string_view help = {}) {
-  const Option& original = option_named(name);
-  OptionOf<Target> option{original, original.set, original.get};
+  OptionOf<Target> option = option_named(name);
   option.required = false;
   if (!help.empty()) option.help = help;
   return option;

@@ -27,12 +27,12 @@ std::string_view name_of(InputFormat format) {
 
 std::string_view name_of(Quoting quoting) { return kQuotingNames.at(static_cast<size_t>(quoting)); }
 
-int thread_count(const Settings& settings) {
-  return settings.threads ? *settings.threads : available_cores();
+int thread_count(const RuntimeOptions& options) {
+  return options.threads ? *options.threads : available_cores();
 }
 
-bool names_function(const Settings& settings) {
-  const std::string& name = settings.model;
+bool names_function(const ModelOptions& options) {
+  const std::string& name = options.model;
   std::error_code ignored;
   return name.find(':') != std::string::npos && name.find('/') == std::string::npos &&
          !std::filesystem::exists(name, ignored);

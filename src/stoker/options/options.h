@@ -54,13 +54,11 @@ struct ErrorBudget {
   bool is_percentage = false;
 };
 
-/// What the user asked for. A member has the name of its flag, which option_table.cpp defines and
-/// explains. An empty optional or kAuto is derived by the layer that uses it.
-struct Settings {
-  // The model.
-  std::string model;
-  std::optional<std::string> revision;
-  TaskKind task = TaskKind::kAuto;
+// What the user asked for. A member has the name of its flag, which option_table.cpp defines and
+// explains. An empty optional or kAuto is left to be derived; these structs never hold the result.
+
+/// What a model is used for. These can differ between the runs of one loaded model.
+struct TaskOptions {
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_name;
   std::optional<int> top_k;
@@ -70,28 +68,53 @@ struct Settings {
   std::optional<std::string> hypothesis_template;  ///< `--template`.
   bool multi_label = false;
   std::optional<int> entailment_index;
-  std::optional<int> max_length;
   LongTexts long_texts = LongTexts::kAuto;  ///< `--long`.
   std::optional<int> window_overlap;
   std::optional<std::string> background;
   std::optional<int64_t> max_pixels;
 
-  // A model that stoker does not run itself.
+  bool operator==(const TaskOptions&) const = default;
+};
+
+/// The columns that a model reads, and the form in which it takes them.
+struct ColumnOptions {
+  std::optional<std::string> column;
+  std::optional<std::string> pair_column;
+  std::optional<std::vector<std::string>> columns;  ///< An empty list stands for all of them.
+  BatchFormat batch_format = BatchFormat::kAuto;
+  std::optional<std::string> prepare;
+};
+
+/// How a back end computes one model.
+struct ComputeOptions {
+  Precision precision = Precision::kAuto;
+  std::optional<double> min_agreement;
+  std::optional<int> batch_tokens;
+  std::optional<int> batch_size;
+  bool trivial = false;
+};
+
+/// Everything that each of a job's models has for itself.
+struct ModelOptions : TaskOptions, ColumnOptions, ComputeOptions {
+  std::string model;
+  std::optional<std::string> revision;
+  TaskKind task = TaskKind::kAuto;
+  std::optional<int> max_length;
+  std::optional<bool> reuse;
+
+  // For a model that stoker does not run itself.
   Engine engine = Engine::kNative;
   bool trust_remote_code = false;
   std::optional<std::string> tokenizer;
   std::optional<std::string> image_processor;
-  std::optional<std::vector<std::string>> columns;  ///< An empty list stands for all of them.
   std::optional<std::vector<std::string>> shapes;
-  BatchFormat batch_format = BatchFormat::kAuto;
-  std::optional<std::string> prepare;
   std::optional<std::vector<std::string>> returns;
   std::optional<std::string> version;
+};
 
-  // The input.
+/// Which rows are read, and how they are divided.
+struct InputOptions {
   std::vector<std::string> input;
-  std::optional<std::string> column;
-  std::optional<std::string> pair_column;
   InputFormat input_format = InputFormat::kAuto;
   std::optional<char> delimiter;
   Quoting quoting = Quoting::kAuto;
@@ -101,48 +124,56 @@ struct Settings {
   std::optional<std::string> rows_at;
   std::optional<std::string> sheet;
   std::optional<int64_t> limit;
-  std::optional<ErrorBudget> max_errors;
-
-  // The output.
-  std::string output;
   std::optional<std::vector<std::string>> keep;  ///< An empty list carries no input column.
+  std::optional<int64_t> max_partition_bytes;
+  std::optional<int> partitions;
+};
+
+/// Where the results go, and what else is written about the job.
+struct OutputOptions {
+  std::string output;
   std::string prefix;
+  std::optional<ErrorBudget> max_errors;
   bool overwrite = false;
   std::optional<bool> spreadsheet_safe;
+  int64_t part_rows = 50'000;
+  std::optional<Shard> shard;
   std::optional<std::string> stats;
   std::optional<std::string> report;
   std::optional<std::string> trace;
   bool quiet = false;
+};
 
-  // How the input is divided.
-  std::optional<int64_t> max_partition_bytes;
-  std::optional<int> partitions;
-  int64_t part_rows = 50'000;
-  std::optional<Shard> shard;
-
-  // Speed.
+/// The cores, memory and devices that all of a job's models share.
+struct RuntimeOptions {
   DeviceChoice device;
-  Precision precision = Precision::kAuto;
-  std::optional<double> min_agreement;
   InstructionSet instruction_set = InstructionSet::kAuto;
   std::optional<int> lanes;
   std::optional<int> threads;
   std::optional<int> workers;
   std::optional<int> prefetch;
-  std::optional<int> batch_tokens;
-  std::optional<int> batch_size;
   std::optional<int> max_records_per_batch;
   std::optional<int64_t> memory_limit;
   std::optional<double> gpu_memory_fraction;
-  std::optional<bool> reuse;
-  bool trivial = false;
+};
+
+/// What a back end is made with.
+struct BackendOptions : ComputeOptions, RuntimeOptions {};
+
+/// What a table is opened with.
+struct ReadOptions : InputOptions, ColumnOptions {};
+
+/// The flags of `stoker run`.
+struct JobOptions : ModelOptions, InputOptions, OutputOptions, RuntimeOptions {
+  BackendOptions backend() const { return {*this, *this}; }
+  ReadOptions read() const { return {*this, *this}; }
 };
 
 /// `--threads`, or else the cores that affinity and the cgroup quota give this process.
-int thread_count(const Settings& settings);
+int thread_count(const RuntimeOptions& options);
 
 /// Whether `--model` is package.module:factory, and no file or folder has that name.
-bool names_function(const Settings& settings);
+bool names_function(const ModelOptions& options);
 
 /// Whether this `--max-errors` lets a row on which a user's code fails become an error row.
 bool blames_rows(const std::optional<ErrorBudget>& max_errors);

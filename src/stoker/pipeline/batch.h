@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "stoker/pipeline/reuse.h"
 #include "stoker/base/row_stream.h"
+#include "stoker/pipeline/reuse.h"
 
 namespace stoker {
 
@@ -44,7 +44,7 @@ struct Slice {
 };
 
 /// A stream that has been begun and is not yet closed. The source and the sink belong to the step
-/// that is reading or writing; the rest is guarded by the crew's mutex.
+/// that is reading or writing; the rest is guarded by the scheduler's mutex.
 struct StreamState {
   size_t index = 0;
 

@@ -8,8 +8,8 @@
 #include <arrow/record_batch.h>
 
 #include "stoker/base/arrow_status.h"
-#include "stoker/base/strings.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/base/strings.h"
 #include "stoker/task/agreement.h"
 
 namespace stoker {

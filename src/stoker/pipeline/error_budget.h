@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "stoker/runtime/metrics.h"
 #include "stoker/options/options.h"
+#include "stoker/runtime/metrics.h"
 
 namespace stoker {
 

@@ -5,8 +5,8 @@
 
 #include <arrow/record_batch.h>
 
-#include "stoker/base/sizes.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/base/sizes.h"
 
 namespace stoker {
 namespace {

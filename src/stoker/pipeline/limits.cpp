@@ -35,7 +35,7 @@ int64_t memory_for_pixels(const PipelineLimits& limits, const BackendInfo& backe
 
 }  // namespace
 
-PipelineLimits derive_limits(const Settings& settings, const BackendInfo& backend,
+PipelineLimits derive_limits(const RuntimeOptions& settings, const BackendInfo& backend,
                              const std::optional<ImageCost>& image) {
   PipelineLimits limits;
   limits.threads = thread_count(settings);

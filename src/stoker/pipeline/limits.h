@@ -35,7 +35,7 @@ struct ImageCost {
 };
 
 /// The limits that `settings` give, with the rest derived from the machine and the back end.
-PipelineLimits derive_limits(const Settings& settings, const BackendInfo& backend,
+PipelineLimits derive_limits(const RuntimeOptions& settings, const BackendInfo& backend,
                              const std::optional<ImageCost>& image = {});
 
 }  // namespace stoker

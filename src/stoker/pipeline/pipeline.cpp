@@ -11,7 +11,7 @@ struct Pipeline::Parts {
   std::shared_ptr<const Backend> backend;
   PipelineLimits limits;
   PreparerPool preparers{*task};
-  Crew crew{*backend, limits.threads};
+  Scheduler scheduler{*backend, limits.threads};
 };
 
 Pipeline::Pipeline(std::shared_ptr<const Task> task, std::shared_ptr<const Backend> backend,
@@ -27,7 +27,7 @@ Metrics Pipeline::run(Streams& streams, const RunOptions& options,
                          .backend = parts_->backend->info(),
                          .limits = parts_->limits,
                          .preparers = preparers,
-                         .crew = parts_->crew};
+                         .scheduler = parts_->scheduler};
   return Run(means, streams, options).supervise(cancellation);
 }
 

@@ -7,9 +7,9 @@
 
 #include "stoker/backend/backend.h"
 #include "stoker/base/cancellation.h"
+#include "stoker/base/row_stream.h"
 #include "stoker/pipeline/limits.h"
 #include "stoker/runtime/metrics.h"
-#include "stoker/base/row_stream.h"
 #include "stoker/task/task.h"
 
 namespace stoker {

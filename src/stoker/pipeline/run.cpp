@@ -45,13 +45,13 @@ Run::Run(const Means& means, Streams& streams, const RunOptions& options)
       clock_(means.limits.threads, means.backend.lanes, means.backend.lanes_use_cores) {}
 
 Metrics Run::supervise(const Cancellation& cancellation) {
-  std::unique_lock lock(means_.crew.mutex());
-  means_.crew.add(*this);
+  std::unique_lock lock(means_.scheduler.mutex());
+  means_.scheduler.add(*this);
   Stopwatch since_tick;
   Stopwatch since_progress;
   while (!ended()) {
     if (cancellation.requested()) on_failure(std::make_exception_ptr(Cancelled()));
-    means_.crew.dispatch();
+    means_.scheduler.dispatch();
     if (end_.wait_for(lock, kTick, [this] { return ended(); })) break;
     tick(since_tick.lap());
     if (since_progress.seconds() >= kProgressSeconds) {
@@ -59,7 +59,7 @@ Metrics Run::supervise(const Cancellation& cancellation) {
       report_progress(lock);
     }
   }
-  means_.crew.remove(*this);
+  means_.scheduler.remove(*this);
   if (failure_) std::rethrow_exception(failure_);
   return metrics_now();
 }
@@ -68,7 +68,7 @@ void Run::tick(double seconds) {
   const bool short_of_rows = !packer_.fills(1);
   if (short_of_rows && !packer_.empty()) part_filled_seconds_ += seconds;
   intake_.observe(seconds,
-                  short_of_rows && to_prepare_.empty() && means_.crew.has_spare_capacity());
+                  short_of_rows && to_prepare_.empty() && means_.scheduler.has_spare_capacity());
 }
 
 void Run::report_progress(std::unique_lock<std::mutex>& lock) {
@@ -213,12 +213,12 @@ int64_t Run::call_on_lane(Lane& lane, std::span<const Slice> slices) {
 }
 
 void Run::switch_stage(Stage from, Stage to, const ModelBatch& entering) {
-  const std::lock_guard lock(means_.crew.mutex());
-  on_activity(Crew::this_thread(), from, Activity::kComputing, Activity::kNone);
+  const std::lock_guard lock(means_.scheduler.mutex());
+  on_activity(Scheduler::this_thread(), from, Activity::kComputing, Activity::kNone);
   clock_.change(to, Activity::kNone, Activity::kComputing);
   if (!options_.spans) return;
   options_.spans->enter({.begin = metrics_.seconds,
-                         .thread = Crew::this_thread(),
+                         .thread = Scheduler::this_thread(),
                          .stage = to,
                          .activity = Activity::kComputing,
                          .sequences = entering.sequences(),

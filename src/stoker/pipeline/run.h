@@ -7,15 +7,15 @@
 #include "stoker/base/clock.h"
 #include "stoker/base/condition_variable.h"
 #include "stoker/pipeline/batch_work.h"
-#include "stoker/runtime/scheduler.h"
 #include "stoker/pipeline/intake.h"
 #include "stoker/pipeline/packer.h"
 #include "stoker/pipeline/pipeline.h"
+#include "stoker/runtime/scheduler.h"
 
 namespace stoker {
 
 /// One call of `Pipeline::run`: where each batch stands, and which step comes next. All of it is
-/// guarded by the crew's mutex, which is held only to choose and to commit steps.
+/// guarded by the scheduler's mutex, which is held only to choose and to commit steps.
 class Run final : private Workload {
  public:
   /// What a run borrows from its pipeline.
@@ -24,12 +24,12 @@ class Run final : private Workload {
     const BackendInfo& backend;
     const PipelineLimits& limits;
     PreparerPool& preparers;
-    Crew& crew;
+    Scheduler& scheduler;
   };
 
   Run(const Means& means, Streams& streams, const RunOptions& options);
 
-  /// Has the crew do the run, while this thread keeps time and watches for cancellation.
+  /// Has the scheduler do the run, while this thread keeps time and watches for cancellation.
   Metrics supervise(const Cancellation& cancellation);
 
  private:

@@ -5,7 +5,7 @@
 
 namespace stoker {
 
-// Reserved at once, since growing would copy the spans while the whole crew waits.
+// Reserved at once, since growing would copy the spans while the whole scheduler waits.
 SpanLog::SpanLog(size_t kept_at_each_end) : half_(kept_at_each_end) { kept_.reserve(2 * half_); }
 
 void SpanLog::enter(const Span& next) {

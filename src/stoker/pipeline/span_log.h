@@ -12,7 +12,7 @@ namespace stoker {
 struct Span {
   double begin = 0;
   double end = 0;
-  int thread = 0;  ///< As the crew numbers them: the lanes come first.
+  int thread = 0;  ///< As the scheduler numbers them: the lanes come first.
   Stage stage = Stage::kRead;
   Activity activity = Activity::kNone;
 

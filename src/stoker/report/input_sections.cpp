@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
-#include "stoker/report/chart.h"
-#include "stoker/report/sections.h"
 #include "stoker/base/number_text.h"
 #include "stoker/base/sizes.h"
+#include "stoker/report/chart.h"
+#include "stoker/report/sections.h"
 
 namespace stoker::advice {
 namespace {

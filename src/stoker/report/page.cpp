@@ -27,7 +27,7 @@ Html definition(std::string_view term, std::string_view meaning) {
 
 Html job_facts(const JobStats& job) {
   constexpr size_t kMostNamed = 3;
-  const Settings& settings = job.settings;
+  const JobOptions& settings = job.settings;
   Html facts = definition("Model", settings.model + (settings.trivial ? " (--trivial)" : ""));
   facts += definition("Input", list_text(settings.input, kMostNamed));
   if (settings.column) facts += definition("Column", *settings.column);
@@ -93,7 +93,7 @@ std::string setting_text(const OptionValue& value) {
   return std::visit(text, value);
 }
 
-Html settings_section(const Settings& settings) {
+Html settings_section(const JobOptions& settings) {
   Html entries;
   for (const OptionGroup& group : option_groups()) {
     for (const Option& option : group.options) {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/tuning/findings.h"
 #include "stoker/report/html.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::advice {
 

@@ -5,14 +5,14 @@
 
 #include <fmt/core.h>
 
-#include "stoker/tuning/judging/notes.h"
-#include "stoker/tuning/judging/summaries.h"
-#include "stoker/report/page.h"
-#include "stoker/report/run_verdict.h"
-#include "stoker/report/sections.h"
 #include "stoker/base/number_text.h"
 #include "stoker/job/telemetry/recording.h"
 #include "stoker/job/telemetry/time_shares.h"
+#include "stoker/report/page.h"
+#include "stoker/report/run_verdict.h"
+#include "stoker/report/sections.h"
+#include "stoker/tuning/judging/notes.h"
+#include "stoker/tuning/judging/summaries.h"
 
 namespace stoker::advice {
 namespace {

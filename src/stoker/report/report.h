@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "stoker/tuning/findings.h"
 #include "stoker/job/telemetry/side_files.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::advice {
 
@@ -15,7 +15,7 @@ std::string report_html(const Tuning& tuning);
 
 /// Writes that file, if `settings` ask for it. Throws OutputError.
 template <class Findings>
-void write_report(const Settings& settings, const Findings& findings) {
+void write_report(const JobOptions& settings, const Findings& findings) {
   if (settings.report) write_side_file({"--report", *settings.report}, report_html(findings));
 }
 

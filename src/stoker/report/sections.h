@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/tuning/findings.h"
-#include "stoker/report/html.h"
 #include "stoker/pipeline/length_counts.h"
+#include "stoker/report/html.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::advice {
 

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "stoker/report/chart.h"
-#include "stoker/report/sections.h"
 #include "stoker/base/number_text.h"
 #include "stoker/base/sizes.h"
 #include "stoker/job/telemetry/recording.h"
 #include "stoker/job/telemetry/time_shares.h"
+#include "stoker/report/chart.h"
+#include "stoker/report/sections.h"
 
 namespace stoker::advice {
 namespace {

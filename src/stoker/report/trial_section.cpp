@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
+#include "stoker/report/sections.h"
 #include "stoker/tuning/judging/gain.h"
 #include "stoker/tuning/judging/summaries.h"
-#include "stoker/report/sections.h"
 
 namespace stoker::advice {
 namespace {

@@ -12,7 +12,7 @@
 namespace stoker {
 namespace {
 
-thread_local int crew_thread_number = 0;
+thread_local int worker_number = 0;
 
 template <class Function>
 std::exception_ptr failure_of(const Function& function) noexcept {
@@ -26,16 +26,16 @@ std::exception_ptr failure_of(const Function& function) noexcept {
 
 }  // namespace
 
-/// One thread of the crew.
-class Crew::Hand final : public BlockingObserver {
+/// One thread of the scheduler.
+class Scheduler::Worker final : public BlockingObserver {
  public:
-  Hand(Crew& crew, std::optional<int> lane)
-      : crew_(crew),
-        number_(static_cast<int>(crew.hands_.size())),
-        needs_core_(!lane || crew.lanes_use_cores_),
+  Worker(Scheduler& scheduler, std::optional<int> lane)
+      : scheduler_(scheduler),
+        number_(static_cast<int>(scheduler.workers_.size())),
+        needs_core_(!lane || scheduler.lanes_use_cores_),
         thread_(start_thread([this, lane] { lane ? serve_as_lane(*lane) : serve_as_helper(); })) {}
 
-  ~Hand() override {
+  ~Worker() override {
     wake_.notify_one();
     thread_.join();
   }
@@ -48,29 +48,29 @@ class Crew::Hand final : public BlockingObserver {
 
   /// Lets the thread start or go on with its step, on one of the free cores.
   void resume() {
-    if (needs_core_) --crew_.free_cores_;
+    if (needs_core_) --scheduler_.free_cores_;
     may_run_ = true;
     workload_->on_activity(number_, step_.stage, Activity::kNone, Activity::kComputing);
     wake_.notify_one();
   }
 
   void before_blocking() noexcept override {
-    const std::lock_guard lock(crew_.mutex_);
+    const std::lock_guard lock(scheduler_.mutex_);
     pause(Activity::kBlocked);
-    crew_.dispatch();
+    scheduler_.dispatch();
   }
 
   void after_blocking() noexcept override {
-    std::unique_lock lock(crew_.mutex_);
+    std::unique_lock lock(scheduler_.mutex_);
     workload_->on_activity(number_, step_.stage, Activity::kBlocked, Activity::kNone);
-    crew_.back_from_blocking_.push_back(this);
-    crew_.dispatch();
+    scheduler_.back_from_blocking_.push_back(this);
+    scheduler_.dispatch();
     wake_.wait(lock, [this] { return may_run_; });
   }
 
  private:
   void pause(Activity next) {
-    if (needs_core_) ++crew_.free_cores_;
+    if (needs_core_) ++scheduler_.free_cores_;
     may_run_ = false;
     workload_->on_activity(number_, step_.stage, Activity::kComputing, next);
   }
@@ -78,26 +78,27 @@ class Crew::Hand final : public BlockingObserver {
   void serve_as_helper() {
     pthread_setname_np(pthread_self(), "stoker-helper");
     BlockingObserver::current = this;
-    serve(nullptr, crew_.idle_helpers_);
+    serve(nullptr, scheduler_.idle_helpers_);
   }
 
   void serve_as_lane(int index) {
     pthread_setname_np(pthread_self(), "stoker-lane");
     std::unique_ptr<Lane> lane;
-    const std::exception_ptr failure = failure_of([&] { lane = crew_.backend_.open_lane(index); });
+    const std::exception_ptr failure =
+        failure_of([&] { lane = scheduler_.backend_.open_lane(index); });
     {
-      const std::lock_guard lock(crew_.mutex_);
-      if (!crew_.opening_failure_) crew_.opening_failure_ = failure;
-      if (--crew_.unopened_lanes_ == 0) crew_.lane_opened_.notify_one();
+      const std::lock_guard lock(scheduler_.mutex_);
+      if (!scheduler_.opening_failure_) scheduler_.opening_failure_ = failure;
+      if (--scheduler_.unopened_lanes_ == 0) scheduler_.lane_opened_.notify_one();
     }
-    serve(lane.get(), crew_.idle_lanes_);
+    serve(lane.get(), scheduler_.idle_lanes_);
   }
 
-  void serve(Lane* lane, std::deque<Hand*>& idle) {
-    crew_thread_number = number_;
-    std::unique_lock lock(crew_.mutex_);
+  void serve(Lane* lane, std::deque<Worker*>& idle) {
+    worker_number = number_;
+    std::unique_lock lock(scheduler_.mutex_);
     while (true) {
-      wake_.wait(lock, [this] { return may_run_ || crew_.dismissed_; });
+      wake_.wait(lock, [this] { return may_run_ || scheduler_.stopping_; });
       if (!may_run_) return;
 
       lock.unlock();
@@ -119,11 +120,11 @@ class Crew::Hand final : public BlockingObserver {
       } else {
         idle.push_back(this);
       }
-      crew_.dispatch();
+      scheduler_.dispatch();
     }
   }
 
-  Crew& crew_;
+  Scheduler& scheduler_;
   const int number_;
   const bool needs_core_;
   Workload* workload_ = nullptr;
@@ -133,29 +134,30 @@ class Crew::Hand final : public BlockingObserver {
   std::thread thread_;
 };
 
-Crew::Crew(const Backend& backend, int cores)
+Scheduler::Scheduler(const Backend& backend, int cores)
     : backend_(backend), lanes_use_cores_(backend.info().lanes_use_cores), free_cores_(cores) {
   try {
     std::unique_lock lock(mutex_);
     unopened_lanes_ = backend.info().lanes;
-    for (int lane = 0; lane < backend.info().lanes; ++lane) idle_lanes_.push_back(&hire(lane));
+    for (int lane = 0; lane < backend.info().lanes; ++lane)
+      idle_lanes_.push_back(&start_worker(lane));
     lane_opened_.wait(lock, [this] { return unopened_lanes_ == 0; });
     if (opening_failure_) std::rethrow_exception(opening_failure_);
   } catch (...) {
-    dismiss_all();
+    stop_workers();
     throw;
   }
 }
 
-Crew::~Crew() { dismiss_all(); }
+Scheduler::~Scheduler() { stop_workers(); }
 
-int Crew::this_thread() { return crew_thread_number; }
+int Scheduler::this_thread() { return worker_number; }
 
-void Crew::add(Workload& workload) { workloads_.push_back(&workload); }
+void Scheduler::add(Workload& workload) { workloads_.push_back(&workload); }
 
-void Crew::remove(Workload& workload) { std::erase(workloads_, &workload); }
+void Scheduler::remove(Workload& workload) { std::erase(workloads_, &workload); }
 
-void Crew::dispatch() noexcept {
+void Scheduler::dispatch() noexcept {
   while (free_cores_ > 0 && !back_from_blocking_.empty()) {
     back_from_blocking_.front()->resume();
     back_from_blocking_.pop_front();
@@ -168,15 +170,15 @@ void Crew::dispatch() noexcept {
   }
 }
 
-bool Crew::start_step(bool on_lane) noexcept {
-  std::deque<Hand*>& idle = on_lane ? idle_lanes_ : idle_helpers_;
+bool Scheduler::start_step(bool on_lane) noexcept {
+  std::deque<Worker*>& idle = on_lane ? idle_lanes_ : idle_helpers_;
   for (auto position = workloads_.begin(); position != workloads_.end(); ++position) {
     Workload& workload = **position;
     std::optional<Step> step;
     try {
       step = on_lane ? workload.next_lane_step() : workload.next_helper_step();
       if (!step) continue;
-      if (idle.empty()) idle.push_back(&hire(std::nullopt));
+      if (idle.empty()) idle.push_back(&start_worker(std::nullopt));
     } catch (...) {
       workload.on_failure(std::current_exception());
       if (step) workload.on_step_end();
@@ -190,17 +192,17 @@ bool Crew::start_step(bool on_lane) noexcept {
   return false;
 }
 
-Crew::Hand& Crew::hire(std::optional<int> lane) {
-  hands_.reserve(hands_.size() + 1);  // A running hand must not be dropped for lack of room.
-  return *hands_.emplace_back(std::make_unique<Hand>(*this, lane));
+Scheduler::Worker& Scheduler::start_worker(std::optional<int> lane) {
+  workers_.reserve(workers_.size() + 1);  // A running hand must not be dropped for lack of room.
+  return *workers_.emplace_back(std::make_unique<Worker>(*this, lane));
 }
 
-void Crew::dismiss_all() noexcept {
+void Scheduler::stop_workers() noexcept {
   {
     const std::lock_guard lock(mutex_);
-    dismissed_ = true;
+    stopping_ = true;
   }
-  hands_.clear();
+  workers_.clear();
 }
 
 }  // namespace stoker

@@ -19,14 +19,14 @@ namespace stoker {
 struct Step {
   Stage stage = Stage::kRead;
 
-  /// Runs without the crew's mutex. `lane` is null but in a lane step.
+  /// Runs without the scheduler's mutex. `lane` is null but in a lane step.
   std::function<void(Lane* lane)> work;
 
   /// Runs with the mutex, if `work` did not throw.
   std::function<void()> commit;
 };
 
-/// What a crew works on. All but `cancellation` are called with the crew's mutex held.
+/// What a scheduler works on. All but `cancellation` are called with the scheduler's mutex held.
 class Workload {
  public:
   virtual ~Workload() = default;
@@ -51,18 +51,18 @@ class Workload {
 ///
 /// A core that comes free goes to a thread back from blocking, else to a helper step, else to a
 /// lane: helper steps are short, and their number is bounded by the workload.
-class Crew {
+class Scheduler {
  public:
   /// Returns once every lane has been opened on its thread. Throws what opening one threw.
-  Crew(const Backend& backend, int cores);
+  Scheduler(const Backend& backend, int cores);
 
   /// No workload may be left.
-  ~Crew();
+  ~Scheduler();
 
-  /// The number of the calling thread, which must be one of a crew's.
+  /// The number of the calling thread, which must be one of a scheduler's.
   static int this_thread();
 
-  /// Guards the crew and its workloads. It must be held to call any of the functions below.
+  /// Guards the scheduler and its workloads. It must be held to call any of the functions below.
   std::mutex& mutex() { return mutex_; }
 
   void add(Workload& workload);
@@ -70,31 +70,32 @@ class Crew {
   /// None of its steps may be running.
   void remove(Workload& workload);
 
-  /// Starts every step that can start. The crew calls this itself whenever a step ends or blocks.
+  /// Starts every step that can start. The scheduler calls this itself whenever a step ends or
+  /// blocks.
   void dispatch() noexcept;
 
   /// Whether a lane and a core are both unused.
   bool has_spare_capacity() const { return !idle_lanes_.empty() && free_cores_ > 0; }
 
  private:
-  class Hand;
+  class Worker;
 
   bool start_step(bool on_lane) noexcept;
-  Hand& hire(std::optional<int> lane);
-  void dismiss_all() noexcept;
+  Worker& start_worker(std::optional<int> lane);
+  void stop_workers() noexcept;
 
   const Backend& backend_;
   const bool lanes_use_cores_;
 
   std::mutex mutex_;
   int free_cores_;
-  bool dismissed_ = false;
+  bool stopping_ = false;
   std::deque<Workload*> workloads_;  ///< The one served longest ago comes first.
 
-  std::vector<std::unique_ptr<Hand>> hands_;
-  std::deque<Hand*> idle_helpers_;
-  std::deque<Hand*> idle_lanes_;
-  std::deque<Hand*> back_from_blocking_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::deque<Worker*> idle_helpers_;
+  std::deque<Worker*> idle_lanes_;
+  std::deque<Worker*> back_from_blocking_;
 
   int unopened_lanes_ = 0;
   std::exception_ptr opening_failure_;

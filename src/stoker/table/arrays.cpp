@@ -10,8 +10,8 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
-#include "stoker/table/text/text_file.h"
 #include "stoker/table/parquet/variants.h"
+#include "stoker/table/text/text_file.h"
 
 namespace stoker {
 namespace {

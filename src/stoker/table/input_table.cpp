@@ -6,41 +6,41 @@
 #include <arrow/type.h>
 
 #include "stoker/base/row_bytes.h"
-#include "stoker/table/text/byte_source.h"
 #include "stoker/table/columns/carried_field.h"
+#include "stoker/table/columns/table_columns.h"
 #include "stoker/table/files/find_files.h"
+#include "stoker/table/files/image_table.h"
 #include "stoker/table/formats.h"
 #include "stoker/table/partitions.h"
-#include "stoker/table/files/image_table.h"
-#include "stoker/table/columns/table_columns.h"
 #include "stoker/table/storage/for_each_file.h"
+#include "stoker/table/text/byte_source.h"
 
 namespace stoker {
 namespace {
 
 /// A flag that no file would heed is a mistake.
-void refuse_idle_flags(const Settings& settings, const std::vector<FoundFile>& files) {
+void refuse_idle_flags(const ReadOptions& options, const std::vector<FoundFile>& files) {
   using enum InputFormat;
   const auto lacks = [&](std::initializer_list<InputFormat> formats) {
     return std::ranges::none_of(
         files, [&](const FoundFile& file) { return std::ranges::count(formats, file.format) > 0; });
   };
-  if (settings.skip_rows > 0 && lacks({kCsv, kTsv, kJsonLines, kText, kWorkbook})) {
+  if (options.skip_rows > 0 && lacks({kCsv, kTsv, kJsonLines, kText, kWorkbook})) {
     throw UsageError(
         "--skip-rows is for lines above the header of a text file or a sheet; the input has none");
   }
-  if ((settings.delimiter || settings.quoting != Quoting::kAuto) && lacks({kCsv, kTsv})) {
+  if ((options.delimiter || options.quoting != Quoting::kAuto) && lacks({kCsv, kTsv})) {
     throw UsageError("{} is for CSV; if the input is that, add --input-format csv",
-                     settings.delimiter ? "--delimiter" : "--quoting");
+                     options.delimiter ? "--delimiter" : "--quoting");
   }
-  if (settings.no_header && lacks({kCsv, kTsv, kWorkbook})) {
+  if (options.no_header && lacks({kCsv, kTsv, kWorkbook})) {
     throw UsageError(
         "--no-header is for CSV and workbooks; if the input is CSV, add --input-format csv");
   }
-  if (settings.rows_at && lacks({kJsonLines})) {
+  if (options.rows_at && lacks({kJsonLines})) {
     throw UsageError("--rows-at is for JSON; if the input is that, add --input-format json");
   }
-  if (settings.sheet && lacks({kWorkbook})) {
+  if (options.sheet && lacks({kWorkbook})) {
     throw UsageError("--sheet is for workbooks; if the input is one, add --input-format xlsx");
   }
 }
@@ -194,30 +194,29 @@ class FileTable final : public InputTable {
  public:
   FileTable(ReadContext context, FoundInput input, const TableHooks& hooks)
       : context_(std::move(context)), input_(std::move(input)) {
-    const Settings& settings = context_.settings;
+    const ReadOptions& options = context_.options;
     if (input_.is_pipe) {
-      context_.pipe = std::make_shared<Pipe>(settings.input.front());
+      context_.pipe = std::make_shared<Pipe>(options.input.front());
     } else {
       for (const FoundFile& found : input_.files) listed_.push_back(found.file);
     }
     files_ = make_table_files(context_, input_.files, hooks);
-    columns_.emplace(input_, read_schemas(files_), settings, context_.notify,
-                     context_.takes_images);
+    columns_.emplace(input_, read_schemas(files_), options, context_.notify, context_.takes_images);
     for (const std::string& rule : columns_->changed_rules()) context_.changed_rules->note(rule);
     if (depend_on_annotations(columns_->carried_schema()->fields())) {
       context_.changed_rules->note(kCarriedTypesRule);
     }
     if (context_.pipe) context_.pipe->stop_keeping();
 
-    partitions_ = divide_into_partitions(files_, settings,
-                                         count_leaves(columns_->carried_schema()->fields()));
+    partitions_ =
+        divide_into_partitions(files_, options, count_leaves(columns_->carried_schema()->fields()));
     for (const Partition& partition : partitions_) {
       int64_t& bytes = partition_bytes_.emplace_back();
       for (const FilePiece& piece : partition) bytes += piece.bytes;
     }
-    if (settings.partitions > std::ssize(partitions_)) {
+    if (options.partitions > std::ssize(partitions_)) {
       context_.notify(fmt::format("--partitions {} gives {}: the input cannot be cut more finely",
-                                  *settings.partitions, partitions_.size()));
+                                  *options.partitions, partitions_.size()));
     }
   }
 
@@ -269,14 +268,14 @@ class FileTable final : public InputTable {
 
 }  // namespace
 
-std::unique_ptr<InputTable> open_input_table(const Settings& settings,
+std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
                                              const TableHooks& hooks,
                                              const TakesImages& takes_images) {
-  ReadContext context{settings, std::move(storage), notify, cancellation, nullptr, takes_images};
+  ReadContext context{options, std::move(storage), notify, cancellation, nullptr, takes_images};
   FoundInput input = find_input(context, hooks);
-  refuse_idle_flags(settings, input.files);
+  refuse_idle_flags(options, input.files);
   if (std::ranges::count(input.files, InputFormat::kImage, &FoundFile::format) > 0) {
     return make_image_table(std::move(input), context);
   }

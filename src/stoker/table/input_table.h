@@ -72,10 +72,10 @@ class InputTable {
   virtual std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const = 0;
 };
 
-/// Finds the files of `settings.input`, settles their schema and divides them. Throws InputError
+/// Finds the files of `options.input`, settles their schema and divides them. Throws InputError
 /// for a missing, damaged or ambiguous file, and UsageError for a column that is not there.
 /// `cancellation` and what `notify` uses must outlive the table, and the table its sources.
-std::unique_ptr<InputTable> open_input_table(const Settings& settings,
+std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
                                              const TableHooks& hooks = {},

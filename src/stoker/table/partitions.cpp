@@ -105,22 +105,22 @@ std::vector<Partition> divide_by_count(const Divisible& files, int64_t total, in
   return partitions;
 }
 
-std::vector<Partition> divide_as_asked(const Divisible& files, const Settings& settings) {
+std::vector<Partition> divide_as_asked(const Divisible& files, const ReadOptions& options) {
   int64_t total = 0;
   for (const int64_t size : files.sizes) total += size;
   const int64_t max_bytes =
-      settings.max_partition_bytes.value_or(default_partition_bytes(total, files.columns));
+      options.max_partition_bytes.value_or(default_partition_bytes(total, files.columns));
   const int64_t count_by_size = total <= max_bytes ? 1 : ceil_div(total, max_bytes);
 
-  int64_t count = settings.partitions.value_or(0);
-  if (settings.max_partition_bytes) count = std::max(count, count_by_size);
+  int64_t count = options.partitions.value_or(0);
+  if (options.max_partition_bytes) count = std::max(count, count_by_size);
   if (count > int64_t{kMaxPartitions}) {
     throw UsageError(
         "--partitions and --max-partition-bytes ask for {} partitions; the limit is {}", count,
         kMaxPartitions);
   }
-  return settings.partitions ? divide_by_count(files, total, count)
-                             : divide_by_size(files, max_bytes);
+  return options.partitions ? divide_by_count(files, total, count)
+                            : divide_by_size(files, max_bytes);
 }
 
 }  // namespace
@@ -131,22 +131,22 @@ int64_t default_partition_bytes(int64_t total, int64_t columns) {
                              int64_t{128} << 20);
 }
 
-std::vector<Partition> divide_into_partitions(const TableFiles& files, const Settings& settings,
+std::vector<Partition> divide_into_partitions(const TableFiles& files, const ReadOptions& options,
                                               int64_t columns) {
   Divisible divisible{.sizes = {}, .cuttable = &files, .columns = columns};
   int64_t total = 0;
   for (const auto& file : files) total += divisible.sizes.emplace_back(file->file().size);
   const int64_t usual = default_partition_bytes(total, 0);
-  if (!settings.partitions && !settings.max_partition_bytes && total > usual &&
+  if (!options.partitions && !options.max_partition_bytes && total > usual &&
       default_partition_bytes(total, columns) != usual) {
     files.front()->context().changed_rules->note(kWideTableRule);
   }
-  return divide_as_asked(divisible, settings);
+  return divide_as_asked(divisible, options);
 }
 
 std::vector<Partition> divide_whole_files(const std::vector<int64_t>& sizes,
-                                          const Settings& settings) {
-  return divide_as_asked({.sizes = sizes}, settings);
+                                          const ReadOptions& options) {
+  return divide_as_asked({.sizes = sizes}, options);
 }
 
 }  // namespace stoker

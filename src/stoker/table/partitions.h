@@ -26,11 +26,11 @@ int64_t default_partition_bytes(int64_t total, int64_t columns);
 /// Divides the files, in order, into at least one partition, as `--partitions` and
 /// `--max-partition-bytes` say. Resuming depends on every version giving the same division.
 /// `columns` counts the leaves of the carried ones.
-std::vector<Partition> divide_into_partitions(const TableFiles& files, const Settings& settings,
+std::vector<Partition> divide_into_partitions(const TableFiles& files, const ReadOptions& options,
                                               int64_t columns);
 
 /// Likewise, for files of these sizes that cannot be cut.
 std::vector<Partition> divide_whole_files(const std::vector<int64_t>& sizes,
-                                          const Settings& settings);
+                                          const ReadOptions& options);
 
 }  // namespace stoker

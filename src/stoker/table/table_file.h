@@ -26,7 +26,7 @@ inline constexpr std::string_view kExtraColumn = "_extra";
 
 /// What the files of one input share.
 struct ReadContext {
-  Settings settings;
+  ReadOptions options;
   std::shared_ptr<Storage> storage;
   Notify notify;
   const Cancellation& cancellation;

@@ -9,10 +9,10 @@ namespace {
 
 class ClassifyTask final : public Task {
  public:
-  ClassifyTask(std::shared_ptr<const Model> model, const Settings& settings)
+  ClassifyTask(std::shared_ptr<const Model> model, const ModelOptions& options)
       : model_(std::move(model)),
-        reading_{.window_overlap = choose_window_overlap(*model_, settings)},
-        columns_(model_->classifier, settings) {}
+        reading_{.window_overlap = choose_window_overlap(*model_, options)},
+        columns_(model_->classifier, options) {}
 
   arrow::FieldVector result_fields() const override { return columns_.fields(); }
   int telling_column() const override { return columns_.telling_column(); }
@@ -34,8 +34,8 @@ class ClassifyTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> make_classify_task(std::shared_ptr<const Model> model,
-                                               const Settings& settings) {
-  return std::make_shared<ClassifyTask>(std::move(model), settings);
+                                               const ModelOptions& options) {
+  return std::make_shared<ClassifyTask>(std::move(model), options);
 }
 
 }  // namespace stoker

@@ -9,25 +9,25 @@
 namespace stoker {
 namespace {
 
-std::string choose_prompt_text(const EmbeddingRecipe& recipe, const Settings& settings) {
-  if (settings.prompt) {
-    if (settings.prompt_name) throw UsageError("give --prompt or --prompt-name, not both");
-    if (!is_utf8(*settings.prompt)) throw UsageError("--prompt is not valid UTF-8");
-    return *settings.prompt;
+std::string choose_prompt_text(const EmbeddingRecipe& recipe, const ModelOptions& options) {
+  if (options.prompt) {
+    if (options.prompt_name) throw UsageError("give --prompt or --prompt-name, not both");
+    if (!is_utf8(*options.prompt)) throw UsageError("--prompt is not valid UTF-8");
+    return *options.prompt;
   }
-  if (!settings.prompt_name) return recipe.default_prompt;
+  if (!options.prompt_name) return recipe.default_prompt;
 
   std::string names;
   for (const auto& [name, text] : recipe.prompts) {
-    if (name == *settings.prompt_name) return text;
+    if (name == *options.prompt_name) return text;
     names.append(names.empty() ? "" : ", ").append(name);
   }
   throw UsageError("--prompt-name: the model has no prompt named '{}'; it has {}",
-                   *settings.prompt_name, names);
+                   *options.prompt_name, names);
 }
 
-Prompt choose_prompt(const Model& model, const Settings& settings) {
-  Prompt prompt{choose_prompt_text(model.embedding, settings)};
+Prompt choose_prompt(const Model& model, const ModelOptions& options) {
+  Prompt prompt{choose_prompt_text(model.embedding, options)};
   if (prompt.text.empty()) return prompt;
 
   std::vector<int32_t> ids;
@@ -47,9 +47,9 @@ Prompt choose_prompt(const Model& model, const Settings& settings) {
 
 class EmbedTask final : public Task {
  public:
-  EmbedTask(std::shared_ptr<const Model> model, const Settings& settings)
+  EmbedTask(std::shared_ptr<const Model> model, const ModelOptions& options)
       : model_(std::move(model)),
-        reading_{choose_prompt(*model_, settings), choose_window_overlap(*model_, settings)} {}
+        reading_{choose_prompt(*model_, options), choose_window_overlap(*model_, options)} {}
 
   arrow::FieldVector result_fields() const override {
     return {arrow::field("embedding", arrow::list(arrow::float32()))};
@@ -76,8 +76,8 @@ class EmbedTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> make_embed_task(std::shared_ptr<const Model> model,
-                                            const Settings& settings) {
-  return std::make_shared<EmbedTask>(std::move(model), settings);
+                                            const ModelOptions& options) {
+  return std::make_shared<EmbedTask>(std::move(model), options);
 }
 
 }  // namespace stoker

@@ -52,7 +52,7 @@ class ImageColumn {
 class ImageTask final : public Task {
  public:
   ImageTask(std::shared_ptr<const Task> task, const Model& model, const DecodeOptions& options,
-              ReadImage read)
+            ReadImage read)
       : task_(std::move(task)),
         framing_(model.image->framing),
         tokens_(model.max_tokens),
@@ -112,7 +112,7 @@ class ImageTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> with_image_input(std::shared_ptr<const Task> task, const Model& model,
-                                               const DecodeOptions& options, ReadImage read) {
+                                             const DecodeOptions& options, ReadImage read) {
   return std::make_shared<ImageTask>(std::move(task), model, options, std::move(read));
 }
 

@@ -18,7 +18,7 @@ using ReadImage = std::function<std::shared_ptr<arrow::Buffer>(const std::string
 /// holds files' contents as bytes, their paths as strings, or both as a struct {bytes, path}, in
 /// which the path counts only where the bytes are null. An empty path is as a null.
 std::shared_ptr<const Task> with_image_input(std::shared_ptr<const Task> task, const Model& model,
-                                               const DecodeOptions& options, ReadImage read);
+                                             const DecodeOptions& options, ReadImage read);
 
 /// The files that the rows of such a column name, in row order.
 std::vector<std::string> image_paths(const std::shared_ptr<arrow::Array>& column);

@@ -60,12 +60,12 @@ std::shared_ptr<arrow::Array> top_column(const RowOutputs& logits, const Classif
 
 }  // namespace
 
-LabelColumns::LabelColumns(ClassifierRecipe recipe, const Settings& settings)
+LabelColumns::LabelColumns(ClassifierRecipe recipe, const ModelOptions& options)
     : recipe_(std::move(recipe)),
       width_(static_cast<int>(recipe_.labels.size())),
-      top_k_(std::min(settings.top_k.value_or(0), width_)),
-      gives_logits_(settings.logits) {
-  if (settings.top_k && recipe_.scoring == Scoring::kNone) {
+      top_k_(std::min(options.top_k.value_or(0), width_)),
+      gives_logits_(options.logits) {
+  if (options.top_k && recipe_.scoring == Scoring::kNone) {
     throw UsageError("--top-k ranks labels, but this model has a regression head");
   }
 }

@@ -10,7 +10,7 @@ namespace stoker {
 class LabelColumns {
  public:
   /// Throws UsageError for `--top-k` with a regression head.
-  LabelColumns(ClassifierRecipe recipe, const Settings& settings);
+  LabelColumns(ClassifierRecipe recipe, const ModelOptions& options);
 
   const ClassifierRecipe& recipe() const { return recipe_; }
   arrow::FieldVector fields() const;

@@ -10,7 +10,7 @@
 
 namespace stoker {
 
-void refuse_flags_of_other_tasks(const Model& model, const Settings& settings) {
+void refuse_flags_of_other_tasks(const Model& model, const ModelOptions& options) {
   using enum TaskKind;
   const auto check = [&](bool is_given, std::string_view flag, TaskKind owner,
                          std::optional<TaskKind> other = {}) {
@@ -21,26 +21,26 @@ void refuse_flags_of_other_tasks(const Model& model, const Settings& settings) {
                          ? "this model's results are its own"
                          : fmt::format("this job's task is {}", name_of(model.task)));
   };
-  check(settings.prompt.has_value(), "--prompt", kEmbed);
-  check(settings.prompt_name.has_value(), "--prompt-name", kEmbed);
-  check(settings.top_k.has_value(), "--top-k", kClassify, kZeroShot);
-  check(settings.logits, "--logits", kClassify, kZeroShot);
-  check(settings.labels.has_value(), "--labels", kZeroShot);
-  check(settings.hypothesis_template.has_value(), "--template", kZeroShot);
-  check(settings.multi_label, "--multi-label", kZeroShot);
-  check(settings.entailment_index.has_value(), "--entailment-index", kZeroShot);
-  check(settings.pair_column.has_value(), "--pair-column", kRerank);
-  if (model.image && (settings.prompt || settings.prompt_name)) {
+  check(options.prompt.has_value(), "--prompt", kEmbed);
+  check(options.prompt_name.has_value(), "--prompt-name", kEmbed);
+  check(options.top_k.has_value(), "--top-k", kClassify, kZeroShot);
+  check(options.logits, "--logits", kClassify, kZeroShot);
+  check(options.labels.has_value(), "--labels", kZeroShot);
+  check(options.hypothesis_template.has_value(), "--template", kZeroShot);
+  check(options.multi_label, "--multi-label", kZeroShot);
+  check(options.entailment_index.has_value(), "--entailment-index", kZeroShot);
+  check(options.pair_column.has_value(), "--pair-column", kRerank);
+  if (model.image && (options.prompt || options.prompt_name)) {
     throw UsageError("a prompt is for text, but this model takes images");
   }
-  choose_window_overlap(model, settings);
+  choose_window_overlap(model, options);
 }
 
-void require_flags_of_task(const Model& model, const Settings& settings) {
-  if (model.task == TaskKind::kZeroShot && !settings.labels) {
+void require_flags_of_task(const Model& model, const ModelOptions& options) {
+  if (model.task == TaskKind::kZeroShot && !options.labels) {
     throw UsageError("--task zero-shot needs --labels or --labels-file");
   }
-  if (model.task == TaskKind::kRerank && !settings.pair_column) {
+  if (model.task == TaskKind::kRerank && !options.pair_column) {
     throw UsageError(
         "--task rerank scores pairs, so it needs --pair-column; --task classify takes single "
         "texts");
@@ -48,19 +48,19 @@ void require_flags_of_task(const Model& model, const Settings& settings) {
 }
 
 std::shared_ptr<const Task> make_task(std::shared_ptr<const Model> model,
-                                      const Settings& settings) {
-  refuse_flags_of_other_tasks(*model, settings);
+                                      const ModelOptions& options) {
+  refuse_flags_of_other_tasks(*model, options);
   switch (model->task) {
     case TaskKind::kClassify:
-      return make_classify_task(std::move(model), settings);
+      return make_classify_task(std::move(model), options);
     case TaskKind::kZeroShot:
-      return make_zero_shot_task(std::move(model), settings);
+      return make_zero_shot_task(std::move(model), options);
     case TaskKind::kRerank:
       return make_rerank_task(std::move(model));
     case TaskKind::kNer:
-      return make_ner_task(std::move(model), settings);
+      return make_ner_task(std::move(model), options);
     default:
-      return make_embed_task(std::move(model), settings);
+      return make_embed_task(std::move(model), options);
   }
 }
 

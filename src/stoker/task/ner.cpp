@@ -42,11 +42,11 @@ arrow::Status append_entities(const std::vector<Entity>& entities, arrow::ListBu
 
 class NerTask final : public Task {
  public:
-  NerTask(std::shared_ptr<const Model> model, const Settings& settings)
+  NerTask(std::shared_ptr<const Model> model, const ModelOptions& options)
       : model_(std::move(model)),
         tags_(read_tags(model_->classifier.labels)),
-        reading_{.window_overlap = choose_window_overlap(*model_, settings),
-                 .places_tokens = true} {}
+        reading_{.window_overlap = choose_window_overlap(*model_, options), .places_tokens = true} {
+  }
 
   arrow::FieldVector result_fields() const override {
     return {arrow::field("entities", entities_type())};
@@ -109,8 +109,8 @@ class NerTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> make_ner_task(std::shared_ptr<const Model> model,
-                                          const Settings& settings) {
-  return std::make_shared<NerTask>(std::move(model), settings);
+                                          const ModelOptions& options) {
+  return std::make_shared<NerTask>(std::move(model), options);
 }
 
 }  // namespace stoker

@@ -42,11 +42,11 @@ void append_mean(std::span<const float> windows, std::span<const int32_t> weight
 
 }  // namespace
 
-std::optional<int> choose_window_overlap(const Model& model, const Settings& settings) {
+std::optional<int> choose_window_overlap(const Model& model, const ModelOptions& options) {
   const bool is_ner = model.task == TaskKind::kNer;
-  const LongTexts asked = settings.long_texts;
+  const LongTexts asked = options.long_texts;
   if (asked == LongTexts::kTruncate || (asked == LongTexts::kAuto && !is_ner)) {
-    if (settings.window_overlap) throw UsageError("--window-overlap is for --long window");
+    if (options.window_overlap) throw UsageError("--window-overlap is for --long window");
     return std::nullopt;
   }
   const bool averages = model.task == TaskKind::kEmbed || model.task == TaskKind::kClassify;
@@ -55,12 +55,12 @@ std::optional<int> choose_window_overlap(const Model& model, const Settings& set
   }
   const int window = model.max_tokens - model.tokenizer->leading_special_tokens() -
                      model.tokenizer->trailing_special_tokens();
-  if (settings.window_overlap > window / 2) {
+  if (options.window_overlap > window / 2) {
     throw UsageError(
         "--window-overlap must be at most {}, half of the text in a window of {} tokens",
         window / 2, model.max_tokens);
   }
-  return settings.window_overlap.value_or(is_ner ? std::min(window / 4, kEntityOverlap) : 0);
+  return options.window_overlap.value_or(is_ner ? std::min(window / 4, kEntityOverlap) : 0);
 }
 
 std::shared_ptr<arrow::Buffer> mean_of_windows(const PreparedRows& rows,

@@ -12,7 +12,7 @@ namespace stoker {
 
 /// How many tokens a window shares with the next, or nothing if long texts are cut. Throws
 /// UsageError for a `--long` or `--window-overlap` that the model or its task cannot serve.
-std::optional<int> choose_window_overlap(const Model& model, const Settings& settings);
+std::optional<int> choose_window_overlap(const Model& model, const ModelOptions& options);
 
 /// From floats of [sequences, width] to [rows that have a sequence, width]: the mean of each row's
 /// windows, weighted by their tokens. A mean of vectors is shorter than they are, so its first

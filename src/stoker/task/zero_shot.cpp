@@ -22,10 +22,10 @@ namespace {
 constexpr size_t kMostLabels = 10'000;
 constexpr const char* kUsualTemplate = "This example is {}.";
 
-ClassifierRecipe choose_labels(const Settings& settings) {
+ClassifierRecipe choose_labels(const ModelOptions& options) {
   ClassifierRecipe recipe;
   std::set<std::string_view> seen;
-  const std::vector<std::string> given = settings.labels.value_or(std::vector<std::string>());
+  const std::vector<std::string> given = options.labels.value_or(std::vector<std::string>());
   for (const std::string& spaced : given) {
     const std::string_view label = text::trim(spaced);
     if (label.empty()) continue;
@@ -35,10 +35,10 @@ ClassifierRecipe choose_labels(const Settings& settings) {
     if (!seen.insert(label).second) throw UsageError("--labels has '{}' twice", label);
     recipe.labels.emplace_back(label);
   }
-  if (settings.labels && (seen.empty() || seen.size() > kMostLabels)) {
+  if (options.labels && (seen.empty() || seen.size() > kMostLabels)) {
     throw UsageError("--labels needs from 1 to {} labels, not {}", kMostLabels, seen.size());
   }
-  recipe.scoring = settings.multi_label || seen.size() == 1 ? Scoring::kSigmoid : Scoring::kSoftmax;
+  recipe.scoring = options.multi_label || seen.size() == 1 ? Scoring::kSigmoid : Scoring::kSoftmax;
   return recipe;
 }
 
@@ -120,11 +120,11 @@ class PremisePreparer final : public Preparer {
 
 class ZeroShotTask final : public Task {
  public:
-  ZeroShotTask(std::shared_ptr<const Model> model, const Settings& settings)
-      : model_(std::move(model)), frame_(*model_), columns_(choose_labels(settings), settings) {
-    if (!settings.labels) return;
-    entailment_ = find_entailment(model_->classifier.labels, settings.entailment_index);
-    const std::string pattern = settings.hypothesis_template.value_or(kUsualTemplate);
+  ZeroShotTask(std::shared_ptr<const Model> model, const ModelOptions& options)
+      : model_(std::move(model)), frame_(*model_), columns_(choose_labels(options), options) {
+    if (!options.labels) return;
+    entailment_ = find_entailment(model_->classifier.labels, options.entailment_index);
+    const std::string pattern = options.hypothesis_template.value_or(kUsualTemplate);
     PairTextEncoder encoder(*model_->tokenizer);
     for (const std::string& label : columns_.recipe().labels) {
       PairText& hypothesis = hypotheses_.emplace_back();
@@ -172,8 +172,8 @@ class ZeroShotTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> make_zero_shot_task(std::shared_ptr<const Model> model,
-                                                const Settings& settings) {
-  return std::make_shared<ZeroShotTask>(std::move(model), settings);
+                                                const ModelOptions& options) {
+  return std::make_shared<ZeroShotTask>(std::move(model), options);
 }
 
 }  // namespace stoker

@@ -42,7 +42,7 @@ bool has_change(const Changes& changes, std::string_view name) {
   return std::ranges::count(changes, name, &Change::name) > 0;
 }
 
-Settings changed(Settings settings, const Changes& changes) {
+JobOptions changed(JobOptions settings, const Changes& changes) {
   for (const auto& [name, value] : changes) option_named(name).set(settings, value_texts(value));
   return settings;
 }

@@ -25,7 +25,7 @@ Changes combined(const Changes& first, const Changes& second);
 bool has_change(const Changes& changes, std::string_view name);
 
 /// `settings` with the changes made. Throws UsageError for a value that its option does not take.
-Settings changed(Settings settings, const Changes& changes);
+JobOptions changed(JobOptions settings, const Changes& changes);
 
 /// To paste into a shell: "--lanes 2 --keep ''".
 std::string flags_text(const Changes& changes);

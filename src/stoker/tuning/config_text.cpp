@@ -46,12 +46,12 @@ std::string toml_value(const Option& option, const OptionValue& value) {
 
 }  // namespace
 
-std::string config_text(const Settings& settings) {
+std::string config_text(const JobOptions& settings) {
   std::string text = "# For stoker run --config. Flags override it.\n";
   for (const OptionGroup& group : option_groups()) {
     for (const Option& option : group.options) {
       const OptionValue value = option.get(settings);
-      if (value == option.get(Settings()) || std::ranges::count(kOfOneRun, option.name) > 0)
+      if (value == option.get(JobOptions()) || std::ranges::count(kOfOneRun, option.name) > 0)
         continue;
       text += fmt::format("{} = {}\n", option.name, toml_value(option, value));
     }

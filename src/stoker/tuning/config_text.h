@@ -8,6 +8,6 @@ namespace stoker::advice {
 
 /// The settings that differ from the defaults, as TOML for `--config`. Those that belong to one run
 /// are left out, such as `--overwrite`. Throws UsageError for a text that is not UTF-8.
-std::string config_text(const Settings& settings);
+std::string config_text(const JobOptions& settings);
 
 }  // namespace stoker::advice

@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/tuning/changes.h"
 #include "stoker/job/telemetry/stats.h"
+#include "stoker/tuning/changes.h"
 
 namespace stoker::advice {
 

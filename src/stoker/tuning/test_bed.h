@@ -13,11 +13,11 @@ namespace stoker::advice {
 
 /// What is known of a job without timing it.
 struct JobFacts {
-  Settings given;
-  Settings in_force;
+  JobOptions given;
+  JobOptions in_force;
 
   /// As in force if none of the knobs, nor `--memory-limit`, had been given.
-  Settings by_default;
+  JobOptions by_default;
 
   BackendInfo backend;
   InputProfile input;

@@ -134,7 +134,7 @@ std::shared_ptr<const Engine> load_int8(const Network& network, const Kernels& k
 class CpuBackend : public Backend {
  public:
   CpuBackend(std::shared_ptr<const Engine> engine, int max_sequence_tokens,
-             const Settings& settings, InstructionSet instruction_set, Precision precision)
+             const BackendOptions& options, InstructionSet instruction_set, Precision precision)
       : engine_(std::move(engine)),
         max_sequence_tokens_(max_sequence_tokens),
         instruction_set_(instruction_set) {
@@ -143,11 +143,11 @@ class CpuBackend : public Backend {
     info_.processor = processor_name();
     info_.instruction_set = name_of(instruction_set);
     info_.precision = precision;
-    info_.most_lanes = thread_count(settings);
-    info_.lanes = settings.lanes.value_or(info_.most_lanes);
-    info_.batch_tokens = settings.batch_tokens.value_or(kDefaultBatchTokens);
+    info_.most_lanes = thread_count(options);
+    info_.lanes = options.lanes.value_or(info_.most_lanes);
+    info_.batch_tokens = options.batch_tokens.value_or(kDefaultBatchTokens);
     info_.batch_size =
-        std::min(info_.batch_tokens, settings.batch_size.value_or(ceil_div(info_.batch_tokens, 4)));
+        std::min(info_.batch_tokens, options.batch_size.value_or(ceil_div(info_.batch_tokens, 4)));
     info_.output_width = network.output_width();
     info_.per_token = network.per_token();
     max_tokens_ =
@@ -165,8 +165,8 @@ class CpuBackend : public Backend {
     return std::make_unique<CpuLane>(*engine_->wider, max_tokens_, info_.batch_size);
   }
 
-  std::shared_ptr<const Backend> rearranged(const Settings& settings) const override {
-    return std::make_shared<CpuBackend>(engine_, max_sequence_tokens_, settings, instruction_set_,
+  std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {
+    return std::make_shared<CpuBackend>(engine_, max_sequence_tokens_, options, instruction_set_,
                                         info_.precision);
   }
 
@@ -185,16 +185,16 @@ class CpuBackend : public Backend {
 }  // namespace
 
 std::shared_ptr<const Backend> make_backend(const Network& network, int max_sequence_tokens,
-                                            const Settings& settings, const Notify& notify,
+                                            const BackendOptions& options, const Notify& notify,
                                             const TokenBatch& survey) {
-  const InstructionSet instruction_set = choose_instruction_set(settings.instruction_set);
-  const Precision precision = choose_precision(settings.precision, instruction_set, notify);
+  const InstructionSet instruction_set = choose_instruction_set(options.instruction_set);
+  const Precision precision = choose_precision(options.precision, instruction_set, notify);
   const FlushSubnormals flush;
   const Kernels& kernels = kernels_for(instruction_set);
   auto engine = precision == Precision::kInt8
                     ? load_int8(network, kernels, survey)
                     : std::make_shared<const Engine>(network, kernels, precision);
-  return std::make_shared<CpuBackend>(std::move(engine), max_sequence_tokens, settings,
+  return std::make_shared<CpuBackend>(std::move(engine), max_sequence_tokens, options,
                                       instruction_set, precision);
 }
 

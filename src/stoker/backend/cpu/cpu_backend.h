@@ -12,7 +12,7 @@ namespace stoker::cpu {
 /// weights. No sequence will be longer than `max_sequence_tokens`. Throws UsageError for a
 /// precision or instruction set that this processor lacks.
 std::shared_ptr<const Backend> make_backend(const Network& network, int max_sequence_tokens,
-                                            const Settings& settings, const Notify& notify,
+                                            const BackendOptions& options, const Notify& notify,
                                             const TokenBatch& survey = {});
 
 }  // namespace stoker::cpu

@@ -43,9 +43,9 @@ constexpr int kEfficientTokens = 2048;
 
 }  // namespace
 
-Budget::Budget(const Network& network, int max_sequence_tokens, const Settings& settings,
+Budget::Budget(const Network& network, int max_sequence_tokens, const BackendOptions& options,
                Precision precision, const GpuInfo& gpu, const Optimizations& optimizations)
-    : max_sequence_tokens_(max_sequence_tokens), lanes_(settings.lanes.value_or(kDefaultLanes)) {
+    : max_sequence_tokens_(max_sequence_tokens), lanes_(options.lanes.value_or(kDefaultLanes)) {
   int tokens = default_batch_tokens(gpu, precision);
   if (optimizations.l2_batches && precision != Precision::kFp32) {
     tokens = batch_tokens_in_l2(network, max_sequence_tokens, gpu).value_or(tokens);
@@ -53,12 +53,11 @@ Budget::Budget(const Network& network, int max_sequence_tokens, const Settings& 
   // Some of cuBLASLt's kernels count a matrix's values in 32 bits.
   const int widest = std::max(
       {3 * network.hidden_width(), network.inner_width(), network.embeddings.patches.inputs()});
-  batch_tokens_ = std::min(settings.batch_tokens.value_or(tokens),
-                           std::numeric_limits<int>::max() / 2 / widest);
-  batch_size_ = settings.batch_size.value_or(ceil_div(batch_tokens_, kShortRowTokens));
+  batch_tokens_ =
+      std::min(options.batch_tokens.value_or(tokens), std::numeric_limits<int>::max() / 2 / widest);
+  batch_size_ = options.batch_size.value_or(ceil_div(batch_tokens_, kShortRowTokens));
   // Each lane has room for the pixels of this many.
-  if (network.image)
-    batch_size_ = std::clamp(batch_tokens_ / network.max_tokens(), 1, batch_size_);
+  if (network.image) batch_size_ = std::clamp(batch_tokens_ / network.max_tokens(), 1, batch_size_);
 }
 
 Capacity Budget::capacity() const {
@@ -84,10 +83,10 @@ bool Budget::shrink_batches() {
   return true;
 }
 
-int64_t memory_allowance(const Settings& settings, const GpuInfo& gpu, int64_t free_bytes) {
+int64_t memory_allowance(const BackendOptions& options, const GpuInfo& gpu, int64_t free_bytes) {
   // cuBLASLt loads its kernels into device memory as it comes to need them.
   const int64_t headroom = std::min(256 * kMiB, free_bytes / 8);
-  const double fraction = settings.gpu_memory_fraction.value_or(1);
+  const double fraction = options.gpu_memory_fraction.value_or(1);
   return std::min(free_bytes - headroom, static_cast<int64_t>(fraction * gpu.memory_bytes));
 }
 

@@ -10,7 +10,7 @@ namespace stoker::cuda {
 /// and shrinks until memory allows it.
 class Budget {
  public:
-  Budget(const Network& network, int max_sequence_tokens, const Settings& settings,
+  Budget(const Network& network, int max_sequence_tokens, const BackendOptions& options,
          Precision precision, const GpuInfo& gpu, const Optimizations& optimizations = {});
 
   int lanes() const { return lanes_; }
@@ -34,6 +34,6 @@ class Budget {
 };
 
 /// How much of a GPU's memory to use at most, given how much is free.
-int64_t memory_allowance(const Settings& settings, const GpuInfo& gpu, int64_t free_bytes);
+int64_t memory_allowance(const BackendOptions& options, const GpuInfo& gpu, int64_t free_bytes);
 
 }  // namespace stoker::cuda

@@ -50,15 +50,15 @@ class CudaBackend : public Backend {
   CudaBackend(const Platform& platform, Workload workload,
               const std::function<TokenBatch()>& sample)
       : machine_(std::make_shared<Machine>(platform)), workload_(std::move(workload)) {
-    const Settings& settings = workload_.settings;
+    const BackendOptions& options = workload_.options;
     if (workload_.precision == Precision::kInt16 || workload_.precision == Precision::kInt8) {
       throw UsageError("--precision {} is for CPUs; on a GPU use auto, fp16, bf16 or fp32",
                        name_of(workload_.precision));
     }
-    if (settings.instruction_set != InstructionSet::kAuto) {
+    if (options.instruction_set != InstructionSet::kAuto) {
       throw UsageError("--instruction-set is for CPUs");
     }
-    const std::vector<const GpuInfo*> chosen = choose_gpus(*machine_, settings.device.ordinals);
+    const std::vector<const GpuInfo*> chosen = choose_gpus(*machine_, options.device.ordinals);
     machine_->require_kernels();
     workload_.check = std::make_shared<StartupCheck>(workload_.network, sample());
     cublas_ = machine_->open_cublas();
@@ -71,9 +71,9 @@ class CudaBackend : public Backend {
     describe();
   }
 
-  CudaBackend(const CudaBackend& other, const Settings& settings)
+  CudaBackend(const CudaBackend& other, const BackendOptions& options)
       : machine_(other.machine_), workload_(other.workload_) {
-    workload_.settings = settings;
+    workload_.options = options;
     workload_.notify = [](std::string_view) {};  // `info` tells what memory allowed.
     for (const auto& gpu : other.gpus_) gpus_.push_back(std::make_unique<Gpu>(*gpu, workload_));
     describe();
@@ -94,8 +94,8 @@ class CudaBackend : public Backend {
     return readings;
   }
 
-  std::shared_ptr<const Backend> rearranged(const Settings& settings) const override {
-    return std::make_shared<CudaBackend>(*this, settings);
+  std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {
+    return std::make_shared<CudaBackend>(*this, options);
   }
 
   std::optional<double> measure_peak() const override {
@@ -139,7 +139,7 @@ class CudaBackend : public Backend {
         gpus_.push_back(loaded.get());
       } catch (const Error& error) {
         const bool was_last_hope = gpus_.empty() && &loaded == &loading.back();
-        if (was_last_hope || !workload_.settings.device.ordinals.empty()) throw;
+        if (was_last_hope || !workload_.options.device.ordinals.empty()) throw;
         problems.emplace_back(error.what());
       }
     }
@@ -201,16 +201,16 @@ class CudaBackend : public Backend {
 }  // namespace
 
 std::shared_ptr<const Backend> make_backend(const Network& network, int max_sequence_tokens,
-                                            const Settings& settings, const Notify& notify,
+                                            const BackendOptions& options, const Notify& notify,
                                             const std::function<TokenBatch()>& sample,
                                             const Platform& platform) {
-  const bool may_use_cpu = settings.device.kind == DeviceChoice::Kind::kAuto;
+  const bool may_use_cpu = options.device.kind == DeviceChoice::Kind::kAuto;
   const Precision precision =
-      settings.precision == Precision::kAuto ? Precision::kFp16 : settings.precision;
+      options.precision == Precision::kAuto ? Precision::kFp16 : options.precision;
   try {
     return std::make_shared<CudaBackend>(
         platform,
-        Workload{network, max_sequence_tokens, settings, precision, notify, platform.optimizations},
+        Workload{network, max_sequence_tokens, options, precision, notify, platform.optimizations},
         sample);
   } catch (const OutOfMemory& error) {
     // Memory comes free again, and a job that is tried again is better than one a hundred times

@@ -39,9 +39,7 @@ int sequences_that_fit(const TokenBatch& batch, int first, Capacity capacity) {
   return std::min(by_tokens, capacity.sequences);
 }
 
-size_t image_bytes(const Network& network) {
-  return network.image ? network.image->bytes() : 0;
-}
+size_t image_bytes(const Network& network) { return network.image ? network.image->bytes() : 0; }
 
 size_t lane_result_bytes(const Network& network, Capacity capacity) {
   const int rows = network.per_token() ? capacity.tokens : capacity.sequences;
@@ -82,7 +80,7 @@ Gpu::Gpu(const Machine& machine, const GpuInfo& info, const Cublas& cublas,
          const Workload& workload)
     : workload_(workload),
       shared_(std::make_shared<Shared>(machine, info)),
-      budget_(workload.network, workload.max_sequence_tokens, workload.settings, workload.precision,
+      budget_(workload.network, workload.max_sequence_tokens, workload.options, workload.precision,
               info, workload.optimizations) {
   const Context::Scope scope(shared_->context);
   load_weights(cublas);
@@ -96,7 +94,7 @@ Gpu::Gpu(const Machine& machine, const GpuInfo& info, const Cublas& cublas,
 Gpu::Gpu(const Gpu& other, const Workload& workload)
     : workload_(workload),
       shared_(other.shared_),
-      budget_(workload.network, workload.max_sequence_tokens, workload.settings, workload.precision,
+      budget_(workload.network, workload.max_sequence_tokens, workload.options, workload.precision,
               other.info(), workload.optimizations) {
   const Context::Scope scope(shared_->context);
   {
@@ -124,7 +122,7 @@ void Gpu::load_weights(const Cublas& cublas) {
   const int64_t needed =
       engine_bytes(workload_.network, workload_.precision) + GemmRunner::workspace_bytes(info());
   const int64_t allowed =
-      memory_allowance(workload_.settings, info(), shared_->context.free_bytes());
+      memory_allowance(workload_.options, info(), shared_->context.free_bytes());
   shared_->context.limit_memory(allowed);
   try {
     shared_->compute = std::make_unique<Stream>(shared_->context);

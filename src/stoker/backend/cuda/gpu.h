@@ -19,7 +19,7 @@ namespace stoker::cuda {
 struct Workload {
   Network network;
   int max_sequence_tokens = 0;
-  Settings settings;
+  BackendOptions options;
   Precision precision = Precision::kFp16;
   Notify notify;
   Optimizations optimizations;

@@ -11,8 +11,8 @@
 
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/row_bytes.h"
-#include "stoker/table/input_table.h"
 #include "stoker/table/files/file_names.h"
+#include "stoker/table/input_table.h"
 #include "stoker/table/storage/for_each_file.h"
 
 namespace stoker::advice {
@@ -101,18 +101,18 @@ InputSurvey survey_images(const std::vector<InputFile>& files) {
 
 }  // namespace
 
-InputSurvey survey_input(const Settings& settings, const Hooks& hooks, const Notify& notify,
+InputSurvey survey_input(const JobOptions& settings, const Hooks& hooks, const Notify& notify,
                          const Cancellation& cancellation) {
   if (std::ranges::count(settings.input, "-") > 0) {
     throw UsageError("--input must name files: a cluster cannot read standard input");
   }
-  Settings reading = settings;
+  JobOptions reading = settings;
   reading.keep.emplace();
   if (!reading.column) reading.columns.emplace();
   const std::shared_ptr<Storage> storage = make_storage();
   const auto may_be_images = [&] { return settings.column.has_value(); };
   const auto table =
-      open_input_table(reading, storage, notify, cancellation, hooks.tables, may_be_images);
+      open_input_table(reading.read(), storage, notify, cancellation, hooks.tables, may_be_images);
   const std::vector<InputFile>& files = table->files();
   if (files.empty())
     throw UsageError("--input {} has no files to plan for", settings.input.front());

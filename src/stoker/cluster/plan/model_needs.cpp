@@ -19,11 +19,11 @@ cuda::GpuInfo largest_gpu() {
   return gpu;
 }
 
-void size_for_stoker(const Model& model, const Settings& settings, ModelNeeds& needs) {
+void size_for_stoker(const Model& model, const JobOptions& settings, ModelNeeds& needs) {
   const Precision precision =
       settings.precision == Precision::kFp32 ? Precision::kFp32 : Precision::kFp16;
   const cuda::GpuInfo gpu = largest_gpu();
-  cuda::Budget budget(model.network, model.max_tokens, settings, precision, gpu);
+  cuda::Budget budget(model.network, model.max_tokens, settings.backend(), precision, gpu);
   const auto needed = [&] {
     return kStokerProcessBytes +
            static_cast<int64_t>(cuda::memory_needed(model.network, precision, gpu, budget));
@@ -34,7 +34,7 @@ void size_for_stoker(const Model& model, const Settings& settings, ModelNeeds& n
 
 /// PyTorch on a batch padded to the longest sequence: what stoker's own pass holds for it, and the
 /// attention scores, twice over for an allocator that keeps what it has freed.
-void size_for_udf(const Model& model, const Settings& settings, ModelNeeds& needs) {
+void size_for_udf(const Model& model, const JobOptions& settings, ModelNeeds& needs) {
   constexpr int kUsualBatchRows = 64;
   const bool is_fp32 =
       settings.precision == Precision::kAuto || settings.precision == Precision::kFp32;
@@ -50,13 +50,13 @@ void size_for_udf(const Model& model, const Settings& settings, ModelNeeds& need
 
 }  // namespace
 
-std::optional<ModelNeeds> size_model(const Settings& settings, Runner runner, const Hooks& hooks,
+std::optional<ModelNeeds> size_model(const JobOptions& settings, Runner runner, const Hooks& hooks,
                                      const Notify& notify) {
   if (OwnModel::is_meant(settings)) {
     notify(fmt::format("the size of {} is unknown until it runs", settings.model));
     return std::nullopt;
   }
-  check_model_settings(settings, hooks);
+  check_model_options(settings, hooks);
   std::shared_ptr<const Model> model;
   try {
     model = load_model(find_model_folder(settings, hooks), settings);

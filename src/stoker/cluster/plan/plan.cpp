@@ -9,11 +9,11 @@
 
 #include <fmt/format.h>
 
-#include "stoker/cluster/plan/gpu_shares.h"
-#include "stoker/cluster/plan/partition_plan.h"
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
+#include "stoker/cluster/plan/gpu_shares.h"
+#include "stoker/cluster/plan/partition_plan.h"
 
 namespace stoker::advice {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "stoker/base/strings.h"
 #include "stoker/cluster/plan/gpu_shares.h"
 #include "stoker/cluster/plan/input_survey.h"
 #include "stoker/cluster/plan/model_needs.h"
-#include "stoker/base/strings.h"
 #include "stoker/options/option_builders.h"
 
 namespace stoker::advice {

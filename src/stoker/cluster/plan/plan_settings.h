@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
-#include "stoker/cluster/plan/plan_request.h"
 #include "stoker/base/cancellation.h"
 #include "stoker/base/notify.h"
+#include "stoker/cluster/plan/plan_request.h"
 #include "stoker/job/hooks.h"
 #include "stoker/options/option.h"
 
@@ -20,8 +20,8 @@ enum class PlanFormat { kText, kJson, kConf, kDefaults, kDatabricks, kScript };
 
 std::string_view name_of(ClusterManager manager);
 
-/// Of Settings, only the members that `plan_option_groups` names have an effect.
-struct PlanSettings : Settings {
+/// Of JobOptions, only the members that `plan_option_groups` names have an effect.
+struct PlanSettings : JobOptions {
   int nodes = 1;  ///< 0 for a single-node cluster on Databricks.
   std::optional<int> cores;
   int gpus = 0;

@@ -64,7 +64,7 @@ class LogAdviser {
         logged_layout(short_of_memory.stage, short_of_memory.use), *remedies.layout};
   }
 
-  /// Settings hold for all stages, so on each kind of executor one stage decides: the costliest
+  /// JobOptions hold for all stages, so on each kind of executor one stage decides: the costliest
   /// with a finding, unless the settings suit a costlier one that runs Python. One without Python
   /// decides only if no model could come to harm by it.
   std::vector<const StageVerdict*> deciding_verdicts() const {

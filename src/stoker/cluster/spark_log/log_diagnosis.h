@@ -7,14 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "stoker/tuning/findings.h"
+#include "stoker/base/cancellation.h"
 #include "stoker/cluster/plan/plan.h"
 #include "stoker/cluster/spark_log/history.h"
 #include "stoker/cluster/spark_log/occupancy.h"
 #include "stoker/cluster/spark_log/replay.h"
 #include "stoker/cluster/spark_log/stage_use.h"
 #include "stoker/cluster/spark_log/stage_verdicts.h"
-#include "stoker/base/cancellation.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::advice {
 

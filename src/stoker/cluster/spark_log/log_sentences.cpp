@@ -6,8 +6,8 @@
 
 #include <fmt/core.h>
 
-#include "stoker/cluster/spark_log/logged_conf.h"
 #include "stoker/base/number_text.h"
+#include "stoker/cluster/spark_log/logged_conf.h"
 
 namespace stoker::advice {
 namespace {

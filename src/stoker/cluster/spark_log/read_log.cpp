@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "stoker/base/number_text.h"
 #include "stoker/cluster/spark_log/events.h"
 #include "stoker/cluster/spark_log/log_files.h"
-#include "stoker/base/number_text.h"
 #include "stoker/table/text/record_cursor.h"
 
 namespace stoker::advice {
@@ -153,7 +153,7 @@ SparkHistory read_spark_log(const std::string& path, const std::shared_ptr<Stora
                             const Cancellation& cancellation) {
   LogFiles log = find_log_files(*storage, path);
   const ReadContext context{
-      .settings = {}, .storage = storage, .notify = {}, .cancellation = cancellation, .pipe = {}};
+      .options = {}, .storage = storage, .notify = {}, .cancellation = cancellation, .pipe = {}};
   EventFolder events;
   RolloverCheck rollovers;
   for (const LogPart& part : log.parts) {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "stoker/cluster/spark_log/history.h"
 #include "stoker/base/cancellation.h"
+#include "stoker/cluster/spark_log/history.h"
 #include "stoker/table/storage/storage.h"
 
 namespace stoker::advice {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "stoker/cluster/plan/arrangement.h"
-#include "stoker/tuning/findings.h"
 #include "stoker/cluster/spark_log/stage_use.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::advice {
 

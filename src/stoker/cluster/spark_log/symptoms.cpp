@@ -7,9 +7,9 @@
 
 #include <fmt/core.h>
 
+#include "stoker/base/number_text.h"
 #include "stoker/cluster/plan/arrangement.h"
 #include "stoker/cluster/spark_log/logged_conf.h"
-#include "stoker/base/number_text.h"
 
 namespace stoker::advice {
 namespace {

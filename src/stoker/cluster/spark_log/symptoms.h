@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "stoker/tuning/findings.h"
 #include "stoker/cluster/spark_log/history.h"
 #include "stoker/cluster/spark_log/stage_use.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::advice {
 

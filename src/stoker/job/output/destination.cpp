@@ -11,14 +11,14 @@
 namespace stoker {
 namespace {
 
-void refuse_sharding_a_pipe(const Settings& settings) {
+void refuse_sharding_a_pipe(const JobOptions& settings) {
   if (!settings.shard) return;
   throw UsageError("standard input cannot be sharded; save it to a file, or leave out --shard");
 }
 
 }  // namespace
 
-void check_output_settings(const Settings& settings) {
+void check_output_options(const JobOptions& settings) {
   if (settings.output.empty()) {
     throw UsageError("--output is missing: give a file, a folder, or - for standard output");
   }
@@ -42,7 +42,7 @@ std::unique_ptr<Destination> open_destination(const JobDefinition& job,
                                               std::shared_ptr<Storage> storage,
                                               const Notify& notify) {
   const std::string& output = job.settings.output;
-  check_output_settings(job.settings);
+  check_output_options(job.settings);
   if (job.input.files().empty()) refuse_sharding_a_pipe(job.settings);
   refuse_unfinished_input(job.settings, job.input.files(), *storage);
   if (output == kStandardStream) return open_standard_output(job);

@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "stoker/base/notify.h"
+#include "stoker/base/row_stream.h"
 #include "stoker/job/model_version.h"
 #include "stoker/model/model.h"
-#include "stoker/base/row_stream.h"
 #include "stoker/table/input_table.h"
 #include "stoker/table/storage/stable_storage.h"
 
@@ -29,7 +29,7 @@ class Destination : public Streams {
 
 /// What a job computes. The references must outlive the destination.
 struct JobDefinition {
-  const Settings& settings;
+  const JobOptions& settings;
   const Model& model;
   const InputTable& input;
 
@@ -43,7 +43,7 @@ struct JobDefinition {
 };
 
 /// Throws UsageError for an `--output` that no job could write, before the model is loaded.
-void check_output_settings(const Settings& settings);
+void check_output_options(const JobOptions& settings);
 
 /// Throws OutputError or UsageError, having changed nothing, if the output holds another job's
 /// results or overlaps the input.

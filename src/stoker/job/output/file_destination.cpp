@@ -111,7 +111,7 @@ class FileDestination final : public SequentialDestination {
 }  // namespace
 
 std::unique_ptr<TableWriter> make_writer(OutputFormat format, const TableTarget& target,
-                                         const Settings& settings) {
+                                         const JobOptions& settings) {
   if (format == OutputFormat::kParquet) return make_parquet_writer(target);
   if (format == OutputFormat::kArrow) return make_arrow_writer(target);
   if (format == OutputFormat::kCsv) return make_csv_writer(target, settings.spreadsheet_safe);

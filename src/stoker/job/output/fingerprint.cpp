@@ -117,7 +117,7 @@ void add_flags(const JobDefinition& job, Fingerprint& fingerprint) {
     const std::string text = fmt::to_string(value);
     fingerprint[flag] = text.size() <= kLongestValue ? text : "hash " + Digest().add(text).hex();
   };
-  const Settings& settings = job.settings;
+  const JobOptions& settings = job.settings;
 
   // These are recorded as they were settled, whether or not the user gave them.
   add("--task", name_of(job.model.task));

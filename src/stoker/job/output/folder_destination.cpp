@@ -97,7 +97,7 @@ class FolderDestination final : public Destination {
 
  private:
   void refuse_conflicts(const FolderListing& listing) const {
-    const Settings& settings = job_.settings;
+    const JobOptions& settings = job_.settings;
     if (!listing.foreign_tables.empty()) {
       throw OutputError(
           "{} holds {}, which is not a part that stoker wrote, so --overwrite does not remove it, "

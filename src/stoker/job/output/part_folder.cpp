@@ -21,7 +21,7 @@ bool is_table_data(const FileEntry& entry) {
 
 }  // namespace
 
-void refuse_unfinished_input(const Settings& settings, const std::vector<InputFile>& files,
+void refuse_unfinished_input(const JobOptions& settings, const std::vector<InputFile>& files,
                              Storage& storage) {
   if (files.size() == 1 && settings.input == std::vector{files[0].path}) return;
   std::set<std::string> folders;

@@ -8,8 +8,8 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/sizes.h"
-#include "stoker/job/output/digest.h"
 #include "stoker/job/images.h"
+#include "stoker/job/output/digest.h"
 #include "stoker/pipeline/value_hasher.h"
 #include "stoker/table/storage/for_each_file.h"
 #include "stoker/task/image_task.h"
@@ -142,8 +142,7 @@ InputVersion::Parts InputVersion::compare(const Parts& parts, bool reads_images,
                              !(part->ends_partition && read_to(end + 1, nullptr));
     const PartOrigin now = recorder.origin();
     const PartOrigin& then = part->origin.value();
-    if (!has_as_many || now.rows != then.rows ||
-        (reads_images && now.images != then.images)) {
+    if (!has_as_many || now.rows != then.rows || (reads_images && now.images != then.images)) {
       stale = start;
       return {};
     }

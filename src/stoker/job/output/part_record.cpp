@@ -81,7 +81,8 @@ static void to_json(nlohmann::json& json, const PartOrigin& origin) {
 }
 
 static void from_json(const nlohmann::json& json, PartOrigin& origin) {
-  origin = {json.at("input_stamp"), json.at("rows"), json.at("picture_stamps"), json.at("pictures")};
+  origin = {json.at("input_stamp"), json.at("rows"), json.at("picture_stamps"),
+            json.at("pictures")};
 }
 
 std::string format_part_name(const PartName& name, int64_t partition_count) {

@@ -25,7 +25,7 @@ std::filesystem::path real_path_of(const std::string& path) {
   return real.has_filename() ? real : real.parent_path();
 }
 
-void check_side_file(std::string_view flag, const std::string& path, const Settings& settings,
+void check_side_file(std::string_view flag, const std::string& path, const JobOptions& settings,
                      const InputTable& input) {
   namespace fs = std::filesystem;
   std::error_code ignored;
@@ -77,7 +77,7 @@ void check_side_file(std::string_view flag, const std::string& path, const Setti
 
 }  // namespace
 
-void check_side_files(const Settings& settings, const InputTable& input,
+void check_side_files(const JobOptions& settings, const InputTable& input,
                       std::vector<SideFile> more) {
   if (settings.stats) more.push_back({"--stats", *settings.stats});
   if (settings.report) more.push_back({"--report", *settings.report});

@@ -98,7 +98,7 @@ double DeviceUse::busy_share(double seconds) const {
   return seconds > 0 ? (latest.busy_seconds - first.busy_seconds) / seconds : 0;
 }
 
-void settle_columns(Settings& settings, std::vector<std::string> names) {
+void settle_columns(JobOptions& settings, std::vector<std::string> names) {
   if (settings.columns) {
     settings.columns = std::move(names);
   } else {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "stoker/backend/backend.h"
-#include "stoker/runtime/metrics.h"
 #include "stoker/options/options.h"
+#include "stoker/runtime/metrics.h"
 #include "stoker/table/passed_over.h"
 #include "stoker/task/agreement.h"
 
@@ -51,7 +51,7 @@ struct DeviceUse {
 /// What a job has done, so far or at its end.
 struct JobStats {
   /// As in force: what was left to be derived has been filled in.
-  Settings settings;
+  JobOptions settings;
   std::string max_length_source;
   BackendInfo backend;
 
@@ -89,7 +89,7 @@ struct JobStats {
 };
 
 /// Notes in `settings` which columns are read, once a table has settled that.
-void settle_columns(Settings& settings, std::vector<std::string> names);
+void settle_columns(JobOptions& settings, std::vector<std::string> names);
 
 /// The text of the `--stats` file, whose keys docs/running.md explains.
 std::string stats_json(const JobStats& stats);

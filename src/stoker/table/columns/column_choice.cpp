@@ -87,9 +87,9 @@ std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
   return inputs;
 }
 
-bool needs_each_input(const Settings& settings) {
-  const bool takes_all = settings.columns && settings.columns->empty();
-  return !takes_all || (!settings.prepare && settings.batch_format != BatchFormat::kArrow);
+bool needs_each_input(const ReadOptions& options) {
+  const bool takes_all = options.columns && options.columns->empty();
+  return !takes_all || (!options.prepare && options.batch_format != BatchFormat::kArrow);
 }
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs) {

@@ -49,7 +49,7 @@ std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
 
 /// Whether a row has no result without any one of the model's columns. A function that is handed
 /// whole rows as Arrow decides that for itself.
-bool needs_each_input(const Settings& settings);
+bool needs_each_input(const ReadOptions& options);
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs);
 

@@ -30,18 +30,18 @@ bool is_named_as_paths(const arrow::Field& column) {
 }  // namespace
 
 std::optional<InputColumn> choose_image_column(const arrow::FieldVector& columns,
-                                                 const Settings& settings,
-                                                 const TakesImages& takes_images) {
-  if (settings.columns || !takes_images) return std::nullopt;
-  if (settings.column) {
-    const std::optional<ColumnPath> path = find_column_path(columns, *settings.column);
+                                               const ReadOptions& options,
+                                               const TakesImages& takes_images) {
+  if (options.columns || !takes_images) return std::nullopt;
+  if (options.column) {
+    const std::optional<ColumnPath> path = find_column_path(columns, *options.column);
     if (!path) return std::nullopt;
     std::shared_ptr<arrow::Field> field = columns[path->column];
     for (const std::string& name : path->fields) {
       field = field->type()->field(*find_field(field->type()->fields(), name));
     }
     if (!is_bytes_and_path(*field) || !takes_images()) return std::nullopt;
-    return InputColumn{*settings.column, *path};
+    return InputColumn{*options.column, *path};
   }
 
   for (const auto is_candidate : {is_bytes_and_path, is_bytes, is_named_as_paths}) {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "stoker/table/input_table.h"
 #include "stoker/table/columns/column_choice.h"
+#include "stoker/table/input_table.h"
 
 namespace stoker {
 
@@ -11,7 +11,7 @@ namespace stoker {
 /// {bytes, path} that `--column` names or, without that flag, the one column that is such a struct,
 /// holds bytes, or is named as paths are. Throws UsageError if there are several.
 std::optional<InputColumn> choose_image_column(const arrow::FieldVector& columns,
-                                                 const Settings& settings,
-                                                 const TakesImages& takes_images);
+                                               const ReadOptions& options,
+                                               const TakesImages& takes_images);
 
 }  // namespace stoker

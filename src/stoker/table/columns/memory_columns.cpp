@@ -21,24 +21,24 @@ std::string names_and_types(const arrow::Schema& schema) {
 
 }  // namespace
 
-MemoryColumns::MemoryColumns(std::shared_ptr<arrow::Schema> schema, const Settings& settings,
+MemoryColumns::MemoryColumns(std::shared_ptr<arrow::Schema> schema, const ReadOptions& options,
                              bool takes_images)
     : schema_(std::move(schema)) {
   arrow::FieldVector columns;
   for (const auto& field : schema_->fields()) columns.push_back(plain_field(*field));
-  if (settings.columns) {
-    inputs_ = require_columns(columns, *settings.columns);
+  if (options.columns) {
+    inputs_ = require_columns(columns, *options.columns);
   } else if (const auto images =
-                 choose_image_column(columns, settings, [=] { return takes_images; })) {
+                 choose_image_column(columns, options, [=] { return takes_images; })) {
     inputs_ = {*images};
   } else {
     const ColumnPath path = require_column_path(
         columns,
-        settings.column ? *settings.column : guess_text_column(columns, settings.pair_column));
+        options.column ? *options.column : guess_text_column(columns, options.pair_column));
     inputs_ = {{require_text(columns, path), path}};
   }
-  if (settings.pair_column) inputs_.push_back(require_pair_column(columns, *settings.pair_column));
-  carried_ = kept_columns(columns, settings.keep);
+  if (options.pair_column) inputs_.push_back(require_pair_column(columns, *options.pair_column));
+  carried_ = kept_columns(columns, options.keep);
 
   const auto require_unique = [&](int column) {
     const std::string& name = columns[column]->name();
@@ -48,7 +48,7 @@ MemoryColumns::MemoryColumns(std::shared_ptr<arrow::Schema> schema, const Settin
   for (const InputColumn& input : inputs_) require_unique(input.path.column);
   arrow::FieldVector carried;
   for (const int column : carried_) {
-    if (settings.keep) require_unique(column);
+    if (options.keep) require_unique(column);
     carried.push_back(schema_->field(column));
   }
   carried_schema_ = arrow::schema(std::move(carried), schema_->metadata());

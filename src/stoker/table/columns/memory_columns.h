@@ -17,7 +17,7 @@ namespace stoker {
 class MemoryColumns {
  public:
   /// Throws UsageError for a `--column` or `--keep` that the schema does not have.
-  MemoryColumns(std::shared_ptr<arrow::Schema> schema, const Settings& settings,
+  MemoryColumns(std::shared_ptr<arrow::Schema> schema, const ReadOptions& options,
                 bool takes_images);
 
   const std::shared_ptr<arrow::Schema>& carried_schema() const { return carried_schema_; }

@@ -16,8 +16,8 @@
 #include "stoker/table/arrays.h"
 #include "stoker/table/columns/carried_field.h"
 #include "stoker/table/columns/column_types.h"
-#include "stoker/table/limits.h"
 #include "stoker/table/columns/image_column.h"
+#include "stoker/table/limits.h"
 
 namespace stoker {
 namespace {
@@ -40,16 +40,16 @@ std::optional<std::vector<std::string>> spell_fields(const arrow::DataType* type
 
 TableColumns::TableColumns(const FoundInput& input,
                            const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
-                           const Settings& settings, const Notify& notify,
+                           const ReadOptions& options, const Notify& notify,
                            const TakesImages& takes_images)
-    : input_(input), reads_text_(!settings.columns) {
+    : input_(input), reads_text_(!options.columns) {
   gather_layouts(schemas);
   if (layouts_.empty() && !input.declared_schema) {
     // An input with nothing in it has whatever columns are asked for.
-    std::vector<std::string> names = settings.keep.value_or(std::vector<std::string>());
-    std::vector<std::string> read = settings.columns.value_or(std::vector<std::string>());
-    if (read.empty()) read = {settings.column.value_or("text")};
-    if (settings.pair_column) read.push_back(*settings.pair_column);
+    std::vector<std::string> names = options.keep.value_or(std::vector<std::string>());
+    std::vector<std::string> read = options.columns.value_or(std::vector<std::string>());
+    if (read.empty()) read = {options.column.value_or("text")};
+    if (options.pair_column) read.push_back(*options.pair_column);
     names.insert(names.begin(), read.begin(), read.end());
     for (const std::string& name : names) {
       if (!find_field(columns_, name)) columns_.push_back(arrow::field(name, arrow::utf8()));
@@ -59,22 +59,22 @@ TableColumns::TableColumns(const FoundInput& input,
   } else {
     gather_columns();
   }
-  if (const auto images = choose_image_column(columns_, settings, takes_images)) {
+  if (const auto images = choose_image_column(columns_, options, takes_images)) {
     inputs_ = {*images};
     reads_text_ = false;
   } else {
-    inputs_ = reads_text_ ? std::vector{choose_text(settings, notify)}
-                          : require_columns(columns_, *settings.columns, kExtraColumn);
+    inputs_ = reads_text_ ? std::vector{choose_text(options, notify)}
+                          : require_columns(columns_, *options.columns, kExtraColumn);
   }
-  if (settings.pair_column) inputs_.push_back(require_pair_column(columns_, *settings.pair_column));
+  if (options.pair_column) inputs_.push_back(require_pair_column(columns_, *options.pair_column));
   for (const auto& [name, path] : inputs_) {
     if (!conflicts_[path.column].empty()) throw InputError("{}", conflicts_[path.column]);
   }
-  choose_carried(settings);
+  choose_carried(options);
 
   for (Layout& layout : layouts_) {
     select_fields(layout);
-    if (!input.declared_schema) find_inputs(layout, needs_each_input(settings));
+    if (!input.declared_schema) find_inputs(layout, needs_each_input(options));
   }
   for (size_t file = 0; file < input.files.size(); ++file) {
     const InputColumn* lacked = lacked_input(file);
@@ -182,16 +182,16 @@ std::set<int> TableColumns::columns_marked(std::string_view key) const {
   return columns;
 }
 
-InputColumn TableColumns::choose_text(const Settings& settings, const Notify& notify) const {
+InputColumn TableColumns::choose_text(const ReadOptions& options, const Notify& notify) const {
   std::string name;
-  if (settings.column) {
-    name = *settings.column;
+  if (options.column) {
+    name = *options.column;
   } else {
     arrow::FieldVector stored(columns_.begin(), columns_.begin() + std::ptrdiff_t(stored_columns_));
     for (const int column : columns_marked(kNeverGuessed)) stored[column] = nullptr;
     std::erase_if(stored,
                   [](const auto& column) { return !column || column->name() == kExtraColumn; });
-    name = guess_text_column(stored, settings.pair_column);
+    name = guess_text_column(stored, options.pair_column);
     if (stored.size() > 1) notify(fmt::format("reading the text of column \"{}\"", name));
   }
 
@@ -206,8 +206,8 @@ InputColumn TableColumns::choose_text(const Settings& settings, const Notify& no
   return {require_text(columns_, path), path};
 }
 
-void TableColumns::choose_carried(const Settings& settings) {
-  carried_ = kept_columns(columns_, settings.keep);
+void TableColumns::choose_carried(const ReadOptions& options) {
+  carried_ = kept_columns(columns_, options.keep);
   for (const int column : columns_marked(kAlwaysKept)) {
     if (std::ranges::count(carried_, column) == 0) carried_.push_back(column);
   }

@@ -21,7 +21,7 @@ class TableColumns {
   /// for a `--column` or `--keep` that the input does not have, and InputError for files that
   /// disagree about a column that is read.
   TableColumns(const FoundInput& input, const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
-               const Settings& settings, const Notify& notify, const TakesImages& takes_images);
+               const ReadOptions& options, const Notify& notify, const TakesImages& takes_images);
 
   const std::shared_ptr<arrow::Schema>& carried_schema() const { return carried_schema_; }
   const std::vector<InputColumn>& inputs() const { return inputs_; }
@@ -52,8 +52,8 @@ class TableColumns {
   void gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas);
   void gather_columns();
   std::set<int> columns_marked(std::string_view key) const;
-  InputColumn choose_text(const Settings& settings, const Notify& notify) const;
-  void choose_carried(const Settings& settings);
+  InputColumn choose_text(const ReadOptions& options, const Notify& notify) const;
+  void choose_carried(const ReadOptions& options);
   void select_fields(Layout& layout) const;
   void find_inputs(Layout& layout, bool needs_each);
   void repair_strings_of(size_t file, arrow::ArrayVector& carried,

@@ -13,8 +13,8 @@
 #include "stoker/table/csv/csv_quoting.h"
 #include "stoker/table/formats.h"
 #include "stoker/table/limits.h"
-#include "stoker/table/text/text_file.h"
 #include "stoker/table/storage/storage.h"
+#include "stoker/table/text/text_file.h"
 
 namespace stoker {
 namespace {
@@ -189,20 +189,20 @@ class CsvFile final : public TextFile {
   }
 
   std::unique_ptr<CsvRowScanner> begin_rows(RecordCursor& cursor) const {
-    const Settings& settings = context().settings;
+    const ReadOptions& options = context().options;
     const std::optional<char> declared = take_declared_delimiter(cursor);
     std::unique_lock lock(mutex_);
     if (!quoting_) {
-      layout_ = find_csv_layout(*this, cursor, settings.delimiter ? settings.delimiter : declared,
+      layout_ = find_csv_layout(*this, cursor, options.delimiter ? options.delimiter : declared,
                                 usual_delimiter_);
-      if (settings.no_header && !settings.delimiter && !declared) require_same_delimiter();
-      quoting_.emplace(settings.quoting, layout_.separators.delimiter,
+      if (options.no_header && !options.delimiter && !declared) require_same_delimiter();
+      quoting_.emplace(options.quoting, layout_.separators.delimiter,
                        is_named_by_spark(file().path));
     }
     lock.unlock();
 
     auto scanner = std::make_unique<CsvRowScanner>(layout_.separators, *quoting_);
-    if (settings.no_header) {
+    if (options.no_header) {
       scanner->expect(layout_.columns, layout_.is_padded);
     } else {
       read_header(cursor, *scanner);
@@ -249,9 +249,8 @@ class CsvFile final : public TextFile {
 
   /// Looks for rows that the first release read otherwise, up to the byte `end`.
   void note_changed_rules(RecordCursor& cursor, CsvScanner& scanner, int64_t end) const {
-    const Settings& settings = context().settings;
-    if (context().pipe || settings.no_header || settings.quoting != Quoting::kAuto ||
-        settings.limit) {
+    const ReadOptions& options = context().options;
+    if (context().pipe || options.no_header || options.quoting != Quoting::kAuto || options.limit) {
       return;
     }
     const auto has_bare_cr = [](const CsvScanner::Field& field) {

@@ -135,11 +135,11 @@ bool is_row_of_values(const FirstRows& rows) {
 
 }  // namespace
 
-bool is_any_named(const Settings& settings, const std::vector<std::string>& names) {
-  std::vector<std::string> given = settings.columns.value_or(std::vector<std::string>());
-  if (settings.keep) given.insert(given.end(), settings.keep->begin(), settings.keep->end());
-  if (settings.column) given.push_back(*settings.column);
-  if (settings.pair_column) given.push_back(*settings.pair_column);
+bool is_any_named(const ReadOptions& options, const std::vector<std::string>& names) {
+  std::vector<std::string> given = options.columns.value_or(std::vector<std::string>());
+  if (options.keep) given.insert(given.end(), options.keep->begin(), options.keep->end());
+  if (options.column) given.push_back(*options.column);
+  if (options.pair_column) given.push_back(*options.pair_column);
   if (given.empty()) return false;
   for (std::string& name : given) name = fold_name(name);
   std::ranges::sort(given);

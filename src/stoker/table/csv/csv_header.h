@@ -15,7 +15,7 @@ using FirstRows = std::vector<std::vector<std::string_view>>;
 
 /// Whether `--column`, `--columns`, `--pair-column` or `--keep` has one of `names`. The user then
 /// says that they are a header.
-bool is_any_named(const Settings& settings, const std::vector<std::string>& names);
+bool is_any_named(const ReadOptions& options, const std::vector<std::string>& names);
 
 /// Throws InputError, naming `--no-header` and `--column`, if the first of `rows` looks like
 /// values.

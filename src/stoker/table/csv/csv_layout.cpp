@@ -227,7 +227,7 @@ FirstRows cells_of(const SampledRows& rows) {
   return cells;
 }
 
-bool is_header_named(const Settings& settings, const SampledRow& header) {
+bool is_header_named(const ReadOptions& options, const SampledRow& header) {
   // Escapes aside: the sample does not settle what they are.
   const auto bare = [](std::string name) {
     std::erase_if(name, [](char letter) { return letter == '"' || letter == '\\'; });
@@ -235,31 +235,31 @@ bool is_header_named(const Settings& settings, const SampledRow& header) {
   };
   std::vector<std::string> names;
   for (const CsvScanner::Field& field : header.fields) {
-    if (field.has_escapes && settings.column &&
-        bare(std::string(field.text)) == bare(*settings.column)) {
+    if (field.has_escapes && options.column &&
+        bare(std::string(field.text)) == bare(*options.column)) {
       return true;
     }
     names.emplace_back(field.text);
   }
-  return is_any_named(settings, names);
+  return is_any_named(options, names);
 }
 
 CsvLayout find_layout_by_header(const TableFile& file, RecordCursor& cursor,
                                 std::optional<char> known, char usual) {
-  const Settings& settings = file.context().settings;
+  const ReadOptions& options = file.context().options;
   const std::string& path = file.file().path;
   std::string_view start = cursor.peek(kCsvSampleBytes);
   for (size_t bytes = kCsvSampleBytes; start.size() == bytes && bytes < kMaxRowBytes &&
                                        start.find_first_of("\r\n") == start.npos;) {
     start = cursor.peek(bytes *= 4);
   }
-  CsvSample sample(start, /*is_all=*/true, settings.quoting, /*has_header=*/true);
+  CsvSample sample(start, /*is_all=*/true, options.quoting, /*has_header=*/true);
   const char delimiter = known ? *known : find_header_delimiter(sample, usual, path);
   const SampledRows& rows = sample.rows(delimiter);
   if (rows.empty()) return {sample.separators(delimiter)};
 
   // Sentences with commas are neither columns nor a table below a title.
-  const bool is_named = is_header_named(settings, rows[0]);
+  const bool is_named = is_header_named(options, rows[0]);
   const bool is_one_column = !is_named && !known && !is_divided(rows[0], delimiter) &&
                              std::ranges::none_of(sample.delimiters(), [&](char other) {
                                return are_most_divided(sample.rows(other), other);
@@ -267,7 +267,7 @@ CsvLayout find_layout_by_header(const TableFile& file, RecordCursor& cursor,
   if (is_one_column) {
     refuse_values_as_header(cells_of(sample.rows(CsvSeparators::kNoDelimiter)), path);
   }
-  refuse_title(sample, delimiter, settings.delimiter.has_value(), path, cursor.place().line);
+  refuse_title(sample, delimiter, options.delimiter.has_value(), path, cursor.place().line);
   if (!is_named && !is_one_column) refuse_values_as_header(cells_of(rows), path);
   return {sample.separators(delimiter)};
 }
@@ -277,7 +277,7 @@ CsvLayout find_layout_by_rows(const TableFile& file, RecordCursor& cursor,
   for (size_t bytes = kCsvSampleBytes;; bytes *= 4) {
     const std::string_view start = cursor.peek(bytes);
     const bool is_all = start.size() < bytes || bytes >= kMaxRowBytes;
-    CsvSample sample(start, is_all, file.context().settings.quoting, /*has_header=*/false);
+    CsvSample sample(start, is_all, file.context().options.quoting, /*has_header=*/false);
 
     // Rows can be long, and only whole ones tell.
     const size_t wanted = bytes < (size_t{1} << 20) ? 10 : 1;
@@ -305,8 +305,8 @@ std::optional<char> take_declared_delimiter(RecordCursor& cursor) {
 
 CsvLayout find_csv_layout(const TableFile& file, RecordCursor& cursor, std::optional<char> known,
                           char usual) {
-  return file.context().settings.no_header ? find_layout_by_rows(file, cursor, known, usual)
-                                           : find_layout_by_header(file, cursor, known, usual);
+  return file.context().options.no_header ? find_layout_by_rows(file, cursor, known, usual)
+                                          : find_layout_by_header(file, cursor, known, usual);
 }
 
 std::optional<char> find_table_in_lines(std::string_view start, bool is_all) {

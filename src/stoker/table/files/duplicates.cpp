@@ -12,9 +12,9 @@
 #include <arrow/util/ubsan.h>
 
 #include "stoker/base/arrow_status.h"
-#include "stoker/table/text/byte_source.h"
 #include "stoker/table/files/file_names.h"
 #include "stoker/table/formats.h"
+#include "stoker/table/text/byte_source.h"
 
 namespace stoker {
 namespace {

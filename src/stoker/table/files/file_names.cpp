@@ -7,8 +7,8 @@
 
 #include <fnmatch.h>
 
-#include "stoker/table/text/text_file.h"
 #include "stoker/table/storage/storage.h"
+#include "stoker/table/text/text_file.h"
 
 namespace stoker {
 

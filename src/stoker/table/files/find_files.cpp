@@ -74,9 +74,9 @@ class FileFinder {
       : context_(context),
         storage_(*context.storage),
         records_(storage_),
-        given_format_(context.settings.input_format == InputFormat::kJson
+        given_format_(context.options.input_format == InputFormat::kJson
                           ? InputFormat::kJsonLines
-                          : context.settings.input_format) {}
+                          : context.options.input_format) {}
 
   InputFormat given_format() const { return given_format_; }
 
@@ -88,13 +88,13 @@ class FileFinder {
   void add(const std::string& input) {
     const std::optional<FileEntry> entry = storage_.find(input);
     // Several inputs are often a pattern that the shell has expanded, which takes in markers.
-    if (entry && context_.settings.input.size() > 1) {
+    if (entry && context_.options.input.size() > 1) {
       const std::string name(file_name_of(full_path(input)));
       if (!name.starts_with('.') && is_marker(name, entry->is_folder)) {
         return pass_over(input, kMarkerReason);
       }
     }
-    is_one_plain_path_ = entry && context_.settings.input.size() == 1;
+    is_one_plain_path_ = entry && context_.options.input.size() == 1;
     if (entry && !entry->is_folder) return add_file(*entry);
 
     std::vector<FileEntry> entries;
@@ -181,7 +181,7 @@ class FileFinder {
       format = InputFormat::kJsonLines;
     }
     // A file that is named alone is meant whatever a manifest says.
-    if (context_.settings.input.size() > 1) records_.look_above(folder);
+    if (context_.options.input.size() > 1) records_.look_above(folder);
     if (format == InputFormat::kParquet) records_.refuse_table_file(folder, file.path);
     if (is_left_out(file.path)) return;
     if (format == InputFormat::kAuto) {
@@ -370,7 +370,7 @@ class FileFinder {
   }
 
   bool is_carried(const std::string& key) const {
-    const auto& keep = context_.settings.keep;
+    const auto& keep = context_.options.keep;
     return !keep || std::ranges::count(*keep, fold_name(key), fold_name) > 0;
   }
 
@@ -435,7 +435,7 @@ class FileFinder {
 }  // namespace
 
 FoundInput find_input(const ReadContext& context, const TableHooks& hooks) {
-  const std::vector<std::string>& inputs = context.settings.input;
+  const std::vector<std::string>& inputs = context.options.input;
   if (inputs.empty()) throw UsageError("--input is required");
   FileFinder finder(context);
 

@@ -18,7 +18,7 @@ class ImageTable final : public InputTable {
  public:
   ImageTable(FoundInput input, const ReadContext& context)
       : passed_over_(std::move(input.passed_over)), changed_rules_(context.changed_rules->all()) {
-    const Settings& settings = context.settings;
+    const ReadOptions& options = context.options;
     arrow::FieldVector columns = {arrow::field(path_name_, arrow::utf8())};
     std::vector<int64_t> sizes;
     for (FoundFile& image : input.files) {
@@ -30,18 +30,17 @@ class ImageTable final : public InputTable {
       files_.push_back(std::move(image.file));
       folder_keys_.push_back(std::move(image.constants));
     }
-    std::vector<std::string> read = settings.columns.value_or(std::vector<std::string>());
-    if (settings.column) read.push_back(*settings.column);
+    std::vector<std::string> read = options.columns.value_or(std::vector<std::string>());
+    if (options.column) read.push_back(*options.column);
     if (!read.empty() && read != std::vector{path_name_}) {
       throw UsageError("image files have only the column \"path\" to read; leave out --column{}",
-                       settings.column ? "" : "s");
+                       options.column ? "" : "s");
     }
 
     arrow::FieldVector carried;
-    for (const int column : kept_columns(columns, settings.keep))
-      carried.push_back(columns[column]);
+    for (const int column : kept_columns(columns, options.keep)) carried.push_back(columns[column]);
     carried_schema_ = arrow::schema(std::move(carried));
-    for (const Partition& partition : divide_whole_files(sizes, settings)) {
+    for (const Partition& partition : divide_whole_files(sizes, options)) {
       int64_t& bytes = partition_bytes_.emplace_back();
       for (const FilePiece& piece : partition) bytes += piece.bytes;
       starts_.push_back(starts_.back() + std::ssize(partition));

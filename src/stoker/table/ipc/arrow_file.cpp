@@ -14,8 +14,8 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/table/columns/annotations.h"
-#include "stoker/table/text/byte_source.h"
 #include "stoker/table/formats.h"
+#include "stoker/table/text/byte_source.h"
 
 namespace stoker {
 namespace {

@@ -6,9 +6,9 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/table/columns/annotations.h"
-#include "stoker/table/table_writer.h"
-#include "stoker/table/gathered_rows.h"
 #include "stoker/table/columns/stored_types.h"
+#include "stoker/table/gathered_rows.h"
+#include "stoker/table/table_writer.h"
 
 namespace stoker {
 namespace {

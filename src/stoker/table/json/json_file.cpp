@@ -35,7 +35,7 @@ class JsonFile final : public TextFile {
   std::shared_ptr<arrow::Schema> read_schema() const override { return type_->schema; }
 
   std::unique_ptr<RecordScanner> begin(RecordCursor& cursor) const override {
-    if (const std::optional<std::string>& rows_at = context().settings.rows_at) {
+    if (const std::optional<std::string>& rows_at = context().options.rows_at) {
       return std::make_unique<JsonPageScanner>(rows_at, type_->text_key);
     }
     const std::string_view start = cursor.peek(kStartBytes);
@@ -66,21 +66,21 @@ class JsonFileChecker {
  public:
   JsonFileChecker(const ReadContext& context, JsonRowType& type, std::vector<InputColumn> inputs)
       : context_(context), type_(type), inputs_(std::move(inputs)) {
-    const Settings& settings = context.settings;
+    const ReadOptions& options = context.options;
     arrow::FieldVector columns = type.row.arrow_type()->fields();
     std::set<std::string> kept;
-    for (const std::string& name : settings.keep.value_or(std::vector<std::string>())) {
+    for (const std::string& name : options.keep.value_or(std::vector<std::string>())) {
       kept.insert(fold_name(name));
     }
-    type.keeps_without_extra = settings.keep && !kept.contains(std::string(kExtraColumn));
+    type.keeps_without_extra = options.keep && !kept.contains(std::string(kExtraColumn));
     for (int field = 0; field < std::ssize(columns); ++field) {
-      if (!settings.keep || kept.contains(fold_name(columns[field]->name()))) {
+      if (!options.keep || kept.contains(fold_name(columns[field]->name()))) {
         carried_.fields.push_back(field);
       }
     }
 
     // The sample has shown that the one file of a pipe has the model's columns.
-    if (context.pipe || !needs_each_input(settings)) return;
+    if (context.pipe || !needs_each_input(options)) return;
     for (const InputColumn& input : inputs_) {
       std::string path = fold_name(columns[input.path.column]->name());
       for (const std::string& name : input.path.fields) path += "." + fold_name(name);
@@ -132,12 +132,12 @@ class JsonFileChecker {
     if (!without_path_.empty()) {
       context_.notify(
           fmt::format("no --rows-at \"{}\", and so no rows, in {} of the files, such as {}",
-                      *context_.settings.rows_at, without_path_.size(), *without_path_.begin()));
+                      *context_.options.rows_at, without_path_.size(), *without_path_.begin()));
     }
     std::vector<bool> is_input(type_.row.children.size());
     for (const InputColumn& input : inputs_) {
       is_input[input.path.column] = true;
-      if (!context_.settings.columns) note_other_keys(input.path);
+      if (!context_.options.columns) note_other_keys(input.path);
     }
 
     arrow::FieldVector fields = type_.row.arrow_type()->fields();

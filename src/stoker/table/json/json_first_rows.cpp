@@ -56,13 +56,13 @@ std::optional<Record> JsonFirstRows::next() {
 }
 
 void JsonFirstRows::refuse_path() const {
-  throw UsageError("--rows-at \"{}\" is not in {}; {}{}", *file_.context().settings.rows_at,
+  throw UsageError("--rows-at \"{}\" is not in {}; {}{}", *file_.context().options.rows_at,
                    file_.file().path, list_json_arrays(pages()->arrays()),
                    pages()->arrays().empty() ? "; plain rows need no such flag" : "");
 }
 
 std::optional<JsonWrapper> find_json_wrapper(const TextFile& file) {
-  if (file.context().settings.rows_at) return std::nullopt;
+  if (file.context().options.rows_at) return std::nullopt;
   JsonPageScanner pages(std::nullopt, "");
   bool spans_lines = false;
   try {

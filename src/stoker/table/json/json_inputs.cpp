@@ -7,9 +7,9 @@
 #include <arrow/type.h>
 
 #include "stoker/base/strings.h"
+#include "stoker/table/columns/image_column.h"
 #include "stoker/table/json/json_first_rows.h"
 #include "stoker/table/limits.h"
-#include "stoker/table/columns/image_column.h"
 
 namespace stoker {
 namespace {
@@ -54,13 +54,13 @@ class JsonInputChooser {
   JsonInputChooser(const JsonSample& sample, const ReadContext& context)
       : sample_(sample),
         context_(context),
-        settings_(context.settings),
+        options_(context.options),
         columns_(sample.row.arrow_type()->fields()) {
-    const bool names_columns = settings_.columns && !settings_.columns->empty();
+    const bool names_columns = options_.columns && !options_.columns->empty();
     const std::string name =
-        names_columns ? settings_.columns->front() : settings_.column.value_or("");
+        names_columns ? options_.columns->front() : options_.column.value_or("");
     named_key_ = fold_name(name.substr(name.rfind('.') + 1));
-    gather_arrays(sample.row, settings_.rows_at ? *settings_.rows_at + "." : "");
+    gather_arrays(sample.row, options_.rows_at ? *options_.rows_at + "." : "");
     std::ranges::stable_sort(arrays_, std::greater(), &InnerArray::rank);
   }
 
@@ -72,28 +72,27 @@ class JsonInputChooser {
     std::vector<InputColumn> inputs;
     bool is_guess = false;
     try {
-      if (const auto images =
-              choose_image_column(columns_, settings_, context_.takes_images)) {
+      if (const auto images = choose_image_column(columns_, options_, context_.takes_images)) {
         inputs = {*images};
-      } else if (settings_.columns) {
-        std::vector<std::string> names = *settings_.columns;
+      } else if (options_.columns) {
+        std::vector<std::string> names = *options_.columns;
         const size_t others =
             std::erase_if(names, [&](const auto& name) { return !is_ours(name); });
         if (others == 0 || !names.empty()) inputs = require_columns(columns_, names);
-      } else if (!settings_.column || is_ours(*settings_.column)) {
+      } else if (!options_.column || is_ours(*options_.column)) {
         inputs = {choose_text()};
-        is_guess = !settings_.column;
+        is_guess = !options_.column;
       }
-      if (settings_.pair_column && is_ours(*settings_.pair_column)) {
-        inputs.push_back(require_text_input(require_pair_column(columns_, *settings_.pair_column)));
+      if (options_.pair_column && is_ours(*options_.pair_column)) {
+        inputs.push_back(require_text_input(require_pair_column(columns_, *options_.pair_column)));
       }
     } catch (const UsageError& error) {
       throw UsageError("{}{}", error.what(), advice());
     }
 
-    if (settings_.rows_at) return inputs;
+    if (options_.rows_at) return inputs;
     if (is_guess) refuse_doubtful_text(inputs.front());
-    if (settings_.columns && settings_.columns->empty()) refuse_doubtful_row();
+    if (options_.columns && options_.columns->empty()) refuse_doubtful_row();
     return inputs;
   }
 
@@ -143,7 +142,7 @@ class JsonInputChooser {
   InputColumn choose_text() const {
     const ColumnPath path = require_column_path(
         columns_,
-        settings_.column ? *settings_.column : guess_text_column(columns_, settings_.pair_column));
+        options_.column ? *options_.column : guess_text_column(columns_, options_.pair_column));
     return require_text_input({require_text(columns_, path), path});
   }
 
@@ -229,7 +228,7 @@ class JsonInputChooser {
 
   const JsonSample& sample_;
   const ReadContext& context_;
-  const Settings& settings_;
+  const ReadOptions& options_;
   arrow::FieldVector columns_;
   std::string named_key_;  ///< The folded last name of the column that the user gave, or "".
   std::vector<InnerArray> arrays_;  ///< The likeliest first.

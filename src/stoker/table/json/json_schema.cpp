@@ -228,12 +228,12 @@ class SeenValues {
 };
 
 /// The folded names of the columns that the settings name for the model.
-std::set<std::string> named_json_inputs(const Settings& settings) {
+std::set<std::string> named_json_inputs(const ReadOptions& options) {
   std::set<std::string> names;
-  for (const auto& name : {settings.column, settings.pair_column}) {
+  for (const auto& name : {options.column, options.pair_column}) {
     if (name) names.insert(fold_name(*name));
   }
-  for (const std::string& name : settings.columns.value_or(std::vector<std::string>())) {
+  for (const std::string& name : options.columns.value_or(std::vector<std::string>())) {
     names.insert(fold_name(name));
   }
   return names;
@@ -251,7 +251,7 @@ std::string describe_other_json(std::string_view row) {
 class JsonSampler {
  public:
   explicit JsonSampler(const TextFile& first)
-      : context_(first.context()), unseen_(named_json_inputs(context_.settings)) {
+      : context_(first.context()), unseen_(named_json_inputs(context_.options)) {
     std::erase_if(unseen_,
                   [&](const auto& name) { return is_column_beside_json(name, first.file().path); });
   }

@@ -15,12 +15,12 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/table/columns/annotations.h"
-#include "stoker/table/parquet/buffer_pool.h"
 #include "stoker/table/columns/carried_field.h"
+#include "stoker/table/files/signatures.h"
 #include "stoker/table/formats.h"
+#include "stoker/table/parquet/buffer_pool.h"
 #include "stoker/table/parquet/parquet_column.h"
 #include "stoker/table/parquet/parquet_schema.h"
-#include "stoker/table/files/signatures.h"
 #include "stoker/table/parquet/spark_calendar.h"
 
 namespace stoker {

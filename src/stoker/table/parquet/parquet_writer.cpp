@@ -13,16 +13,16 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/table/columns/annotations.h"
+#include "stoker/table/columns/stored_types.h"
+#include "stoker/table/gathered_rows.h"
 #include "stoker/table/parquet/buffer_pool.h"
 #include "stoker/table/parquet/geo_parquet.h"
-#include "stoker/table/parquet/spark_calendar.h"
-#include "stoker/table/parquet/spark_schema.h"
-#include "stoker/table/table_writer.h"
-#include "stoker/table/gathered_rows.h"
 #include "stoker/table/parquet/parquet_layout.h"
 #include "stoker/table/parquet/parquet_types.h"
-#include "stoker/table/columns/stored_types.h"
+#include "stoker/table/parquet/spark_calendar.h"
+#include "stoker/table/parquet/spark_schema.h"
 #include "stoker/table/parquet/vector_pages.h"
+#include "stoker/table/table_writer.h"
 
 namespace stoker {
 namespace {

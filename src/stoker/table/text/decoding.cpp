@@ -224,7 +224,7 @@ std::unique_ptr<ByteSource> open_bytes(const TableFile& file) {
 }
 
 std::unique_ptr<ByteSource> open_text(const TableFile& file) {
-  const std::string encoding = file.context().settings.encoding.value_or("utf-8");
+  const std::string encoding = file.context().options.encoding.value_or("utf-8");
   for (const char* utf8 : {"utf-8", "utf8", "utf-8-sig"}) {
     if (strcasecmp(encoding.c_str(), utf8) == 0) return open_bytes(file);
   }

@@ -48,7 +48,7 @@ class LinesFile final : public TextFile {
 
   std::shared_ptr<arrow::Schema> read_schema() const override {
     RecordCursor cursor = open_cursor();
-    if (context().settings.input_format == InputFormat::kAuto) {
+    if (context().options.input_format == InputFormat::kAuto) {
       const std::string_view start = cursor.peek(kStartBytes);
       const std::string_view format = table_format_of(start, start.size() < kStartBytes);
       if (!format.empty()) {

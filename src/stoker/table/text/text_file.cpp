@@ -114,7 +114,7 @@ RecordCursor TextFile::open_cursor() const {
   refuse_other_than_text(file().path, start);
   LineScanner lines(start, true);
   if (start.starts_with(kByteOrderMark)) cursor.advance(kByteOrderMark.size());
-  for (int64_t line = 0; line < context().settings.skip_rows && cursor.next(lines);) ++line;
+  for (int64_t line = 0; line < context().options.skip_rows && cursor.next(lines);) ++line;
   return cursor;
 }
 

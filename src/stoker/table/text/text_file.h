@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "stoker/table/text/record_cursor.h"
 #include "stoker/table/table_file.h"
+#include "stoker/table/text/record_cursor.h"
 
 namespace stoker {
 

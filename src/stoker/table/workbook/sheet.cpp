@@ -177,19 +177,19 @@ class SheetBuilder {
 
 }  // namespace
 
-Sheet make_sheet(const arrow::RecordBatchVector& cells, const Settings& settings,
+Sheet make_sheet(const arrow::RecordBatchVector& cells, const ReadOptions& options,
                  const std::string& path) {
   constexpr size_t kRowsToCompare = 30;
   SheetBuilder builder(path);
-  int64_t first_row = settings.skip_rows;
+  int64_t first_row = options.skip_rows;
   std::vector<SheetRow> top;
   for_each_sheet_row(cells, first_row, [&](const SheetRow& row) {
     top.push_back(row);
     return top.size() < kRowsToCompare;
   });
-  if (!settings.no_header && !top.empty()) {
+  if (!options.no_header && !top.empty()) {
     refuse_sheet_title(top, path);
-    if (!settings.column && !settings.columns) refuse_data_as_header(top, path);
+    if (!options.column && !options.columns) refuse_data_as_header(top, path);
     builder.take_header(top[0]);
     first_row = top[0][0].row + 1;
   }

@@ -33,7 +33,7 @@ struct Sheet {
 /// The table that `cells` of a WorkbookListing make under `--skip-rows` and `--no-header`, less its
 /// empty rows and its empty columns that have no name. Throws InputError, naming `path`, if the
 /// first row may not be the header.
-Sheet make_sheet(const arrow::RecordBatchVector& cells, const Settings& settings,
+Sheet make_sheet(const arrow::RecordBatchVector& cells, const ReadOptions& options,
                  const std::string& path);
 
 /// The kind that holds the values of both. Text holds any.

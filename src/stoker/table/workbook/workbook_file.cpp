@@ -9,14 +9,14 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/blocking.h"
-#include "stoker/base/strings.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/base/strings.h"
 #include "stoker/table/arrays.h"
-#include "stoker/table/text/byte_source.h"
 #include "stoker/table/columns/column_names.h"
-#include "stoker/table/formats.h"
-#include "stoker/table/workbook/sheet.h"
 #include "stoker/table/files/signatures.h"
+#include "stoker/table/formats.h"
+#include "stoker/table/text/byte_source.h"
+#include "stoker/table/workbook/sheet.h"
 
 namespace stoker {
 namespace {
@@ -141,18 +141,18 @@ class WorkbookFile final : public TableFile {
     const std::string bytes = read_bytes();
     refuse_git_pointer(file().path, bytes);
     const BlockingScope blocking;
-    return list_workbook_(file().path, bytes, context().settings.sheet);
+    return list_workbook_(file().path, bytes, context().options.sheet);
   }
 
   std::shared_ptr<const Sheet> read_sheet() const {
-    const Settings& settings = context().settings;
+    const ReadOptions& options = context().options;
     const WorkbookListing listing = list_cells();
     if (listing.cells) {
-      return std::make_shared<Sheet>(make_sheet(*listing.cells, settings, file().path));
+      return std::make_shared<Sheet>(make_sheet(*listing.cells, options, file().path));
     }
     const std::string sheets = fmt::format("\"{}\"", fmt::join(listing.sheets, "\", \""));
-    if (settings.sheet) {
-      throw UsageError("--sheet: {} has no sheet \"{}\", only {}", file().path, *settings.sheet,
+    if (options.sheet) {
+      throw UsageError("--sheet: {} has no sheet \"{}\", only {}", file().path, *options.sheet,
                        sheets);
     }
     if (listing.sheets.empty()) return std::make_shared<Sheet>();

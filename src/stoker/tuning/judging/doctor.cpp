@@ -8,11 +8,11 @@
 
 #include <fmt/format.h>
 
+#include "stoker/base/number_text.h"
 #include "stoker/tuning/judging/notes.h"
 #include "stoker/tuning/judging/race.h"
 #include "stoker/tuning/judging/remedies.h"
 #include "stoker/tuning/judging/summaries.h"
-#include "stoker/base/number_text.h"
 
 namespace stoker::advice {
 namespace {

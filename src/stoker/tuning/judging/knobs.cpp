@@ -39,7 +39,7 @@ Changes to_defaults(const JobFacts& facts) {
   Changes changes;
   for (const Knob& knob : kKnobs) {
     const std::optional<int> usual = facts.by_default.*knob.member;
-    if (knob.member == &Settings::batch_tokens && !facts.has_tokens()) continue;
+    if (knob.member == &JobOptions::batch_tokens && !facts.has_tokens()) continue;
     if (facts.given.*knob.member && facts.given.*knob.member != usual) {
       changes.push_back({knob.name, int64_t{*usual}});
     }
@@ -58,7 +58,7 @@ Changes Steps::fewer_lanes() const {
 }
 
 Changes Steps::scaled_batch(double factor) const {
-  const Settings& usual = facts.by_default;
+  const JobOptions& usual = facts.by_default;
   Changes rows = step_to("batch_size", *in_force.batch_size, factor * *in_force.batch_size, 1,
                          kMostBatchMultiple * std::min(*usual.batch_size, 1 << 20));
   if (!facts.has_tokens()) {

@@ -12,17 +12,17 @@ namespace stoker::advice {
 
 struct Knob {
   const char* name;
-  std::optional<int> Settings::* member;
+  std::optional<int> JobOptions::* member;
   bool is_the_models;  ///< If not, it is about feeding the model.
 };
 
 inline constexpr std::array kKnobs = {
-    Knob{"lanes", &Settings::lanes, true},
-    Knob{"workers", &Settings::workers, false},
-    Knob{"prefetch", &Settings::prefetch, false},
-    Knob{"batch_tokens", &Settings::batch_tokens, true},
-    Knob{"batch_size", &Settings::batch_size, true},
-    Knob{"max_records_per_batch", &Settings::max_records_per_batch, false},
+    Knob{"lanes", &JobOptions::lanes, true},
+    Knob{"workers", &JobOptions::workers, false},
+    Knob{"prefetch", &JobOptions::prefetch, false},
+    Knob{"batch_tokens", &JobOptions::batch_tokens, true},
+    Knob{"batch_size", &JobOptions::batch_size, true},
+    Knob{"max_records_per_batch", &JobOptions::max_records_per_batch, false},
 };
 
 /// Puts the knobs that were given back to their defaults.
@@ -33,7 +33,7 @@ Changes to_defaults(const JobFacts& facts);
 struct Steps {
   const JobFacts& facts;
   const Changes& changes;
-  const Settings& in_force;
+  const JobOptions& in_force;
 
   Changes more_lanes() const;
   Changes fewer_lanes() const;

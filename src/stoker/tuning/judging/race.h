@@ -9,7 +9,7 @@
 
 namespace stoker::advice {
 
-/// Settings in a race.
+/// JobOptions in a race.
 struct Entrant {
   Changes changes = {};
   double best_rate = 0;  ///< So far; it decides how many rows a trial is given.

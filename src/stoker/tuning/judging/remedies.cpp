@@ -6,9 +6,9 @@
 
 #include <fmt/core.h>
 
-#include "stoker/tuning/judging/knobs.h"
 #include "stoker/base/number_text.h"
 #include "stoker/job/output/output_path.h"
+#include "stoker/tuning/judging/knobs.h"
 
 namespace stoker::advice {
 namespace {
@@ -136,7 +136,7 @@ class Proposals {
   }
 
   const JobFacts& facts_;
-  const Settings& given_;
+  const JobOptions& given_;
   const bool may_reopen_;
   const Changes none_;
   const Steps steps_{facts_, none_, facts_.in_force};

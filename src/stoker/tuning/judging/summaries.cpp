@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
+#include "stoker/base/number_text.h"
 #include "stoker/tuning/judging/remedies.h"
 #include "stoker/tuning/judging/verdict.h"
-#include "stoker/base/number_text.h"
 
 namespace stoker::advice {
 namespace {

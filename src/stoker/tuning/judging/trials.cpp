@@ -35,8 +35,9 @@ double rows_in_flight(const JobFacts& facts, const Changes& changes) {
     const double tokens = input.tokens_per_row / std::max(1 - input.null_share, 1e-9);
     rows = std::min(facts.backend.batch_tokens / tokens, rows);
   } else if (!changes.empty()) {
-    const Settings settings = changed(facts.in_force, changes);
-    for (const auto knob : {&Settings::batch_size, &Settings::lanes}) {
+    const JobOptions settings = changed(facts.in_force, changes);
+    using Knob = std::optional<int> JobOptions::*;
+    for (const Knob knob : {Knob(&JobOptions::batch_size), Knob(&JobOptions::lanes)}) {
       rows *=
           static_cast<double>((settings.*knob).value_or(1)) / (facts.in_force.*knob).value_or(1);
     }

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "stoker/tuning/findings.h"
 #include "stoker/base/clock.h"
+#include "stoker/tuning/findings.h"
 
 namespace stoker::advice {
 

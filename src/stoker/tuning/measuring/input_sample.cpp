@@ -8,8 +8,8 @@
 
 #include <arrow/array/array_base.h>
 
-#include "stoker/tuning/measuring/replay.h"
 #include "stoker/base/clock.h"
+#include "stoker/tuning/measuring/replay.h"
 
 namespace stoker::advice {
 namespace {
@@ -161,7 +161,7 @@ double row_weight(const Metrics& trial, double model_weight, double io_weight) {
 }
 
 InputSample sample_input(const OpenedJob& job, const PendingWork& work, double seconds) {
-  const Settings& settings = job.stats.settings;
+  const JobOptions& settings = job.stats.settings;
   const std::shared_ptr<const Task> task = job.model->task(settings);
   const CacheLimits cache{
       .max_bytes = *settings.reuse ? job.model->reuse_bytes() : 0,

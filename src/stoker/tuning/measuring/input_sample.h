@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "stoker/job/opened_job.h"
 #include "stoker/tuning/findings.h"
 #include "stoker/tuning/measuring/input_scan.h"
-#include "stoker/job/opened_job.h"
 
 namespace stoker::advice {
 

@@ -8,8 +8,8 @@
 
 #include <arrow/array/array_base.h>
 
-#include "stoker/base/sizes.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/base/sizes.h"
 
 namespace stoker::advice {
 namespace {

@@ -4,10 +4,10 @@
 #include <functional>
 #include <vector>
 
+#include "stoker/table/input_table.h"
 #include "stoker/tuning/measuring/pending_work.h"
 #include "stoker/tuning/measuring/repeat_counter.h"
 #include "stoker/tuning/measuring/row_sample.h"
-#include "stoker/table/input_table.h"
 
 namespace stoker::advice {
 

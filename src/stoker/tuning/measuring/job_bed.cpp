@@ -10,17 +10,17 @@
 
 #include <arrow/type.h>
 
-#include "stoker/tuning/judging/knobs.h"
-#include "stoker/tuning/measuring/cpu_meter.h"
-#include "stoker/tuning/measuring/replay.h"
-#include "stoker/tuning/measuring/sample_streams.h"
-#include "stoker/tuning/measuring/tape.h"
 #include "stoker/backend/devices.h"
 #include "stoker/backend/trivial_backend.h"
 #include "stoker/base/clock.h"
 #include "stoker/base/cores.h"
 #include "stoker/job/output/destination.h"
 #include "stoker/job/output/output_path.h"
+#include "stoker/tuning/judging/knobs.h"
+#include "stoker/tuning/measuring/cpu_meter.h"
+#include "stoker/tuning/measuring/replay.h"
+#include "stoker/tuning/measuring/sample_streams.h"
+#include "stoker/tuning/measuring/tape.h"
 
 namespace stoker::advice {
 namespace {
@@ -34,7 +34,7 @@ bool is_arrangement(const Change& change) {
          std::ranges::count(kKnobs, change.name, &Knob::name) > 0;
 }
 
-Settings without_knobs(Settings settings) {
+JobOptions without_knobs(JobOptions settings) {
   for (const Knob& knob : kKnobs) (settings.*knob.member).reset();
   settings.memory_limit.reset();
   return settings;
@@ -64,7 +64,7 @@ bool has_usable_gpu() {
 
 class JobBed final : public TestBed {
  public:
-  JobBed(const Settings& settings, const JobMeans& means, double sampling_seconds)
+  JobBed(const JobOptions& settings, const JobMeans& means, double sampling_seconds)
       : means_(means), job_(settings, means) {
     if (settings.limit) {
       throw UsageError("--limit is for a run; the measurements take their own sample of the input");
@@ -111,11 +111,11 @@ class JobBed final : public TestBed {
   }
 
  private:
-  Settings default_settings() {
-    const Settings plain = without_knobs(job_.settings);
+  JobOptions default_settings() {
+    const JobOptions plain = without_knobs(job_.settings);
     try {
       return LoadedModel(*job_.model, asked_of(job_, plain),
-                         job_.model->backend().rearranged(plain))
+                         job_.model->backend().rearranged(plain.backend()))
           .initial_stats(plain)
           .settings;
     } catch (const DeviceError&) {
@@ -124,8 +124,8 @@ class JobBed final : public TestBed {
   }
 
   /// The job's settings with its columns settled, but with nothing derived in the place of a knob.
-  static Settings asked_of(const OpenedJob& job, const Settings& knobs) {
-    Settings settings = job.stats.settings;
+  static JobOptions asked_of(const OpenedJob& job, const JobOptions& knobs) {
+    JobOptions settings = job.stats.settings;
     for (const Knob& knob : kKnobs) settings.*knob.member = knobs.*knob.member;
     settings.threads = knobs.threads;
     settings.memory_limit = knobs.memory_limit;
@@ -144,7 +144,7 @@ class JobBed final : public TestBed {
                          .notify = silence_,
                          .model = keeps_model ? job_.model : nullptr,
                          .storage = job_.storage};
-    const Settings settings = changed(facts_.given, changes);
+    const JobOptions settings = changed(facts_.given, changes);
     return others_.try_emplace(flags_text(changes), settings, quiet).first->second;
   }
 
@@ -160,13 +160,14 @@ class JobBed final : public TestBed {
   }
 
   std::shared_ptr<const Backend> backend_for(const TrialPlan& plan, const OpenedJob& job,
-                                             const Settings& settings, Tape& new_tape) const {
+                                             const JobOptions& settings, Tape& new_tape) const {
     const BackendInfo& info = job.stats.backend;
     if (plan.kind == TrialKind::kTrivial) {
       if (info.gives_columns || info.per_token) return make_echo(info, token_width(), tape_);
-      return make_trivial_backend(info.output_width, /*per_token=*/false, without_knobs(settings));
+      return make_trivial_backend(info.output_width, /*per_token=*/false,
+                                  without_knobs(settings).backend());
     }
-    const auto backend = job.model->backend().rearranged(settings);
+    const auto backend = job.model->backend().rearranged(settings.backend());
     return plan.records ? make_recorder(backend, token_width(), new_tape) : backend;
   }
 
@@ -207,7 +208,7 @@ class JobBed final : public TestBed {
 
   Measurement run_job_sample(const TrialPlan& plan) {
     const OpenedJob& job = job_for(plan.changes);
-    Settings settings = asked_of(job, changed(job.settings, plan.changes));
+    JobOptions settings = asked_of(job, changed(job.settings, plan.changes));
     // A budget for the whole input is none for a sample.
     if (blames_rows(settings.max_errors)) settings.max_errors = {100, /*is_percentage=*/true};
 
@@ -216,11 +217,11 @@ class JobBed final : public TestBed {
     Measurement measurement{.stats = model.initial_stats(settings)};
     JobStats& stats = measurement.stats;
     stats.load_seconds = job.stats.load_seconds;
-    const auto has_shrunk = [&](const char* name, std::optional<int> Settings::* knob) {
+    const auto has_shrunk = [&](const char* name, std::optional<int> JobOptions::* knob) {
       return has_change(plan.changes, name) && stats.settings.*knob < settings.*knob;
     };
-    if (has_shrunk("lanes", &Settings::lanes) ||
-        has_shrunk("batch_tokens", &Settings::batch_tokens)) {
+    if (has_shrunk("lanes", &JobOptions::lanes) ||
+        has_shrunk("batch_tokens", &JobOptions::batch_tokens)) {
       return {.failure = "the device has too little memory"};
     }
 
@@ -279,13 +280,13 @@ class JobBed final : public TestBed {
 
 }  // namespace
 
-std::unique_ptr<TestBed> open_job_bed(const Settings& settings, const JobMeans& means,
+std::unique_ptr<TestBed> open_job_bed(const JobOptions& settings, const JobMeans& means,
                                       double sampling_seconds) {
   const CancellationScope cancellable(means.cancellation);
-  Settings complete = settings;
+  JobOptions complete = settings;
   if (complete.output.empty()) complete.output = kStandardStream;
   check_required_options(complete);
-  if (!settings.output.empty()) check_output_settings(settings);
+  if (!settings.output.empty()) check_output_options(settings);
   return std::make_unique<JobBed>(settings, means, sampling_seconds);
 }
 

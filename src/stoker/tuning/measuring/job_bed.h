@@ -3,15 +3,15 @@
 #include <memory>
 #include <vector>
 
-#include "stoker/tuning/test_bed.h"
 #include "stoker/job/opened_job.h"
+#include "stoker/tuning/test_bed.h"
 
 namespace stoker::advice {
 
 /// Opens the job that `settings` describe as `run_job` would, though it need have no output, and
 /// samples its input for `sampling_seconds` at most. Nothing is written that anyone could see.
 /// Throws what `run_job` would, and UsageError for an input that can be read only once.
-std::unique_ptr<TestBed> open_job_bed(const Settings& settings, const JobMeans& means,
+std::unique_ptr<TestBed> open_job_bed(const JobOptions& settings, const JobMeans& means,
                                       double sampling_seconds);
 
 }  // namespace stoker::advice

@@ -17,7 +17,7 @@ using CommittedParts = std::map<PartStart, PartExtent>;
 /// Throws OutputError if they are another job's, or if a file is in the output's way.
 CommittedParts read_committed_parts(const JobDefinition& job,
                                     const std::shared_ptr<Storage>& storage) {
-  const Settings& settings = job.settings;
+  const JobOptions& settings = job.settings;
   if (settings.output.empty() || settings.output == kStandardStream) return {};
   if (!writes_parts(settings)) {
     refuse_existing_output(*storage, settings.output, settings.overwrite);
@@ -60,7 +60,7 @@ PendingWork work_beside(const JobDefinition& job, const CommittedParts& committe
 
 }  // namespace
 
-bool writes_parts(const Settings& settings) {
+bool writes_parts(const JobOptions& settings) {
   return !settings.output.empty() && !single_file_format(settings.output);
 }
 

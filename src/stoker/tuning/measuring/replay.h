@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "stoker/tuning/test_bed.h"
 #include "stoker/base/cancellation.h"
 #include "stoker/model/network.h"
+#include "stoker/tuning/test_bed.h"
 
 namespace stoker::advice {
 

@@ -10,10 +10,10 @@
 #include <arrow/io/memory.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/base/row_bytes.h"
 #include "stoker/base/sizes.h"
 #include "stoker/job/output/file_destination.h"
 #include "stoker/job/output/output_path.h"
-#include "stoker/base/row_bytes.h"
 #include "stoker/table/storage/local_pending_file.h"
 
 namespace stoker::advice {

@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <memory>
 
-#include "stoker/tuning/measuring/input_sample.h"
-#include "stoker/tuning/measuring/miniature.h"
 #include "stoker/job/opened_job.h"
 #include "stoker/job/output/part_origin.h"
+#include "stoker/tuning/measuring/input_sample.h"
+#include "stoker/tuning/measuring/miniature.h"
 
 namespace stoker::advice {
 
