@@ -1,4 +1,4 @@
-// A user's own model: python/stoker/_own/loaded.py describes what Python hands over.
+// A user's own model: python/stoker/_external/loaded.py describes what Python hands over.
 
 #include <memory>
 #include <utility>
@@ -57,7 +57,7 @@ auto in_python(const Function& function) {
     throw_if_instance<UsageError>(error.value(), "UsageError");
     throw_if_instance<ModelError>(error.value(), "ModelError");
     throw_if_instance<DeviceError>(error.value(), "DeviceError");
-    const nb::object describe = nb::module_::import_("stoker._own.failures").attr("describe");
+    const nb::object describe = nb::module_::import_("stoker._external.failures").attr("describe");
     throw PythonFailure(describe(error.value()));
   }
 }

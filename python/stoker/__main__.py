@@ -5,7 +5,7 @@ import os
 import sys
 
 from stoker import _native, hub
-from stoker._own.loading import load_function
+from stoker._external.loading import load_function
 from stoker.errors import printable
 
 

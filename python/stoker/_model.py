@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stoker import _native, _options, hub
+from stoker._external.loading import Functions, load_function
 from stoker._options import (
     CALL_SCOPES,
     SCOPES,
@@ -18,7 +19,6 @@ from stoker._options import (
     LoadOptions,
     PathName,
 )
-from stoker._own.loading import Functions, load_function
 from stoker._reporting import OnStats, ProgressBar, Stats, stats_dict, warn, warn_of_failures
 from stoker._versions import Version
 from stoker.errors import ModelError, UsageError

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from stoker._external.loading import Functions
 from stoker._model import Model, open_model
 from stoker._options import PathName, WrapOptions
-from stoker._own.loading import Functions
 from stoker.errors import UsageError
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ GPU_BYTES = 16 << 30
 
 def pretend_gpus(monkeypatch, count=1, status=0):
     """The driver has that many. What stoker then puts in the environment ends with the test."""
-    monkeypatch.setattr("stoker._own.driver.status", lambda: status)
-    monkeypatch.setattr("stoker._own.driver.gpu_memory", lambda: [GPU_BYTES] * count)
+    monkeypatch.setattr("stoker._external.driver.status", lambda: status)
+    monkeypatch.setattr("stoker._external.driver.gpu_memory", lambda: [GPU_BYTES] * count)
     monkeypatch.setattr(os, "environ", dict(os.environ))
 
 

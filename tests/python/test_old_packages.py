@@ -29,7 +29,7 @@ def test_string_views_need_pyarrow_16(loaded_model):
 )
 def test_the_torch_engine(package, version, message, tiny_model, monkeypatch):
     pytest.importorskip("sentence_transformers")
-    pytest.importorskip("stoker._own.transformers_model")  # So that it sees the true versions.
+    pytest.importorskip("stoker._external.transformers_model")  # So that it sees the true versions.
     monkeypatch.setattr(f"{package}.__version__", version)
     with pytest.raises(stoker.ModelError, match=message):
         stoker.load(tiny_model, engine="torch", device="cpu")

@@ -190,7 +190,7 @@ def test_factories_that_give_no_model(tmp_path, monkeypatch):
 
 def test_a_missing_framework_names_the_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.delitem(sys.modules, "stoker._own.onnx_file", raising=False)
+    monkeypatch.delitem(sys.modules, "stoker._external.onnx_file", raising=False)
     with pytest.raises(stoker.ModelError, match="pip install onnxruntime"):
         stoker.load("model.onnx")
 

@@ -185,7 +185,7 @@ def test_reaching_the_limit_halves_the_batch(message):
 
 @pytest.mark.skipif(not simulated_gpus(), reason="this build has no GPU kernels")
 def test_the_command_line_says_why_with_the_simulated_driver(run_stoker, tmp_path):
-    script = "from stoker._own import driver; print(*driver.gpu_memory())"
+    script = "from stoker._external import driver; print(*driver.gpu_memory())"
     sizes = run_script(script, env=simulated_gpus()).stdout.split()
     assert [int(size) >= 1 << 20 for size in sizes] == [True, True]
 

@@ -63,7 +63,7 @@ def test_keras_and_tensorflow(tiny_model, tmp_path):
 TENSORFLOW_ON_A_GPU = """
 import logging, os, sys, keras, numpy as np, pytest, stoker, tensorflow as tf
 from tensorflow.python.eager.context import context
-from stoker._own import driver
+from stoker._external import driver
 
 logging.getLogger("stoker").addHandler(logging.StreamHandler(sys.stdout))
 driver.status, driver.gpu_memory = lambda: 0, lambda: [16 << 30]
@@ -113,7 +113,7 @@ def test_tensorflow_on_a_stand_in_for_a_gpu():
 
 KERAS_ON_TORCH = """
 import keras, stoker
-from stoker._own import keras_adapter
+from stoker._external import keras_adapter
 
 def make():
     return keras.Sequential([keras.Input([1]), keras.layers.Dense(1, kernel_initializer="ones")])

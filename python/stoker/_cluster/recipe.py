@@ -11,9 +11,9 @@ from typing import Any
 
 from stoker import _native, _options
 from stoker._cluster.bundles import Bundle
+from stoker._external.downloads import image_processor_folder, tokenizer_folder
 from stoker._model import Model, _load_again, _read
 from stoker._options import CALL_SCOPES, SCOPES, PathName
-from stoker._own.downloads import image_processor_folder, tokenizer_folder
 from stoker.errors import ModelError, UsageError
 
 Fetch = Callable[[Bundle], Path]

@@ -11,7 +11,7 @@ from typing import Any
 
 from stoker import _native
 from stoker._cluster.recipe import Recipe
-from stoker._own import driver
+from stoker._external import driver
 from stoker.errors import DeviceError
 
 

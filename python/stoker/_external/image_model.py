@@ -6,11 +6,11 @@ from typing import Any
 
 import transformers
 
-from stoker._own import sentence_files
-from stoker._own.adapter import Inputs
-from stoker._own.loaded import ImageUse, Loaded
-from stoker._own.pretrained import load_module, load_sentence_module
-from stoker._own.torch_adapter import TorchAdapter
+from stoker._external import sentence_files
+from stoker._external.adapter import Inputs
+from stoker._external.loaded import ImageUse, Loaded
+from stoker._external.pretrained import load_module, load_sentence_module
+from stoker._external.torch_adapter import TorchAdapter
 from stoker.errors import ModelError, UsageError
 
 # Their pooler is a layer that classifiers do not train or save.

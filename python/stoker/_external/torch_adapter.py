@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from stoker import _reporting
-from stoker._own.adapter import Adapter, Inputs, Parameters
-from stoker._own.columns import are_finite
-from stoker._own.failures import is_device_fault, is_out_of_memory
-from stoker._own.torch_products import OnednnProducts, gains_from_onednn
+from stoker._external.adapter import Adapter, Inputs, Parameters
+from stoker._external.columns import are_finite
+from stoker._external.failures import is_device_fault, is_out_of_memory
+from stoker._external.torch_products import OnednnProducts, gains_from_onednn
 
 _AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _setting_threads = threading.Lock()

@@ -11,13 +11,13 @@ import safetensors
 import torch
 import transformers
 
-from stoker._own import sentence_files
-from stoker._own.adapter import Inputs
-from stoker._own.loaded import Loaded, TextUse
-from stoker._own.pretrained import encoder_of, load_module, load_sentence_module
-from stoker._own.sentence_files import read_json
-from stoker._own.torch_adapter import TorchAdapter
-from stoker._own.transformers_tokenizer import (
+from stoker._external import sentence_files
+from stoker._external.adapter import Inputs
+from stoker._external.loaded import Loaded, TextUse
+from stoker._external.pretrained import encoder_of, load_module, load_sentence_module
+from stoker._external.sentence_files import read_json
+from stoker._external.torch_adapter import TorchAdapter
+from stoker._external.transformers_tokenizer import (
     NO_LIMIT,
     PROBE,
     ChatTokenizer,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from stoker._own.frameworks import Framework, device_scope
+from stoker._external.frameworks import Framework, device_scope
 
 
 @dataclass

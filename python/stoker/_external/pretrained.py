@@ -7,7 +7,7 @@ from typing import Any
 
 import transformers
 
-from stoker._own.sentence_files import encoder_folder, read_json
+from stoker._external.sentence_files import encoder_folder, read_json
 from stoker._packages import is_before, require_version
 from stoker.errors import ModelError
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from stoker._own import driver
-from stoker._own.frameworks import Framework
-from stoker._own.loaded import Loaded
+from stoker._external import driver
+from stoker._external.frameworks import Framework
+from stoker._external.loaded import Loaded
 from stoker.errors import DeviceError
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from stoker._own.adapter import Adapter, Inputs, as_one, match_inputs
-from stoker._own.failures import is_out_of_memory
-from stoker._own.frameworks import Framework, device_scope
+from stoker._external.adapter import Adapter, Inputs, as_one, match_inputs
+from stoker._external.failures import is_out_of_memory
+from stoker._external.frameworks import Framework, device_scope
 
 
 def placed_on(device: str, model: Any, frameworks: Sequence[Framework], warnings: list[str]) -> Any:

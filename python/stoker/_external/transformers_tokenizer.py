@@ -9,7 +9,7 @@ from typing import Any
 
 import tokenizers
 
-from stoker._own.sentence_files import read_json
+from stoker._external.sentence_files import read_json
 from stoker.errors import ModelError, UsageError
 
 NO_LIMIT = 1 << 20  # transformers saves "no limit" as 1e30.

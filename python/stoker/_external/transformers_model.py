@@ -7,14 +7,14 @@ from typing import Any
 import torch
 import transformers
 
-from stoker._own.devices import choose_devices, load_on_device
-from stoker._own.downloads import model_folder
-from stoker._own.frameworks import framework_named
-from stoker._own.image_model import load_image_model, takes_images
-from stoker._own.loaded import Loaded
-from stoker._own.pretrained import DTYPE
-from stoker._own.sentence_files import read_json
-from stoker._own.text_model import load_text_model
+from stoker._external.devices import choose_devices, load_on_device
+from stoker._external.downloads import model_folder
+from stoker._external.frameworks import framework_named
+from stoker._external.image_model import load_image_model, takes_images
+from stoker._external.loaded import Loaded
+from stoker._external.pretrained import DTYPE
+from stoker._external.sentence_files import read_json
+from stoker._external.text_model import load_text_model
 from stoker._packages import require_version
 from stoker._versions import Version
 from stoker.errors import Error, ModelError

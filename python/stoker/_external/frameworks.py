@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
-from stoker._own import driver
+from stoker._external import driver
 
 
 def ordinal_of(device: str) -> int:

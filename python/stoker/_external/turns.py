@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from stoker._own.columns import columns_of, imported, is_table
+from stoker._external.columns import columns_of, imported, is_table
 
 T = TypeVar("T")
 

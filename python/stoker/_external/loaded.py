@@ -8,8 +8,8 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from stoker import _native
-from stoker._own.adapter import Adapter, Inputs
-from stoker._own.columns import (
+from stoker._external.adapter import Adapter, Inputs
+from stoker._external.columns import (
     Columns,
     as_arrays,
     as_columns,
@@ -18,9 +18,9 @@ from stoker._own.columns import (
     permuted_results,
     refuse_sorted_rows,
 )
-from stoker._own.failures import is_device_fault
-from stoker._own.mapped_files import MappedFiles
-from stoker._own.turns import ResultMemory, Turns
+from stoker._external.failures import is_device_fault
+from stoker._external.mapped_files import MappedFiles
+from stoker._external.turns import ResultMemory, Turns
 from stoker.errors import DeviceError
 
 

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from stoker._own import driver, sentence_files
-from stoker._own.adapter import Adapter, Inputs, match_inputs
-from stoker._own.devices import UnusableGpuError, choose_devices, load_on_device
-from stoker._own.downloads import tokenizer_folder
-from stoker._own.failures import is_device_fault, is_out_of_memory
-from stoker._own.frameworks import framework_named, ordinal_of
-from stoker._own.loaded import Loaded, TextUse
-from stoker._own.mapped_files import MappedFiles, mapped_files
+from stoker._external import driver, sentence_files
+from stoker._external.adapter import Adapter, Inputs, match_inputs
+from stoker._external.devices import UnusableGpuError, choose_devices, load_on_device
+from stoker._external.downloads import tokenizer_folder
+from stoker._external.failures import is_device_fault, is_out_of_memory
+from stoker._external.frameworks import framework_named, ordinal_of
+from stoker._external.loaded import Loaded, TextUse
+from stoker._external.mapped_files import MappedFiles, mapped_files
 from stoker._versions import Version
 from stoker.errors import DeviceError, ModelError, UsageError
 

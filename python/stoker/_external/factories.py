@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from stoker import _reporting
-from stoker._own.adapter import Adapter, Parameters
-from stoker._own.devices import choose_devices, load_on_device
-from stoker._own.downloads import tokenizer_folder
-from stoker._own.frameworks import (
+from stoker._external.adapter import Adapter, Parameters
+from stoker._external.devices import choose_devices, load_on_device
+from stoker._external.downloads import tokenizer_folder
+from stoker._external.frameworks import (
     Framework,
     able_to_use,
     device_scope,
@@ -19,10 +19,10 @@ from stoker._own.frameworks import (
     keras_backend,
     limit_memory_by_environment,
 )
-from stoker._own.keras_adapter import KerasAdapter, placed_on
-from stoker._own.loaded import Loaded, TextUse
-from stoker._own.mapped_files import WEIGHT_SUFFIXES, MappedFiles, mapped_files
-from stoker._own.turns import Turns
+from stoker._external.keras_adapter import KerasAdapter, placed_on
+from stoker._external.loaded import Loaded, TextUse
+from stoker._external.mapped_files import WEIGHT_SUFFIXES, MappedFiles, mapped_files
+from stoker._external.turns import Turns
 from stoker.errors import ModelError, UsageError
 
 
@@ -143,7 +143,7 @@ def _adapter_for(
     if _is_keras(models[0]):  # On PyTorch, it is a module as well.
         return KerasAdapter(models, devices, frameworks)
     if _is_module(models[0]):
-        from stoker._own.torch_adapter import TorchAdapter
+        from stoker._external.torch_adapter import TorchAdapter
 
         return TorchAdapter(models, devices, values)
     if not callable(models[0]):

@@ -11,7 +11,7 @@ from stoker import _native, _reporting
 from stoker.errors import ModelError
 
 if TYPE_CHECKING:
-    from stoker._own.loaded import Loaded
+    from stoker._external.loaded import Loaded
 
 Functions = Mapping[str, Callable[..., Any]]
 """What `stoker.wrap` was given for the options model and prepare, in the place of their names."""
@@ -32,8 +32,8 @@ def load_function(
         for message in loaded.warnings:
             warn(message)
     if "image_processor" in values:
-        from stoker._own.downloads import image_processor_folder
-        from stoker._own.loaded import ImageUse
+        from stoker._external.downloads import image_processor_folder
+        from stoker._external.loaded import ImageUse
 
         is_models = loaded.images and values["image_processor"] == values["model"]
         if not is_models:
@@ -51,16 +51,16 @@ def _load(
 ) -> Loaded:
     with _naming_the_package():
         if values.get("engine") == "torch":
-            from stoker._own.transformers_model import load_transformers
+            from stoker._external.transformers_model import load_transformers
 
             return load_transformers(values)
         if not settings.names_function():
             # ONNX Runtime reports on its use over the network unless this is set when it starts.
             os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-            from stoker._own.onnx_file import load_onnx
+            from stoker._external.onnx_file import load_onnx
 
             return load_onnx(values, result_names, threads)
-        from stoker._own.factories import load_factory
+        from stoker._external.factories import load_factory
     return load_factory(values, result_names, functions)
 
 
