@@ -6,6 +6,7 @@
 #include "stoker/backend/trivial_backend.h"
 
 namespace stoker {
+namespace {
 
 std::shared_ptr<const Backend> make_backend(const Model& model, const BackendOptions& options,
                                             const Notify& notify) {
@@ -20,6 +21,27 @@ std::shared_ptr<const Backend> make_backend(const Model& model, const BackendOpt
   return cpu::make_backend(
       model.network, model.max_tokens, options, notify,
       options.precision == Precision::kInt8 ? survey_batch(model) : TokenBatch());
+}
+
+}  // namespace
+
+std::vector<std::shared_ptr<const Backend>> make_backends(std::span<const BackendRequest> requests,
+                                                          const RuntimeOptions& runtime,
+                                                          const Notify& notify) {
+  std::vector<std::shared_ptr<const Backend>> backends;
+  for (const auto& [model, options] : requests) {
+    backends.push_back(make_backend(model, {options, runtime}, notify));
+  }
+  return backends;
+}
+
+std::vector<std::shared_ptr<const Backend>> rearrange_backends(
+    std::span<const RearrangeRequest> requests, const RuntimeOptions& runtime) {
+  std::vector<std::shared_ptr<const Backend>> backends;
+  for (const auto& [backend, options] : requests) {
+    backends.push_back(backend.rearranged({options, runtime}));
+  }
+  return backends;
 }
 
 }  // namespace stoker

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "stoker/backend/backend.h"
 #include "stoker/base/notify.h"
@@ -8,9 +10,29 @@
 
 namespace stoker {
 
-/// Loads the model's weights on the device that the settings ask for. Throws DeviceError if that
-/// device is not usable, and UsageError if it lacks the precision or instruction set.
-std::shared_ptr<const Backend> make_backend(const Model& model, const BackendOptions& options,
-                                            const Notify& notify);
+struct BackendRequest {
+  const Model& model;
+  ComputeOptions options;
+};
+
+/// One back end for each request, in order, with its weights on the device that the options ask
+/// for. Those with the same `info().device` have the same `info().lanes`. On a GPU they share each
+/// lane, so lane i of one waits while lane i of another runs. They may be destroyed in any order.
+///
+/// Throws DeviceError if the device is not usable, and UsageError if it lacks a precision or the
+/// instruction set.
+std::vector<std::shared_ptr<const Backend>> make_backends(std::span<const BackendRequest> requests,
+                                                          const RuntimeOptions& runtime,
+                                                          const Notify& notify);
+
+struct RearrangeRequest {
+  const Backend& backend;
+  ComputeOptions options;
+};
+
+/// As `Backend::rearranged`, for back ends that were made together, and with what `make_backends`
+/// promises about lanes. Rearranged one by one, they would each fit their lanes to memory alone.
+std::vector<std::shared_ptr<const Backend>> rearrange_backends(
+    std::span<const RearrangeRequest> requests, const RuntimeOptions& runtime);
 
 }  // namespace stoker

@@ -125,7 +125,8 @@ void LoadedModel::load_native(const Hooks& hooks, const Notify& notify,
   if (check_task) check_task(*task(settings_));
   throw_if_thread_cancelled();
 
-  backend_ = make_backend(*model_, settings_.backend(), notify);
+  const BackendRequest request{*model_, settings_};
+  backend_ = make_backends({&request, 1}, settings_, notify).front();
   if (backend_->info().precision == Precision::kInt8) {
     agreement_ = std::make_shared<AgreementCheck>(backend_, settings_.min_agreement);
   }
