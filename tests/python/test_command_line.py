@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 STAGES = ["read", "prepare", "pack", "model", "finish", "write"]
-RUNNING_PAGE = Path(__file__).resolve().parents[2] / "docs" / "running.md"
+STATS_PAGE = Path(__file__).resolve().parents[2] / "docs" / "reference" / "statistics.md"
 
 # The promise is one second. The rest is for a machine that is busy with other work.
 STOP_SECONDS = 3
@@ -183,7 +183,7 @@ def test_the_summary_and_the_stats_describe_the_run(run_stoker, job, tmp_path):
     assert f"limited by: {stats['limiting_stage']}" in messages
     assert not re.search("[\r\x1b]", messages)
 
-    page = RUNNING_PAGE.read_text()
+    page = STATS_PAGE.read_text()
     assert [key for key in [*stats, *stats["stages"]["read"]] if f"`{key}`" not in page] == []
 
     assert run_stoker(*args, "--precision", "fp32", "--quiet").stderr == ""

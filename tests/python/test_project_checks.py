@@ -79,6 +79,6 @@ def test_nobody_is_told_to_fetch_stoker_by_name():
     )
     assert by_name.search("run pip install -U stoker, or")
     assert by_name.search("'stoker[cuda]'")
-    patterns = ["*.md", "docs/*.md", "examples/**/*.py", "python/**/*.py", "src/**/*.cpp"]
+    patterns = ["*.md", "docs/**/*.md", "examples/**/*.py", "python/**/*.py", "src/**/*.cpp"]
     files = [file for pattern in patterns for file in CHECKOUT.glob(pattern)]
     assert [str(file) for file in files if by_name.search(file.read_text())] == []

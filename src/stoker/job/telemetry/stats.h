@@ -91,7 +91,7 @@ struct JobStats {
 /// Notes in `settings` which columns are read, once a table has settled that.
 void settle_columns(JobOptions& settings, std::vector<std::string> names);
 
-/// The text of the `--stats` file, whose keys docs/running.md explains.
+/// The text of the `--stats` file, whose keys docs/reference/statistics.md explains.
 std::string stats_json(const JobStats& stats);
 
 }  // namespace stoker

@@ -1,6 +1,7 @@
 #pragma once
 
-// The text of Arrow values, which CSV and JSON Lines share. docs/output.md lists the forms.
+// The text of Arrow values, which CSV and JSON Lines share. docs/reference/column-types.md lists
+// the forms.
 
 #include <cstdint>
 #include <functional>
