@@ -1,4 +1,4 @@
-"""What Spark and Ray share, without either engine."""
+"""What Spark and Ray share, without either of them."""
 
 import io
 import json
@@ -17,11 +17,11 @@ from cluster_support import EXACT, assert_embedded, write_files
 from spark_support import simulated_gpus
 
 from stoker._cluster import shards, worker
-from stoker._cluster.recipe import pin
-from stoker._cluster.seats import Seat
+from stoker._cluster.assignment import DeviceAssignment
+from stoker._cluster.model_spec import pin
 from stoker._cluster.totals import Totals
 
-SEAT = Seat("executor", threads=1, gpus=None)
+ASSIGNMENT = DeviceAssignment("executor", threads=1, gpus=None)
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def _new_worker(monkeypatch):
     monkeypatch.setattr(worker, "_workers", {})
 
 
-def test_the_engines_are_imported_only_when_used():
+def test_spark_and_ray_are_imported_only_when_used():
     script = """
         import sys, stoker
         assert not {"pyspark", "ray", "pyarrow"} & sys.modules.keys()
@@ -46,16 +46,16 @@ def test_the_engines_are_imported_only_when_used():
 def test_a_hub_model_is_pinned_and_only_its_needed_files_are_shipped(hub_model, tmp_path):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     commit = hub_model(name).name
-    recipe, _ = pin(name, None, {"device": "cpu"})
-    assert recipe.values == {"model": name, "revision": commit, "device": "cpu"}
-    bundle = recipe.bundles["model"]
-    assert {"model.safetensors", "1_Pooling/config.json"} <= set(bundle.files)
-    assert "vocab.txt" not in bundle.files
+    spec, _ = pin(name, None, {"device": "cpu"})
+    assert spec.values == {"model": name, "revision": commit, "device": "cpu"}
+    artifact = spec.artifacts["model"]
+    assert {"model.safetensors", "1_Pooling/config.json"} <= set(artifact.files)
+    assert "vocab.txt" not in artifact.files
 
-    copy = bundle.unpack_once(tmp_path, lambda: io.BytesIO(bundle.archive().read_bytes()))
-    assert bundle.unpack_once(tmp_path, None) == copy
-    elsewhere = {"model": replace(bundle, root=tmp_path / "nowhere")}
-    shipped = replace(recipe, bundles=elsewhere, fetch=lambda _: copy).load({})
+    copy = artifact.unpack_once(tmp_path, lambda: io.BytesIO(artifact.archive().read_bytes()))
+    assert artifact.unpack_once(tmp_path, None) == copy
+    elsewhere = {"model": replace(artifact, root=tmp_path / "nowhere")}
+    shipped = replace(spec, artifacts=elsewhere, fetch=lambda _: copy).load({})
     assert shipped.predict(["Tides."]) == stoker.load(name, device="cpu").predict(["Tides."])
 
 
@@ -63,7 +63,7 @@ def test_a_worker_keeps_a_model_and_drops_stale_ones(tiny_model, tmp_path):
     folder = shutil.copytree(tiny_model, tmp_path / "model")
 
     def model_for(**options):
-        return worker.worker_for(pin(folder, None, EXACT | options)[0], SEAT).model
+        return worker.worker_for(pin(folder, None, EXACT | options)[0], ASSIGNMENT).model
 
     first = weakref.ref(model_for())
     assert model_for(column="body", prefix="x") is first()
@@ -75,24 +75,24 @@ def test_a_worker_keeps_a_model_and_drops_stale_ones(tiny_model, tmp_path):
 
 def test_what_a_worker_lacks_is_named(tiny_model, tmp_path):
     folder = shutil.copytree(tiny_model, tmp_path / "model")
-    recipe, _ = pin(folder, None, EXACT)
+    spec, _ = pin(folder, None, EXACT)
     with pytest.raises(stoker.UsageError, match=r"the driver has stoker 0\.0\.0, but a worker has"):
-        worker.worker_for(replace(recipe, version="0.0.0"), SEAT)
+        worker.worker_for(replace(spec, version="0.0.0"), ASSIGNMENT)
     shutil.rmtree(folder)
     with pytest.raises(stoker.ModelError, match=r"a worker cannot see .*leave out ship=False"):
-        worker.worker_for(recipe, SEAT)
+        worker.worker_for(spec, ASSIGNMENT)
     trace = "Traceback (most recent call last):\nModuleNotFoundError: No module named 'stoker'\n"
     assert "workers cannot import stoker;" in str(shards.plain_error(RuntimeError(trace), "Spark"))
 
 
 PLACING = """
     import json, sys, weakref, pytest, stoker
-    from stoker._cluster.recipe import pin
-    from stoker._cluster.seats import Seat
+    from stoker._cluster.model_spec import pin
+    from stoker._cluster.assignment import DeviceAssignment
     from stoker._cluster.worker import worker_for
 
     def on(gpus, share=1, **options):
-        return worker_for(pin(sys.argv[1], None, options)[0], Seat("e", 3, gpus, share))
+        return worker_for(pin(sys.argv[1], None, options)[0], DeviceAssignment("e", 3, gpus, share))
 """
 
 
@@ -194,19 +194,19 @@ class TestTotals:
 class Twins:
     """A cluster that runs every task twice at once, and again after the first has ended."""
 
-    ship = staticmethod(lambda recipe: recipe)
+    ship = staticmethod(lambda spec: spec)
     slots = staticmethod(lambda: 3)
     gpus = staticmethod(lambda: 0)
 
     def map(self, function, count):
         if count == 1:
-            return [function(0, SEAT)]
+            return [function(0, ASSIGNMENT)]
         results = []
         with ThreadPoolExecutor(2) as pool:
             for index in range(count):
-                _, second = pool.map(function, [index] * 2, [SEAT] * 2)
+                _, second = pool.map(function, [index] * 2, [ASSIGNMENT] * 2)
                 results.append(second)
-                assert function(index, SEAT).stats["rows"] == 0
+                assert function(index, ASSIGNMENT).stats["rows"] == 0
         return results
 
 
@@ -221,11 +221,11 @@ def test_speculative_tasks_lose_no_part_even_with_overwrite(tiny_model, loaded_m
 
 def test_a_worker_loads_the_drivers_version_or_none(tiny_model, tmp_path):
     weights = shutil.copytree(tiny_model, tmp_path / "model") / "model.safetensors"
-    recipe, local = pin(weights.parent, None, EXACT)
+    spec, local = pin(weights.parent, None, EXACT)
     weights.touch()  # As a node's own copy has another time.
-    recipe.load({}).close()
+    spec.load({}).close()
     weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
-    for step in (lambda: recipe.load({}), recipe.bundles["model"].archive):
+    for step in (lambda: spec.load({}), spec.artifacts["model"].archive):
         with pytest.raises(stoker.ModelError, match="not those that the job began with"):
             step()
     with pytest.raises(stoker.ModelError, match=r"model\.safetensors has changed"):

@@ -7,7 +7,7 @@ import pytest
 from image_support import noise
 
 import stoker
-from stoker._cluster import seats, worker
+from stoker._cluster import assignment, worker
 from stoker._cluster.totals import Totals
 
 MODEL = "def make():\n    return lambda pixel_values: {'mean': pixel_values.mean(axis=(2, 3))}\n"
@@ -51,7 +51,9 @@ def test_a_clusters_rate_is_over_the_time_in_which_tasks_ran(folder, loaded_mode
     def rate_of(model, data):
         calls, totals = [], Totals()
         model.predict(data, on_stats=calls.append)
-        report = worker.Worker(model, {}, [], None).report(seats.Seat("a", 1, gpus=None), calls[0])
+        report = worker.Worker(model, {}, [], None).report(
+            assignment.DeviceAssignment("a", 1, gpus=None), calls[0]
+        )
         for report.began, report.ended in [(0, 2), (1, 4)]:
             totals.add(report)
         return totals.as_dict()["images"], totals.as_dict()["images_per_second"]

@@ -167,14 +167,14 @@ def test_a_clusters_bar_lands_in_its_cell_while_the_caller_waits(
     run_cell, tiny_model, sample_posts
 ):
     cell = run_cell(f"""
-from stoker._cluster import seats, shards
+from stoker._cluster import assignment, shards
 class OneByOne:
     slots = staticmethod(lambda: 1)
     gpus = staticmethod(lambda: None)
     def map(self, function, count):
         for index in range(count):
             time.sleep(0.2)
-            yield function(index, seats.Seat("a", 1, gpus=None))
+            yield function(index, assignment.DeviceAssignment("a", 1, gpus=None))
 stoker._cluster.progress.SECONDS_BETWEEN_UPDATES = 0.05
 job = dict(input={str(sample_posts)!r}, output="shards/", column="text", device="cpu")
 shards.run(lambda _: OneByOne(), {str(tiny_model)!r}, None, job, False, 2);

@@ -16,7 +16,7 @@ class TestOneTask:
         """Of a task that Spark gave these addresses, under the settings of a cluster."""
         from pyspark import TaskContext
 
-        from stoker.spark._assignment import Seating
+        from stoker.spark._assignment import ResourceConfig
         from stoker.spark._capacity import TaskShape
 
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -29,7 +29,7 @@ class TestOneTask:
             context = SimpleNamespace(cpus=lambda: cpus, resources=lambda: resources)
             monkeypatch.setattr(TaskContext, "get", lambda: context)
             monkeypatch.setattr(stoker._native, "available_cores", lambda: machine)
-            return Seating.of(spark, TaskShape(cpus, amount)).seat()
+            return ResourceConfig.of(spark, TaskShape(cpus, amount)).assignment()
 
         return assigned
 
@@ -57,14 +57,17 @@ class TestOneTask:
     def test_in_local_mode_only_a_gpu_brings_more_threads(
         self, assign, monkeypatch, tiny_model, master, cpus, on_gpu
     ):
-        from stoker._cluster import seats
-        from stoker._cluster.recipe import pin
+        from stoker._cluster import assignment
+        from stoker._cluster.model_spec import pin
 
-        monkeypatch.setattr(seats, "_gpu_problems", lambda _: ([None], ""))
-        monkeypatch.setattr(seats, "_number_on_machine", lambda: (0, None))
-        seat = assign(gpus=0, amount=0, addresses=(), cpus=cpus, master=master)
+        monkeypatch.setattr(assignment, "_gpu_problems", lambda _: ([None], ""))
+        monkeypatch.setattr(assignment, "_number_on_machine", lambda: (0, None))
+        assigned = assign(gpus=0, amount=0, addresses=(), cpus=cpus, master=master)
         for options, threads in [({}, on_gpu), ({"device": "cpu"}, cpus), ({"threads": 3}, 3)]:
-            assert seats.place(pin(tiny_model, None, options)[0], seat)[0]["threads"] == threads
+            assert (
+                assignment.place(pin(tiny_model, None, options)[0], assigned)[0]["threads"]
+                == threads
+            )
 
     @pytest.mark.parametrize(
         ("visible", "addresses", "positions", "labels"),
@@ -72,8 +75,8 @@ class TestOneTask:
     )
     def test_renumbered_gpus(self, assign, monkeypatch, visible, addresses, positions, labels):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-        seat = assign(addresses=addresses)
-        assert (seat.gpus, seat.gpu_labels) == (list(positions), list(labels))
+        assigned = assign(addresses=addresses)
+        assert (assigned.gpus, assigned.gpu_labels) == (list(positions), list(labels))
 
     def test_gpus_that_no_task_reaches_are_told_of(self, assign, monkeypatch):
         assert assign(amount=0.5).notes == []

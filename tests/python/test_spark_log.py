@@ -120,14 +120,14 @@ class TestSlots:
 
     def test_stokers_probes_get_no_findings(self, spark, tmp_path):
         """Any other Python task gets one_task_per_gpu on this cluster."""
-        from stoker._cluster.shards import once
+        from stoker._cluster.shards import probe
         from stoker.spark._cluster import SparkCluster
 
         cluster = SparkCluster(spark)
         for job, is_probe in [
             (lambda: stoker.spark.plan(spark), True),
-            (lambda: once(cluster, lambda seat: None), True),
-            (lambda: cluster.map(lambda index, seat: None, 1), False),
+            (lambda: probe(cluster, lambda assignment: None), True),
+            (lambda: cluster.map(lambda index, assignment: None, 1), False),
         ]:
             with last_stage_log(spark, tmp_path / "log"):
                 job()

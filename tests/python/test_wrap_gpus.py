@@ -12,8 +12,8 @@ from own_gpu_support import GPU_BYTES, hide_frameworks, pretend_gpus
 from spark_support import simulated_gpus
 
 from stoker._cluster import worker
-from stoker._cluster.recipe import pin
-from stoker._cluster.seats import Seat
+from stoker._cluster.assignment import DeviceAssignment
+from stoker._cluster.model_spec import pin
 
 
 @pytest.fixture(autouse=True)
@@ -117,9 +117,9 @@ def test_jax_has_no_tf32_under_fp32(jax):
 def test_a_task_limits_the_framework_before_anything_initializes_it(jax, monkeypatch):
     monkeypatch.setattr(worker, "_workers", {})
     with stoker.wrap(says_its_device, device="cpu") as model:
-        recipe, _ = pin(model, None, {"device": "cuda"})
+        spec, _ = pin(model, None, {"device": "cuda"})
     jax.fraction = None
-    task = worker.worker_for(recipe, Seat("executor", 1, ["1"], gpu_share=0.25))
+    task = worker.worker_for(spec, DeviceAssignment("executor", 1, ["1"], gpu_share=0.25))
     assert task.model.predict({"x": [0]})["output"].to_pylist() == ["cuda:1"]
     assert (jax.fraction, task.notes) == ("0.25", [])
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from stoker import _native, _options, errors
+from stoker._cluster.assignment import DeviceAssignment
+from stoker._cluster.model_spec import ModelSpec, pin
 from stoker._cluster.progress import ShardBar
-from stoker._cluster.recipe import Recipe, pin
-from stoker._cluster.seats import Seat
 from stoker._cluster.totals import Totals
 from stoker._cluster.worker import Report, collected_warnings, worker_for
 from stoker._model import Model, _Host, _read
@@ -35,9 +35,9 @@ _URL = re.compile("[A-Za-z0-9]+:/")
 
 
 class Cluster(Protocol):
-    def ship(self, recipe: Recipe) -> Recipe: ...
+    def ship(self, spec: ModelSpec) -> ModelSpec: ...
 
-    def map(self, function: Callable[[int, Seat], T], count: int) -> Iterable[T]:
+    def map(self, function: Callable[[int, DeviceAssignment], T], count: int) -> Iterable[T]:
         """Runs that many tasks, retrying those that raise, and gives their results in any order."""
 
     def slots(self) -> int:
@@ -47,13 +47,13 @@ class Cluster(Protocol):
         """How many the job should keep busy, or None if they come and go."""
 
 
-def once(cluster: Cluster, function: Callable[[Seat], T]) -> T:
+def probe(cluster: Cluster, function: Callable[[DeviceAssignment], T]) -> T:
     """Runs one task, and raises its stoker.Error here without the retries that could not help."""
 
     # By this name, the doctor of Spark's event logs tells the task from a shard.
-    def stoker_probe(_: int, seat: Seat) -> T | errors.Error:
+    def stoker_probe(_: int, assignment: DeviceAssignment) -> T | errors.Error:
         try:
-            return function(seat)
+            return function(assignment)
         except errors.Error as error:
             return error
 
@@ -63,7 +63,7 @@ def once(cluster: Cluster, function: Callable[[Seat], T]) -> T:
     return result
 
 
-def plain_error(failure: Exception, engine: str) -> errors.Error | None:
+def plain_error(failure: Exception, scheduler: str) -> errors.Error | None:
     """What a task's failure comes down to, if the traceback in its message shows that."""
     text = re.sub(r"\x1b\[\d+m", "", str(failure))
     if found := re.findall(r"^\s*stoker\.errors\.(\w+): (.*)", text, re.MULTILINE):
@@ -71,7 +71,7 @@ def plain_error(failure: Exception, engine: str) -> errors.Error | None:
         return kind(found[-1][1])
     if modules := re.findall(r"ModuleNotFoundError: No module named '([\w.]+)'", text):
         return UsageError(
-            f"{engine}'s workers cannot import {modules[-1]}; install it on every node, in the "
+            f"{scheduler}'s workers cannot import {modules[-1]}; install it on every node, in the "
             "version that the driver has"
         )
     return None
@@ -79,11 +79,13 @@ def plain_error(failure: Exception, engine: str) -> errors.Error | None:
 
 @dataclass(frozen=True)
 class _Job:
-    recipe: Recipe
+    spec: ModelSpec
     options: dict[str, Any]
 
-    def prepare(self, seat: Seat, overwrite: bool = False) -> tuple[int, int, list[str]]:
-        worker = worker_for(self.recipe, seat)
+    def prepare(
+        self, assignment: DeviceAssignment, overwrite: bool = False
+    ) -> tuple[int, int, list[str]]:
+        worker = worker_for(self.spec, assignment)
         # As the only shard, the job is held to what any shard needs, such as a folder to write.
         values = worker.model._values | self.options | {"overwrite": overwrite, "shard": "0/1"}
         with collected_warnings() as notes:
@@ -92,24 +94,24 @@ class _Job:
             )
         return done_rows, bytes_left, [*worker.notes, *notes]
 
-    def run_shard(self, seat: Seat, index: int, count: int) -> Report:
-        worker = worker_for(self.recipe, seat)
+    def run_shard(self, assignment: DeviceAssignment, index: int, count: int) -> Report:
+        worker = worker_for(self.spec, assignment)
         # What there is to say of the input, `prepare` has said once.
         options: dict[str, Any] = self.options | {"shard": f"{index}/{count}", "quiet": True}
-        return worker.report(seat, worker.model.run(**options))
+        return worker.report(assignment, worker.model.run(**options))
 
-    def finish(self, seat: Seat) -> Report:
+    def finish(self, assignment: DeviceAssignment) -> Report:
         """For when the last shards did not see each other's parts, as can happen on NFS."""
-        if self.prepare(seat)[1] > 0:
+        if self.prepare(assignment)[1] > 0:
             raise OutputError(
                 f"every shard ran, but {self.options['output']} lacks some of their parts; "
                 "`output` must be on storage that all nodes share"
             )
-        return self.run_shard(seat, 0, 1)
+        return self.run_shard(assignment, 0, 1)
 
 
 def run(
-    open_cluster: Callable[[Recipe], Cluster],
+    open_cluster: Callable[[ModelSpec], Cluster],
     model: PathName | Model | None,
     config: PathName | None,
     keywords: Mapping[str, Any],
@@ -123,31 +125,35 @@ def run(
         raise UsageError(f"`shards` takes a whole number from 1, not {shards!r}")
     files = _file_options(config, keywords)
     others = {name: value for name, value in keywords.items() if SCOPES.get(name) != "files"}
-    recipe, _ = pin(model, config, others)
-    if _options.parse(recipe.values).names_function() and "version" not in recipe.values:
+    spec, _ = pin(model, config, others)
+    if _options.parse(spec.values).names_function() and "version" not in spec.values:
         # The shards of this run belong together, but nothing says that another's are the same.
-        recipe = replace(recipe, values=recipe.values | {"version": f"unstated-{uuid.uuid4()}"})
+        spec = replace(spec, values=spec.values | {"version": f"unstated-{uuid.uuid4()}"})
     stats_file, overwrite = files.pop("stats", None), files.pop("overwrite", False)
     is_local = stats_file and not _URL.match(stats_file)
     if is_local and not os.access(Path(stats_file).absolute().parent, os.W_OK):
         raise OutputError(f"cannot write `stats` {stats_file}: its folder is missing or read-only")
-    cluster = open_cluster(recipe)
-    job = _Job(cluster.ship(recipe) if ship else recipe, recipe.call_options | files)
+    cluster = open_cluster(spec)
+    job = _Job(cluster.ship(spec) if ship else spec, spec.call_options | files)
 
-    resumed_rows, bytes_left, notes = once(cluster, lambda seat: job.prepare(seat, overwrite))
+    resumed_rows, bytes_left, notes = probe(
+        cluster, lambda assignment: job.prepare(assignment, overwrite)
+    )
     for note in notes:
         warn(note)
     count = shards or _shard_count(cluster.slots(), bytes_left, resumed_rows > 0)
     totals, is_complete = Totals(cluster.gpus(), notes), False
-    title, quiet = f"run: {recipe.values['model']}", job.options.get("quiet", False)
+    title, quiet = f"run: {spec.values['model']}", job.options.get("quiet", False)
     with ShardBar(title, quiet, count, cluster.slots(), resumed_rows) as bar:
-        task = bar.reporting(lambda index, seat: job.run_shard(seat, index, count), accumulate)
+        task = bar.reporting(
+            lambda index, assignment: job.run_shard(assignment, index, count), accumulate
+        )
         for report in cluster.map(task, count):
             totals.add(report)
             bar.add(report)
             is_complete |= report.stats["complete"]
         if not is_complete:
-            totals.add(report := once(cluster, job.finish))
+            totals.add(report := probe(cluster, job.finish))
             is_complete = report.stats["complete"]
     totals.warn_if_idle()
 

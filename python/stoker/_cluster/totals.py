@@ -20,7 +20,7 @@ _COUNTS = (
     "model_batches",
 )
 _MOST_REASONS = 5
-_MOST_SPELLS = 1000
+_MOST_INTERVALS = 1000
 _SECONDS_BEFORE_JUDGING = 10
 _MOSTLY_IDLE_PERCENT = 50
 
@@ -35,39 +35,39 @@ _REMEDIES = {
 }
 
 
-class _Spells:
+class _BusyIntervals:
     """The time in which at least one task ran, which leaves out the pauses between actions."""
 
     def __init__(self) -> None:
-        self._spells: list[tuple[float, float]] = []
+        self._intervals: list[tuple[float, float]] = []
         self._earlier_seconds = 0.0
 
     def add(self, start: float, end: float) -> None:
         apart = []
-        for other in self._spells:
+        for other in self._intervals:
             if other[1] < start or other[0] > end:
                 apart.append(other)
             else:
                 start, end = min(start, other[0]), max(end, other[1])
-        self._spells = [*apart, (start, end)]
-        if len(self._spells) > _MOST_SPELLS:  # A streaming query adds one for ever.
-            start, end = self._spells.pop(0)
+        self._intervals = [*apart, (start, end)]
+        if len(self._intervals) > _MOST_INTERVALS:  # A streaming query adds one for ever.
+            start, end = self._intervals.pop(0)
             self._earlier_seconds += end - start
 
     @property
     def seconds(self) -> float:
-        return self._earlier_seconds + sum(end - start for start, end in self._spells)
+        return self._earlier_seconds + sum(end - start for start, end in self._intervals)
 
 
 @dataclass
-class _Gpu:
+class _GpuTotals:
     device: str = ""
     busy_seconds: float = 0
     utilization_integral: float = 0
     sampled_seconds: float = 0
     peak_memory_bytes: int | None = None
-    held: _Spells = field(default_factory=_Spells)
-    in_calls: _Spells = field(default_factory=_Spells)
+    held: _BusyIntervals = field(default_factory=_BusyIntervals)
+    in_calls: _BusyIntervals = field(default_factory=_BusyIntervals)
 
     def add(self, use: dict[str, Any], report: Report) -> None:
         seconds = report.stats["run_seconds"]
@@ -94,13 +94,13 @@ class _Gpu:
         }
 
 
-class _Sum:
+class _TaskTotals:
     """Of one executor's tasks, or of all."""
 
     def __init__(self) -> None:
         self._counts = dict.fromkeys([*_COUNTS, "tasks", "model_loads", "load_seconds"], 0.0)
         self._stages: dict[str, Counter[str]] = defaultdict(Counter)
-        self._gpus: dict[tuple[str, str], _Gpu] = defaultdict(_Gpu)
+        self._gpus: dict[tuple[str, str], _GpuTotals] = defaultdict(_GpuTotals)
         self._peak_memory_bytes = 0
         self._lowest_agreement: Stats | None = None
 
@@ -151,10 +151,10 @@ class Totals:
         """
         self._cluster_gpus = cluster_gpus
         self._lock = threading.RLock()
-        self._all = _Sum()
-        self._executors: dict[str, _Sum] = defaultdict(_Sum)
-        self._places: dict[str, dict[str, Any]] = {}
-        self._spells = _Spells()
+        self._all = _TaskTotals()
+        self._executors: dict[str, _TaskTotals] = defaultdict(_TaskTotals)
+        self._locations: dict[str, dict[str, Any]] = {}
+        self._intervals = _BusyIntervals()
         self._settings: dict[str, Any] = {}
         self._reasons: list[str] = []
         self._passed_over: list[dict[str, Any]] = []
@@ -166,10 +166,10 @@ class Totals:
         with self._lock:
             self._all.add(report)
             self._executors[report.executor].add(report)
-            earlier = self._places.get(report.executor, {}).get("assigned_gpus", [])
+            earlier = self._locations.get(report.executor, {}).get("assigned_gpus", [])
             assigned = sorted({*earlier, *report.assigned_gpus})
-            self._places[report.executor] = {"host": report.host, "assigned_gpus": assigned}
-            self._spells.add(report.began, report.ended)
+            self._locations[report.executor] = {"host": report.host, "assigned_gpus": assigned}
+            self._intervals.add(report.began, report.ended)
             self._settings = report.stats["settings"]
             self._takes_images |= report.stats["images_per_second"] is not None
             # Every shard finds the same files.
@@ -190,15 +190,15 @@ class Totals:
     def warn_if_idle(self) -> None:
         """With a fixed number of GPUs, those of tasks that are under way would look idle."""
         with self._lock:
-            if not self._has_warned_of_idling and (idling := self._idling()):
+            if not self._has_warned_of_idling and (idling := self._idle_warning()):
                 self._has_warned_of_idling = True
                 warn(idling)
 
     def as_dict(self) -> Stats:
         with self._lock:
             seconds = self._judged_seconds()
-            idling = self._idling()
-            total, run_seconds = self._all.as_dict(seconds), self._spells.seconds
+            idling = self._idle_warning()
+            total, run_seconds = self._all.as_dict(seconds), self._intervals.seconds
             has_image_rate = self._takes_images and run_seconds > 0
             return {
                 **total,
@@ -208,17 +208,17 @@ class Totals:
                 "passed_over": self._passed_over,
                 "warnings": [*self._notes, *([idling] if idling else [])],
                 "executors": {
-                    name: self._places[name] | total.as_dict(seconds)
+                    name: self._locations[name] | total.as_dict(seconds)
                     for name, total in sorted(self._executors.items())
                 },
                 "settings": self._settings,
             }
 
     def _judged_seconds(self) -> float | None:
-        return None if self._cluster_gpus is None else self._spells.seconds
+        return None if self._cluster_gpus is None else self._intervals.seconds
 
-    def _idling(self) -> str | None:
-        seconds = self._spells.seconds
+    def _idle_warning(self) -> str | None:
+        seconds = self._intervals.seconds
         total = self._all.as_dict(self._judged_seconds())
         if seconds < _SECONDS_BEFORE_JUDGING or not total["gpus"]:
             return None

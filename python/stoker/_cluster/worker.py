@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from stoker._cluster.recipe import Recipe
-from stoker._cluster.seats import Seat, gpu_name, place
+from stoker._cluster.assignment import DeviceAssignment, gpu_name, place
+from stoker._cluster.model_spec import ModelSpec
 from stoker._model import Model
 from stoker._reporting import Stats
 from stoker.errors import DeviceError
@@ -31,7 +31,7 @@ class Report:
     stats: Stats
     began: float
     ended: float
-    """The time, since the epoch, for which the seat was held."""
+    """The time, since the epoch, for which the task held its device."""
 
     load_seconds: float | None
     """None unless the model was loaded since the worker's last report."""
@@ -54,8 +54,8 @@ class Worker:
     _reported_until: float = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def report(self, seat: Seat, stats: Stats, is_held: bool = False) -> Report:
-        """For a call that has just ended. `is_held`: the seat is kept between calls, too."""
+    def report(self, assignment: DeviceAssignment, stats: Stats, is_held: bool = False) -> Report:
+        """For a call that has just ended. `is_held`: the device is kept between calls, too."""
         with self._lock:
             now = time.time()
             # A GPU's busy share is that of the whole model, so calls that overlap count it once.
@@ -66,9 +66,9 @@ class Worker:
             self._reported_until = now
             load_seconds, self.load_seconds = self.load_seconds, None
         return Report(
-            executor=seat.executor,
+            executor=assignment.executor,
             host=socket.gethostname(),
-            assigned_gpus=list(seat.gpu_labels or seat.gpus or []),
+            assigned_gpus=list(assignment.gpu_labels or assignment.gpus or []),
             stats=stats,
             began=began,
             ended=now,
@@ -78,20 +78,20 @@ class Worker:
                 for gpu in stats["gpus"] or _gpus_by_lane_time(stats)
             },
             peak_memory_bytes=_peak_memory_bytes(),
-            notes=[*self.notes, *seat.notes],
+            notes=[*self.notes, *assignment.notes],
         )
 
 
 _workers: dict[str, Worker] = {}  # The last used comes last.
 
 
-def worker_for(recipe: Recipe, seat: Seat) -> Worker:
-    """Loads the recipe's model for this seat, unless an earlier task of this process has."""
-    placement, obstacle = place(recipe, seat)
-    key = repr((recipe.key, placement))
+def worker_for(spec: ModelSpec, assignment: DeviceAssignment) -> Worker:
+    """Loads the spec's model on the task's device, unless this process has it already."""
+    placement, obstacle = place(spec, assignment)
+    key = repr((spec.key, placement))
     worker = _workers.pop(key, None)
     _drop_stale(placement)
-    _workers[key] = worker or _load(recipe, seat, placement, obstacle)
+    _workers[key] = worker or _load(spec, assignment, placement, obstacle)
     return _workers[key]
 
 
@@ -108,28 +108,31 @@ def _drop_stale(placement: dict[str, Any]) -> None:
             del _workers[key]
 
 
-def _load(recipe: Recipe, seat: Seat, placement: dict[str, Any], obstacle: str | None) -> Worker:
+def _load(
+    spec: ModelSpec, assignment: DeviceAssignment, placement: dict[str, Any], obstacle: str | None
+) -> Worker:
     start = time.monotonic()
     with collected_warnings() as notes:
         try:
-            model = recipe.load(placement)
+            model = spec.load(placement)
         except DeviceError as error:
             # Only loading tells whether a user's framework was built for GPUs.
-            if not recipe.is_own_model or recipe.device != "auto":
-                raise _with_remedy(error, seat) from None
-            model, obstacle = recipe.load(placement | {"device": "cpu"}), str(error)
+            if not spec.is_own_model or spec.device != "auto":
+                raise _with_remedy(error, assignment) from None
+            model, obstacle = spec.load(placement | {"device": "cpu"}), str(error)
     if obstacle:
         notes.append(f"the model runs on the CPU, and a GPU goes unused: {obstacle}")
     return Worker(model, placement, notes, time.monotonic() - start)
 
 
-def _with_remedy(error: DeviceError, seat: Seat) -> DeviceError:
+def _with_remedy(error: DeviceError, assignment: DeviceAssignment) -> DeviceError:
     """The engine knows that memory is short, but not that the scheduler is what shares it out."""
-    if seat.gpu_share >= 1 or " is free" not in str(error):
+    if assignment.gpu_share >= 1 or " is free" not in str(error):
         return error
     return DeviceError(
-        f"{error}; the task has {seat.gpu_share:g} of the GPU, so lower `tasks_per_gpu`, or raise "
-        "spark.task.resource.gpu.amount or Ray's `num_gpus`, to what `stoker plan` gives this model"
+        f"{error}; the task has {assignment.gpu_share:g} of the GPU, so lower `tasks_per_gpu`, "
+        "or raise spark.task.resource.gpu.amount or Ray's `num_gpus`, to what `stoker plan` gives "
+        "this model"
     )
 
 

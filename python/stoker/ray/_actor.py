@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from stoker._cluster.layout import Layout
-from stoker._cluster.recipe import Recipe
+from stoker._cluster.columns import ColumnPlan
+from stoker._cluster.model_spec import ModelSpec
 from stoker._cluster.worker import Report, worker_for
 from stoker._reporting import Stats, warn
 from stoker.errors import ModelError, UsageError
 from stoker.ray import _stats
-from stoker.ray._cluster import current_seat
-from stoker.ray._releases import execution_id
+from stoker.ray._cluster import current_assignment
+from stoker.ray._compat import execution_id
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,11 +38,11 @@ class Predictor:
         config: PathName | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
-        recipe = Recipe.unchecked(model, config, options).for_small_calls()
-        if "limit" in recipe.call_options:
+        spec = ModelSpec.unchecked(model, config, options).for_small_calls()
+        if "limit" in spec.call_options:
             raise UsageError("`limit` is not for a Predictor; limit the Dataset")
-        self._load(recipe)
-        _require_same_model(recipe, self._worker.model._version.digest())
+        self._load(spec)
+        _require_same_model(spec, self._worker.model._version.digest())
         for note in self._worker.notes:
             warn(note)
 
@@ -53,14 +53,14 @@ class Predictor:
             batch = BlockAccessor.for_block(BlockAccessor.batch_to_block(batch)).to_arrow()
         stats: list[Stats] = []
         results = self._worker.model.predict(batch, on_stats=stats.append, **self._options)
-        self._record(self._worker.report(self._seat, stats[0], is_held=True))
+        self._record(self._worker.report(self._assignment, stats[0], is_held=True))
         return results
 
-    def _load(self, recipe: Recipe) -> None:
-        self._seat = current_seat()
-        self._worker = worker_for(recipe, self._seat)
-        self._options: dict[str, Any] = recipe.call_options | {"quiet": True}
-        self._metrics = _stats.Metrics(recipe.values["model"])
+    def _load(self, spec: ModelSpec) -> None:
+        self._assignment = current_assignment()
+        self._worker = worker_for(spec, self._assignment)
+        self._options: dict[str, Any] = spec.call_options | {"quiet": True}
+        self._metrics = _stats.Metrics(spec.values["model"])
 
     def _record(self, report: Report) -> None:
         self._metrics.record(report)
@@ -69,10 +69,10 @@ class Predictor:
 class StokerPredictor(Predictor):
     """The actor of `predict`, whose name Ray shows in its progress and its dashboard."""
 
-    def __init__(self, recipe: Recipe, layout: Layout, collector: Any) -> None:
-        self._load(recipe)
-        layout.teach(self._worker)
-        self._options = layout.options | {"keep": recipe.call_options.get("keep")}
+    def __init__(self, spec: ModelSpec, column_plan: ColumnPlan, collector: Any) -> None:
+        self._load(spec)
+        column_plan.infer_result_types(self._worker)
+        self._options = column_plan.options | {"keep": spec.call_options.get("keep")}
         self._collector = collector
 
     def _record(self, report: Report) -> None:
@@ -80,16 +80,16 @@ class StokerPredictor(Predictor):
         _stats.send(self._collector, report)
 
 
-def _require_same_model(recipe: Recipe, digest: str) -> None:
+def _require_same_model(spec: ModelSpec, digest: str) -> None:
     """Actors start at different moments, so the first of an execution records what it loaded."""
     import ray
     from ray.experimental import internal_kv
 
     if execution := execution_id():
-        key = f"stoker/{ray.get_runtime_context().get_job_id()}/{execution}/{recipe.values!a}"
+        key = f"stoker/{ray.get_runtime_context().get_job_id()}/{execution}/{spec.values!a}"
         internal_kv._internal_kv_put(key, digest, overwrite=False)
         if internal_kv._internal_kv_get(key) != digest.encode():
             raise ModelError(
-                f"{recipe.values['model']} is not the model that this Dataset's first actor "
+                f"{spec.values['model']} is not the model that this Dataset's first actor "
                 "loaded; give `revision`, or a folder that nothing writes to"
             )

@@ -16,19 +16,19 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from stoker._cluster import shards
-from stoker._cluster.bundles import Bundle
-from stoker._cluster.recipe import Recipe
-from stoker._cluster.seats import Seat
+from stoker._cluster.artifacts import Artifact
+from stoker._cluster.assignment import DeviceAssignment
+from stoker._cluster.model_spec import ModelSpec
 from stoker._packages import require_version
 from stoker.errors import DeviceError, InputError, OutputError, UsageError
-from stoker.ray._releases import session_folder
+from stoker.ray._compat import session_folder
 
 T = TypeVar("T")
 
 # More cores than this do not feed one GPU's share any faster.
 _MOST_DERIVED_THREADS = 8
 
-_shipped: dict[tuple[str, str, str], Any] = {}  # By the driver's node and job, and the bundle.
+_shipped: dict[tuple[str, str, str], Any] = {}  # By the driver's node and job, and the artifact.
 
 
 class RayCluster:
@@ -58,31 +58,33 @@ class RayCluster:
         fits = (self._total.get(kinds[name], 0) / n for name, n in self.resources.items())
         return max(math.floor(min(fits)), 1)
 
-    def ship(self, recipe: Recipe) -> Recipe:
+    def ship(self, spec: ModelSpec) -> ModelSpec:
         """Through the object store, from which a node fetches only what it finds that it lacks."""
         context = ray.get_runtime_context()
         archives = {}
-        for bundle in recipe.bundles.values():
-            key = (context.get_node_id(), context.get_job_id(), bundle.name)
+        for artifact in spec.artifacts.values():
+            key = (context.get_node_id(), context.get_job_id(), artifact.name)
             if key not in _shipped:
-                with pa.memory_map(os.fspath(bundle.archive())) as file:
+                with pa.memory_map(os.fspath(artifact.archive())) as file:
                     _shipped[key] = ray.put(file.read_buffer())
-            archives[bundle.name] = _shipped[key]
-        return replace(recipe, fetch=functools.partial(_unpacked, archives))
+            archives[artifact.name] = _shipped[key]
+        return replace(spec, fetch=functools.partial(_unpacked, archives))
 
-    def try_out(self, recipe: Recipe) -> None:
-        """Has another node, if there is one, import what the recipe needs."""
+    def check_workers(self, spec: ModelSpec) -> None:
+        """Has another node, if there is one, import what the spec needs."""
         here = ray.get_runtime_context().get_node_id()
         others = [n["NodeID"] for n in ray.nodes() if n["Alive"] and n["NodeID"] != here]
-        if others or recipe.identity:
+        if others or spec.identity:
             place = on_node(others[0]) if others else {}
-            task = ray.remote(num_cpus=0, **place)(lambda: recipe.require_same_version())
+            task = ray.remote(num_cpus=0, **place)(lambda: spec.require_same_version())
             _result_of(task.remote())
 
-    def map(self, function: Callable[[int, Seat], T], count: int) -> Iterator[T]:
+    def map(self, function: Callable[[int, DeviceAssignment], T], count: int) -> Iterator[T]:
         # By Ray's default a worker with a GPU ends after each task, so the next can have another.
         options = {"num_cpus": 0, "retry_exceptions": [DeviceError, InputError, OutputError]}
-        task = ray.remote(**options | self.resources)(lambda index: function(index, current_seat()))
+        task = ray.remote(**options | self.resources)(
+            lambda index: function(index, current_assignment())
+        )
         pending = [task.remote(index) for index in range(count)]
         try:
             while pending:
@@ -98,7 +100,7 @@ def on_node(node_id: str) -> dict[str, Any]:
     return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
 
 
-def current_seat() -> Seat:
+def current_assignment() -> DeviceAssignment:
     context = ray.get_runtime_context()
     assigned = context.get_assigned_resources()
     gpus = context.get_accelerator_ids().get("GPU", [])
@@ -108,7 +110,7 @@ def current_seat() -> Seat:
         threads = min(node.get("CPU", 1) * assigned["GPU"] / node["GPU"], _MOST_DERIVED_THREADS)
     # Ray names GPUs as CUDA_VISIBLE_DEVICES does, and usually leaves only the assigned ones in it.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    return Seat(
+    return DeviceAssignment(
         executor=f"{socket.gethostname()}:{os.getpid()}",
         threads=max(int(threads), 1),
         gpus=[str(visible.index(gpu)) if gpu in visible else gpu for gpu in gpus],
@@ -126,6 +128,6 @@ def _result_of(reference: Any) -> Any:
         raise
 
 
-def _unpacked(archives: dict[str, Any], bundle: Bundle) -> Path:
+def _unpacked(archives: dict[str, Any], artifact: Artifact) -> Path:
     parent = session_folder() / "stoker"
-    return bundle.unpack_once(parent, lambda: pa.BufferReader(ray.get(archives[bundle.name])))
+    return artifact.unpack_once(parent, lambda: pa.BufferReader(ray.get(archives[artifact.name])))

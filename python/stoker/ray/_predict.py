@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from stoker._cluster.layout import SAMPLE_ROWS, lay_out
-from stoker._cluster.recipe import Recipe, pin
+from stoker._cluster.columns import SAMPLE_ROWS, plan_columns
+from stoker._cluster.model_spec import ModelSpec, pin
 from stoker.errors import UsageError
 from stoker.ray import _stats
 from stoker.ray._actor import StokerPredictor
 from stoker.ray._cluster import RayCluster
-from stoker.ray._releases import in_blocks, pool_options
+from stoker.ray._compat import in_blocks, pool_options
 
 if TYPE_CHECKING:
     import ray.data
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # that a modest input has the many blocks for which Ray adds actors.
 _BLOCK_ROWS_ON_GPU = 8192
 _BLOCK_ROWS_ON_CPU = 1024
-_TEXTS_FOR_A_IMAGE = 32
+_TEXTS_PER_IMAGE = 32
 
 
 def predict(
@@ -67,24 +67,24 @@ def predict(
             raise UsageError(f"`{name}` takes a whole number from 1, not {count!r}")
     if max_actors is not None and max_actors < min_actors:
         raise UsageError(f"`max_actors` is less than `min_actors`, {min_actors}")
-    recipe, local = pin(model, config, options)
-    recipe, limit = recipe.for_small_calls().without_limit()
-    cluster = RayCluster(recipe.device, num_gpus, num_cpus)
+    spec, local = pin(model, config, options)
+    spec, limit = spec.for_small_calls().without_limit()
+    cluster = RayCluster(spec.device, num_gpus, num_cpus)
     schema = _arrow_schema(ds)
     if schema is None:  # Ray knows no columns of a Dataset that has no blocks.
         _stats.attach(ds, None)
         return ds
-    layout = lay_out(recipe, local, schema, functools.partial(_first_rows, ds))
-    cluster.try_out(recipe)
+    column_plan = plan_columns(spec, local, schema, functools.partial(_first_rows, ds))
+    cluster.check_workers(spec)
 
-    rows = block_rows or _block_rows(recipe, local, "num_gpus" in cluster.resources)
+    rows = block_rows or _block_rows(spec, local, "num_gpus" in cluster.resources)
     collector = _stats.start_collector()
     pool = pool_options(min_actors, max_actors, cluster.resources, cluster.slots())
     if num_cpus and num_cpus > 1 and "num_cpus" not in pool:
-        recipe = replace(recipe, values={"threads": int(num_cpus), **recipe.values})
+        spec = replace(spec, values={"threads": int(num_cpus), **spec.values})
     predictions = in_blocks(ds, rows, limit).map_batches(
         StokerPredictor,
-        fn_constructor_args=(cluster.ship(recipe) if ship else recipe, layout, collector),
+        fn_constructor_args=(cluster.ship(spec) if ship else spec, column_plan, collector),
         batch_format="pyarrow",
         batch_size=rows,
         **pool,
@@ -114,8 +114,8 @@ def _first_rows(ds: ray.data.Dataset, paths: dict[str, list[str]]) -> pa.Table:
     return inputs.take(pa.array(range(min(len(inputs), SAMPLE_ROWS)), pa.int64()))  # Not a view.
 
 
-def _block_rows(recipe: Recipe, local: Model, has_gpu: bool) -> int:
+def _block_rows(spec: ModelSpec, local: Model, has_gpu: bool) -> int:
     texts = _BLOCK_ROWS_ON_GPU if has_gpu else _BLOCK_ROWS_ON_CPU
     if local._engine.takes_images():
-        return texts // _TEXTS_FOR_A_IMAGE
-    return max(texts // len(recipe.values.get("labels") or [None]), 1)
+        return texts // _TEXTS_PER_IMAGE
+    return max(texts // len(spec.values.get("labels") or [None]), 1)

@@ -39,7 +39,7 @@ def run(
     """
     keywords = {"input": input, "output": output, **options}
     return _shards.run(
-        lambda recipe: RayCluster(recipe.device, num_gpus, num_cpus),
+        lambda spec: RayCluster(spec.device, num_gpus, num_cpus),
         model,
         config,
         keywords,

@@ -10,7 +10,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from stoker import _native
-from stoker._cluster.seats import Seat, visible_gpu_count
+from stoker._cluster.assignment import DeviceAssignment, visible_gpu_count
 from stoker.spark._capacity import (
     EXECUTOR_GPUS,
     TASK_GPUS,
@@ -22,7 +22,7 @@ from stoker.spark._capacity import (
 
 
 @dataclass(frozen=True)
-class Seating:
+class ResourceConfig:
     """What only the driver knows of a task's resources. It travels to the executors."""
 
     task_gpus: float
@@ -34,7 +34,7 @@ class Seating:
     is_in_container: bool = False
 
     @classmethod
-    def of(cls, spark: SparkSession, task: TaskShape) -> Seating:
+    def of(cls, spark: SparkSession, task: TaskShape) -> ResourceConfig:
         master = setting(spark, "spark.master") or ""
         cores = setting(spark, "spark.executor.cores")
         if is_local(spark):
@@ -47,7 +47,7 @@ class Seating:
             master.startswith(("yarn", "k8s")),
         )
 
-    def seat(self) -> Seat:
+    def assignment(self) -> DeviceAssignment:
         from pyspark import TaskContext
 
         context = TaskContext.get()
@@ -62,9 +62,9 @@ class Seating:
 
         name = _executor_argument("--executor-id") or os.uname().nodename
         if (assigned := context.resources().get("gpu")) is None:
-            return Seat(name, reserved, None, gpu_threads=gpu_threads)
+            return DeviceAssignment(name, reserved, None, gpu_threads=gpu_threads)
         gpus, labels = _positions_and_labels(assigned.addresses)
-        return Seat(
+        return DeviceAssignment(
             name,
             gpu_threads,
             gpus,

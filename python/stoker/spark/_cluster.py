@@ -14,18 +14,18 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from stoker._cluster import shards
-from stoker._cluster.bundles import Bundle
-from stoker._cluster.recipe import Recipe
-from stoker._cluster.seats import Seat
+from stoker._cluster.artifacts import Artifact
+from stoker._cluster.assignment import DeviceAssignment
+from stoker._cluster.model_spec import ModelSpec
 from stoker._cluster.worker import worker_for
 from stoker._reporting import warn
 from stoker.errors import UsageError
-from stoker.spark._assignment import Seating
+from stoker.spark._assignment import ResourceConfig
 from stoker.spark._capacity import Capacity, TaskShape, is_connect, is_local, share_gpus
 
 T = TypeVar("T")
 
-# By SparkContext or Connect session: the bundles that it has, and the models that it has loaded.
+# By SparkContext or Connect session: the artifacts that it has, and the models that it has loaded.
 _done: weakref.WeakKeyDictionary[Any, dict[str, list[str]]] = weakref.WeakKeyDictionary()
 
 
@@ -38,12 +38,14 @@ class SparkCluster:
         self._spark = spark
         self._done = _done.setdefault(spark if is_connect(spark) else spark.sparkContext, {})
         self.task = TaskShape.of(spark)
-        self.seating = Seating.of(spark, self.task)
+        self.resources = ResourceConfig.of(spark, self.task)
         self.notes: list[str] = []
         if tasks_per_gpu is not None:
-            shards.once(self, lambda seat: None)  # Waits for an executor, whose cores decide.
+            shards.probe(
+                self, lambda assignment: None
+            )  # Waits for an executor, whose cores decide.
             self.task, obstacle = share_gpus(spark, Capacity.of(spark), self.task, tasks_per_gpu)
-            self.seating = replace(self.seating, task_gpus=self.task.gpus)
+            self.resources = replace(self.resources, task_gpus=self.task.gpus)
             self._note([obstacle] if obstacle else [])
 
     @cached_property
@@ -57,26 +59,26 @@ class SparkCluster:
         capacity = self._capacity
         return capacity.executors * capacity.executor_gpus if capacity.is_fixed else None
 
-    def ship(self, recipe: Recipe) -> Recipe:
+    def ship(self, spec: ModelSpec) -> ModelSpec:
         """Spark fetches an archive once for each machine, also for executors that join later."""
         if is_local(self._spark) and not is_connect(self._spark):
-            return recipe
-        for bundle in recipe.bundles.values():
-            if bundle.name not in self._done:
-                archive = f"{bundle.archive()}#{bundle.name}"
+            return spec
+        for artifact in spec.artifacts.values():
+            if artifact.name not in self._done:
+                archive = f"{artifact.archive()}#{artifact.name}"
                 if is_connect(self._spark):
                     self._spark.addArtifacts(archive, archive=True)
                 else:
                     self._spark.sparkContext.addArchive(archive)
-                self._done[bundle.name] = []
-        return replace(recipe, fetch=_unpacked)
+                self._done[artifact.name] = []
+        return replace(spec, fetch=_unpacked)
 
-    def try_out(self, recipe: Recipe) -> None:
+    def check_workers(self, spec: ModelSpec) -> None:
         """Loads the model on one executor, so that what fails there is raised here and now."""
-        seen = repr((recipe.key, recipe.fetch is None, self.task))
+        seen = repr((spec.key, spec.fetch is None, self.task))
         if seen not in self._done:
-            self._done[seen] = shards.once(
-                self, lambda seat: [*worker_for(recipe, seat).notes, *seat.notes]
+            self._done[seen] = shards.probe(
+                self, lambda assignment: [*worker_for(spec, assignment).notes, *assignment.notes]
             )
         self._note(self._done[seen])
 
@@ -84,17 +86,17 @@ class SparkCluster:
         profile = {} if self.task.is_default else {"profile": self.task.profile()}
         return frame.mapInArrow(function, schema, **profile)
 
-    def map(self, function: Callable[[int, Seat], T], count: int) -> list[T]:
-        seating = self.seating
+    def map(self, function: Callable[[int, DeviceAssignment], T], count: int) -> list[T]:
+        resources = self.resources
 
         # The doctor of event logs knows these stages by the function's name.
         def stoker_call(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 for index in batch.column(0).to_pylist():
-                    result = pickle.dumps(function(index, seating.seat()))
+                    result = pickle.dumps(function(index, resources.assignment()))
                     yield pa.RecordBatch.from_pydict({"result": [result]})
 
-        if getattr(function, "__name__", None) == "stoker_probe":  # From `shards.once`.
+        if getattr(function, "__name__", None) == "stoker_probe":  # From `shards.probe`.
             stoker_call.__name__ = "stoker_probe"
         tasks = self.map_in_arrow(
             self._spark.range(0, count, 1, count), stoker_call, "result binary"
@@ -112,7 +114,7 @@ class SparkCluster:
         self.notes += notes
 
 
-def _unpacked(bundle: Bundle) -> Path:
+def _unpacked(artifact: Artifact) -> Path:
     from pyspark import SparkFiles
 
-    return Path(SparkFiles.get(bundle.name))
+    return Path(SparkFiles.get(artifact.name))

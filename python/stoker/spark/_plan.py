@@ -67,7 +67,7 @@ def _manager(current: dict[str, str]) -> str:
 def _find_cluster(spark: SparkSession, current: dict[str, str], manager: str) -> dict[str, Any]:
     """Executors that are sized wrongly leave much of a node unused, so the node itself counts,
     unless it is shared with other applications' containers."""
-    machine = _look_at_a_node(spark)  # It also waits for the first executor.
+    machine = _probe_node(spark)  # It also waits for the first executor.
     capacity = Capacity.of(spark)
     if is_connect(spark):
         cores = capacity.executors * capacity.executor_cores
@@ -96,7 +96,7 @@ def _most_executors_on_a_host(spark: SparkSession) -> int:
     return max(hosts.values(), default=1)
 
 
-def _look_at_a_node(spark: SparkSession) -> dict[str, Any]:
+def _probe_node(spark: SparkSession) -> dict[str, Any]:
     # Nested, so that it travels by value: a job with its own UDF has no stoker on its executors.
     # The doctor of event logs knows the stage by the function's name.
     def stoker_probe(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

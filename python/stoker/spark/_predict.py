@@ -11,8 +11,8 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql.types import StructType
 
-from stoker._cluster.layout import SAMPLE_ROWS, Layout, lay_out, types_at
-from stoker._cluster.recipe import Recipe, pin
+from stoker._cluster.columns import SAMPLE_ROWS, ColumnPlan, plan_columns, types_at
+from stoker._cluster.model_spec import ModelSpec, pin
 from stoker._cluster.totals import Totals
 from stoker._model import Model
 from stoker._options import LoadOptions, PathName
@@ -20,7 +20,7 @@ from stoker.errors import UsageError
 from stoker.spark import _partitions
 from stoker.spark._capacity import is_connect, version_of
 from stoker.spark._cluster import SparkCluster
-from stoker.spark._stats import Channel
+from stoker.spark._stats import StatsCollector
 from stoker.spark._task import Task
 from stoker.spark._types import arrow_schema, is_vector, spark_schema
 
@@ -55,42 +55,42 @@ def predict(
     if partitions not in ("auto", None) and (type(partitions) is not int or partitions < 1):
         raise UsageError(f"`partitions` takes 'auto', None or a number from 1, not {partitions!r}")
     spark, schema = df.sparkSession, arrow_schema(df.schema)
-    recipe, local = pin(model, config, options)
-    recipe, limit = recipe.without_limit()
+    spec, local = pin(model, config, options)
+    spec, limit = spec.without_limit()
     if df.isStreaming:
-        recipe = recipe.for_small_calls()
+        spec = spec.for_small_calls()
     sample = None if df.isStreaming else functools.partial(_first_rows, df, schema)
-    layout = lay_out(recipe, local, schema, sample)
+    column_plan = plan_columns(spec, local, schema, sample)
     if local._engine.takes_images():
-        _refuse_decoded_images(schema, layout)
+        _refuse_decoded_images(schema, column_plan)
     cluster = SparkCluster(spark, tasks_per_gpu)
-    task, results, channel = _make_task(spark, cluster, recipe, local, layout, ship)
+    task, results, collector = _make_task(spark, cluster, spec, local, column_plan, ship)
 
     if limit is not None:
         df = df.limit(limit)
-    is_all_kept = layout.kept == df.columns
+    is_all_kept = column_plan.kept == df.columns
     if not is_all_kept:
-        read = (path[0] for path in layout.paths.values())
-        df = df.select(*(_column([name]) for name in dict.fromkeys([*layout.kept, *read])))
+        read = (path[0] for path in column_plan.paths.values())
+        df = df.select(*(_column([name]) for name in dict.fromkeys([*column_plan.kept, *read])))
     if partitions == "auto":
         df = _partitions.arrange(df, cluster.slots())
     elif partitions is not None:
         df = df.repartition(partitions)
 
     # pandas would round large integers beside nulls, and take NaN for null.
-    has_users_numbers = "columns" in layout.options or local.settings["task"] == "auto"
+    has_users_numbers = "columns" in column_plan.options or local.settings["task"] == "auto"
     if cluster.task.is_default and (_has_arrow_udf(spark) or not has_users_numbers):
-        if version_of(spark) >= (4, 2) and any(map(is_vector, layout.results.types)):
+        if version_of(spark) >= (4, 2) and any(map(is_vector, column_plan.results.types)):
             df = _as_rows(df)
-        types = types_at(schema, layout.paths)
-        call = _as_udf(spark, task, results, types)(*map(_column, layout.paths.values()))
-        kept = ["*"] if is_all_kept else [_column([name]) for name in layout.kept]
+        types = types_at(schema, column_plan.paths)
+        call = _as_udf(spark, task, results, types)(*map(_column, column_plan.paths.values()))
+        kept = ["*"] if is_all_kept else [_column([name]) for name in column_plan.kept]
         struct = f"stoker_{uuid.uuid4().hex}"
         predictions = df.select(*kept, call.alias(struct)).select("*", f"{struct}.*").drop(struct)
     else:
-        fields = df.schema.fields[: len(layout.kept)] + results.fields
+        fields = df.schema.fields[: len(column_plan.kept)] + results.fields
         predictions = cluster.map_in_arrow(df, task.add_results, StructType(fields))
-    channel.attach(predictions)
+    collector.attach(predictions)
     return predictions
 
 
@@ -108,37 +108,37 @@ def udf(
     `columns` in order. It gives a struct of the columns that `predict` adds.
     """
     cluster = SparkCluster(spark)
-    recipe, local = pin(model, config, options)
-    if "limit" in recipe.call_options:
+    spec, local = pin(model, config, options)
+    if "limit" in spec.call_options:
         raise UsageError("`limit` is not for a column function; limit the DataFrame or the query")
-    names = {} if "columns" in recipe.values else {"column": "input"}
+    names = {} if "columns" in spec.values else {"column": "input"}
     if local.settings["task"] == "rerank":
         names = {"column": "query", "pair_column": "passage"}
-    recipe = replace(recipe, call_options=names | recipe.call_options)
-    layout = lay_out(recipe, local, _argument_schema(recipe), None)
-    task, results, channel = _make_task(spark, cluster, recipe, local, layout, ship)
+    spec = replace(spec, call_options=names | spec.call_options)
+    column_plan = plan_columns(spec, local, _argument_schema(spec), None)
+    task, results, collector = _make_task(spark, cluster, spec, local, column_plan, ship)
     function = _as_udf(spark, task, results, [])
-    channel.attach(function)
+    collector.attach(function)
     return function
 
 
 def _make_task(
     spark: SparkSession,
     cluster: SparkCluster,
-    recipe: Recipe,
+    spec: ModelSpec,
     local: Model,
-    layout: Layout,
+    column_plan: ColumnPlan,
     ship: bool,
-) -> tuple[Task, StructType, Channel]:
-    results = spark_schema(layout.results, local.settings["task"])
+) -> tuple[Task, StructType, StatsCollector]:
+    results = spark_schema(column_plan.results, local.settings["task"])
     if ship:
-        recipe = cluster.ship(recipe)
-    cluster.try_out(recipe)
+        spec = cluster.ship(spec)
+    cluster.check_workers(spec)
     if is_connect(spark):
         logging.getLogger("stoker").info("Spark Connect brings no statistics back from the tasks")
-    channel = Channel(spark, lambda: Totals(cluster.gpus(), cluster.notes))
-    task = Task(recipe, layout, cluster.seating, arrow_schema(results), channel.accumulator)
-    return task, results, channel
+    collector = StatsCollector(spark, lambda: Totals(cluster.gpus(), cluster.notes))
+    task = Task(spec, column_plan, cluster.resources, arrow_schema(results), collector.accumulator)
+    return task, results, collector
 
 
 def _has_arrow_udf(spark: SparkSession) -> bool:
@@ -173,9 +173,9 @@ def _as_rows(df: DataFrame) -> DataFrame:
     return df.where(functions.spark_partition_id() >= 0)
 
 
-def _refuse_decoded_images(schema: pa.Schema, layout: Layout) -> None:
+def _refuse_decoded_images(schema: pa.Schema, column_plan: ColumnPlan) -> None:
     """Spark's format `image` has a URL and raw pixels, and either would fail row by row."""
-    for name, path in layout.paths.items():
+    for name, path in column_plan.paths.items():
         (parent,) = types_at(schema, {name: path[:-1]})
         if path[1:] and {"origin", "nChannels", "data"} <= {field.name for field in parent}:
             raise UsageError(
@@ -184,9 +184,9 @@ def _refuse_decoded_images(schema: pa.Schema, layout: Layout) -> None:
             )
 
 
-def _argument_schema(recipe: Recipe) -> pa.Schema:
+def _argument_schema(spec: ModelSpec) -> pa.Schema:
     """Stands for a function's arguments, whose types are not known until it is called."""
-    values = recipe.values | recipe.call_options
+    values = spec.values | spec.call_options
     names = [*values.get("columns", [values.get("column")]), values.get("pair_column")]
     return pa.schema([(name, pa.binary()) for name in dict.fromkeys(names) if name is not None])
 

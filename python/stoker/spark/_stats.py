@@ -36,7 +36,7 @@ def stats(predictions: Any) -> Stats:
     return totals.as_dict()
 
 
-class Channel:
+class StatsCollector:
     def __init__(self, spark: SparkSession, make_totals: Callable[[], Totals]) -> None:
         self._totals = None if is_connect(spark) else make_totals()
         self.accumulator = None
@@ -44,7 +44,9 @@ class Channel:
 
         if self._totals:
             context = spark.sparkContext
-            self.accumulator = context.accumulator(_Receiver(context, self._totals), _Appending())
+            self.accumulator = context.accumulator(
+                _Receiver(context, self._totals), ListAccumulator()
+            )
 
     def attach(self, predictions: Any) -> None:
         vars(predictions)[_ATTRIBUTE] = self._totals
@@ -69,7 +71,7 @@ class _Receiver:
                 self._totals.warn_if_idle()
 
 
-class _Appending:
+class ListAccumulator:
     """An AccumulatorParam."""
 
     def zero(self, value: object) -> list[TaskEnd]:

@@ -7,19 +7,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from stoker._cluster.layout import Layout
-from stoker._cluster.recipe import Recipe
+from stoker._cluster.columns import ColumnPlan
+from stoker._cluster.model_spec import ModelSpec
 from stoker._cluster.worker import Report, worker_for
 from stoker.errors import UsageError
-from stoker.spark._assignment import Seating
-from stoker.spark._types import conformed
+from stoker.spark._assignment import ResourceConfig
+from stoker.spark._types import cast_results
 
 
 @dataclass(frozen=True)
 class Task:
-    recipe: Recipe
-    layout: Layout
-    seating: Seating
+    spec: ModelSpec
+    column_plan: ColumnPlan
+    resources: ResourceConfig
     results: pa.Schema
     """As Spark expects them."""
 
@@ -27,15 +27,15 @@ class Task:
 
     def add_results(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """For mapInArrow."""
-        names = [*self.layout.kept, *self.results.names]
-        for batch in self._stream(batches, self.layout.kept):
-            kept = batch.columns[: len(self.layout.kept)]
-            yield pa.RecordBatch.from_arrays([*kept, *conformed(batch, self.results)], names)
+        names = [*self.column_plan.kept, *self.results.names]
+        for batch in self._stream(batches, self.column_plan.kept):
+            kept = batch.columns[: len(self.column_plan.kept)]
+            yield pa.RecordBatch.from_arrays([*kept, *cast_results(batch, self.results)], names)
 
     def arrow_results(self, arguments: Iterator[Any]) -> Iterator[pa.Array]:
         """For an Arrow UDF."""
         for batch in self._stream(map(self._named, arguments), []):
-            columns = conformed(batch, self.results)
+            columns = cast_results(batch, self.results)
             yield pa.StructArray.from_arrays(columns, fields=list(self.results))
 
     def pandas_results(self, arguments: Iterator[Any], types: Sequence[Any]) -> Iterator[Any]:
@@ -49,7 +49,10 @@ class Task:
         return map(to_pandas, self.arrow_results(map(as_arrow, arguments)))
 
     def _named(self, values: Any) -> pa.RecordBatch:
-        columns, names = values if isinstance(values, tuple) else (values,), list(self.layout.paths)
+        columns, names = (
+            values if isinstance(values, tuple) else (values,),
+            list(self.column_plan.paths),
+        )
         if len(columns) != len(names):
             raise UsageError(f"the function takes ({', '.join(names)}), not {len(columns)} values")
         return pa.RecordBatch.from_arrays(list(columns), names)
@@ -59,15 +62,15 @@ class Task:
 
         reports: list[Report] = []
         if (first := next(batches, None)) is not None:
-            seat = self.seating.seat()
-            worker = worker_for(self.recipe, seat)
-            self.layout.teach(worker)
+            assignment = self.resources.assignment()
+            worker = worker_for(self.spec, assignment)
+            self.column_plan.infer_result_types(worker)
             # Naming the columns would fail on a table that has two of one name, as after a join.
-            options = self.layout.options.copy()
+            options = self.column_plan.options.copy()
             options["keep"] = None if keep == first.schema.names else keep
             yield from worker.model.stream(
                 itertools.chain([first], batches),
-                on_stats=lambda stats: reports.append(worker.report(seat, stats)),
+                on_stats=lambda stats: reports.append(worker.report(assignment, stats)),
                 **options,
             )
         if self.accumulator is not None:

@@ -40,7 +40,7 @@ def spark_schema(results: pa.Schema, task: str) -> StructType:
     fields = []
     for field in results:
         try:
-            kind = from_arrow_type(_accepted(field.type))
+            kind = from_arrow_type(_spark_compatible(field.type))
         except TypeError as error:
             raise UsageError(
                 f"Spark has no type for the result {field.name!r}, which is {field.type}; give it "
@@ -60,7 +60,7 @@ def is_vector(kind: pa.DataType) -> bool:
     return pa.types.is_floating(element) or pa.types.is_integer(element) or is_vector(element)
 
 
-def conformed(batch: pa.RecordBatch, results: pa.Schema) -> list[pa.Array]:
+def cast_results(batch: pa.RecordBatch, results: pa.Schema) -> list[pa.Array]:
     """The batch's last columns, as `results` has them. Spark itself would cast nothing."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     # A user's model that has met only nulls does not know its columns yet.
@@ -72,11 +72,11 @@ def conformed(batch: pa.RecordBatch, results: pa.Schema) -> list[pa.Array]:
     ]
 
 
-def _accepted(kind: pa.DataType) -> pa.DataType:
+def _spark_compatible(kind: pa.DataType) -> pa.DataType:
     if isinstance(kind, pa.MapType):
         return kind
     if isinstance(kind, _LISTS):
-        return pa.list_(_accepted(kind.value_type))
+        return pa.list_(_spark_compatible(kind.value_type))
     if isinstance(kind, pa.StructType):
-        return pa.struct([(field.name, _accepted(field.type)) for field in kind])
+        return pa.struct([(field.name, _spark_compatible(field.type)) for field in kind])
     return _WIDER.get(kind, kind)

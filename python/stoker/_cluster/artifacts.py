@@ -18,7 +18,7 @@ from stoker.errors import ModelError
 
 
 @dataclass(frozen=True)
-class Bundle:
+class Artifact:
     """Files under one folder of the driver's."""
 
     root: Path
@@ -33,7 +33,7 @@ class Bundle:
     """The same for every copy of the files."""
 
     @classmethod
-    def of(cls, root: Path, files: Iterable[Path], entry: Path) -> "Bundle":
+    def of(cls, root: Path, files: Iterable[Path], entry: Path) -> "Artifact":
         """Takes those of `files` that lie under `root`. All paths are absolute."""
         own = sorted({os.fspath(f.relative_to(root)) for f in files if f.is_relative_to(root)})
         name, digest = _name_of(root, own), Version(root / file for file in own).digest()

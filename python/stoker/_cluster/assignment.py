@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from stoker import _native
-from stoker._cluster.recipe import Recipe
+from stoker._cluster.model_spec import ModelSpec
 from stoker._external import driver
 from stoker.errors import DeviceError
 
 
 @dataclass(frozen=True)
-class Seat:
-    """What one task has been given."""
+class DeviceAssignment:
+    """The cores and GPUs that Spark or Ray gave one task."""
 
     executor: str
     threads: int
@@ -35,33 +35,35 @@ class Seat:
     """What the driver should warn of."""
 
 
-def place(recipe: Recipe, seat: Seat) -> tuple[dict[str, Any], str | None]:
-    """The options that put the model on the seat, and why its GPU goes unused, if it does."""
-    placement = {"threads": recipe.values.get("threads", seat.threads), "device": "cpu"}
-    if recipe.device == "cpu" or recipe.values.get("trivial"):
+def place(spec: ModelSpec, assignment: DeviceAssignment) -> tuple[dict[str, Any], str | None]:
+    """The options that put the model on the task's device, and why a GPU is unused, if one is."""
+    placement = {"threads": spec.values.get("threads", assignment.threads), "device": "cpu"}
+    if spec.device == "cpu" or spec.values.get("trivial"):
         return placement, None
 
-    problems, why_none = _gpu_problems(recipe.is_own_model)
-    if seat.gpus is None:
+    problems, why_none = _gpu_problems(spec.is_own_model)
+    if assignment.gpus is None:
         usable = [ordinal for ordinal, problem in enumerate(problems) if problem is None]
         ordinals = [usable[_number_on_machine()[0] % len(usable)]] if usable else []
         obstacle = None if usable else next(iter(problems), why_none)
-    elif seat.gpus and problems:
-        ordinals = [_ordinal_of(address, len(problems)) for address in seat.gpus]
+    elif assignment.gpus and problems:
+        ordinals = [_ordinal_of(address, len(problems)) for address in assignment.gpus]
         obstacle = next(filter(None, (problems[ordinal] for ordinal in ordinals)), None)
     else:
-        ordinals, obstacle = [], why_none if seat.gpus else "the task was given no GPU"
+        ordinals, obstacle = [], why_none if assignment.gpus else "the task was given no GPU"
 
     if obstacle is None:
         placement["device"] = "cuda:" + ",".join(map(str, ordinals))
-        if seat.gpu_threads and "threads" not in recipe.values:
-            placement["threads"] = seat.gpu_threads
-        if seat.gpu_share < 1 and "gpu_memory_fraction" not in recipe.values:
-            placement["gpu_memory_fraction"] = seat.gpu_share
+        if assignment.gpu_threads and "threads" not in spec.values:
+            placement["threads"] = assignment.gpu_threads
+        if assignment.gpu_share < 1 and "gpu_memory_fraction" not in spec.values:
+            placement["gpu_memory_fraction"] = assignment.gpu_share
         return placement, None
-    if recipe.device == "cuda":
+    if spec.device == "cuda":
         raise DeviceError(f"`device` cuda, on {socket.gethostname()}: {obstacle}")
-    return placement, obstacle if seat.gpus or (seat.gpus is None and problems) else None
+    return placement, obstacle if assignment.gpus or (
+        assignment.gpus is None and problems
+    ) else None
 
 
 def gpu_name(device: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from stoker import _native
-from stoker._cluster.recipe import Recipe
+from stoker._cluster.model_spec import ModelSpec
 from stoker._cluster.worker import Worker
 from stoker._model import Model
 from stoker._options import CALL_SCOPES, SCOPES
@@ -18,11 +18,11 @@ from stoker.errors import UsageError
 SAMPLE_ROWS = 32
 
 Sample = Callable[[dict[str, list[str]]], pa.Table]
-"""Given `Layout.paths`, gives a few rows of those columns under those names."""
+"""Given `ColumnPlan.paths`, gives a few rows of those columns under those names."""
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnPlan:
     options: dict[str, Any]
     """For the workers' calls, with the input columns named. They keep no column."""
 
@@ -34,10 +34,10 @@ class Layout:
     sample: pa.Table | None
     """The rows that gave a user's model its result types."""
 
-    def teach(self, worker: Worker) -> None:
-        """Makes a worker's model settle on the driver's types, whatever rows it meets first."""
+    def infer_result_types(self, worker: Worker) -> None:
+        """Runs the driver's sample on a worker's model, so that both infer the same types."""
         if self.sample is not None and worker.model._engine.needs_sample():
-            _learn(worker.model, self.sample, self.options)
+            _predict_sample(worker.model, self.sample, self.options)
 
 
 def types_at(schema: pa.Schema, paths: dict[str, list[str]]) -> list[pa.DataType]:
@@ -47,10 +47,12 @@ def types_at(schema: pa.Schema, paths: dict[str, list[str]]) -> list[pa.DataType
     ]
 
 
-def lay_out(recipe: Recipe, local: Model, schema: pa.Schema, sample: Sample | None) -> Layout:
+def plan_columns(
+    spec: ModelSpec, local: Model, schema: pa.Schema, sample: Sample | None
+) -> ColumnPlan:
     """Raises for a column that is missing, has the wrong type or clashes with a result."""
-    per_call = {name: v for name, v in recipe.values.items() if SCOPES[name] in CALL_SCOPES}
-    asked: dict[str, Any] = per_call | recipe.call_options | {"quiet": True}
+    per_call = {name: v for name, v in spec.values.items() if SCOPES[name] in CALL_SCOPES}
+    asked: dict[str, Any] = per_call | spec.call_options | {"quiet": True}
     no_rows = pa.Table.from_batches([], schema)
     stats: list[Stats] = []
     local.predict(no_rows, on_stats=stats.append, **asked)
@@ -64,10 +66,10 @@ def lay_out(recipe: Recipe, local: Model, schema: pa.Schema, sample: Sample | No
     options["keep"] = []
 
     rows = None
-    has_types = all(":" in result for result in recipe.values.get("returns", [""]))
+    has_types = all(":" in result for result in spec.values.get("returns", [""]))
     if sample and "columns" in inputs and not has_types:
         rows = sample(paths)
-        _learn(local, rows, options)
+        _predict_sample(local, rows, options)
     if local._engine.needs_sample():
         raise UsageError(
             "there are no rows to learn the model's result types from; give them in `returns`, as "
@@ -75,10 +77,10 @@ def lay_out(recipe: Recipe, local: Model, schema: pa.Schema, sample: Sample | No
         )
     results = local.predict(no_rows, **options).schema.remove_metadata()
     columns: Sequence[str] = local.predict(no_rows, **asked).column_names
-    return Layout(options, paths, list(columns[: -len(results)]), results, rows)
+    return ColumnPlan(options, paths, list(columns[: -len(results)]), results, rows)
 
 
-def _learn(model: Model, sample: pa.Table, options: dict[str, Any]) -> None:
+def _predict_sample(model: Model, sample: pa.Table, options: dict[str, Any]) -> None:
     """A bad row among these is for the job itself to judge."""
     lenient: dict[str, Any] = options | {"max_errors": "100%"}
     model.predict(sample, **lenient)

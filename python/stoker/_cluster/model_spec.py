@@ -10,30 +10,30 @@ from pathlib import Path
 from typing import Any
 
 from stoker import _native, _options
-from stoker._cluster.bundles import Bundle
+from stoker._cluster.artifacts import Artifact
 from stoker._external.downloads import image_processor_folder, tokenizer_folder
 from stoker._model import Model, _load_again, _read
 from stoker._options import CALL_SCOPES, SCOPES, PathName
 from stoker.errors import ModelError, UsageError
 
-Fetch = Callable[[Bundle], Path]
-"""Gives the folder of this machine's copy of a bundle."""
+Fetch = Callable[[Artifact], Path]
+"""Gives the folder of this machine's copy of an artifact."""
 
 # The options that a Model which is loaded on the driver can have otherwise on the workers.
-_SPEED = {
+_PERFORMANCE_OPTIONS = {
     *("device", "precision", "instruction_set", "threads", "lanes", "workers", "prefetch"),
     *("batch_tokens", "batch_size", "max_records_per_batch", "memory_limit", "gpu_memory_fraction"),
 }
 # Those that a worker gives with each call, so that changing them does not load the model again.
-_PER_CALL = {"column", "pair_column", "keep", "prefix", "max_errors", "quiet", "limit"}
+_PER_CALL_OPTIONS = {"column", "pair_column", "keep", "prefix", "max_errors", "quiet", "limit"}
 # Those that name further folders, on the Hub or on disk.
-_HELPERS = {"tokenizer": tokenizer_folder, "image_processor": image_processor_folder}
+_PREPROCESSORS = {"tokenizer": tokenizer_folder, "image_processor": image_processor_folder}
 
 _identities: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelSpec:
     values: dict[str, Any]
     """What the model is loaded with."""
 
@@ -42,18 +42,18 @@ class Recipe:
     identity: str = ""
     """Stands for the functions that `load_again` holds."""
 
-    bundles: dict[str, Bundle] = field(default_factory=dict)
+    artifacts: dict[str, Artifact] = field(default_factory=dict)
     """By the option that names their files."""
 
     fetch: Fetch | None = None
-    """Set once the bundles are shipped. Without it, workers look for the model as the user did."""
+    """Set once the artifacts are shipped. Otherwise workers find the model as the user did."""
 
     version: str = _native.version
 
     @classmethod
     def unchecked(
         cls, model: PathName | Model | None, config: PathName | None, options: Mapping[str, Any]
-    ) -> Recipe:
+    ) -> ModelSpec:
         """Settles the keywords, but neither looks for the model nor pins it."""
         scopes = {"model", *CALL_SCOPES}
         saved = {name: value for name, value in _read(config).items() if SCOPES[name] in scopes}
@@ -61,7 +61,7 @@ class Recipe:
         identity = ""
         if isinstance(model, Model):
             given = _options.merge(saved, options, scopes)
-            for name in given.keys() - _SPEED:
+            for name in given.keys() - _PERFORMANCE_OPTIONS:
                 if SCOPES[name] == "model" and given[name] != model._values.get(name):
                     raise UsageError(f"`{name}` cannot change a model that is loaded already")
             values = _options.merge(model._values, given, scopes)
@@ -77,14 +77,14 @@ class Recipe:
             raise UsageError("`model` is required")
         if ":" in values.get("device", ""):
             raise UsageError("the cluster assigns the GPUs, so `device` is auto, cpu or cuda")
-        call_options = {name: values.pop(name) for name in _PER_CALL & values.keys()}
+        call_options = {name: values.pop(name) for name in _PER_CALL_OPTIONS & values.keys()}
         return cls(values, call_options, load_again, identity)
 
     @property
     def key(self) -> str:
-        """Equal for recipes that load the same model."""
-        bundles = sorted(bundle.name for bundle in self.bundles.values())
-        return repr((sorted(self.values.items()), self.identity, bundles))
+        """Equal for specs that load the same model."""
+        artifacts = sorted(artifact.name for artifact in self.artifacts.values())
+        return repr((sorted(self.values.items()), self.identity, artifacts))
 
     @property
     def device(self) -> str:
@@ -94,11 +94,11 @@ class Recipe:
     def is_own_model(self) -> bool:
         return _native.is_own_model(_options.parse(self.values))
 
-    def for_small_calls(self) -> Recipe:
+    def for_small_calls(self) -> ModelSpec:
         """A block or a micro-batch in which every row fails says nothing of the rest of the job."""
         return replace(self, call_options={"max_errors": "100%"} | self.call_options)
 
-    def without_limit(self) -> tuple[Recipe, int | None]:
+    def without_limit(self) -> tuple[ModelSpec, int | None]:
         """`limit` counts the rows of a whole table, and a worker's call sees only some."""
         options = dict(self.call_options)
         limit = options.pop("limit", None)
@@ -117,23 +117,23 @@ class Recipe:
         self.require_same_version()
         values = self.values | dict(placement)
         versions = []
-        for option, bundle in self.bundles.items():
+        for option, artifact in self.artifacts.items():
             named = Path(values[option])
-            if bundle.is_here():
-                root = bundle.root
+            if artifact.is_here():
+                root = artifact.root
             elif self.fetch:
-                root = self.fetch(bundle)
+                root = self.fetch(artifact)
             elif named.is_absolute():
                 if not named.exists():
                     raise ModelError(f"a worker cannot see {named}; leave out ship=False")
-                root = bundle.root
-            elif option in _HELPERS and self.values[option] != self.values["model"]:
-                root = _HELPERS[option](values[option])
+                root = artifact.root
+            elif option in _PREPROCESSORS and self.values[option] != self.values["model"]:
+                root = _PREPROCESSORS[option](values[option])
             else:
                 continue  # A commit on the Hub.
-            if self.fetch is None or root == bundle.root:
-                versions.append(bundle.require_at(root))
-            values[option] = root / bundle.entry
+            if self.fetch is None or root == artifact.root:
+                versions.append(artifact.require_at(root))
+            values[option] = root / artifact.entry
             if option == "model":
                 values.pop("revision", None)
         model = self.load_again(values)
@@ -144,40 +144,40 @@ class Recipe:
 
 def pin(
     model: PathName | Model | None, config: PathName | None, options: Mapping[str, Any]
-) -> tuple[Recipe, Model]:
+) -> tuple[ModelSpec, Model]:
     """Raises for whatever is wrong with the model or the keywords.
 
     Also gives a model for further checks on the driver. It has the right columns, but may be a
-    stand-in whose results mean nothing: a driver seldom has a GPU, or memory to spare.
+    placeholder whose results mean nothing: a driver seldom has a GPU, or memory to spare.
     """
-    recipe = Recipe.unchecked(model, config, options)
+    spec = ModelSpec.unchecked(model, config, options)
     if isinstance(model, Model):
         model._require_open()
         local = model
     else:
-        stand_in = {"device": "cpu", "trivial": not recipe.is_own_model}
-        local = recipe.load_again(recipe.values | stand_in)
-    values = recipe.values | {
+        placeholder = {"device": "cpu", "trivial": not spec.is_own_model}
+        local = spec.load_again(spec.values | placeholder)
+    values = spec.values | {
         name: local._values[name]
-        for name in ("model", "revision", *_HELPERS)
+        for name in ("model", "revision", *_PREPROCESSORS)
         if name in local._values
     }
-    bundles = _bundles(values, local)
+    artifacts = _artifacts(values, local)
     local._version.require_unchanged()
-    return Recipe(values, recipe.call_options, recipe.load_again, recipe.identity, bundles), local
+    return ModelSpec(values, spec.call_options, spec.load_again, spec.identity, artifacts), local
 
 
-def _bundles(values: Mapping[str, Any], local: Model) -> dict[str, Bundle]:
+def _artifacts(values: Mapping[str, Any], local: Model) -> dict[str, Artifact]:
     files = [Path(file).absolute() for file in local._engine.files()]
-    bundles = {}
+    artifacts = {}
     if not _options.parse(values).names_function():
         folder = Path(local._engine.folder()).absolute()
         named = Path(values["model"])
-        bundles["model"] = Bundle.of(folder, files, named if named.is_file() else folder)
-    for option in _HELPERS.keys() & values.keys():
+        artifacts["model"] = Artifact.of(folder, files, named if named.is_file() else folder)
+    for option in _PREPROCESSORS.keys() & values.keys():
         if values[option] == values["model"]:
-            bundles[option] = bundles["model"]
+            artifacts[option] = artifacts["model"]
             continue
-        folder = _HELPERS[option](values[option]).absolute()
-        bundles[option] = Bundle.of(folder, files, folder)
-    return bundles
+        folder = _PREPROCESSORS[option](values[option]).absolute()
+        artifacts[option] = Artifact.of(folder, files, folder)
+    return artifacts
