@@ -198,7 +198,7 @@ class Twins:
     slots = staticmethod(lambda: 3)
     gpus = staticmethod(lambda: 0)
 
-    def map(self, function, count):
+    def map(self, function, count, is_probe=False):
         if count == 1:
             return [function(0, ASSIGNMENT)]
         results = []

@@ -171,7 +171,7 @@ from stoker._cluster import assignment, shards
 class OneByOne:
     slots = staticmethod(lambda: 1)
     gpus = staticmethod(lambda: None)
-    def map(self, function, count):
+    def map(self, function, count, is_probe=False):
         for index in range(count):
             time.sleep(0.2)
             yield function(index, assignment.DeviceAssignment("a", 1, gpus=None))

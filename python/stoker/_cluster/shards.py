@@ -26,6 +26,8 @@ from stoker._reporting import Stats, warn
 from stoker.errors import OutputError, UsageError
 
 T = TypeVar("T")
+Task = Callable[[int, DeviceAssignment], T]
+"""Given its index among the job's tasks."""
 
 # More shards even out slow machines, but each lists the input and samples every file.
 _MOST_WAVES = 4
@@ -37,8 +39,11 @@ _URL = re.compile("[A-Za-z0-9]+:/")
 class Cluster(Protocol):
     def ship(self, spec: ModelSpec) -> ModelSpec: ...
 
-    def map(self, function: Callable[[int, DeviceAssignment], T], count: int) -> Iterable[T]:
-        """Runs that many tasks, retrying those that raise, and gives their results in any order."""
+    def map(self, task: Task[T], count: int, is_probe: bool = False) -> Iterable[T]:
+        """Runs that many tasks, retrying those that raise, and gives their results in any order.
+
+        `is_probe` marks them in the cluster's logs as checks, which compute no rows.
+        """
 
     def slots(self) -> int:
         """How many tasks run at once."""
@@ -50,14 +55,13 @@ class Cluster(Protocol):
 def probe(cluster: Cluster, function: Callable[[DeviceAssignment], T]) -> T:
     """Runs one task, and raises its stoker.Error here without the retries that could not help."""
 
-    # By this name, the doctor of Spark's event logs tells the task from a shard.
-    def stoker_probe(_: int, assignment: DeviceAssignment) -> T | errors.Error:
+    def task(_: int, assignment: DeviceAssignment) -> T | errors.Error:
         try:
             return function(assignment)
         except errors.Error as error:
             return error
 
-    (result,) = cluster.map(stoker_probe, 1)
+    (result,) = cluster.map(task, 1, is_probe=True)
     if isinstance(result, errors.Error):
         raise result
     return result
@@ -75,6 +79,12 @@ def plain_error(failure: Exception, scheduler: str) -> errors.Error | None:
             "version that the driver has"
         )
     return None
+
+
+def require_counts(**counts: object) -> None:
+    for name, count in counts.items():
+        if count is not None and (type(count) is not int or count < 1):
+            raise UsageError(f"`{name}` takes a whole number from 1, not {count!r}")
 
 
 @dataclass(frozen=True)
@@ -121,8 +131,7 @@ def run(
 ) -> Stats:
     """`accumulate` is as in `ShardBar.reporting`."""
     started = time.monotonic()
-    if shards is not None and (not isinstance(shards, int) or shards < 1):
-        raise UsageError(f"`shards` takes a whole number from 1, not {shards!r}")
+    require_counts(shards=shards)
     files = _file_options(config, keywords)
     others = {name: value for name, value in keywords.items() if SCOPES.get(name) != "files"}
     spec, _ = pin(model, config, others)

@@ -6,7 +6,7 @@ import functools
 import math
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -79,13 +79,13 @@ class RayCluster:
             task = ray.remote(num_cpus=0, **place)(lambda: spec.require_same_version())
             _result_of(task.remote())
 
-    def map(self, function: Callable[[int, DeviceAssignment], T], count: int) -> Iterator[T]:
+    def map(self, task: shards.Task[T], count: int, is_probe: bool = False) -> Iterator[T]:
         # By Ray's default a worker with a GPU ends after each task, so the next can have another.
         options = {"num_cpus": 0, "retry_exceptions": [DeviceError, InputError, OutputError]}
-        task = ray.remote(**options | self.resources)(
-            lambda index: function(index, current_assignment())
+        function = ray.remote(**options | self.resources)(
+            lambda index: task(index, current_assignment())
         )
-        pending = [task.remote(index) for index in range(count)]
+        pending = [function.remote(index) for index in range(count)]
         try:
             while pending:
                 (done,), pending = ray.wait(pending)

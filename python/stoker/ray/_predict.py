@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from stoker._cluster.columns import SAMPLE_ROWS, plan_columns
 from stoker._cluster.model_spec import ModelSpec, pin
+from stoker._cluster.shards import require_counts
 from stoker.errors import UsageError
 from stoker.ray import _stats
 from stoker.ray._actor import StokerPredictor
@@ -61,10 +62,7 @@ def predict(
 
     if not isinstance(ds, ray.data.Dataset):
         raise UsageError(f"`ds` is a Ray Dataset, not a {type(ds).__name__}")
-    counts = {"min_actors": min_actors, "max_actors": max_actors, "block_rows": block_rows}
-    for name, count in counts.items():
-        if count is not None and (type(count) is not int or count < 1):
-            raise UsageError(f"`{name}` takes a whole number from 1, not {count!r}")
+    require_counts(min_actors=min_actors, max_actors=max_actors, block_rows=block_rows)
     if max_actors is not None and max_actors < min_actors:
         raise UsageError(f"`max_actors` is less than `min_actors`, {min_actors}")
     spec, local = pin(model, config, options)

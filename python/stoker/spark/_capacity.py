@@ -24,6 +24,11 @@ _EXECUTOR_COUNTS = (
 _MOST_CORES = 1 << 20
 
 
+def require_session(spark: object) -> None:
+    if not hasattr(spark, "range"):
+        raise UsageError(f"the first argument is a SparkSession, not a {type(spark).__name__}")
+
+
 def is_connect(spark: SparkSession) -> bool:
     return any(kind.__module__.startswith("pyspark.sql.connect") for kind in type(spark).__mro__)
 
@@ -99,7 +104,7 @@ class Capacity:
             # Those cores are the executors' that are up, not of all that autoscaling may add.
             cores = cores or max(total // (max(counts[:2]) or max(counts)), 1)
         else:
-            up = _cores_by_executor(spark)
+            up = [executor.totalCores() for executor in executors_of(spark)]
             counts.append(len(up))
             cores = max(up, default=cores or 1)
         executors = 1 if is_local(spark) else max(*counts, 1)
@@ -170,10 +175,11 @@ def _allocates_dynamically(spark: SparkSession) -> bool:
     return (setting(spark, "spark.dynamicAllocation.enabled") or "").strip().lower() == "true"
 
 
-def _cores_by_executor(spark: SparkSession) -> list[int]:
+def executors_of(spark: SparkSession) -> list[Any]:
+    """The JVM's summaries of those that are up. The driver has no cores, unless it is local."""
     listed = spark.sparkContext._jsc.sc().statusStore().executorList(True)
-    cores = (listed.apply(index).totalCores() for index in range(listed.size()))
-    return [count for count in cores if count > 0]  # The driver has none, unless it is local.
+    executors = (listed.apply(index) for index in range(listed.size()))
+    return [executor for executor in executors if executor.totalCores() > 0]
 
 
 def _default_parallelism(spark: SparkSession) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +15,19 @@ from pyspark.sql import DataFrame, SparkSession
 
 from stoker._cluster import shards
 from stoker._cluster.artifacts import Artifact
-from stoker._cluster.assignment import DeviceAssignment
 from stoker._cluster.model_spec import ModelSpec
 from stoker._cluster.worker import worker_for
 from stoker._reporting import warn
 from stoker.errors import UsageError
 from stoker.spark._assignment import ResourceConfig
-from stoker.spark._capacity import Capacity, TaskShape, is_connect, is_local, share_gpus
+from stoker.spark._capacity import (
+    Capacity,
+    TaskShape,
+    is_connect,
+    is_local,
+    require_session,
+    share_gpus,
+)
 
 T = TypeVar("T")
 
@@ -31,8 +37,7 @@ _done: weakref.WeakKeyDictionary[Any, dict[str, list[str]]] = weakref.WeakKeyDic
 
 class SparkCluster:
     def __init__(self, spark: SparkSession, tasks_per_gpu: int | None = None) -> None:
-        if not hasattr(spark, "range"):
-            raise UsageError(f"the first argument is a SparkSession, not a {type(spark).__name__}")
+        require_session(spark)
         if tasks_per_gpu is not None and not isinstance(tasks_per_gpu, int):
             raise UsageError(f"`tasks_per_gpu` takes a whole number, not {tasks_per_gpu!r}")
         self._spark = spark
@@ -86,21 +91,18 @@ class SparkCluster:
         profile = {} if self.task.is_default else {"profile": self.task.profile()}
         return frame.mapInArrow(function, schema, **profile)
 
-    def map(self, function: Callable[[int, DeviceAssignment], T], count: int) -> list[T]:
+    def map(self, task: shards.Task[T], count: int, is_probe: bool = False) -> list[T]:
         resources = self.resources
 
-        # The doctor of event logs knows these stages by the function's name.
-        def stoker_call(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def run_tasks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 for index in batch.column(0).to_pylist():
-                    result = pickle.dumps(function(index, resources.assignment()))
+                    result = pickle.dumps(task(index, resources.assignment()))
                     yield pa.RecordBatch.from_pydict({"result": [result]})
 
-        if getattr(function, "__name__", None) == "stoker_probe":  # From `shards.probe`.
-            stoker_call.__name__ = "stoker_probe"
-        tasks = self.map_in_arrow(
-            self._spark.range(0, count, 1, count), stoker_call, "result binary"
-        )
+        # The plan in the event log shows this name, from which `doctor` knows the kind of stage.
+        run_tasks.__name__ = "stoker_probe" if is_probe else "stoker_call"
+        tasks = self.map_in_arrow(self._spark.range(0, count, 1, count), run_tasks, "result binary")
         try:
             return [pickle.loads(row[0]) for row in tasks.collect()]
         except Exception as failure:  # Py4J's errors and PySpark's have no other common base.

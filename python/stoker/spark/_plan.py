@@ -13,8 +13,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from stoker._plan import Plan, PlanOptions, make_plan
-from stoker.errors import UsageError
-from stoker.spark._capacity import Capacity, is_connect, is_local
+from stoker.spark._capacity import Capacity, executors_of, is_connect, is_local, require_session
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,8 +32,7 @@ def plan(spark: SparkSession, **options: Unpack[PlanOptions]) -> Plan:
 
     Raises UsageError, InputError or ModelError.
     """
-    if not hasattr(spark, "range"):
-        raise UsageError(f"the first argument is a SparkSession, not a {type(spark).__name__}")
+    require_session(spark)
     given = {name: value for name, value in options.items() if value is not None}
     current = {key: value for key, value in spark.sql("SET").collect() if value is not None}
     manager = _manager(current)
@@ -74,7 +72,8 @@ def _find_cluster(spark: SparkSession, current: dict[str, str], manager: str) ->
         nodes = min(math.ceil(cores / machine["cores"]), capacity.executors)
         on_a_node = math.ceil(capacity.executors / nodes)
     else:
-        on_a_node = _most_executors_on_a_host(spark)
+        hosts = Counter(one.hostPort().rpartition(":")[0] for one in executors_of(spark))
+        on_a_node = max(hosts.values(), default=1)
         nodes = math.ceil(capacity.executors / on_a_node)
     if manager == "databricks":
         tags = (f"{_DATABRICKS_TAGS}{tag}" for tag in ("clusterWorkers", "clusterMaxWorkers"))
@@ -87,13 +86,6 @@ def _find_cluster(spark: SparkSession, current: dict[str, str], manager: str) ->
     if manager in _CONTAINER_MANAGERS.values():
         return {"nodes": nodes, **held, "gpu_memory": machine["gpu_memory"]}
     return {**machine, "nodes": nodes} | {name: max(held[name], machine[name]) for name in held}
-
-
-def _most_executors_on_a_host(spark: SparkSession) -> int:
-    listed = spark.sparkContext._jsc.sc().statusStore().executorList(True)
-    executors = (listed.apply(index) for index in range(listed.size()))
-    hosts = Counter(one.hostPort().rpartition(":")[0] for one in executors if one.totalCores() > 0)
-    return max(hosts.values(), default=1)
 
 
 def _probe_node(spark: SparkSession) -> dict[str, Any]:
