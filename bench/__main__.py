@@ -6,10 +6,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from bench import contest, machine, recipe, report, rivals, torch_model, tuning, wrapped
-from bench.job_times import model_folder, positive
-from bench.stoker_program import StokerProgram
-from bench.workload import Workload
+from bench import rivals
+from bench.harness import baseline, comparison, machine, report, rival_tuning, torch_model, wrapped
+from bench.harness.job_times import model_folder, positive
+from bench.harness.stoker_program import StokerProgram
+from bench.harness.workload import Workload
 
 WRAP = "wrap"
 
@@ -50,11 +51,11 @@ class Benchmark:
         self.packages = ["torch", "transformers", "sentence-transformers", "tokenizers"]
         for name in options.rivals:
             if name != WRAP:
-                contest.log(f"loading {name}")
+                comparison.log(f"loading {name}")
                 self.builds |= rivals.builds_of(name, self.workload)
                 self.packages.append("torch" if name == "pytorch" else name)
         self.untuned = {
-            contest.REFERENCE: recipe.variant(self.workload),
+            comparison.REFERENCE: baseline.variant(self.workload),
             **({"stoker wrap": wrapped.variant(self.workload)} if WRAP in options.rivals else {}),
             "stoker fp32": self.stoker.variant("fp32", "--precision", "fp32"),
             "stoker": self.stoker.variant("16-bit"),
@@ -64,13 +65,13 @@ class Benchmark:
     def run(self, table: str) -> dict[str, Any]:
         options, texts = self.options, self.tables[table]
         lengths = [len(ids) for ids in self.model.token_ids(texts)]
-        rows = tuning.sample(lengths, options.tokens or sum(lengths))
+        rows = rival_tuning.sample(lengths, options.tokens or sum(lengths))
         texts, lengths = [texts[row] for row in rows], [lengths[row] for row in rows]
 
-        trial = [texts[row] for row in tuning.trial_rows(lengths, self.workload.threads)]
-        contest.log(f"{table}: tuning the rivals on {len(trial)} of {len(texts)} rows")
+        trial = [texts[row] for row in rival_tuning.trial_rows(lengths, self.workload.threads)]
+        comparison.log(f"{table}: tuning the rivals on {len(trial)} of {len(texts)} rows")
         tuned = {
-            name: tuning.fastest(self.workload, builds, trial)
+            name: rival_tuning.fastest(self.workload, builds, trial)
             for name, builds in self.builds.items()
         }
         peak = self.stoker.fp32_peak(texts)
@@ -83,7 +84,7 @@ class Benchmark:
             "rounds": options.rounds,
             **machine.describe(*self.packages),
             "stoker_settings": self.settings,
-            "contenders": contest.race(tuned | self.untuned, texts, options.rounds),
+            "contenders": comparison.race(tuned | self.untuned, texts, options.rounds),
             "multiply_adds": self.model.multiply_adds(lengths),
             "fp32_peak": max(peak, self.stoker.fp32_peak(texts)),
             "first_row_seconds": [
@@ -106,9 +107,9 @@ def main() -> None:
             path = options.output / f"{Path(options.model).name}-{Path(table).name}.json"
             path.write_text(json.dumps(records[-1], indent=2) + "\n")
             print(report.markdown(records[-1]), end="\n\n", flush=True)
-            contest.log(f"wrote {path}")
+            comparison.log(f"wrote {path}")
     for record in records:
-        contest.insist_on_bounds(record["contenders"])
+        comparison.insist_on_bounds(record["contenders"])
 
 
 if __name__ == "__main__":

@@ -13,11 +13,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bench import machine
 from bench.gpu import report, schedule
 from bench.gpu.context import bytes_in
 from bench.gpu.sizes import REAL, REHEARSAL
 from bench.gpu.steps import STEPS, all_steps
+from bench.harness import machine
 
 # Without persistence mode, the driver starts the GPU anew for each process unless one holds it.
 HOLD_DRIVER = "import ctypes, sys; ctypes.CDLL('libcuda.so.1').cuInit(0); sys.stdin.read()"

@@ -9,7 +9,7 @@ from bench.gpu import correctness, models, tables
 from bench.gpu.context import Context, Skipped
 from bench.gpu.package import require
 from bench.gpu.sizes import MINI_LM
-from bench.workload import Array, PrecisionClass
+from bench.harness.workload import Array, PrecisionClass
 
 # A linear layer stands for the models of ONNX and Keras. TF32 would miss the bound of fp32 on it.
 INPUTS, WEIGHTS = np.split(np.random.default_rng(0).standard_normal((1064, 64), np.float32), [1000])

@@ -53,7 +53,7 @@ class Context:
             yield
         except Skipped as reason:
             self.record("skipped", str(reason), None)
-        except (Exception, SystemExit) as error:  # bench.accuracy raises the latter.
+        except (Exception, SystemExit) as error:  # bench.harness.accuracy raises the latter.
             traceback.print_exc()
             self.fail(name, f"{type(error).__name__}: {error}")
 

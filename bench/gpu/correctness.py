@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bench import accuracy
 from bench.gpu import jobs, models, tables, timing
 from bench.gpu.context import Context
 from bench.gpu.sizes import BERT
-from bench.workload import Array, PrecisionClass, Results
+from bench.harness import accuracy
+from bench.harness.workload import Array, PrecisionClass, Results
 
 
 def device(context: Context) -> None:

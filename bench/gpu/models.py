@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.gpu.context import BUNDLE, Context
 from bench.gpu.sizes import MAX_TOKENS, Shape
-from bench.workload import Array
+from bench.harness.workload import Array
 
 EPSILON = 1e-12
 NARROW_WIDTH = 4

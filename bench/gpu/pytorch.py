@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench import accuracy
 from bench.gpu import correctness, tables
 from bench.gpu.bert import Bert, Tensor
 from bench.gpu.context import Context
 from bench.gpu.sizes import LONG_ROWS, POSTS
 from bench.gpu.tables import Row
-from bench.workload import Array, Results
+from bench.harness import accuracy
+from bench.harness.workload import Array, Results
 
 REFERENCE_BATCH_TOKENS = 1024
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.gpu import roofline
 from bench.gpu.sizes import BERT, LONG_ROWS, MINI_LM, POSTS
-from bench.report import closeness, table
+from bench.harness.report import closeness, table
 
 Runs = list[dict[str, Any]]
 

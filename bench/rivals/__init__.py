@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bench.workload import Array, Workload
+from bench.harness.workload import Array, Workload
 
 
 @dataclass(frozen=True)

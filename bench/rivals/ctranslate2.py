@@ -7,10 +7,10 @@ from pathlib import Path
 import ctranslate2
 import numpy as np
 
-from bench import machine
-from bench.conversion import converted
+from bench.harness import machine
+from bench.harness.conversion import converted
+from bench.harness.workload import Array, Workload
 from bench.rivals import Build
-from bench.workload import Array, Workload
 
 
 def convert(workload: Workload, folder: Path) -> None:

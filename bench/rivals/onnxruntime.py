@@ -6,10 +6,10 @@ from pathlib import Path
 import onnxruntime
 import torch
 
-from bench import machine
-from bench.conversion import Encoder, converted
+from bench.harness import machine
+from bench.harness.conversion import Encoder, converted
+from bench.harness.workload import Array, Workload
 from bench.rivals import Build
-from bench.workload import Array, Workload
 
 
 def convert(workload: Workload, folder: Path) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 import openvino
 import torch
 
-from bench import machine, sorted_batches, torch_model
-from bench.conversion import Encoder, converted
+from bench.harness import machine, sorted_batches, torch_model
+from bench.harness.conversion import Encoder, converted
+from bench.harness.workload import Array, Workload
 from bench.rivals import Build
-from bench.workload import Array, Workload
 
 CALIBRATION_TEXTS = Path(__file__).parents[2] / "examples/posts.jsonl"
 

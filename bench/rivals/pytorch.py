@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.ao.quantization import per_channel_dynamic_qconfig, quantize_dynamic
 
-from bench import machine, torch_model
+from bench.harness import machine, torch_model
+from bench.harness.workload import Array, Workload
 from bench.rivals import Build
-from bench.workload import Array, Workload
 
 
 class PackedLinear(torch.nn.Module):  # type: ignore[misc]

@@ -1,5 +1,5 @@
 // What one machine cannot stage: exact times, several nodes, and cluster managers' messages.
-// tests/python/test_spark_log.py has the logs of real jobs.
+// tests/python/spark/test_spark_log.py has the logs of real jobs.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-// tests/python/test_plan_spark.py checks the same rules against Spark itself.
+// tests/python/spark/test_plan_spark.py checks the same rules against Spark itself.
 
 #include "stoker/cluster/plan/spark_scan.h"
 

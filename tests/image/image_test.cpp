@@ -1,4 +1,4 @@
-// tests/python/test_image_pixels.py compares the pixels with Pillow's.
+// tests/python/models/test_image_pixels.py compares the pixels with Pillow's.
 
 #include "stoker/image/image.h"
 

@@ -6,6 +6,7 @@ import os
 import string
 import struct
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -13,6 +14,9 @@ import numpy as np
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+
+# pytest put this folder there, where its ray/ would pass for the package if Ray were missing.
+sys.path.remove(str(Path(__file__).parent))
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -1,4 +1,5 @@
-// Pages of jobs too large to run here. tests/python/test_report.py looks at real ones in a browser.
+// Pages of jobs too large to run here. tests/python/cli/test_report.py looks at real ones in a
+// browser.
 
 #include "stoker/report/report.h"
 

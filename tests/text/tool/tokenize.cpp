@@ -1,4 +1,4 @@
-// Lets tests/python/test_tokenizers.py compare our tokenizers with the reference.
+// Lets tests/python/models/test_tokenizers.py compare our tokenizers with the reference.
 //
 //   stoker_tokenize FOLDER MAX_TOKENS [--lowercase] < texts > results
 //

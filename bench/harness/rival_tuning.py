@@ -1,0 +1,53 @@
+"""Chooses the rows to time, and each rival's fastest build and batch size on them."""
+
+import bisect
+import itertools
+
+from bench.harness import sorted_batches
+from bench.harness.workload import Variant, Workload
+from bench.rivals import Build
+
+BATCH_TOKENS = [128, 256, 512, 1024, 2048]
+FIRST_TRY = BATCH_TOKENS.index(512)
+
+
+def sample(lengths: list[int], tokens: int) -> list[int]:
+    """Rows of about `tokens` in all, in input order.
+
+    They are evenly spaced in order of length, so that a small sample has the table's long tail.
+    """
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    count = max(1, min(len(order), round(len(order) * tokens / sum(lengths))))
+    return sorted(order[(2 * step + 1) * len(order) // (2 * count)] for step in range(count))
+
+
+def trial_rows(lengths: list[int], threads: int) -> list[int]:
+    """The middle rows in order of length, enough for one of the largest batches on every core.
+
+    Being neighbours, they are padded as they will be in the race.
+    """
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    ends = list(itertools.accumulate(lengths[row] for row in order))
+    reach = threads * BATCH_TOKENS[-1] / 2
+    first, last = (bisect.bisect(ends, ends[-1] / 2 + offset) for offset in (-reach, reach))
+    return order[first : last + 1]
+
+
+def fastest(workload: Workload, builds: list[Build], trial: list[str]) -> Variant:
+    """The best build at a middling batch size, which is then doubled or halved while it gains."""
+
+    def seconds(build: Build, size: int) -> float:
+        return sorted_batches.variant(workload, build, BATCH_TOKENS[size]).run(trial).seconds
+
+    for build in builds:  # A first batch on each core pays for packing and compiling.
+        sorted_batches.variant(workload, build, 1).run(trial[: workload.threads])
+    least, build = min(((seconds(each, FIRST_TRY), each) for each in builds), key=lambda t: t[0])
+    size = FIRST_TRY
+    for step in (1, -1):
+        while 0 <= size + step < len(BATCH_TOKENS):
+            if (tried := seconds(build, size + step)) >= least:
+                break
+            least, size = tried, size + step
+        if size != FIRST_TRY:
+            break
+    return sorted_batches.variant(workload, build, BATCH_TOKENS[size])

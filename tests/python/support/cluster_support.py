@@ -1,0 +1,188 @@
+"""What the tests of Spark and of Ray share."""
+
+import json
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from api_support import assert_same_vectors, stoker
+from docs_examples import CHECKOUT, script_of
+
+EXACT = {"device": "cpu", "precision": "fp32"}
+
+
+def posts(rows, first=0):
+    """Every text differs, and one in fifty is null."""
+    ids = list(range(first, first + rows))
+    texts = [None if n % 50 == 7 else f"post {n} " + "tide " * (n % 5) for n in ids]
+    return pa.table({"id": ids, "text": pa.array(texts, pa.string())})
+
+
+def write_files(folder, sizes, **options):
+    """Parquet files with these numbers of rows. Gives all their rows."""
+    folder.mkdir()
+    for index, rows in enumerate(sizes):
+        table = posts(rows, sum(sizes[:index]))
+        pq.write_table(table, folder / f"{index:03}.parquet", **options)
+    return posts(sum(sizes))
+
+
+def assert_embedded(results, table, loaded_model):
+    """`results`, a table or a list of dicts in any order, has each row of `table` exactly once."""
+    rows = results.to_pylist() if isinstance(results, pa.Table) else results
+    rows = sorted(rows, key=lambda row: row["id"])
+    assert [row["id"] for row in rows] == table["id"].to_pylist()
+    assert all(row["inference_error"] is None for row in rows)
+    vectors = pa.array([row["embedding"] for row in rows], pa.list_(pa.float32()))
+    expected = stoker.to_numpy(loaded_model.predict(table))
+    assert_same_vectors(stoker.to_numpy(pa.table({"embedding": vectors})), expected)
+
+
+def dicts(frame):
+    """The rows of a Spark DataFrame."""
+    return [row.asDict(recursive=True) for row in frame.collect()]
+
+
+def assert_close(actual, expected):
+    """Compares nested lists and dicts, with a tolerance on their floats."""
+    if isinstance(expected, dict):
+        assert list(actual) == list(expected)
+        assert_close(list(actual.values()), list(expected.values()))
+    elif isinstance(expected, list):
+        assert len(actual) == len(expected)
+        for pair in zip(actual, expected, strict=True):
+            assert_close(*pair)
+    elif isinstance(expected, float):
+        assert abs(actual - expected) <= 1e-4
+    else:
+        assert actual == expected
+
+
+def linear_model(**options):
+    """A user's own model, whose result types are ones that Spark does not take as they are."""
+    weights = np.array([[1, 0], [0, 2], [3, 3]], np.float32)
+
+    def factory(device):
+        return lambda x: {
+            "y": (x @ weights).astype(np.float16),
+            "top": x.argmax(1).astype(np.uint8),
+        }
+
+    return stoker.wrap(factory, columns=["x"], device="cpu", **options)
+
+
+def write_json_lines(path, table):
+    path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+
+
+def run_examples(page, folder, tiny_model, **names):
+    """Runs a page's code with the tiny model on the CPU, and `folder` in the place of /data."""
+    write_files(folder / "posts", [20])
+    script = script_of((CHECKOUT / page).read_text()).replace('"/data/', f'"{folder}/')
+    script = script.replace('"sentence-transformers/all-MiniLM-L6-v2"', "tiny")
+    exec(compile(script, page, "exec"), {"tiny": stoker.load(tiny_model, **EXACT), **names})
+    assert pq.read_table(folder / "vectors").num_rows == 20
+
+
+TASKS = ["ner", "zero-shot", "rerank", "images", "image paths"]
+
+
+def image_case(folder):
+    """A struct as Hugging Face stores an image, for a model that gives its mean colour."""
+    from image_support import noise, saved, write_processor
+
+    processor = folder / "processor"
+    processor.mkdir()
+    write_processor(processor, size={"height": 8, "width": 8})
+    model = stoker.wrap(
+        lambda: lambda pixel_values: {"colour": pixel_values.mean(axis=(2, 3))},
+        image_processor=processor,
+        device="cpu",
+    )
+    images = [{"bytes": saved(noise(20, 12, seed=n)), "path": f"{n}.png"} for n in range(4)]
+    return model, pa.table({"id": range(5), "image": [*images, None]}), {}
+
+
+def image_paths_case(folder):
+    """Files, for a ViT that stoker runs itself."""
+    from image_support import noise, write_processor
+    from safetensors.numpy import save_file
+
+    model = write_processor(folder / "model", size=8, do_rescale=True)
+    config = {"model_type": "vit", "architectures": ["ViTModel"], "num_hidden_layers": 1}
+    config |= {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    (model / "config.json").write_text(json.dumps(config | {"image_size": 8, "patch_size": 4}))
+    layer, patches = "encoder.layer.0", "embeddings.patch_embeddings.projection"
+    linear = [f"attention.attention.{name}" for name in ("query", "key", "value")]
+    linear += ["attention.output.dense", "intermediate.dense", "output.dense"]
+    shapes = {f"{layer}.{name}.weight": (32, 32) for name in linear}
+    norms = ["layernorm", f"{layer}.layernorm_before", f"{layer}.layernorm_after"]
+    shapes |= {f"{name}.weight": (32,) for name in norms} | {f"{patches}.weight": (32, 3, 4, 4)}
+    shapes |= {name.replace("weight", "bias"): (32,) for name in shapes}
+    shapes |= {"embeddings.cls_token": (1, 1, 32), "embeddings.position_embeddings": (1, 5, 32)}
+    random = np.random.default_rng(2)
+    weights = {name: random.normal(0, 0.5, s).astype(np.float32) for name, s in shapes.items()}
+    save_file(weights, model / "model.safetensors")
+
+    (folder / "photos").mkdir()
+    paths = [str(folder / f"photos/{n}.jpg") for n in range(4)]
+    for seed, path in enumerate(paths):
+        noise(20, 12, seed=seed).save(path)
+    return model, pa.table({"id": range(5), "path": [*paths, None]}), EXACT
+
+
+def task_case(task, folder, tiny_model):
+    """A model for the task, a table with an `id`, and the keywords."""
+    from safetensors.numpy import load_file, save_file
+
+    if task == "images":
+        return image_case(folder)
+    if task == "image paths":
+        return image_paths_case(folder)
+    head, labels, options = {
+        "ner": ("Token", ["O", "B-PLACE", "I-PLACE"], {}),
+        "zero-shot": ("Sequence", ["entailment", "no"], {"task": task, "top_k": 2}),
+        "rerank": ("Sequence", ["score"], {"task": task, "pair_column": "passage"}),
+    }[task]
+    model = shutil.copytree(tiny_model, folder / "model")
+    config = json.loads((model / "config.json").read_text())
+    config |= {
+        "architectures": [f"BertFor{head}Classification"],
+        "id2label": dict(enumerate(labels)),
+    }
+    (model / "config.json").write_text(json.dumps(config))
+    weights = {f"bert.{name}": w for name, w in load_file(model / "model.safetensors").items()}
+    random = np.random.default_rng(1)
+    weights["classifier.weight"] = random.normal(0, 0.5, (len(labels), 32)).astype(np.float32)
+    weights["classifier.bias"] = np.zeros(len(labels), np.float32)
+    save_file(weights, model / "model.safetensors")
+    if task == "zero-shot":
+        options["labels_file"] = folder / "labels.txt"
+        options["labels_file"].write_text("sea, and shore\nland\n")
+    table = posts(9).append_column("passage", pa.array([f"passage {n}" for n in range(9)]))
+    return model, table, {"column": "text", **options, **EXACT}
+
+
+def assert_as_on_one_machine(predict, task, folder, tiny_model):
+    """`predict(parquet_file, model, **options)` gives a function that gives the rows, as dicts."""
+    model, table, options = task_case(task, folder, tiny_model)
+    reference = model if isinstance(model, stoker.Model) else stoker.load(model, **options)
+    expected = reference.predict(table).to_pylist()
+    assert all(row["inference_error"] is None for row in expected)
+    pq.write_table(table, folder / "table.parquet")
+    rows = predict(str(folder / "table.parquet"), model, **options)
+    for name in ("labels.txt", "model/config.json", "processor/preprocessor_config.json"):
+        (folder / name).unlink(missing_ok=True)  # The workers must make do with what was shipped.
+    assert_close(sorted(rows(), key=lambda row: row["id"]), expected)
+
+
+def assert_run_as_on_one_machine(run, task, folder, tiny_model):
+    """`run(model, input, output, **options)`. Image files are given as their folder."""
+    model, table, options = task_case(task, folder, tiny_model)
+    source = folder / "photos"
+    if not source.exists():
+        pq.write_table(table, source := folder / "table.parquet")
+    stoker.run(model, source, folder / "alone", **options)
+    assert run(model, source, folder / "parts", **options)["failed_rows"] == 0
+    assert_close(*(pq.read_table(folder / name).to_pylist() for name in ("parts", "alone")))
