@@ -84,7 +84,7 @@ class Benchmark:
             "rounds": options.rounds,
             **machine.describe(*self.packages),
             "stoker_settings": self.settings,
-            "contenders": comparison.race(tuned | self.untuned, texts, options.rounds),
+            "contenders": comparison.time_in_rounds(tuned | self.untuned, texts, options.rounds),
             "multiply_adds": self.model.multiply_adds(lengths),
             "fp32_peak": max(peak, self.stoker.fp32_peak(texts)),
             "first_row_seconds": [
@@ -109,7 +109,7 @@ def main() -> None:
             print(report.markdown(records[-1]), end="\n\n", flush=True)
             comparison.log(f"wrote {path}")
     for record in records:
-        comparison.insist_on_bounds(record["contenders"])
+        comparison.require_accuracy(record["contenders"])
 
 
 if __name__ == "__main__":

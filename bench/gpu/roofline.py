@@ -45,7 +45,7 @@ def _work(name: str, launches: int, profile: dict[str, Any]) -> tuple[float, flo
     if passes == 0 or not re.search(r"_fp16(_|$)", name):
         return None
     if name.startswith("attend_"):
-        # Two products for each pair of tokens; queries, keys and values in, and the context out.
+        # Two matmuls for each pair of tokens; queries, keys and values in, and the context out.
         operations = 4 * width * work["squared_lengths"]
         return layers * operations, layers * 4 * width * work["tokens"] * VALUE_BYTES
 

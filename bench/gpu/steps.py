@@ -1,4 +1,4 @@
-"""The steps in their order of worth, and the process that runs one of them."""
+"""The steps in their order of importance, and the process that runs one of them."""
 
 import importlib
 import os

@@ -1,4 +1,4 @@
-"""The usual recipe, and the reference for results: fp32, input order, 32 padded rows a batch."""
+"""The usual way, and the reference for results: fp32, input order, 32 padded rows a batch."""
 
 from typing import Any
 

@@ -12,7 +12,7 @@ Record = dict[str, Any]
 
 # A bar's label, and the contender it shows or the precisions whose fastest rival it shows.
 BARS: list[tuple[str, str | set[str]]] = [
-    ("the usual recipe", "recipe"),
+    ("the baseline", "baseline"),
     ("best rival, fp32", {"fp32"}),
     ("stoker, fp32", "stoker fp32"),
     ("best rival, bf16", {"16-bit"}),

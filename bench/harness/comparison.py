@@ -7,24 +7,24 @@ from typing import Any
 from bench.harness import accuracy
 from bench.harness.workload import Variant
 
-REFERENCE = "recipe"
+REFERENCE = "baseline"
 
 
 def log(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def choose_checked(entrants: dict[str, list[Variant]], trial: list[str]) -> dict[str, Variant]:
+def choose_checked(candidates: dict[str, list[Variant]], trial: list[str]) -> dict[str, Variant]:
     """Each contender's fastest variant. All of them must be right, and this warms them up."""
-    reference = entrants[REFERENCE][0].run(trial).results
+    reference = candidates[REFERENCE][0].run(trial).results
 
     def seconds(name: str, variant: Variant) -> float:
         timed = variant.run(trial)
         accuracy.check(name, timed.results, reference, variant.precision)
         return timed.seconds
 
-    chosen = {REFERENCE: entrants[REFERENCE][0]}
-    for name, variants in entrants.items():
+    chosen = {REFERENCE: candidates[REFERENCE][0]}
+    for name, variants in candidates.items():
         if name == REFERENCE:
             continue
         log(f"checking {name}: {len(variants)} configuration(s) on {len(trial)} rows")
@@ -35,8 +35,10 @@ def choose_checked(entrants: dict[str, list[Variant]], trial: list[str]) -> dict
     return chosen
 
 
-def race(chosen: dict[str, Variant], texts: list[str], rounds: int) -> dict[str, dict[str, Any]]:
-    """Runs each contender once a round, so that a slow spell of the machine falls on them all."""
+def time_in_rounds(
+    chosen: dict[str, Variant], texts: list[str], rounds: int
+) -> dict[str, dict[str, Any]]:
+    """Runs each contender once a round, so that a slow period of the machine affects them all."""
     seconds: dict[str, list[float]] = {name: [] for name in chosen}
     measures = {}
     misses: dict[str, str | None] = {}
@@ -62,7 +64,7 @@ def race(chosen: dict[str, Variant], texts: list[str], rounds: int) -> dict[str,
     }
 
 
-def insist_on_bounds(contenders: dict[str, dict[str, Any]]) -> None:
+def require_accuracy(contenders: dict[str, dict[str, Any]]) -> None:
     """Ends the benchmark if a bound was missed, unless by a rival in bf16 or int8."""
     for name, entry in contenders.items():
         if entry["missed_bound"] and (name.startswith("stoker") or entry["precision"] == "fp32"):

@@ -20,7 +20,7 @@ def has_bf16() -> bool:
 
 
 def has_vnni() -> bool:
-    """Without it, the rivals' int8 products saturate unless their weights keep to 7 bits."""
+    """Without it, the rivals' int8 matmuls saturate unless their weights keep to 7 bits."""
     return cpu_has("avx512_vnni", "avx_vnni")
 
 

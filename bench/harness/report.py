@@ -7,7 +7,7 @@ from typing import Any
 # One of ours, the name of what it is set against, and the precisions among which that is found.
 COMPARISONS = [
     ("stoker", "the fastest rival in fp32 or bf16", {"fp32", "16-bit"}),
-    ("stoker", "the usual recipe", None),
+    ("stoker", "the baseline", None),
     ("stoker fp32", "the fastest rival in fp32", {"fp32"}),
     ("stoker int8", "the fastest rival in int8", {"int8"}),
 ]
@@ -69,7 +69,7 @@ def ratios(record: dict[str, Any]) -> list[dict[str, Any]]:
 
     contenders, found = record["contenders"], []
     for ours, against, precisions in COMPARISONS:
-        rival = fastest_rival(record, precisions) if precisions else "recipe"
+        rival = fastest_rival(record, precisions) if precisions else "baseline"
         if rival and ours in contenders:
             found.append(ratio(ours, against, rival, contenders[rival]["seconds"]))
     if record["multiply_adds"]:

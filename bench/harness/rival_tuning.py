@@ -24,7 +24,7 @@ def sample(lengths: list[int], tokens: int) -> list[int]:
 def trial_rows(lengths: list[int], threads: int) -> list[int]:
     """The middle rows in order of length, enough for one of the largest batches on every core.
 
-    Being neighbours, they are padded as they will be in the race.
+    Being neighbours, they are padded as they will be when timed.
     """
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
     ends = list(itertools.accumulate(lengths[row] for row in order))

@@ -50,7 +50,7 @@ class TorchModel:
         return features["sentence_embedding"]
 
     def multiply_adds(self, lengths: list[int]) -> int | None:
-        """What rows of these lengths need in the encoder's products and attention, with no padding.
+        """What rows of these lengths need in the encoder's matmuls and attention, with no padding.
 
         Where only the first token is pooled, the last layer counts keys and values for every token
         and the rest for that token alone. None for a model whose layers are not BERT's.

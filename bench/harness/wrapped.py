@@ -1,4 +1,4 @@
-"""The recipe's own PyTorch module, unchanged, through `stoker.wrap` with default settings."""
+"""The baseline's own PyTorch module, unchanged, through `stoker.wrap` with default settings."""
 
 import torch
 
@@ -23,4 +23,4 @@ def variant(workload: Workload) -> Variant:
         results = model.predict([reference.prompt + text for text in texts])
         return reference.results(torch.from_numpy(stoker.to_numpy(results, output)))
 
-    return Variant("the recipe's module, default settings", "fp32", timed(predict))
+    return Variant("the baseline's module, default settings", "fp32", timed(predict))

@@ -1,4 +1,4 @@
-"""CTranslate2 with a worker for each core. It has no bf16 products on a CPU."""
+"""CTranslate2 with a worker for each core. It has no bf16 matmuls on a CPU."""
 
 import os
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""ONNX Runtime with its transformer fusions. It has no bf16 products on x86."""
+"""ONNX Runtime with its transformer fusions. It has no bf16 matmuls on x86."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -118,15 +118,15 @@ def largest_worker_bytes(pool: str) -> int:
     return 1024 * max(peaks)
 
 
-def race(
-    spark: SparkSession, entrants: dict[str, Contender], scratch: Path, rounds: int, alone: Any
+def time_in_rounds(
+    spark: SparkSession, candidates: dict[str, Contender], scratch: Path, rounds: int, alone: Any
 ) -> tuple[dict[str, list[float]], dict[str, int]]:
     """Gives each contender's seconds, and the peak memory of its largest Python worker."""
-    seconds: dict[str, list[float]] = {name: [] for name in [*entrants, ALONE]}
-    memory = dict.fromkeys(entrants, 0)
+    seconds: dict[str, list[float]] = {name: [] for name in [*candidates, ALONE]}
+    memory = dict.fromkeys(candidates, 0)
     for index in range(rounds):
         results = {}
-        for number, (name, contender) in enumerate(entrants.items()):
+        for number, (name, contender) in enumerate(candidates.items()):
             spark.sparkContext.environment[POOL] = f"{contender.pool}-{os.getpid()}"
             output = scratch / f"output-{index}-{number}"
             # Spark ends workers that have been idle for a minute, so every round warms them.
@@ -169,8 +169,8 @@ def main() -> None:
             return float(stats["load_seconds"] + stats["run_seconds"])
 
         spark = start_spark(cores, scratch)
-        entrants = contenders(spark, options.model, cores, scratch / "all")
-        seconds, memory = race(spark, entrants, scratch, options.rounds, alone)
+        candidates = contenders(spark, options.model, cores, scratch / "all")
+        seconds, memory = time_in_rounds(spark, candidates, scratch, options.rounds, alone)
         spark.stop()
 
     medians = {name: statistics.median(times) for name, times in seconds.items()}

@@ -102,7 +102,7 @@ def loader_run(paths: list[str], batch_size: int, workers: int) -> Callable[[], 
     return lambda: [batch[:, 0, 0, 0].clone() for batch in loader]
 
 
-def contest(processor: Path, paths: list[str], threads: int, rounds: int) -> list[str]:
+def compare(processor: Path, paths: list[str], threads: int, rounds: int) -> list[str]:
     error = largest_error(processor, paths[:CHECKED])
     if not error <= 1.001:
         raise SystemExit(f"stoker's pixels are {error:.2f}/255 from Pillow's")
@@ -149,7 +149,7 @@ def main() -> None:
             paths = make_images(folder, kind, width, height)
             sets[f"{kind}, {width} x {height}"] = paths * max(copies, 1)
         for name, paths in sets.items():
-            rows.append([name, *contest(folder, paths, options.threads, options.rounds)])
+            rows.append([name, *compare(folder, paths, options.threads, options.rounds)])
     print(
         f"{machine.describe()['cpu']}, {options.threads} cores; "
         f"medians of {options.rounds} rounds\n"

@@ -115,7 +115,9 @@ def rate_of(name: str, route: Route, model: str, input: Path, output: Path) -> f
     return rows / seconds
 
 
-def race(routes: dict[str, Route], scratch: Path, rounds: int) -> dict[str, dict[str, list[float]]]:
+def time_in_rounds(
+    routes: dict[str, Route], scratch: Path, rounds: int
+) -> dict[str, dict[str, list[float]]]:
     """Rows a second, by route and kind of result. A round on fewer rows first warms the JVM."""
     rates: dict[str, dict[str, list[float]]] = {
         name: {kind: [] for kind in MODELS} for name in routes
@@ -164,7 +166,7 @@ def main() -> None:
         routes |= spark_routes(spark, cores, scratch / "all")
         if not options.no_ray:
             routes |= running.enter_context(ray_routes(cores, scratch))
-        rates = race(routes, scratch, options.rounds)
+        rates = time_in_rounds(routes, scratch, options.rounds)
 
     print(f"{options.rows:,} rows on {cores} cores, medians of {options.rounds} rounds")
     print(describe("pyspark", *([] if options.no_ray else ["ray"])), end="\n\n")

@@ -116,11 +116,13 @@ def table_row(task: str, texts: list[str], rounds: int) -> list[str]:
         peer = rival(task)
         sizes = [peer.variant(str(size), "fp32", batch_size=size) for size in BATCH_SIZES]
         own = ours(task, model).variant(model.settings["precision"], "16-bit")
-        entrants = {comparison.REFERENCE: sizes[2:], "rival": sizes, "stoker": [own]}
-        best = comparison.choose_checked(entrants, texts[:TRIAL_ROWS])["rival"]
-        race = comparison.race({comparison.REFERENCE: best, "stoker": own}, texts, rounds)
-    comparison.insist_on_bounds(race)
-    theirs, mine = race[comparison.REFERENCE], race["stoker"]
+        candidates = {comparison.REFERENCE: sizes[2:], "rival": sizes, "stoker": [own]}
+        best = comparison.choose_checked(candidates, texts[:TRIAL_ROWS])["rival"]
+        timings = comparison.time_in_rounds(
+            {comparison.REFERENCE: best, "stoker": own}, texts, rounds
+        )
+    comparison.require_accuracy(timings)
+    theirs, mine = timings[comparison.REFERENCE], timings["stoker"]
     ratio = theirs["median_seconds"] / mine["median_seconds"]
     ratios = [a / b for a, b in zip(theirs["seconds"], mine["seconds"], strict=True)]
     return [

@@ -33,7 +33,7 @@ def record():
         "multiply_adds": 300,
         "fp32_peak": 100,
         "contenders": {
-            "recipe": contender("fp32", [20, 20, 20]),
+            "baseline": contender("fp32", [20, 20, 20]),
             "one fp32": contender("fp32", [6, 6, 6]),
             "one bf16": contender("16-bit", [3, 5, 4], "missed"),
             "stoker fp32": contender("fp32", [4, 4, 4]),
@@ -47,7 +47,7 @@ def test_ratios_are_against_the_fastest_rival_even_out_of_bounds(record):
 
     assert [(r["contender"], r["rival"], r["ratio"], r["range"]) for r in ratios(record)] == [
         ("stoker", "one bf16", 2, [1.5, 2.5]),
-        ("stoker", "recipe", 10, [10, 10]),
+        ("stoker", "baseline", 10, [10, 10]),
         ("stoker fp32", "one fp32", 1.5, [1.5, 1.5]),
         ("stoker fp32", None, 0.75, [0.75, 0.75]),
     ]
@@ -55,12 +55,12 @@ def test_ratios_are_against_the_fastest_rival_even_out_of_bounds(record):
 
 @pytest.mark.parametrize("name", ["stoker", "one fp32"])
 def test_only_a_rival_in_a_narrow_format_may_miss_a_bound(record, name):
-    from bench.harness.comparison import insist_on_bounds
+    from bench.harness.comparison import require_accuracy
 
-    insist_on_bounds(record["contenders"])
+    require_accuracy(record["contenders"])
     record["contenders"][name]["missed_bound"] = "too far off"
     with pytest.raises(SystemExit, match="too far off"):
-        insist_on_bounds(record["contenders"])
+        require_accuracy(record["contenders"])
 
 
 def test_the_chart_draws_each_rate_to_scale(record):
@@ -69,7 +69,7 @@ def test_the_chart_draws_each_rate_to_scale(record):
     svg = ElementTree.fromstring(chart([record]))
     widths = {bar[0].text: float(bar.get("width")) for bar in svg.findall("{*}rect") if len(bar)}
     assert {name: widths["stoker"] / width for name, width in widths.items()} == pytest.approx(
-        {"recipe": 10, "one fp32": 3, "one bf16": 2, "stoker fp32": 2, "stoker": 1}, rel=0.01
+        {"baseline": 10, "one fp32": 3, "one bf16": 2, "stoker fp32": 2, "stoker": 1}, rel=0.01
     )
     assert {"<model>", "a&b.csv", "600", "300*"} <= set(svg.itertext())
 
