@@ -14,7 +14,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/error.h"
 #include "stoker/cli/cli.h"
-#include "stoker/model/architecture.h"
+#include "stoker/model/readers/architecture.h"
 #include "stoker/model/model_files.h"
 #include "stoker/table/storage/object_storage.h"
 

@@ -5,8 +5,8 @@
 #include "backend/cpu_variants.h"
 #include "stoker/backend/cpu/run_once.h"
 #include "support/error_matchers.h"
-#include "support/random_network.h"
-#include "support/reference_encoder.h"
+#include "support/random_transformer.h"
+#include "support/reference_transformer.h"
 
 namespace stoker::test {
 namespace {

@@ -3,9 +3,9 @@
 #include <tuple>
 
 #include "backend/cpu_variants.h"
-#include "stoker/backend/cpu/product.h"
-#include "support/random_network.h"
-#include "support/reference_encoder.h"
+#include "stoker/backend/cpu/matmul.h"
+#include "support/random_transformer.h"
+#include "support/reference_transformer.h"
 
 namespace stoker::test {
 namespace {

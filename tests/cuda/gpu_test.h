@@ -15,8 +15,8 @@
 
 #include "cuda/simulator/simulator.h"
 #include "stoker/backend/cuda/cuda_backend.h"
-#include "support/random_network.h"
-#include "support/reference_encoder.h"
+#include "support/random_transformer.h"
+#include "support/reference_transformer.h"
 
 namespace stoker::test {
 

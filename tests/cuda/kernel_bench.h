@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "stoker/backend/cuda/transfer.h"
-#include "support/reference_encoder.h"
+#include "support/reference_transformer.h"
 
 namespace stoker::test {
 

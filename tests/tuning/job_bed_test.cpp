@@ -12,7 +12,7 @@
 #include "stoker/job/run.h"
 #include "stoker/tuning/measuring/replay.h"
 #include "support/error_matchers.h"
-#include "support/random_network.h"
+#include "support/random_transformer.h"
 #include "support/tiny_model.h"
 #include "support/watched_storage.h"
 

@@ -2,7 +2,7 @@
 
 #include "stoker/backend/cpu/cpu_backend.h"
 #include "stoker/backend/cuda/cuda_backend.h"
-#include "stoker/backend/survey_batch.h"
+#include "stoker/backend/quant/calibration_batch.h"
 #include "stoker/backend/trivial_backend.h"
 
 namespace stoker {

@@ -6,7 +6,7 @@
 
 #include "stoker/backend/external/function_backend.h"
 #include "stoker/base/arrow_status.h"
-#include "stoker/model/classifier.h"
+#include "stoker/model/readers/classifier.h"
 #include "stoker/model/named_tokenizer.h"
 #include "stoker/model/sentence_modules.h"
 #include "stoker/model/tags.h"

@@ -1,8 +1,8 @@
 #include "stoker/model/image_model.h"
 
 #include "stoker/base/error.h"
-#include "stoker/model/classifier.h"
-#include "stoker/model/encoder.h"
+#include "stoker/model/readers/classifier.h"
+#include "stoker/model/readers/read_transformer.h"
 #include "stoker/model/task_choice.h"
 
 namespace stoker {

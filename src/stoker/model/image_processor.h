@@ -4,7 +4,7 @@
 
 #include "stoker/image/image.h"
 #include "stoker/model/model_files.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
 

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "stoker/base/error.h"
-#include "stoker/model/classifier.h"
-#include "stoker/model/encoder.h"
+#include "stoker/model/readers/classifier.h"
+#include "stoker/model/readers/read_transformer.h"
 #include "stoker/model/image_model.h"
 #include "stoker/model/sentence_modules.h"
 #include "stoker/model/tags.h"

@@ -10,7 +10,7 @@
 
 #include "stoker/base/stable_file.h"
 #include "stoker/model/image_processor.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 #include "stoker/options/options.h"
 #include "stoker/text/tokenizer.h"
 

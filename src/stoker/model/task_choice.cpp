@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "stoker/model/architecture.h"
+#include "stoker/model/readers/architecture.h"
 
 namespace stoker {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "stoker/model/model_files.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 #include "stoker/model/safetensors.h"
 
 namespace stoker {

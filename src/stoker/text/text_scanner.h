@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/text/recipe.h"
+#include "stoker/text/tokenizer_spec.h"
 #include "stoker/text/text_rewriter.h"
 #include "stoker/text/tokenizer.h"
 #include "stoker/text/word_cache.h"

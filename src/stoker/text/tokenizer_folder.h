@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "stoker/text/recipe.h"
+#include "stoker/text/tokenizer_spec.h"
 
 namespace stoker::text {
 

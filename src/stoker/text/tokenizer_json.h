@@ -6,7 +6,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "stoker/text/recipe.h"
+#include "stoker/text/tokenizer_spec.h"
 
 namespace stoker::text {
 

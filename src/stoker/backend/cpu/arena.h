@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "stoker/backend/cpu/kernels.h"
-#include "stoker/backend/rows.h"
+#include "stoker/backend/forward/rows.h"
 #include "stoker/base/arithmetic.h"
 
 namespace stoker::cpu {

@@ -4,7 +4,7 @@
 
 #include "stoker/backend/backend.h"
 #include "stoker/base/notify.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker::cpu {
 

@@ -5,8 +5,8 @@
 
 #include "stoker/backend/cpu/arena.h"
 #include "stoker/backend/cpu/kernels.h"
-#include "stoker/backend/cpu/product.h"
-#include "stoker/backend/encoder.h"
+#include "stoker/backend/cpu/matmul.h"
+#include "stoker/backend/forward/forward.h"
 #include "stoker/backend/token_batch.h"
 #include "stoker/base/cancellation.h"
 

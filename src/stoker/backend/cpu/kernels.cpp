@@ -12,7 +12,7 @@
 // clang-format on
 
 #include "stoker/backend/cpu/attention-inl.h"
-#include "stoker/backend/cpu/product-inl.h"
+#include "stoker/backend/cpu/matmul-inl.h"
 #include "stoker/backend/cpu/rows-inl.h"
 
 namespace stoker::cpu::HWY_NAMESPACE {

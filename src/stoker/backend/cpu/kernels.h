@@ -11,8 +11,8 @@
 #include <cstdint>
 
 #include "stoker/backend/cpu/processor.h"
-#include "stoker/backend/rows.h"
-#include "stoker/model/network.h"
+#include "stoker/backend/forward/rows.h"
+#include "stoker/model/transformer/transformer.h"
 #include "stoker/options/options.h"
 
 namespace stoker::cpu {

@@ -4,7 +4,7 @@
 #include <future>
 #include <vector>
 
-#include "stoker/backend/cpu/product.h"
+#include "stoker/backend/cpu/matmul.h"
 #include "stoker/base/clock.h"
 
 namespace stoker::cpu {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "stoker/backend/token_batch.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker::cpu {
 

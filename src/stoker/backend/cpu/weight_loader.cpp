@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "stoker/backend/distance_terms.h"
+#include "stoker/backend/forward/relative_positions.h"
 
 namespace stoker::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "stoker/backend/cpu/cpu_ops.h"
-#include "stoker/backend/cpu/smoothing.h"
+#include "stoker/backend/quant/smoothing.h"
 
 namespace stoker::cpu {
 

@@ -6,7 +6,7 @@
 #include "stoker/backend/backend.h"
 #include "stoker/backend/cuda/library.h"
 #include "stoker/base/notify.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker::cuda {
 

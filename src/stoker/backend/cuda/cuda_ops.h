@@ -6,7 +6,7 @@
 #include "stoker/backend/cuda/gemm.h"
 #include "stoker/backend/cuda/kernels.h"
 #include "stoker/backend/cuda/optimizations.h"
-#include "stoker/backend/encoder.h"
+#include "stoker/backend/forward/forward.h"
 
 namespace stoker::cuda {
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "stoker/backend/cuda/kernels/arguments.h"
-#include "stoker/backend/encoder.h"
+#include "stoker/backend/forward/forward.h"
 #include "stoker/backend/token_batch.h"
 
 namespace stoker::cuda {

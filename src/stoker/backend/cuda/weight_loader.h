@@ -9,7 +9,7 @@
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/cuda/cuda_ops.h"
 #include "stoker/backend/cuda/transfer.h"
-#include "stoker/backend/distance_terms.h"
+#include "stoker/backend/forward/relative_positions.h"
 
 namespace stoker::cuda {
 

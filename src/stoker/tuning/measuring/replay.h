@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "stoker/base/cancellation.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 #include "stoker/tuning/test_bed.h"
 
 namespace stoker::advice {

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "stoker/backend/rows.h"
-#include "stoker/model/network.h"
+#include "stoker/backend/forward/rows.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker::cuda {
 

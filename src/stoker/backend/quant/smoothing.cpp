@@ -1,4 +1,4 @@
-#include "stoker/backend/cpu/smoothing.h"
+#include "stoker/backend/quant/smoothing.h"
 
 #include <algorithm>
 #include <cmath>

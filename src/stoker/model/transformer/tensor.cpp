@@ -1,4 +1,4 @@
-#include "stoker/model/tensor.h"
+#include "stoker/model/transformer/tensor.h"
 
 #include <bit>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "stoker/model/checkpoint.h"
+#include "stoker/model/readers/checkpoint.h"
 
 #include <array>
 #include <utility>

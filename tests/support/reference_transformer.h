@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "stoker/backend/token_batch.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker::test::reference {
 

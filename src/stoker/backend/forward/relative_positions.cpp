@@ -1,8 +1,8 @@
-#include "stoker/backend/distance_terms.h"
+#include "stoker/backend/forward/relative_positions.h"
 
 #include <algorithm>
 
-#include "stoker/backend/cpu/product.h"
+#include "stoker/backend/cpu/matmul.h"
 
 namespace stoker {
 

@@ -3,7 +3,7 @@
 // The classifiers that transformers puts on each architecture. Each function sets the pooling and
 // the head of a network from `read_encoder`, for `labels` outputs.
 
-#include "stoker/model/architecture.h"
+#include "stoker/model/readers/architecture.h"
 #include "stoker/model/weights.h"
 
 namespace stoker {

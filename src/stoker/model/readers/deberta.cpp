@@ -8,7 +8,7 @@
 #include <set>
 #include <sstream>
 
-#include "stoker/model/checkpoint.h"
+#include "stoker/model/readers/checkpoint.h"
 
 namespace stoker {
 namespace {

@@ -1,4 +1,4 @@
-#include "stoker/backend/cpu/onednn_product.h"
+#include "stoker/backend/cpu/onednn_matmul.h"
 
 #include <array>
 #include <memory>

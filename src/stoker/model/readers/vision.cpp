@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "stoker/model/checkpoint.h"
+#include "stoker/model/readers/checkpoint.h"
 
 namespace stoker {
 namespace {

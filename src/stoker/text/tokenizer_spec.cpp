@@ -1,4 +1,4 @@
-#include "stoker/text/recipe.h"
+#include "stoker/text/tokenizer_spec.h"
 
 #include <algorithm>
 #include <utility>

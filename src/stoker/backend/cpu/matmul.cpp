@@ -1,10 +1,10 @@
-#include "stoker/backend/cpu/product.h"
+#include "stoker/backend/cpu/matmul.h"
 
 #include <algorithm>
 #include <functional>
 #include <numeric>
 
-#include "stoker/backend/cpu/onednn_product.h"
+#include "stoker/backend/cpu/onednn_matmul.h"
 #include "stoker/base/arithmetic.h"
 
 namespace stoker::cpu {

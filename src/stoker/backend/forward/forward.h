@@ -37,8 +37,8 @@
 #include <utility>
 #include <vector>
 
-#include "stoker/backend/rows.h"
-#include "stoker/model/network.h"
+#include "stoker/backend/forward/rows.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
 

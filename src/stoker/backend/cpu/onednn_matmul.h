@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stoker/backend/cpu/product.h"
+#include "stoker/backend/cpu/matmul.h"
 
 namespace stoker::cpu {
 

@@ -1,4 +1,4 @@
-#include "stoker/model/architecture.h"
+#include "stoker/model/readers/architecture.h"
 
 #include <array>
 #include <string>

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "stoker/model/architecture.h"
+#include "stoker/model/readers/architecture.h"
 #include "stoker/model/weights.h"
 
 namespace stoker {

@@ -1,10 +1,10 @@
-#include "stoker/model/encoder.h"
+#include "stoker/model/readers/read_transformer.h"
 
 #include <array>
 #include <set>
 #include <string>
 
-#include "stoker/model/checkpoint.h"
+#include "stoker/model/readers/checkpoint.h"
 
 namespace stoker {
 namespace {

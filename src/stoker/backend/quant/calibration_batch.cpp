@@ -1,4 +1,4 @@
-#include "stoker/backend/survey_batch.h"
+#include "stoker/backend/quant/calibration_batch.h"
 
 #include <array>
 #include <cmath>

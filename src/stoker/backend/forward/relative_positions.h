@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "stoker/backend/cpu/kernels.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
 

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "stoker/model/tensor.h"
+#include "stoker/model/transformer/tensor.h"
 
 namespace stoker {
 

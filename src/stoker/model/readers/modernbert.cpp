@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "stoker/model/checkpoint.h"
-#include "stoker/model/encoder.h"
+#include "stoker/model/readers/checkpoint.h"
+#include "stoker/model/readers/read_transformer.h"
 
 namespace stoker {
 namespace {

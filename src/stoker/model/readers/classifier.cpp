@@ -1,6 +1,6 @@
-#include "stoker/model/classifier.h"
+#include "stoker/model/readers/classifier.h"
 
-#include "stoker/model/heads.h"
+#include "stoker/model/readers/heads.h"
 
 namespace stoker {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "stoker/model/json_value.h"
-#include "stoker/model/network.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
 

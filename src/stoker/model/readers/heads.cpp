@@ -1,6 +1,6 @@
-#include "stoker/model/heads.h"
+#include "stoker/model/readers/heads.h"
 
-#include "stoker/model/checkpoint.h"
+#include "stoker/model/readers/checkpoint.h"
 
 namespace stoker {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stoker/model/architecture.h"
+#include "stoker/model/readers/architecture.h"
 #include "stoker/model/weights.h"
 
 namespace stoker {

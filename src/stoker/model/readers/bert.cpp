@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "stoker/model/checkpoint.h"
+#include "stoker/model/readers/checkpoint.h"
 
 namespace stoker {
 namespace {

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "stoker/backend/cpu/product.h"
+#include "stoker/backend/cpu/matmul.h"
 
 namespace stoker::cpu {
 
