@@ -14,8 +14,8 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/error.h"
 #include "stoker/cli/cli.h"
-#include "stoker/model/readers/architecture.h"
 #include "stoker/model/model_files.h"
+#include "stoker/model/readers/architecture.h"
 #include "stoker/table/storage/object_storage.h"
 
 namespace stoker::python {

@@ -11,54 +11,58 @@
 namespace stoker::test {
 namespace {
 
-std::shared_ptr<const Backend> cpu_backend_for(const Network& network,
+std::shared_ptr<const Backend> cpu_backend_for(const Transformer& transformer,
                                                const BackendOptions& options) {
   RandomWeights random;
-  TokenBatch survey =
-      network.image ? random.images(network, 8) : random.batch(network, std::vector(8, 20));
-  std::ranges::replace(survey.ids, 0, 1);  // Tests are free to damage the first word.
-  return cpu::make_backend(network, network.max_tokens(), options, [](std::string_view) {}, survey);
+  TokenBatch calibration = transformer.image ? random.images(transformer, 8)
+                                             : random.batch(transformer, std::vector(8, 20));
+  std::ranges::replace(calibration.ids, 0, 1);  // Tests are free to damage the first word.
+  return cpu::make_backend(
+      transformer, transformer.max_tokens(), options, [](std::string_view) {}, calibration);
 }
 
-std::vector<float> run_lane(Lane& lane, const Network& network, const TokenBatch& batch) {
-  std::vector<float> results(static_cast<size_t>(batch.result_rows(network.per_token())) *
-                             network.output_width());
+std::vector<float> run_lane(Lane& lane, const Transformer& transformer, const TokenBatch& batch) {
+  std::vector<float> results(static_cast<size_t>(batch.result_rows(transformer.per_token())) *
+                             transformer.output_width());
   lane.run(batch, results, Cancellation());
   return results;
 }
 
 TEST(RunOnce, MatchesTheReferenceWithOneLayerLoadedAtATime) {
   RandomWeights random;
-  const NetworkShape shape{.hidden = 12, .layers = 3, .positions = 9, .relative_bias = true};
-  for (Network network : {random.like_deberta(shape), random.like_modernbert(shape, 2)}) {
-    network.pooling = {Pooling::kFirst};
-    const TokenBatch batch = random.batch(network, {9, 2});
-    const std::vector<float> results = cpu::run_once(network, batch);
+  const TransformerShape shape{.hidden = 12, .layers = 3, .positions = 9, .relative_bias = true};
+  for (Transformer transformer : {random.like_deberta(shape), random.like_modernbert(shape, 2)}) {
+    transformer.pooling = {Pooling::kCls};
+    const TokenBatch batch = random.batch(transformer, {9, 2});
+    const std::vector<float> results = cpu::run_once(transformer, batch);
     ASSERT_EQ(results.size(), 2 * shape.hidden);
-    EXPECT_LT(reference::largest_error(&results[0], reference::encode(network, batch, 0)), 1e-4);
+    EXPECT_LT(reference::largest_error(&results[0], reference::encode(transformer, batch, 0)),
+              1e-4);
     EXPECT_LT(
-        reference::largest_error(&results[shape.hidden], reference::encode(network, batch, 1)),
+        reference::largest_error(&results[shape.hidden], reference::encode(transformer, batch, 1)),
         1e-4);
   }
 }
 
 class CpuEncoder : public testing::TestWithParam<CpuVariant> {
  protected:
-  std::shared_ptr<const Backend> backend(const Network& network, int batch_tokens = 1000) const {
+  std::shared_ptr<const Backend> backend(const Transformer& transformer,
+                                         int batch_tokens = 1000) const {
     BackendOptions options;
     options.instruction_set = GetParam().instruction_set;
     options.precision = GetParam().precision;
     options.batch_tokens = batch_tokens;
-    return cpu_backend_for(network, options);
+    return cpu_backend_for(transformer, options);
   }
 
-  void expect_reference(const Network& network, const TokenBatch& batch, int batch_tokens = 1000) {
-    const auto loaded = backend(network, batch_tokens);
-    const std::vector<float> results = run_lane(*loaded->open_lane(0), network, batch);
-    const size_t width = network.output_width();
+  void expect_reference(const Transformer& transformer, const TokenBatch& batch,
+                        int batch_tokens = 1000) {
+    const auto loaded = backend(transformer, batch_tokens);
+    const std::vector<float> results = run_lane(*loaded->open_lane(0), transformer, batch);
+    const size_t width = transformer.output_width();
     for (int s = 0; s < batch.sequences(); ++s) {
-      const float* own = &results[batch.first_result_row(s, network.per_token()) * width];
-      EXPECT_LT(reference::largest_error(own, reference::encode(network, batch, s)),
+      const float* own = &results[batch.first_result_row(s, transformer.per_token()) * width];
+      EXPECT_LT(reference::largest_error(own, reference::encode(transformer, batch, s)),
                 3 * GetParam().tolerance())
           << "sequence " << s;
     }
@@ -68,131 +72,132 @@ class CpuEncoder : public testing::TestWithParam<CpuVariant> {
 };
 
 TEST_P(CpuEncoder, MatchesTheReference) {
-  const Network network = random.network({});
-  TokenBatch batch = random.batch(network, {1, 2, 17, 33});
+  const Transformer transformer = random.transformer({});
+  TokenBatch batch = random.batch(transformer, {1, 2, 17, 33});
   batch.types.assign(batch.ids.size(), 0);
   std::fill(batch.types.end() - 10, batch.types.end(), 1);
-  expect_reference(network, batch);
+  expect_reference(transformer, batch);
 }
 
-TEST_P(CpuEncoder, SpansSeveralRowBlocksAndFeedForwardSlices) {
-  const Network network = random.network({.hidden = 8, .feed_forward = 400, .layers = 1});
-  expect_reference(network, random.batch(network, std::vector(40, 11)));
+TEST_P(CpuEncoder, SpansSeveralRowBlocksAndMlpSlices) {
+  const Transformer transformer =
+      random.transformer({.hidden = 8, .intermediate = 400, .layers = 1});
+  expect_reference(transformer, random.batch(transformer, std::vector(40, 11)));
 }
 
 TEST_P(CpuEncoder, TakesOneSequenceLongerThanTheTokenBudget) {
-  const Network network = random.network({.hidden = 8});
-  expect_reference(network, random.batch(network, {network.max_tokens()}), 4);
+  const Transformer transformer = random.transformer({.hidden = 8});
+  expect_reference(transformer, random.batch(transformer, {transformer.max_tokens()}), 4);
 }
 
 TEST_P(CpuEncoder, RunsWithOtherLanesAndLargerBatchesOnTheSameWeights) {
-  const Network network = random.network({.hidden = 8, .layers = 1});
-  const TokenBatch batch = random.batch(network, std::vector(40, 11));
+  const Transformer transformer = random.transformer({.hidden = 8, .layers = 1});
+  const TokenBatch batch = random.batch(transformer, std::vector(40, 11));
   BackendOptions options;
   options.lanes = 3;
   options.batch_tokens = 1000;
-  const auto first = backend(network, 4);
+  const auto first = backend(transformer, 4);
   const auto other = first->rearranged(options);
   EXPECT_EQ(other->info().lanes, 3);
   EXPECT_EQ(other->info().precision, GetParam().precision);
-  EXPECT_EQ(run_lane(*other->open_lane(2), network, batch),
-            run_lane(*backend(network)->open_lane(0), network, batch));
+  EXPECT_EQ(run_lane(*other->open_lane(2), transformer, batch),
+            run_lane(*backend(transformer)->open_lane(0), transformer, batch));
 }
 
 TEST_P(CpuEncoder, PoolsInEveryModeWithoutThePrompt) {
   using enum Pooling;
-  Network network = random.network({.hidden = 10, .layers = 1});
-  network.pooling = {kFirst, kMax, kMean, kMeanSqrtLength, kWeightedMean, kLast};
-  TokenBatch batch = random.batch(network, {3, 9});
-  expect_reference(network, batch);
+  Transformer transformer = random.transformer({.hidden = 10, .layers = 1});
+  transformer.pooling = {kCls, kMax, kMean, kMeanSqrtLength, kWeightedMean, kLast};
+  TokenBatch batch = random.batch(transformer, {3, 9});
+  expect_reference(transformer, batch);
   batch.unpooled_tokens = 2;
-  expect_reference(network, batch);
+  expect_reference(transformer, batch);
 }
 
-TEST_P(CpuEncoder, ComputesOnlyTheLeadingTokenLastWithRelativeBiasAndPaddingIds) {
-  Network network = random.network({.hidden = 20, .relative_bias = true});
-  network.pooling = {Pooling::kFirst};
-  network.embeddings.padding_id = 1;
-  network.embeddings.types = {};
-  TokenBatch batch = random.batch(network, {2, network.max_tokens(), 5});
+TEST_P(CpuEncoder, ComputesOnlyTheClsTokenLastWithRelativeBiasAndPaddingIds) {
+  Transformer transformer = random.transformer({.hidden = 20, .relative_bias = true});
+  transformer.pooling = {Pooling::kCls};
+  transformer.embeddings.padding_id = 1;
+  transformer.embeddings.types = {};
+  TokenBatch batch = random.batch(transformer, {2, transformer.max_tokens(), 5});
   batch.ids[6] = 1;
-  expect_reference(network, batch);
+  expect_reference(transformer, batch);
   batch.unpooled_tokens = 3;
-  expect_reference(network, batch);
+  expect_reference(transformer, batch);
 }
 
 TEST_P(CpuEncoder, RunsTheHead) {
-  Network network = random.network({.hidden = 20, .layers = 1});
-  network.activation = Activation::kGeluTanh;
-  network.head = {{random.linear(70, 20), Activation::kTanh},
-                  {{random.linear(3, 70).weight, {}}, Activation::kIdentity},
-                  {}};
-  expect_reference(network, random.batch(network, {4, 6}));
+  Transformer transformer = random.transformer({.hidden = 20, .layers = 1});
+  transformer.activation = Activation::kGeluTanh;
+  transformer.head = {{random.linear(70, 20), Activation::kTanh},
+                      {{random.linear(3, 70).weight, {}}, Activation::kIdentity},
+                      {}};
+  expect_reference(transformer, random.batch(transformer, {4, 6}));
 }
 
 TEST_P(CpuEncoder, AppliesTheHeadToEveryTokenWithoutPooling) {
-  Network network = random.network({.hidden = 20, .layers = 1});
-  network.pooling = {};
-  network.head = {{random.linear(9, 20), Activation::kIdentity}};
-  expect_reference(network, random.batch(network, {40, 1, 6}), 47);
+  Transformer transformer = random.transformer({.hidden = 20, .layers = 1});
+  transformer.pooling = {};
+  transformer.head = {{random.linear(9, 20), Activation::kIdentity}};
+  expect_reference(transformer, random.batch(transformer, {40, 1, 6}), 47);
 }
 
 TEST_P(CpuEncoder, ScoresByDistance) {
-  Network network = random.like_deberta({.hidden = 20, .positions = 45});
-  TokenBatch batch = random.batch(network, {1, 45, 6});
-  expect_reference(network, batch);
-  network.layers[0].distance_key = network.layers[1].distance_query = {};
-  network.pooling = {Pooling::kFirst};
+  Transformer transformer = random.like_deberta({.hidden = 20, .positions = 45});
+  TokenBatch batch = random.batch(transformer, {1, 45, 6});
+  expect_reference(transformer, batch);
+  transformer.layers[0].distance_key = transformer.layers[1].distance_query = {};
+  transformer.pooling = {Pooling::kCls};
   batch.unpooled_tokens = 3;
-  expect_reference(network, batch);
-  network.layers.pop_back();
-  expect_reference(network, batch);
+  expect_reference(transformer, batch);
+  transformer.layers.pop_back();
+  expect_reference(transformer, batch);
 }
 
-TEST_P(CpuEncoder, RotatesGatesAndKeepsToWindows) {
-  Network network = random.like_modernbert({.hidden = 20}, 5);
-  TokenBatch batch = random.batch(network, {1, 6, 7, 70});
-  expect_reference(network, batch);
-  network.pooling = {Pooling::kFirst};
-  network.head = {{random.linear(20, 20), Activation::kGelu, random.norm(20)}};
+TEST_P(CpuEncoder, AppliesRopeGatesAndSlidingWindows) {
+  Transformer transformer = random.like_modernbert({.hidden = 20}, 5);
+  TokenBatch batch = random.batch(transformer, {1, 6, 7, 70});
+  expect_reference(transformer, batch);
+  transformer.pooling = {Pooling::kCls};
+  transformer.head = {{random.linear(20, 20), Activation::kGelu, random.norm(20)}};
   batch.unpooled_tokens = 8;
-  expect_reference(network, batch);
+  expect_reference(transformer, batch);
 }
 
-TEST_P(CpuEncoder, GatesSeveralFeedForwardSlices) {
-  const Network network =
-      random.like_modernbert({.hidden = 8, .feed_forward = 400, .layers = 1}, 0);
-  expect_reference(network, random.batch(network, {9}));
+TEST_P(CpuEncoder, GatesSeveralMlpSlices) {
+  const Transformer transformer =
+      random.like_modernbert({.hidden = 8, .intermediate = 400, .layers = 1}, 0);
+  expect_reference(transformer, random.batch(transformer, {9}));
 }
 
 TEST_P(CpuEncoder, MakesRoomForASequenceOfSeveralBlocksOfKeys) {
   if (GetParam().precision != Precision::kFp32) GTEST_SKIP() << "attention is always in fp32";
-  NetworkShape shape{.hidden = 4, .heads = 1, .feed_forward = 4, .positions = 1030};
-  Network network = random.like_modernbert(shape, 40);
-  network.pooling = {};
-  expect_reference(network, random.batch(network, {1030}), 10);
+  TransformerShape shape{.hidden = 4, .heads = 1, .intermediate = 4, .positions = 1030};
+  Transformer transformer = random.like_modernbert(shape, 40);
+  transformer.pooling = {};
+  expect_reference(transformer, random.batch(transformer, {1030}), 10);
   shape.layers = 1;
-  network = random.like_deberta(shape);
-  expect_reference(network, random.batch(network, {530}), 10);
+  transformer = random.like_deberta(shape);
+  expect_reference(transformer, random.batch(transformer, {530}), 10);
 }
 
 TEST_P(CpuEncoder, EmbedsImages) {
-  Network network = random.like_vit({.hidden = 12, .feed_forward = 20});
-  network.pooling = {Pooling::kFirst};
-  expect_reference(network, random.images(network, 2));
-  network.pooling.push_back(Pooling::kMeanAfterFirst);
-  expect_reference(network, random.images(network, 60));
+  Transformer transformer = random.like_vit({.hidden = 12, .intermediate = 20});
+  transformer.pooling = {Pooling::kCls};
+  expect_reference(transformer, random.images(transformer, 2));
+  transformer.pooling.push_back(Pooling::kMeanOfPatches);
+  expect_reference(transformer, random.images(transformer, 60));
 }
 
 TEST_P(CpuEncoder, NeighboursAndEarlierBatchesDoNotChangeARow) {
-  Network network = random.network({});
-  const TokenBatch crowd = random.batch(network, {80, 80, 80, 80, 80, 3, 5});
+  Transformer transformer = random.transformer({});
+  const TokenBatch crowd = random.batch(transformer, {80, 80, 80, 80, 80, 3, 5});
   TokenBatch alone;
   alone.append(crowd, 6, 1);
-  const auto loaded = backend(network);
+  const auto loaded = backend(transformer);
   const auto lane = loaded->open_lane(0);
-  const std::vector<float> together = run_lane(*lane, network, crowd);
-  const std::vector<float> single = run_lane(*lane, network, alone);
+  const std::vector<float> together = run_lane(*lane, transformer, crowd);
+  const std::vector<float> single = run_lane(*lane, transformer, alone);
 
   // Our kernels sum in one order whatever the batch; oneDNN picks its blocking by the row count.
   const double allowed = GetParam().precision == Precision::kBf16 ? GetParam().tolerance() : 0;
@@ -202,29 +207,29 @@ TEST_P(CpuEncoder, NeighboursAndEarlierBatchesDoNotChangeARow) {
 }
 
 TEST_P(CpuEncoder, ANonFiniteRowLeavesTheOthersAlone) {
-  Network network = random.network({});
-  TokenBatch batch = random.batch(network, {5, 5, 5});
+  Transformer transformer = random.transformer({});
+  TokenBatch batch = random.batch(transformer, {5, 5, 5});
   std::replace(batch.ids.begin(), batch.ids.end(), 0, 1);
-  const auto clean = run_lane(*backend(network)->open_lane(0), network, batch);
+  const auto clean = run_lane(*backend(transformer)->open_lane(0), transformer, batch);
 
   auto* first_word =
-      reinterpret_cast<float*>(const_cast<std::byte*>(network.embeddings.words.data));
+      reinterpret_cast<float*>(const_cast<std::byte*>(transformer.embeddings.words.data));
   *first_word = std::numeric_limits<float>::infinity();
   batch.ids[7] = 0;
-  const auto results = run_lane(*backend(network)->open_lane(0), network, batch);
-  const size_t width = network.output_width();
+  const auto results = run_lane(*backend(transformer)->open_lane(0), transformer, batch);
+  const size_t width = transformer.output_width();
   for (size_t i = 0; i < results.size(); ++i) {
     ASSERT_TRUE(i / width == 1 ? std::isnan(results[i]) : results[i] == clean[i]) << i;
   }
 }
 
 TEST_P(CpuEncoder, LanesShareTheWeightsAtOnce) {
-  const Network network = random.network({});
-  const TokenBatch batch = random.batch(network, {20, 30});
-  const auto loaded = backend(network);
+  const Transformer transformer = random.transformer({});
+  const TokenBatch batch = random.batch(transformer, {20, 30});
+  const auto loaded = backend(transformer);
   std::vector<float> other;
-  std::thread thread([&] { other = run_lane(*loaded->open_lane(1), network, batch); });
-  const std::vector<float> own = run_lane(*loaded->open_lane(0), network, batch);
+  std::thread thread([&] { other = run_lane(*loaded->open_lane(1), transformer, batch); });
+  const std::vector<float> own = run_lane(*loaded->open_lane(0), transformer, batch);
   thread.join();
   EXPECT_EQ(own, other);
 }
@@ -234,63 +239,64 @@ INSTANTIATE_TEST_SUITE_P(Host, CpuEncoder, testing::ValuesIn(cpu_variants()),
 
 TEST(CpuBackend, StopsWhenCancelled) {
   RandomWeights random;
-  const Network network = random.network({});
-  const auto backend = cpu_backend_for(network, {});
-  std::vector<float> results(network.output_width());
+  const Transformer transformer = random.transformer({});
+  const auto backend = cpu_backend_for(transformer, {});
+  std::vector<float> results(transformer.output_width());
   Cancellation cancellation;
   cancellation.request();
-  EXPECT_THROW(backend->open_lane(0)->run(random.batch(network, {3}), results, cancellation),
+  EXPECT_THROW(backend->open_lane(0)->run(random.batch(transformer, {3}), results, cancellation),
                Cancelled);
 }
 
 TEST(CpuBackend, DefaultsToSixteenBitsWhereTheyAreFast) {
-  const Network network = RandomWeights().network({});
+  const Transformer transformer = RandomWeights().transformer({});
   BackendOptions options;
   options.instruction_set = InstructionSet::kPortable;
-  EXPECT_EQ(cpu_backend_for(network, options)->info().precision, Precision::kFp32);
+  EXPECT_EQ(cpu_backend_for(transformer, options)->info().precision, Precision::kFp32);
   if (!cpu::supports(InstructionSet::kAvx2)) return;
   options.instruction_set = InstructionSet::kAvx2;
-  EXPECT_EQ(cpu_backend_for(network, options)->info().precision, Precision::kInt16);
-  EXPECT_EQ(cpu_backend_for(network, {})->info().precision,
+  EXPECT_EQ(cpu_backend_for(transformer, options)->info().precision, Precision::kInt16);
+  EXPECT_EQ(cpu_backend_for(transformer, {})->info().precision,
             cpu::has_amx() ? Precision::kBf16 : Precision::kInt16);
 }
 
 TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
   RandomWeights random;
-  Network network = random.network({.layers = 1});
-  const TokenBatch batch = random.batch(network, {20});
+  Transformer transformer = random.transformer({.layers = 1});
+  const TokenBatch batch = random.batch(transformer, {20});
   // As in trained models, the layer's weights for that channel are small.
   const auto values_of = [](const Tensor& tensor) {
     return reinterpret_cast<float*>(const_cast<std::byte*>(tensor.data));
   };
-  EncoderLayer& layer = network.layers[0];
-  network.pre_norm = true;
+  TransformerLayer& layer = transformer.layers[0];
+  transformer.pre_norm = true;
   values_of(layer.attention_norm.scale)[0] = 300;
   for (int row = 0; row < layer.up.outputs(); ++row) {
     values_of(layer.up.weight.part(row, 0, 1, 1))[0] /= 300;
   }
-  network.pooling = {};
+  transformer.pooling = {};
 
   BackendOptions options;
   options.precision = Precision::kInt8;
-  const auto backend = cpu_backend_for(network, options);
-  const auto expected = reference::encode(network, batch, 0);
-  EXPECT_LT(
-      reference::largest_error(run_lane(*backend->open_lane(0), network, batch).data(), expected),
-      0.1);
-  EXPECT_LT(reference::largest_error(run_lane(*backend->open_wider_lane(), network, batch).data(),
+  const auto backend = cpu_backend_for(transformer, options);
+  const auto expected = reference::encode(transformer, batch, 0);
+  EXPECT_LT(reference::largest_error(run_lane(*backend->open_lane(0), transformer, batch).data(),
                                      expected),
+            0.1);
+  EXPECT_LT(reference::largest_error(
+                run_lane(*backend->open_wider_lane(), transformer, batch).data(), expected),
             0.05);
 }
 
 TEST(CpuBackend, RefusesAPrecisionThatItLacks) {
-  const Network network = RandomWeights().network({});
+  const Transformer transformer = RandomWeights().transformer({});
   BackendOptions options;
   options.instruction_set = InstructionSet::kPortable;
   options.precision = Precision::kFp16;
-  EXPECT_THAT([&] { cpu_backend_for(network, options); }, throws<UsageError>("--precision fp16"));
+  EXPECT_THAT([&] { cpu_backend_for(transformer, options); },
+              throws<UsageError>("--precision fp16"));
   options.precision = Precision::kBf16;
-  EXPECT_THAT([&] { cpu_backend_for(network, options); }, throws<UsageError>("needs AVX-512"));
+  EXPECT_THAT([&] { cpu_backend_for(transformer, options); }, throws<UsageError>("needs AVX-512"));
 }
 
 }  // namespace

@@ -33,13 +33,13 @@ class CpuKernels : public testing::TestWithParam<CpuVariant> {
   }
 
   Rows<float> multiply(const Linear& layer, Rows<const float> x, bool idle_adders = true) {
-    const auto product = cpu::make_product(
-        cpu::kernels_for(GetParam().instruction_set, idle_adders), GetParam().precision,
-        rows_of(layer.weight), rows_of(layer.bias).data, arena);
+    const auto matmul = cpu::make_matmul(cpu::kernels_for(GetParam().instruction_set, idle_adders),
+                                         GetParam().precision, rows_of(layer.weight),
+                                         rows_of(layer.bias).data, arena);
     cpu::Operand operand(arena, x.width);
     const Rows<float> out = arena.rows<float>(x.count, layer.outputs());
-    product->load(x, operand);
-    product->multiply(operand, Activation::kIdentity, false, out);
+    matmul->load(x, operand);
+    matmul->multiply(operand, Activation::kIdentity, false, out);
     return out;
   }
 
@@ -48,9 +48,9 @@ class CpuKernels : public testing::TestWithParam<CpuVariant> {
   RandomWeights random;
 };
 
-class CpuProduct : public CpuKernels {};
+class CpuMatmul : public CpuKernels {};
 
-TEST_P(CpuProduct, MatchesTheFormulaAtAwkwardSizes) {
+TEST_P(CpuMatmul, MatchesTheFormulaAtAwkwardSizes) {
   for (const auto& [rows, inputs, outputs] : {std::tuple{1, 1, 1},
                                               {7, 17, 3},
                                               {9, 33, 49},
@@ -64,7 +64,7 @@ TEST_P(CpuProduct, MatchesTheFormulaAtAwkwardSizes) {
   }
 }
 
-TEST_P(CpuProduct, DoesNotOverflowWhenInputAndWeightsAreParallel) {
+TEST_P(CpuMatmul, DoesNotOverflowWhenInputAndWeightsAreParallel) {
   for (const int inputs : {2, 3, 1024, 4096}) {
     const Linear layer{random.tensor(1, inputs, 0, -0.5F), random.tensor(1, 1, 0)};
     const Rows<float> out = multiply(layer, rows_of(random.tensor(1, inputs, 0, -3)));
@@ -72,7 +72,7 @@ TEST_P(CpuProduct, DoesNotOverflowWhenInputAndWeightsAreParallel) {
   }
 }
 
-TEST_P(CpuProduct, GivesTheSameBitsWithAndWithoutIdleAdders) {
+TEST_P(CpuMatmul, GivesTheSameBitsWithAndWithoutIdleAdders) {
   const Linear layer = random.linear(70, 200);
   const Rows<float> x = rows_of(random.tensor(13, 200, 1));
   // Values at the format's limit, in both words of a pair.
@@ -85,7 +85,7 @@ TEST_P(CpuProduct, GivesTheSameBitsWithAndWithoutIdleAdders) {
   }
 }
 
-TEST_P(CpuProduct, KeepsZeroAndNonFiniteRowsToThemselves) {
+TEST_P(CpuMatmul, KeepsZeroAndNonFiniteRowsToThemselves) {
   const Linear layer = random.linear(5, 40);
   const Tensor tensor = random.tensor(4, 40, 1);
   const Rows<float> x = rows_of(tensor);
@@ -149,14 +149,14 @@ TEST_P(CpuKernels, LayerNormHoldsUnderALargeOffset) {
 TEST_P(CpuKernels, AttentionMatchesTheFormulaAtAwkwardSizes) {
   constexpr int kHeads = 3;
   // A spread of 30 gives scores in the thousands, which overflow unless the largest is subtracted.
-  for (const auto& [tokens, head_width, spread] : {std::tuple{1, 1, 1.0F},
-                                                   {7, 4, 1.0F},
-                                                   {17, 26, 1.0F},
-                                                   {33, 32, 1.0F},
-                                                   {70, 64, 1.0F},
-                                                   {cpu::kAttentionKeys + 5, 3, 2.0F},
-                                                   {9, 8, 30.0F}}) {
-    const int width = kHeads * head_width;
+  for (const auto& [tokens, head_dim, spread] : {std::tuple{1, 1, 1.0F},
+                                                 {7, 4, 1.0F},
+                                                 {17, 26, 1.0F},
+                                                 {33, 32, 1.0F},
+                                                 {70, 64, 1.0F},
+                                                 {cpu::kAttentionKeys + 5, 3, 2.0F},
+                                                 {9, 8, 30.0F}}) {
+    const int width = kHeads * head_dim;
     const Tensor q = random.tensor(tokens, width, spread);
     const Tensor k = random.tensor(tokens, width, spread);
     const Tensor v = random.tensor(tokens, width, 1);
@@ -166,16 +166,16 @@ TEST_P(CpuKernels, AttentionMatchesTheFormulaAtAwkwardSizes) {
                     rows_of(v),
                     context,
                     0,
-                    {kHeads, 1 / std::sqrt(static_cast<float>(head_width))},
-                    arena.allocate<float>(cpu::attention_scratch_floats(tokens, head_width))});
+                    {kHeads, 1 / std::sqrt(static_cast<float>(head_dim))},
+                    arena.allocate<float>(cpu::attention_scratch_floats(tokens, head_dim))});
     EXPECT_LT(largest_error(context,
                             reference::attention(matrix_of(q), matrix_of(k), matrix_of(v), kHeads)),
               1e-5 * spread)
-        << tokens << " tokens, head width " << head_width;
+        << tokens << " tokens, head_dim " << head_dim;
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Host, CpuProduct, testing::ValuesIn(cpu_variants()),
+INSTANTIATE_TEST_SUITE_P(Host, CpuMatmul, testing::ValuesIn(cpu_variants()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Host, CpuKernels, testing::ValuesIn(cpu_variants({Precision::kFp32})),
                          testing::PrintToStringParamName());

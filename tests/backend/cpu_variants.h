@@ -15,7 +15,7 @@ struct CpuVariant {
   InstructionSet instruction_set;
   Precision precision;
 
-  /// The largest error allowed in a product whose results are of the order of 1: a few steps of
+  /// The largest error allowed in a matmul whose results are of the order of 1: a few steps of
   /// the format's 24, 15, 8 or 7 bits.
   double tolerance() const {
     if (precision == Precision::kInt8) return 6e-2;

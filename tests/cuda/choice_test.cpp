@@ -14,9 +14,9 @@ class GpuChoice : public GpuTest {
   template <class E = DeviceError>
   void expect_unusable(const std::string& reason, bool auto_says_why = true) {
     options.device.kind = DeviceChoice::Kind::kCuda;
-    EXPECT_THAT([&] { load(network); }, throws<E>(reason));
+    EXPECT_THAT([&] { load(transformer); }, throws<E>(reason));
     options.device.kind = DeviceChoice::Kind::kAuto;
-    EXPECT_EQ(load(network), nullptr);
+    EXPECT_EQ(load(transformer), nullptr);
     if (auto_says_why) {
       EXPECT_THAT(take_notices(), one_notice("using the CPU", reason));
     }
@@ -28,7 +28,7 @@ class GpuChoice : public GpuTest {
     };
   }
 
-  Network network = random.network({.hidden = 6, .layers = 1, .positions = 8});
+  Transformer transformer = random.transformer({.hidden = 6, .layers = 1, .positions = 8});
 };
 
 TEST_F(GpuChoice, WithoutAGpuAutoIsSilent) {
@@ -80,7 +80,7 @@ TEST_F(GpuChoice, TheDriverMustHaveCuda12AndDecidesWhichCublas) {
   libraries.insert("libcublasLt.so.12");
   package_folders = {"", "/own", "/inherited"};
   opened_files.clear();
-  EXPECT_NE(load(network), nullptr);
+  EXPECT_NE(load(transformer), nullptr);
   EXPECT_THAT(opened_files, testing::ElementsAre("libcuda.so.1", "libnvidia-ml.so.1",
                                                  "/own/nvidia/cublas/lib/libcublasLt.so.12",
                                                  "/inherited/nvidia/cublas/lib/libcublasLt.so.12",
@@ -91,7 +91,7 @@ TEST_F(GpuChoice, TheNewestCublasAmongThePackagesComesFirst) {
   package_folders = {"/own", "/inherited"};
   libraries.insert("/own/nvidia/cublas/lib/libcublasLt.so.12");
   libraries.insert("/inherited/nvidia/cu13/lib/libcublasLt.so.13");
-  load(network);
+  load(transformer);
   EXPECT_EQ(opened_files.back(), "/inherited/nvidia/cu13/lib/libcublasLt.so.13");
 }
 
@@ -101,7 +101,7 @@ TEST_F(GpuChoice, ADriverOlderThanTheToolkitOrAGpuNewerThanItGetsPtx) {
     simulator.driver_version = driver_version;
     simulator.gpus = {{.architecture = architecture}};
     simulator.calls.clear();
-    load(network);
+    load(transformer);
     return std::pair(simulator.calls["machine code"], simulator.calls["PTX"]);
   };
   EXPECT_EQ(loads(13'000, 90), std::pair(1, 0));
@@ -118,7 +118,7 @@ TEST_F(GpuChoice, MachineCodeThatDoesNotLoadForAnyReasonGivesWayToPtx) {
     simulator.intercept = [&](const std::string& function) {
       return function == "cuModuleLoadData" && simulator.calls[function] == 1 ? status : 0;
     };
-    expect_reference(*load(network), network, random.batch(network, {3}));
+    expect_reference(*load(transformer), transformer, random.batch(transformer, {3}));
     EXPECT_EQ(simulator.calls["PTX"], 1) << status;
   }
 }
@@ -128,7 +128,7 @@ TEST_F(GpuChoice, ALibraryThatIsThereAndDoesNotLoadIsNamed) {
   expect_unusable("libcuda.so.1 does not load");
   package_folders = {"/own"};
   broken_libraries = {"/own/nvidia/cu13/lib/libcublasLt.so.13", "libnvidia-ml.so.1"};
-  EXPECT_NE(load(network), nullptr);
+  EXPECT_NE(load(transformer), nullptr);
   libraries.erase("libcublasLt.so.13");
   expect_unusable("/own/nvidia/cu13/lib/libcublasLt.so.13 does not load");
 }
@@ -143,7 +143,7 @@ TEST(SharedLibrary, IsAbsentOrFailsWithTheLoadersReason) {
 
 TEST_F(GpuChoice, TakesEveryUsableGpuAndDealsTheLanesOut) {
   simulator.gpus = {{}, {.architecture = 61}, {.architecture = 86}};
-  const auto backend = load(network);
+  const auto backend = load(transformer);
   EXPECT_THAT(take_notices(), one_notice("passing over", "cuda:1", "sm_61"));
   const BackendInfo& info = backend->info();
   EXPECT_EQ(info.device + " " + info.instruction_set, "cuda:0,2 sm_90, sm_86");
@@ -152,7 +152,7 @@ TEST_F(GpuChoice, TakesEveryUsableGpuAndDealsTheLanesOut) {
   EXPECT_FALSE(info.lanes_use_cores);
 
   simulator.gpus[2].history = {};
-  expect_reference(*backend, network, random.batch(network, {4}), 1);
+  expect_reference(*backend, transformer, random.batch(transformer, {4}), 1);
   const std::vector<DeviceReading> readings = backend->read_devices();
   EXPECT_EQ(readings[0].busy_seconds, 0);
   EXPECT_GT(readings[1].busy_seconds, 0);
@@ -162,11 +162,11 @@ TEST_F(GpuChoice, TakesEveryUsableGpuAndDealsTheLanesOut) {
 TEST_F(GpuChoice, AGpuThatWasNamedMustBeUsable) {
   simulator.gpus = {{}, {.architecture = 61}};
   options.device.ordinals = {0, 1};
-  EXPECT_THAT([&] { load(network); }, throws<DeviceError>("cuda:1", "sm_61"));
+  EXPECT_THAT([&] { load(transformer); }, throws<DeviceError>("cuda:1", "sm_61"));
   options.device.ordinals = {2};
-  EXPECT_THAT([&] { load(network); }, throws<DeviceError>("no cuda:2"));
+  EXPECT_THAT([&] { load(transformer); }, throws<DeviceError>("no cuda:2"));
   options.device.ordinals = {0};
-  EXPECT_EQ(load(network)->info().device, "cuda:0");
+  EXPECT_EQ(load(transformer)->info().device, "cuda:0");
 }
 
 TEST_F(GpuChoice, ReadingsFollowTheUuidWhenGpusAreRenumbered) {
@@ -186,14 +186,14 @@ TEST_F(GpuChoice, ReadingsFollowTheUuidWhenGpusAreRenumbered) {
 
 TEST_F(GpuChoice, MigOrNoNvmlOnlyLeavesReadingsOut) {
   simulator.gpus = {{.is_mig = true}};
-  const DeviceReading of_mig = load(network)->read_devices().at(0);
+  const DeviceReading of_mig = load(transformer)->read_devices().at(0);
   EXPECT_GT(of_mig.memory_used_bytes.value_or(0), 0);
   EXPECT_FALSE(of_mig.utilization_percent || of_mig.power_watts || of_mig.clock_mhz);
 
   make_fail("nvmlInit_v2", 9);
-  EXPECT_FALSE(load(network)->read_devices().at(0).memory_used_bytes);
+  EXPECT_FALSE(load(transformer)->read_devices().at(0).memory_used_bytes);
   libraries.erase("libnvidia-ml.so.1");
-  EXPECT_EQ(load(network)->read_devices().at(0).memory_total_bytes, 1 << 30);
+  EXPECT_EQ(load(transformer)->read_devices().at(0).memory_total_bytes, 1 << 30);
 }
 
 }  // namespace

@@ -37,18 +37,18 @@ TEST_F(SeededFault, AWaitForAsynchronousCopiesIsMissed) {
 }
 
 TEST_F(SeededFault, EveryWaitOfALaneIsMissed) {
-  const Network network = random.network({.hidden = 8, .layers = 1, .positions = 8});
+  const Transformer transformer = random.transformer({.hidden = 8, .layers = 1, .positions = 8});
   for (int skipped = 0; skipped < 3; ++skipped) {
-    const auto backend = load(network);
-    expect_reference(*backend, network, random.batch(network, {5, 6}));
+    const auto backend = load(transformer);
+    expect_reference(*backend, transformer, random.batch(transformer, {5, 6}));
     int waits = 0;
     simulator.intercept = [&](const std::string& function) {
       const bool is_wait = function == "cuStreamWaitEvent" || function == "cuEventSynchronize";
       // Reading the clock too early would give the fault away before the results could.
       return (is_wait && waits++ == skipped) || function == "cuEventElapsedTime" ? -1 : 0;
     };
-    const TokenBatch batch = random.batch(network, {5, 6});
-    EXPECT_GT(error_of(run(*backend, batch), network, batch), 0.1) << skipped;
+    const TokenBatch batch = random.batch(transformer, {5, 6});
+    EXPECT_GT(error_of(run(*backend, batch), transformer, batch), 0.1) << skipped;
     EXPECT_EQ(waits, 3);
     simulator.intercept = [](const std::string&) { return 0; };
     run(*backend, batch);  // Finishes what was left queued.

@@ -119,7 +119,7 @@ class TwoGpus : public GpuTest {
     tiny.config["num_attention_heads"] = "1";
     const auto model = load_model(tiny.write(folder), {});
     const auto task = make_task(model, {});
-    const auto gpus = load(model->network);
+    const auto gpus = load(model->transformer);
 
     TextStreams streams;
     streams.texts[0] = {"a", "b"};
@@ -145,7 +145,7 @@ class TwoGpus : public GpuTest {
       for (int row = 0; row < rows.sequences(); row += stream == 1 ? 17 : 1) {
         EXPECT_LT(
             reference::largest_error(&embeddings.at(static_cast<size_t>(row) * TinyModel::kWidth),
-                                     reference::encode(model->network, rows, row)),
+                                     reference::encode(model->transformer, rows, row)),
             tolerance(Precision::kFp16));
       }
     }

@@ -56,19 +56,20 @@ class GpuTest : public testing::Test {
             profile_file};
   }
 
-  std::shared_ptr<const Backend> load(const Network& network) {
+  std::shared_ptr<const Backend> load(const Transformer& transformer) {
     const Notify notify = [this](std::string_view notice) {
       const std::lock_guard lock(mutex_);
       notices_.emplace_back(notice);
     };
     const auto sample = [&] {
       RandomWeights own;
-      if (network.image) return own.images(network, 1);
-      TokenBatch batch = own.batch(network, {std::min(5, network.max_tokens()), 3});
+      if (transformer.image) return own.images(transformer, 1);
+      TokenBatch batch = own.batch(transformer, {std::min(5, transformer.max_tokens()), 3});
       std::ranges::replace(batch.ids, 0, 1);  // Tests make that token overflow.
       return batch;
     };
-    return cuda::make_backend(network, network.max_tokens(), options, notify, sample, platform());
+    return cuda::make_backend(transformer, transformer.max_tokens(), options, notify, sample,
+                              platform());
   }
 
   static std::vector<float> run(const Backend& backend, const TokenBatch& batch, int lane = 0) {
@@ -79,14 +80,14 @@ class GpuTest : public testing::Test {
   }
 
   /// The largest error in any row.
-  static double error_of(const std::vector<float>& results, const Network& network,
+  static double error_of(const std::vector<float>& results, const Transformer& transformer,
                          const TokenBatch& batch) {
     double largest = 0;
     for (int s = 0; s < batch.sequences(); ++s) {
-      const size_t first = batch.first_result_row(s, network.per_token());
-      const float* row = &results[first * network.output_width()];
-      largest =
-          std::max(largest, reference::largest_error(row, reference::encode(network, batch, s)));
+      const size_t first = batch.first_result_row(s, transformer.per_token());
+      const float* row = &results[first * transformer.output_width()];
+      largest = std::max(largest,
+                         reference::largest_error(row, reference::encode(transformer, batch, s)));
     }
     return largest;
   }
@@ -96,17 +97,17 @@ class GpuTest : public testing::Test {
     return precision == Precision::kFp32 ? 1e-4 : precision == Precision::kFp16 ? 1e-2 : 8e-2;
   }
 
-  void expect_reference(const Backend& backend, const Network& network, const TokenBatch& batch,
-                        int lane = 0) {
-    EXPECT_LT(error_of(run(backend, batch, lane), network, batch),
+  void expect_reference(const Backend& backend, const Transformer& transformer,
+                        const TokenBatch& batch, int lane = 0) {
+    EXPECT_LT(error_of(run(backend, batch, lane), transformer, batch),
               tolerance(backend.info().precision));
   }
 
   std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }
 
   /// Small, and served by every fast kernel.
-  static constexpr NetworkShape kFastShape{
-      .hidden = 32, .heads = 1, .feed_forward = 40, .layers = 1, .positions = 40};
+  static constexpr TransformerShape kFastShape{
+      .hidden = 32, .heads = 1, .intermediate = 40, .layers = 1, .positions = 40};
 
   const bool is_real =
       std::getenv("STOKER_TEST_GPU") != nullptr &&

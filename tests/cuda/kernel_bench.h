@@ -83,7 +83,7 @@ inline reference::Matrix matrix_of(const Tensor& tensor, int first, int rows) {
 /// names a sequence, its keys and values are NaN and its results are left out. Extras of several
 /// terms are given random tables by distance.
 template <class T>
-double attention_error(KernelBench& bench, bool fast, int heads, int head_width,
+double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
                        const std::vector<int>& lengths, bool with_bias = false,
                        Queries which = Queries::kEveryToken, int poisoned = -1,
                        reference::ScoreExtras extras = {}) {
@@ -91,7 +91,7 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_width,
   for (const int length : lengths) batch.offsets.push_back(batch.tokens() + length);
   batch.ids.resize(batch.tokens());
   batch.unpooled_tokens = 2;
-  const int width = heads * head_width;
+  const int width = heads * head_dim;
   const auto random_with_poison = [&] {
     const Tensor tensor = bench.random(batch.tokens(), width);
     if (poisoned >= 0) {
@@ -100,8 +100,8 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_width,
     }
     return tensor;
   };
-  const bool leading = which == Queries::kLeadingToken;
-  const Tensor queries = bench.random(leading ? batch.sequences() : batch.tokens(), width);
+  const bool cls = which == Queries::kClsToken;
+  const Tensor queries = bench.random(cls ? batch.sequences() : batch.tokens(), width);
   const Tensor keys = random_with_poison();
   const Tensor values = random_with_poison();
 
@@ -114,8 +114,8 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_width,
     bias.table = bench.last_values();
   }
 
-  cuda::ScoreRule<T> rule{heads, 1 / std::sqrt(static_cast<float>(head_width * extras.terms)),
-                          extras.window, device_bias};
+  cuda::AttentionParams<T> rule{heads, 1 / std::sqrt(static_cast<float>(head_dim * extras.terms)),
+                                extras.window, device_bias};
   if (extras.terms > 1) {
     const int reach = std::ranges::max(lengths) - 1;
     const auto table = [&](reference::Matrix& on_host) {
@@ -130,24 +130,22 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_width,
   const cuda::DeviceBatch tiles = bench.transfer.upload(batch);
   const Rows<T> context = bench.unwritten<T>(queries.rows, width);
   cuda::Kernels<T>(bench.stream,
-                   {.attention = fast, .distance_attention = fast && extras.terms > 1}, head_width)
-      .attend(leading ? tiles.leading_token : tiles.every_token, rule,
-              bench.transfer.upload<T>(queries), bench.transfer.upload<T>(keys),
-              bench.transfer.upload<T>(values), context);
+                   {.attention = fast, .distance_attention = fast && extras.terms > 1}, head_dim)
+      .attend(cls ? tiles.cls_token : tiles.every_token, rule, bench.transfer.upload<T>(queries),
+              bench.transfer.upload<T>(keys), bench.transfer.upload<T>(values), context);
 
   double largest = 0;
   for (int s = 0; s < batch.sequences(); ++s) {
     if (s == poisoned) continue;
     const int start = batch.offsets[s];
-    // The reference takes a query's place from its row, so the leading one is repeated up to it.
+    // The reference takes a query's place from its row, so the CLS token is repeated up to it.
     reference::Matrix expected = reference::attention(
-        leading
-            ? reference::Matrix(batch.leading_token(s) - start + 1, reference::row_of(queries, s))
+        cls ? reference::Matrix(batch.cls_token(s) - start + 1, reference::row_of(queries, s))
             : matrix_of(queries, start, lengths[s]),
         matrix_of(keys, start, lengths[s]), matrix_of(values, start, lengths[s]), heads, bias,
         extras);
-    if (leading) expected.erase(expected.begin(), expected.end() - 1);
-    largest = std::max(largest, bench.error(context, expected, leading ? s : start));
+    if (cls) expected.erase(expected.begin(), expected.end() - 1);
+    largest = std::max(largest, bench.error(context, expected, cls ? s : start));
   }
   return largest;
 }

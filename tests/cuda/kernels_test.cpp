@@ -69,19 +69,19 @@ TYPED_TEST(KernelsOnGpu, AddAndNormEvenWithALargeOffset) {
   KernelBench& bench = *this->bench;
   for (const int width : {3, 248, 384, 1024, 1032}) {
     const Tensor residual = bench.random(5, width);
-    const Tensor product = bench.random(5, width);
+    const Tensor gemm_out = bench.random(5, width);
     const Tensor bias = bench.random(1, width);
     for (float& value : bench.last_values()) value += width == 1024 ? 256 : 0;
     const LayerNorm norm{bench.random(1, width), bench.random(1, width), 1e-2F};
     reference::Matrix expected = matrix_of(residual);
     for (int row = 0; row < 5; ++row) {
-      const auto sum = reference::add(reference::row_of(product, row), reference::row_of(bias, 0));
+      const auto sum = reference::add(reference::row_of(gemm_out, row), reference::row_of(bias, 0));
       expected[row] = reference::layer_norm(norm, reference::add(expected[row], sum));
     }
     for (const bool fast : this->twins(width % 8 == 0 && width <= 1024)) {
       const Rows<T> hidden = this->upload(residual);
       cuda::Kernels<T>(bench.stream, {.add_norm = fast})
-          .add_norm({this->upload(product), bench.transfer.upload<float>(bias).data,
+          .add_norm({this->upload(gemm_out), bench.transfer.upload<float>(bias).data,
                      bench.upload(norm), hidden});
       EXPECT_LT(bench.error(hidden, expected), this->kTolerance) << width << " " << fast;
     }
@@ -156,7 +156,7 @@ TYPED_TEST(KernelsOnGpu, PlainAttention) {
   KernelBench& bench = *this->bench;
   EXPECT_LT(attention_error<T>(bench, false, 3, 5, {1, 7, 2}), this->kTolerance);
   EXPECT_LT(attention_error<T>(bench, false, 2, 70, {5}, true), this->kTolerance);
-  EXPECT_LT(attention_error<T>(bench, false, 2, 8, {2, 70}, true, Queries::kLeadingToken),
+  EXPECT_LT(attention_error<T>(bench, false, 2, 8, {2, 70}, true, Queries::kClsToken),
             this->kTolerance);
   if (std::is_same_v<T, float>) {
     EXPECT_LT(attention_error<T>(bench, false, 1, 4, {66}, true), this->kTolerance);
@@ -171,7 +171,7 @@ TYPED_TEST(KernelsOnGpu, FlashAttention) {
   for (const int width : {32, 64}) {
     EXPECT_LT(attention_error<T>(bench, true, 2, width, {1, 16, 17, 32, 33}), tolerance);
     EXPECT_LT(attention_error<T>(bench, true, 1, width, {64, 25, 129}, true), tolerance);
-    EXPECT_LT(attention_error<T>(bench, true, 2, width, {2, 128, 9}, true, Queries::kLeadingToken),
+    EXPECT_LT(attention_error<T>(bench, true, 2, width, {2, 128, 9}, true, Queries::kClsToken),
               tolerance);
     EXPECT_LT(attention_error<T>(bench, true, 1, width, {5, 3, 40}, false, Queries::kEveryToken, 1),
               tolerance);
@@ -187,7 +187,7 @@ TYPED_TEST(KernelsOnGpu, AttentionKeepsToItsWindow) {
   const bool fast = !std::is_same_v<T, float>;
   for (const int window : fast ? std::vector{0, 5, 64} : std::vector{0, 5}) {
     const std::vector<int> lengths = {7, 30, window == 64 ? 200 : 70};
-    for (const Queries which : {kEveryToken, kLeadingToken}) {
+    for (const Queries which : {kEveryToken, kClsToken}) {
       EXPECT_LT(
           attention_error<T>(*this->bench, fast, 1, 32, lengths, window == 5, which, -1, {window}),
           this->kTolerance)
@@ -207,7 +207,7 @@ TYPED_TEST(KernelsOnGpu, AttentionScoresByDistance) {
   if (std::is_same_v<T, float>) return;
   EXPECT_LT(error(true, 2, {1, 3, 17, 32}, kEveryToken), this->kTolerance);
   EXPECT_LT(error(true, 1, {33, 3, 83}, kEveryToken), this->kTolerance);
-  EXPECT_LT(error(true, 2, {2, 3, 70}, kLeadingToken), this->kTolerance);
+  EXPECT_LT(error(true, 2, {2, 3, 70}, kClsToken), this->kTolerance);
 }
 
 TEST_F(GpuTest, ATensorLargerThanTheStagingBufferArrivesWhole) {

@@ -12,10 +12,10 @@ class GpuOptimizations : public GpuTest {
  protected:
   /// Those of a full batch, whose results must be right.
   std::vector<SimulatedGemm> gemms_of_a_batch() {
-    const auto backend = load(network);
+    const auto backend = load(transformer);
     std::vector<SimulatedGemm> seen;
     simulator.gemm_factor = [&](const SimulatedGemm& gemm) { return seen.push_back(gemm), 1; };
-    expect_reference(*backend, network, random.batch(network, {30, 30}));
+    expect_reference(*backend, transformer, random.batch(transformer, {30, 30}));
     simulator.gemm_factor = [](const SimulatedGemm&) { return 1; };
     return seen;
   }
@@ -25,14 +25,14 @@ class GpuOptimizations : public GpuTest {
                               &SimulatedGemm::epilogue);
   }
 
-  Network network = random.network(kFastShape);
+  Transformer transformer = random.transformer(kFastShape);
 };
 
 TEST_F(GpuOptimizations, CublasAppliesGeluOnlyWhereThePrecisionHasRoomForItsForm) {
   EXPECT_EQ(gelu_epilogues(), 1);
   options.precision = Precision::kBf16;
   EXPECT_EQ(gelu_epilogues(), 0);
-  network.activation = Activation::kGeluTanh;
+  transformer.activation = Activation::kGeluTanh;
   EXPECT_EQ(gelu_epilogues(), 1);
   optimizations.gelu_epilogue = false;
   EXPECT_EQ(gelu_epilogues(), 0);
@@ -68,19 +68,19 @@ TEST_F(GpuOptimizations, AutotuningStopsWhenItsTimeIsUp) {
     slow_launches += gemm.algorithm == 2;
     return 1;
   };
-  load(network);
+  load(transformer);
   EXPECT_EQ(slow_launches, 3);  // Its rounds.
 }
 
 TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
   options = {};
   const auto tokens = [&](int width, int multiprocessors, int64_t l2_mib, int longest = 512) {
-    network.embeddings.norm.scale.columns = width;
-    network.layers[0].up.weight.rows = 4 * width;
+    transformer.embeddings.norm.scale.columns = width;
+    transformer.layers[0].up.weight.rows = 4 * width;
     cuda::GpuInfo gpu;
     gpu.multiprocessors = multiprocessors;
     gpu.l2_cache_bytes = l2_mib * kMiB;
-    return cuda::Budget(network, longest, options, Precision::kFp16, gpu, optimizations)
+    return cuda::Budget(transformer, longest, options, Precision::kFp16, gpu, optimizations)
         .batch_tokens();
   };
   EXPECT_EQ(tokens(768, 58, 48), 64 * 58);  // An L4, with BERT-base and with MiniLM.
@@ -96,14 +96,14 @@ TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
 TEST_F(GpuOptimizations, TheDriverTellsTheSizeOfTheCache) {
   options.batch_tokens.reset();
   simulator.gpus = {{.l2_cache_bytes = 32 << 10}};
-  EXPECT_EQ(load(network)->info().batch_tokens, 64);
+  EXPECT_EQ(load(transformer)->info().batch_tokens, 64);
 }
 
 TEST_F(GpuOptimizations, TheLastRowsAreSharedAmongGpusAndNotAmongLanes) {
   simulator.gpus = {{}, {}};
-  EXPECT_EQ(load(network)->info().concurrent_batches, 2);
+  EXPECT_EQ(load(transformer)->info().concurrent_batches, 2);
   optimizations.whole_tail_batches = false;
-  EXPECT_EQ(load(network)->info().concurrent_batches, std::nullopt);
+  EXPECT_EQ(load(transformer)->info().concurrent_batches, std::nullopt);
 }
 
 TEST(Optimizations, AreSwitchedOffByNameInTheEnvironment) {

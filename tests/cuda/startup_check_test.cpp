@@ -17,16 +17,16 @@ class GpuStartup : public GpuTest {
 
   /// The results are right, for a few rows and for a full batch, and the notice ends so.
   void expect_fallback(const std::string& reason, const std::string& ending) {
-    const auto backend = load(network);
+    const auto backend = load(transformer);
     EXPECT_THAT(take_notices(), testing::ElementsAre(testing::AllOf(
                                     testing::StartsWith("cuda:0: in the start-up check"),
                                     testing::HasSubstr(reason), testing::EndsWith(ending))));
     EXPECT_EQ(backend->info().instruction_set, "sm_90 (fallback)");
-    expect_reference(*backend, network, random.batch(network, {4}));
-    expect_reference(*backend, network, random.batch(network, {31, 33}));
+    expect_reference(*backend, transformer, random.batch(transformer, {4}));
+    expect_reference(*backend, transformer, random.batch(transformer, {31, 33}));
   }
 
-  Network network = random.network(kFastShape);
+  Transformer transformer = random.transformer(kFastShape);
 };
 
 TEST_F(GpuStartup, GivesUpOneOptimizationAfterAnotherUntilTheResultsAgree) {
@@ -65,15 +65,15 @@ TEST_F(GpuStartup, TheTanhFormOfGeluMustLeaveMostOfTheBound) {
               1.08);
   expect_fallback("where 0.011 is allowed", "without gelu_epilogue");
   // The same error is within the bound, as a model shows whose own GELU has that form.
-  network.activation = Activation::kGeluTanh;
-  EXPECT_EQ(load(network)->info().instruction_set, "sm_90");
+  transformer.activation = Activation::kGeluTanh;
+  EXPECT_EQ(load(transformer)->info().instruction_set, "sm_90");
 }
 
 TEST_F(GpuStartup, Fp32IsTheLastStep) {
   break_gemms([](const SimulatedGemm& gemm) { return gemm.type == Cublas::kTypeFp16; });
   expect_fallback("no plainer path passes in fp16", "in fp32");
   simulator.gpus.emplace_back();
-  const auto backend = load(network);
+  const auto backend = load(transformer);
   EXPECT_THAT(take_notices(), one_notice("in fp32"));
   EXPECT_EQ(backend->info().device, "cuda:0,1");
   for (const BackendInfo& info : {backend->info(), backend->rearranged(options)->info()}) {
@@ -84,31 +84,31 @@ TEST_F(GpuStartup, Fp32IsTheLastStep) {
 
 TEST_F(GpuStartup, AGpuOnWhichNothingAgreesIsNotUsed) {
   break_gemms([](const SimulatedGemm&) { return true; });
-  EXPECT_THAT([&] { load(network); },
+  EXPECT_THAT([&] { load(transformer); },
               throws<DeviceError>("--device cuda: cuda:0", "passes in fp16", "passes in fp32"));
   options.device.kind = DeviceChoice::Kind::kAuto;
-  EXPECT_EQ(load(network), nullptr);
+  EXPECT_EQ(load(transformer), nullptr);
   EXPECT_THAT(take_notices(), one_notice("using the CPU", "start-up check"));
 }
 
 TEST_F(GpuStartup, Fp32IsHeldToItsOwnBoundForOverflowedRowsToo) {
   break_gemms([](const SimulatedGemm& gemm) { return gemm.type == Cublas::kTypeFp32; }, 1.005);
-  *reinterpret_cast<float*>(const_cast<std::byte*>(network.embeddings.words.data)) = 1e6;
+  *reinterpret_cast<float*>(const_cast<std::byte*>(transformer.embeddings.words.data)) = 1e6;
   const auto past_the_bound = throws<DeviceError>("fp32 results differ", "0.0001 is allowed");
-  EXPECT_THAT([&] { run(*load(network), {{1, 0}, {}, {0, 2}}); }, past_the_bound);
+  EXPECT_THAT([&] { run(*load(transformer), {{1, 0}, {}, {0, 2}}); }, past_the_bound);
   take_notices();
   options.precision = Precision::kFp32;
-  EXPECT_THAT([&] { load(network); }, past_the_bound);
+  EXPECT_THAT([&] { load(transformer); }, past_the_bound);
 }
 
 TEST_F(GpuStartup, NoBatchOfAnySizeIsPlannedInTheJob) {
-  network.pooling = {Pooling::kFirst};
-  network.head = {{random.linear(3, kFastShape.hidden), Activation::kIdentity}};
+  transformer.pooling = {Pooling::kCls};
+  transformer.head = {{random.linear(3, kFastShape.hidden), Activation::kIdentity}};
   options.batch_tokens = options.batch_size = 100;
-  const auto backend = load(network);
+  const auto backend = load(transformer);
   simulator.calls.clear();
   for (const int rows : {1, 17, 40, 60, 70, 90, 100}) {
-    run(*backend, random.batch(network, std::vector(rows, 1)));
+    run(*backend, random.batch(transformer, std::vector(rows, 1)));
   }
   EXPECT_GT(simulator.calls["cublasLtMatmul"], 0);
   EXPECT_EQ(simulator.calls["cublasLtMatmulAlgoGetHeuristic"], 0);
@@ -116,9 +116,10 @@ TEST_F(GpuStartup, NoBatchOfAnySizeIsPlannedInTheJob) {
 
 TEST(StartupCheck, ASingleLogitNearZeroIsNotHeldToItsOwnSize) {
   RandomWeights random;
-  Network network = random.network({});
-  network.head = {{{random.tensor(1, network.hidden_width(), 1e-6F), {}}, Activation::kIdentity}};
-  const cuda::StartupCheck check(network, random.batch(network, {4}));
+  Transformer transformer = random.transformer({});
+  transformer.head = {
+      {{random.tensor(1, transformer.hidden_size(), 1e-6F), {}}, Activation::kIdentity}};
+  const cuda::StartupCheck check(transformer, random.batch(transformer, {4}));
   EXPECT_NEAR(check.error(check.batch(), std::array{0.01F}, Precision::kFp16), 0.01, 1e-4);
   EXPECT_EQ(check.error(check.batch(), std::array{NAN}, Precision::kFp16), INFINITY);
 }

@@ -19,8 +19,8 @@ TEST(LoadModel, EmbedsByMeanPoolingWhereThereIsNoHead) {
     const auto model = load(saved_as(model_class));
     EXPECT_EQ(model->architecture, "bert");
     EXPECT_EQ(model->task, TaskKind::kEmbed);
-    EXPECT_THAT(model->network.pooling, ElementsAre(Pooling::kMean));
-    EXPECT_TRUE(model->network.head.empty());
+    EXPECT_THAT(model->transformer.pooling, ElementsAre(Pooling::kMean));
+    EXPECT_TRUE(model->transformer.head.empty());
     EXPECT_EQ(model->embedding.width, TinyModel::kWidth);
   }
 }
@@ -29,7 +29,7 @@ TEST(LoadModel, RefusesAnotherTasksHeadUnlessAskedToEmbed) {
   for (const char* model_class : {"BertForQuestionAnswering", "BertForMultipleChoice",
                                   "BertLMHeadModel", "BertWithTwoHeads"}) {
     EXPECT_THAT(loading(saved_as(model_class)), throws<ModelError>(model_class, "--task embed"));
-    EXPECT_EQ(load(saved_as(model_class), for_task(TaskKind::kEmbed))->network.output_width(),
+    EXPECT_EQ(load(saved_as(model_class), for_task(TaskKind::kEmbed))->transformer.output_width(),
               TinyModel::kWidth);
   }
 }
@@ -40,7 +40,7 @@ TEST(LoadModel, ClassifiesOnlyWithAHeadThatCouldBeAClassifiers) {
     EXPECT_THAT(loading(saved_as(model_class), classify),
                 throws<ModelError>(model_class, "--task classify"));
   }
-  EXPECT_EQ(load(saved_as("BertForTopics"), classify)->network.output_width(), 3);
+  EXPECT_EQ(load(saved_as("BertForTopics"), classify)->transformer.output_width(), 3);
 }
 
 TEST(LoadModel, ReadsLabelsInTheOrderOfTheirIds) {
@@ -92,7 +92,7 @@ TEST(LoadModel, AcceptsFeaturesThatAreSavedButOff) {
                       {"pruned_heads", "{}"},
                       {"quantization_config", "null"},
                       {"position_embedding_type", R"("absolute")"}});
-  EXPECT_EQ(load(tiny)->network.layers.size(), TinyModel::kLayers);
+  EXPECT_EQ(load(tiny)->transformer.layers.size(), TinyModel::kLayers);
 }
 
 TEST(LoadModel, NamesAFolderThatIsNotAModel) {

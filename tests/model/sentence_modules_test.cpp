@@ -32,12 +32,12 @@ std::vector<Pooling> pooling_of(const std::string& config) {
   TinyModel tiny = TinyModel::embedder();
   tiny.files["modules.json"] = module_list({"Transformer", "Pooling"});
   tiny.files["Pooling/config.json"] = config;
-  return load(tiny)->network.pooling;
+  return load(tiny)->transformer.pooling;
 }
 
-TEST(SentenceModules, BecomeTheNetworksHead) {
+TEST(SentenceModules, BecomeTheTransformersHead) {
   const auto model = load(sentence_model());
-  const std::vector<HeadStep>& head = model->network.head;
+  const std::vector<HeadStep>& head = model->transformer.head;
   ASSERT_EQ(head.size(), 2);
   EXPECT_EQ(head[0].activation, Activation::kTanh);
   EXPECT_FALSE(head[0].linear.bias);
@@ -47,7 +47,7 @@ TEST(SentenceModules, BecomeTheNetworksHead) {
 
 TEST(SentenceModules, PoolInTheListedOrderOrTheFixedOrderOfTheFlags) {
   using enum Pooling;
-  EXPECT_THAT(pooling_of(R"({"pooling_mode": ["lasttoken", "cls"]})"), ElementsAre(kLast, kFirst));
+  EXPECT_THAT(pooling_of(R"({"pooling_mode": ["lasttoken", "cls"]})"), ElementsAre(kLast, kCls));
   EXPECT_THAT(pooling_of(R"({"pooling_mode_lasttoken": true, "pooling_mode_mean_tokens": true,
                              "pooling_mode_max_tokens": true, "pooling_mode_cls_token": false})"),
               ElementsAre(kMax, kMean, kLast));
@@ -82,7 +82,7 @@ TEST(SentenceModules, AreIgnoredWhenAskedToClassify) {
   tiny.files["config_sentence_transformers.json"] = R"({"model_type": "CrossEncoder"})";
   EXPECT_EQ(load(tiny)->task, TaskKind::kRerank);
   EXPECT_THAT(loading(tiny, for_task(TaskKind::kEmbed)), throws<ModelError>("CrossEncoder"));
-  EXPECT_EQ(load(tiny, for_task(TaskKind::kClassify))->network.output_width(), 3);
+  EXPECT_EQ(load(tiny, for_task(TaskKind::kClassify))->transformer.output_width(), 3);
 }
 
 TEST(SentenceModules, NameWhatIsWrongOrUnsupported) {

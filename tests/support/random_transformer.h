@@ -12,10 +12,10 @@
 namespace stoker::test {
 
 /// The defaults are awkward on purpose: no width is a multiple of a vector.
-struct NetworkShape {
+struct TransformerShape {
   int hidden = 52;
   int heads = 2;
-  int feed_forward = 70;
+  int intermediate = 70;
   int layers = 2;
   int vocabulary = 50;
   int positions = 80;
@@ -41,30 +41,30 @@ class RandomWeights {
   LayerNorm norm(int width) { return {tensor(1, width, 0.2F, 1), tensor(1, width, 0.2F), 1e-5F}; }
 
   /// With mean pooling and no head. Its storage holds the tensors made later, too.
-  Network network(const NetworkShape& shape) {
+  Transformer transformer(const TransformerShape& shape) {
     const int h = shape.hidden;
-    Network network;
-    network.embeddings = {tensor(shape.vocabulary, h, 1), tensor(shape.positions, h, 1),
-                          tensor(2, h, 1), norm(h), std::nullopt};
+    Transformer transformer;
+    transformer.embeddings = {tensor(shape.vocabulary, h, 1), tensor(shape.positions, h, 1),
+                              tensor(2, h, 1), norm(h), std::nullopt};
     for (int i = 0; i < shape.layers; ++i) {
-      network.layers.push_back({linear(h, h), linear(h, h), linear(h, h), linear(h, h), norm(h),
-                                linear(shape.feed_forward, h), linear(h, shape.feed_forward),
-                                norm(h)});
+      transformer.layers.push_back({linear(h, h), linear(h, h), linear(h, h), linear(h, h), norm(h),
+                                    linear(shape.intermediate, h), linear(h, shape.intermediate),
+                                    norm(h)});
     }
-    network.heads = shape.heads;
+    transformer.heads = shape.heads;
     if (shape.relative_bias) {
-      network.relative_bias.reach = shape.positions - 1;
+      transformer.relative_bias.reach = shape.positions - 1;
       tensor(shape.heads, 2 * shape.positions - 1, 1);
-      network.relative_bias.table = storage_->back();
+      transformer.relative_bias.table = storage_->back();
     }
-    network.pooling = {Pooling::kMean};
-    network.storage = storage_;
-    return network;
+    transformer.pooling = {Pooling::kMean};
+    transformer.storage = storage_;
+    return transformer;
   }
 
   /// With terms by distance, in buckets that grow wider, a convolution and no position table.
-  Network like_deberta(const NetworkShape& shape) {
-    Network result = without_positions(shape);
+  Transformer like_deberta(const TransformerShape& shape) {
+    Transformer result = without_positions(shape);
     result.score_terms = 3;
     result.convolution = {linear(shape.hidden, 3 * shape.hidden), Activation::kTanh,
                           norm(shape.hidden)};
@@ -73,20 +73,20 @@ class RandomWeights {
       result.distances.rows.push_back(shape.positions +
                                       (distance > 5 ? 3 + distance / 2 : distance));
     }
-    for (EncoderLayer& layer : result.layers) {
+    for (TransformerLayer& layer : result.layers) {
       layer.distance_key = layer.key;
       layer.distance_query = linear(shape.hidden, shape.hidden);
     }
     return result;
   }
 
-  /// Pre-norm, rotary and gated. Every layer but the first has the window.
-  Network like_modernbert(const NetworkShape& shape, int window) {
-    Network result = without_positions(shape);
+  /// Pre-norm, rope and gated. Every layer but the first has the window.
+  Transformer like_modernbert(const TransformerShape& shape, int window) {
+    Transformer result = without_positions(shape);
     result.pre_norm = true;
-    for (EncoderLayer& layer : result.layers) {
-      layer.rotation = tensor(shape.positions, shape.hidden / shape.heads, 0.7F);
-      layer.gate = linear(shape.feed_forward, shape.hidden);
+    for (TransformerLayer& layer : result.layers) {
+      layer.rope = tensor(shape.positions, shape.hidden / shape.heads, 0.7F);
+      layer.gate = linear(shape.intermediate, shape.hidden);
       layer.output_norm.shift = layer.down.bias = {};
       if (&layer != &result.layers.front()) layer.window = window;
     }
@@ -94,8 +94,8 @@ class RandomWeights {
   }
 
   /// For images of 2 by 3 patches, and some pixels to spare.
-  Network like_vit(const NetworkShape& shape, int patch_size = 5) {
-    Network result = network(shape);
+  Transformer like_vit(const TransformerShape& shape, int patch_size = 5) {
+    Transformer result = transformer(shape);
     result.pre_norm = true;
     result.image = {.height = 2 * patch_size + 1, .width = 3 * patch_size + 2};
     result.embeddings = {{}, tensor(7, shape.hidden, 1), {}, norm(shape.hidden), std::nullopt};
@@ -104,16 +104,17 @@ class RandomWeights {
     return result;
   }
 
-  TokenBatch images(const Network& network, int count) {
+  TokenBatch images(const Transformer& transformer, int count) {
     TokenBatch batch;
-    for (int i = 0; i < count; ++i) batch.add_image(network.max_tokens(), network.image->bytes());
+    for (int i = 0; i < count; ++i)
+      batch.add_image(transformer.max_tokens(), transformer.image->bytes());
     for (uint8_t& byte : batch.pixels) byte = static_cast<uint8_t>(random_());
     return batch;
   }
 
-  TokenBatch batch(const Network& network, const std::vector<int>& lengths) {
+  TokenBatch batch(const Transformer& transformer, const std::vector<int>& lengths) {
     TokenBatch batch;
-    std::uniform_int_distribution<int32_t> draw(0, network.embeddings.words.rows - 1);
+    std::uniform_int_distribution<int32_t> draw(0, transformer.embeddings.words.rows - 1);
     for (const int length : lengths) {
       for (int i = 0; i < length; ++i) batch.ids.push_back(draw(random_));
       batch.offsets.push_back(static_cast<int32_t>(batch.ids.size()));
@@ -122,8 +123,8 @@ class RandomWeights {
   }
 
  private:
-  Network without_positions(const NetworkShape& shape) {
-    Network result = network(shape);
+  Transformer without_positions(const TransformerShape& shape) {
+    Transformer result = transformer(shape);
     result.embeddings.positions = result.embeddings.types = {};
     result.embeddings.max_tokens = shape.positions;
     return result;

@@ -91,11 +91,11 @@ inline Matrix matrix_of(const Tensor& tensor) {
 }
 
 /// Row t is at position t.
-inline Matrix rotate(const Tensor& rotation, Matrix x) {
-  if (!rotation) return x;
-  const size_t half = rotation.columns / 2;
+inline Matrix rope(const Tensor& rope, Matrix x) {
+  if (!rope) return x;
+  const size_t half = rope.columns / 2;
   for (size_t t = 0; t < x.size(); ++t) {
-    const Vector turn = row_of(rotation, static_cast<int>(t));
+    const Vector turn = row_of(rope, static_cast<int>(t));
     for (size_t head = 0; head < x[t].size(); head += 2 * half) {
       for (size_t i = 0; i < half; ++i) {
         const auto turned = std::complex(x[t][head + i], x[t][head + half + i]) *
@@ -154,9 +154,9 @@ inline Matrix attention(const Matrix& queries, const Matrix& keys, const Matrix&
 }
 
 inline Vector pool(Pooling mode, const Matrix& tokens, size_t skipped) {
-  if (mode == Pooling::kFirst) return tokens[skipped < tokens.size() ? skipped : 0];
+  if (mode == Pooling::kCls) return tokens[skipped < tokens.size() ? skipped : 0];
   if (mode == Pooling::kLast) return tokens.back();
-  if (mode == Pooling::kMeanAfterFirst) skipped = 1;
+  if (mode == Pooling::kMeanOfPatches) skipped = 1;
   Vector result = mode == Pooling::kMax ? tokens.back() : Vector(tokens[0].size());
   double total = 0;
   for (size_t t = skipped; t < tokens.size(); ++t) {
@@ -190,12 +190,12 @@ inline Matrix embed(const Embeddings& tables, const TokenBatch& batch, int seque
 }
 
 /// Before the embeddings' norm.
-inline Matrix embed_image(const Network& network, const TokenBatch& batch, int sequence) {
-  const ImageFormat& format = *network.image;
-  const int side = network.embeddings.patch_size;
+inline Matrix embed_image(const Transformer& transformer, const TokenBatch& batch, int sequence) {
+  const ImageFormat& format = *transformer.image;
+  const int side = transformer.embeddings.patch_size;
   const int across = format.width / side;
   Matrix patches(1 + format.height / side * across);
-  patches[0].resize(network.embeddings.patches.inputs());
+  patches[0].resize(transformer.embeddings.patches.inputs());
   const uint8_t* byte = &batch.pixels[sequence * format.bytes()];
   for (int y = 0; y < format.height / side * side; ++y) {
     for (int x = 0; x < 3 * format.width; ++x, ++byte) {
@@ -203,29 +203,29 @@ inline Matrix embed_image(const Network& network, const TokenBatch& batch, int s
         patches[1 + y / side * across + x / 3 / side].push_back(*byte / 128.0 - 1);
     }
   }
-  Matrix x = linear(network.embeddings.patches, patches);
+  Matrix x = linear(transformer.embeddings.patches, patches);
   for (size_t t = 0; t < x.size(); ++t) {
-    x[t] = add(x[t], row_of(network.embeddings.positions, static_cast<int>(t)));
+    x[t] = add(x[t], row_of(transformer.embeddings.positions, static_cast<int>(t)));
   }
   return x;
 }
 
-inline Matrix attention(const Network& network, const EncoderLayer& layer, const Matrix& x) {
+inline Matrix attention(const Transformer& transformer, const TransformerLayer& layer,
+                        const Matrix& x) {
   const auto by_distance = [&](const Linear& projection) {
     Matrix vectors;
     if (!projection.weight) return vectors;
-    const Matrix buckets = linear(projection, matrix_of(network.distances.table));
-    for (const int row : network.distances.rows) vectors.push_back(buckets[row]);
+    const Matrix buckets = linear(projection, matrix_of(transformer.distances.table));
+    for (const int row : transformer.distances.rows) vectors.push_back(buckets[row]);
     return vectors;
   };
-  return attention(rotate(layer.rotation, linear(layer.query, x)),
-                   rotate(layer.rotation, linear(layer.key, x)), linear(layer.value, x),
-                   network.heads, network.relative_bias,
-                   {layer.window, network.score_terms, by_distance(layer.distance_key),
+  return attention(rope(layer.rope, linear(layer.query, x)), rope(layer.rope, linear(layer.key, x)),
+                   linear(layer.value, x), transformer.heads, transformer.relative_bias,
+                   {layer.window, transformer.score_terms, by_distance(layer.distance_key),
                     by_distance(layer.distance_query)});
 }
 
-inline Matrix feed_forward(const EncoderLayer& layer, Activation activation, const Matrix& x) {
+inline Matrix mlp(const TransformerLayer& layer, Activation activation, const Matrix& x) {
   Matrix inner = linear(layer.up, x, activation);
   if (layer.gate.weight) {
     const Matrix gate = linear(layer.gate, x);
@@ -261,33 +261,36 @@ inline Vector run_step(const HeadStep& step, const Vector& x) {
 }
 
 /// The result of one sequence of the batch, or those of its tokens end to end.
-inline Vector encode(const Network& network, const TokenBatch& batch, int sequence) {
-  Matrix sums = network.image ? embed_image(network, batch, sequence)
-                              : embed(network.embeddings, batch, sequence);
-  Matrix x = sums;
-  if (network.image) {
-    for (Vector& token : x) token = layer_norm(network.embeddings.norm, token);
+inline Vector encode(const Transformer& transformer, const TokenBatch& batch, int sequence) {
+  Matrix residual = transformer.image ? embed_image(transformer, batch, sequence)
+                                      : embed(transformer.embeddings, batch, sequence);
+  Matrix x = residual;
+  if (transformer.image) {
+    for (Vector& token : x) token = layer_norm(transformer.embeddings.norm, token);
   }
   const auto add_and_norm = [&](const Matrix& y, const LayerNorm& norm) {
     for (size_t t = 0; t < x.size(); ++t) {
-      sums[t] = add(network.pre_norm ? sums[t] : x[t], y[t]);
-      x[t] = layer_norm(norm, sums[t]);
+      residual[t] = add(transformer.pre_norm ? residual[t] : x[t], y[t]);
+      x[t] = layer_norm(norm, residual[t]);
     }
   };
-  for (const EncoderLayer& layer : network.layers) {
-    add_and_norm(linear(layer.attention_out, attention(network, layer, x)), layer.attention_norm);
-    add_and_norm(feed_forward(layer, network.activation, x), layer.output_norm);
-    if (network.convolution && &layer == &network.layers.front()) {
-      add_and_norm(convolve(*network.convolution, embed(network.embeddings, batch, sequence)),
-                   network.convolution->norm);
+  for (const TransformerLayer& layer : transformer.layers) {
+    add_and_norm(linear(layer.attention_out, attention(transformer, layer, x)),
+                 layer.attention_norm);
+    add_and_norm(mlp(layer, transformer.activation, x), layer.output_norm);
+    if (transformer.convolution && &layer == &transformer.layers.front()) {
+      add_and_norm(
+          convolve(*transformer.convolution, embed(transformer.embeddings, batch, sequence)),
+          transformer.convolution->norm);
     }
   }
 
   Matrix pooled;
-  for (const Pooling mode : network.pooling) pooled.push_back(pool(mode, x, batch.unpooled_tokens));
+  for (const Pooling mode : transformer.pooling)
+    pooled.push_back(pool(mode, x, batch.unpooled_tokens));
   Matrix results = pooled.empty() ? x : Matrix{joined(pooled)};
   for (Vector& result : results) {
-    for (const HeadStep& step : network.head) result = run_step(step, result);
+    for (const HeadStep& step : transformer.head) result = run_step(step, result);
   }
   return joined(results);
 }

@@ -50,7 +50,7 @@ inline std::string safetensors_content(const std::map<std::string, TinyTensor>& 
 class TinyModel {
  public:
   static constexpr int kWidth = 32;
-  static constexpr int kFeedForwardWidth = 64;
+  static constexpr int kMlpWidth = 64;
   static constexpr int kLayers = 2;
   static constexpr int kMaxTokens = 128;
 
@@ -107,7 +107,7 @@ class TinyModel {
         {"architectures", R"(["BertModel"])"},
         {"vocab_size", std::to_string(vocabulary_size)},
         {"hidden_size", std::to_string(kWidth)},
-        {"intermediate_size", std::to_string(kFeedForwardWidth)},
+        {"intermediate_size", std::to_string(kMlpWidth)},
         {"num_hidden_layers", std::to_string(kLayers)},
         {"num_attention_heads", "2"},
         {"max_position_embeddings", std::to_string(kMaxTokens)},
@@ -122,8 +122,8 @@ class TinyModel {
         add_linear(layer + ".attention." + name, kWidth, kWidth);
       }
       add_layer_norm(layer + ".attention.output.LayerNorm");
-      add_linear(layer + ".intermediate.dense", kFeedForwardWidth, kWidth);
-      add_linear(layer + ".output.dense", kWidth, kFeedForwardWidth);
+      add_linear(layer + ".intermediate.dense", kMlpWidth, kWidth);
+      add_linear(layer + ".output.dense", kWidth, kMlpWidth);
       add_layer_norm(layer + ".output.LayerNorm");
     }
   }

@@ -13,7 +13,7 @@
 namespace stoker::test {
 namespace {
 
-text::Recipe recipe_with_added_tokens(nlohmann::json file, std::string_view normalizer) {
+text::TokenizerSpec spec_with_added_tokens(nlohmann::json file, std::string_view normalizer) {
   file["normalizer"] = parse(normalizer);
   for (const auto& token : parse(R"([
          {"id": 20, "content": "zorp", "single_word": true},
@@ -39,12 +39,12 @@ std::vector<std::tuple<int, int, int>> scan(text::TextScanner& scanner, std::str
 }
 
 /// What lets the encoder leave the rest of a long text unread.
-void expect_every_start_gives_a_start(const text::Recipe& recipe) {
+void expect_every_start_gives_a_start(const text::TokenizerSpec& spec) {
   constexpr std::array kFragments = {"tea", "a",      "e",      " ",      " ",      "  ",     "\n",
                                      "'l",  "l",      "zorp",   "<mask>", "<r>",    "東",     "`",
                                      "™",   "\u0301", "\u0323", "\u200B", "\u302E", "\u3000", "▁"};
-  const text::AddedTokenMatchers matchers(recipe);
-  text::TextScanner scanner(recipe, matchers);
+  const text::AddedTokenMatchers matchers(spec);
+  text::TextScanner scanner(spec, matchers);
   std::mt19937 random(2);
   size_t settled_tokens = 0;
   for (int round = 0; round < 100; ++round) {
@@ -73,12 +73,12 @@ TEST(TextScanner, TheStartOfATextGivesTheStartOfItsTokens) {
              R"({"type": "Replace", "pattern": {"String": "``"}, "content": "a"})",
              R"({"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": "a"})"}) {
       SCOPED_TRACE(normalizer);
-      expect_every_start_gives_a_start(recipe_with_added_tokens(file, normalizer));
+      expect_every_start_gives_a_start(spec_with_added_tokens(file, normalizer));
     }
-    text::Recipe recipe = recipe_with_added_tokens(file, "null");
-    recipe.normalizers.push_back(
+    text::TokenizerSpec spec = spec_with_added_tokens(file, "null");
+    spec.normalizers.push_back(
         {"Precompiled", [&](text::TextRewriter& rewriter) { map.apply(rewriter); }});
-    expect_every_start_gives_a_start(recipe);
+    expect_every_start_gives_a_start(spec);
   }
 }
 

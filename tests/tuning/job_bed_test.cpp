@@ -186,16 +186,17 @@ TEST_F(RealTrials, RefuseAnInputWithNothingToMeasure) {
 
 TEST(MultiplyAdds, AreThoseOfTheTextbookFormula) {
   test::RandomWeights random;
-  Network network = random.network({.hidden = 8, .heads = 2, .feed_forward = 32, .layers = 3});
-  network.pooling = {Pooling::kMean};
-  network.head.clear();
-  const TokenBatch batch = random.batch(network, {5, 7});
+  Transformer transformer =
+      random.transformer({.hidden = 8, .heads = 2, .intermediate = 32, .layers = 3});
+  transformer.pooling = {Pooling::kMean};
+  transformer.head.clear();
+  const TokenBatch batch = random.batch(transformer, {5, 7});
   // A layer takes 12 n h² + 2 n² h for a sequence of n tokens, where F is 4h.
   const double layer = 12 * 12 * 64 + 2 * (25 + 49) * 8;
-  EXPECT_EQ(count_multiply_adds(network, batch), 3 * layer);
+  EXPECT_EQ(count_multiply_adds(transformer, batch), 3 * layer);
 
-  network.pooling = {Pooling::kFirst};
-  EXPECT_EQ(count_multiply_adds(network, batch),
+  transformer.pooling = {Pooling::kCls};
+  EXPECT_EQ(count_multiply_adds(transformer, batch),
             2 * layer + 2 * 12 * 64 + 10 * 2 * 64 + 2 * 12 * 8);
 }
 

@@ -11,16 +11,17 @@ namespace {
 std::shared_ptr<const Backend> make_backend(const Model& model, const BackendOptions& options,
                                             const Notify& notify) {
   if (options.trivial) {
-    return make_trivial_backend(model.network.output_width(), model.network.per_token(), options);
+    return make_trivial_backend(model.transformer.output_width(), model.transformer.per_token(),
+                                options);
   }
   if (options.device.kind != DeviceChoice::Kind::kCpu) {
-    auto gpus = cuda::make_backend(model.network, model.max_tokens, options, notify,
-                                   [&] { return survey_batch(model); });
+    auto gpus = cuda::make_backend(model.transformer, model.max_tokens, options, notify,
+                                   [&] { return calibration_batch(model); });
     if (gpus) return gpus;
   }
   return cpu::make_backend(
-      model.network, model.max_tokens, options, notify,
-      options.precision == Precision::kInt8 ? survey_batch(model) : TokenBatch());
+      model.transformer, model.max_tokens, options, notify,
+      options.precision == Precision::kInt8 ? calibration_batch(model) : TokenBatch());
 }
 
 }  // namespace

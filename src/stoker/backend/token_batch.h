@@ -43,9 +43,9 @@ struct TokenBatch {
   /// Appends an image of `length` tokens, and returns its `bytes` of pixels, to be written.
   std::span<uint8_t> add_image(int length, size_t bytes);
 
-  /// The index in `ids` of the token that Pooling::kFirst takes: the first one that is pooled or,
+  /// The index in `ids` of the token that Pooling::kCls takes: the first one that is pooled or,
   /// if none is, the very first.
-  int leading_token(int sequence) const {
+  int cls_token(int sequence) const {
     return offsets[sequence] + (unpooled_tokens < length(sequence) ? unpooled_tokens : 0);
   }
 

@@ -6,8 +6,8 @@
 
 #include "stoker/backend/external/function_backend.h"
 #include "stoker/base/arrow_status.h"
-#include "stoker/model/readers/classifier.h"
 #include "stoker/model/named_tokenizer.h"
+#include "stoker/model/readers/classifier.h"
 #include "stoker/model/sentence_modules.h"
 #include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
@@ -40,7 +40,7 @@ void read_head_files(Model& model, const std::filesystem::path& folder,
                      const JobOptions& settings) {
   ModelFiles files;
   const JsonValue config = files.json(folder / "config.json");
-  model.classifier = read_classifier_recipe(config);
+  model.classifier = read_classifier_config(config);
   if (model.task == TaskKind::kNer) note_tagging_rule(model.classifier.labels, model.changed_rules);
   if (model.task == TaskKind::kClassify)
     model.task = choose_classifier_task(files, folder, settings);

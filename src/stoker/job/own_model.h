@@ -21,7 +21,7 @@ struct LoadedFunction {
   std::filesystem::path folder;  ///< Where its config.json is, if it has one.
 
   /// Whatever is known of it. With the task kAuto its results are its own columns; with another,
-  /// the vector that the task expects. It has no network.
+  /// the vector that the task expects. It has no transformer.
   Model model;
 
   /// If it takes tokens, it has a tokenizer in `model`, with `padding_id`, or names a folder here.

@@ -45,20 +45,20 @@ std::shared_ptr<const Model> load_image_model(const std::filesystem::path& folde
   model->task = choose_image_task(config, options.task);
   model->image = read_image_processor(files, folder);
   const Weights weights(files, folder, std::string(architecture.prefix));
-  Network& network = model->network;
-  network = read_encoder(architecture, config, weights, model->image->format);
+  Transformer& transformer = model->transformer;
+  transformer = read_transformer(architecture, config, weights, model->image->format);
   if (model->task == TaskKind::kClassify) {
-    model->classifier = add_classifier(network, architecture, config, weights);
+    model->classifier = add_classifier(transformer, architecture, config, weights);
   } else {
     if (options.task == TaskKind::kAuto) refuse_unstated_head(config, weights);
-    network.pooling = {Pooling::kFirst};
-    model->embedding.width = network.output_width();
+    transformer.pooling = {Pooling::kCls};
+    model->embedding.width = transformer.output_width();
   }
 
-  model->output_width = network.output_width();
-  model->max_tokens = network.max_tokens();
+  model->output_width = transformer.output_width();
+  model->max_tokens = transformer.max_tokens();
   model->files = files.paths();
-  network.storage = model->weight_files = files.weight_files();
+  transformer.storage = model->weight_files = files.weight_files();
   return model;
 }
 

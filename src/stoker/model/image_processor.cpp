@@ -172,7 +172,7 @@ Channels read_channels(const JsonValue& saved, Channels values) {
 
 }  // namespace
 
-ImageRecipe read_image_processor(ModelFiles& files, const std::filesystem::path& folder) {
+ImageProcessorConfig read_image_processor(ModelFiles& files, const std::filesystem::path& folder) {
   JsonValue saved = files.optional_json(folder / "processor_config.json")["image_processor"];
   if (!saved) saved = files.json(folder / "preprocessor_config.json");
   const ProcessorClass& kind = find_processor_class(saved, files, folder);

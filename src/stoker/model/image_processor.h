@@ -9,7 +9,7 @@
 namespace stoker {
 
 /// What a model's image processor does to an image.
-struct ImageRecipe {
+struct ImageProcessorConfig {
   Framing framing;
   ImageFormat format;
 };
@@ -17,6 +17,6 @@ struct ImageRecipe {
 /// Reads the folder's preprocessor_config.json, or the same settings in processor_config.json.
 /// Throws ModelError, naming the class or the step, for a processor that does anything else than
 /// resize to one size, crop, rescale and normalise.
-ImageRecipe read_image_processor(ModelFiles& files, const std::filesystem::path& folder);
+ImageProcessorConfig read_image_processor(ModelFiles& files, const std::filesystem::path& folder);
 
 }  // namespace stoker

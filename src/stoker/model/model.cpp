@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "stoker/base/error.h"
+#include "stoker/model/image_model.h"
 #include "stoker/model/readers/classifier.h"
 #include "stoker/model/readers/read_transformer.h"
-#include "stoker/model/image_model.h"
 #include "stoker/model/sentence_modules.h"
 #include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 /// The limit that the reference would apply, but never more than the position table can serve.
 void choose_length_limit(Model& model, std::optional<int> asked, const JsonValue& saved) {
-  const int most = model.network.max_tokens();
+  const int most = model.transformer.max_tokens();
   const int least =
       model.tokenizer->leading_special_tokens() + model.tokenizer->trailing_special_tokens() + 1;
   if (most < least) throw ModelError("max_position_embeddings leaves no room for text");
@@ -48,7 +48,7 @@ JsonValue tokenizer_length_limit(ModelFiles& files, const fs::path& folder) {
 void add_tokenizer(Model& model, ModelFiles& files, const fs::path& folder, bool lowercase) {
   model.tokenizer = text::load_tokenizer(folder, {.lowercase = lowercase}, model.changed_rules);
   for (const fs::path& file : model.tokenizer->files()) files.record(file);
-  const int embedded = model.network.embeddings.words.rows;
+  const int embedded = model.transformer.embeddings.words.rows;
   if (model.tokenizer->vocabulary_size() > embedded) {
     throw ModelError("{}: the tokenizer has {} tokens, but the model has embeddings for only {}",
                      folder.string(), model.tokenizer->vocabulary_size(), embedded);
@@ -57,13 +57,13 @@ void add_tokenizer(Model& model, ModelFiles& files, const fs::path& folder, bool
 
 /// A model without a position table can read past max_position_embeddings, and the reference lets
 /// it. stoker's tables end there.
-void refuse_limit_past_positions(const Network& network, const JsonValue& saved) {
+void refuse_limit_past_positions(const Transformer& transformer, const JsonValue& saved) {
   constexpr double kNoLimit = 1e9;  // transformers saves 1e30.
-  if (!saved || network.embeddings.positions) return;
-  if (saved.as_number() > network.max_tokens() && saved.as_number() < kNoLimit) {
+  if (!saved || transformer.embeddings.positions) return;
+  if (saved.as_number() > transformer.max_tokens() && saved.as_number() < kNoLimit) {
     saved.fail(fmt::format(
         "is past max_position_embeddings; give --max-length {} or less, or try --engine torch",
-        network.max_tokens()));
+        transformer.max_tokens()));
   }
 }
 
@@ -115,16 +115,16 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
     refuse_unstated_head(config, weights);
   }
   model->architecture = architecture.model_type;
-  model->network = read_encoder(architecture, config, weights);
+  model->transformer = read_transformer(architecture, config, weights);
   if (model->task == TaskKind::kEmbed) {
-    model->embedding = modules->add_to(model->network, files);
+    model->embedding = modules->add_to(model->transformer, files);
   } else if (model->task == TaskKind::kNer) {
-    model->classifier = add_token_classifier(model->network, architecture, config, weights);
+    model->classifier = add_token_classifier(model->transformer, architecture, config, weights);
   } else {
-    model->classifier = add_classifier(model->network, architecture, config, weights);
+    model->classifier = add_classifier(model->transformer, architecture, config, weights);
   }
 
-  model->output_width = model->network.output_width();
+  model->output_width = model->transformer.output_width();
   if (model->task == TaskKind::kRerank)
     model->reranker = modules->reranker(config, model->output_width);
 
@@ -135,13 +135,13 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   if (!saved_limit) saved_limit = tokenizer_length_limit(files, encoder_folder);
   choose_length_limit(*model, options.max_length, saved_limit);
   if (!options.max_length) {
-    if (!is_lowered) refuse_limit_past_positions(model->network, saved_limit);
+    if (!is_lowered) refuse_limit_past_positions(model->transformer, saved_limit);
     if (modules) modules->check_length_limit(model->max_tokens);
   }
   note_changed_rules(*model, config, modules);
 
   model->files = files.paths();
-  model->network.storage = model->weight_files = files.weight_files();
+  model->transformer.storage = model->weight_files = files.weight_files();
   return model;
 }
 

@@ -17,11 +17,11 @@
 namespace stoker {
 
 /// How an embedding model is meant to be used.
-struct EmbeddingRecipe {
+struct EmbeddingConfig {
   std::map<std::string, std::string> prompts;  ///< Text to put before each input, by name.
   std::string default_prompt;                  ///< The text, not the name.
   bool pools_prompt = true;                    ///< Whether a prompt's tokens count in pooling.
-  int width = 0;            ///< An embedding is the first `width` of the network's outputs.
+  int width = 0;            ///< An embedding is the first `width` of the transformer's outputs.
   bool normalizes = false;  ///< Whether the last step scales those outputs to unit length.
 };
 
@@ -33,32 +33,32 @@ enum class Scoring {
 };
 
 /// What a classifier's outputs mean.
-struct ClassifierRecipe {
+struct ClassifierConfig {
   std::vector<std::string> labels;  ///< One for each output.
   Scoring scoring = Scoring::kSoftmax;
 };
 
 /// How a cross-encoder is meant to be used.
-struct RerankerRecipe {
+struct RerankerConfig {
   std::string prompt;                             ///< Text to put before the first of a pair.
   Activation activation = Activation::kIdentity;  ///< Of its outputs.
 };
 
-/// A model folder, read and checked: every tensor that the network needs exists and has its shape,
-/// and every id that the tokenizer can give has an embedding. Immutable.
+/// A model folder, read and checked: every tensor that the transformer needs exists and has its
+/// shape, and every id that the tokenizer can give has an embedding. Immutable.
 struct Model {
   std::string architecture;  ///< config.json's `model_type`.
   TaskKind task = TaskKind::kEmbed;
-  Network network;       ///< Empty for a user's own model, whose task may also be kAuto.
-  int output_width = 0;  ///< Floats in one sequence's result or, for kNer, in one token's.
+  Transformer transformer;  ///< Empty for a user's own model, whose task may also be kAuto.
+  int output_width = 0;     ///< Floats in one sequence's result or, for kNer, in one token's.
   std::shared_ptr<const Tokenizer> tokenizer;
 
   /// For a model that takes images. It has no tokenizer, and an image is `max_tokens` long.
-  std::optional<ImageRecipe> image;
+  std::optional<ImageProcessorConfig> image;
 
-  EmbeddingRecipe embedding;    ///< For TaskKind::kEmbed.
-  ClassifierRecipe classifier;  ///< For every other task.
-  RerankerRecipe reranker;      ///< For TaskKind::kRerank.
+  EmbeddingConfig embedding;    ///< For TaskKind::kEmbed.
+  ClassifierConfig classifier;  ///< For every other task.
+  RerankerConfig reranker;      ///< For TaskKind::kRerank.
 
   int max_tokens = 0;             ///< Where texts are cut, special tokens included.
   std::string max_tokens_source;  ///< The file or flag that set it.
@@ -69,7 +69,7 @@ struct Model {
   /// As base/changed_rules.h describes them.
   std::set<std::string> changed_rules;
 
-  /// The files that the network's tensors point into.
+  /// The files that the transformer's tensors point into.
   std::shared_ptr<const std::vector<std::unique_ptr<const StableFile>>> weight_files;
 };
 

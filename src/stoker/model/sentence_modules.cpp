@@ -114,7 +114,7 @@ struct PoolingName {
 
 /// In the order in which the modes that flags select are concatenated.
 constexpr auto kPoolingNames = std::to_array<PoolingName>({
-    {Pooling::kFirst, "cls", "pooling_mode_cls_token"},
+    {Pooling::kCls, "cls", "pooling_mode_cls_token"},
     {Pooling::kMax, "max", "pooling_mode_max_tokens"},
     {Pooling::kMean, "mean", "pooling_mode_mean_tokens"},
     {Pooling::kMeanSqrtLength, "mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens"},
@@ -181,16 +181,16 @@ HeadStep read_dense(ModelFiles& files, const fs::path& folder, int inputs) {
   return step;
 }
 
-void read_prompts(const JsonValue& options, EmbeddingRecipe& recipe) {
+void read_prompts(const JsonValue& options, EmbeddingConfig& result) {
   // sentence-transformers gives every model these two.
-  recipe.prompts = {{"query", ""}, {"document", ""}};
+  result.prompts = {{"query", ""}, {"document", ""}};
   for (const auto& [name, prompt] : options["prompts"].members()) {
-    recipe.prompts[name] = prompt.string_or("");
+    result.prompts[name] = prompt.string_or("");
   }
   if (const JsonValue name = options["default_prompt_name"]) {
-    const auto found = recipe.prompts.find(name.as_string());
-    if (found == recipe.prompts.end()) name.fail("is not one of the prompts");
-    recipe.default_prompt = found->second;
+    const auto found = result.prompts.find(name.as_string());
+    if (found == result.prompts.end()) name.fail("is not one of the prompts");
+    result.default_prompt = found->second;
   }
 }
 
@@ -257,33 +257,33 @@ void SentenceModules::check_defaults(const JsonValue& config) const {
   }
 }
 
-EmbeddingRecipe SentenceModules::add_to(Network& network, ModelFiles& files) const {
-  EmbeddingRecipe recipe;
-  network.pooling = {Pooling::kMean};
+EmbeddingConfig SentenceModules::add_to(Transformer& transformer, ModelFiles& files) const {
+  EmbeddingConfig result;
+  transformer.pooling = {Pooling::kMean};
   for (const JsonValue& module : modules_) {
     const std::string name = module_class(module);
     const fs::path folder = path_within(folder_, module["path"]);
     if (name == "Pooling") {
       const JsonValue config = files.json(folder / "config.json");
-      network.pooling = read_pooling(config);
-      recipe.pools_prompt = config["include_prompt"].bool_or(true);
+      transformer.pooling = read_pooling(config);
+      result.pools_prompt = config["include_prompt"].bool_or(true);
     } else if (name == "Dense") {
-      network.head.push_back(read_dense(files, folder, network.output_width()));
+      transformer.head.push_back(read_dense(files, folder, transformer.output_width()));
     } else if (name == "Normalize") {
       check_works_on_sentence(files.optional_json(folder / "config.json"));
-      network.head.emplace_back();
+      transformer.head.emplace_back();
     }
   }
-  read_prompts(model_options_, recipe);
-  recipe.width = network.output_width();
-  recipe.normalizes = !network.head.empty() && network.head.back().normalizes();
+  read_prompts(model_options_, result);
+  result.width = transformer.output_width();
+  result.normalizes = !transformer.head.empty() && transformer.head.back().normalizes();
   if (const JsonValue kept = model_options_["truncate_dim"]) {
-    recipe.width = std::min(recipe.width, kept.as_size());
+    result.width = std::min(result.width, kept.as_size());
   }
-  return recipe;
+  return result;
 }
 
-RerankerRecipe SentenceModules::reranker(const JsonValue& config, int outputs) const {
+RerankerConfig SentenceModules::reranker(const JsonValue& config, int outputs) const {
   // Each place is that of a later version, and overrules the one before.
   Activation activation = outputs == 1 ? Activation::kSigmoid : Activation::kIdentity;
   for (const JsonValue& saved :
@@ -295,7 +295,7 @@ RerankerRecipe SentenceModules::reranker(const JsonValue& config, int outputs) c
       saved.refuse("--task rerank applies Identity, Sigmoid or Tanh");
     }
   }
-  EmbeddingRecipe prompts;
+  EmbeddingConfig prompts;
   read_prompts(model_options_, prompts);
   return {.prompt = prompts.default_prompt, .activation = activation};
 }

@@ -47,10 +47,10 @@ class SentenceModules {
   void check_length_limit(int max_tokens) const;
 
   /// Gives an encoder the pooling and the steps that follow it.
-  EmbeddingRecipe add_to(Network& network, ModelFiles& files) const;
+  EmbeddingConfig add_to(Transformer& transformer, ModelFiles& files) const;
 
   /// Of a cross-encoder with this config.json and this many outputs.
-  RerankerRecipe reranker(const JsonValue& config, int outputs) const;
+  RerankerConfig reranker(const JsonValue& config, int outputs) const;
 
  private:
   std::filesystem::path folder_;

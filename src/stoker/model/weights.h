@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "stoker/model/model_files.h"
-#include "stoker/model/transformer/transformer.h"
 #include "stoker/model/safetensors.h"
+#include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
 

@@ -9,16 +9,16 @@
 namespace stoker {
 namespace {
 
-std::string choose_prompt_text(const EmbeddingRecipe& recipe, const ModelOptions& options) {
+std::string choose_prompt_text(const EmbeddingConfig& config, const ModelOptions& options) {
   if (options.prompt) {
     if (options.prompt_name) throw UsageError("give --prompt or --prompt-name, not both");
     if (!is_utf8(*options.prompt)) throw UsageError("--prompt is not valid UTF-8");
     return *options.prompt;
   }
-  if (!options.prompt_name) return recipe.default_prompt;
+  if (!options.prompt_name) return config.default_prompt;
 
   std::string names;
-  for (const auto& [name, text] : recipe.prompts) {
+  for (const auto& [name, text] : config.prompts) {
     if (name == *options.prompt_name) return text;
     names.append(names.empty() ? "" : ", ").append(name);
   }
@@ -60,12 +60,12 @@ class EmbedTask final : public Task {
   }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
-    const EmbeddingRecipe& recipe = model_->embedding;
+    const EmbeddingConfig& config = model_->embedding;
     const int width = model_->output_width;
     const RowOutputs vectors(
-        rows, mean_of_windows(rows, outputs.floats, width, recipe.normalizes ? recipe.width : 0),
+        rows, mean_of_windows(rows, outputs.floats, width, config.normalizes ? config.width : 0),
         width);
-    return {{vectors.output_lists(recipe.width)}, vectors.errors()};
+    return {{vectors.output_lists(config.width)}, vectors.errors()};
   }
 
  private:

@@ -18,16 +18,16 @@ struct Ranking {
 };
 
 /// Of labels with equal logits, the one with the lower id comes first.
-Ranking rank(const RowOutputs& outputs, const ClassifierRecipe& recipe, int count) {
+Ranking rank(const RowOutputs& outputs, const ClassifierConfig& config, int count) {
   Ranking ranking;
-  std::vector<int> order(recipe.labels.size());
+  std::vector<int> order(config.labels.size());
   for (const std::span<const float> logits : outputs.results()) {
     std::iota(order.begin(), order.end(), 0);
     std::partial_sort(order.begin(), order.begin() + count, order.end(), [&](int a, int b) {
       return logits[a] != logits[b] ? logits[a] > logits[b] : a < b;
     });
 
-    const bool is_softmax = recipe.scoring == Scoring::kSoftmax;
+    const bool is_softmax = config.scoring == Scoring::kSoftmax;
     const double largest = logits[order.front()];
     double total = 0;
     if (is_softmax) {
@@ -35,7 +35,7 @@ Ranking rank(const RowOutputs& outputs, const ClassifierRecipe& recipe, int coun
     }
     for (const int label : std::span(order).first(count)) {
       const double logit = logits[label];
-      ranking.labels.push_back(recipe.labels[label]);
+      ranking.labels.push_back(config.labels[label]);
       ranking.confidences.push_back(static_cast<float>(
           is_softmax ? std::exp(logit - largest) / total : 1 / (1 + std::exp(-logit))));
     }
@@ -48,9 +48,9 @@ std::shared_ptr<arrow::DataType> top_entry_type() {
       {arrow::field("label", arrow::utf8()), arrow::field("confidence", arrow::float32())});
 }
 
-std::shared_ptr<arrow::Array> top_column(const RowOutputs& logits, const ClassifierRecipe& recipe,
+std::shared_ptr<arrow::Array> top_column(const RowOutputs& logits, const ClassifierConfig& config,
                                          int count) {
-  Ranking top = rank(logits, recipe, count);
+  Ranking top = rank(logits, config, count);
   const arrow::ArrayVector members = {string_items(top.labels),
                                       float_items(std::move(top.confidences))};
   return logits.lists(
@@ -60,19 +60,19 @@ std::shared_ptr<arrow::Array> top_column(const RowOutputs& logits, const Classif
 
 }  // namespace
 
-LabelColumns::LabelColumns(ClassifierRecipe recipe, const ModelOptions& options)
-    : recipe_(std::move(recipe)),
-      width_(static_cast<int>(recipe_.labels.size())),
+LabelColumns::LabelColumns(ClassifierConfig config, const ModelOptions& options)
+    : config_(std::move(config)),
+      width_(static_cast<int>(config_.labels.size())),
       top_k_(std::min(options.top_k.value_or(0), width_)),
       gives_logits_(options.logits) {
-  if (options.top_k && recipe_.scoring == Scoring::kNone) {
+  if (options.top_k && config_.scoring == Scoring::kNone) {
     throw UsageError("--top-k ranks labels, but this model has a regression head");
   }
 }
 
 arrow::FieldVector LabelColumns::fields() const {
   arrow::FieldVector fields;
-  if (recipe_.scoring == Scoring::kNone) {
+  if (config_.scoring == Scoring::kNone) {
     fields = {arrow::field("value", RowOutputs::values_type(width_))};
   } else {
     fields = {arrow::field("prediction", arrow::utf8()),
@@ -87,13 +87,13 @@ FinishedRows LabelColumns::finish(const PreparedRows& rows,
                                   std::shared_ptr<arrow::Buffer> logits) const {
   const RowOutputs outputs(rows, std::move(logits), width_);
   arrow::ArrayVector columns;
-  if (recipe_.scoring == Scoring::kNone) {
+  if (config_.scoring == Scoring::kNone) {
     columns = {outputs.values()};
   } else {
-    const Ranking best = rank(outputs, recipe_, 1);
+    const Ranking best = rank(outputs, config_, 1);
     columns = {outputs.strings(best.labels), outputs.floats(best.confidences)};
   }
-  if (top_k_ > 0) columns.push_back(top_column(outputs, recipe_, top_k_));
+  if (top_k_ > 0) columns.push_back(top_column(outputs, config_, top_k_));
   if (gives_logits_) columns.push_back(outputs.output_lists(width_));
   return {std::move(columns), outputs.errors()};
 }

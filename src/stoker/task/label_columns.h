@@ -10,19 +10,19 @@ namespace stoker {
 class LabelColumns {
  public:
   /// Throws UsageError for `--top-k` with a regression head.
-  LabelColumns(ClassifierRecipe recipe, const ModelOptions& options);
+  LabelColumns(ClassifierConfig config, const ModelOptions& options);
 
-  const ClassifierRecipe& recipe() const { return recipe_; }
+  const ClassifierConfig& config() const { return config_; }
   arrow::FieldVector fields() const;
 
   /// As Task's. Where labels stand alone, the best one can stay the same however wrong its score.
-  int telling_column() const { return recipe_.scoring == Scoring::kSigmoid ? 1 : 0; }
+  int telling_column() const { return config_.scoring == Scoring::kSigmoid ? 1 : 0; }
 
   /// `logits` holds floats, [rows that have a sequence, labels].
   FinishedRows finish(const PreparedRows& rows, std::shared_ptr<arrow::Buffer> logits) const;
 
  private:
-  ClassifierRecipe recipe_;
+  ClassifierConfig config_;
   int width_;
   int top_k_;  ///< 0 if there is no `top` column.
   bool gives_logits_;

@@ -30,12 +30,12 @@ PairFrame::PairFrame(const Model& model)
                      model.max_tokens, model.max_tokens_source);
   }
   const int highest_type = std::ranges::max(layout_, {}, &PairPart::type).type;
-  const Tensor& known_types = model.network.embeddings.types;
+  const Tensor& known_types = model.transformer.embeddings.types;
   if (known_types && highest_type >= known_types.rows) {
     throw ModelError("the tokenizer gives a pair the token type {}, but type_vocab_size is {}",
                      highest_type, known_types.rows);
   }
-  const bool is_users = model.network.layers.empty();
+  const bool is_users = model.transformer.layers.empty();
   has_types_ = highest_type > 0 && (known_types || is_users);
 }
 

@@ -22,8 +22,8 @@ namespace {
 constexpr size_t kMostLabels = 10'000;
 constexpr const char* kUsualTemplate = "This example is {}.";
 
-ClassifierRecipe choose_labels(const ModelOptions& options) {
-  ClassifierRecipe recipe;
+ClassifierConfig choose_labels(const ModelOptions& options) {
+  ClassifierConfig config;
   std::set<std::string_view> seen;
   const std::vector<std::string> given = options.labels.value_or(std::vector<std::string>());
   for (const std::string& spaced : given) {
@@ -33,13 +33,13 @@ ClassifierRecipe choose_labels(const ModelOptions& options) {
       throw UsageError("--labels has a line break in '{}'", label);
     // Its copies would share its confidence between them.
     if (!seen.insert(label).second) throw UsageError("--labels has '{}' twice", label);
-    recipe.labels.emplace_back(label);
+    config.labels.emplace_back(label);
   }
   if (options.labels && (seen.empty() || seen.size() > kMostLabels)) {
     throw UsageError("--labels needs from 1 to {} labels, not {}", kMostLabels, seen.size());
   }
-  recipe.scoring = options.multi_label || seen.size() == 1 ? Scoring::kSigmoid : Scoring::kSoftmax;
-  return recipe;
+  config.scoring = options.multi_label || seen.size() == 1 ? Scoring::kSigmoid : Scoring::kSoftmax;
+  return config;
 }
 
 /// Braces mean what they do to Python's str.format.
@@ -126,7 +126,7 @@ class ZeroShotTask final : public Task {
     entailment_ = find_entailment(model_->classifier.labels, options.entailment_index);
     const std::string pattern = options.hypothesis_template.value_or(kUsualTemplate);
     PairTextEncoder encoder(*model_->tokenizer);
-    for (const std::string& label : columns_.recipe().labels) {
+    for (const std::string& label : columns_.config().labels) {
       PairText& hypothesis = hypotheses_.emplace_back();
       encoder.encode(hypothesis_of(pattern, label), frame_.room(), hypothesis);
       if (hypothesis.ids.empty()) throw UsageError("the label '{}' has no token", label);
@@ -152,7 +152,7 @@ class ZeroShotTask final : public Task {
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
     const size_t width = model_->output_width;
     const size_t contradiction = entailment_ == 0 ? width - 1 : 0;
-    const bool stands_alone = columns_.recipe().scoring == Scoring::kSigmoid;
+    const bool stands_alone = columns_.config().scoring == Scoring::kSigmoid;
     std::vector<float> logits(rows.sequence_count());
     for (size_t sequence = 0; sequence < logits.size(); ++sequence) {
       const float* output = outputs.floats->data_as<float>() + sequence * width;

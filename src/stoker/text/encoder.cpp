@@ -31,10 +31,11 @@ TextSpan trimmed_span(const TokenSource& source, bool first, const std::vector<S
 /// By the two rules of transformers' token-classification pipeline. With WordPiece, a token
 /// continues a word if it is not as long as the text that it stands for, as "##ing" is not. With
 /// any other model, it does unless a U+0020 starts it or comes just before it.
-void mark_continued_words(const Recipe& recipe, std::string_view text, std::span<const int32_t> ids,
-                          std::span<const TokenSource> sources, std::span<TextSpan> spans) {
+void mark_continued_words(const TokenizerSpec& spec, std::string_view text,
+                          std::span<const int32_t> ids, std::span<const TokenSource> sources,
+                          std::span<TextSpan> spans) {
   const bool has_prefix =
-      recipe.model.kind == WordModel::Kind::kWordPiece && !recipe.model.continuation_prefix.empty();
+      spec.model.kind == WordModel::Kind::kWordPiece && !spec.model.continuation_prefix.empty();
   std::vector<bool> is_blank;  // By character.
   for (size_t at = 0; !has_prefix && at < text.size();)
     is_blank.push_back(next_character(text, at) == ' ');
@@ -42,7 +43,7 @@ void mark_continued_words(const Recipe& recipe, std::string_view text, std::span
 
   for (size_t i = 0; i < spans.size(); ++i) {
     TextSpan& span = spans[i];
-    if (ids[i] == recipe.named_unknown_id) continue;
+    if (ids[i] == spec.named_unknown_id) continue;
     span.continues_word =
         has_prefix ? sources[i].length != span.end - span.begin
                    : span.begin > 0 && !is_blank[span.begin - 1] && !is_blank[span.begin];
@@ -51,12 +52,12 @@ void mark_continued_words(const Recipe& recipe, std::string_view text, std::span
 
 class Encoder final : public TextEncoder {
  public:
-  Encoder(const Recipe& recipe, const AddedTokenMatchers& matchers)
-      : recipe_(recipe), matchers_(matchers), scanner_(std::in_place, recipe, matchers) {}
+  Encoder(const TokenizerSpec& spec, const AddedTokenMatchers& matchers)
+      : spec_(spec), matchers_(matchers), scanner_(std::in_place, spec, matchers) {}
 
   bool encode(std::string_view text, int max_tokens, std::vector<int32_t>& ids,
               std::vector<TextSpan>* spans) override {
-    const PostProcessor& post = recipe_.post_processor;
+    const PostProcessor& post = spec_.post_processor;
     const int special = post.leading_ids.size() + post.trailing_ids.size();
     if (max_tokens < special) {
       throw UsageError("a limit of {} tokens is less than the {} special tokens of every text",
@@ -66,7 +67,7 @@ class Encoder final : public TextEncoder {
     const size_t read = scan(text, budget + 1, spans != nullptr);
     const size_t found = scanner_->ids().size();
     const size_t kept = std::min(found, budget);
-    const size_t first = recipe_.truncates_left ? found - kept : 0;
+    const size_t first = spec_.truncates_left ? found - kept : 0;
 
     const auto append = [&](std::span<const int32_t> more) {
       ids.insert(ids.end(), more.begin(), more.end());
@@ -79,11 +80,11 @@ class Encoder final : public TextEncoder {
       for (size_t i = 0; i < kept; ++i) {
         spans->push_back(trimmed_span(scanner_->sources()[first + i], i == 0, post.trims));
       }
-      mark_continued_words(recipe_, text.substr(0, read), scanner_->ids().subspan(first),
+      mark_continued_words(spec_, text.substr(0, read), scanner_->ids().subspan(first),
                            scanner_->sources().subspan(first), std::span(*spans).last(kept));
       spans->resize(spans->size() + post.trailing_ids.size());
     }
-    if (read > kLargeRead) scanner_.emplace(recipe_, matchers_, scanner_->take_cache());
+    if (read > kLargeRead) scanner_.emplace(spec_, matchers_, scanner_->take_cache());
     return found > kept;
   }
 
@@ -91,7 +92,7 @@ class Encoder final : public TextEncoder {
   /// Scans ever longer starts of `text` until one gives the `wanted` tokens, so all the scans
   /// together cost little more than the last. Returns the size of that one.
   size_t scan(std::string_view text, size_t wanted, bool with_sources) {
-    if (recipe_.truncates_left) {
+    if (spec_.truncates_left) {
       scanner_->scan(text, false, std::numeric_limits<size_t>::max(), with_sources);
       return text.size();
     }
@@ -103,16 +104,16 @@ class Encoder final : public TextEncoder {
     }
   }
 
-  const Recipe& recipe_;
+  const TokenizerSpec& spec_;
   const AddedTokenMatchers& matchers_;
   std::optional<TextScanner> scanner_;
 };
 
 }  // namespace
 
-std::unique_ptr<TextEncoder> make_encoder(const Recipe& recipe,
+std::unique_ptr<TextEncoder> make_encoder(const TokenizerSpec& spec,
                                           const AddedTokenMatchers& matchers) {
-  return std::make_unique<Encoder>(recipe, matchers);
+  return std::make_unique<Encoder>(spec, matchers);
 }
 
 }  // namespace stoker::text

@@ -9,6 +9,7 @@ namespace stoker::text {
 
 /// An encoder that reads as little of a text as its limit allows, truncates, and post-processes.
 /// It must not outlive its arguments.
-std::unique_ptr<TextEncoder> make_encoder(const Recipe& recipe, const AddedTokenMatchers& matchers);
+std::unique_ptr<TextEncoder> make_encoder(const TokenizerSpec& spec,
+                                          const AddedTokenMatchers& matchers);
 
 }  // namespace stoker::text

@@ -10,18 +10,18 @@ namespace {
 
 static_assert(TextRewriter::kPadding >= sizeof(WordCache::Key));
 
-void normalize(const Recipe& recipe, TextRewriter& rewriter) {
-  for (const Normalizer& normalizer : recipe.normalizers) normalizer.apply(rewriter);
+void normalize(const TokenizerSpec& spec, TextRewriter& rewriter) {
+  for (const Normalizer& normalizer : spec.normalizers) normalizer.apply(rewriter);
 }
 
 /// The added tokens that are looked for before normalization, or after it and normalized alike.
-std::vector<AddedToken> tokens_as_sought(const Recipe& recipe, bool normalized) {
+std::vector<AddedToken> tokens_as_sought(const TokenizerSpec& spec, bool normalized) {
   std::vector<AddedToken> tokens;
   TextRewriter rewriter;
-  for (const AddedToken& token : recipe.added_tokens) {
+  for (const AddedToken& token : spec.added_tokens) {
     if (token.normalized != normalized) continue;
     rewriter.load(token.content, false);
-    if (normalized) normalize(recipe, rewriter);
+    if (normalized) normalize(spec, rewriter);
     tokens.emplace_back(token).content = rewriter.text();
   }
   return tokens;
@@ -66,13 +66,14 @@ TokenSource bytes_source(TextSpan span, std::string_view token) {
 
 }  // namespace
 
-AddedTokenMatchers::AddedTokenMatchers(const Recipe& recipe)
-    : raw(tokens_as_sought(recipe, false)), normalized(tokens_as_sought(recipe, true)) {}
+AddedTokenMatchers::AddedTokenMatchers(const TokenizerSpec& spec)
+    : raw(tokens_as_sought(spec, false)), normalized(tokens_as_sought(spec, true)) {}
 
-TextScanner::TextScanner(const Recipe& recipe, const AddedTokenMatchers& matchers, WordCache cache)
-    : recipe_(recipe),
+TextScanner::TextScanner(const TokenizerSpec& spec, const AddedTokenMatchers& matchers,
+                         WordCache cache)
+    : spec_(spec),
       matchers_(matchers),
-      cutter_(make_cutter(recipe.model)),
+      cutter_(make_cutter(spec.model)),
       cache_(std::move(cache)) {}
 
 void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool with_sources) {
@@ -93,7 +94,7 @@ void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool 
 
 bool TextScanner::scan_raw_stretch(std::string_view text, bool partial, size_t offset) {
   rewriter_.load(text, partial, with_sources_ ? std::optional(raw_origins_[offset]) : std::nullopt);
-  normalize(recipe_, rewriter_);
+  normalize(spec_, rewriter_);
   const std::string_view normalized = rewriter_.text();
   if (with_sources_) {
     spread_origins(
@@ -111,7 +112,7 @@ bool TextScanner::scan_words(size_t begin, size_t end, bool partial) {
   const std::string_view text = rewriter_.text().substr(begin, end - begin);
   const size_t settled =
       text.size() - (partial ? std::min(text.size(), PreTokenizer::kLookahead) : 0);
-  const bool whole = recipe_.pre_tokenizer.for_each_word(text, [&](const Word& word) {
+  const bool whole = spec_.pre_tokenizer.for_each_word(text, [&](const Word& word) {
     const size_t size = word.end - word.body;
     if (size <= WordCache::kMaxBytes && word.end <= settled && !with_sources_) {
       return queue_word({text.data() + word.body, size}, word.marked);
@@ -123,7 +124,7 @@ bool TextScanner::scan_words(size_t begin, size_t end, bool partial) {
 }
 
 bool TextScanner::add_word(Word word, size_t settled) {
-  const bool sliced = recipe_.model.kind != WordModel::Kind::kWordPiece;
+  const bool sliced = spec_.model.kind != WordModel::Kind::kWordPiece;
   while (sliced && word.end - word.body > kLongestWord) {
     const size_t end = character_start(rewriter_.text(), word.body + kLongestWord);
     if (end > settled || !add_slice({word.begin, word.body, end, word.marked})) return false;
@@ -176,13 +177,12 @@ bool TextScanner::add_slice(const Word& word) {
   const auto origin = [&](size_t at) {
     return normalized_origins_[at < marker_size ? word.begin : word.body + at - marker_size];
   };
-  const auto source =
-      recipe_.model.kind == WordModel::Kind::kBytePairs ? bytes_source : text_source;
+  const auto source = spec_.model.kind == WordModel::Kind::kBytePairs ? bytes_source : text_source;
   size_t begin = 0;
   for (const Piece& piece : pieces_) {
     const TextSpan span{origin(begin), origin(piece.end - 1) + 1};
     sources_.push_back(source(span, text.substr(begin, piece.end - begin)));
-    if (begin > 0) sources_.back().length += count_characters(recipe_.model.continuation_prefix);
+    if (begin > 0) sources_.back().length += count_characters(spec_.model.continuation_prefix);
     begin = piece.end;
   }
   return add_pieces();
@@ -200,7 +200,7 @@ bool TextScanner::add_token(std::string_view text, std::span<const int32_t> orig
 }
 
 std::string_view TextScanner::cut(std::string_view body, bool marked) {
-  if (marked) body = marked_word_.assign(recipe_.pre_tokenizer.marker()).append(body);
+  if (marked) body = marked_word_.assign(spec_.pre_tokenizer.marker()).append(body);
   pieces_.clear();
   cutter_->cut(body, pieces_);
   return body;

@@ -8,16 +8,16 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/text/tokenizer_spec.h"
 #include "stoker/text/text_rewriter.h"
 #include "stoker/text/tokenizer.h"
+#include "stoker/text/tokenizer_spec.h"
 #include "stoker/text/word_cache.h"
 
 namespace stoker::text {
 
-/// A recipe's added tokens, ready to be looked for.
+/// A spec's added tokens, ready to be looked for.
 struct AddedTokenMatchers {
-  explicit AddedTokenMatchers(const Recipe& recipe);
+  explicit AddedTokenMatchers(const TokenizerSpec& spec);
 
   AddedTokenMatcher raw;
   AddedTokenMatcher normalized;
@@ -38,7 +38,7 @@ class TextScanner {
   /// BPE and Unigram take a longer word in slices of this many bytes, to bound time and memory.
   static constexpr size_t kLongestWord = 1 << 20;
 
-  TextScanner(const Recipe& recipe, const AddedTokenMatchers& matchers, WordCache cache = {});
+  TextScanner(const TokenizerSpec& spec, const AddedTokenMatchers& matchers, WordCache cache = {});
 
   /// For a scanner that replaces this one, which must not scan again.
   WordCache take_cache() { return std::move(cache_); }
@@ -76,7 +76,7 @@ class TextScanner {
   /// The end of the ids so far, with room for `count` more.
   int32_t* room_for_ids(size_t count);
 
-  const Recipe& recipe_;
+  const TokenizerSpec& spec_;
   const AddedTokenMatchers& matchers_;
   std::unique_ptr<WordCutter> cutter_;
   WordCache cache_;

@@ -22,18 +22,18 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 using Kind = WordModel::Kind;
 
-/// Enough of a recipe's steps to tell whether a class has changed them.
-auto outline_of(const Recipe& recipe) {
+/// Enough of a spec's steps to tell whether a class has changed them.
+auto outline_of(const TokenizerSpec& spec) {
   std::vector<std::string> normalizers;
-  normalizers.reserve(recipe.normalizers.size());
-  for (const Normalizer& step : recipe.normalizers) normalizers.push_back(step.type);
-  const PostProcessor& post = recipe.post_processor;
+  normalizers.reserve(spec.normalizers.size());
+  for (const Normalizer& step : spec.normalizers) normalizers.push_back(step.type);
+  const PostProcessor& post = spec.post_processor;
   std::vector<std::pair<int32_t, int32_t>> pair;
   pair.reserve(post.pair.size());
   for (const PairPart& part : post.pair) pair.emplace_back(part.id, part.type);
-  const PreTokenizer& words = recipe.pre_tokenizer;
+  const PreTokenizer& words = spec.pre_tokenizer;
   return std::tuple(normalizers, words.splitter, words.spacing, words.prefix_space,
-                    recipe.model.unknown_id, post.leading_ids, post.trailing_ids, post.trims.size(),
+                    spec.model.unknown_id, post.leading_ids, post.trailing_ids, post.trims.size(),
                     pair);
 }
 
@@ -42,7 +42,7 @@ class FolderReader {
   FolderReader(fs::path folder, std::vector<fs::path>& files)
       : folder_(std::move(folder)), files_(files), config_(read_optional(kConfigFile)) {}
 
-  Recipe read() {
+  TokenizerSpec read() {
     naming_file(folder_ / kConfigFile, [&] { refuse_unsupported_settings(); });
     find_class();
     read_vocabulary();
@@ -54,24 +54,24 @@ class FolderReader {
       if (!class_) add_tokens(saved_.added_tokens);
       add_tokens(listed);
       add_special_tokens();
-      const auto saved_outline = outline_of(recipe_);
+      const auto saved_outline = outline_of(spec_);
       if (class_) rebuild_steps();
       if (!gives_types()) {
-        for (PairPart& part : recipe_.post_processor.pair) part.type = 0;
+        for (PairPart& part : spec_.post_processor.pair) part.type = 0;
       }
       if (class_ && class_->changes_rule &&
-          (overrules_file_ || outline_of(recipe_) != saved_outline)) {
+          (overrules_file_ || outline_of(spec_) != saved_outline)) {
         changes_rule_ = true;
       }
-      recipe_.named_unknown_id = recipe_.find_id(special_token("unk_token").content);
-      if (config_.empty() && !class_) recipe_.named_unknown_id = recipe_.model.unknown_id;
+      spec_.named_unknown_id = spec_.find_id(special_token("unk_token").content);
+      if (config_.empty() && !class_) spec_.named_unknown_id = spec_.model.unknown_id;
       if (config_.contains("truncation_side")) {
-        recipe_.truncates_left = config_["truncation_side"] == "left";
+        spec_.truncates_left = config_["truncation_side"] == "left";
       }
     });
-    if (recipe_.model.kind == Kind::kUnigram) finish_scores(recipe_.model, class_ == nullptr);
-    if (changes_rule_) recipe_.changed_rules.insert(kClassRule);
-    return std::move(recipe_);
+    if (spec_.model.kind == Kind::kUnigram) finish_scores(spec_.model, class_ == nullptr);
+    if (changes_rule_) spec_.changed_rules.insert(kClassRule);
+    return std::move(spec_);
   }
 
  private:
@@ -161,7 +161,7 @@ class FolderReader {
     }
     if (has_file("tokenizer.json")) {
       saved_ = read_tokenizer_json(use("tokenizer.json"));
-      const bool fits = !class_ || class_->kind == recipe_.model.kind;
+      const bool fits = !class_ || class_->kind == spec_.model.kind;
       if (!fits && is_named && !config_.empty()) {
         refuse_class(
             "is for another kind of vocabulary than tokenizer.json has; set it to "
@@ -174,13 +174,13 @@ class FolderReader {
     if (is_named && !class_) refuse_class("is not supported without tokenizer.json");
     if (!class_) class_ = find_tokenizer_class("BertTokenizer", "");
     if (class_->kind == Kind::kWordPiece && has_file("vocab.txt")) {
-      recipe_.model = read_word_piece_files(use("vocab.txt"));
+      spec_.model = read_word_piece_files(use("vocab.txt"));
       if (!config_.contains("do_lower_case") && is_cased_vocabulary(folder_ / "vocab.txt")) {
         saved_.settings["do_lower_case"] = false;
       }
     } else if (class_->kind == Kind::kBytePairs && has_file("vocab.json")) {
       const fs::path vocabulary = use("vocab.json");
-      recipe_.model = read_byte_pair_files(vocabulary, use("merges.txt"));
+      spec_.model = read_byte_pair_files(vocabulary, use("merges.txt"));
     } else {
       throw ModelError(
           "{} has no tokenizer.json, nor vocab.txt for WordPiece, nor vocab.json for BPE: save the "
@@ -219,7 +219,7 @@ class FolderReader {
   }
 
   void add_tokens(const NumberedTokens& tokens) {
-    for (const auto& [id, token] : tokens) recipe_.add_token(token);
+    for (const auto& [id, token] : tokens) spec_.add_token(token);
   }
 
   /// Its content is empty if there is none.
@@ -255,7 +255,7 @@ class FolderReader {
 
   void add_special_tokens() {
     for (const AddedToken& token : special_tokens()) {
-      if (!recipe_.has_added_token(token.content)) recipe_.add_token(token);
+      if (!spec_.has_added_token(token.content)) spec_.add_token(token);
     }
   }
 
@@ -271,7 +271,7 @@ class FolderReader {
   PostProcessor frame(PostProcessor (*make)(int32_t, int32_t), const char* first_key,
                       const char* last_key) const {
     const auto id = [&](const char* key) {
-      if (const auto found = recipe_.find_id(special_token(key).content)) return *found;
+      if (const auto found = spec_.find_id(special_token(key).content)) return *found;
       throw ModelError("the tokenizer needs a {}", key);
     };
     return make(id(first_key), id(last_key));
@@ -303,55 +303,55 @@ class FolderReader {
     const bool follows_case =
         config_.contains("strip_accents") && config_["strip_accents"].is_null();
     if (follows_case) config_["strip_accents"] = lowercase;
-    recipe_.normalizers = {
+    spec_.normalizers = {
         bert_normalizer({.isolate_ideographs = setting("tokenize_chinese_chars", true),
                          .strip_accents = setting("strip_accents", lowercase),
                          .lowercase = lowercase})};
-    recipe_.pre_tokenizer = {.splitter = PreTokenizer::Splitter::kBert};
+    spec_.pre_tokenizer = {.splitter = PreTokenizer::Splitter::kBert};
     WordModel model;
-    model.vocabulary = std::move(recipe_.model.vocabulary);
+    model.vocabulary = std::move(spec_.model.vocabulary);
     model.unknown_id = find_unknown_id(model, special_token("unk_token").content);
-    recipe_.model = std::move(model);
+    spec_.model = std::move(model);
     const bool is_mpnet = class_->steps == ClassSteps::kMpnet;
-    recipe_.post_processor = frame(is_mpnet ? roberta_frame : bert_frame, "cls_token", "sep_token");
-    if (is_mpnet) recipe_.post_processor.trims = {SpanTrim{}};
+    spec_.post_processor = frame(is_mpnet ? roberta_frame : bert_frame, "cls_token", "sep_token");
+    if (is_mpnet) spec_.post_processor.trims = {SpanTrim{}};
   }
 
   void rebuild_as_byte_level() {
     const bool prefix_space = setting("add_prefix_space", false);
-    recipe_.normalizers.clear();
-    recipe_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kByteLevel,
-                             .prefix_space = prefix_space};
-    recipe_.model.unknown_id.reset();
+    spec_.normalizers.clear();
+    spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kByteLevel,
+                           .prefix_space = prefix_space};
+    spec_.model.unknown_id.reset();
     if (class_->steps == ClassSteps::kGpt2) {
       // Its post-processor is the saved one.
       if (has_file("tokenizer.json")) return;
       throw ModelError("GPT2Tokenizer is not supported without tokenizer.json");
     }
-    recipe_.post_processor = frame(roberta_frame, "cls_token", "sep_token");
+    spec_.post_processor = frame(roberta_frame, "cls_token", "sep_token");
     if (class_->steps == ClassSteps::kRoberta && flag("trim_offsets", true)) {
-      recipe_.post_processor.trims = {SpanTrim{prefix_space}};
+      spec_.post_processor.trims = {SpanTrim{prefix_space}};
     }
   }
 
   /// What the classes for SentencePiece's vocabularies share.
   void rebuild_as_sentence_piece(bool prefix_space, int32_t unknown_id) {
-    std::erase_if(recipe_.normalizers,
+    std::erase_if(spec_.normalizers,
                   [](const Normalizer& step) { return step.type != "Precompiled"; });
-    recipe_.pre_tokenizer = {.splitter = PreTokenizer::Splitter::kSpaces,
-                             .spacing = PreTokenizer::Spacing::kMetaspace,
-                             .prefix_space = prefix_space};
-    if (recipe_.model.vocabulary.id_limit() <= unknown_id) {
+    spec_.pre_tokenizer = {.splitter = PreTokenizer::Splitter::kSpaces,
+                           .spacing = PreTokenizer::Spacing::kMetaspace,
+                           .prefix_space = prefix_space};
+    if (spec_.model.vocabulary.id_limit() <= unknown_id) {
       throw ModelError("the vocabulary is too small for the tokenizer's class");
     }
-    recipe_.model.unknown_id = unknown_id;
+    spec_.model.unknown_id = unknown_id;
   }
 
   void rebuild_as_xlm_roberta() {
-    const auto named = recipe_.model.vocabulary.find(special_token("unk_token").content);
+    const auto named = spec_.model.vocabulary.find(special_token("unk_token").content);
     rebuild_as_sentence_piece(setting("add_prefix_space", true),
                               class_->steps == ClassSteps::kCamembert ? named.value_or(0) : 3);
-    recipe_.post_processor = frame(roberta_frame, "bos_token", "eos_token");
+    spec_.post_processor = frame(roberta_frame, "bos_token", "eos_token");
   }
 
   void rebuild_as_albert() {
@@ -364,15 +364,15 @@ class FolderReader {
       steps.insert(steps.end(), {{"NFKD", decompose}, mark_remover()});
     }
     if (setting("do_lower_case", true)) steps.push_back(lowercase_normalizer());
-    recipe_.normalizers.insert(recipe_.normalizers.begin(), steps.begin(), steps.end());
-    if (recipe_.post_processor.leading_ids.empty()) {
-      recipe_.post_processor = frame(bert_frame, "cls_token", "sep_token");
+    spec_.normalizers.insert(spec_.normalizers.begin(), steps.begin(), steps.end());
+    if (spec_.post_processor.leading_ids.empty()) {
+      spec_.post_processor = frame(bert_frame, "cls_token", "sep_token");
     }
   }
 
   void rebuild_as_t5() {
     rebuild_as_sentence_piece(/*prefix_space=*/true, /*unknown_id=*/2);
-    PostProcessor& post = recipe_.post_processor = frame(bert_frame, "eos_token", "eos_token");
+    PostProcessor& post = spec_.post_processor = frame(bert_frame, "eos_token", "eos_token");
     post.leading_ids.clear();
     post.pair.erase(post.pair.begin());
     for (PairPart& part : post.pair) part.type = 0;
@@ -384,7 +384,7 @@ class FolderReader {
           "tokenizer_class DebertaV2Tokenizer with split_by_punct, or without add_prefix_space, is "
           "not supported");
     }
-    std::vector<Normalizer>& steps = recipe_.normalizers;
+    std::vector<Normalizer>& steps = spec_.normalizers;
     const auto map = std::ranges::find(steps, "Precompiled", &Normalizer::type);
     const Normalizer strip = space_stripper(/*left=*/false, /*right=*/true);
     if (map != steps.end()) {
@@ -396,14 +396,14 @@ class FolderReader {
       steps = {white_space_replacer(" "), {"NFC", compose}, strip};
     }
     if (setting("do_lower_case", false)) steps.insert(steps.begin(), lowercase_normalizer());
-    recipe_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kMetaspace, .prefix_space = true};
-    recipe_.post_processor = frame(bert_frame, "cls_token", "sep_token");
+    spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kMetaspace, .prefix_space = true};
+    spec_.post_processor = frame(bert_frame, "cls_token", "sep_token");
     // The class finds its unknown token only by a score of 0, and otherwise takes `unk_id`.
-    const int32_t unknown = find_unknown_id(recipe_.model, special_token("unk_token").content);
-    if (recipe_.model.scores.at(unknown) != 0 && config_.value("unk_id", 1) != unknown) {
+    const int32_t unknown = find_unknown_id(spec_.model, special_token("unk_token").content);
+    if (spec_.model.scores.at(unknown) != 0 && config_.value("unk_id", 1) != unknown) {
       throw ModelError("unk_token and unk_id name different tokens");
     }
-    recipe_.model.unknown_id = unknown;
+    spec_.model.unknown_id = unknown;
   }
 
   fs::path folder_;
@@ -413,14 +413,14 @@ class FolderReader {
   /// Null if tokenizer.json is taken as it is.
   const TokenizerClass* class_ = nullptr;
   SavedTokenizer saved_;
-  Recipe& recipe_ = saved_.recipe;
+  TokenizerSpec& spec_ = saved_.spec;
   bool changes_rule_ = false;
   bool overrules_file_ = false;  ///< Whether a setting differs from what tokenizer.json has.
 };
 
 }  // namespace
 
-Recipe read_tokenizer_folder(const fs::path& folder, std::vector<fs::path>& files) {
+TokenizerSpec read_tokenizer_folder(const fs::path& folder, std::vector<fs::path>& files) {
   return FolderReader(folder, files).read();
 }
 

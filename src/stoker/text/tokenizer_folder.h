@@ -10,12 +10,12 @@
 
 namespace stoker::text {
 
-/// Puts a recipe together from the files in a model's folder, as the AutoTokenizer of
+/// Puts a spec together from the files in a model's folder, as the AutoTokenizer of
 /// transformers 5 does, and appends the files that it read to `files`. Throws ModelError.
-Recipe read_tokenizer_folder(const std::filesystem::path& folder,
-                             std::vector<std::filesystem::path>& files);
+TokenizerSpec read_tokenizer_folder(const std::filesystem::path& folder,
+                                    std::vector<std::filesystem::path>& files);
 
-/// `stoker::load_tokenizer`, which also adds the recipe's rules to `changed_rules`.
+/// `stoker::load_tokenizer`, which also adds the spec's rules to `changed_rules`.
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::filesystem::path& folder,
                                                 const TokenizerOptions& options,
                                                 std::set<std::string>& changed_rules);

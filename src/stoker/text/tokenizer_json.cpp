@@ -219,25 +219,25 @@ void configure_model(const json& settings, WordModel& model) {
   }
 }
 
-void parse_steps(const json& settings, Recipe& recipe) {
-  configure_model(settings.at("model"), recipe.model);
+void parse_steps(const json& settings, TokenizerSpec& spec) {
+  configure_model(settings.at("model"), spec.model);
   for_each_step(field(settings, "normalizer"), "normalizers",
                 [&](const std::string& type, const json& step) {
-                  recipe.normalizers.push_back(parse_normalizer(type, step));
+                  spec.normalizers.push_back(parse_normalizer(type, step));
                 });
   for_each_step(field(settings, "pre_tokenizer"), "pretokenizers",
                 [&](const std::string& type, const json& step) {
-                  add_pre_tokenizer(type, step, recipe.pre_tokenizer);
+                  add_pre_tokenizer(type, step, spec.pre_tokenizer);
                 });
   for_each_step(field(settings, "post_processor"), "processors",
                 [&](const std::string& type, const json& step) {
-                  add_post_processor(type, step, recipe.post_processor);
+                  add_post_processor(type, step, spec.post_processor);
                 });
-  const bool byte_level = recipe.pre_tokenizer.spacing == Spacing::kByteLevel;
-  if (byte_level != (recipe.model.kind == Kind::kBytePairs)) {
+  const bool byte_level = spec.pre_tokenizer.spacing == Spacing::kByteLevel;
+  if (byte_level != (spec.model.kind == Kind::kBytePairs)) {
     throw ModelError("BPE and the pre-tokenizer ByteLevel are supported only together");
   }
-  recipe.truncates_left = field(field(settings, "truncation"), "direction") == "Left";
+  spec.truncates_left = field(field(settings, "truncation"), "direction") == "Left";
 }
 
 std::map<std::string, bool> implied_settings(const json& settings, const PreTokenizer& words) {
@@ -261,11 +261,11 @@ std::map<std::string, bool> implied_settings(const json& settings, const PreToke
 SavedTokenizer read_tokenizer_json(const std::filesystem::path& file) {
   TokenizerFile contents = read_tokenizer_file(file);
   SavedTokenizer saved;
-  saved.recipe.model = std::move(contents.model);
+  saved.spec.model = std::move(contents.model);
   naming_file(file, [&] {
     const json settings = json::parse(contents.settings);
-    parse_steps(settings, saved.recipe);
-    saved.settings = implied_settings(settings, saved.recipe.pre_tokenizer);
+    parse_steps(settings, saved.spec);
+    saved.settings = implied_settings(settings, saved.spec.pre_tokenizer);
     for (const json& token : field(settings, "added_tokens")) {
       saved.added_tokens[checked_id(token.at("id"))] = parse_added_token(token, false);
     }

@@ -15,7 +15,7 @@ using NumberedTokens = std::map<int64_t, AddedToken>;
 
 struct SavedTokenizer {
   /// Without its added tokens, because the files beside tokenizer.json have a say in those.
-  Recipe recipe;
+  TokenizerSpec spec;
   NumberedTokens added_tokens;
   /// What its steps imply for the flags of tokenizer_config.json, by their names there.
   std::map<std::string, bool> settings;

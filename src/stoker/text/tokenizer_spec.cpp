@@ -22,7 +22,7 @@ PostProcessor roberta_frame(int32_t first, int32_t last) {
   return {.leading_ids = {first}, .trailing_ids = {last}, .trims = {}, .pair = pair};
 }
 
-void Recipe::add_token(AddedToken token) {
+void TokenizerSpec::add_token(AddedToken token) {
   if (token.content.empty()) return;
   // A Unigram vocabulary is a list, in which a repeated piece counts again.
   const int32_t model_size = std::max<int32_t>(model.vocabulary.size(), model.scores.size());
@@ -33,17 +33,17 @@ void Recipe::add_token(AddedToken token) {
   added_tokens[index->second] = std::move(token);
 }
 
-std::optional<int32_t> Recipe::find_id(std::string_view content) const {
+std::optional<int32_t> TokenizerSpec::find_id(std::string_view content) const {
   const auto index = added_indices_.find(content);
   if (index != added_indices_.end()) return added_tokens[index->second].id;
   return model.vocabulary.find(content);
 }
 
-bool Recipe::has_added_token(std::string_view content) const {
+bool TokenizerSpec::has_added_token(std::string_view content) const {
   return added_indices_.contains(content);
 }
 
-int32_t Recipe::id_limit() const {
+int32_t TokenizerSpec::id_limit() const {
   int32_t limit = model.vocabulary.id_limit();
   for (const AddedToken& token : added_tokens) limit = std::max(limit, token.id + 1);
   for (const int32_t id : post_processor.leading_ids) limit = std::max(limit, id + 1);

@@ -37,7 +37,7 @@ PostProcessor bert_frame(int32_t first, int32_t last);
 PostProcessor roberta_frame(int32_t first, int32_t last);
 
 /// Every step from a text to its tokens, as a model's files describe it.
-struct Recipe {
+struct TokenizerSpec {
   std::vector<AddedToken> added_tokens;
   std::vector<Normalizer> normalizers;
   PreTokenizer pre_tokenizer;

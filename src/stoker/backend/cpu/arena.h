@@ -13,7 +13,7 @@
 namespace stoker::cpu {
 
 /// Memory for weights or scratch that is freed all at once. It asks for huge pages: with small ones
-/// the cache sets fill unevenly, and a product's operands no longer fit the second-level cache.
+/// the cache sets fill unevenly, and a matmul's operands no longer fit the second-level cache.
 class Arena {
  public:
   /// Zeroed, and aligned to a cache line. Throws DeviceError if memory runs out.

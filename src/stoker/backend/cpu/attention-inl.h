@@ -41,12 +41,12 @@ HWY_NOINLINE void multiply_narrow(StridedMatrix a, Rows<const float> b, Rows<flo
   for (int first = 0; first < out.count; first += kRows) {
     // A last tile that is short repeats its last row.
     std::ptrdiff_t starts[kRows];
-    Floats sums[kRows][kVectors];
+    Floats acc[kRows][kVectors];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
       starts[r] = std::min(first + r, out.count - 1) * a.row_stride;
 #pragma GCC unroll 2
-      for (Floats& sum : sums[r]) sum = splat(0);
+      for (Floats& sum : acc[r]) sum = splat(0);
     }
     const float* a_column = a.data;
     const float* b_row = b.data;
@@ -58,14 +58,14 @@ HWY_NOINLINE void multiply_narrow(StridedMatrix a, Rows<const float> b, Rows<flo
       for (int r = 0; r < kRows; ++r) {
         const Floats left = splat(a_column[starts[r]]);
 #pragma GCC unroll 2
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+        for (int v = 0; v < kVectors; ++v) acc[r][v] = hn::MulAdd(left, right[v], acc[r][v]);
       }
     }
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
       float* to = out[std::min(first + r, out.count - 1)];
 #pragma GCC unroll 2
-      for (std::ptrdiff_t v = 0; v < kVectors; ++v) store(sums[r][v], to + v * kLanes);
+      for (std::ptrdiff_t v = 0; v < kVectors; ++v) store(acc[r][v], to + v * kLanes);
     }
   }
 }
@@ -221,29 +221,29 @@ inline void softmax_columns(Rows<float> scores, float scale, const float* bias, 
 /// to `end_key`. If it `continues`, the context holds their attention to the keys before.
 inline void attend_tile(const AttentionProblem& problem, int head, int first, int first_key,
                         int end_key, bool continues) {
-  const ScoreRule& rule = problem.rule;
-  const int head_width = problem.keys.width / rule.heads;
-  const int offset = head * head_width;
+  const AttentionParams& rule = problem.rule;
+  const int head_dim = problem.keys.width / rule.heads;
+  const int offset = head * head_dim;
   const int count = std::min(kTileQueries, problem.queries.count - first);
   const int distance = problem.position + first - first_key;
   const Rows<const float> keys =
-      problem.keys.slice(first_key, end_key - first_key).columns(offset, head_width);
+      problem.keys.slice(first_key, end_key - first_key).columns(offset, head_dim);
   const Rows<const float> values =
-      problem.values.slice(first_key, keys.count).columns(offset, head_width);
-  const Rows<float> context = problem.context.slice(first, count).columns(offset, head_width);
+      problem.values.slice(first_key, keys.count).columns(offset, head_dim);
+  const Rows<float> context = problem.context.slice(first, count).columns(offset, head_dim);
 
   const int all_queries = round_up(problem.queries.count, kTileQueries);
   const RunningSoftmax running{problem.scratch + first, problem.scratch + all_queries + first,
                                problem.scratch + all_queries + all_queries};
-  const Rows<float> queries{running.kept + kTileQueries, head_width, count, kTileQueries};
-  const Rows<float> scores{queries[head_width], keys.count, count, kTileQueries};
+  const Rows<float> queries{running.kept + kTileQueries, head_dim, count, kTileQueries};
+  const Rows<float> scores{queries[head_dim], keys.count, count, kTileQueries};
   float* spare = scores[keys.count];
 
-  transpose(problem.queries.slice(first, count).columns(offset, head_width), queries);
+  transpose(problem.queries.slice(first, count).columns(offset, head_dim), queries);
   multiply_small({keys.data, keys.stride, 1}, queries, scores);
   if (rule.distance_keys.data != nullptr) {
     const auto of_tile = [&](Rows<const float> table) {
-      return table.slice(offset, head_width).columns(distance, count);
+      return table.slice(offset, head_dim).columns(distance, count);
     };
     add_query_terms(queries, of_tile(rule.distance_keys), spare, scores);
     add_key_terms(keys, of_tile(rule.distance_queries), spare, scores);
@@ -254,10 +254,10 @@ inline void attend_tile(const AttentionProblem& problem, int head, int first, in
 
   const StridedMatrix weights{scores.data, 1, kTileQueries};
   if (!continues) return multiply_small(weights, values, context);
-  const Rows<float> added{spare, count, head_width, round_up(head_width, kLanes)};
+  const Rows<float> added{spare, count, head_dim, round_up(head_dim, kLanes)};
   multiply_small(weights, values, added);
   for (int query = 0; query < count; ++query) {
-    for (int i = 0; i < head_width; i += kLanes) {
+    for (int i = 0; i < head_dim; i += kLanes) {
       float* at = context[query] + i;
       store(hn::MulAdd(load(at), splat(running.kept[query]), load(added[query] + i)), at);
     }

@@ -50,37 +50,37 @@ Precision choose_precision(Precision asked, InstructionSet instruction_set, cons
 }
 
 /// How many rows to multiply at a time. More rows spread the cost of reading the weights; but a
-/// product's input must stay in the second-level cache while weights and results stream through it.
-int choose_block_rows(const Network& network, Precision precision) {
-  const int row_bytes = network.hidden_width() * (precision == Precision::kFp32 ? 4 : 2);
+/// matmul's input must stay in the second-level cache while weights and results stream through it.
+int choose_block_rows(const Transformer& transformer, Precision precision) {
+  const int row_bytes = transformer.hidden_size() * (precision == Precision::kFp32 ? 4 : 2);
   return std::max(96, l2_cache_bytes() / 3 / row_bytes);
 }
 
 /// What the lanes share.
-struct Engine {
-  Engine(const Network& source, const Kernels& chosen_kernels, Precision precision,
-         Survey* survey = nullptr)
-      : network(source),
+struct LoadedWeights {
+  LoadedWeights(const Transformer& source, const Kernels& chosen_kernels, Precision precision,
+                Calibration* calibration = nullptr)
+      : transformer(source),
         kernels(chosen_kernels),
         block_rows(choose_block_rows(source, precision)),
-        weights(source, WeightLoader(chosen_kernels, precision, survey, arena)) {}
+        weights(source, WeightLoader(chosen_kernels, precision, calibration, arena)) {}
 
-  Network network;
+  Transformer transformer;
   const Kernels& kernels;
   int block_rows;
   Arena arena;
-  EncoderWeights<Ops> weights;
+  TransformerWeights<Ops> weights;
 
-  /// For int8: the same network in int16, and what that saw of the survey's batch.
-  std::unique_ptr<Survey> wider_survey;
-  std::unique_ptr<const Engine> wider;
+  /// For int8: the same transformer in int16, and what that saw of the calibration's batch.
+  std::unique_ptr<Calibration> wider_calibration;
+  std::unique_ptr<const LoadedWeights> wider;
 };
 
 /// A lane's scratch memory.
 struct Workspace {
-  Workspace(const Engine& engine, int max_tokens, int max_sequences)
-      : activations(engine.network, max_tokens, max_sequences, arena),
-        ops(engine.kernels, engine.network, max_tokens, engine.block_rows, arena) {}
+  Workspace(const LoadedWeights& loaded, int max_tokens, int max_sequences)
+      : activations(loaded.transformer, max_tokens, max_sequences, arena),
+        ops(loaded.kernels, loaded.transformer, max_tokens, loaded.block_rows, arena) {}
 
   Arena arena;
   Activations<float> activations;
@@ -89,56 +89,57 @@ struct Workspace {
 
 class CpuLane : public Lane {
  public:
-  CpuLane(const Engine& engine, int max_tokens, int max_sequences)
-      : engine_(engine),
+  CpuLane(const LoadedWeights& loaded, int max_tokens, int max_sequences)
+      : loaded_(loaded),
         max_sequences_(max_sequences),
-        workspace_(std::make_unique<Workspace>(engine, max_tokens, max_sequences)) {}
+        workspace_(std::make_unique<Workspace>(loaded, max_tokens, max_sequences)) {}
 
   void run(const TokenBatch& batch, std::span<float> results,
            const Cancellation& cancellation) override {
     if (batch.tokens() > workspace_->activations.hidden.count) {
-      workspace_ = std::make_unique<Workspace>(engine_, std::bit_ceil<unsigned>(batch.tokens()),
+      workspace_ = std::make_unique<Workspace>(loaded_, std::bit_ceil<unsigned>(batch.tokens()),
                                                max_sequences_);
     }
     const FlushSubnormals flush;
     workspace_->ops.bind(batch, cancellation);
-    const Rows<float> rows =
-        run_encoder(workspace_->ops, engine_.weights, engine_.weights.layers,
-                    workspace_->activations, batch.tokens(), batch.sequences());
+    const Rows<float> rows = forward(workspace_->ops, loaded_.weights, loaded_.weights.layers,
+                                     workspace_->activations, batch.tokens(), batch.sequences());
     for (int s = 0; s < rows.count; ++s) {
       std::copy_n(rows[s], rows.width, &results[static_cast<size_t>(s) * rows.width]);
     }
   }
 
  private:
-  const Engine& engine_;
+  const LoadedWeights& loaded_;
   int max_sequences_;
   std::unique_ptr<Workspace> workspace_;
 };
 
-std::shared_ptr<const Engine> load_int8(const Network& network, const Kernels& kernels,
-                                        const TokenBatch& batch) {
-  auto survey = std::make_unique<Survey>();
-  auto wider = std::make_unique<const Engine>(network, kernels, Precision::kInt16, survey.get());
-  std::vector<float> results(static_cast<size_t>(batch.result_rows(network.per_token())) *
-                             network.output_width());
+std::shared_ptr<const LoadedWeights> load_int8(const Transformer& transformer,
+                                               const Kernels& kernels, const TokenBatch& batch) {
+  auto calibration = std::make_unique<Calibration>();
+  auto wider = std::make_unique<const LoadedWeights>(transformer, kernels, Precision::kInt16,
+                                                     calibration.get());
+  std::vector<float> results(static_cast<size_t>(batch.result_rows(transformer.per_token())) *
+                             transformer.output_width());
   CpuLane(*wider, batch.tokens(), batch.sequences()).run(batch, results, Cancellation());
-  survey->tokens = batch.tokens();
+  calibration->tokens = batch.tokens();
 
-  auto engine = std::make_shared<Engine>(network, kernels, Precision::kInt8, survey.get());
-  engine->wider_survey = std::move(survey);
-  engine->wider = std::move(wider);
-  return engine;
+  auto loaded =
+      std::make_shared<LoadedWeights>(transformer, kernels, Precision::kInt8, calibration.get());
+  loaded->wider_calibration = std::move(calibration);
+  loaded->wider = std::move(wider);
+  return loaded;
 }
 
 class CpuBackend : public Backend {
  public:
-  CpuBackend(std::shared_ptr<const Engine> engine, int max_sequence_tokens,
+  CpuBackend(std::shared_ptr<const LoadedWeights> loaded, int max_sequence_tokens,
              const BackendOptions& options, InstructionSet instruction_set, Precision precision)
-      : engine_(std::move(engine)),
+      : loaded_(std::move(loaded)),
         max_sequence_tokens_(max_sequence_tokens),
         instruction_set_(instruction_set) {
-    const Network& network = engine_->network;
+    const Transformer& transformer = loaded_->transformer;
     info_.device = "cpu";
     info_.processor = processor_name();
     info_.instruction_set = name_of(instruction_set);
@@ -148,8 +149,8 @@ class CpuBackend : public Backend {
     info_.batch_tokens = options.batch_tokens.value_or(kDefaultBatchTokens);
     info_.batch_size =
         std::min(info_.batch_tokens, options.batch_size.value_or(ceil_div(info_.batch_tokens, 4)));
-    info_.output_width = network.output_width();
-    info_.per_token = network.per_token();
+    info_.output_width = transformer.output_width();
+    info_.per_token = transformer.per_token();
     max_tokens_ =
         std::max(info_.batch_tokens, std::min(max_sequence_tokens, kUsualLongestSequence));
   }
@@ -157,25 +158,25 @@ class CpuBackend : public Backend {
   const BackendInfo& info() const override { return info_; }
 
   std::unique_ptr<Lane> open_lane(int) const override {
-    return std::make_unique<CpuLane>(*engine_, max_tokens_, info_.batch_size);
+    return std::make_unique<CpuLane>(*loaded_, max_tokens_, info_.batch_size);
   }
 
   std::unique_ptr<Lane> open_wider_lane() const override {
-    if (!engine_->wider) return nullptr;
-    return std::make_unique<CpuLane>(*engine_->wider, max_tokens_, info_.batch_size);
+    if (!loaded_->wider) return nullptr;
+    return std::make_unique<CpuLane>(*loaded_->wider, max_tokens_, info_.batch_size);
   }
 
   std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {
-    return std::make_shared<CpuBackend>(engine_, max_sequence_tokens_, options, instruction_set_,
+    return std::make_shared<CpuBackend>(loaded_, max_sequence_tokens_, options, instruction_set_,
                                         info_.precision);
   }
 
   std::optional<double> measure_peak() const override {
-    return cpu::measure_peak(engine_->kernels, info_.precision, /*cores=*/info_.most_lanes);
+    return cpu::measure_peak(loaded_->kernels, info_.precision, /*cores=*/info_.most_lanes);
   }
 
  private:
-  std::shared_ptr<const Engine> engine_;
+  std::shared_ptr<const LoadedWeights> loaded_;
   int max_sequence_tokens_;
   InstructionSet instruction_set_;
   BackendInfo info_;
@@ -184,17 +185,17 @@ class CpuBackend : public Backend {
 
 }  // namespace
 
-std::shared_ptr<const Backend> make_backend(const Network& network, int max_sequence_tokens,
+std::shared_ptr<const Backend> make_backend(const Transformer& transformer, int max_sequence_tokens,
                                             const BackendOptions& options, const Notify& notify,
-                                            const TokenBatch& survey) {
+                                            const TokenBatch& calibration) {
   const InstructionSet instruction_set = choose_instruction_set(options.instruction_set);
   const Precision precision = choose_precision(options.precision, instruction_set, notify);
   const FlushSubnormals flush;
   const Kernels& kernels = kernels_for(instruction_set);
-  auto engine = precision == Precision::kInt8
-                    ? load_int8(network, kernels, survey)
-                    : std::make_shared<const Engine>(network, kernels, precision);
-  return std::make_shared<CpuBackend>(std::move(engine), max_sequence_tokens, options,
+  auto loaded = precision == Precision::kInt8
+                    ? load_int8(transformer, kernels, calibration)
+                    : std::make_shared<const LoadedWeights>(transformer, kernels, precision);
+  return std::make_shared<CpuBackend>(std::move(loaded), max_sequence_tokens, options,
                                       instruction_set, precision);
 }
 

@@ -14,10 +14,10 @@ namespace {
 constexpr int kBlockStep = 48;
 static_assert(kMaxBlockRows % kBlockStep == 0);
 
-int widest_input(const Network& network) {
-  int widest = std::max(network.pooled_width(), network.embeddings.patches.inputs());
-  if (network.convolution) widest = std::max(widest, network.convolution->linear.inputs());
-  for (const HeadStep& step : network.head) widest = std::max(widest, step.linear.inputs());
+int widest_input(const Transformer& transformer) {
+  int widest = std::max(transformer.pooled_width(), transformer.embeddings.patches.inputs());
+  if (transformer.convolution) widest = std::max(widest, transformer.convolution->linear.inputs());
+  for (const HeadStep& step : transformer.head) widest = std::max(widest, step.linear.inputs());
   return widest;
 }
 
@@ -25,7 +25,7 @@ void add_scaled(const float* x, float factor, int width, float* sum) {
   for (int i = 0; i < width; ++i) sum[i] += factor * x[i];
 }
 
-/// Pools the rows of one sequence from `skipped` on, for every mode but kFirst.
+/// Pools the rows of one sequence from `skipped` on, for every mode but kCls.
 void pool_sequence(Pooling mode, Rows<const float> tokens, int skipped, float* out) {
   const int width = tokens.width;
   if (mode == Pooling::kMax) {
@@ -38,7 +38,7 @@ void pool_sequence(Pooling mode, Rows<const float> tokens, int skipped, float* o
 
   std::fill_n(out, width, 0.0F);
   if (mode == Pooling::kLast) skipped = std::max(skipped, tokens.count - 1);
-  if (mode == Pooling::kMeanAfterFirst) skipped = 1;
+  if (mode == Pooling::kMeanOfPatches) skipped = 1;
   float total = 0;
   for (int t = skipped; t < tokens.count; ++t) {
     const auto weight = static_cast<float>(mode == Pooling::kWeightedMean ? t + 1 : 1);
@@ -69,18 +69,19 @@ void cut_patch(const uint8_t* pixels, int image_width, int side, int place, floa
 
 }  // namespace
 
-Ops::Ops(const Kernels& kernels, const Network& network, int max_tokens, int block_rows,
+Ops::Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens, int block_rows,
          Arena& arena)
     : kernels_(kernels),
       block_rows_(std::clamp(block_rows / kBlockStep * kBlockStep, kBlockStep, kMaxBlockRows)),
-      input_(arena, widest_input(network)),
+      input_(arena, widest_input(transformer)),
       slice_(arena.rows<float>(block_rows_, kSliceColumns)),
-      gate_(arena.rows<float>(network.layers.front().gate.weight ? block_rows_ : 0, kSliceColumns)),
-      patches_(arena.rows<float>(block_rows_, network.embeddings.patches.inputs())),
+      gate_(arena.rows<float>(transformer.layers.front().gate.weight ? block_rows_ : 0,
+                              kSliceColumns)),
+      patches_(arena.rows<float>(block_rows_, transformer.embeddings.patches.inputs())),
       slice_input_(arena, kSliceColumns),
       attention_scratch_(arena.allocate<float>(attention_scratch_floats(
-          std::min(max_tokens, network.max_tokens()), network.head_width()))),
-      table_row_(arena.allocate<float>(network.hidden_width())),
+          std::min(max_tokens, transformer.max_tokens()), transformer.head_dim()))),
+      table_row_(arena.allocate<float>(transformer.hidden_size())),
       positions_(arena.allocate<int32_t>(max_tokens)) {}
 
 void Ops::bind(const TokenBatch& batch, const Cancellation& cancellation) {
@@ -97,10 +98,10 @@ void Ops::for_each_block(int rows, const Work& work) const {
   }
 }
 
-void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums) {
+void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> residual) {
   const stoker::Embeddings& tables = embeddings.tables;
   batch_->write_positions(tables.padding_id, positions_);
-  if (embeddings.patches) return embed_images(embeddings, hidden, sums);
+  if (embeddings.patches) return embed_images(embeddings, hidden, residual);
   for (int token = 0; token < hidden.count; ++token) {
     tables.words.read_row(batch_->ids[token], hidden[token]);
     if (tables.types) {
@@ -112,27 +113,27 @@ void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> su
       add_scaled(table_row_, 1, hidden.width, hidden[token]);
     }
     kernels_.layer_norm(embeddings.norm, hidden.slice(token, 1));
-    if (sums.data != nullptr) std::copy_n(hidden[token], hidden.width, sums[token]);
+    if (residual.data != nullptr) std::copy_n(hidden[token], hidden.width, residual[token]);
   }
 }
 
-void Ops::embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums) {
+void Ops::embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<float> residual) {
   const stoker::Embeddings& tables = embeddings.tables;
   for_each_block(hidden.count, [&](int first, int count) {
     for (int token = first; token < first + count; ++token) {
       cut_patch(batch_->images(token / tables.positions.rows, 1).data(), embeddings.image.width,
                 tables.patch_size, positions_[token], patches_[token - first]);
-      tables.positions.read_row(positions_[token], sums[token]);
+      tables.positions.read_row(positions_[token], residual[token]);
     }
     project_add_norm(patches_.slice(0, count), embeddings.patches, embeddings.norm,
-                     hidden.slice(first, count), sums.slice(first, count));
+                     hidden.slice(first, count), residual.slice(first, count));
   });
 }
 
-void Ops::norm_into(const Norm& norm, Rows<const float> sums, Rows<float> hidden) const {
-  if (sums.data == hidden.data) return kernels_.layer_norm(norm, hidden);
+void Ops::norm_into(const Norm& norm, Rows<const float> residual, Rows<float> hidden) const {
+  if (residual.data == hidden.data) return kernels_.layer_norm(norm, hidden);
   for (int row = 0; row < hidden.count; ++row) {
-    std::copy_n(sums[row], hidden.width, hidden[row]);
+    std::copy_n(residual[row], hidden.width, hidden[row]);
     kernels_.layer_norm(norm, hidden.slice(row, 1));
   }
 }
@@ -144,15 +145,15 @@ void Ops::project(Rows<const float> x, const Linear& linear, Rows<float> y, Acti
   });
 }
 
-void Ops::rotate(const Attention& attention, Queries which, Rows<float> x) {
-  if (!attention.rotation) return;
-  const int half = attention.rotation.columns / 2;
+void Ops::apply_rope(const Attention& attention, Queries which, Rows<float> x) {
+  if (!attention.rope) return;
+  const int half = attention.rope.columns / 2;
   const float* cosines = table_row_;
   const float* sines = table_row_ + half;
   for (int row = 0; row < x.count; ++row) {
-    const int token = which == Queries::kLeadingToken ? batch_->leading_token(row) : row;
-    attention.rotation.read_row(positions_[token], table_row_);
-    for (float* head = x[row]; head < x[row] + x.width; head += attention.rotation.columns) {
+    const int token = which == Queries::kClsToken ? batch_->cls_token(row) : row;
+    attention.rope.read_row(positions_[token], table_row_);
+    for (float* head = x[row]; head < x[row] + x.width; head += attention.rope.columns) {
       for (int i = 0; i < half; ++i) {
         const float first = head[i];
         const float second = head[half + i];
@@ -165,43 +166,42 @@ void Ops::rotate(const Attention& attention, Queries which, Rows<float> x) {
 
 void Ops::attend(const Attention& attention, Rows<const float> queries, Rows<const float> keys,
                  Rows<const float> values, Queries which, Rows<float> context) {
-  const bool leading = which == Queries::kLeadingToken;
+  const bool cls = which == Queries::kClsToken;
   for (int s = 0; s < batch_->sequences(); ++s) {
     checkpoint();
     const int start = batch_->offsets[s];
     const int length = batch_->length(s);
-    const int first_query = leading ? s : start;
-    const int query_count = leading ? 1 : length;
+    const int first_query = cls ? s : start;
+    const int query_count = cls ? 1 : length;
     kernels_.attend({.queries = queries.slice(first_query, query_count),
                      .keys = keys.slice(start, length),
                      .values = values.slice(start, length),
                      .context = context.slice(first_query, query_count),
-                     .position = leading ? batch_->leading_token(s) - start : 0,
+                     .position = cls ? batch_->cls_token(s) - start : 0,
                      .rule = attention.rule,
                      .scratch = attention_scratch_});
   }
 }
 
 void Ops::project_add_norm(Rows<const float> x, const Linear& linear, const Norm& norm,
-                           Rows<float> hidden, Rows<float> sums) {
-  if (sums.data == nullptr) sums = hidden;
+                           Rows<float> hidden, Rows<float> residual) {
+  if (residual.data == nullptr) residual = hidden;
   for_each_block(x.count, [&](int first, int count) {
-    const Rows<float> block = sums.slice(first, count);
+    const Rows<float> block = residual.slice(first, count);
     linear->load(x.slice(first, count), input_);
     linear->multiply(input_, Activation::kIdentity, true, block);
     norm_into(norm, block, hidden.slice(first, count));
   });
 }
 
-void Ops::feed_forward_add_norm(const FeedForward& feed_forward, const Norm& norm,
-                                Rows<float> hidden, Rows<float> sums) {
-  if (sums.data == nullptr) sums = hidden;
+void Ops::mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Rows<float> residual) {
+  if (residual.data == nullptr) residual = hidden;
   for_each_block(hidden.count, [&](int first, int count) {
-    const Rows<float> block = sums.slice(first, count);
-    feed_forward.slices.front().up->load(hidden.slice(first, count), input_);
-    for (const FeedForward::Slice& slice : feed_forward.slices) {
+    const Rows<float> block = residual.slice(first, count);
+    mlp.slices.front().up->load(hidden.slice(first, count), input_);
+    for (const Mlp::Slice& slice : mlp.slices) {
       const Rows<float> inner = slice_.slice(0, count).columns(0, slice.columns);
-      slice.up->multiply(input_, feed_forward.activation, false, inner);
+      slice.up->multiply(input_, mlp.activation, false, inner);
       if (slice.gate) {
         const Rows<float> gate = gate_.slice(0, count).columns(0, slice.columns);
         slice.gate->multiply(input_, Activation::kIdentity, false, gate);
@@ -218,19 +218,19 @@ void Ops::feed_forward_add_norm(const FeedForward& feed_forward, const Norm& nor
 }
 
 void Ops::convolve(Rows<const float> hidden, const Linear& linear, Activation activation,
-                   Rows<float> neighbours, Rows<float> y) {
+                   Rows<float> im2col, Rows<float> y) {
   for (int s = 0; s < batch_->sequences(); ++s) {
     const int start = batch_->offsets[s];
     const int end = batch_->offsets[s + 1];
     for (int token = start; token < end; ++token) {
-      float* out = neighbours[token];
+      float* out = im2col[token];
       for (int other = token - 1; other <= token + 1; ++other) {
         out = other < start || other == end ? std::fill_n(out, hidden.width, 0.0F)
                                             : std::copy_n(hidden[other], hidden.width, out);
       }
     }
   }
-  project(neighbours, linear, y, activation);
+  project(im2col, linear, y, activation);
 }
 
 void Ops::add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) const {
@@ -238,22 +238,22 @@ void Ops::add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) co
   kernels_.layer_norm(norm, hidden);
 }
 
-void Ops::take_leading(Rows<const float> hidden, Rows<float> leading) const {
-  for (int s = 0; s < leading.count; ++s) {
-    std::copy_n(hidden[batch_->leading_token(s)], hidden.width, leading[s]);
+void Ops::take_cls(Rows<const float> hidden, Rows<float> cls) const {
+  for (int s = 0; s < cls.count; ++s) {
+    std::copy_n(hidden[batch_->cls_token(s)], hidden.width, cls[s]);
   }
 }
 
 void Ops::pool(Pooling mode, Rows<const float> hidden, Rows<float> pooled) const {
-  if (mode == Pooling::kFirst) return take_leading(hidden, pooled);
+  if (mode == Pooling::kCls) return take_cls(hidden, pooled);
   for (int s = 0; s < pooled.count; ++s) {
     pool_sequence(mode, hidden.slice(batch_->offsets[s], batch_->length(s)),
                   batch_->unpooled_tokens, pooled[s]);
   }
 }
 
-void Ops::widen(Rows<const float> leading, Rows<float> pooled) {
-  for (int s = 0; s < leading.count; ++s) std::copy_n(leading[s], leading.width, pooled[s]);
+void Ops::widen(Rows<const float> cls, Rows<float> pooled) {
+  for (int s = 0; s < cls.count; ++s) std::copy_n(cls[s], cls.width, pooled[s]);
 }
 
 void Ops::project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y) {

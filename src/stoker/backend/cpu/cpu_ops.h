@@ -12,16 +12,16 @@
 
 namespace stoker::cpu {
 
-/// The feed-forward layer is computed this many of its inner columns at a time, so that they never
+/// The MLP is computed this many of its inner columns at a time, so that they never
 /// leave the second-level cache. Each slice has its own integer steps, so results depend on this
 /// number, and it must not vary with the machine.
 inline constexpr int kSliceColumns = 384;
 
-/// The operations of encoder.h on one core, with their scratch memory.
+/// The operations of forward.h on one core, with their scratch memory.
 class Ops {
  public:
   using Value = float;
-  using Linear = std::unique_ptr<const Product>;
+  using Linear = std::unique_ptr<const Matmul>;
   using Norm = NormWeights;
 
   struct Embeddings {
@@ -33,11 +33,11 @@ class Ops {
   };
 
   struct Attention {
-    ScoreRule rule;
-    Tensor rotation;
+    AttentionParams rule;
+    Tensor rope;
   };
 
-  struct FeedForward {
+  struct Mlp {
     struct Slice {
       Linear up;
       Linear gate;  ///< May be null.
@@ -55,27 +55,27 @@ class Ops {
   };
 
   /// For batches of up to `max_tokens`, multiplied `block_rows` at a time.
-  Ops(const Kernels& kernels, const Network& network, int max_tokens, int block_rows, Arena& arena);
+  Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens, int block_rows,
+      Arena& arena);
 
   /// Both must stay alive for the calls that follow.
   void bind(const TokenBatch& batch, const Cancellation& cancellation);
 
-  void embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums);
+  void embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> residual);
   void project(Rows<const float> x, const Linear& linear, Rows<float> y,
                Activation activation = Activation::kIdentity);
-  void rotate(const Attention& attention, Queries which, Rows<float> x);
+  void apply_rope(const Attention& attention, Queries which, Rows<float> x);
   void attend(const Attention& attention, Rows<const float> queries, Rows<const float> keys,
               Rows<const float> values, Queries which, Rows<float> context);
   void project_add_norm(Rows<const float> x, const Linear& linear, const Norm& norm,
-                        Rows<float> hidden, Rows<float> sums);
-  void feed_forward_add_norm(const FeedForward& feed_forward, const Norm& norm, Rows<float> hidden,
-                             Rows<float> sums);
+                        Rows<float> hidden, Rows<float> residual);
+  void mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Rows<float> residual);
   void convolve(Rows<const float> hidden, const Linear& linear, Activation activation,
-                Rows<float> neighbours, Rows<float> y);
+                Rows<float> im2col, Rows<float> y);
   void add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) const;
-  void take_leading(Rows<const float> hidden, Rows<float> leading) const;
+  void take_cls(Rows<const float> hidden, Rows<float> cls) const;
   void pool(Pooling mode, Rows<const float> hidden, Rows<float> pooled) const;
-  static void widen(Rows<const float> leading, Rows<float> pooled);
+  static void widen(Rows<const float> cls, Rows<float> pooled);
   void project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y);
   static void normalize(Rows<float> x);
   void checkpoint() const { cancellation_->throw_if_requested(); }
@@ -85,10 +85,10 @@ class Ops {
   template <class Work>
   void for_each_block(int rows, const Work& work) const;
 
-  void embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<float> sums);
+  void embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<float> residual);
 
-  /// hidden = norm(sums), which may be the same rows.
-  void norm_into(const Norm& norm, Rows<const float> sums, Rows<float> hidden) const;
+  /// hidden = norm(residual), which may be the same rows.
+  void norm_into(const Norm& norm, Rows<const float> residual, Rows<float> hidden) const;
 
   const Kernels& kernels_;
   int block_rows_;
@@ -97,7 +97,7 @@ class Ops {
 
   Operand input_;
   Rows<float> slice_;    ///< [block rows, kSliceColumns]
-  Rows<float> gate_;     ///< Likewise, if the feed-forward step is gated.
+  Rows<float> gate_;     ///< Likewise, if the MLP is gated.
   Rows<float> patches_;  ///< [block rows, values of a patch]
   Operand slice_input_;
   float* attention_scratch_;

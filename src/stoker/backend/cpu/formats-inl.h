@@ -1,14 +1,14 @@
-// The number formats of a product: how a row is written as words, and how words are multiplied.
+// The number formats of a matmul: how a row is written as words, and how words are multiplied.
 //
 // A format has:
 //   Lane, kValuesPerWord               what a word holds
-//   kRows, kVectors                    the tile of sums that it keeps in registers
+//   kRows, kVectors                    the tile of accumulators that it keeps in registers
 //   kPairs                             whether it has `add_pair`
-//   measure(at, width)                 the Coding for the row of inputs whose vectors `at` gives
-//   write(at, width, coding, Lines)    writes that row, and may complete its Coding
-//   encode_weights                     see ProductKernels
-//   start(row term, column terms)      the sums before the first word
-//   add_product(x, weights, sums)
+//   measure(at, width)                 the Quantization of the row whose vectors `at` gives
+//   write(at, width, q, Lines)         writes that row, and may complete its Quantization, q
+//   quantize_weights                   see MatmulKernels
+//   start(row term, column terms)      the accumulators before the first word
+//   multiply_add(x, weights, acc)
 
 #if defined(STOKER_CPU_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STOKER_CPU_FORMATS_INL_H
@@ -27,7 +27,7 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
 
 /// For rows of zeros, and those whose squares underflow.
-inline constexpr float kSmallestStep = 1e-20F;
+inline constexpr float kSmallestScale = 1e-20F;
 
 HWY_INLINE float largest_of(Floats values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 HWY_INLINE int32_t sum_of(Ints values) { return hn::GetLane(hn::SumOfLanes(kInts, values)); }
@@ -48,19 +48,19 @@ HWY_INLINE Ints to_int8(Ints a, Ints b) { return Ints{_mm256_packs_epi16(a.raw, 
 HWY_INLINE Ints to_uint8(Ints a, Ints b) { return Ints{_mm256_packus_epi16(a.raw, b.raw)}; }
 #endif
 
-/// Writes value / step + zero for each value, rounded, and returns the sum of what it wrote.
+/// Writes value / scale + zero for each value, rounded, and returns the sum of what it wrote.
 /// Neighbours share a word, but the order of a line's words is the instruction set's own. Inputs
 /// and weights have the same, so no sum depends on it.
 template <class Narrow, class At>
-HWY_INLINE Ints write_rounded(const At& at, int width, float step, int zero, Lines lines) {
+HWY_INLINE Ints write_rounded(const At& at, int width, float scale, int zero, Lines lines) {
   constexpr int kPerWord = sizeof(uint32_t) / sizeof(Narrow);
   constexpr int kLineValues = kLineWords * kPerWord;
-  const Floats steps = splat(1 / step);
+  const Floats inverse = splat(1 / scale);
   const Floats offset = splat(static_cast<float>(zero));
   Ints sum = hn::Zero(kInts);
   const auto write_line = [&](const auto& values, int line) HWY_ATTR {
     const auto rounded = [&](int c) HWY_ATTR {
-      const Ints whole = round_to_ints(hn::MulAdd(values(line + c), steps, offset));
+      const Ints whole = round_to_ints(hn::MulAdd(values(line + c), inverse, offset));
       sum = hn::Add(sum, whole);
       return whole;
     };
@@ -90,14 +90,14 @@ HWY_INLINE Ints write_rounded(const At& at, int width, float step, int zero, Lin
 
 /// For a format that writes weights as it does inputs.
 template <class Format>
-Coding encode_as_inputs(const float* row, int width, uint32_t* words) {
-  Coding coding = Format::measure(StoredRow{row}, width);
-  Format::write(StoredRow{row}, width, coding, {words, kLineWords});
-  return coding;
+Quantization quantize_as_inputs(const float* row, int width, uint32_t* words) {
+  Quantization quantization = Format::measure(StoredRow{row}, width);
+  Format::write(StoredRow{row}, width, quantization, {words, kLineWords});
+  return quantization;
 }
 
-// A tile of sums, a row of weights, a broadcast input and a spare fill the vector registers: 29 of
-// AVX-512's 32, and all 16 elsewhere.
+// A tile of accumulators, a row of weights, a broadcast input and a spare fill the vector
+// registers: 29 of AVX-512's 32, and all 16 elsewhere.
 struct UsualTile {
   static constexpr int kRows = kLanes == 16 ? 8 : 6;
   static constexpr int kVectors = kLanes == 16 ? 3 : 2;
@@ -109,12 +109,13 @@ struct Fp32Format : UsualTile {
   static constexpr int kValuesPerWord = 1;
 
   template <class At>
-  static HWY_INLINE Coding measure(const At& /*at*/, int /*width*/) {
+  static HWY_INLINE Quantization measure(const At& /*at*/, int /*width*/) {
     return {};
   }
 
   template <class At>
-  static HWY_INLINE void write(const At& at, int width, Coding& /*coding*/, Lines lines) {
+  static HWY_INLINE void write(const At& at, int width, Quantization& /*quantization*/,
+                               Lines lines) {
     for (int line = 0; line < width; line += kLineWords, lines.words += lines.stride) {
       for (int c = 0; c < kLineWords; c += kLanes) {
         store(padded(at, line + c, width), reinterpret_cast<float*>(lines.words + c));
@@ -122,17 +123,17 @@ struct Fp32Format : UsualTile {
     }
   }
 
-  static constexpr auto encode_weights = encode_as_inputs<Fp32Format>;
+  static constexpr auto quantize_weights = quantize_as_inputs<Fp32Format>;
 
   static HWY_INLINE Floats start(Ints /*row*/, Ints /*columns*/) { return splat(0); }
 
-  static HWY_INLINE Floats add_product(Floats x, Floats weights, Floats sums) {
-    return hn::MulAdd(x, weights, sums);
+  static HWY_INLINE Floats multiply_add(Floats x, Floats weights, Floats acc) {
+    return hn::MulAdd(x, weights, acc);
   }
 };
 
-// The integer products are in assembly, because Highway has VNNI only in a target that Cascade Lake
-// cannot run, and because g++ otherwise reorders the additions and spills the tile.
+// The integer multiply-adds are in assembly, because Highway has VNNI only in a target that Cascade
+// Lake cannot run, and because g++ otherwise reorders the additions and spills the tile.
 
 template <bool kHasVnni>
 struct Int16Format : UsualTile {
@@ -143,7 +144,7 @@ struct Int16Format : UsualTile {
   /// product of two such rows then fits 32 bits, with room for the rounding. No value passes
   /// 16,383, so that the sum of two fits 16.
   template <class At>
-  static HWY_INLINE Coding measure(const At& at, int width) {
+  static HWY_INLINE Quantization measure(const At& at, int width) {
     Floats squares = splat(0);
     Floats largest = splat(0);
     for (int c = 0; c < width; c += kQuadLanes) {
@@ -151,23 +152,23 @@ struct Int16Format : UsualTile {
       squares = hn::Add(squares, x.squares());
       largest = hn::Max(largest, hn::Max(x.highest(), hn::Neg(x.lowest())));
     }
-    // The norm goes first, so that a row that is not finite gets a step that is not.
+    // The norm goes first, so that a row that is not finite gets a scale that is not.
     return {std::max(
-        {std::sqrt(sum_of(squares)) / 46'000, largest_of(largest) / 16'383, kSmallestStep})};
+        {std::sqrt(sum_of(squares)) / 46'000, largest_of(largest) / 16'383, kSmallestScale})};
   }
 
   template <class At>
-  static HWY_INLINE void write(const At& at, int width, Coding& coding, Lines lines) {
-    write_rounded<int16_t>(at, width, coding.step, 0, lines);
+  static HWY_INLINE void write(const At& at, int width, Quantization& quantization, Lines lines) {
+    write_rounded<int16_t>(at, width, quantization.scale, 0, lines);
   }
 
-  static constexpr auto encode_weights = encode_as_inputs<Int16Format>;
+  static constexpr auto quantize_weights = quantize_as_inputs<Int16Format>;
 
   static HWY_INLINE Ints start(Ints /*row*/, Ints /*columns*/) { return hn::Zero(kInts); }
 
-  static HWY_INLINE Ints add_product(Ints x, Ints weights, Ints sums) {
+  static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints acc) {
 #if HWY_TARGET <= HWY_AVX2
-    auto total = sums.raw;
+    auto total = acc.raw;
     if constexpr (kHasVnni) {
       asm("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(x.raw), "v"(weights.raw));
     } else {
@@ -181,7 +182,7 @@ struct Int16Format : UsualTile {
     const Ints low = hn::Mul(hn::ShiftRight<16>(hn::ShiftLeft<16>(x)),
                              hn::ShiftRight<16>(hn::ShiftLeft<16>(weights)));
     const Ints high = hn::Mul(hn::ShiftRight<16>(x), hn::ShiftRight<16>(weights));
-    return hn::Add(sums, hn::Add(low, high));
+    return hn::Add(acc, hn::Add(low, high));
 #endif
   }
 };
@@ -193,36 +194,36 @@ inline constexpr int kTriplesPerLine = kLineWords / 3;
 /// The same integers as Int16Format, with two additions in the place of some multiplications, for
 /// processors whose adders would otherwise stand idle. By Winograd's identity
 ///   x₀w₀ + x₁w₁ = (x₀ + w₁)(x₁ + w₀) - x₀x₁ - w₀w₁,
-/// whose last two terms are summed once for a row and once for a column. Sums may wrap on the way;
-/// the result fits, so it is exact.
+/// whose last two terms are summed once for a row and once for a column. Accumulators may wrap on
+/// the way; the result fits, so it is exact.
 struct PairedInt16Format : Int16Format<true> {
   static constexpr int kRows = 6;
   static constexpr bool kPairs = true;
 
   template <class At>
-  static HWY_INLINE void write(const At& at, int width, Coding& coding, Lines lines) {
-    Int16Format::write(at, width, coding, lines);
+  static HWY_INLINE void write(const At& at, int width, Quantization& quantization, Lines lines) {
+    Int16Format::write(at, width, quantization, lines);
     constexpr __mmask16 kFirstOfEachPair = 0b0001'001'001'001'001;
     Ints terms = hn::Zero(kInts);
     for (int c = 0; c < width; c += kValuesPerWord * kLineWords, lines.words += lines.stride) {
       const __m512i firsts = _mm512_loadu_si512(lines.words);
       const __m512i seconds = _mm512_maskz_alignr_epi32(kFirstOfEachPair, firsts, firsts, 1);
-      terms = add_product(Ints{firsts}, Ints{seconds}, terms);
+      terms = multiply_add(Ints{firsts}, Ints{seconds}, terms);
     }
-    coding.term = sum_of(terms);
+    quantization.term = sum_of(terms);
   }
 
-  static constexpr auto encode_weights = encode_as_inputs<PairedInt16Format>;
+  static constexpr auto quantize_weights = quantize_as_inputs<PairedInt16Format>;
 
   static HWY_INLINE Ints start(Ints row, Ints columns) { return hn::Sub(hn::Neg(row), columns); }
 
-  static HWY_INLINE Ints add_pair(Ints x0, Ints x1, Ints w0, Ints w1, Ints sums) {
+  static HWY_INLINE Ints add_pair(Ints x0, Ints x1, Ints w0, Ints w1, Ints acc) {
     __m512i left;
     __m512i right;
     asm("vpaddw %3, %6, %1\n\tvpaddw %4, %5, %2\n\tvpdpwssd %1, %2, %0"
-        : "+v"(sums.raw), "=&v"(left), "=&v"(right)
+        : "+v"(acc.raw), "=&v"(left), "=&v"(right)
         : "v"(x0.raw), "v"(x1.raw), "v"(w0.raw), "v"(w1.raw));
-    return sums;
+    return acc;
   }
 };
 #endif
@@ -235,7 +236,7 @@ struct Int8Format : UsualTile {
   static constexpr int kValuesPerWord = 4;
 
   template <class At>
-  static HWY_INLINE Coding measure(const At& at, int width) {
+  static HWY_INLINE Quantization measure(const At& at, int width) {
     Floats high = splat(0);
     Floats low = splat(0);
     Floats sum = splat(0);
@@ -247,19 +248,19 @@ struct Int8Format : UsualTile {
     }
     if (const float total = sum_of(sum); !std::isfinite(total)) return {total};
     const float below = largest_of(hn::Neg(low));
-    const float step = std::max((largest_of(high) + below) / 255, kSmallestStep);
-    return {step, hn::GetLane(round_to_ints(splat(below / step)))};
+    const float scale = std::max((largest_of(high) + below) / 255, kSmallestScale);
+    return {scale, hn::GetLane(round_to_ints(splat(below / scale)))};
   }
 
   template <class At>
-  static HWY_INLINE void write(const At& at, int width, Coding& coding, Lines lines) {
-    if (std::isfinite(coding.step))
-      write_rounded<uint8_t>(at, width, coding.step, coding.term, lines);
+  static HWY_INLINE void write(const At& at, int width, Quantization& quantization, Lines lines) {
+    if (std::isfinite(quantization.scale))
+      write_rounded<uint8_t>(at, width, quantization.scale, quantization.term, lines);
   }
 
   /// Without VNNI, two neighbours' products are first added in 16 bits, which saturate past
   /// 255 · 128. So their sum is kept within 127 as well, and within 128 once both are rounded.
-  static Coding encode_weights(const float* row, int width, uint32_t* words) {
+  static Quantization quantize_weights(const float* row, int width, uint32_t* words) {
     Floats largest = splat(0);
     Floats sum = splat(0);
     for (int c = 0; c < width; c += kLanes) {
@@ -271,16 +272,16 @@ struct Int8Format : UsualTile {
       sum = hn::Add(sum, w);
     }
     if (const float total = sum_of(sum); !std::isfinite(total)) return {total};
-    const float step = std::max(largest_of(largest) / 127, kSmallestStep);
-    return {step,
-            sum_of(write_rounded<int8_t>(StoredRow{row}, width, step, 0, {words, kLineWords}))};
+    const float scale = std::max(largest_of(largest) / 127, kSmallestScale);
+    return {scale,
+            sum_of(write_rounded<int8_t>(StoredRow{row}, width, scale, 0, {words, kLineWords}))};
   }
 
   static HWY_INLINE Ints start(Ints row, Ints columns) { return hn::Mul(hn::Neg(row), columns); }
 
-  static HWY_INLINE Ints add_product(Ints x, Ints weights, Ints sums) {
+  static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints acc) {
 #if HWY_TARGET <= HWY_AVX2
-    auto total = sums.raw;
+    auto total = acc.raw;
     if constexpr (kHasVnni) {
       asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(x.raw), "v"(weights.raw));
     } else {
@@ -297,11 +298,11 @@ struct Int8Format : UsualTile {
 #else
     for (int byte = 0; byte < kValuesPerWord; ++byte) {
       const Ints input = hn::And(hn::ShiftRight<24>(x), hn::Set(kInts, 0xFF));
-      sums = hn::Add(sums, hn::Mul(input, hn::ShiftRight<24>(weights)));
+      acc = hn::Add(acc, hn::Mul(input, hn::ShiftRight<24>(weights)));
       x = hn::ShiftLeft<8>(x);
       weights = hn::ShiftLeft<8>(weights);
     }
-    return sums;
+    return acc;
 #endif
   }
 };

@@ -19,9 +19,9 @@ namespace stoker::cpu::HWY_NAMESPACE {
 
 template <bool kHasVnni, class Int16 = Int16Format<kHasVnni>>
 constexpr Kernels kKernels = {
-    .fp32 = kProductKernels<Fp32Format>,
-    .int16 = kProductKernels<Int16>,
-    .int8 = kProductKernels<Int8Format<kHasVnni>>,
+    .fp32 = kMatmulKernels<Fp32Format>,
+    .int16 = kMatmulKernels<Int16>,
+    .int8 = kMatmulKernels<Int8Format<kHasVnni>>,
     .round_to_bf16 = round_to_bf16,
     .apply_epilogue = apply_epilogue,
     .attend = attend,

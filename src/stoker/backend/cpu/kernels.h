@@ -22,51 +22,53 @@ namespace stoker::cpu {
 inline constexpr int kLineWords = 16;
 
 /// How a row's words stand for its values.
-struct Coding {
-  float step = 1;    ///< What one integer step is worth.
-  int32_t term = 0;  ///< The row's part in a correction of its sums, as the format defines it.
+struct Quantization {
+  float scale = 1;  ///< What one integer step is worth.
+  /// The row's part in a correction of its accumulators, as the format defines it.
+  int32_t term = 0;
 };
 
-/// The left side of a product, as [tile][line][tile_rows][kLineWords] words. A tile's rows then
+/// The left side of a matmul, as [tile][line][tile_rows][kLineWords] words. A tile's rows then
 /// arrive as one stream, and no transposition is needed to get there.
 struct PackedRows {
   const uint32_t* words = nullptr;
-  const Coding* codings = nullptr;
+  const Quantization* quantizations = nullptr;
   int count = 0;
 };
 
-/// The right side of a product, as [panel][lines · kLineWords][panel_columns] words.
+/// The right side of a matmul, as [panel][lines · kLineWords][panel_columns] words.
 struct PackedWeights {
   const uint32_t* words = nullptr;
-  const float* steps = nullptr;  ///< Of each output's Coding, as are the terms.
+  const float* scales = nullptr;  ///< Of each output's Quantization, as are the terms.
   const int32_t* terms = nullptr;
   int lines = 0;  ///< Of words along the inputs, padded with zeros.
 };
 
-/// What happens to a product's sums on their way out.
+/// What happens to a matmul's accumulators on their way out.
 struct Epilogue {
   const float* bias = nullptr;  ///< `apply_epilogue` can do without.
   Activation activation = Activation::kIdentity;
   bool adds_to_output = false;
 };
 
-/// Input i of a product is taken as (x - centres[i]) · factors[i]. Both are null, or neither.
+/// Input i of a matmul is taken as (x - centres[i]) · factors[i]. Both are null, or neither.
 struct Smoothing {
   const float* centres = nullptr;
   const float* factors = nullptr;
 };
 
-/// Matrix products in one number format.
-struct ProductKernels {
+/// GEMMs in one number format.
+struct MatmulKernels {
   int tile_rows;
   int panel_columns;
   int values_per_word;
 
-  /// Converts rows to the words and codings of PackedRows.
-  void (*pack_inputs)(Rows<const float> x, Smoothing smoothing, uint32_t* words, Coding* codings);
+  /// Converts rows to the words and quantizations of PackedRows.
+  void (*pack_inputs)(Rows<const float> x, Smoothing smoothing, uint32_t* words,
+                      Quantization* quantizations);
 
   /// Converts one output's weights to whole lines of words.
-  Coding (*encode_weights)(const float* row, int width, uint32_t* words);
+  Quantization (*quantize_weights)(const float* row, int width, uint32_t* words);
 
   /// out = epilogue(x · weightsᵀ).
   void (*multiply)(const PackedRows& x, const PackedWeights& weights, const Epilogue& epilogue,
@@ -75,7 +77,7 @@ struct ProductKernels {
 
 /// How a layer scores a query at place i and a key at place j. Each table is null, or points at
 /// its column for distance zero, and is read at column i - j.
-struct ScoreRule {
+struct AttentionParams {
   int heads = 0;
   float scale = 0;
   int window = kNoWindow;
@@ -96,7 +98,7 @@ struct AttentionProblem {
   /// The first query's place among the keys.
   int position = 0;
 
-  ScoreRule rule;
+  AttentionParams rule;
   float* scratch = nullptr;  ///< Room for `attention_scratch_floats`.
 };
 
@@ -107,10 +109,10 @@ inline constexpr int kAttentionColumns = 2 * kLineWords;
 /// cache while every query passes them. Results depend on this number.
 inline constexpr int kAttentionKeys = 512;
 
-inline size_t attention_scratch_floats(int tokens, int head_width) {
+inline size_t attention_scratch_floats(int tokens, int head_dim) {
   // A tile's queries, its scores, and its terms by distance or weighted values; then the softmax's
   // state.
-  const size_t tile_rows = head_width + tokens + (std::max(tokens, head_width) + kAttentionColumns);
+  const size_t tile_rows = head_dim + tokens + (std::max(tokens, head_dim) + kAttentionColumns);
   return (tile_rows + 3) * kAttentionColumns + 2 * static_cast<size_t>(tokens);
 }
 
@@ -121,13 +123,14 @@ struct NormWeights {
 };
 
 struct Kernels {
-  ProductKernels fp32;
-  ProductKernels int16;
-  ProductKernels int8;
+  MatmulKernels fp32;
+  MatmulKernels int16;
+  MatmulKernels int8;
 
-  /// For a product computed elsewhere: its input rounded to bf16, and its sums sent on their way.
+  /// For a matmul computed elsewhere: its input rounded to bf16, and its accumulators sent on their
+  /// way.
   void (*round_to_bf16)(Rows<const float> x, Rows<uint16_t> out);
-  void (*apply_epilogue)(const Rows<const float>& sums, const Epilogue& epilogue,
+  void (*apply_epilogue)(const Rows<const float>& acc, const Epilogue& epilogue,
                          const Rows<float>& out);
 
   void (*attend)(const AttentionProblem& problem);

@@ -1,10 +1,10 @@
-// Matrix products: one register-tile loop, for each number format.
+// GEMMs: one register-tile loop, for each number format.
 
-#if defined(STOKER_CPU_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef STOKER_CPU_PRODUCT_INL_H
-#undef STOKER_CPU_PRODUCT_INL_H
+#if defined(STOKER_CPU_MATMUL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STOKER_CPU_MATMUL_INL_H
+#undef STOKER_CPU_MATMUL_INL_H
 #else
-#define STOKER_CPU_PRODUCT_INL_H
+#define STOKER_CPU_MATMUL_INL_H
 #endif
 
 #include <algorithm>
@@ -35,28 +35,29 @@ struct SmoothedRow {
 /// end one's measuring overlap the next one's.
 template <class Format, class RowAt>
 HWY_INLINE void pack_rows(const RowAt& row_at, int count, int width, uint32_t* words,
-                          Coding* codings) {
+                          Quantization* quantizations) {
   constexpr std::ptrdiff_t kLineStride = Format::kRows * kLineWords;
   const int lines = ceil_div(width, kLineWords * Format::kValuesPerWord);
   for (int first = 0; first < count; first += Format::kRows, words += lines * kLineStride) {
     const int end = std::min(count, first + Format::kRows);
-    for (int row = first; row < end; ++row) codings[row] = Format::measure(row_at(row), width);
+    for (int row = first; row < end; ++row)
+      quantizations[row] = Format::measure(row_at(row), width);
     Lines to{words, kLineStride};
     for (int row = first; row < end; ++row, to.words += kLineWords) {
-      Format::write(row_at(row), width, codings[row], to);
+      Format::write(row_at(row), width, quantizations[row], to);
     }
   }
 }
 
 template <class Format>
 [[gnu::flatten]] void pack_inputs(Rows<const float> x, Smoothing smoothing, uint32_t* words,
-                                  Coding* codings) {
+                                  Quantization* quantizations) {
   const auto stored = [x](int row) HWY_ATTR { return StoredRow{x[row]}; };
   const auto smoothed = [x, smoothing](int row) HWY_ATTR { return SmoothedRow{x[row], smoothing}; };
   if (smoothing.factors == nullptr) {
-    pack_rows<Format>(stored, x.count, x.width, words, codings);
+    pack_rows<Format>(stored, x.count, x.width, words, quantizations);
   } else {
-    pack_rows<Format>(smoothed, x.count, x.width, words, codings);
+    pack_rows<Format>(smoothed, x.count, x.width, words, quantizations);
   }
 }
 
@@ -86,35 +87,36 @@ struct Prefetcher {
   }
 };
 
-/// Counts a tile's vectors row by row. As a pack, it gives the sums constant indices: with a loop
-/// over them, or `#pragma GCC unroll` around one, g++ 12 keeps them in memory.
+/// Counts a tile's vectors row by row. As a pack, it gives the accumulators constant indices: with
+/// a loop over them, or `#pragma GCC unroll` around one, g++ 12 keeps them in memory.
 template <std::ptrdiff_t... kCell>
 using Cells = std::integer_sequence<std::ptrdiff_t, kCell...>;
 
 /// Adds one column of inputs times one row of weights to the tile.
-template <class Format, class Lane, class Sums, std::ptrdiff_t... kCell>
-HWY_INLINE void add_outer_product(const Lane* x, const Lane* weights, Sums* sums, Cells<kCell...>) {
+template <class Format, class Lane, class Accumulators, std::ptrdiff_t... kCell>
+HWY_INLINE void add_outer_product(const Lane* x, const Lane* weights, Accumulators* acc,
+                                  Cells<kCell...>) {
   const hn::ScalableTag<Lane> tag;
   constexpr int kVectors = Format::kVectors;
-  ((sums[kCell] =
-        Format::add_product(hn::Set(tag, x[kCell / kVectors * kLineWords]),
-                            hn::LoadU(tag, weights + kCell % kVectors * kLanes), sums[kCell])),
+  ((acc[kCell] =
+        Format::multiply_add(hn::Set(tag, x[kCell / kVectors * kLineWords]),
+                             hn::LoadU(tag, weights + kCell % kVectors * kLanes), acc[kCell])),
    ...);
 }
 
 /// Likewise three of each, a cell at a time, so that additions and multiplications alternate.
 template <class Format, std::ptrdiff_t... kCell>
-HWY_INLINE void add_triple(const int32_t* x, const int32_t* weights, Ints* sums, Cells<kCell...>) {
+HWY_INLINE void add_triple(const int32_t* x, const int32_t* weights, Ints* acc, Cells<kCell...>) {
   constexpr std::ptrdiff_t kVectors = Format::kVectors;
   const auto input = [x](std::ptrdiff_t cell, int k)
                          HWY_ATTR { return hn::Set(kInts, x[cell / kVectors * kLineWords + k]); };
   const auto weight = [weights](std::ptrdiff_t cell, int k) HWY_ATTR {
     return hn::LoadU(kInts, weights + (k * kVectors + cell % kVectors) * kLanes);
   };
-  ((sums[kCell] =
-        Format::add_product(input(kCell, 2), weight(kCell, 2),
-                            Format::add_pair(input(kCell, 0), input(kCell, 1), weight(kCell, 0),
-                                             weight(kCell, 1), sums[kCell]))),
+  ((acc[kCell] =
+        Format::multiply_add(input(kCell, 2), weight(kCell, 2),
+                             Format::add_pair(input(kCell, 0), input(kCell, 1), weight(kCell, 0),
+                                              weight(kCell, 1), acc[kCell]))),
    ...);
 }
 
@@ -138,8 +140,8 @@ HWY_NOINLINE void multiply_tile(const PackedRows& rows, const PackedWeights& col
   const auto* panel = reinterpret_cast<const Lane*>(columns.words);
   Prefetcher prefetcher = shared_prefetcher;
 
-  hn::Vec<hn::ScalableTag<Lane>> sums[] = {
-      Format::start(hn::Set(kInts, rows.codings[kCell / kVectors].term),
+  hn::Vec<hn::ScalableTag<Lane>> acc[] = {
+      Format::start(hn::Set(kInts, rows.quantizations[kCell / kVectors].term),
                     hn::LoadU(kInts, columns.terms + kCell % kVectors * kLanes))...};
   int lines = columns.lines;
   do {
@@ -147,15 +149,15 @@ HWY_NOINLINE void multiply_tile(const PackedRows& rows, const PackedWeights& col
     if constexpr (Format::kPairs) {
 #pragma GCC unroll 1
       for (int k = 0; k < 3 * kTriplesPerLine; k += 3, panel += 3 * kColumns) {
-        add_triple<Format>(x + k, panel, sums, cells);
+        add_triple<Format>(x + k, panel, acc, cells);
       }
-      add_outer_product<Format>(x + kLineWords - 1, panel, sums, cells);
+      add_outer_product<Format>(x + kLineWords - 1, panel, acc, cells);
       panel += kColumns;
     } else {
 #pragma GCC unroll 1
       for (int k = 0; k < kLineWords; k += 2, panel += 2 * kColumns) {
-        add_outer_product<Format>(x + k, panel, sums, cells);
-        add_outer_product<Format>(x + k + 1, panel + kColumns, sums, cells);
+        add_outer_product<Format>(x + k, panel, acc, cells);
+        add_outer_product<Format>(x + k + 1, panel + kColumns, acc, cells);
       }
     }
     x += std::ptrdiff_t{Format::kRows} * kLineWords;
@@ -163,25 +165,26 @@ HWY_NOINLINE void multiply_tile(const PackedRows& rows, const PackedWeights& col
   shared_prefetcher.next = prefetcher.next;
 
   // Copies, which the stores below cannot be taken to change.
-  const Coding* codings = rows.codings;
-  const float* steps = columns.steps;
+  const Quantization* quantizations = rows.quantizations;
+  const float* scales = columns.scales;
   const float* bias = target.bias;
   const auto result = [=](auto sum, std::ptrdiff_t cell) HWY_ATTR {
     const std::ptrdiff_t column = cell % kVectors * kLanes;
     if constexpr (std::is_same_v<Lane, float>) {
       return hn::Add(sum, load(bias + column));
     } else {
-      const Floats step = hn::Mul(splat(codings[cell / kVectors].step), load(steps + column));
-      return hn::MulAdd(hn::ConvertTo(kFloats, sum), step, load(bias + column));
+      const Floats scale =
+          hn::Mul(splat(quantizations[cell / kVectors].scale), load(scales + column));
+      return hn::MulAdd(hn::ConvertTo(kFloats, sum), scale, load(bias + column));
     }
   };
   const auto place = [data = target.data, stride = target.stride](std::ptrdiff_t cell) {
     return data + cell / kVectors * stride + cell % kVectors * kLanes;
   };
   if (target.adds) {
-    (store(hn::Add(result(sums[kCell], kCell), load(place(kCell))), place(kCell)), ...);
+    (store(hn::Add(result(acc[kCell], kCell), load(place(kCell))), place(kCell)), ...);
   } else {
-    (store(result(sums[kCell], kCell), place(kCell)), ...);
+    (store(result(acc[kCell], kCell), place(kCell)), ...);
   }
 }
 
@@ -198,9 +201,9 @@ void multiply(const PackedRows& x, const PackedWeights& weights, const Epilogue&
 
   for (int column = 0; column < out.width; column += kColumns) {
     const int columns = std::min(kColumns, out.width - column);
-    const PackedWeights panel{weights.words + column * depth, weights.steps + column,
+    const PackedWeights panel{weights.words + column * depth, weights.scales + column,
                               weights.terms + column, weights.lines};
-    // After the last panel comes the next product's first: the arena holds them in order of use.
+    // After the last panel comes the next matmul's first: the arena holds them in order of use.
     Prefetcher prefetcher{panel.words + kColumns * depth, panel.words + kColumns * depth * 2};
     const float* bias = epilogue.bias + column;
     const bool is_plain = columns == kColumns && epilogue.activation == Activation::kIdentity;
@@ -208,7 +211,7 @@ void multiply(const PackedRows& x, const PackedWeights& weights, const Epilogue&
     for (int row = 0; row < x.count; row += kRows) {
       const Rows<float> to =
           out.slice(row, std::min(kRows, x.count - row)).columns(column, columns);
-      const PackedRows rows{x.words + row * depth, x.codings + row};
+      const PackedRows rows{x.words + row * depth, x.quantizations + row};
       // A field at a time: a copy of the whole would wait for the last tile's stores to complete.
       prefetcher.out = to.data;
       prefetcher.out_stride = to.stride;
@@ -226,9 +229,9 @@ void multiply(const PackedRows& x, const PackedWeights& weights, const Epilogue&
 }
 
 template <class Format>
-inline constexpr ProductKernels kProductKernels = {Format::kRows,          kPanelColumns<Format>,
-                                                   Format::kValuesPerWord, pack_inputs<Format>,
-                                                   Format::encode_weights, multiply<Format>};
+inline constexpr MatmulKernels kMatmulKernels = {
+    Format::kRows,       kPanelColumns<Format>,    Format::kValuesPerWord,
+    pack_inputs<Format>, Format::quantize_weights, multiply<Format>};
 
 }  // namespace stoker::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

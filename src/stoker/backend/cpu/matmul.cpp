@@ -10,18 +10,18 @@
 namespace stoker::cpu {
 namespace {
 
-/// A product on our own kernels.
-class PanelProduct : public Product {
+/// A matmul on our own kernels.
+class PanelMatmul : public Matmul {
  public:
-  PanelProduct(const ProductKernels& format, Rows<const float> weights, const float* bias,
-               const Smoothing& smoothing, Arena& arena)
+  PanelMatmul(const MatmulKernels& format, Rows<const float> weights, const float* bias,
+              const Smoothing& smoothing, Arena& arena)
       : format_(format), smoothing_(smoothing) {
     const int panel_columns = format.panel_columns;
     const int lines = ceil_div(weights.width, kLineWords * format.values_per_word);
     const size_t depth = static_cast<size_t>(lines) * kLineWords;
     const int columns = round_up(weights.count, panel_columns);
     bias_ = arena.rows<float>(1, columns).data;
-    auto* steps = arena.allocate<float>(columns);
+    auto* scales = arena.allocate<float>(columns);
     auto* terms = arena.allocate<int32_t>(columns);
     auto* words = arena.allocate<uint32_t>(columns * depth);
 
@@ -35,29 +35,29 @@ class PanelProduct : public Product {
         std::transform(row, row + weights.width, smoothing.factors, scaled.begin(), std::divides());
         row = scaled.data();
       }
-      const Coding coding = format.encode_weights(row, weights.width, encoded.data());
-      steps[output] = coding.step;
-      terms[output] = coding.term;
+      const Quantization quantization = format.quantize_weights(row, weights.width, encoded.data());
+      scales[output] = quantization.scale;
+      terms[output] = quantization.term;
       const int column = output % panel_columns;
       uint32_t* panel = words + (output - column) * depth;
       for (size_t k = 0; k < depth; ++k) panel[k * panel_columns + column] = encoded[k];
     }
-    weights_ = {words, steps, terms, lines};
+    weights_ = {words, scales, terms, lines};
   }
 
   void load(Rows<const float> x, Operand& operand) const override {
-    format_.pack_inputs(x, smoothing_, operand.words, operand.codings);
+    format_.pack_inputs(x, smoothing_, operand.words, operand.quantizations);
     operand.rows = x.count;
   }
 
   void multiply(Operand& x, Activation activation, bool adds_to_output,
                 Rows<float> out) const override {
-    format_.multiply({x.words, x.codings, x.rows}, weights_, {bias_, activation, adds_to_output},
-                     out);
+    format_.multiply({x.words, x.quantizations, x.rows}, weights_,
+                     {bias_, activation, adds_to_output}, out);
   }
 
  private:
-  const ProductKernels& format_;
+  const MatmulKernels& format_;
   Smoothing smoothing_;
   PackedWeights weights_;
   float* bias_;
@@ -65,13 +65,13 @@ class PanelProduct : public Product {
 
 }  // namespace
 
-std::unique_ptr<const Product> make_product(const Kernels& kernels, Precision precision,
-                                            Rows<const float> weights, const float* bias,
-                                            Arena& arena, const Smoothing& smoothing) {
-  if (precision == Precision::kBf16) return make_onednn_product(kernels, weights, bias, arena);
-  const ProductKernels& integers = precision == Precision::kInt8 ? kernels.int8 : kernels.int16;
-  return std::make_unique<PanelProduct>(precision == Precision::kFp32 ? kernels.fp32 : integers,
-                                        weights, bias, smoothing, arena);
+std::unique_ptr<const Matmul> make_matmul(const Kernels& kernels, Precision precision,
+                                          Rows<const float> weights, const float* bias,
+                                          Arena& arena, const Smoothing& smoothing) {
+  if (precision == Precision::kBf16) return make_onednn_matmul(kernels, weights, bias, arena);
+  const MatmulKernels& integers = precision == Precision::kInt8 ? kernels.int8 : kernels.int16;
+  return std::make_unique<PanelMatmul>(precision == Precision::kFp32 ? kernels.fp32 : integers,
+                                       weights, bias, smoothing, arena);
 }
 
 }  // namespace stoker::cpu

@@ -13,26 +13,26 @@ namespace stoker::cpu {
 /// The most rows that one multiplication takes. A multiple of every kernel's tile.
 inline constexpr int kMaxBlockRows = 384;
 
-/// A block of input rows in a product's number format. It belongs to one lane.
+/// A block of input rows in a matmul's number format. It belongs to one lane.
 struct Operand {
   Operand(Arena& arena, int max_inputs)
       : words(arena.rows<uint32_t>(kMaxBlockRows, max_inputs).data),
-        codings(arena.allocate<Coding>(kMaxBlockRows)) {}
+        quantizations(arena.allocate<Quantization>(kMaxBlockRows)) {}
 
   uint32_t* words;
-  Coding* codings;
+  Quantization* quantizations;
   int rows = 0;
 
-  /// For a product that needs more room. It grows in the first batches and then stays.
+  /// For a matmul that needs more room. It grows in the first batches and then stays.
   std::vector<std::byte> workspace;
 };
 
 /// A linear layer with its weights packed for one number format. Safe to use from several threads.
-class Product {
+class Matmul {
  public:
-  virtual ~Product() = default;
+  virtual ~Matmul() = default;
 
-  /// Converts at most kMaxBlockRows rows. The operand then serves every product of this format that
+  /// Converts at most kMaxBlockRows rows. The operand then serves every matmul of this format that
   /// has as many inputs and the same smoothing.
   virtual void load(Rows<const float> x, Operand& operand) const = 0;
 
@@ -42,9 +42,9 @@ class Product {
 };
 
 /// Packs `weights`, [outputs, inputs], into the arena, for any precision but kFp16. `bias` has one
-/// value for each output. It and `smoothing`, which kBf16 ignores, must outlive the product.
-std::unique_ptr<const Product> make_product(const Kernels& kernels, Precision precision,
-                                            Rows<const float> weights, const float* bias,
-                                            Arena& arena, const Smoothing& smoothing = {});
+/// value for each output. It and `smoothing`, which kBf16 ignores, must outlive the matmul.
+std::unique_ptr<const Matmul> make_matmul(const Kernels& kernels, Precision precision,
+                                          Rows<const float> weights, const float* bias,
+                                          Arena& arena, const Smoothing& smoothing = {});
 
 }  // namespace stoker::cpu

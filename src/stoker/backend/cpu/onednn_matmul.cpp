@@ -35,13 +35,13 @@ void call_onednn(const Work& work) {
   try {
     work();
   } catch (const dnnl::error& error) {
-    throw DeviceError("oneDNN failed in a bf16 product: {}; try --precision int16", error.what());
+    throw DeviceError("oneDNN failed in a bf16 matmul: {}; try --precision int16", error.what());
   }
 }
 
-class OneDnnProduct : public Product {
+class OneDnnMatmul : public Matmul {
  public:
-  OneDnnProduct(const Kernels& kernels, Rows<const float> weights, const float* bias, Arena& arena)
+  OneDnnMatmul(const Kernels& kernels, Rows<const float> weights, const float* bias, Arena& arena)
       : kernels_(kernels), inputs_(weights.width), outputs_(weights.count), bias_(bias) {
     call_onednn([&] {
       static const dnnl::engine shared_engine(dnnl::engine::kind::cpu, 0);
@@ -69,17 +69,17 @@ class OneDnnProduct : public Product {
                 Rows<float> out) const override {
     call_onednn([&] {
       const Shape& shape = shape_for(x.rows);
-      const size_t sums_bytes = round_up(shape.sums.get_size() + kLineBytes, kLineBytes);
-      std::byte* sums = reserve(x.workspace, sums_bytes + shape.scratchpad.get_size());
+      const size_t acc_bytes = round_up(shape.acc.get_size() + kLineBytes, kLineBytes);
+      std::byte* acc = reserve(x.workspace, acc_bytes + shape.scratchpad.get_size());
 
       dnnl::stream stream(engine_);
       shape.matmul.execute(stream,
                            {{DNNL_ARG_SRC, {shape.source, engine_, x.words}},
                             {DNNL_ARG_WEIGHTS, weights_},
-                            {DNNL_ARG_DST, {shape.sums, engine_, sums}},
-                            {DNNL_ARG_SCRATCHPAD, {shape.scratchpad, engine_, sums + sums_bytes}}});
+                            {DNNL_ARG_DST, {shape.acc, engine_, acc}},
+                            {DNNL_ARG_SCRATCHPAD, {shape.scratchpad, engine_, acc + acc_bytes}}});
       stream.wait();
-      kernels_.apply_epilogue({reinterpret_cast<float*>(sums), x.rows, outputs_, outputs_},
+      kernels_.apply_epilogue({reinterpret_cast<float*>(acc), x.rows, outputs_, outputs_},
                               {bias_, activation, adds_to_output}, out);
     });
   }
@@ -91,7 +91,7 @@ class OneDnnProduct : public Product {
   struct Shape {
     std::once_flag made;
     dnnl::matmul matmul;
-    dnnl::memory::desc source, sums, scratchpad;
+    dnnl::memory::desc source, acc, scratchpad;
   };
 
   static std::byte* reserve(std::vector<std::byte>& workspace, size_t bytes) {
@@ -115,7 +115,7 @@ class OneDnnProduct : public Product {
       const auto description = describe(round_up(rows, kRowStep), weights_.get_desc());
       shape.matmul = dnnl::matmul(description);
       shape.source = description.src_desc();
-      shape.sums = description.dst_desc();
+      shape.acc = description.dst_desc();
       shape.scratchpad = description.scratchpad_desc();
     });
     return shape;
@@ -132,10 +132,9 @@ class OneDnnProduct : public Product {
 
 }  // namespace
 
-std::unique_ptr<const Product> make_onednn_product(const Kernels& kernels,
-                                                   Rows<const float> weights, const float* bias,
-                                                   Arena& arena) {
-  return std::make_unique<OneDnnProduct>(kernels, weights, bias, arena);
+std::unique_ptr<const Matmul> make_onednn_matmul(const Kernels& kernels, Rows<const float> weights,
+                                                 const float* bias, Arena& arena) {
+  return std::make_unique<OneDnnMatmul>(kernels, weights, bias, arena);
 }
 
 }  // namespace stoker::cpu

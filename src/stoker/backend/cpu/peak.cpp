@@ -10,10 +10,10 @@
 namespace stoker::cpu {
 namespace {
 
-/// Deep, so that storing the sums costs next to nothing.
+/// Deep, so that storing the accumulators costs next to nothing.
 constexpr int kPeakDepth = 1024;
-constexpr int kPeakSpells = 16;
-constexpr double kPeakSpellSeconds = 0.003;
+constexpr int kPeakTrials = 16;
+constexpr double kPeakTrialSeconds = 0.003;
 
 /// For `side` rows and as many outputs.
 double core_peak(const Kernels& kernels, Precision precision, int side) {
@@ -22,20 +22,20 @@ double core_peak(const Kernels& kernels, Precision precision, int side) {
   for (int row = 0; row < side; ++row) {
     for (int i = 0; i < kPeakDepth; ++i) values[row][i] = static_cast<float>((row + i) % 7 - 3);
   }
-  const auto product =
-      make_product(kernels, precision, values, arena.allocate<float>(side + kLineWords), arena);
+  const auto matmul =
+      make_matmul(kernels, precision, values, arena.allocate<float>(side + kLineWords), arena);
   const Rows<float> out = arena.rows<float>(side, side);
   Operand operand(arena, kPeakDepth);
-  product->load(values, operand);
+  matmul->load(values, operand);
 
   double best = 0;
-  for (int spell = 0; spell < kPeakSpells; ++spell) {
+  for (int spell = 0; spell < kPeakTrials; ++spell) {
     const Stopwatch watch;
-    int products = 0;
-    for (; products == 0 || watch.seconds() < kPeakSpellSeconds; ++products) {
-      product->multiply(operand, Activation::kIdentity, /*adds_to_output=*/false, out);
+    int matmuls = 0;
+    for (; matmuls == 0 || watch.seconds() < kPeakTrialSeconds; ++matmuls) {
+      matmul->multiply(operand, Activation::kIdentity, /*adds_to_output=*/false, out);
     }
-    best = std::max(best, products / watch.seconds() * side * side * kPeakDepth);
+    best = std::max(best, matmuls / watch.seconds() * side * side * kPeakDepth);
   }
   return best;
 }

@@ -16,14 +16,14 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
 
 template <Activation kActivation>
-HWY_NOINLINE void apply_epilogue_with(const Rows<const float>& sums, const Epilogue& epilogue,
+HWY_NOINLINE void apply_epilogue_with(const Rows<const float>& acc, const Epilogue& epilogue,
                                       const Rows<float>& out) {
   const int count = out.count;
   const int width = out.width;
   const float* bias = epilogue.bias;
   const bool adds_to_output = epilogue.adds_to_output;
   for (int row = 0; row < count; ++row) {
-    const float* from = sums[row];
+    const float* from = acc[row];
     float* to = out[row];
     for (int column = 0; column < width; column += kLanes) {
       Floats y = load(from + column);
@@ -35,24 +35,24 @@ HWY_NOINLINE void apply_epilogue_with(const Rows<const float>& sums, const Epilo
   }
 }
 
-inline void apply_epilogue(const Rows<const float>& sums, const Epilogue& epilogue,
+inline void apply_epilogue(const Rows<const float>& acc, const Epilogue& epilogue,
                            const Rows<float>& out) {
   using enum Activation;
   switch (epilogue.activation) {
     case kIdentity:
-      return apply_epilogue_with<kIdentity>(sums, epilogue, out);
+      return apply_epilogue_with<kIdentity>(acc, epilogue, out);
     case kGelu:
-      return apply_epilogue_with<kGelu>(sums, epilogue, out);
+      return apply_epilogue_with<kGelu>(acc, epilogue, out);
     case kGeluTanh:
-      return apply_epilogue_with<kGeluTanh>(sums, epilogue, out);
+      return apply_epilogue_with<kGeluTanh>(acc, epilogue, out);
     case kRelu:
-      return apply_epilogue_with<kRelu>(sums, epilogue, out);
+      return apply_epilogue_with<kRelu>(acc, epilogue, out);
     case kSilu:
-      return apply_epilogue_with<kSilu>(sums, epilogue, out);
+      return apply_epilogue_with<kSilu>(acc, epilogue, out);
     case kTanh:
-      return apply_epilogue_with<kTanh>(sums, epilogue, out);
+      return apply_epilogue_with<kTanh>(acc, epilogue, out);
     case kSigmoid:
-      return apply_epilogue_with<kSigmoid>(sums, epilogue, out);
+      return apply_epilogue_with<kSigmoid>(acc, epilogue, out);
   }
 }
 

@@ -8,7 +8,7 @@
 
 namespace stoker::cpu {
 
-std::vector<float> run_once(const Network& network, const TokenBatch& batch) {
+std::vector<float> run_once(const Transformer& transformer, const TokenBatch& batch) {
   const FlushSubnormals flush;
   const Kernels& kernels = kernels_for(best_instruction_set());
   const auto loader = [&](Arena& arena) {
@@ -16,21 +16,21 @@ std::vector<float> run_once(const Network& network, const TokenBatch& batch) {
   };
 
   Arena arena;
-  Network without_layers = network;
+  Transformer without_layers = transformer;
   without_layers.layers.clear();
-  const EncoderWeights<Ops> weights(without_layers, loader(arena));
+  const TransformerWeights<Ops> weights(without_layers, loader(arena));
   Arena layer_arena;
-  const auto layers = std::views::transform(network.layers, [&](const EncoderLayer& layer) {
+  const auto layers = std::views::transform(transformer.layers, [&](const TransformerLayer& layer) {
     layer_arena = {};
-    return EncoderWeights<Ops>::load_layer(network, layer, loader(layer_arena));
+    return TransformerWeights<Ops>::load_layer(transformer, layer, loader(layer_arena));
   });
 
-  const Activations<float> activations(network, batch.tokens(), batch.sequences(), arena);
-  Ops ops(kernels, network, batch.tokens(), kMaxBlockRows, arena);
+  const Activations<float> activations(transformer, batch.tokens(), batch.sequences(), arena);
+  Ops ops(kernels, transformer, batch.tokens(), kMaxBlockRows, arena);
   const Cancellation never;
   ops.bind(batch, never);
   const Rows<float> rows =
-      run_encoder(ops, weights, layers, activations, batch.tokens(), batch.sequences());
+      forward(ops, weights, layers, activations, batch.tokens(), batch.sequences());
   std::vector<float> results;
   for (int row = 0; row < rows.count; ++row) {
     results.insert(results.end(), rows[row], rows[row] + rows.width);

@@ -8,7 +8,7 @@
 namespace stoker::cpu {
 
 /// The fp32 results of one batch, as Lane::run gives them, computed on this thread. It packs the
-/// weights of one layer at a time, so a network of any depth takes the memory of one.
-std::vector<float> run_once(const Network& network, const TokenBatch& batch);
+/// weights of one layer at a time, so a transformer of any depth takes the memory of one.
+std::vector<float> run_once(const Transformer& transformer, const TokenBatch& batch);
 
 }  // namespace stoker::cpu

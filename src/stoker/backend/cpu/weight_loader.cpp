@@ -17,18 +17,19 @@ int total_outputs(std::initializer_list<Linear> parts) {
 
 }  // namespace
 
-Ops::Embeddings WeightLoader::embeddings(const Network& network) {
-  const Embeddings& tables = network.embeddings;
-  if (!network.image) return {tables, norm(tables.norm)};
-  return {tables, norm(tables.norm), linear({tables.patches}), *network.image};
+Ops::Embeddings WeightLoader::embeddings(const Transformer& transformer) {
+  const Embeddings& tables = transformer.embeddings;
+  if (!transformer.image) return {tables, norm(tables.norm)};
+  return {tables, norm(tables.norm), linear({tables.patches}), *transformer.image};
 }
 
-Ops::Attention WeightLoader::attention(const Network& network, const EncoderLayer& layer) {
-  if (bias_.data == nullptr) bias_ = copy_bias(network.relative_bias, network.heads);
-  return {{network.heads, network.score_scale(), layer.window, bias_,
-           distance_table(network.distances, layer.distance_key),
-           distance_table(network.distances, layer.distance_query)},
-          layer.rotation};
+Ops::Attention WeightLoader::attention(const Transformer& transformer,
+                                       const TransformerLayer& layer) {
+  if (bias_.data == nullptr) bias_ = copy_bias(transformer.relative_bias, transformer.heads);
+  return {{transformer.heads, transformer.score_scale(), layer.window, bias_,
+           distance_table(transformer.distances, layer.distance_key),
+           distance_table(transformer.distances, layer.distance_query)},
+          layer.rope};
 }
 
 Rows<const float> WeightLoader::copy_bias(const RelativeBias& bias, int heads) {
@@ -41,10 +42,10 @@ Rows<const float> WeightLoader::copy_bias(const RelativeBias& bias, int heads) {
   return table.columns(bias.reach, bias.reach + 1);
 }
 
-Rows<const float> WeightLoader::distance_table(const DistanceVectors& distances,
+Rows<const float> WeightLoader::distance_table(const RelativeEmbeddings& distances,
                                                const Linear& linear) {
   if (!distances.table) return {};
-  const std::vector<float> vectors = project_distances(kernels_, distances, linear);
+  const std::vector<float> vectors = project_relative_embeddings(kernels_, distances, linear);
   const int reach = distances.reach();
   const Rows<float> table = arena_.rows<float>(distances.table.columns, 2 * reach + 1);
   const float* next = vectors.data();
@@ -55,25 +56,23 @@ Rows<const float> WeightLoader::distance_table(const DistanceVectors& distances,
 }
 
 WeightLoader::Input WeightLoader::next_input(Rows<const float> weights) {
-  if (survey_ == nullptr) return {precision_};
-  if (precision_ != Precision::kInt8) return {precision_, {}, &survey_->inputs.emplace_back()};
-  const Moments& moments = survey_->inputs.at(inputs_loaded_++);
+  if (calibration_ == nullptr) return {precision_};
+  if (precision_ != Precision::kInt8) return {precision_, {}, &calibration_->inputs.emplace_back()};
+  const Moments& moments = calibration_->inputs.at(inputs_loaded_++);
   // What runs once a sequence costs little, and its errors are not averaged out.
-  if (moments.rows < survey_->tokens) return {Precision::kInt16};
+  if (moments.rows < calibration_->tokens) return {Precision::kInt16};
   return {precision_, choose_smoothing(moments, weights, arena_)};
 }
 
-Ops::Linear WeightLoader::product(const Input& input, Rows<const float> weights,
-                                  const float* bias) {
-  Ops::Linear made =
-      make_product(kernels_, input.precision, weights, bias, arena_, input.smoothing);
+Ops::Linear WeightLoader::matmul(const Input& input, Rows<const float> weights, const float* bias) {
+  Ops::Linear made = make_matmul(kernels_, input.precision, weights, bias, arena_, input.smoothing);
   if (input.moments == nullptr) return made;
-  return observed(std::move(made), *survey_, *input.moments);
+  return observed(std::move(made), *calibration_, *input.moments);
 }
 
 Ops::Linear WeightLoader::linear(std::initializer_list<Linear> parts) {
   const Rows<const float> weights = stack_weights(parts, weights_);
-  return product(next_input(weights), weights, stack_biases(parts));
+  return matmul(next_input(weights), weights, stack_biases(parts));
 }
 
 Ops::Norm WeightLoader::norm(const LayerNorm& norm) {
@@ -82,7 +81,7 @@ Ops::Norm WeightLoader::norm(const LayerNorm& norm) {
   return {copy_vector(norm.scale, width), copy_vector(norm.shift, width), norm.epsilon};
 }
 
-Ops::FeedForward WeightLoader::feed_forward(const EncoderLayer& layer, Activation activation) {
+Ops::Mlp WeightLoader::mlp(const TransformerLayer& layer, Activation activation) {
   const Linear& up = layer.up;
   const Linear& down = layer.down;
   const Rows<const float> down_weights = stack_weights({down}, down_weights_);
@@ -94,17 +93,17 @@ Ops::FeedForward WeightLoader::feed_forward(const EncoderLayer& layer, Activatio
   const auto widening = [&](const Linear& part) {
     const Rows<const float> weights = stack_weights({part}, weights_);
     if (!shared) shared = next_input(weights);
-    return product(*shared, weights, stack_biases({part}));
+    return matmul(*shared, weights, stack_biases({part}));
   };
 
-  Ops::FeedForward result{{}, activation};
+  Ops::Mlp result{{}, activation};
   for (int first = 0; first < up.outputs(); first += kSliceColumns) {
     const int columns = std::min(kSliceColumns, up.outputs() - first);
     const Rows<const float> narrowing = down_weights.columns(first, columns);
     result.slices.push_back({
         widening(up.slice(first, columns)),
         layer.gate.weight ? widening(layer.gate.slice(first, columns)) : nullptr,
-        product(next_input(narrowing), narrowing, first == 0 ? down_bias : no_bias),
+        matmul(next_input(narrowing), narrowing, first == 0 ? down_bias : no_bias),
         columns,
     });
   }
@@ -112,8 +111,8 @@ Ops::FeedForward WeightLoader::feed_forward(const EncoderLayer& layer, Activatio
 }
 
 Ops::HeadLinear WeightLoader::head_linear(const HeadStep& step) {
-  return {make_product(kernels_, Precision::kFp32, stack_weights({step.linear}, weights_),
-                       stack_biases({step.linear}), arena_),
+  return {make_matmul(kernels_, Precision::kFp32, stack_weights({step.linear}, weights_),
+                      stack_biases({step.linear}), arena_),
           step.activation, norm(step.norm)};
 }
 

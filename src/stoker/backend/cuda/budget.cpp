@@ -13,7 +13,7 @@ namespace {
 /// One batch is computed, the next is already queued behind it, and a third is on the host.
 constexpr int kDefaultLanes = 3;
 
-/// A whole number of a product's row tiles for each multiprocessor, so that no wave is part empty.
+/// A whole number of a GEMM's row tiles for each multiprocessor, so that no wave is part empty.
 /// It also keeps a batch, which cannot be interrupted, to a fraction of a second on any GPU.
 int default_batch_tokens(const GpuInfo& gpu, Precision precision) {
   return gpu.multiprocessors * (precision == Precision::kFp32 ? 64 : 256);
@@ -21,12 +21,12 @@ int default_batch_tokens(const GpuInfo& gpu, Precision precision) {
 
 /// The largest batch whose activations one kernel leaves in the L2 cache for the next, if that is
 /// still large enough to fill the multiprocessors. A quarter of the cache is left for weights.
-std::optional<int> batch_tokens_in_l2(const Network& network, int max_sequence_tokens,
+std::optional<int> batch_tokens_in_l2(const Transformer& transformer, int max_sequence_tokens,
                                       const GpuInfo& gpu) {
-  // Attention's step holds hidden, Q, K, V and context; the feed-forward step, hidden and inner.
-  const int64_t width = network.hidden_width();
-  const int64_t token_bytes =
-      2 * std::max(5 * width, width + network.inner_width()) + (network.pre_norm ? 4 * width : 0);
+  // Attention's step holds hidden, Q, K, V and context; the MLP, hidden and inner.
+  const int64_t width = transformer.hidden_size();
+  const int64_t token_bytes = 2 * std::max(5 * width, width + transformer.gate_up_size()) +
+                              (transformer.pre_norm ? 4 * width : 0);
   for (const int share : {256, 192, 128, 64}) {
     const int tokens = share * gpu.multiprocessors;
     if (tokens >= max_sequence_tokens && tokens * token_bytes <= gpu.l2_cache_bytes * 3 / 4)
@@ -43,21 +43,23 @@ constexpr int kEfficientTokens = 2048;
 
 }  // namespace
 
-Budget::Budget(const Network& network, int max_sequence_tokens, const BackendOptions& options,
-               Precision precision, const GpuInfo& gpu, const Optimizations& optimizations)
+Budget::Budget(const Transformer& transformer, int max_sequence_tokens,
+               const BackendOptions& options, Precision precision, const GpuInfo& gpu,
+               const Optimizations& optimizations)
     : max_sequence_tokens_(max_sequence_tokens), lanes_(options.lanes.value_or(kDefaultLanes)) {
   int tokens = default_batch_tokens(gpu, precision);
   if (optimizations.l2_batches && precision != Precision::kFp32) {
-    tokens = batch_tokens_in_l2(network, max_sequence_tokens, gpu).value_or(tokens);
+    tokens = batch_tokens_in_l2(transformer, max_sequence_tokens, gpu).value_or(tokens);
   }
   // Some of cuBLASLt's kernels count a matrix's values in 32 bits.
-  const int widest = std::max(
-      {3 * network.hidden_width(), network.inner_width(), network.embeddings.patches.inputs()});
+  const int widest = std::max({3 * transformer.hidden_size(), transformer.gate_up_size(),
+                               transformer.embeddings.patches.inputs()});
   batch_tokens_ =
       std::min(options.batch_tokens.value_or(tokens), std::numeric_limits<int>::max() / 2 / widest);
   batch_size_ = options.batch_size.value_or(ceil_div(batch_tokens_, kShortRowTokens));
   // Each lane has room for the pixels of this many.
-  if (network.image) batch_size_ = std::clamp(batch_tokens_ / network.max_tokens(), 1, batch_size_);
+  if (transformer.image)
+    batch_size_ = std::clamp(batch_tokens_ / transformer.max_tokens(), 1, batch_size_);
 }
 
 Capacity Budget::capacity() const {

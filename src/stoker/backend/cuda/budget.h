@@ -10,7 +10,7 @@ namespace stoker::cuda {
 /// and shrinks until memory allows it.
 class Budget {
  public:
-  Budget(const Network& network, int max_sequence_tokens, const BackendOptions& options,
+  Budget(const Transformer& transformer, int max_sequence_tokens, const BackendOptions& options,
          Precision precision, const GpuInfo& gpu, const Optimizations& optimizations = {});
 
   int lanes() const { return lanes_; }

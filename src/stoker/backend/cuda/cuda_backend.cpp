@@ -60,7 +60,7 @@ class CudaBackend : public Backend {
     }
     const std::vector<const GpuInfo*> chosen = choose_gpus(*machine_, options.device.ordinals);
     machine_->require_kernels();
-    workload_.check = std::make_shared<StartupCheck>(workload_.network, sample());
+    workload_.check = std::make_shared<StartupCheck>(workload_.transformer, sample());
     cublas_ = machine_->open_cublas();
     try {
       load(chosen);
@@ -164,8 +164,8 @@ class CudaBackend : public Backend {
     info_.precision = workload_.precision;
     info_.widened = workload_.widened;
     if (workload_.optimizations.whole_tail_batches) info_.concurrent_batches = std::ssize(gpus_);
-    info_.output_width = workload_.network.output_width();
-    info_.per_token = workload_.network.per_token();
+    info_.output_width = workload_.transformer.output_width();
+    info_.per_token = workload_.transformer.per_token();
     info_.lanes_use_cores = false;
     info_.most_lanes = kMostUsefulLanes;
     int most_lanes = 0;
@@ -200,7 +200,7 @@ class CudaBackend : public Backend {
 
 }  // namespace
 
-std::shared_ptr<const Backend> make_backend(const Network& network, int max_sequence_tokens,
+std::shared_ptr<const Backend> make_backend(const Transformer& transformer, int max_sequence_tokens,
                                             const BackendOptions& options, const Notify& notify,
                                             const std::function<TokenBatch()>& sample,
                                             const Platform& platform) {
@@ -208,10 +208,10 @@ std::shared_ptr<const Backend> make_backend(const Network& network, int max_sequ
   const Precision precision =
       options.precision == Precision::kAuto ? Precision::kFp16 : options.precision;
   try {
-    return std::make_shared<CudaBackend>(
-        platform,
-        Workload{network, max_sequence_tokens, options, precision, notify, platform.optimizations},
-        sample);
+    return std::make_shared<CudaBackend>(platform,
+                                         Workload{transformer, max_sequence_tokens, options,
+                                                  precision, notify, platform.optimizations},
+                                         sample);
   } catch (const OutOfMemory& error) {
     // Memory comes free again, and a job that is tried again is better than one a hundred times
     // slower.

@@ -10,8 +10,8 @@
 
 namespace stoker::cuda {
 
-/// The operations of encoder.h, queued on a stream for one batch. Token vectors and the weights
-/// that they are multiplied by are of type T; sums, norms, pooling and heads are in fp32.
+/// The operations of forward.h, queued on a stream for one batch. Token vectors and the weights
+/// that they are multiplied by are of type T; residual, norms, pooling and heads are in fp32.
 ///
 /// A GEMM runs past the last row of its matrices, up to `gemm_rows`, so they must have that
 /// room. No other operation looks at those rows.
@@ -39,11 +39,11 @@ struct Ops {
   };
 
   struct Attention {
-    ScoreRule<T> rule;
-    Rows<const float> rotation;  ///< May be empty.
+    AttentionParams<T> rule;
+    Rows<const float> rope;  ///< May be empty.
   };
 
-  struct FeedForward {
+  struct Mlp {
     Linear up;  ///< With the gate's outputs after its own, if `gated`.
     bool gated = false;
     Activation activation = Activation::kIdentity;
@@ -63,15 +63,15 @@ struct Ops {
   const Optimizations& optimizations;
   double& autotuning_seconds;  ///< As PassOptions has it.
   const DeviceBatch& batch;
-  Rows<T> product;  ///< [most tokens, H]: a product, until it is added to the residual.
-  Rows<T> inner;    ///< [most tokens, F], or 2F if gated
-  Rows<T> patches;  ///< [most tokens, values of a patch]
+  Rows<T> gemm_out;  ///< [most tokens, H]: a GEMM's output, until it is added to the residual.
+  Rows<T> inner;     ///< [most tokens, F], or 2F if gated
+  Rows<T> patches;   ///< [most tokens, values of a patch]
 
-  void embed(const Embeddings& tables, Rows<T> hidden, Rows<float> sums) const {
-    if (tables.patch_size > 0) return embed_images(tables, hidden, sums);
+  void embed(const Embeddings& tables, Rows<T> hidden, Rows<float> residual) const {
+    if (tables.patch_size > 0) return embed_images(tables, hidden, residual);
     kernels.embed_norm({batch.ids, batch.positions, batch.types, tables.words, tables.positions,
                         tables.types, tables.norm, hidden});
-    if (sums.data != nullptr) kernels.widen({hidden, sums});
+    if (residual.data != nullptr) kernels.widen({hidden, residual});
   }
 
   void project(Rows<const T> x, const Linear& linear, Rows<T> y) const {
@@ -81,51 +81,50 @@ struct Ops {
     kernels.activate({y, linear.wide_bias, Activation::kIdentity});
   }
 
-  void rotate(const Attention& attention, Queries which, Rows<T> x) const {
-    if (attention.rotation.data == nullptr) return;
-    kernels.rotate({x, attention.rotation, batch.positions,
-                    which == Queries::kLeadingToken ? batch.leading_tokens : nullptr});
+  void apply_rope(const Attention& attention, Queries which, Rows<T> x) const {
+    if (attention.rope.data == nullptr) return;
+    kernels.rope({x, attention.rope, batch.positions,
+                  which == Queries::kClsToken ? batch.cls_tokens : nullptr});
   }
 
   void attend(const Attention& attention, Rows<const T> queries, Rows<const T> keys,
               Rows<const T> values, Queries which, Rows<T> context) const {
-    kernels.attend(which == Queries::kEveryToken ? batch.every_token : batch.leading_token,
+    kernels.attend(which == Queries::kEveryToken ? batch.every_token : batch.cls_token,
                    attention.rule, queries, keys, values, context);
   }
 
   void project_add_norm(Rows<const T> x, const Linear& linear, const Norm& norm, Rows<T> hidden,
-                        Rows<float> sums) const {
-    if (sums.data == nullptr && optimizations.beta_residual) {
+                        Rows<float> residual) const {
+    if (residual.data == nullptr && optimizations.beta_residual) {
       multiply<T>(x, linear.weight, hidden, Epilogue::kResidual);
       return kernels.add_norm({{}, linear.wide_bias, norm, hidden});
     }
-    multiply<T>(x, linear.weight, product);
-    if (sums.data != nullptr)
-      return kernels.sum_norm({product, linear.wide_bias, norm, hidden, sums});
-    kernels.add_norm({product, linear.wide_bias, norm, hidden});
+    multiply<T>(x, linear.weight, gemm_out);
+    if (residual.data != nullptr)
+      return kernels.residual_norm({gemm_out, linear.wide_bias, norm, hidden, residual});
+    kernels.add_norm({gemm_out, linear.wide_bias, norm, hidden});
   }
 
-  void feed_forward_add_norm(const FeedForward& feed_forward, const Norm& norm, Rows<T> hidden,
-                             Rows<float> sums) const {
+  void mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<T> hidden, Rows<float> residual) const {
     const Rows<T> rows = inner.slice(0, hidden.count);
-    const Rows<T> values = rows.columns(0, feed_forward.down.weight.width);
-    const Linear& up = feed_forward.up;
+    const Rows<T> values = rows.columns(0, mlp.down.weight.width);
+    const Linear& up = mlp.up;
     if (optimizations.gelu_epilogue) {
       multiply<T>(hidden, up.weight, rows, Epilogue::kBiasGelu, up.bias);
-    } else if (feed_forward.gated) {
+    } else if (mlp.gated) {
       project(hidden, up, rows);
-      kernels.gate({values, rows.columns(values.width, values.width), feed_forward.activation});
+      kernels.gate({values, rows.columns(values.width, values.width), mlp.activation});
     } else {
       project(hidden, up, rows);
-      kernels.activate({values, nullptr, feed_forward.activation});
+      kernels.activate({values, nullptr, mlp.activation});
     }
-    project_add_norm(values, feed_forward.down, norm, hidden, sums);
+    project_add_norm(values, mlp.down, norm, hidden, residual);
   }
 
-  void convolve(Rows<const T> hidden, const Linear& linear, Activation activation,
-                Rows<T> neighbours, Rows<T> y) const {
-    kernels.neighbours({batch.positions, hidden, neighbours});
-    multiply<T>(neighbours, linear.weight, y);
+  void convolve(Rows<const T> hidden, const Linear& linear, Activation activation, Rows<T> im2col,
+                Rows<T> y) const {
+    kernels.im2col({batch.positions, hidden, im2col});
+    multiply<T>(im2col, linear.weight, y);
     kernels.activate({y, linear.wide_bias, activation});
   }
 
@@ -134,20 +133,20 @@ struct Ops {
   }
 
   template <class U>
-  void take_leading(Rows<U> x, Rows<U> leading) const {
+  void take_cls(Rows<U> x, Rows<U> cls) const {
     if constexpr (std::is_same_v<U, T>) {
-      kernels.gather({x, leading, batch.leading_tokens});
+      kernels.gather({x, cls, batch.cls_tokens});
     } else {
-      head_kernels.gather({x, leading, batch.leading_tokens});
+      head_kernels.gather({x, cls, batch.cls_tokens});
     }
   }
 
   void pool(Pooling mode, Rows<const T> hidden, Rows<float> pooled) const {
-    if (mode == Pooling::kFirst) return kernels.widen({hidden, pooled, batch.leading_tokens});
+    if (mode == Pooling::kCls) return kernels.widen({hidden, pooled, batch.cls_tokens});
     kernels.pool({mode, batch.offsets, batch.unpooled_tokens, hidden, pooled});
   }
 
-  void widen(Rows<const T> leading, Rows<float> pooled) const { kernels.widen({leading, pooled}); }
+  void widen(Rows<const T> cls, Rows<float> pooled) const { kernels.widen({cls, pooled}); }
 
   void project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y) const {
     multiply<float>(x, head.weight, y);
@@ -161,18 +160,18 @@ struct Ops {
   void checkpoint() const {}
 
  private:
-  void embed_images(const Embeddings& tables, Rows<T> hidden, Rows<float> sums) const {
+  void embed_images(const Embeddings& tables, Rows<T> hidden, Rows<float> residual) const {
     const Rows<T> rows = patches.slice(0, hidden.count);
-    kernels.cut_patches(
+    kernels.patchify(
         {batch.pixels, tables.image.height, tables.image.width, tables.patch_size, rows});
-    head_kernels.gather({tables.patch_positions, sums, batch.positions});
-    project_add_norm(rows, tables.patches, tables.norm, hidden, sums);
+    head_kernels.gather({tables.patch_positions, residual, batch.positions});
+    project_add_norm(rows, tables.patches, tables.norm, hidden, residual);
   }
 
   template <class U>
   void multiply(Rows<const U> x, Rows<const U> weight, Rows<U> y,
                 Epilogue epilogue = Epilogue::kNone, const U* bias = nullptr) const {
-    const Gemm gemm = Gemm::of<U>(product.count, x, weight, y, epilogue, bias);
+    const Gemm gemm = Gemm::of<U>(gemm_out.count, x, weight, y, epilogue, bias);
     // What runs once a sequence costs little, and its rows differ from batch to batch.
     if (autotuning_seconds > 0 && x.count == batch.tokens) gemms.autotune(gemm, autotuning_seconds);
     gemms.run(gemm);

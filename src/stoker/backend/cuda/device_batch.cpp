@@ -39,8 +39,8 @@ AttentionTile* write_tiles(const TokenBatch& batch, Queries which, bool of_long_
     const int start = batch.offsets[s];
     const int length = batch.length(s);
     if ((length > kShortTile) != of_long_sequences) continue;
-    if (which == Queries::kLeadingToken) {
-      *out++ = {s, 1, start, length, batch.leading_token(s) - start};
+    if (which == Queries::kClsToken) {
+      *out++ = {s, 1, start, length, batch.cls_token(s) - start};
       continue;
     }
     for (int first = 0; first < length; first += kLongTile) {
@@ -70,8 +70,8 @@ DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id, std:
     batch.write_positions(padding_id, out);
     return out + batch.tokens();
   };
-  const auto write_leading_tokens = [&](int32_t* out) {
-    for (int s = 0; s < batch.sequences(); ++s) *out++ = batch.leading_token(s);
+  const auto write_cls_tokens = [&](int32_t* out) {
+    for (int s = 0; s < batch.sequences(); ++s) *out++ = batch.cls_token(s);
     return out;
   };
   return {
@@ -82,9 +82,9 @@ DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id, std:
       .positions = writer.append<int32_t>(write_positions).data(),
       .types = batch.types.empty() ? nullptr : writer.copy(batch.types),
       .offsets = writer.copy(batch.offsets),
-      .leading_tokens = writer.append<int32_t>(write_leading_tokens).data(),
+      .cls_tokens = writer.append<int32_t>(write_cls_tokens).data(),
       .every_token = {tiles(Queries::kEveryToken, false), tiles(Queries::kEveryToken, true)},
-      .leading_token = {tiles(Queries::kLeadingToken, false), tiles(Queries::kLeadingToken, true)},
+      .cls_token = {tiles(Queries::kClsToken, false), tiles(Queries::kClsToken, true)},
       .pixels = writer.copy(batch.pixels),
       .bytes = writer.bytes(),
   };

@@ -34,9 +34,9 @@ struct DeviceBatch {
   const int32_t* positions = nullptr;
   const int32_t* types = nullptr;  ///< Null if the batch has none.
   const int32_t* offsets = nullptr;
-  const int32_t* leading_tokens = nullptr;
+  const int32_t* cls_tokens = nullptr;
   AttentionTiles every_token;
-  AttentionTiles leading_token;
+  AttentionTiles cls_token;
   const uint8_t* pixels = nullptr;
 
   size_t bytes = 0;  ///< From the start of the buffer to the end of the last array.

@@ -43,13 +43,13 @@ class Engine {
 };
 
 /// The device memory that `load_engine` needs, scratch aside.
-size_t engine_bytes(const Network& network, Precision precision);
+size_t engine_bytes(const Transformer& transformer, Precision precision);
 
 /// The device memory that `Engine::reserve` needs.
-size_t scratch_bytes(const Network& network, Precision precision, Capacity capacity);
+size_t scratch_bytes(const Transformer& transformer, Precision precision, Capacity capacity);
 
 /// For fp32, fp16 or bf16. The arguments must outlive the engine. Throws OutOfMemory.
-std::unique_ptr<Engine> load_engine(const Network& network, Precision precision,
+std::unique_ptr<Engine> load_engine(const Transformer& transformer, Precision precision,
                                     const Stream& stream, GemmRunner& gemms, const Notify& notify);
 
 }  // namespace stoker::cuda

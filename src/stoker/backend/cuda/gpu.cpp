@@ -39,22 +39,24 @@ int sequences_that_fit(const TokenBatch& batch, int first, Capacity capacity) {
   return std::min(by_tokens, capacity.sequences);
 }
 
-size_t image_bytes(const Network& network) { return network.image ? network.image->bytes() : 0; }
+size_t image_bytes(const Transformer& transformer) {
+  return transformer.image ? transformer.image->bytes() : 0;
+}
 
-size_t lane_result_bytes(const Network& network, Capacity capacity) {
-  const int rows = network.per_token() ? capacity.tokens : capacity.sequences;
-  return sizeof(float) * rows * network.output_width();
+size_t lane_result_bytes(const Transformer& transformer, Capacity capacity) {
+  const int rows = transformer.per_token() ? capacity.tokens : capacity.sequences;
+  return sizeof(float) * rows * transformer.output_width();
 }
 
 }  // namespace
 
-size_t memory_needed(const Network& network, Precision precision, const GpuInfo& gpu,
+size_t memory_needed(const Transformer& transformer, Precision precision, const GpuInfo& gpu,
                      const Budget& budget) {
   const Capacity capacity = budget.capacity();
-  return engine_bytes(network, precision) + GemmRunner::workspace_bytes(gpu) +
-         scratch_bytes(network, precision, capacity) +
-         budget.lanes() * (device_batch_bytes(capacity, image_bytes(network)) +
-                           lane_result_bytes(network, capacity));
+  return engine_bytes(transformer, precision) + GemmRunner::workspace_bytes(gpu) +
+         scratch_bytes(transformer, precision, capacity) +
+         budget.lanes() * (device_batch_bytes(capacity, image_bytes(transformer)) +
+                           lane_result_bytes(transformer, capacity));
 }
 
 /// What one lane has to itself.
@@ -80,8 +82,8 @@ Gpu::Gpu(const Machine& machine, const GpuInfo& info, const Cublas& cublas,
          const Workload& workload)
     : workload_(workload),
       shared_(std::make_shared<Shared>(machine, info)),
-      budget_(workload.network, workload.max_sequence_tokens, workload.options, workload.precision,
-              info, workload.optimizations) {
+      budget_(workload.transformer, workload.max_sequence_tokens, workload.options,
+              workload.precision, info, workload.optimizations) {
   const Context::Scope scope(shared_->context);
   load_weights(cublas);
   allocate_buffers();
@@ -94,8 +96,8 @@ Gpu::Gpu(const Machine& machine, const GpuInfo& info, const Cublas& cublas,
 Gpu::Gpu(const Gpu& other, const Workload& workload)
     : workload_(workload),
       shared_(other.shared_),
-      budget_(workload.network, workload.max_sequence_tokens, workload.options, workload.precision,
-              other.info(), workload.optimizations) {
+      budget_(workload.transformer, workload.max_sequence_tokens, workload.options,
+              workload.precision, other.info(), workload.optimizations) {
   const Context::Scope scope(shared_->context);
   {
     const std::lock_guard lock(shared_->mutex);
@@ -119,15 +121,15 @@ Budget Gpu::budget() const {
 }
 
 void Gpu::load_weights(const Cublas& cublas) {
-  const int64_t needed =
-      engine_bytes(workload_.network, workload_.precision) + GemmRunner::workspace_bytes(info());
+  const int64_t needed = engine_bytes(workload_.transformer, workload_.precision) +
+                         GemmRunner::workspace_bytes(info());
   const int64_t allowed =
       memory_allowance(workload_.options, info(), shared_->context.free_bytes());
   shared_->context.limit_memory(allowed);
   try {
     shared_->compute = std::make_unique<Stream>(shared_->context);
     shared_->gemms = std::make_unique<GemmRunner>(cublas, *shared_->compute);
-    shared_->engine = load_engine(workload_.network, workload_.precision, *shared_->compute,
+    shared_->engine = load_engine(workload_.transformer, workload_.precision, *shared_->compute,
                                   *shared_->gemms, workload_.notify);
   } catch (const OutOfMemory&) {
     shared_->gemms.reset();
@@ -148,10 +150,10 @@ void Gpu::allocate_buffers() {
     try {
       const Capacity capacity = budget_.capacity();
       shared_->engine->reserve(capacity);
-      const size_t result_bytes = lane_result_bytes(workload_.network, capacity);
+      const size_t result_bytes = lane_result_bytes(workload_.transformer, capacity);
       while (lanes() < budget_.lanes()) {
         slots_.push_back(std::make_unique<Slot>(
-            shared_->context, device_batch_bytes(capacity, image_bytes(workload_.network)),
+            shared_->context, device_batch_bytes(capacity, image_bytes(workload_.transformer)),
             result_bytes));
       }
       break;
@@ -218,7 +220,7 @@ CheckOutcome Gpu::check_path() {
   busy_seconds_ = 0;
 
   const bool approximates =
-      in_use.gelu_epilogue && workload_.network.activation == Activation::kGelu;
+      in_use.gelu_epilogue && workload_.transformer.activation == Activation::kGelu;
   const Precision precision = workload_.precision;
   const CheckOutcome outcome{
       .error = std::max(check.error(check.batch(), of_few, precision),
@@ -295,7 +297,7 @@ void Gpu::run_in_pieces(Slot& slot, Pass pass, const TokenBatch& batch, std::spa
 bool Gpu::run_piece(Slot& slot, Pass pass, const TokenBatch& batch, float* results) {
   const size_t values = result_offset(batch, batch.sequences());
   try {
-    const DeviceBatch uploaded = lay_out(batch, workload_.network.embeddings.padding_id,
+    const DeviceBatch uploaded = lay_out(batch, workload_.transformer.embeddings.padding_id,
                                          slot.pinned_input.get(), slot.input.get());
     slot.stream.upload(slot.pinned_input.get(), slot.input.get(), uploaded.bytes);
     slot.stream.record(slot.uploaded);
@@ -341,8 +343,8 @@ bool Gpu::enqueue(Slot& slot, Pass pass, const DeviceBatch& batch) {
 }
 
 size_t Gpu::result_offset(const TokenBatch& batch, int sequence) const {
-  const size_t row = batch.first_result_row(sequence, workload_.network.per_token());
-  return row * workload_.network.output_width();
+  const size_t row = batch.first_result_row(sequence, workload_.transformer.per_token());
+  return row * workload_.transformer.output_width();
 }
 
 Capacity Gpu::capacity_for(Pass pass, const Budget& budget) {
@@ -352,7 +354,7 @@ Capacity Gpu::capacity_for(Pass pass, const Budget& budget) {
 Engine& Gpu::engine_for(Pass pass) {
   if (pass != Pass::kFp32) return *shared_->engine;
   if (!shared_->fp32_engine) {
-    shared_->fp32_engine = load_engine(workload_.network, Precision::kFp32, *shared_->compute,
+    shared_->fp32_engine = load_engine(workload_.transformer, Precision::kFp32, *shared_->compute,
                                        *shared_->gemms, workload_.notify);
     workload_.notify(fmt::format(
         "{}: some rows overflow fp16, and are done again in fp32; if many do, --precision {} is "

@@ -17,7 +17,7 @@ namespace stoker::cuda {
 
 /// What to load on each GPU.
 struct Workload {
-  Network network;
+  Transformer transformer;
   int max_sequence_tokens = 0;
   BackendOptions options;
   Precision precision = Precision::kFp16;
@@ -28,7 +28,7 @@ struct Workload {
 };
 
 /// The device memory that a Gpu allocates under this budget. It needs no GPU to tell.
-size_t memory_needed(const Network& network, Precision precision, const GpuInfo& gpu,
+size_t memory_needed(const Transformer& transformer, Precision precision, const GpuInfo& gpu,
                      const Budget& budget);
 
 /// A model on one GPU, with its lanes.

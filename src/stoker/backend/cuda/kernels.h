@@ -13,23 +13,23 @@ namespace stoker::cuda {
 struct KernelShape {
   int hidden = 0;
   int heads = 0;
-  int feed_forward = 0;
+  int intermediate = 0;
   Activation activation = Activation::kGelu;
   bool pre_norm = false;
   bool gated = false;
-  bool rotary = false;
+  bool rope = false;
   bool distances = false;
 
-  static KernelShape of(const Network& network) {
-    const EncoderLayer& layer = network.layers.front();
-    return {network.hidden_width(),
-            network.heads,
-            network.feed_forward_width(),
-            network.activation,
-            network.pre_norm,
+  static KernelShape of(const Transformer& transformer) {
+    const TransformerLayer& layer = transformer.layers.front();
+    return {transformer.hidden_size(),
+            transformer.heads,
+            transformer.intermediate_size(),
+            transformer.activation,
+            transformer.pre_norm,
             static_cast<bool>(layer.gate.weight),
-            static_cast<bool>(layer.rotation),
-            static_cast<bool>(network.distances.table)};
+            static_cast<bool>(layer.rope),
+            static_cast<bool>(transformer.distances.table)};
   }
 };
 
@@ -39,25 +39,25 @@ struct FastKernels {
   bool add_norm = false;
   bool gelu = false;
   bool attention = false;
-  bool sum_norm = false;
+  bool residual_norm = false;
   bool gate = false;
-  bool rotate = false;
+  bool rope = false;
   bool distance_attention = false;
 
   /// All that can serve a 16-bit model of this shape.
   static FastKernels for_shape(const KernelShape& shape) {
     const bool norm = shape.hidden % kPackValues == 0 && shape.hidden <= kMaxFastNormWidth;
-    const bool inner = shape.feed_forward % kPackValues == 0;
-    const int head_width = shape.hidden / shape.heads;
+    const bool inner = shape.intermediate % kPackValues == 0;
+    const int head_dim = shape.hidden / shape.heads;
     return {
         .embed_norm = norm,
         .add_norm = norm && !shape.pre_norm,
         .gelu = inner && !shape.gated && shape.activation == Activation::kGelu,
-        .attention = !shape.distances && (head_width == 32 || head_width == 64),
-        .sum_norm = norm && shape.pre_norm,
+        .attention = !shape.distances && (head_dim == 32 || head_dim == 64),
+        .residual_norm = norm && shape.pre_norm,
         .gate = inner && shape.gated,
-        .rotate = shape.rotary && head_width % (2 * kPackValues) == 0,
-        .distance_attention = shape.distances && head_width == 64,
+        .rope = shape.rope && head_dim % (2 * kPackValues) == 0,
+        .distance_attention = shape.distances && head_dim == 64,
     };
   }
 
@@ -68,18 +68,18 @@ struct FastKernels {
 template <class T>
 class Kernels {
  public:
-  /// `head_width` matters only for fast attention.
-  explicit Kernels(const Stream& stream, FastKernels fast = {}, int head_width = 0)
+  /// `head_dim` matters only for fast attention.
+  explicit Kernels(const Stream& stream, FastKernels fast = {}, int head_dim = 0)
       : stream_(stream),
         fast_(fast),
         embed_norm_(find(fast.embed_norm ? "embed_norm" : "embed_norm_plain")),
         add_norm_(find(fast.add_norm ? "add_norm" : "add_norm_plain")),
-        sum_norm_(find(fast.sum_norm ? "sum_norm" : "sum_norm_plain")),
+        residual_norm_(find(fast.residual_norm ? "residual_norm" : "residual_norm_plain")),
         gate_(find(fast.gate ? "gate" : "gate_plain")),
-        rotate_(find(fast.rotate ? "rotate" : "rotate_plain")),
+        rope_(find(fast.rope ? "rope" : "rope_plain")),
         gelu_(fast.gelu ? find("gelu") : Kernel()),
-        attend_short_(find_attention("attend_short_", head_width)),
-        attend_long_(find_attention("attend_long_", head_width)) {}
+        attend_short_(find_attention("attend_short_", head_dim)),
+        attend_long_(find_attention("attend_long_", head_dim)) {}
 
   void embed_norm(EmbedNormArguments<T> arguments) const {
     launch_rows(embed_norm_, arguments.hidden.count, &arguments);
@@ -89,24 +89,24 @@ class Kernels {
     launch_rows(add_norm_, arguments.hidden.count, &arguments);
   }
 
-  void sum_norm(SumNormArguments<T> arguments) const {
-    launch_rows(sum_norm_, arguments.hidden.count, &arguments);
+  void residual_norm(ResidualNormArguments<T> arguments) const {
+    launch_rows(residual_norm_, arguments.hidden.count, &arguments);
   }
 
   void norm(NormArguments arguments) const {
     launch_rows(norm_, arguments.hidden.count, &arguments);
   }
 
-  void cut_patches(CutPatchesArguments<T> arguments) const {
-    launch_rows(cut_patches_, arguments.patches.count, &arguments);
+  void patchify(PatchifyArguments<T> arguments) const {
+    launch_rows(patchify_, arguments.patches.count, &arguments);
   }
 
-  void neighbours(NeighboursArguments<T> arguments) const {
-    launch_rows(neighbours_, arguments.hidden.count, &arguments);
+  void im2col(Im2colArguments<T> arguments) const {
+    launch_rows(im2col_, arguments.hidden.count, &arguments);
   }
 
-  void rotate(RotateArguments<T> arguments) const {
-    launch_rows(rotate_, arguments.values.count, &arguments);
+  void rope(RopeArguments<T> arguments) const {
+    launch_rows(rope_, arguments.values.count, &arguments);
   }
 
   void gate(GateArguments<T> arguments) const {
@@ -125,7 +125,7 @@ class Kernels {
   }
 
   /// A fast kernel takes a rule with terms by distance only if it is `distance_attention`.
-  void attend(const AttentionTiles& tiles, const ScoreRule<T>& rule, Rows<const T> queries,
+  void attend(const AttentionTiles& tiles, const AttentionParams<T>& rule, Rows<const T> queries,
               Rows<const T> keys, Rows<const T> values, Rows<T> context) const {
     const bool fast = fast_.attention || fast_.distance_attention;
     const auto launch = [&](const Kernel& kernel, std::span<const AttentionTile> list, int size) {
@@ -165,9 +165,9 @@ class Kernels {
     return stream_.context().kernel(name + "_" + kTypeName<T>);
   }
 
-  Kernel find_attention(const char* name, int head_width) const {
+  Kernel find_attention(const char* name, int head_dim) const {
     if (fast_.distance_attention) return find(name + std::string("distances"));
-    return find(fast_.attention ? name + std::to_string(head_width) : "attend_plain");
+    return find(fast_.attention ? name + std::to_string(head_dim) : "attend_plain");
   }
 
   void launch_rows(const Kernel& kernel, int rows, void* arguments) const {
@@ -176,14 +176,14 @@ class Kernels {
 
   const Stream& stream_;
   FastKernels fast_;
-  Kernel embed_norm_, add_norm_, sum_norm_, gate_, rotate_, gelu_, attend_short_, attend_long_;
+  Kernel embed_norm_, add_norm_, residual_norm_, gate_, rope_, gelu_, attend_short_, attend_long_;
   Kernel narrow_ = find("narrow");
   Kernel widen_ = find("widen");
   Kernel gather_ = find("gather");
   Kernel pool_ = find("pool");
   Kernel activate_ = find("activate_plain");
-  Kernel neighbours_ = find("neighbours");
-  Kernel cut_patches_ = find("cut_patches");
+  Kernel im2col_ = find("im2col");
+  Kernel patchify_ = find("patchify");
   Kernel norm_ = stream_.context().kernel("norm_plain_fp32");
   Kernel normalize_ = stream_.context().kernel("normalize_fp32");
 };

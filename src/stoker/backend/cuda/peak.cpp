@@ -10,10 +10,10 @@ namespace {
 /// Several waves of tiles on any GPU: 6,400 on an H100.
 int peak_side(const GpuInfo& gpu) { return round_up(48 * gpu.multiprocessors, 128); }
 
-constexpr int kPeakProducts = 8;
+constexpr int kPeakGemms = 8;
 
 template <class T>
-double product_peak(const Stream& stream, GemmRunner& gemms) {
+double gemm_peak(const Stream& stream, GemmRunner& gemms) {
   const Context& context = stream.context();
   const int side = peak_side(context.gpu());
   DeviceArena arena(context);
@@ -34,23 +34,23 @@ double product_peak(const Stream& stream, GemmRunner& gemms) {
     stream.upload(values.get(), x.data, bytes);
     gemms.run(gemm);  // Loads the kernel.
     stream.record(start);
-    for (int i = 0; i < kPeakProducts; ++i) gemms.run(gemm);
+    for (int i = 0; i < kPeakGemms; ++i) gemms.run(gemm);
     stream.record(end);
     stream.finish();
   } catch (...) {
     stream.drain();
     throw;
   }
-  return double{kPeakProducts} * side * side * side / end.seconds_since(start);
+  return double{kPeakGemms} * side * side * side / end.seconds_since(start);
 }
 
 }  // namespace
 
 std::optional<double> measure_peak(const Stream& stream, GemmRunner& gemms, Precision precision) {
   try {
-    if (precision == Precision::kFp16) return product_peak<Fp16>(stream, gemms);
-    if (precision == Precision::kBf16) return product_peak<Bf16>(stream, gemms);
-    return product_peak<float>(stream, gemms);
+    if (precision == Precision::kFp16) return gemm_peak<Fp16>(stream, gemms);
+    if (precision == Precision::kBf16) return gemm_peak<Bf16>(stream, gemms);
+    return gemm_peak<float>(stream, gemms);
   } catch (const OutOfMemory&) {
     return std::nullopt;
   }

@@ -7,7 +7,7 @@
 
 namespace stoker::cuda {
 
-/// The multiply-adds a second of a large square product, by the GPU's own clock; nothing if there
+/// The multiply-adds a second of a large square GEMM, by the GPU's own clock; nothing if there
 /// is no memory for one. `gemms` must be those of `stream`.
 std::optional<double> measure_peak(const Stream& stream, GemmRunner& gemms, Precision precision);
 

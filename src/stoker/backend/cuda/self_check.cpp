@@ -37,47 +37,47 @@ class Trial {
     return transfer_.download(hidden);
   }
 
-  /// Twice, so that the sums that it stores show too.
-  std::vector<float> sum_norm() {
+  /// Twice, so that the residual that it stores shows too.
+  std::vector<float> residual_norm() {
     const Rows<T> hidden = random<T>(kRows, shape_.hidden);
-    const SumNormArguments<T> arguments{random<T>(kRows, hidden.width),
-                                        random<float>(1, hidden.width).data, norm(), hidden,
-                                        random<float>(kRows, hidden.width)};
-    kernels_.sum_norm(arguments);
-    kernels_.sum_norm(arguments);
+    const ResidualNormArguments<T> arguments{random<T>(kRows, hidden.width),
+                                             random<float>(1, hidden.width).data, norm(), hidden,
+                                             random<float>(kRows, hidden.width)};
+    kernels_.residual_norm(arguments);
+    kernels_.residual_norm(arguments);
     return transfer_.download(hidden);
   }
 
   std::vector<float> gate() {
-    const Rows<T> values = random<T>(kRows, shape_.feed_forward);
+    const Rows<T> values = random<T>(kRows, shape_.intermediate);
     kernels_.gate({values, random<T>(kRows, values.width), shape_.activation});
     return transfer_.download(values);
   }
 
-  std::vector<float> rotate() {
+  std::vector<float> rope() {
     const TokenBatch batch{std::vector<int32_t>(kRows), {}, {0, 2, kRows}};
     const Rows<T> values = random<T>(kRows, shape_.hidden);
-    kernels_.rotate({values, random<float>(kRows, shape_.hidden / shape_.heads),
-                     transfer_.upload(batch).positions, nullptr});
+    kernels_.rope({values, random<float>(kRows, shape_.hidden / shape_.heads),
+                   transfer_.upload(batch).positions, nullptr});
     return transfer_.download(values);
   }
 
   std::vector<float> gelu() {
-    const Rows<T> values = random<T>(kRows, shape_.feed_forward);
+    const Rows<T> values = random<T>(kRows, shape_.intermediate);
     kernels_.activate({values, nullptr, Activation::kGelu});
     return transfer_.download(values);
   }
 
   /// One head of a short sequence, and of one that takes two tiles of queries and of keys. With
-  /// rotation it has a window, which cuts the keys of both tiles.
+  /// rope it has a window, which cuts the keys of both tiles.
   std::vector<float> attention() {
     constexpr int kShort = kWarpQueries + 3;
     constexpr int kLong = kLongTile + 3;
     const TokenBatch batch{std::vector<int32_t>(kShort + kLong), {}, {0, kShort, kShort + kLong}};
     const auto head = [&] { return random<T>(batch.tokens(), shape_.hidden / shape_.heads); };
-    ScoreRule<T> rule{1, 1 / std::sqrt(static_cast<float>(shape_.hidden) / shape_.heads)};
+    AttentionParams<T> rule{1, 1 / std::sqrt(static_cast<float>(shape_.hidden) / shape_.heads)};
     rule.bias = random<float>(1, 2 * kLong).columns(kLong, kLong);
-    if (shape_.rotary) rule.window = 2;
+    if (shape_.rope) rule.window = 2;
     if (shape_.distances) {
       rule.distance_keys = random<T>(2 * kLong, shape_.hidden / shape_.heads).slice(kLong, kLong);
       rule.distance_queries =
@@ -136,9 +136,9 @@ FastKernels check_fast_kernels(const Stream& stream, const KernelShape& shape,
       std::tuple(&usable.add_norm, &Trial<T>::add_norm, "layer norm"),
       std::tuple(&usable.gelu, &Trial<T>::gelu, "GELU"),
       std::tuple(&usable.attention, &Trial<T>::attention, "attention"),
-      std::tuple(&usable.sum_norm, &Trial<T>::sum_norm, "pre-norm"),
+      std::tuple(&usable.residual_norm, &Trial<T>::residual_norm, "pre-norm"),
       std::tuple(&usable.gate, &Trial<T>::gate, "gate"),
-      std::tuple(&usable.rotate, &Trial<T>::rotate, "rotation"),
+      std::tuple(&usable.rope, &Trial<T>::rope, "RoPE"),
       std::tuple(&usable.distance_attention, &Trial<T>::attention, "relative attention"),
   };
   for (const auto& [is_usable, run, name] : checks) {

@@ -37,17 +37,17 @@ double distance(std::span<const float> ours, std::span<const float> theirs, Prec
 
 }  // namespace
 
-StartupCheck::StartupCheck(const Network& network, const TokenBatch& sample)
+StartupCheck::StartupCheck(const Transformer& transformer, const TokenBatch& sample)
     : batch_(first_sequences(sample)),
-      reference_(std::async(std::launch::async, compute_reference, network, batch_)) {}
+      reference_(std::async(std::launch::async, compute_reference, transformer, batch_)) {}
 
-StartupCheck::Reference StartupCheck::compute_reference(const Network& network,
+StartupCheck::Reference StartupCheck::compute_reference(const Transformer& transformer,
                                                         const TokenBatch& batch) {
   const Stopwatch computing;
-  const std::vector<float> results = cpu::run_once(network, batch);
+  const std::vector<float> results = cpu::run_once(transformer, batch);
   const auto start_of = [&](int sequence) {
-    const std::ptrdiff_t row = batch.first_result_row(sequence, network.per_token());
-    return results.begin() + row * network.output_width();
+    const std::ptrdiff_t row = batch.first_result_row(sequence, transformer.per_token());
+    return results.begin() + row * transformer.output_width();
   };
   Reference reference;
   double sum = 0;
@@ -57,7 +57,7 @@ StartupCheck::Reference StartupCheck::compute_reference(const Network& network,
     sum += reference.lengths.emplace_back(all_finite(own) ? std::sqrt(squares) : 0);
   }
   // Logits may all be near zero by chance, and their errors are then no smaller.
-  const double least = network.head.empty() ? 1e-12 : std::max(1.0, sum / batch.sequences());
+  const double least = transformer.head.empty() ? 1e-12 : std::max(1.0, sum / batch.sequences());
   for (double& length : reference.lengths) length = std::max(length, least);
   reference.seconds = computing.seconds();
   return reference;

@@ -30,7 +30,7 @@ struct CheckOutcome {
 class StartupCheck {
  public:
   /// Takes the first few of `sample`. The CPU computes on a thread of its own, while GPUs load.
-  StartupCheck(const Network& network, const TokenBatch& sample);
+  StartupCheck(const Transformer& transformer, const TokenBatch& sample);
 
   const TokenBatch& batch() const { return batch_; }
 
@@ -54,7 +54,7 @@ class StartupCheck {
     double seconds = 0;
   };
 
-  static Reference compute_reference(const Network& network, const TokenBatch& batch);
+  static Reference compute_reference(const Transformer& transformer, const TokenBatch& batch);
 
   TokenBatch batch_;
   std::shared_future<Reference> reference_;

@@ -26,17 +26,17 @@ struct ByteCounter {
   }
 };
 
-/// The loader that EncoderWeights<Ops<T>> takes. `Target` is Transfer or ByteCounter.
+/// The loader that TransformerWeights<Ops<T>> takes. `Target` is Transfer or ByteCounter.
 template <class T, class Target>
 class WeightLoader {
  public:
   explicit WeightLoader(Target& target) : target_(target) {}
 
-  typename Ops<T>::Embeddings embeddings(const Network& network) {
-    const Embeddings& tables = network.embeddings;
-    if (network.image) {
+  typename Ops<T>::Embeddings embeddings(const Transformer& transformer) {
+    const Embeddings& tables = transformer.embeddings;
+    if (transformer.image) {
       return {.norm = norm(tables.norm),
-              .image = *network.image,
+              .image = *transformer.image,
               .patch_size = tables.patch_size,
               .patches = linear({tables.patches}),
               .patch_positions = matrix<float>(tables.positions)};
@@ -45,14 +45,15 @@ class WeightLoader {
             norm(tables.norm)};
   }
 
-  typename Ops<T>::Attention attention(const Network& network, const EncoderLayer& layer) {
-    const RelativeBias& bias = network.relative_bias;
-    Rows<const float> table = shared(as_tensor(bias.table, network.heads));
+  typename Ops<T>::Attention attention(const Transformer& transformer,
+                                       const TransformerLayer& layer) {
+    const RelativeBias& bias = transformer.relative_bias;
+    Rows<const float> table = shared(as_tensor(bias.table, transformer.heads));
     if (table.data != nullptr) table = table.columns(bias.reach, bias.reach + 1);
-    return {{network.heads, network.score_scale(), layer.window, table,
-             distance_table(network.distances, layer.distance_key),
-             distance_table(network.distances, layer.distance_query)},
-            shared(layer.rotation)};
+    return {{transformer.heads, transformer.score_scale(), layer.window, table,
+             distance_table(transformer.distances, layer.distance_key),
+             distance_table(transformer.distances, layer.distance_query)},
+            shared(layer.rope)};
   }
 
   typename Ops<T>::Linear linear(std::initializer_list<Linear> parts) {
@@ -75,7 +76,7 @@ class WeightLoader {
             matrix<float>(norm.shift ? norm.shift : as_tensor(zeros, 1)).data, norm.epsilon};
   }
 
-  typename Ops<T>::FeedForward feed_forward(const EncoderLayer& layer, Activation activation) {
+  typename Ops<T>::Mlp mlp(const TransformerLayer& layer, Activation activation) {
     const bool gated = static_cast<bool>(layer.gate.weight);
     return {gated ? linear({layer.up, layer.gate}) : linear({layer.up}), gated, activation,
             linear({layer.down})};
@@ -100,16 +101,16 @@ class WeightLoader {
     return entry->second;
   }
 
-  /// As ScoreRule holds it.
-  Rows<const T> distance_table(const DistanceVectors& distances, const Linear& linear) {
+  /// As AttentionParams holds it.
+  Rows<const T> distance_table(const RelativeEmbeddings& distances, const Linear& linear) {
     if (!distances.table) return {};
     const int reach = distances.reach();
     if constexpr (std::is_same_v<Target, ByteCounter>) {
       target_.bytes += DeviceArena::bytes_for<T>(2 * reach + 1, distances.table.columns);
       return {};
     } else {
-      const std::vector<float> vectors =
-          project_distances(cpu::kernels_for(cpu::best_instruction_set()), distances, linear);
+      const std::vector<float> vectors = project_relative_embeddings(
+          cpu::kernels_for(cpu::best_instruction_set()), distances, linear);
       return matrix<T>(as_tensor(vectors, 2 * reach + 1)).slice(reach, reach + 1);
     }
   }

@@ -2,34 +2,35 @@
 
 // The encoder's forward pass, written once for every device.
 //
-// Dimensions: T tokens and B sequences in the batch, H hidden width.
+// Dimensions: T tokens and B sequences in the batch, H hidden size.
 //
 // A device supplies `Ops`, bound to one batch, with these types:
 //   Value                               how token vectors are stored
 //   Embeddings, Linear, Norm,           weights in the device's own form, made by its loader
-//   FeedForward, Attention, HeadLinear
+//   Mlp, Attention, HeadLinear
 // and these operations, in which every matrix is a Rows:
-//   embed(embeddings, hidden, sums)     hidden = the Embeddings of every token; starts the sums
+//   embed(embeddings, hidden, residual) hidden = the Embeddings of every token; starts the residual
 //   project(x, linear, y)               y = linear(x)
-//   rotate(attention, Queries, x)       applies the layer's rotation, if it has one, in place
+//   apply_rope(attention, Queries, x)   in place, if the layer has RoPE
 //   attend(attention, queries, keys, values, Queries, context)
 //                                       softmax(scores) · v in each sequence and window
-//   project_add_norm(x, linear, norm, hidden, sums)
-//                                       hidden = norm(hidden + linear(x)) or, if there are sums,
-//                                       sums += linear(x) and hidden = norm(sums)
-//   feed_forward_add_norm(feed_forward, norm, hidden, sums)    likewise, of feed_forward(hidden)
-//   convolve(hidden, linear, activation, neighbours, y)
-//                                       y = the Convolution's term; neighbours is scratch, [T, 3H]
+//   project_add_norm(x, linear, norm, hidden, residual)
+//                                       hidden = norm(hidden + linear(x)) or, with a residual,
+//                                       residual += linear(x) and hidden = norm(residual)
+//   mlp_add_norm(mlp, norm, hidden, residual)    likewise, of mlp(hidden)
+//   convolve(hidden, linear, activation, im2col, y)
+//                                       y = the Convolution's term; im2col is scratch, [T, 3H]
 //   add_norm(x, norm, hidden)           hidden = norm(hidden + x)
-//   take_leading(x, leading)            copies each sequence's leading token (TokenBatch)
+//   take_cls(x, cls)                    copies each sequence's CLS token (TokenBatch)
 //   pool(Pooling, hidden, pooled)       one float row for each sequence
-//   widen(leading, pooled)              copies Values to floats
+//   widen(x, y)                         copies Values to floats
 //   project_head(x, head_linear, y)     y = norm(activation(linear(x))), in floats
 //   normalize(x)                        scales float rows to unit length
 //   checkpoint()                        between layers; may throw Cancelled
 //
-// `sums` is the residual stream of a pre-norm network, and otherwise has no data. It is floats on
-// every device: nothing bounds it, and late layers add small steps to values in the thousands.
+// `residual` is the residual stream of a pre-norm transformer, and otherwise has no data. It is
+// floats on every device: nothing bounds it, and late layers add small steps to values in the
+// thousands.
 
 #include <algorithm>
 #include <array>
@@ -42,21 +43,21 @@
 
 namespace stoker {
 
-/// Which tokens attend: all, as rows of [T, H], or each sequence's leading one, as rows of [B, H].
-enum class Queries { kEveryToken, kLeadingToken };
+/// Which tokens attend: all, as rows of [T, H], or each sequence's CLS token, as rows of [B, H].
+enum class Queries { kEveryToken, kClsToken };
 
-/// A network's weights in the form that `Ops` computes with.
+/// A transformer's weights in the form that `Ops` computes with.
 template <class Ops>
-struct EncoderWeights {
+struct TransformerWeights {
   struct Layer {
-    /// Queries, keys and values side by side; keys and values alone if `leading_query` is set.
+    /// Queries, keys and values side by side; keys and values alone if `cls_query` is set.
     typename Ops::Linear projection;
-    /// Set in the last layer if only the leading token is pooled: no other token needs a result.
-    std::optional<typename Ops::Linear> leading_query;
+    /// Set in the last layer if only the CLS token is pooled: no other token needs a result.
+    std::optional<typename Ops::Linear> cls_query;
     typename Ops::Attention attention;
     typename Ops::Linear attention_out;
     typename Ops::Norm attention_norm;
-    typename Ops::FeedForward feed_forward;
+    typename Ops::Mlp mlp;
     typename Ops::Norm output_norm;
   };
 
@@ -73,36 +74,37 @@ struct EncoderWeights {
 
   /// `loader` has a function for each kind of weight. `linear` stacks the outputs of its layers.
   template <class Loader>
-  EncoderWeights(const Network& network, Loader&& loader)
-      : embeddings(loader.embeddings(network)), pooling(network.pooling) {
-    if (const auto& step = network.convolution) {
+  TransformerWeights(const Transformer& transformer, Loader&& loader)
+      : embeddings(loader.embeddings(transformer)), pooling(transformer.pooling) {
+    if (const auto& step = transformer.convolution) {
       convolution =
           Convolution{loader.linear({step->linear}), step->activation, loader.norm(step->norm)};
     }
-    for (const EncoderLayer& layer : network.layers) {
-      layers.push_back(load_layer(network, layer, loader));
+    for (const TransformerLayer& layer : transformer.layers) {
+      layers.push_back(load_layer(transformer, layer, loader));
     }
-    for (const stoker::HeadStep& step : network.head) {
+    for (const stoker::HeadStep& step : transformer.head) {
       head.emplace_back();
       if (step.normalizes()) continue;
       head.back() = {loader.head_linear(step), step.linear.outputs()};
     }
   }
 
-  /// `layer` is one of the network's.
+  /// `layer` is one of the transformer's.
   template <class Loader>
-  static Layer load_layer(const Network& network, const EncoderLayer& layer, Loader&& loader) {
-    const bool ends_with_convolution = network.convolution && network.layers.size() == 1;
-    const bool leading_only = &layer == &network.layers.back() && !ends_with_convolution &&
-                              network.pooling == std::vector{Pooling::kFirst};
+  static Layer load_layer(const Transformer& transformer, const TransformerLayer& layer,
+                          Loader&& loader) {
+    const bool ends_with_convolution = transformer.convolution && transformer.layers.size() == 1;
+    const bool cls_only = &layer == &transformer.layers.back() && !ends_with_convolution &&
+                          transformer.pooling == std::vector{Pooling::kCls};
     return {
-        leading_only ? loader.linear({layer.key, layer.value})
-                     : loader.linear({layer.query, layer.key, layer.value}),
-        leading_only ? std::optional(loader.linear({layer.query})) : std::nullopt,
-        loader.attention(network, layer),
+        cls_only ? loader.linear({layer.key, layer.value})
+                 : loader.linear({layer.query, layer.key, layer.value}),
+        cls_only ? std::optional(loader.linear({layer.query})) : std::nullopt,
+        loader.attention(transformer, layer),
         loader.linear({layer.attention_out}),
         loader.norm(layer.attention_norm),
-        loader.feed_forward(layer, network.activation),
+        loader.mlp(layer, transformer.activation),
         loader.norm(layer.output_norm),
     };
   }
@@ -119,48 +121,48 @@ template <class Value>
 struct Activations {
   /// `allocator.template rows<T>(count, width)` gives a matrix that outlives this.
   template <class Allocator>
-  Activations(const Network& network, int max_tokens, int max_sequences, Allocator&& allocator) {
-    const int width = network.hidden_width();
+  Activations(const Transformer& transformer, int max_tokens, int max_sequences,
+              Allocator&& allocator) {
+    const int width = transformer.hidden_size();
     hidden = allocator.template rows<Value>(max_tokens, width);
     projected = allocator.template rows<Value>(max_tokens, 3 * width);
     context = allocator.template rows<Value>(max_tokens, width);
-    leading = allocator.template rows<Value>(max_sequences, width);
-    leading_queries = allocator.template rows<Value>(max_sequences, width);
-    if (network.convolution) convolved = allocator.template rows<Value>(max_tokens, width);
-    if (network.pre_norm) {
-      sums = allocator.template rows<float>(max_tokens, width);
-      leading_sums = allocator.template rows<float>(max_sequences, width);
+    cls = allocator.template rows<Value>(max_sequences, width);
+    cls_queries = allocator.template rows<Value>(max_sequences, width);
+    if (transformer.convolution) convolved = allocator.template rows<Value>(max_tokens, width);
+    if (transformer.pre_norm) {
+      residual = allocator.template rows<float>(max_tokens, width);
+      cls_residual = allocator.template rows<float>(max_sequences, width);
     }
 
-    int head_width = network.pooled_width();
-    for (const HeadStep& step : network.head) {
-      head_width = std::max(head_width, step.linear.outputs());
+    int widest_step = transformer.pooled_width();
+    for (const HeadStep& step : transformer.head) {
+      widest_step = std::max(widest_step, step.linear.outputs());
     }
-    const int results = network.per_token() ? max_tokens : max_sequences;
-    for (Rows<float>& rows : head) rows = allocator.template rows<float>(results, head_width);
+    const int results = transformer.per_token() ? max_tokens : max_sequences;
+    for (Rows<float>& rows : head) rows = allocator.template rows<float>(results, widest_step);
   }
 
   Rows<Value> hidden;               ///< [T, H]
   Rows<Value> projected;            ///< [T, 3H]
   Rows<Value> context;              ///< [T, H]
-  Rows<Value> leading;              ///< [B, H]
-  Rows<Value> leading_queries;      ///< [B, H]
+  Rows<Value> cls;                  ///< [B, H]
+  Rows<Value> cls_queries;          ///< [B, H]
   Rows<Value> convolved;            ///< [T, H], if there is a convolution
-  Rows<float> sums;                 ///< [T, H], if pre-norm
-  Rows<float> leading_sums;         ///< [B, H], likewise
+  Rows<float> residual;             ///< [T, H], if pre-norm
+  Rows<float> cls_residual;         ///< [B, H], likewise
   std::array<Rows<float>, 2> head;  ///< [B or T, the widest step]; the steps take turns
 };
 
 /// Runs the batch that `ops` is bound to, and returns its results, [B or T, output width], as a
 /// view into `scratch`. `layers` is `weights.layers`, or a range that loads each as it is reached.
 template <class Ops, class Layers>
-Rows<float> run_encoder(Ops& ops, const EncoderWeights<Ops>& weights, const Layers& layers,
-                        const Activations<typename Ops::Value>& scratch, int tokens,
-                        int sequences) {
+Rows<float> forward(Ops& ops, const TransformerWeights<Ops>& weights, const Layers& layers,
+                    const Activations<typename Ops::Value>& scratch, int tokens, int sequences) {
   const int width = scratch.hidden.width;
   auto hidden = scratch.hidden.slice(0, tokens);
-  Rows<float> sums = scratch.sums.slice(0, tokens);
-  ops.embed(weights.embeddings, hidden, sums);
+  Rows<float> residual = scratch.residual.slice(0, tokens);
+  ops.embed(weights.embeddings, hidden, residual);
   const auto& convolution = weights.convolution;
   if (convolution) {
     ops.convolve(hidden, convolution->linear, convolution->activation,
@@ -171,32 +173,32 @@ Rows<float> run_encoder(Ops& ops, const EncoderWeights<Ops>& weights, const Laye
   bool is_first_layer = true;
   for (const auto& layer : layers) {
     ops.checkpoint();
-    const int query_columns = layer.leading_query ? 0 : width;
+    const int query_columns = layer.cls_query ? 0 : width;
     const auto projected = scratch.projected.slice(0, tokens).columns(0, query_columns + 2 * width);
     ops.project(hidden, layer.projection, projected);
 
     auto queries = projected.columns(0, width);
-    if (layer.leading_query) {
-      which = Queries::kLeadingToken;
-      const auto leading = scratch.leading.slice(0, sequences);
-      ops.take_leading(hidden, leading);
-      hidden = leading;
-      if (sums.data != nullptr) {
-        ops.take_leading(sums, scratch.leading_sums.slice(0, sequences));
-        sums = scratch.leading_sums.slice(0, sequences);
+    if (layer.cls_query) {
+      which = Queries::kClsToken;
+      const auto cls = scratch.cls.slice(0, sequences);
+      ops.take_cls(hidden, cls);
+      hidden = cls;
+      if (residual.data != nullptr) {
+        ops.take_cls(residual, scratch.cls_residual.slice(0, sequences));
+        residual = scratch.cls_residual.slice(0, sequences);
       }
-      queries = scratch.leading_queries.slice(0, sequences);
-      ops.project(hidden, *layer.leading_query, queries);
+      queries = scratch.cls_queries.slice(0, sequences);
+      ops.project(hidden, *layer.cls_query, queries);
     }
 
     const auto keys = projected.columns(query_columns, width);
     const auto values = projected.columns(query_columns + width, width);
     const auto context = scratch.context.slice(0, hidden.count);
-    ops.rotate(layer.attention, which, queries);
-    ops.rotate(layer.attention, Queries::kEveryToken, keys);
+    ops.apply_rope(layer.attention, which, queries);
+    ops.apply_rope(layer.attention, Queries::kEveryToken, keys);
     ops.attend(layer.attention, queries, keys, values, which, context);
-    ops.project_add_norm(context, layer.attention_out, layer.attention_norm, hidden, sums);
-    ops.feed_forward_add_norm(layer.feed_forward, layer.output_norm, hidden, sums);
+    ops.project_add_norm(context, layer.attention_out, layer.attention_norm, hidden, residual);
+    ops.mlp_add_norm(layer.mlp, layer.output_norm, hidden, residual);
     if (convolution && std::exchange(is_first_layer, false)) {
       ops.add_norm(scratch.convolved.slice(0, tokens), convolution->norm, hidden);
     }
@@ -206,7 +208,7 @@ Rows<float> run_encoder(Ops& ops, const EncoderWeights<Ops>& weights, const Laye
   const int results = modes == 0 ? tokens : sequences;
   Rows<float> result = scratch.head[0].slice(0, results).columns(0, std::max(1, modes) * width);
   Rows<float> spare = scratch.head[1].slice(0, results);
-  if (modes == 0 || which == Queries::kLeadingToken) {
+  if (modes == 0 || which == Queries::kClsToken) {
     ops.widen(hidden, result);
   } else {
     for (int mode = 0; mode < modes; ++mode) {

@@ -6,8 +6,9 @@
 
 namespace stoker {
 
-std::vector<float> project_distances(const cpu::Kernels& kernels, const DistanceVectors& distances,
-                                     const Linear& linear) {
+std::vector<float> project_relative_embeddings(const cpu::Kernels& kernels,
+                                               const RelativeEmbeddings& distances,
+                                               const Linear& linear) {
   const int width = distances.table.columns;
   std::vector<float> by_distance(distances.rows.size() * width);
   if (!linear.weight) return by_distance;
@@ -18,15 +19,15 @@ std::vector<float> project_distances(const cpu::Kernels& kernels, const Distance
     for (int row = 0; row < rows.count; ++row) tensor.read_row(row, rows[row]);
     return rows;
   };
-  const auto product = cpu::make_product(kernels, Precision::kFp32, copy(linear.weight),
-                                         copy(linear.bias).data, arena);
+  const auto matmul = cpu::make_matmul(kernels, Precision::kFp32, copy(linear.weight),
+                                       copy(linear.bias).data, arena);
   cpu::Operand operand(arena, width);
   const Rows<float> buckets = copy(distances.table);
   for (int first = 0; first < buckets.count; first += cpu::kMaxBlockRows) {
     const Rows<float> block =
         buckets.slice(first, std::min(cpu::kMaxBlockRows, buckets.count - first));
-    product->load(block, operand);
-    product->multiply(operand, Activation::kIdentity, false, block);
+    matmul->load(block, operand);
+    matmul->multiply(operand, Activation::kIdentity, false, block);
   }
   for (size_t i = 0; i < distances.rows.size(); ++i) {
     std::copy_n(buckets[distances.rows[i]], width, &by_distance[i * width]);

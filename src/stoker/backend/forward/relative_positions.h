@@ -10,7 +10,8 @@ namespace stoker {
 /// A layer's `distance_key` or `distance_query` applied to the vector of each distance from -reach
 /// to reach, as [2 · reach + 1, H]; zeros if the layer lacks it. It depends on no input, so every
 /// back end has it computed once, on the host and in fp32.
-std::vector<float> project_distances(const cpu::Kernels& kernels, const DistanceVectors& distances,
-                                     const Linear& linear);
+std::vector<float> project_relative_embeddings(const cpu::Kernels& kernels,
+                                               const RelativeEmbeddings& distances,
+                                               const Linear& linear);
 
 }  // namespace stoker

@@ -7,7 +7,7 @@ namespace stoker {
 namespace {
 
 // int8's results depend on every character here.
-constexpr std::array kSurveyTexts = {
+constexpr std::array kCalibrationTexts = {
     "@harbour_watch the 7:45 ferry is late AGAIN, third time this week \U0001F621 #commute",
     "omg best concert ever!!! can't stop smiling, thank you all so much \u2764 https://t.co/x1Yz",
     "Is anyone else's power out? We've had nothing since noon and the fridge is getting warm...",
@@ -37,14 +37,14 @@ void draw_image(const ImageFormat& format, std::span<uint8_t> pixels) {
 
 }  // namespace
 
-TokenBatch survey_batch(const Model& model) {
+TokenBatch calibration_batch(const Model& model) {
   TokenBatch batch;
-  if (const auto& format = model.network.image) {
+  if (const auto& format = model.transformer.image) {
     draw_image(*format, batch.add_image(model.max_tokens, format->bytes()));
     return batch;
   }
   const auto encoder = model.tokenizer->make_encoder();
-  for (const char* text : kSurveyTexts) {
+  for (const char* text : kCalibrationTexts) {
     encoder->encode(text, model.max_tokens, batch.ids, nullptr);
     const int end = static_cast<int>(batch.ids.size());
     if (end > batch.tokens()) batch.offsets.push_back(end);

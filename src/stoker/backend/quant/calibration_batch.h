@@ -7,6 +7,6 @@ namespace stoker {
 
 /// A few hundred tokens of built-in text, or a drawn image, for int8's calibration and a GPU's
 /// start-up check. No job's rows have a part in it, so all shards and tasks decide alike.
-TokenBatch survey_batch(const Model& model);
+TokenBatch calibration_batch(const Model& model);
 
 }  // namespace stoker

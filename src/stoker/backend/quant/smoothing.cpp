@@ -8,14 +8,15 @@
 namespace stoker::cpu {
 namespace {
 
-class ObservedProduct : public Product {
+class ObservedMatmul : public Matmul {
  public:
-  ObservedProduct(std::unique_ptr<const Product> product, const Survey& survey, Moments& moments)
-      : product_(std::move(product)), survey_(survey), moments_(moments) {}
+  ObservedMatmul(std::unique_ptr<const Matmul> matmul, const Calibration& calibration,
+                 Moments& moments)
+      : matmul_(std::move(matmul)), calibration_(calibration), moments_(moments) {}
 
   void load(Rows<const float> x, Operand& operand) const override {
-    product_->load(x, operand);
-    if (survey_.tokens > 0) return;
+    matmul_->load(x, operand);
+    if (calibration_.tokens > 0) return;
     moments_.rows += x.count;
     moments_.sums.resize(x.width);
     moments_.squares.resize(x.width);
@@ -30,17 +31,17 @@ class ObservedProduct : public Product {
 
   void multiply(Operand& x, Activation activation, bool adds_to_output,
                 Rows<float> out) const override {
-    product_->multiply(x, activation, adds_to_output, out);
+    matmul_->multiply(x, activation, adds_to_output, out);
   }
 
  private:
-  std::unique_ptr<const Product> product_;
-  const Survey& survey_;
+  std::unique_ptr<const Matmul> matmul_;
+  const Calibration& calibration_;
   Moments& moments_;
 };
 
 /// Each as a multiple of their mean, plus a floor, so that a channel that happened to be quiet in
-/// the survey is not magnified.
+/// the calibration is not magnified.
 void relate_to_mean(std::vector<double>& values) {
   constexpr double kFloor = 0.1;
   const double mean = std::reduce(values.begin(), values.end()) / std::ssize(values);
@@ -49,9 +50,9 @@ void relate_to_mean(std::vector<double>& values) {
 
 }  // namespace
 
-std::unique_ptr<const Product> observed(std::unique_ptr<const Product> product,
-                                        const Survey& survey, Moments& moments) {
-  return std::make_unique<ObservedProduct>(std::move(product), survey, moments);
+std::unique_ptr<const Matmul> observed(std::unique_ptr<const Matmul> matmul,
+                                       const Calibration& calibration, Moments& moments) {
+  return std::make_unique<ObservedMatmul>(std::move(matmul), calibration, moments);
 }
 
 Smoothing choose_smoothing(const Moments& moments, Rows<const float> weights, Arena& arena) {

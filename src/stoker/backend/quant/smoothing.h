@@ -11,24 +11,25 @@
 
 namespace stoker::cpu {
 
-/// The rows that one product was given, summed by channel.
+/// The rows that one matmul was given, summed by channel.
 struct Moments {
   int rows = 0;
   std::vector<double> sums;
   std::vector<double> squares;
 };
 
-/// What each product's input looked like in one batch, in the order in which they were loaded.
-struct Survey {
+/// What each matmul's input looked like in one batch, in the order in which they were loaded.
+struct Calibration {
   std::deque<Moments> inputs;
-  int tokens = 0;  ///< In that batch. Until this is set, the products add to `inputs`.
+  int tokens = 0;  ///< In that batch. Until this is set, the matmuls add to `inputs`.
 };
 
-/// `product`, which adds its inputs to `moments` while the survey is open. Both must outlive it.
-std::unique_ptr<const Product> observed(std::unique_ptr<const Product> product,
-                                        const Survey& survey, Moments& moments);
+/// `matmul`, which adds its inputs to `moments` while the calibration is open. Both must outlive
+/// it.
+std::unique_ptr<const Matmul> observed(std::unique_ptr<const Matmul> matmul,
+                                       const Calibration& calibration, Moments& moments);
 
-/// For a product with these `weights`, [outputs, inputs].
+/// For a matmul with these `weights`, [outputs, inputs].
 Smoothing choose_smoothing(const Moments& moments, Rows<const float> weights, Arena& arena);
 
 }  // namespace stoker::cpu

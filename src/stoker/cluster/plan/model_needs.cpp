@@ -23,10 +23,10 @@ void size_for_stoker(const Model& model, const JobOptions& settings, ModelNeeds&
   const Precision precision =
       settings.precision == Precision::kFp32 ? Precision::kFp32 : Precision::kFp16;
   const cuda::GpuInfo gpu = largest_gpu();
-  cuda::Budget budget(model.network, model.max_tokens, settings.backend(), precision, gpu);
+  cuda::Budget budget(model.transformer, model.max_tokens, settings.backend(), precision, gpu);
   const auto needed = [&] {
     return kStokerProcessBytes +
-           static_cast<int64_t>(cuda::memory_needed(model.network, precision, gpu, budget));
+           static_cast<int64_t>(cuda::memory_needed(model.transformer, precision, gpu, budget));
   };
   needs.gpu_bytes = needs.least_gpu_bytes = needed();
   while (budget.shrink()) needs.least_gpu_bytes = needed();
@@ -40,11 +40,11 @@ void size_for_udf(const Model& model, const JobOptions& settings, ModelNeeds& ne
       settings.precision == Precision::kAuto || settings.precision == Precision::kFp32;
   const Precision precision = is_fp32 ? Precision::kFp32 : Precision::kFp16;
   const int64_t tokens = model.max_tokens;
-  const int64_t score_bytes = model.network.heads * tokens * tokens * (is_fp32 ? 4 : 2);
+  const int64_t score_bytes = model.transformer.heads * tokens * tokens * (is_fp32 ? 4 : 2);
   const auto row_bytes = static_cast<int64_t>(
-      score_bytes + cuda::scratch_bytes(model.network, precision, {model.max_tokens, 1}));
+      score_bytes + cuda::scratch_bytes(model.transformer, precision, {model.max_tokens, 1}));
   needs.gpu_bytes = needs.least_gpu_bytes =
-      kTorchProcessBytes + static_cast<int64_t>(cuda::engine_bytes(model.network, precision)) +
+      kTorchProcessBytes + static_cast<int64_t>(cuda::engine_bytes(model.transformer, precision)) +
       2 * row_bytes * settings.batch_size.value_or(kUsualBatchRows);
 }
 
@@ -66,9 +66,10 @@ std::optional<ModelNeeds> size_model(const JobOptions& settings, Runner runner, 
   }
 
   ModelNeeds needs;
-  needs.weight_bytes = static_cast<int64_t>(cuda::engine_bytes(model->network, Precision::kFp32));
+  needs.weight_bytes =
+      static_cast<int64_t>(cuda::engine_bytes(model->transformer, Precision::kFp32));
   needs.result_bytes = model->output_width * int64_t{sizeof(float)};
-  if (model->network.per_token()) needs.result_bytes = 0;
+  if (model->transformer.per_token()) needs.result_bytes = 0;
   needs.embeds = model->task == TaskKind::kEmbed;
   (runner == Runner::kStoker ? size_for_stoker : size_for_udf)(*model, settings, needs);
   return needs;

@@ -7,8 +7,8 @@ namespace stoker {
 namespace {
 
 constexpr ConfigKeys kBertKeys = {
-    .hidden_width = "hidden_size",
-    .feed_forward_width = "intermediate_size",
+    .hidden_size = "hidden_size",
+    .intermediate_size = "intermediate_size",
     .layers = "num_hidden_layers",
     .heads = "num_attention_heads",
     .activation = "hidden_act",
@@ -17,8 +17,8 @@ constexpr ConfigKeys kBertKeys = {
 };
 
 constexpr ConfigKeys kDistilBertKeys = {
-    .hidden_width = "dim",
-    .feed_forward_width = "hidden_dim",
+    .hidden_size = "dim",
+    .intermediate_size = "hidden_dim",
     .layers = "n_layers",
     .heads = "n_heads",
     .activation = "activation",
@@ -33,9 +33,9 @@ constexpr ConfigKeys kMpnetKeys = [] {
 }();
 
 /// BERT's, but for the last two members.
-constexpr ConfigKeys keys_like_bert(std::string_view head_width, float default_epsilon) {
+constexpr ConfigKeys keys_like_bert(std::string_view head_dim, float default_epsilon) {
   ConfigKeys keys = kBertKeys;
-  keys.head_width = head_width;
+  keys.head_dim = head_dim;
   keys.default_epsilon = default_epsilon;
   return keys;
 }
@@ -187,7 +187,7 @@ void refuse_variants(const JsonValue& config) {
 
 /// transformers lets BERT's name for a size overrule the architecture's own.
 void refuse_conflicting_sizes(const ConfigKeys& keys, const JsonValue& config) {
-  for (const auto key : {&ConfigKeys::hidden_width, &ConfigKeys::layers, &ConfigKeys::heads}) {
+  for (const auto key : {&ConfigKeys::hidden_size, &ConfigKeys::layers, &ConfigKeys::heads}) {
     const JsonValue other = config[kBertKeys.*key];
     if (keys.*key != kBertKeys.*key && other && other.as_size() != config[keys.*key].as_size()) {
       other.fail("differs from " + std::string(keys.*key));

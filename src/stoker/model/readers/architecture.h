@@ -12,9 +12,8 @@ namespace stoker {
 
 /// Keys of config.json. An empty one is a setting that the architecture does not have.
 struct ConfigKeys {
-  std::string_view hidden_width, feed_forward_width, layers, heads, activation, epsilon,
-      token_types;
-  std::string_view head_width = {};
+  std::string_view hidden_size, intermediate_size, layers, heads, activation, epsilon, token_types;
+  std::string_view head_dim = {};
   float default_epsilon = 1e-12F;
 };
 

@@ -43,20 +43,20 @@ int distance_bucket(int offset) {
 }
 
 RelativeBias read_relative_bias(std::string_view name, const JsonValue& config,
-                                const Weights& weights, const Network& network) {
+                                const Weights& weights, const Transformer& transformer) {
   const JsonValue saved = config["relative_attention_num_buckets"];
   const int stored_buckets = saved ? saved.as_size() : kDistanceBuckets;
   if (stored_buckets < kDistanceBuckets) saved.refuse("MPNet needs 32");
-  const Tensor by_bucket = weights.matrix(std::string(name), stored_buckets, network.heads);
+  const Tensor by_bucket = weights.matrix(std::string(name), stored_buckets, transformer.heads);
 
   RelativeBias bias;
-  bias.reach = network.max_tokens() - 1;
+  bias.reach = transformer.max_tokens() - 1;
   const size_t columns = 2 * static_cast<size_t>(bias.reach) + 1;
-  bias.table.resize(network.heads * columns);
-  std::vector<float> by_head(network.heads);
+  bias.table.resize(transformer.heads * columns);
+  std::vector<float> by_head(transformer.heads);
   for (int offset = -bias.reach; offset <= bias.reach; ++offset) {
     by_bucket.read_row(distance_bucket(offset), by_head.data());
-    for (int head = 0; head < network.heads; ++head) {
+    for (int head = 0; head < transformer.heads; ++head) {
       bias.table[head * columns + (bias.reach + offset)] = by_head[head];
     }
   }
@@ -65,19 +65,20 @@ RelativeBias read_relative_bias(std::string_view name, const JsonValue& config,
 
 }  // namespace
 
-Network read_bert(const Checkpoint& checkpoint) {
+Transformer read_bert(const Checkpoint& checkpoint) {
   const auto& [architecture, config, weights] = checkpoint;
   config["position_embedding_type"].refuse_unless("absolute");
   const Embeddings embeddings = read_bert_embeddings(checkpoint);
-  Network network =
-      checkpoint.read_layers({config[architecture.keys.feed_forward_width].as_size()});
-  network.embeddings = embeddings;
-  if (network.max_tokens() < 1) config["max_position_embeddings"].fail("leaves no room for text");
+  Transformer transformer =
+      checkpoint.read_layers({config[architecture.keys.intermediate_size].as_size()});
+  transformer.embeddings = embeddings;
+  if (transformer.max_tokens() < 1)
+    config["max_position_embeddings"].fail("leaves no room for text");
   if (!architecture.relative_bias.empty()) {
-    network.relative_bias =
-        read_relative_bias(architecture.relative_bias, config, weights, network);
+    transformer.relative_bias =
+        read_relative_bias(architecture.relative_bias, config, weights, transformer);
   }
-  return network;
+  return transformer;
 }
 
 }  // namespace stoker

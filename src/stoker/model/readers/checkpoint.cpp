@@ -15,14 +15,14 @@ float read_epsilon(const ConfigKeys& keys, const JsonValue& config) {
   return static_cast<float>(epsilon);
 }
 
-EncoderLayer read_layer(const Checkpoint& checkpoint, const LayerShape& shape,
-                        const LayerNames& names, int index) {
+TransformerLayer read_layer(const Checkpoint& checkpoint, const LayerShape& shape,
+                            const LayerNames& names, int index) {
   const int width = checkpoint.width();
   const auto linear = [&](std::string_view name, int outputs, int inputs, Bias bias) {
     return checkpoint.weights.linear(checkpoint.in_layer(index, name), outputs, inputs, bias);
   };
 
-  EncoderLayer layer;
+  TransformerLayer layer;
   if (names.key.empty()) {
     const Linear all = linear(names.query, 3 * width, width, shape.projection_bias);
     layer.query = all.slice(0, width);
@@ -37,11 +37,11 @@ EncoderLayer read_layer(const Checkpoint& checkpoint, const LayerShape& shape,
   layer.attention_norm =
       checkpoint.norm(checkpoint.in_layer(index, names.attention_norm), shape.norm_bias);
 
-  const int inner = shape.feed_forward_width;
-  const Linear up = linear(names.up, (shape.gated ? 2 : 1) * inner, width, shape.feed_forward_bias);
+  const int inner = shape.intermediate_size;
+  const Linear up = linear(names.up, (shape.gated ? 2 : 1) * inner, width, shape.mlp_bias);
   layer.up = up.slice(0, inner);
   if (shape.gated) layer.gate = up.slice(inner, inner);
-  layer.down = linear(names.down, width, inner, shape.feed_forward_bias);
+  layer.down = linear(names.down, width, inner, shape.mlp_bias);
 
   const int owner = names.final_norm.empty() ? index : index + 1;
   layer.output_norm =
@@ -97,20 +97,20 @@ Tensor Checkpoint::embedding_table(std::string_view name, int rows) const {
   return weights.matrix(fmt::format("embeddings.{}_embeddings.weight", name), rows, width());
 }
 
-Network Checkpoint::read_layers(const LayerShape& shape, const LayerNames& names) const {
+Transformer Checkpoint::read_layers(const LayerShape& shape, const LayerNames& names) const {
   const ConfigKeys& keys = architecture.keys;
-  Network network;
-  network.pre_norm = !names.final_norm.empty();
-  network.activation = read_activation(config[keys.activation]);
-  network.heads = config[keys.heads].as_size();
-  if (width() % network.heads != 0) {
-    config[keys.heads].fail(fmt::format("must divide {}, which is {}", keys.hidden_width, width()));
+  Transformer transformer;
+  transformer.pre_norm = !names.final_norm.empty();
+  transformer.activation = read_activation(config[keys.activation]);
+  transformer.heads = config[keys.heads].as_size();
+  if (width() % transformer.heads != 0) {
+    config[keys.heads].fail(fmt::format("must divide {}, which is {}", keys.hidden_size, width()));
   }
-  if (!keys.head_width.empty()) refuse_other_size(config[keys.head_width], width() / network.heads);
+  if (!keys.head_dim.empty()) refuse_other_size(config[keys.head_dim], width() / transformer.heads);
   for (int index = 0; index < layers(); ++index) {
-    network.layers.push_back(read_layer(*this, shape, names, index));
+    transformer.layers.push_back(read_layer(*this, shape, names, index));
   }
-  return network;
+  return transformer;
 }
 
 }  // namespace stoker

@@ -10,13 +10,13 @@
 
 namespace stoker {
 
-/// The width of a model's feed-forward step, and which of its weights it was saved with.
+/// The width of a model's MLP, and which of its weights it was saved with.
 struct LayerShape {
-  int feed_forward_width = 0;
+  int intermediate_size = 0;
   bool gated = false;  ///< Whether `up` is stored above the gate, as one matrix.
   Bias projection_bias = Bias::kPresent;
   Bias attention_out_bias = Bias::kPresent;
-  Bias feed_forward_bias = Bias::kPresent;
+  Bias mlp_bias = Bias::kPresent;
   Bias norm_bias = Bias::kPresent;
 };
 
@@ -26,7 +26,7 @@ struct Checkpoint {
   const JsonValue& config;
   const Weights& weights;
 
-  int width() const { return config[architecture.keys.hidden_width].as_size(); }
+  int width() const { return config[architecture.keys.hidden_size].as_size(); }
   int layers() const { return config[architecture.keys.layers].as_size(); }
 
   /// Whether the setting `key` gives some layers a bias.
@@ -40,9 +40,9 @@ struct Checkpoint {
   /// `embeddings.<name>_embeddings.weight`.
   Tensor embedding_table(std::string_view name, int rows) const;
 
-  /// A network with its layers, but no embeddings.
-  Network read_layers(const LayerShape& shape, const LayerNames& names) const;
-  Network read_layers(const LayerShape& shape) const {
+  /// A transformer with its layers, but no embeddings.
+  Transformer read_layers(const LayerShape& shape, const LayerNames& names) const;
+  Transformer read_layers(const LayerShape& shape) const {
     return read_layers(shape, architecture.layer);
   }
 };
@@ -53,10 +53,10 @@ Activation read_activation(const JsonValue& setting);
 /// Refuses a size that is stated, and is not `expected`.
 void refuse_other_size(const JsonValue& setting, int expected);
 
-Network read_bert(const Checkpoint& checkpoint);
-Network read_deberta(const Checkpoint& checkpoint);
-Network read_modernbert(const Checkpoint& checkpoint);
-Network read_vit(const Checkpoint& checkpoint, const ImageFormat& image);
-Network read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image);
+Transformer read_bert(const Checkpoint& checkpoint);
+Transformer read_deberta(const Checkpoint& checkpoint);
+Transformer read_modernbert(const Checkpoint& checkpoint);
+Transformer read_vit(const Checkpoint& checkpoint, const ImageFormat& image);
+Transformer read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image);
 
 }  // namespace stoker

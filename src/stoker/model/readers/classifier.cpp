@@ -38,19 +38,19 @@ Scoring read_scoring(const JsonValue& problem_type, int labels) {
 
 }  // namespace
 
-ClassifierRecipe add_classifier(Network& network, const Architecture& architecture,
+ClassifierConfig add_classifier(Transformer& transformer, const Architecture& architecture,
                                 const JsonValue& config, const Weights& weights) {
-  add_sequence_head(network, architecture, config, weights, count_labels(config));
-  return read_classifier_recipe(config);
+  add_sequence_head(transformer, architecture, config, weights, count_labels(config));
+  return read_classifier_config(config);
 }
 
-ClassifierRecipe add_token_classifier(Network& network, const Architecture& architecture,
+ClassifierConfig add_token_classifier(Transformer& transformer, const Architecture& architecture,
                                       const JsonValue& config, const Weights& weights) {
-  add_token_head(network, architecture, config, weights, count_labels(config));
-  return read_classifier_recipe(config);
+  add_token_head(transformer, architecture, config, weights, count_labels(config));
+  return read_classifier_config(config);
 }
 
-ClassifierRecipe read_classifier_recipe(const JsonValue& config) {
+ClassifierConfig read_classifier_config(const JsonValue& config) {
   const int labels = count_labels(config);
   return {read_labels(config["id2label"], labels), read_scoring(config["problem_type"], labels)};
 }

@@ -43,7 +43,7 @@ int log_bucket(int distance, int exact, int longest) {
   return distance < 0 ? -bucket : bucket;
 }
 
-Tensor normalize_rows(const Tensor& table, const LayerNorm& norm, Network& network) {
+Tensor normalize_rows(const Tensor& table, const LayerNorm& norm, Transformer& transformer) {
   const std::vector<float> scale = norm.scale.values();
   const std::vector<float> shift = norm.shift.values();
   std::vector<float> values = table.values();
@@ -54,27 +54,27 @@ Tensor normalize_rows(const Tensor& table, const LayerNorm& norm, Network& netwo
     const double factor = 1 / std::sqrt(squares / table.columns + norm.epsilon);
     for (int i = 0; i < table.columns; ++i) row[i] = (row[i] - mean) * factor * scale[i] + shift[i];
   }
-  return network.keep(std::move(values), table.rows);
+  return transformer.keep(std::move(values), table.rows);
 }
 
-DistanceVectors read_distance_vectors(const Checkpoint& checkpoint, Network& network) {
+RelativeEmbeddings read_distance_vectors(const Checkpoint& checkpoint, Transformer& transformer) {
   const JsonValue& config = checkpoint.config;
   const int stated = optional_size(config["max_relative_positions"]);
-  const int longest = (stated > 0 ? stated : network.max_tokens()) - 1;
+  const int longest = (stated > 0 ? stated : transformer.max_tokens()) - 1;
   const int buckets = optional_size(config["position_buckets"]);
   const int span = buckets > 0 ? buckets : longest + 1;
-  const int reach = network.max_tokens() - 1;
+  const int reach = transformer.max_tokens() - 1;
   const int exact = buckets > 0 ? buckets / 2 : reach;
   if (exact < reach && (exact == 0 || exact >= longest)) {
     config["position_buckets"].fail("must be from 2 to twice max_relative_positions");
   }
 
-  DistanceVectors distances;
+  RelativeEmbeddings distances;
   distances.table =
       checkpoint.weights.matrix("encoder.rel_embeddings.weight", 2 * span, checkpoint.width());
   if (read_choices(config["norm_rel_ebd"], {"layer_norm", "none"}).contains("layer_norm")) {
     distances.table =
-        normalize_rows(distances.table, checkpoint.norm("encoder.LayerNorm"), network);
+        normalize_rows(distances.table, checkpoint.norm("encoder.LayerNorm"), transformer);
   }
   for (int distance = -reach; distance <= reach; ++distance) {
     distances.rows.push_back(
@@ -83,7 +83,7 @@ DistanceVectors read_distance_vectors(const Checkpoint& checkpoint, Network& net
   return distances;
 }
 
-Convolution read_convolution(const Checkpoint& checkpoint, Network& network) {
+Convolution read_convolution(const Checkpoint& checkpoint, Transformer& transformer) {
   const JsonValue& config = checkpoint.config;
   refuse_other_size(config["conv_kernel_size"], 3);
   refuse_other_size(config["conv_groups"], 1);
@@ -98,7 +98,7 @@ Convolution read_convolution(const Checkpoint& checkpoint, Network& network) {
         by_neighbour.push_back(stored[row + size_t{3} * i + neighbour]);
     }
   }
-  return {{network.keep(std::move(by_neighbour), width),
+  return {{transformer.keep(std::move(by_neighbour), width),
            checkpoint.weights.vector("encoder.conv.conv.bias", width)},
           config["conv_act"] ? read_activation(config["conv_act"]) : Activation::kTanh,
           checkpoint.norm("encoder.conv.LayerNorm")};
@@ -121,25 +121,25 @@ Embeddings read_deberta_embeddings(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-Network read_deberta(const Checkpoint& checkpoint) {
+Transformer read_deberta(const Checkpoint& checkpoint) {
   const JsonValue& config = checkpoint.config;
   const int width = checkpoint.width();
   refuse_other_size(config["embedding_size"], width);
-  Network network = checkpoint.read_layers({config["intermediate_size"].as_size()});
-  network.embeddings = read_deberta_embeddings(checkpoint);
+  Transformer transformer = checkpoint.read_layers({config["intermediate_size"].as_size()});
+  transformer.embeddings = read_deberta_embeddings(checkpoint);
   if (optional_size(config["conv_kernel_size"]) > 0) {
-    network.convolution = read_convolution(checkpoint, network);
+    transformer.convolution = read_convolution(checkpoint, transformer);
   }
 
   // The terms count in the scale of the scores even if relative attention is off.
   const std::set<std::string> terms = read_choices(config["pos_att_type"], {"c2p", "p2c"});
-  network.score_terms = 1 + static_cast<int>(terms.size());
-  if (!config["relative_attention"].bool_or(false) || terms.empty()) return network;
+  transformer.score_terms = 1 + static_cast<int>(terms.size());
+  if (!config["relative_attention"].bool_or(false) || terms.empty()) return transformer;
 
-  network.distances = read_distance_vectors(checkpoint, network);
+  transformer.distances = read_distance_vectors(checkpoint, transformer);
   const bool shared = config["share_att_key"].bool_or(false);
   for (int index = 0; index < checkpoint.layers(); ++index) {
-    EncoderLayer& layer = network.layers[index];
+    TransformerLayer& layer = transformer.layers[index];
     const auto own = [&](std::string_view name) {
       return checkpoint.weights.linear(checkpoint.in_layer(index, name), width, width);
     };
@@ -150,7 +150,7 @@ Network read_deberta(const Checkpoint& checkpoint) {
       layer.distance_query = shared ? layer.query : own("attention.self.pos_query_proj");
     }
   }
-  return network;
+  return transformer;
 }
 
 }  // namespace stoker

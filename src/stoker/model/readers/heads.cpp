@@ -16,37 +16,38 @@ HeadStep read_modernbert_step(const Checkpoint& checkpoint) {
 Pooling read_modernbert_pooling(const JsonValue& setting) {
   if (setting.string_or("cls") == "mean") return Pooling::kMean;
   setting.refuse_unless("cls");
-  return Pooling::kFirst;
+  return Pooling::kCls;
 }
 
 }  // namespace
 
-void add_sequence_head(Network& network, const Architecture& architecture, const JsonValue& config,
-                       const Weights& weights, int labels) {
+void add_sequence_head(Transformer& transformer, const Architecture& architecture,
+                       const JsonValue& config, const Weights& weights, int labels) {
   const ClassifierNames& names = architecture.classifier;
-  const int width = network.hidden_width();
-  network.pooling = {Pooling::kFirst};
+  const int width = transformer.hidden_size();
+  transformer.pooling = {Pooling::kCls};
   if (!names.dense.empty()) {
-    network.head = {{weights.linear(std::string(names.dense), width, width), names.activation}};
+    transformer.head = {{weights.linear(std::string(names.dense), width, width), names.activation}};
   }
   if (architecture.family == Family::kDeberta) {
-    network.head.front().activation = read_activation(config["pooler_hidden_act"]);
+    transformer.head.front().activation = read_activation(config["pooler_hidden_act"]);
   } else if (architecture.family == Family::kModernBert) {
-    network.pooling = {read_modernbert_pooling(config["classifier_pooling"])};
-    network.head = {read_modernbert_step({architecture, config, weights})};
+    transformer.pooling = {read_modernbert_pooling(config["classifier_pooling"])};
+    transformer.head = {read_modernbert_step({architecture, config, weights})};
   } else if (architecture.family == Family::kDinov2) {
-    network.pooling.push_back(Pooling::kMeanAfterFirst);
+    transformer.pooling.push_back(Pooling::kMeanOfPatches);
   }
-  network.head.push_back({weights.linear(std::string(names.out), labels, network.pooled_width())});
+  transformer.head.push_back(
+      {weights.linear(std::string(names.out), labels, transformer.pooled_width())});
 }
 
-void add_token_head(Network& network, const Architecture& architecture, const JsonValue& config,
-                    const Weights& weights, int labels) {
-  network.pooling = {};
+void add_token_head(Transformer& transformer, const Architecture& architecture,
+                    const JsonValue& config, const Weights& weights, int labels) {
+  transformer.pooling = {};
   if (architecture.family == Family::kModernBert) {
-    network.head = {read_modernbert_step({architecture, config, weights})};
+    transformer.head = {read_modernbert_step({architecture, config, weights})};
   }
-  network.head.push_back({weights.linear("classifier", labels, network.hidden_width())});
+  transformer.head.push_back({weights.linear("classifier", labels, transformer.hidden_size())});
 }
 
 }  // namespace stoker

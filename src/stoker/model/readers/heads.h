@@ -1,7 +1,7 @@
 #pragma once
 
 // The classifiers that transformers puts on each architecture. Each function sets the pooling and
-// the head of a network from `read_encoder`, for `labels` outputs.
+// the head of a transformer from `read_transformer`, for `labels` outputs.
 
 #include "stoker/model/readers/architecture.h"
 #include "stoker/model/weights.h"
@@ -9,11 +9,11 @@
 namespace stoker {
 
 /// `...ForSequenceClassification` or `...ForImageClassification`.
-void add_sequence_head(Network& network, const Architecture& architecture, const JsonValue& config,
-                       const Weights& weights, int labels);
+void add_sequence_head(Transformer& transformer, const Architecture& architecture,
+                       const JsonValue& config, const Weights& weights, int labels);
 
 /// `...ForTokenClassification`.
-void add_token_head(Network& network, const Architecture& architecture, const JsonValue& config,
-                    const Weights& weights, int labels);
+void add_token_head(Transformer& transformer, const Architecture& architecture,
+                    const JsonValue& config, const Weights& weights, int labels);
 
 }  // namespace stoker

@@ -7,8 +7,8 @@ namespace stoker {
 namespace {
 
 /// `kind` names the settings since transformers 5, and `older_key` the one before.
-double read_rotary_base(const JsonValue& config, std::string_view kind, std::string_view older_key,
-                        double otherwise) {
+double read_rope_theta(const JsonValue& config, std::string_view kind, std::string_view older_key,
+                       double otherwise) {
   const JsonValue parameters = config["rope_parameters"][kind];
   parameters["rope_type"].refuse_unless("default");
   parameters["type"].refuse_unless("default");
@@ -20,20 +20,20 @@ double read_rotary_base(const JsonValue& config, std::string_view kind, std::str
 
 /// Angles are rounded to single precision as the reference rounds them, which at position 8,000
 /// moves them by more than the error that we allow ourselves.
-Tensor make_rotation(double base, Network& network) {
-  const int width = network.head_width();
-  std::vector<float> table(static_cast<size_t>(network.max_tokens()) * width);
+Tensor make_rope_table(double base, Transformer& transformer) {
+  const int width = transformer.head_dim();
+  std::vector<float> table(static_cast<size_t>(transformer.max_tokens()) * width);
   for (int pair = 0; pair < width / 2; ++pair) {
     const float exponent = static_cast<float>(2 * pair) / static_cast<float>(width);
     const float frequency = 1 / std::pow(static_cast<float>(base), exponent);
-    for (int position = 0; position < network.max_tokens(); ++position) {
+    for (int position = 0; position < transformer.max_tokens(); ++position) {
       const float angle = static_cast<float>(position) * frequency;
       float* row = &table[static_cast<size_t>(position) * width];
       row[pair] = std::cos(angle);
       row[width / 2 + pair] = std::sin(angle);
     }
   }
-  return network.keep(std::move(table), network.max_tokens());
+  return transformer.keep(std::move(table), transformer.max_tokens());
 }
 
 bool is_local_layer(const JsonValue& config, int index) {
@@ -60,39 +60,39 @@ bool overrules_local_attention(const JsonValue& config) {
          config["sliding_window"].as_integer() != half_of_local_attention(config);
 }
 
-Network read_modernbert(const Checkpoint& checkpoint) {
+Transformer read_modernbert(const Checkpoint& checkpoint) {
   const JsonValue& config = checkpoint.config;
   if (config["rope_scaling"].is_set()) config["rope_scaling"].refuse("try --engine torch");
   const Bias attention_bias = checkpoint.bias("attention_bias", Bias::kAbsent);
   const Bias norm_bias = checkpoint.bias("norm_bias", Bias::kAbsent);
-  Network network = checkpoint.read_layers({
-      .feed_forward_width = config["intermediate_size"].as_size(),
+  Transformer transformer = checkpoint.read_layers({
+      .intermediate_size = config["intermediate_size"].as_size(),
       .gated = true,
       .projection_bias = attention_bias,
       .attention_out_bias = attention_bias,
-      .feed_forward_bias = checkpoint.bias("mlp_bias", Bias::kAbsent),
+      .mlp_bias = checkpoint.bias("mlp_bias", Bias::kAbsent),
       .norm_bias = norm_bias,
   });
-  network.embeddings.words = checkpoint.embedding_table("tok", config["vocab_size"].as_size());
-  network.embeddings.norm = checkpoint.norm("embeddings.norm", norm_bias);
-  network.embeddings.max_tokens = config["max_position_embeddings"].as_size();
-  if (network.head_width() % 2 != 0) {
+  transformer.embeddings.words = checkpoint.embedding_table("tok", config["vocab_size"].as_size());
+  transformer.embeddings.norm = checkpoint.norm("embeddings.norm", norm_bias);
+  transformer.embeddings.max_tokens = config["max_position_embeddings"].as_size();
+  if (transformer.head_dim() % 2 != 0) {
     config["num_attention_heads"].fail("must leave heads of an even width");
   }
 
-  const Tensor global = make_rotation(
-      read_rotary_base(config, "full_attention", "global_rope_theta", 160'000), network);
-  const Tensor local = make_rotation(
-      read_rotary_base(config, "sliding_attention", "local_rope_theta", 10'000), network);
+  const Tensor global = make_rope_table(
+      read_rope_theta(config, "full_attention", "global_rope_theta", 160'000), transformer);
+  const Tensor local = make_rope_table(
+      read_rope_theta(config, "sliding_attention", "local_rope_theta", 10'000), transformer);
   const int window = config["sliding_window"]
                          ? static_cast<int>(config["sliding_window"].as_integer(0, kNoWindow))
                          : half_of_local_attention(config);
   for (int index = 0; index < checkpoint.layers(); ++index) {
     const bool is_local = is_local_layer(config, index);
-    network.layers[index].rotation = is_local ? local : global;
-    network.layers[index].window = is_local ? window : kNoWindow;
+    transformer.layers[index].rope = is_local ? local : global;
+    transformer.layers[index].window = is_local ? window : kNoWindow;
   }
-  return network;
+  return transformer;
 }
 
 }  // namespace stoker

@@ -44,8 +44,8 @@ void refuse_defaults_that_weights_contradict(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-Network read_encoder(const Architecture& architecture, const JsonValue& config,
-                     const Weights& weights, const ImageFormat& image) {
+Transformer read_transformer(const Architecture& architecture, const JsonValue& config,
+                             const Weights& weights, const ImageFormat& image) {
   const Checkpoint checkpoint{architecture, config, weights};
   refuse_defaults_that_weights_contradict(checkpoint);
   switch (architecture.family) {

@@ -71,15 +71,15 @@ std::vector<float> resize_positions(const Tensor& table, Grid from, Grid to) {
 }
 
 /// Rewrites the convolution as Embeddings::patches, and returns what it adds to every patch.
-std::vector<float> read_patch_weights(const Checkpoint& checkpoint, Network& network) {
+std::vector<float> read_patch_weights(const Checkpoint& checkpoint, Transformer& transformer) {
   const std::string module = "embeddings.patch_embeddings.projection";
   const int width = checkpoint.width();
-  const int side = network.embeddings.patch_size;
+  const int side = transformer.embeddings.patch_size;
   const Tensor stored =
       checkpoint.weights.tensor(module + ".weight", {width, 3, side, side}, width);
   std::vector<float> bias = checkpoint.weights.vector(module + ".bias", width).values();
 
-  const ImageFormat& format = *network.image;
+  const ImageFormat& format = *transformer.image;
   const int pixels = side * side;
   std::vector<float> weights(static_cast<size_t>(width) * stored.columns);
   std::vector<float> row(stored.columns);
@@ -98,12 +98,12 @@ std::vector<float> read_patch_weights(const Checkpoint& checkpoint, Network& net
     }
     bias[output] = sum;
   }
-  network.embeddings.patches = {network.keep(std::move(weights), width), {}};
+  transformer.embeddings.patches = {transformer.keep(std::move(weights), width), {}};
   return bias;
 }
 
 void add_patch_embeddings(const Checkpoint& checkpoint, const ImageFormat& image,
-                          Network& network) {
+                          Transformer& transformer) {
   const JsonValue& config = checkpoint.config;
   refuse_other_size(config["num_channels"], 3);
   const auto [side, patch_width] = read_grid(config["patch_size"]);
@@ -117,12 +117,12 @@ void add_patch_embeddings(const Checkpoint& checkpoint, const ImageFormat& image
         "cuts an image into {} patches; from 1 to {} are supported", grid.cells(), kMostPatches));
   }
 
-  network.image = image;
-  Embeddings& embeddings = network.embeddings;
+  transformer.image = image;
+  Embeddings& embeddings = transformer.embeddings;
   embeddings.patch_size = side;
   embeddings.norm =
       checkpoint.norm(checkpoint.in_layer(0, checkpoint.architecture.layer.output_norm));
-  const std::vector<float> bias = read_patch_weights(checkpoint, network);
+  const std::vector<float> bias = read_patch_weights(checkpoint, transformer);
 
   const int width = checkpoint.width();
   const int stored_rows = 1 + static_cast<int>(from.cells());
@@ -135,35 +135,35 @@ void add_patch_embeddings(const Checkpoint& checkpoint, const ImageFormat& image
   for (size_t i = 0; i < positions.size(); ++i) {
     positions[i] += i < class_token.size() ? class_token[i] : bias[i % width];
   }
-  embeddings.positions = network.keep(std::move(positions), 1 + static_cast<int>(to.cells()));
+  embeddings.positions = transformer.keep(std::move(positions), 1 + static_cast<int>(to.cells()));
 }
 
 /// Multiplies each output by a factor of its own.
-void scale_outputs(Linear& linear, const Tensor& factors, Network& network) {
+void scale_outputs(Linear& linear, const Tensor& factors, Transformer& transformer) {
   const std::vector<float> scales = factors.values();
   std::vector<float> bias = linear.bias.values();
   for (size_t i = 0; i < bias.size(); ++i) bias[i] *= scales[i];
-  linear.bias = network.keep(std::move(bias), 1);
-  linear.weight.row_scales = reinterpret_cast<const float*>(network.keep(scales, 1).data);
+  linear.bias = transformer.keep(std::move(bias), 1);
+  linear.weight.row_scales = reinterpret_cast<const float*>(transformer.keep(scales, 1).data);
 }
 
 }  // namespace
 
-Network read_vit(const Checkpoint& checkpoint, const ImageFormat& image) {
+Transformer read_vit(const Checkpoint& checkpoint, const ImageFormat& image) {
   const JsonValue& config = checkpoint.config;
   if (read_grid(config["image_size"]) != Grid{image.height, image.width}) {
     config["image_size"].fail(fmt::format("must be the size of the processor's images, {} by {}",
                                           image.height, image.width));
   }
-  Network network = checkpoint.read_layers({
-      .feed_forward_width = config["intermediate_size"].as_size(),
+  Transformer transformer = checkpoint.read_layers({
+      .intermediate_size = config["intermediate_size"].as_size(),
       .projection_bias = checkpoint.bias("qkv_bias", Bias::kPresent),
   });
-  add_patch_embeddings(checkpoint, image, network);
-  return network;
+  add_patch_embeddings(checkpoint, image, transformer);
+  return transformer;
 }
 
-Network read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image) {
+Transformer read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image) {
   const JsonValue& config = checkpoint.config;
   if (const Grid trained = read_grid(config["image_size"]); trained.height != trained.width) {
     config["image_size"].refuse("a square is");
@@ -172,28 +172,29 @@ Network read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image) {
   const double ratio = config["mlp_ratio"] ? config["mlp_ratio"].as_number() : 4;
   if (width * ratio < 2 || width * ratio > 0x1p24) config["mlp_ratio"].refuse();
   LayerShape shape{
-      .feed_forward_width = static_cast<int>(width * ratio),
+      .intermediate_size = static_cast<int>(width * ratio),
       .gated = config["use_swiglu_ffn"].bool_or(false),
       .projection_bias = checkpoint.bias("qkv_bias", Bias::kPresent),
   };
   LayerNames names = checkpoint.architecture.layer;
   if (shape.gated) {
-    shape.feed_forward_width = (shape.feed_forward_width * 2 / 3 + 7) / 8 * 8;
+    shape.intermediate_size = (shape.intermediate_size * 2 / 3 + 7) / 8 * 8;
     names.up = "mlp.weights_in";
     names.down = "mlp.weights_out";
   }
 
-  Network network = checkpoint.read_layers(shape, names);
-  if (shape.gated) network.activation = Activation::kSilu;
+  Transformer transformer = checkpoint.read_layers(shape, names);
+  if (shape.gated) transformer.activation = Activation::kSilu;
   for (int index = 0; index < checkpoint.layers(); ++index) {
     const auto factors = [&](std::string_view name) {
       return checkpoint.weights.vector(checkpoint.in_layer(index, name), width);
     };
-    scale_outputs(network.layers[index].attention_out, factors("layer_scale1.lambda1"), network);
-    scale_outputs(network.layers[index].down, factors("layer_scale2.lambda1"), network);
+    scale_outputs(transformer.layers[index].attention_out, factors("layer_scale1.lambda1"),
+                  transformer);
+    scale_outputs(transformer.layers[index].down, factors("layer_scale2.lambda1"), transformer);
   }
-  add_patch_embeddings(checkpoint, image, network);
-  return network;
+  add_patch_embeddings(checkpoint, image, transformer);
+  return transformer;
 }
 
 }  // namespace stoker

@@ -1,9 +1,9 @@
 #pragma once
 
 // An encoder of text or images and its head, as data: every supported architecture is one value
-// of Network.
+// of Transformer.
 //
-// Dimensions: H hidden width, F feed-forward width, V vocabulary, P positions.
+// Dimensions: H hidden size, F intermediate size, V vocabulary, P positions.
 
 #include <algorithm>
 #include <array>
@@ -60,7 +60,7 @@ struct ImageFormat {
   size_t bytes() const { return size_t{3} * height * width; }
 };
 
-/// A patch's bytes enter a network as byte / kMiddleByte - 1, which every number format holds
+/// A patch's bytes enter a transformer as byte / kMiddleByte - 1, which every number format holds
 /// exactly.
 inline constexpr float kMiddleByte = 128;
 
@@ -87,7 +87,7 @@ struct Embeddings {
 inline constexpr int kNoWindow = 1 << 24;
 
 /// x = attention_norm(x + attention_out(attend(x))); x = output_norm(x + down(activation(up(x)))).
-struct EncoderLayer {
+struct TransformerLayer {
   Linear query, key, value;  ///< [H, H] each
   Linear attention_out;      ///< [H, H]
   LayerNorm attention_norm;
@@ -99,17 +99,17 @@ struct EncoderLayer {
 
   int window = kNoWindow;  ///< A token attends to those at most this far away.
 
-  /// [P, head width], or absent: a position's cosines, then its sines. In each head of the queries
+  /// [P, head_dim], or absent: a position's cosines, then its sines. In each head of the queries
   /// and keys, angle i turns value i of the first half towards value i of the second.
-  Tensor rotation = {};
+  Tensor rope = {};
 
-  /// [H, H] each, or absent. With d the DistanceVectors' row for a pair of tokens, their score
+  /// [H, H] each, or absent. With d the RelativeEmbeddings' row for a pair of tokens, their score
   /// gains query · distance_key(d) + key · distance_query(d).
   Linear distance_key = {}, distance_query = {};
 };
 
 /// A vector for each distance between two tokens, shared by all layers (DeBERTa).
-struct DistanceVectors {
+struct RelativeEmbeddings {
   Tensor table;  ///< [buckets, H], or absent
   /// The table's row for each query index less key index, from -reach to reach.
   std::vector<int> rows;
@@ -135,7 +135,7 @@ struct RelativeBias {
 
 /// How a sequence's token vectors become one, as sentence-transformers defines each mode. The
 /// last is for an image's patches, without its class token.
-enum class Pooling { kFirst, kMax, kMean, kMeanSqrtLength, kWeightedMean, kLast, kMeanAfterFirst };
+enum class Pooling { kCls, kMax, kMean, kMeanSqrtLength, kWeightedMean, kLast, kMeanOfPatches };
 
 /// One step after pooling: a linear layer, its activation and its norm or, with no weight, scaling
 /// to unit length.
@@ -147,16 +147,16 @@ struct HeadStep {
   bool normalizes() const { return !linear.weight; }
 };
 
-struct Network {
+struct Transformer {
   std::optional<ImageFormat> image;  ///< Absent for a model of text.
   Embeddings embeddings;
-  std::vector<EncoderLayer> layers;  ///< At least one, all of one shape.
-  int heads = 0;                     ///< Divides H.
+  std::vector<TransformerLayer> layers;  ///< At least one, all of one shape.
+  int heads = 0;                         ///< Divides H.
   Activation activation = Activation::kGelu;
   RelativeBias relative_bias;
-  DistanceVectors distances;
+  RelativeEmbeddings distances;
   std::optional<Convolution> convolution;
-  int score_terms = 1;  ///< Scores are divided by √(score_terms · head width).
+  int score_terms = 1;  ///< Scores are divided by √(score_terms · head_dim).
 
   /// Whether each step adds to the sum that the norm before it was given, and not to that norm's
   /// result. So a norm belongs here to the step before it, though it is saved with the one after.
@@ -179,20 +179,16 @@ struct Network {
             static_cast<int>(kept.size() / rows)};
   }
 
-  int hidden_width() const { return embeddings.norm.scale.columns; }
-  int head_width() const { return hidden_width() / heads; }
-  float score_scale() const {
-    return 1 / std::sqrt(static_cast<float>(score_terms * head_width()));
-  }
-  int feed_forward_width() const { return layers.front().up.outputs(); }
+  int hidden_size() const { return embeddings.norm.scale.columns; }
+  int head_dim() const { return hidden_size() / heads; }
+  float score_scale() const { return 1 / std::sqrt(static_cast<float>(score_terms * head_dim())); }
+  int intermediate_size() const { return layers.front().up.outputs(); }
 
-  /// The values that a feed-forward step computes for a token: F, or 2F with a gate.
-  int inner_width() const { return feed_forward_width() + layers.front().gate.outputs(); }
+  /// The values that a MLP computes for a token: F, or 2F with a gate.
+  int gate_up_size() const { return intermediate_size() + layers.front().gate.outputs(); }
 
   bool per_token() const { return pooling.empty(); }
-  int pooled_width() const {
-    return hidden_width() * std::max(1, static_cast<int>(pooling.size()));
-  }
+  int pooled_width() const { return hidden_size() * std::max(1, static_cast<int>(pooling.size())); }
 
   /// The longest sequence that the model can serve. Every image has this length.
   int max_tokens() const {

@@ -43,9 +43,9 @@ struct PreparedSums {
 };
 
 /// Prepares the rows in their order, and gives each its tokens and its work: multiply-adds if there
-/// is a `network`, and else tokens. It stops after `seconds`, once one has had a sequence.
-PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer, const Network* network,
-                             double seconds) {
+/// is a `transformer`, and else tokens. It stops after `seconds`, once one has had a sequence.
+PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
+                             const Transformer* transformer, double seconds) {
   PreparedSums sums;
   const Stopwatch watch;
   for (size_t wanted = kFirstProfiledRead; !rows.empty();
@@ -64,12 +64,12 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer, con
       const int first = prepared.first_sequence[index];
       const int sequences = prepared.first_sequence[index + 1] - first;
       if (!prepared.columns) row.work = row.tokens = prepared.tokens_of(index);
-      if (network) {
+      if (transformer) {
         TokenBatch lengths;
         for (int sequence = first; sequence < first + sequences; ++sequence) {
           lengths.offsets.push_back(lengths.tokens() + prepared.sequences.length(sequence));
         }
-        row.work = count_multiply_adds(*network, lengths);
+        row.work = count_multiply_adds(*transformer, lengths);
       }
       ++sums.count;
       sums.weight += row.weight;
@@ -185,9 +185,9 @@ InputSample sample_input(const OpenedJob& job, const PendingWork& work, double s
   PreparedSums reused;
   std::vector<SampledRow> prepared;
   if (model.tokenizer) {
-    const Network* network = job.stats.backend.gives_columns ? nullptr : &model.network;
+    const Transformer* transformer = job.stats.backend.gives_columns ? nullptr : &model.transformer;
     const double unlimited = std::numeric_limits<double>::infinity();
-    computed = prepare_sampled(scan.computed, *preparer, network, unlimited);
+    computed = prepare_sampled(scan.computed, *preparer, transformer, unlimited);
     reused = prepare_sampled(scan.reused, *preparer, nullptr, unlimited);
     sample.work_per_row = computed.mean(&PreparedSums::work);
     prepared = scan.computed;

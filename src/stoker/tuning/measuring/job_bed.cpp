@@ -260,7 +260,7 @@ class JobBed final : public TestBed {
     if (tape_.batches.empty()) return {};
     Measurement measurement =
         replay(backend, tape_.batches, *facts_.in_force.threads, seconds,
-               is_native ? &job_.model->model().network : nullptr, means_.cancellation);
+               is_native ? &job_.model->model().transformer : nullptr, means_.cancellation);
     const Metrics& metrics = measurement.stats.metrics;
     measurement.row_weight = rows_per_recorded_unit_ * model_units(metrics) / metrics.rows;
     return measurement;

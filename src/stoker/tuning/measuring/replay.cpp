@@ -70,11 +70,11 @@ struct Replay {
 
 }  // namespace
 
-double count_multiply_adds(const Network& network, const TokenBatch& batch) {
-  const bool pools_leading_only = network.pooling == std::vector{Pooling::kFirst};
-  double count = batch.tokens() * weights_of(network.embeddings.patches);
-  for (const EncoderLayer& layer : network.layers) {
-    const bool leading_only = pools_leading_only && &layer == &network.layers.back();
+double count_multiply_adds(const Transformer& transformer, const TokenBatch& batch) {
+  const bool pools_leading_only = transformer.pooling == std::vector{Pooling::kCls};
+  double count = batch.tokens() * weights_of(transformer.embeddings.patches);
+  for (const TransformerLayer& layer : transformer.layers) {
+    const bool leading_only = pools_leading_only && &layer == &transformer.layers.back();
     count += batch.tokens() * (weights_of(layer.key) + weights_of(layer.value));
     count += (leading_only ? batch.sequences() : batch.tokens()) *
              (weights_of(layer.query) + weights_of(layer.attention_out) + weights_of(layer.up) +
@@ -83,17 +83,18 @@ double count_multiply_adds(const Network& network, const TokenBatch& batch) {
       const double keys = std::min(batch.length(s), 2 * layer.window + 1);
       const double queries = leading_only ? 1 : batch.length(s);
       // The scores, each of which has a term or three, and the sum of the values.
-      count += queries * keys * network.hidden_width() * (network.score_terms + 1);
+      count += queries * keys * transformer.hidden_size() * (transformer.score_terms + 1);
     }
   }
-  for (const HeadStep& step : network.head) {
-    count += batch.result_rows(network.per_token()) * weights_of(step.linear);
+  for (const HeadStep& step : transformer.head) {
+    count += batch.result_rows(transformer.per_token()) * weights_of(step.linear);
   }
   return count;
 }
 
 Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batches, int threads,
-                   double seconds, const Network* network, const Cancellation& cancellation) {
+                   double seconds, const Transformer* transformer,
+                   const Cancellation& cancellation) {
   const BackendInfo& info = backend.info();
   const int lanes = info.lanes_use_cores ? std::min(info.lanes, threads) : info.lanes;
   Replay shared{backend, batches, seconds, cancellation, std::latch(lanes)};
@@ -105,14 +106,15 @@ Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batche
   // The lanes end at different times, so it is their work for the mean time that is right.
   Measurement measurement;
   Metrics& metrics = measurement.stats.metrics;
-  if (network) measurement.multiply_adds = 0;
+  if (transformer) measurement.multiply_adds = 0;
   for (std::future<LaneWork>& lane : running) {
     const LaneWork work = lane.get();
     metrics.seconds += work.seconds / lanes;
     for (const ModelBatch* batch : work.batches) {
       metrics.rows += batch->sequences();
       metrics.tokens += batch->tokens.tokens();
-      if (network) *measurement.multiply_adds += count_multiply_adds(*network, batch->tokens);
+      if (transformer)
+        *measurement.multiply_adds += count_multiply_adds(*transformer, batch->tokens);
     }
   }
   return measurement;

@@ -53,23 +53,23 @@ struct EmbedNormArguments {
   Rows<T> hidden;
 };
 
-/// hidden = norm(hidden + product + bias). A warp for each row.
+/// hidden = norm(hidden + gemm_out + bias). A warp for each row.
 template <class T>
 struct AddNormArguments {
-  Rows<const T> product;  ///< Empty if the GEMM has added it to `hidden` already.
-  const float* bias;      ///< May be null.
+  Rows<const T> gemm_out;  ///< Empty if the GEMM has added it to `hidden` already.
+  const float* bias;       ///< May be null.
   NormWeights norm;
   Rows<T> hidden;
 };
 
-/// sums += product + bias; hidden = norm(sums). A warp for each row.
+/// residual += gemm_out + bias; hidden = norm(residual). A warp for each row.
 template <class T>
-struct SumNormArguments {
-  Rows<const T> product;
+struct ResidualNormArguments {
+  Rows<const T> gemm_out;
   const float* bias;
   NormWeights norm;
   Rows<T> hidden;
-  Rows<float> sums;
+  Rows<float> residual;
 };
 
 /// hidden = norm(hidden), for a head. A warp for each row.
@@ -80,7 +80,7 @@ struct NormArguments {
 
 /// Writes the inputs of Embeddings::patches. A warp for each row.
 template <class T>
-struct CutPatchesArguments {
+struct PatchifyArguments {
   const uint8_t* pixels;
   int height, width, patch_size;
   Rows<T> patches;
@@ -88,17 +88,17 @@ struct CutPatchesArguments {
 
 /// Writes the inputs of a Convolution. A warp for each row.
 template <class T>
-struct NeighboursArguments {
+struct Im2colArguments {
   const int32_t* positions;  ///< Zero where a sequence starts.
   Rows<const T> hidden;
-  Rows<T> neighbours;
+  Rows<T> im2col;
 };
 
-/// Applies EncoderLayer::rotation. A warp for each row.
+/// Applies TransformerLayer::rope. A warp for each row.
 template <class T>
-struct RotateArguments {
+struct RopeArguments {
   Rows<T> values;
-  Rows<const float> rotation;
+  Rows<const float> rope;
   const int32_t* positions;  ///< Of each token.
   const int32_t* tokens;     ///< The token of each row; null if they are the same.
 };
@@ -146,7 +146,7 @@ inline constexpr int kWarpQueries = 16;
 /// bias. Each table is empty, or starts at distance zero and is read at the query's place less the
 /// key's, which can be negative.
 template <class T>
-struct ScoreRule {
+struct AttentionParams {
   int heads = 0;
   float scale = 0;
   int window = kNoWindow;
@@ -163,7 +163,7 @@ struct AttentionArguments {
   Rows<const T> keys;
   Rows<const T> values;
   Rows<T> context;
-  ScoreRule<T> rule;
+  AttentionParams<T> rule;
 };
 
 /// to[row] = from[rows[row]], converted. A warp for each row.
@@ -174,7 +174,7 @@ struct CopyArguments {
   const int32_t* rows = nullptr;  ///< Null to take the rows in order.
 };
 
-/// Pools each sequence in any mode but kFirst. A block for each kBlockThreads columns of each.
+/// Pools each sequence in any mode but kCls. A block for each kBlockThreads columns of each.
 template <class T>
 struct PoolArguments {
   Pooling mode;

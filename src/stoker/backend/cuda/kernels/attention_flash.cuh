@@ -76,7 +76,7 @@ struct DistanceProducts {
     const int group = lane_index() / 4;
     const int member = lane_index() % 4;
     const int reach = table.count - 1;
-    float sums[kDistances / 8][4] = {};
+    float acc[kDistances / 8][4] = {};
 #pragma unroll
     for (int d = 0; d < kWidth; d += 4 * kPackValues) {
       const int column = d + member * kPackValues;
@@ -93,7 +93,7 @@ struct DistanceProducts {
         for (int p = 0; p < 4; p += 2) {
           const uint32_t a[4] = {upper.pairs[p], lower.pairs[p], upper.pairs[p + 1],
                                  lower.pairs[p + 1]};
-          multiply_add<T>(sums[n / 8], a, b.pairs[p], b.pairs[p + 1]);
+          multiply_add<T>(acc[n / 8], a, b.pairs[p], b.pairs[p + 1]);
         }
       }
     }
@@ -101,8 +101,7 @@ struct DistanceProducts {
 #pragma unroll
     for (int n = 0; n < kDistances; n += 8) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        values[group + i / 2 * 8][n + member * 2 + i % 2] = sums[n / 8][i];
+      for (int i = 0; i < 4; ++i) values[group + i / 2 * 8][n + member * 2 + i % 2] = acc[n / 8][i];
     }
     __syncwarp();
   }
@@ -145,8 +144,9 @@ class WarpAttention {
   /// Adds the rule's two terms by distance for the first `count` keys. `distance` is that of the
   /// tile's first query from the first key, and `offset` the head's first column.
   __device__ __forceinline__ void score_distances(const Shared& queries, const Shared& keys,
-                                                  int count, const ScoreRule<T>& rule, int offset,
-                                                  int distance, DistanceProducts& products) {
+                                                  int count, const AttentionParams<T>& rule,
+                                                  int offset, int distance,
+                                                  DistanceProducts& products) {
 #pragma unroll
     for (int k = 0; k < kTile; k += 16) {
       if (k >= count) continue;
@@ -194,7 +194,7 @@ class WarpAttention {
       largest_[half] = largest;
       totals_[half] *= rescale;
 #pragma unroll
-      for (auto& c : sums_) {
+      for (auto& c : acc_) {
         c[i] *= rescale;
         c[i + 1] *= rescale;
       }
@@ -220,8 +220,8 @@ class WarpAttention {
       for (int d = 0; d < kWidth; d += 16) {
         uint32_t b[4];
         load_matrices_transposed(b, &values.rows[k + lane % 16][d + lane / 16 * 8]);
-        multiply_add<T>(sums_[d / 8], weights, b[0], b[1]);
-        multiply_add<T>(sums_[d / 8 + 1], weights, b[2], b[3]);
+        multiply_add<T>(acc_[d / 8], weights, b[0], b[1]);
+        multiply_add<T>(acc_[d / 8 + 1], weights, b[2], b[3]);
       }
     }
   }
@@ -237,7 +237,7 @@ class WarpAttention {
       T* row = spare.rows[first_query() + lane / 4 + half * 8] + lane % 4 * 2;
 #pragma unroll
       for (int d = 0; d < kWidth; d += 8) {
-        const float* pair = sums_[d / 8] + 2 * half;
+        const float* pair = acc_[d / 8] + 2 * half;
         *reinterpret_cast<uint32_t*>(row + d) = pack_pair<T>(pair[0] * share, pair[1] * share);
       }
     }
@@ -256,7 +256,7 @@ class WarpAttention {
  private:
   uint32_t queries_[kWidth / 16][4];
   float scores_[kTile / 8][4] = {};
-  float sums_[kWidth / 8][4] = {};
+  float acc_[kWidth / 8][4] = {};
   float largest_[2] = {-INFINITY, -INFINITY};
   float totals_[2] = {};  ///< Of this lane's columns.
 };
@@ -284,7 +284,7 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
     DistanceProducts products[kTile / kWarpQueries];
   };
   auto& shared = shared_memory<std::conditional_t<kDistances, TilesAndProducts, Tiles>>();
-  const ScoreRule<T>& rule = a.rule;
+  const AttentionParams<T>& rule = a.rule;
 
   // Heads vary fastest, so that blocks that run together read neighbouring memory.
   const AttentionTile tile = within_window(a.tiles[blockIdx.x / rule.heads], rule.window);

@@ -6,13 +6,13 @@
 
 namespace stoker::cuda {
 
-/// Attention for any head width and type. A warp takes one query and one key at a time, with the
+/// Attention for any head_dim and type. A warp takes one query and one key at a time, with the
 /// head's columns spread over its lanes. A head wider than kColumns takes several passes.
 template <class T>
 __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
   constexpr int kLaneColumns = 2;
   constexpr int kColumns = kLaneColumns * kWarpThreads;
-  const ScoreRule<T>& rule = a.rule;
+  const AttentionParams<T>& rule = a.rule;
   const AttentionTile tile = a.tiles[blockIdx.x / rule.heads];
   const int head = blockIdx.x % rule.heads;
   const int width = a.keys.width / rule.heads;
@@ -25,7 +25,7 @@ __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
     for (int first = 0; first < width; first += kColumns) {
       float largest = -INFINITY;
       float total = 0;
-      float sums[kLaneColumns] = {};
+      float acc[kLaneColumns] = {};
       for (int k = place > rule.window ? place - rule.window : 0; k < end_key; ++k) {
         const T* key = a.keys[tile.first_key + k] + offset;
         float dot = 0;
@@ -49,13 +49,13 @@ __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
 #pragma unroll
         for (int i = 0; i < kLaneColumns; ++i) {
           const int c = first + i * kWarpThreads + lane_index();
-          if (c < width) sums[i] = sums[i] * rescale + weight * to_float(value[c]);
+          if (c < width) acc[i] = acc[i] * rescale + weight * to_float(value[c]);
         }
       }
 #pragma unroll
       for (int i = 0; i < kLaneColumns; ++i) {
         const int c = first + i * kWarpThreads + lane_index();
-        if (c < width) a.context[tile.first_query + q][offset + c] = from_float<T>(sums[i] / total);
+        if (c < width) a.context[tile.first_query + q][offset + c] = from_float<T>(acc[i] / total);
       }
     }
   }

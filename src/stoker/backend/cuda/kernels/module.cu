@@ -15,37 +15,37 @@ template <class T>
 using GatherArguments = CopyArguments<T, T>;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
-#define STOKER_PLAIN_KERNELS(T, type)                                                       \
-  STOKER_KERNEL(embed_norm_plain_##type, kBlockThreads, EmbedNormArguments<T>, norm_plain)  \
-  STOKER_KERNEL(add_norm_plain_##type, kBlockThreads, AddNormArguments<T>, norm_plain)      \
-  STOKER_KERNEL(sum_norm_plain_##type, kBlockThreads, SumNormArguments<T>, norm_plain)      \
-  STOKER_KERNEL(gate_plain_##type, kBlockThreads, GateArguments<T>, gate<1>)                \
-  STOKER_KERNEL(rotate_plain_##type, kBlockThreads, RotateArguments<T>, rotate<1>)          \
-  STOKER_KERNEL(cut_patches_##type, kBlockThreads, CutPatchesArguments<T>, cut_patches)     \
-  STOKER_KERNEL(neighbours_##type, kBlockThreads, NeighboursArguments<T>, neighbours)       \
-  STOKER_KERNEL(activate_plain_##type, kBlockThreads, ActivateArguments<T>, activate_plain) \
-  STOKER_KERNEL(attend_plain_##type, kBlockThreads, AttentionArguments<T>, attend_plain)    \
-  STOKER_KERNEL(narrow_##type, kBlockThreads, NarrowArguments<T>, copy_rows)                \
-  STOKER_KERNEL(widen_##type, kBlockThreads, WidenArguments<T>, copy_rows)                  \
-  STOKER_KERNEL(gather_##type, kBlockThreads, GatherArguments<T>, copy_rows)                \
+#define STOKER_PLAIN_KERNELS(T, type)                                                            \
+  STOKER_KERNEL(embed_norm_plain_##type, kBlockThreads, EmbedNormArguments<T>, norm_plain)       \
+  STOKER_KERNEL(add_norm_plain_##type, kBlockThreads, AddNormArguments<T>, norm_plain)           \
+  STOKER_KERNEL(residual_norm_plain_##type, kBlockThreads, ResidualNormArguments<T>, norm_plain) \
+  STOKER_KERNEL(gate_plain_##type, kBlockThreads, GateArguments<T>, gate<1>)                     \
+  STOKER_KERNEL(rope_plain_##type, kBlockThreads, RopeArguments<T>, rope<1>)                     \
+  STOKER_KERNEL(patchify_##type, kBlockThreads, PatchifyArguments<T>, patchify)                  \
+  STOKER_KERNEL(im2col_##type, kBlockThreads, Im2colArguments<T>, im2col)                        \
+  STOKER_KERNEL(activate_plain_##type, kBlockThreads, ActivateArguments<T>, activate_plain)      \
+  STOKER_KERNEL(attend_plain_##type, kBlockThreads, AttentionArguments<T>, attend_plain)         \
+  STOKER_KERNEL(narrow_##type, kBlockThreads, NarrowArguments<T>, copy_rows)                     \
+  STOKER_KERNEL(widen_##type, kBlockThreads, WidenArguments<T>, copy_rows)                       \
+  STOKER_KERNEL(gather_##type, kBlockThreads, GatherArguments<T>, copy_rows)                     \
   STOKER_KERNEL(pool_##type, kBlockThreads, PoolArguments<T>, pool)
 
 #define STOKER_FLASH_KERNEL(name, T, width, tile, distances)                       \
   STOKER_KERNEL(name, (tile) / kWarpQueries * kWarpThreads, AttentionArguments<T>, \
                 attend_flash<width, tile, distances>)
 
-#define STOKER_FAST_KERNELS(T, type)                                                   \
-  STOKER_KERNEL(embed_norm_##type, kBlockThreads, EmbedNormArguments<T>, norm_fast)    \
-  STOKER_KERNEL(add_norm_##type, kBlockThreads, AddNormArguments<T>, norm_fast)        \
-  STOKER_KERNEL(sum_norm_##type, kBlockThreads, SumNormArguments<T>, norm_fast)        \
-  STOKER_KERNEL(gate_##type, kBlockThreads, GateArguments<T>, gate<kPackValues>)       \
-  STOKER_KERNEL(rotate_##type, kBlockThreads, RotateArguments<T>, rotate<kPackValues>) \
-  STOKER_KERNEL(gelu_##type, kBlockThreads, GeluArguments<T>, gelu_fast)               \
-  STOKER_FLASH_KERNEL(attend_short_32_##type, T, 32, kShortTile, false)                \
-  STOKER_FLASH_KERNEL(attend_short_64_##type, T, 64, kShortTile, false)                \
-  STOKER_FLASH_KERNEL(attend_long_32_##type, T, 32, kLongTile, false)                  \
-  STOKER_FLASH_KERNEL(attend_long_64_##type, T, 64, kLongTile, false)                  \
-  STOKER_FLASH_KERNEL(attend_short_distances_##type, T, 64, kShortTile, true)          \
+#define STOKER_FAST_KERNELS(T, type)                                                      \
+  STOKER_KERNEL(embed_norm_##type, kBlockThreads, EmbedNormArguments<T>, norm_fast)       \
+  STOKER_KERNEL(add_norm_##type, kBlockThreads, AddNormArguments<T>, norm_fast)           \
+  STOKER_KERNEL(residual_norm_##type, kBlockThreads, ResidualNormArguments<T>, norm_fast) \
+  STOKER_KERNEL(gate_##type, kBlockThreads, GateArguments<T>, gate<kPackValues>)          \
+  STOKER_KERNEL(rope_##type, kBlockThreads, RopeArguments<T>, rope<kPackValues>)          \
+  STOKER_KERNEL(gelu_##type, kBlockThreads, GeluArguments<T>, gelu_fast)                  \
+  STOKER_FLASH_KERNEL(attend_short_32_##type, T, 32, kShortTile, false)                   \
+  STOKER_FLASH_KERNEL(attend_short_64_##type, T, 64, kShortTile, false)                   \
+  STOKER_FLASH_KERNEL(attend_long_32_##type, T, 32, kLongTile, false)                     \
+  STOKER_FLASH_KERNEL(attend_long_64_##type, T, 64, kLongTile, false)                     \
+  STOKER_FLASH_KERNEL(attend_short_distances_##type, T, 64, kShortTile, true)             \
   STOKER_FLASH_KERNEL(attend_long_distances_##type, T, 64, kLongTile, true)
 // NOLINTEND(bugprone-macro-parentheses)
 

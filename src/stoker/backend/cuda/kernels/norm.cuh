@@ -1,7 +1,7 @@
 #pragma once
 
-// Layer norm of a sum: of embeddings, or of a residual, a product and a bias. The sum is stored
-// only for a pre-norm network.
+// Layer norm of a sum: of embeddings, or of a residual, a GEMM's output and a bias. The sum is
+// stored only for a pre-norm transformer.
 
 #include "stoker/backend/cuda/kernels/warp.cuh"
 
@@ -23,14 +23,14 @@ template <class T, class Load>
 __device__ __forceinline__ auto norm_input(const AddNormArguments<T>& a, int row, int column,
                                            Load load) {
   auto sum = load(a.hidden[row] + column);
-  if (a.product.data != nullptr) sum = sum + load(a.product[row] + column);
+  if (a.gemm_out.data != nullptr) sum = sum + load(a.gemm_out[row] + column);
   return a.bias != nullptr ? sum + load(a.bias + column) : sum;
 }
 
 template <class T, class Load>
-__device__ __forceinline__ auto norm_input(const SumNormArguments<T>& a, int row, int column,
+__device__ __forceinline__ auto norm_input(const ResidualNormArguments<T>& a, int row, int column,
                                            Load load) {
-  return load(a.product[row] + column) + load(a.bias + column) + load(a.sums[row] + column);
+  return load(a.gemm_out[row] + column) + load(a.bias + column) + load(a.residual[row] + column);
 }
 
 template <class Load>
@@ -39,9 +39,9 @@ __device__ __forceinline__ auto norm_input(const NormArguments& a, int row, int 
 }
 
 template <class Arguments>
-inline constexpr bool kKeepsSums = false;
+inline constexpr bool kKeepsResidual = false;
 template <class T>
-inline constexpr bool kKeepsSums<SumNormArguments<T>> = true;
+inline constexpr bool kKeepsResidual<ResidualNormArguments<T>> = true;
 
 /// For any width. It reads its input three times.
 template <class Arguments>
@@ -71,7 +71,7 @@ __device__ __forceinline__ void norm_plain(const Arguments& a) {
 #pragma unroll 2
   for (int c = lane_index(); c < width; c += kWarpThreads) {
     const float x = input(c);
-    if constexpr (kKeepsSums<Arguments>) a.sums[row][c] = x;
+    if constexpr (kKeepsResidual<Arguments>) a.residual[row][c] = x;
     a.hidden[row][c] = from_float<T>((x - mean) * factor * a.norm.scale[c] + a.norm.shift[c]);
   }
 }
@@ -94,10 +94,10 @@ __device__ __forceinline__ void norm_fast(const Arguments& a) {
     x[p] = norm_input(a, row, first + p * kStep, [](const auto* at) { return load_floats(at); });
   }
 
-  if constexpr (kKeepsSums<Arguments>) {
+  if constexpr (kKeepsResidual<Arguments>) {
 #pragma unroll
     for (int p = 0; p < kPacks; ++p) {
-      if (first + p * kStep < width) store_floats(a.sums[row] + (first + p * kStep), x[p]);
+      if (first + p * kStep < width) store_floats(a.residual[row] + (first + p * kStep), x[p]);
     }
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Activations, rotation, copies and pooling. A NaN always comes through: it is how an overflow is
+// Activations, RoPE, copies and pooling. A NaN always comes through: it is how an overflow is
 // noticed.
 
 #include <cmath>
@@ -99,11 +99,11 @@ __device__ __forceinline__ void gate(const GateArguments<T>& a) {
 
 /// A lane takes kCount pairs at a time, which must divide those of a head.
 template <int kCount, class T>
-__device__ __forceinline__ void rotate(const RotateArguments<T>& a) {
+__device__ __forceinline__ void rope(const RopeArguments<T>& a) {
   const int row = warp_row();
   if (row >= a.values.count) return;
-  const float* turn = a.rotation[a.positions[a.tokens != nullptr ? a.tokens[row] : row]];
-  const int half = a.rotation.width / 2;
+  const float* turn = a.rope[a.positions[a.tokens != nullptr ? a.tokens[row] : row]];
+  const int half = a.rope.width / 2;
   for (int pair = lane_index() * kCount; pair < a.values.width / 2; pair += kWarpThreads * kCount) {
     const int angle = pair % half;
     T* at = a.values[row] + (2 * pair - angle);
@@ -123,7 +123,7 @@ __device__ __forceinline__ void rotate(const RotateArguments<T>& a) {
 }
 
 template <class T>
-__device__ __forceinline__ void cut_patches(const CutPatchesArguments<T>& a) {
+__device__ __forceinline__ void patchify(const PatchifyArguments<T>& a) {
   const int row = warp_row();
   if (row >= a.patches.count) return;
   const int across = a.width / a.patch_size;
@@ -140,7 +140,7 @@ __device__ __forceinline__ void cut_patches(const CutPatchesArguments<T>& a) {
 }
 
 template <class T>
-__device__ __forceinline__ void neighbours(const NeighboursArguments<T>& a) {
+__device__ __forceinline__ void im2col(const Im2colArguments<T>& a) {
   const int row = warp_row();
   if (row >= a.hidden.count) return;
   const int width = a.hidden.width;
@@ -148,9 +148,9 @@ __device__ __forceinline__ void neighbours(const NeighboursArguments<T>& a) {
   const bool has_after = row + 1 < a.hidden.count && a.positions[row + 1] > 0;
 #pragma unroll 2
   for (int c = lane_index(); c < width; c += kWarpThreads) {
-    a.neighbours[row][c] = has_before ? a.hidden[row - 1][c] : T{};
-    a.neighbours[row][width + c] = a.hidden[row][c];
-    a.neighbours[row][2 * width + c] = has_after ? a.hidden[row + 1][c] : T{};
+    a.im2col[row][c] = has_before ? a.hidden[row - 1][c] : T{};
+    a.im2col[row][width + c] = a.hidden[row][c];
+    a.im2col[row][2 * width + c] = has_after ? a.hidden[row + 1][c] : T{};
   }
 }
 
@@ -176,7 +176,7 @@ __device__ __forceinline__ void pool(const PoolArguments<T>& a) {
   float largest = -INFINITY;
   float sum = 0;
   float total = 0;
-  const int skipped = a.mode == Pooling::kMeanAfterFirst ? 1 : a.unpooled_tokens;
+  const int skipped = a.mode == Pooling::kMeanOfPatches ? 1 : a.unpooled_tokens;
 #pragma unroll 4
   for (int t = a.mode == Pooling::kLast ? length - 1 : skipped; t < length; ++t) {
     const float value = to_float(a.hidden[start + t][column]);
