@@ -57,7 +57,7 @@ JobStats run_files(const JobOptions& settings, nb::handle host, const nb::callab
     const std::shared_ptr<LoadedModel> model = std::move(shared);
     stats =
         run_job(settings, services.hooks, services.caller.cancellation(), observer, model.get());
-    advice::write_report(settings, stats);
+    report::write_report(settings, stats);
   });
   return stats;
 }

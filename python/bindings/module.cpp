@@ -74,7 +74,7 @@ void bind_module(nb::module_& module) {
   bind_engine(module);
   bind_cluster(module);
   bind_function(module);
-  bind_advice(module);
+  bind_tuning(module);
   bind_plan(module);
   bind_spark_tuning(module);
 }

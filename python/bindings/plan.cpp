@@ -13,7 +13,7 @@
 #include "stoker/cli/plan_text.h"
 #include "stoker/cluster/plan/arrangement.h"
 #include "stoker/cluster/plan/gpu_shares.h"
-#include "stoker/cluster/plan/plan_settings.h"
+#include "stoker/cluster/plan/plan_options.h"
 
 namespace stoker::python {
 namespace {
@@ -21,14 +21,14 @@ namespace {
 nb::tuple arrange_listed_partitions(const nb::list& python_sizes, int slots, int64_t wanted) {
   std::vector<int64_t> sizes;
   for (const nb::handle size : python_sizes) sizes.push_back(nb::cast<int64_t>(size));
-  const advice::Arrangement chosen =
-      advice::arrange_partitions(sizes, slots, wanted > 0 ? wanted : std::ssize(sizes));
+  const cluster::Arrangement chosen =
+      cluster::arrange_partitions(sizes, slots, wanted > 0 ? wanted : std::ssize(sizes));
   return nb::make_tuple(to_python(name_of(chosen.action)), chosen.count, to_python(chosen.reason));
 }
 
 nb::tuple plan_cluster(const nb::dict& texts_by_name, const nb::dict& current, nb::handle host) {
-  const advice::PlanSettings settings = parse_options(texts_by_name, advice::plan_option_groups());
-  advice::SparkConf conf;
+  const cluster::PlanOptions options = parse_options(texts_by_name, cluster::plan_option_groups());
+  cluster::SparkConf conf;
   for (const auto [key, value] : current) conf[from_python(key)] = from_python(value);
 
   const nb::object resolve_model = host.attr("resolve_model");
@@ -38,19 +38,19 @@ nb::tuple plan_cluster(const nb::dict& texts_by_name, const nb::dict& current, n
   const Notify notify = [&](std::string_view message) {
     caller.call([&] { host.attr("notify")(to_python(message)); });
   };
-  advice::Plan plan;
+  cluster::Plan plan;
   caller.wait_for([&] {
-    advice::PlanRequest request = gather_request(settings, hooks, notify, caller.cancellation());
+    cluster::PlanRequest request = gather_request(options, hooks, notify, caller.cancellation());
     request.current = conf;
     plan = make_plan(request);
   });
   return nb::make_tuple(to_python(plan_json(plan)),
-                        to_python(cli::plan_text(plan, settings.format)));
+                        to_python(cli::plan_text(plan, options.format)));
 }
 
 nb::list plan_option_names() {
   nb::list names;
-  for (const auto& group : advice::plan_option_groups()) {
+  for (const auto& group : cluster::plan_option_groups()) {
     for (const OptionText& option : group.options) names.append(to_python(option.name));
   }
   return names;
@@ -62,10 +62,10 @@ void bind_plan(nb::module_& module) {
   module.def("plan", plan_cluster, nb::arg("texts"), nb::arg("current"), nb::arg("host"));
   module.def("plan_option_names", plan_option_names);
   module.def(
-      "task_gpu_amount", [](int tasks) { return to_python(advice::task_gpu_amount(tasks)); },
+      "task_gpu_amount", [](int tasks) { return to_python(cluster::task_gpu_amount(tasks)); },
       nb::arg("tasks_per_gpu"));
   module.def("available_cores", available_cores);
-  module.def("ray_gpu_share", advice::ray_gpu_share, nb::arg("actors_per_gpu"));
+  module.def("ray_gpu_share", cluster::ray_gpu_share, nb::arg("actors_per_gpu"));
   module.def("arrange_partitions", arrange_listed_partitions, nb::arg("sizes"), nb::arg("slots"),
              nb::arg("wanted") = 0);
 }

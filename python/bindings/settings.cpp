@@ -10,7 +10,7 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "stoker/cli/config_file.h"
-#include "stoker/cluster/plan/plan_settings.h"
+#include "stoker/cluster/plan/plan_options.h"
 #include "stoker/options/labels_file.h"
 #include "stoker/options/option.h"
 
@@ -92,7 +92,7 @@ std::string with_keywords(std::string message) {
   replace("--budget", "budget");
   replace("--save", "save");
   replace("--for", "for_");
-  for (const auto& group : advice::plan_option_groups()) {
+  for (const auto& group : cluster::plan_option_groups()) {
     for (const OptionText& option : group.options) replace(option.flag(), option.name);
   }
   return message;

@@ -8,10 +8,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 from stoker import _address_space, _native  # noqa: F401
-from stoker._advice import Findings, doctor, tune
 from stoker._arrays import to_numpy
 from stoker._model import Model, load, run
 from stoker._plan import Plan, plan
+from stoker._tuning import Findings, doctor, tune
 from stoker._wrap import wrap
 from stoker.errors import DeviceError, Error, InputError, ModelError, OutputError, UsageError
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class PlanOptions(TypedDict, total=False):
-    """src/stoker/cluster/plan/plan_settings.cpp defines these; here they only get their types."""
+    """src/stoker/cluster/plan/plan_options.cpp defines these; here they only get their types."""
 
     nodes: int | None
     cores: int | None

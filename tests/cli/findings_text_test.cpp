@@ -13,9 +13,9 @@
 
 #include <gmock/gmock.h>
 
-#include "stoker/tuning/judging/doctor.h"
-#include "stoker/tuning/judging/tuner.h"
-#include "tuning/simulated_bed.h"
+#include "stoker/tuning/analysis/doctor.h"
+#include "stoker/tuning/analysis/tuner.h"
+#include "tuning/simulated_runner.h"
 
 namespace stoker::cli {
 namespace {
@@ -102,8 +102,8 @@ TEST(DiagnosisText, NeverContradictsItsFigures) {
   std::set<std::string> verdicts;
   for (unsigned seed = 0; seed < 300; ++seed) {
     const test::SimulatedJob job = random_simulated_job(random);
-    test::SimulatedBed bed(job, seed, /*noise=*/0.02 * (seed % 8));
-    const advice::Diagnosis diagnosis = advice::diagnose(bed, seed % 5 == 0 ? 2 : 20);
+    test::SimulatedRunner runner(job, seed, /*noise=*/0.02 * (seed % 8));
+    const tuning::Diagnosis diagnosis = tuning::diagnose(runner, seed % 5 == 0 ? 2 : 20);
     const std::string page = diagnosis_text(diagnosis);
     SCOPED_TRACE(page);
     const PrintedFindings printed(page);
@@ -142,7 +142,7 @@ TEST(DiagnosisText, NeverContradictsItsFigures) {
     }
 
     EXPECT_FALSE(printed.says("No flag was found") && printed.says("Changes that helped"));
-    for (const advice::Remedy& remedy : diagnosis.remedies) {
+    for (const tuning::Remedy& remedy : diagnosis.remedies) {
       EXPECT_GT(remedy.gain.least, 1);
       EXPECT_LE(remedy.gain.least, remedy.gain.factor);
     }
@@ -157,8 +157,8 @@ TEST(TuningText, NeverContradictsItsFigures) {
   std::set<bool> outcomes;
   for (unsigned seed = 0; seed < 60; ++seed) {
     const test::SimulatedJob job = random_simulated_job(random);
-    test::SimulatedBed bed(job, seed, /*noise=*/0.01);
-    const advice::Tuning tuning = advice::tune(bed, 30);
+    test::SimulatedRunner runner(job, seed, /*noise=*/0.01);
+    const tuning::Tuning tuning = tuning::tune(runner, 30);
     const std::string page = tuning_text(tuning);
     SCOPED_TRACE(page);
     const PrintedFindings printed(page);
@@ -173,7 +173,7 @@ TEST(TuningText, NeverContradictsItsFigures) {
     }
     EXPECT_NEAR(printed.number_after("input, of ") / rate / printed.projected_seconds(), 1, 0.02);
     const double true_rate =
-        job.rate(advice::changed(job.given, tuning.changes)) * (1 - job.denied_share);
+        job.rate(tuning::changed(job.given, tuning.changes)) * (1 - job.denied_share);
     EXPECT_NEAR(rate / true_rate, 1, 0.1);
     expect_load_is_told(printed, job.denied_share);
   }
@@ -181,7 +181,7 @@ TEST(TuningText, NeverContradictsItsFigures) {
 }
 
 TEST(DiagnosisText, GivesNoShareOfThePeakOnABusyMachine) {
-  advice::Diagnosis diagnosis;
+  tuning::Diagnosis diagnosis;
   diagnosis.job.metrics.seconds = 1;
   diagnosis.model_multiply_adds = 3e10;
   diagnosis.peak_multiply_adds = 1e11;

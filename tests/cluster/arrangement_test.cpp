@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using Sizes = std::vector<int64_t>;
@@ -40,4 +40,4 @@ TEST(Arranging, ShufflesOnlyWhatIsSkewedOrTooFew) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -6,7 +6,7 @@
 
 #include "stoker/base/error.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 TEST(GpuShares, RoundDownToTheIntendedTasks) {
@@ -23,4 +23,4 @@ TEST(GpuShares, RoundDownToTheIntendedTasks) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -7,7 +7,7 @@
 
 #include "cluster/stored_files.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using Step = Arrangement::Action;
@@ -62,7 +62,7 @@ TEST(PartitionPlan, AnyInputKeepsItsRowsAndFillsTheSlots) {
   const auto up_to = [&](int most) { return std::uniform_int_distribution(1, most)(random); };
   int unshuffled = 0;
   for (int trial = 0; trial < 200; ++trial) {
-    InputSurvey input{.files = {}, .row_bytes = 100};
+    InputLayout input{.files = {}, .row_bytes = 100};
     const int most_rows = 1 << (11 + up_to(8));  // A small input is always shuffled.
     for (int files = up_to(60); files > 0; --files) {
       const int64_t rows = up_to(most_rows);
@@ -81,4 +81,4 @@ TEST(PartitionPlan, AnyInputKeepsItsRowsAndFillsTheSlots) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

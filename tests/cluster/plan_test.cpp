@@ -8,7 +8,7 @@
 #include "stoker/base/error.h"
 #include "support/error_matchers.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using testing::Contains;
@@ -228,7 +228,7 @@ TEST(Plan, OnYarnARelativeDiscoveryScriptIsShipped) {
 TEST(Plan, ArrowBatchesFollowTheSizeOfARow) {
   PlanRequest request = two_nodes();
   const auto records_for = [&](int64_t row_bytes) {
-    request.input = InputSurvey{{test::parquet_file(1, kMiB, 100)}, row_bytes};
+    request.input = InputLayout{{test::parquet_file(1, kMiB, 100)}, row_bytes};
     return number_of(make_plan(request), "spark.sql.execution.arrow.maxRecordsPerBatch");
   };
   EXPECT_EQ(records_for(130), 4096);
@@ -238,14 +238,14 @@ TEST(Plan, ArrowBatchesFollowTheSizeOfARow) {
 
 TEST(Plan, RayGrowsOnlyAsFarAsThereIsWork) {
   PlanRequest request = two_nodes();
-  request.input = InputSurvey{{test::parquet_file(100, 13 * kMiB, 100'000)}, 130};
+  request.input = InputLayout{{test::parquet_file(100, 13 * kMiB, 100'000)}, 130};
   const Plan large = make_plan(request);
   EXPECT_EQ(value_of(large, "num_gpus"), "0.5");
   EXPECT_EQ(number_of(large, "min_actors"), 8);
   EXPECT_EQ(number_of(large, "max_actors"), 16);
   EXPECT_EQ(number_of(large, "max_worker_nodes"), 2);
 
-  request.input = InputSurvey{{test::parquet_file(1, kMiB, 8000)}, 130};
+  request.input = InputLayout{{test::parquet_file(1, kMiB, 8000)}, 130};
   const Plan small = make_plan(request);
   EXPECT_EQ(number_of(small, "min_actors"), 2);
   EXPECT_EQ(number_of(small, "max_actors"), 2);
@@ -254,7 +254,7 @@ TEST(Plan, RayGrowsOnlyAsFarAsThereIsWork) {
 
 TEST(Plan, ComparesWithTheCurrentSettings) {
   PlanRequest request = two_nodes();
-  request.input = InputSurvey{{test::parquet_file(64, kMiB, 10'000)}, 130};
+  request.input = InputLayout{{test::parquet_file(64, kMiB, 10'000)}, 130};
   request.current = {{"spark.executor.cores", "24"},
                      {"spark.master", "local[4]"},
                      {"spark.sql.files.maxPartitionNum", "2"}};
@@ -275,4 +275,4 @@ TEST(Plan, RefusesWhatNoExecutorCouldRun) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -6,7 +6,7 @@
 
 #include "cluster/written_log.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using ::testing::ElementsAre;
@@ -104,4 +104,4 @@ TEST_F(SparkLog, AContainerOverItsLimitGetsMoreOverheadAndFewerTasks) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -11,7 +11,7 @@
 #include "stoker/base/error.h"
 #include "stoker/cluster/spark_log/log_sentences.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using ::testing::Contains;
@@ -397,7 +397,7 @@ TEST_F(LogWaste, TheTimeOfAMissingPartIsNotIdleTime) {
   add("TaskStart", {{"Stage ID", 9},
                     {"Task Info", {{"Executor ID", "a"}, {"Launch Time", time_at(5 * kHour)}}}});
   add_tasks(8, "a", 5 * kHour, 6 * kHour);
-  judge(roll("eventlog", 5));
+  diagnose(roll("eventlog", 5));
   EXPECT_DOUBLE_EQ(found_.hours.held, 8);
   EXPECT_DOUBLE_EQ(found_.hours.idle(), 0);
   EXPECT_THAT(found_.history.warnings, Contains(HasSubstr("lacks 4 parts before")));
@@ -411,7 +411,7 @@ TEST_F(LogWaste, WithoutItsFirstPartsALogGetsItsExecutorsFromItsStages) {
       {{"Stage ID", 40}, {"Task Info", {{"Executor ID", "a"}, {"Launch Time", time_at(0)}}}});
   add_tasks(4, "a", 0, kHour);
   add_task("a", kHour, 2 * kHour);
-  judge(roll("eventlog", 3));
+  diagnose(roll("eventlog", 3));
   EXPECT_TRUE(verdict().has_finding("last_wave"));
   EXPECT_EQ(use().slots, 4);
   EXPECT_DOUBLE_EQ(found_.hours.idle(), 1);
@@ -430,8 +430,8 @@ TEST_F(LogWaste, AnExecutorWhoseEventWasDroppedCountsFromItsFirstTask) {
 
 TEST_F(LogWaste, PartsOfDifferentLogsAreRefused) {
   roll("eventlog-2027-01-15--09-00", 0, 1);
-  EXPECT_THROW(judge(roll("eventlog", 1, 2)), InputError);
+  EXPECT_THROW(diagnose(roll("eventlog", 1, 2)), InputError);
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

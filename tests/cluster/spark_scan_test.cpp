@@ -8,7 +8,7 @@
 #include "stoker/base/error.h"
 #include "support/error_matchers.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using testing::ElementsAre;
@@ -56,4 +56,4 @@ TEST(SparkScan, ReadsSettingsAsSparkDoes) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -7,9 +7,9 @@
 namespace stoker::test {
 
 /// Equal row groups between the magic number and a footer.
-inline advice::StoredFile parquet_file(int groups, int64_t group_bytes, int64_t group_rows) {
-  advice::StoredFile file{.bytes = 4 + groups * (group_bytes + 200),
-                          .rows = static_cast<double>(groups * group_rows)};
+inline cluster::StoredFile parquet_file(int groups, int64_t group_bytes, int64_t group_rows) {
+  cluster::StoredFile file{.bytes = 4 + groups * (group_bytes + 200),
+                           .rows = static_cast<double>(groups * group_rows)};
   file.row_groups.emplace();
   for (int group = 0; group < groups; ++group) {
     file.row_groups->push_back(

@@ -71,25 +71,25 @@ class WrittenLog : public ::testing::Test {
     for (int task = 0; task < count; ++task) add_task(executor, from, to);
   }
 
-  void judge(const std::string& path) { found_ = advice::diagnose_log(path, Cancellation()); }
+  void diagnose(const std::string& path) { found_ = cluster::diagnose_log(path, Cancellation()); }
 
   /// Judges the log, and gives the findings on memory and on the costliest stage.
   std::vector<std::string> kinds() {
-    judge(folder_.write("log", text_));
+    diagnose(folder_.write("log", text_));
     std::vector<std::string> all;
     for (const auto* findings : {&std::as_const(found_.memory_findings), &verdict().findings}) {
-      for (const advice::Note& finding : *findings) all.push_back(finding.kind);
+      for (const tuning::Note& finding : *findings) all.push_back(finding.kind);
     }
     return all;
   }
 
   // In the order of their cost.
-  const advice::StageVerdict& verdict(size_t rank = 0) const { return found_.verdicts.at(rank); }
-  const advice::StageUse& use(size_t rank = 0) const { return found_.uses[verdict(rank).stage]; }
+  const cluster::StageVerdict& verdict(size_t rank = 0) const { return found_.verdicts.at(rank); }
+  const cluster::StageUse& use(size_t rank = 0) const { return found_.uses[verdict(rank).stage]; }
   int64_t stage_id(size_t rank = 0) const { return found_.history.stages[verdict(rank).stage].id; }
 
   std::string remedy(std::string_view key) const {
-    for (const advice::PlannedSetting& setting : found_.remedies) {
+    for (const cluster::PlannedSetting& setting : found_.remedies) {
       if (setting.key == key) return setting.value;
     }
     return "";
@@ -101,7 +101,7 @@ class WrittenLog : public ::testing::Test {
   std::string text_;
   Event stage_properties_ = Event::object();
   Event task_metrics_ = Event::object();
-  advice::LogDiagnosis found_;
+  cluster::LogDiagnosis found_;
 
  private:
   int stage_ = 0;

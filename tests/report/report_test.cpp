@@ -9,7 +9,7 @@
 #include "stoker/job/telemetry/recording.h"
 #include "stoker/report/axis.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 using testing::ElementsAre;
@@ -78,7 +78,7 @@ TEST(Report, OfAHugeJobIsSmallAndMissesNothing) {
 }
 
 TEST(Report, OfTheDoctorGivesEveryRateInOneUnitAndTheTimeBesideItsRows) {
-  Diagnosis diagnosis;
+  tuning::Diagnosis diagnosis;
   diagnosis.input.is_images = true;
   diagnosis.input.resumed_rows = 10;
   diagnosis.input.scanned_share = 0.5;
@@ -109,7 +109,7 @@ TEST(Report, OfTheDoctorGivesEveryRateInOneUnitAndTheTimeBesideItsRows) {
 }
 
 TEST(Report, OfTheTunerSaysThatNothingWasFasterOnlyIfSomethingWasTried) {
-  Tuning tuning;
+  tuning::Tuning tuning;
   tuning.trials = {{.rows_per_second = 100}};
   EXPECT_THAT(report_html(tuning), HasSubstr("<h1>No settings were compared"));
   tuning.trials.push_back({.changes = {{"lanes", int64_t{1}}}, .rows_per_second = 50});
@@ -117,7 +117,7 @@ TEST(Report, OfTheTunerSaysThatNothingWasFasterOnlyIfSomethingWasTried) {
 }
 
 TEST(Report, ShowsTrialsThatFailedOrWereCutShort) {
-  Tuning tuning;
+  tuning::Tuning tuning;
   tuning.trials = {{.rows_per_second = 100},
                    {.changes = {{"lanes", int64_t{9}}}, .failure = "out of <memory>"},
                    {.changes = {{"lanes", int64_t{1}}}, .rows_per_second = 5, .cut_short = true}};
@@ -127,4 +127,4 @@ TEST(Report, ShowsTrialsThatFailedOrWereCutShort) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -13,7 +13,7 @@
 
 #include "stoker/job/telemetry/time_shares.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 using testing::HasSubstr;
@@ -138,4 +138,4 @@ TEST(CpuShortfall, IsOfBusyTimeThatNeededACore) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::report

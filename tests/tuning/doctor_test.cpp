@@ -1,18 +1,18 @@
-#include "stoker/tuning/judging/doctor.h"
+#include "stoker/tuning/analysis/doctor.h"
 
 #include <gmock/gmock.h>
 
-#include "stoker/tuning/judging/gain.h"
-#include "stoker/tuning/judging/notes.h"
-#include "stoker/tuning/judging/remedies.h"
-#include "stoker/tuning/judging/tuner.h"
-#include "tuning/simulated_bed.h"
+#include "stoker/tuning/analysis/gain.h"
+#include "stoker/tuning/analysis/notes.h"
+#include "stoker/tuning/analysis/remedies.h"
+#include "stoker/tuning/analysis/tuner.h"
+#include "tuning/simulated_runner.h"
 
-namespace stoker::advice {
+namespace stoker::tuning {
 namespace {
 
-using test::SimulatedBed;
 using test::SimulatedJob;
+using test::SimulatedRunner;
 
 struct PlantedCase {
   std::string name;
@@ -67,8 +67,8 @@ TEST_P(Planted, GetsItsVerdictAndARemedyThatGainsWhatWasPredicted) {
   const PlantedCase& planted = GetParam();
   for (unsigned seed = 0; seed < 20; ++seed) {
     SCOPED_TRACE(seed);
-    SimulatedBed bed(planted.job, seed, /*noise=*/0.02);
-    const Diagnosis diagnosis = diagnose(bed, 20);
+    SimulatedRunner runner(planted.job, seed, /*noise=*/0.02);
+    const Diagnosis diagnosis = diagnose(runner, 20);
     EXPECT_EQ(diagnosis.bottleneck, planted.bottleneck);
     EXPECT_EQ(diagnosis.stage, planted.stage);
     EXPECT_TRUE(diagnosis.conclusive);
@@ -91,8 +91,8 @@ TEST(Doctor, OffersNothingForAJobThatNothingHelpsHoweverNoisy) {
   // The workers make no difference here, so any gain from them would be noise.
   const SimulatedJob job{.given = given_as({{"workers", 7}, {"prefetch", 31}})};
   for (unsigned seed = 0; seed < 50; ++seed) {
-    SimulatedBed bed(job, seed, /*noise=*/0.08);
-    const Diagnosis diagnosis = diagnose(bed, 20);
+    SimulatedRunner runner(job, seed, /*noise=*/0.08);
+    const Diagnosis diagnosis = diagnose(runner, 20);
     EXPECT_EQ(diagnosis.bottleneck, Bottleneck::kModel);
     EXPECT_THAT(diagnosis.remedies, testing::IsEmpty()) << "seed " << seed;
     EXPECT_THAT(diagnosis.summary, testing::HasSubstr("No flag was found to help"));
@@ -100,13 +100,13 @@ TEST(Doctor, OffersNothingForAJobThatNothingHelpsHoweverNoisy) {
 }
 
 TEST(Doctor, OffersInt8WithItsAgreementAndOnlyIfThatIsEnough) {
-  SimulatedBed close({.int8_cosine = 0.9991}, 1);
+  SimulatedRunner close({.int8_cosine = 0.9991}, 1);
   const std::vector<Remedy> remedies = diagnose(close, 20).remedies;
   ASSERT_EQ(remedies.size(), 1);
   EXPECT_EQ(flags_text(remedies[0].changes), "--precision int8");
   EXPECT_EQ(remedies[0].caveat, "results differ from 16 bits, with mean cosine 0.99910 on 40 rows");
 
-  SimulatedBed far({.int8_cosine = 0.997}, 1);
+  SimulatedRunner far({.int8_cosine = 0.997}, 1);
   const Diagnosis diagnosis = diagnose(far, 20);
   EXPECT_THAT(diagnosis.remedies, testing::IsEmpty());
   EXPECT_THAT(diagnosis.notes, testing::Contains(testing::Field(&Note::kind, "disagrees")));
@@ -114,23 +114,24 @@ TEST(Doctor, OffersInt8WithItsAgreementAndOnlyIfThatIsEnough) {
 
 TEST(Doctor, SaysWhyARemedyFailed) {
   const auto is_int8 = [](const JobOptions& asked) { return asked.precision == Precision::kInt8; };
-  SimulatedBed bed(
+  SimulatedRunner runner(
       {.given = given_as({{"precision", "int16"}}), .int8_cosine = 1, .is_too_large = is_int8}, 1);
   EXPECT_THAT(
-      diagnose(bed, 20).notes,
+      diagnose(runner, 20).notes,
       testing::Contains(testing::Field(&Note::text, "--precision int8 failed: out of memory.")));
 }
 
 TEST(Doctor, IsNotMisledByAModelThatIsSlowToWarmUp) {
   const SimulatedJob job{.warming_seconds = 7};
-  SimulatedBed bed(job, 1, /*noise=*/0.01);
-  EXPECT_NEAR(diagnose(bed, 20).job_rate / job.rate({}), 1, 0.2);
+  SimulatedRunner runner(job, 1, /*noise=*/0.01);
+  EXPECT_NEAR(diagnose(runner, 20).job_rate / job.rate({}), 1, 0.2);
 }
 
 /// A function of 256 rows at a time, whose cost is for each call and for each row.
-class CallsBed final : public TestBed {
+class FixedCostRunner final : public TrialRunner {
  public:
-  CallsBed(double call_seconds, double row_seconds) : call_(call_seconds), row_(row_seconds) {
+  FixedCostRunner(double call_seconds, double row_seconds)
+      : call_(call_seconds), row_(row_seconds) {
     facts_.in_force = facts_.by_default =
         SimulatedJob().in_force(given_as({{"lanes", 1}, {"batch_size", 256}}));
     facts_.backend.lanes = facts_.backend.most_lanes = 1;
@@ -166,35 +167,35 @@ TEST(Doctor, ProjectsFromWholeBatchesOrSaysThatItCouldNot) {
   const auto cautions = testing::Contains(testing::Field(&Note::kind, "short_trials"));
   for (const auto& [call, row] : {std::pair(0.2, 0.0), {0.5, 0.0}, {1, 0}, {2, 0}, {0.5, 0.005}}) {
     SCOPED_TRACE(call);
-    CallsBed bed(call, row);
-    const Diagnosis diagnosis = diagnose(bed, 20);
-    EXPECT_NEAR(diagnosis.projected_seconds / bed.seconds_for(30'000), 1, 0.02);
+    FixedCostRunner runner(call, row);
+    const Diagnosis diagnosis = diagnose(runner, 20);
+    EXPECT_NEAR(diagnosis.projected_seconds / runner.seconds_for(30'000), 1, 0.02);
     EXPECT_THAT(diagnosis.notes, testing::Not(cautions));
     EXPECT_LE(diagnosis.seconds, 22);
 
-    CallsBed tuned(call, row);
-    EXPECT_NEAR(tune(tuned, 60).projected_seconds / bed.seconds_for(30'000), 1, 0.02);
-    CallsBed hurried(call, row);
+    FixedCostRunner tuned(call, row);
+    EXPECT_NEAR(tune(tuned, 60).projected_seconds / runner.seconds_for(30'000), 1, 0.02);
+    FixedCostRunner hurried(call, row);
     EXPECT_THAT(diagnose(hurried, 0.01).notes, cautions);
     EXPECT_THAT(tune(hurried, 0.01).notes, cautions);
   }
   // One batch would take twelve budgets.
-  CallsBed slow(0, 1);
+  FixedCostRunner slow(0, 1);
   const Diagnosis diagnosis = diagnose(slow, 20);
   EXPECT_LE(diagnosis.seconds, 22);
   EXPECT_THAT(diagnosis.notes, cautions);
 }
 
 TEST(Doctor, SaysSoWhenTwoSidesAreLevel) {
-  SimulatedBed bed({.on_gpu = true, .prepare = 80, .model = 10}, 1);
-  const Diagnosis diagnosis = diagnose(bed, 20);
+  SimulatedRunner runner({.on_gpu = true, .prepare = 80, .model = 10}, 1);
+  const Diagnosis diagnosis = diagnose(runner, 20);
   EXPECT_FALSE(diagnosis.conclusive);
   EXPECT_THAT(diagnosis.summary, testing::HasSubstr("within noise"));
 }
 
 TEST(Doctor, GivesAVerdictAndNamesWhatItHadNoTimeForIfTheModelIsVerySlow) {
-  SimulatedBed bed({.given = given_as({{"lanes", 1}}), .model = 3e6}, 1);
-  const Diagnosis diagnosis = diagnose(bed, 2);
+  SimulatedRunner runner({.given = given_as({{"lanes", 1}}), .model = 3e6}, 1);
+  const Diagnosis diagnosis = diagnose(runner, 2);
   EXPECT_EQ(diagnosis.bottleneck, Bottleneck::kModel);
   EXPECT_THAT(diagnosis.notes,
               testing::Contains(testing::Field(&Note::text, testing::HasSubstr("try --lanes 8"))));
@@ -208,7 +209,7 @@ TEST(Verdict, BlamesTheStageThatAJobWaitsForThoughBothHalvesAreQuick) {
   figures.job.metrics.seconds = 1;
   figures.job.metrics.stages[Stage::kModel].limiting_seconds = 0.1;
   figures.job.metrics.stages[Stage::kRead].limiting_seconds = 0.9;
-  EXPECT_EQ(judge(figures).stage, Stage::kRead);
+  EXPECT_EQ(find_bottleneck(figures).stage, Stage::kRead);
 }
 
 TEST(Ratios, HaveStudentsInterval) {
@@ -221,7 +222,7 @@ TEST(Ratios, HaveStudentsInterval) {
 
 TEST(Remedies, ThatChangeTheResultsSaySo) {
   JobFacts facts =
-      SimulatedBed({.given = given_as({{"precision", "fp32"}, {"max_length", 256}})}, 1).facts();
+      SimulatedRunner({.given = given_as({{"precision", "fp32"}, {"max_length", 256}})}, 1).facts();
   facts.input.row_tokens = {20, 20, 20, 256};
   std::vector<std::string> caveats;
   for (const Remedy& remedy : propose_remedies(facts, {}, {}, 1)) {
@@ -235,7 +236,7 @@ TEST(Remedies, ThatChangeTheResultsSaySo) {
 
 TEST(Remedies, LeaveOutWhatTheLengthsMakePointless) {
   const auto flags_for = [](std::vector<int> lengths, double rows) {
-    JobFacts facts = SimulatedBed({.given = given_as({{"max_length", 512}})}, 1).facts();
+    JobFacts facts = SimulatedRunner({.given = given_as({{"max_length", 512}})}, 1).facts();
     facts.backend.gives_columns =
         lengths.front() > 300;  // For which smaller batches are tried too.
     facts.input.row_tokens = std::move(lengths);
@@ -254,7 +255,7 @@ TEST(Remedies, LeaveOutWhatTheLengthsMakePointless) {
 }
 
 TEST(Notes, CompareTheLimitOnlyWithTheLengthsThatItAppliesTo) {
-  JobFacts facts = SimulatedBed({.given = given_as({{"output", "out/"}})}, 1).facts();
+  JobFacts facts = SimulatedRunner({.given = given_as({{"output", "out/"}})}, 1).facts();
   facts.in_force.max_length = 256;
   facts.input.row_tokens = {380, 390, 403};
   facts.input.sequences_per_row = 2;
@@ -270,7 +271,7 @@ TEST(Notes, CompareTheLimitOnlyWithTheLengthsThatItAppliesTo) {
 }
 
 TEST(Notes, TellOfSkewTinyFilesAndTruncationOnlyWhereTheyAre) {
-  JobFacts facts = SimulatedBed({.given = given_as({{"output", "out/"}})}, 1).facts();
+  JobFacts facts = SimulatedRunner({.given = given_as({{"output", "out/"}})}, 1).facts();
   Diagnosis diagnosis;
   diagnosis.projected_seconds = 100;
   EXPECT_THAT(take_notes(facts, diagnosis), testing::IsEmpty());
@@ -290,4 +291,4 @@ TEST(Notes, TellOfSkewTinyFilesAndTruncationOnlyWhereTheyAre) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

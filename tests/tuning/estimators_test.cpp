@@ -12,11 +12,11 @@
 
 #include "stoker/base/sizes.h"
 #include "stoker/pipeline/reuse.h"
-#include "stoker/tuning/measuring/cpu_meter.h"
-#include "stoker/tuning/measuring/input_sample.h"
+#include "stoker/tuning/profiling/cpu_meter.h"
+#include "stoker/tuning/profiling/input_sample.h"
 #include "support/temporary_folder.h"
 
-namespace stoker::advice {
+namespace stoker::tuning {
 namespace {
 
 std::shared_ptr<arrow::Array> column_of_numbers(std::vector<int64_t> numbers) {
@@ -257,4 +257,4 @@ TEST(CpuUse, IsBusyOnlyIfTheJobWasKeptFromACore) {
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

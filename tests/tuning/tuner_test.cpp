@@ -1,12 +1,12 @@
-#include "stoker/tuning/judging/tuner.h"
+#include "stoker/tuning/analysis/tuner.h"
 
 #include <set>
 
 #include <gmock/gmock.h>
 
-#include "tuning/simulated_bed.h"
+#include "tuning/simulated_runner.h"
 
-namespace stoker::advice {
+namespace stoker::tuning {
 namespace {
 
 test::SimulatedJob badly_set(test::SimulatedJob job) {
@@ -19,7 +19,7 @@ test::SimulatedJob badly_set(test::SimulatedJob job) {
   return job;
 }
 
-/// The best gain over a grid of every knob.
+/// The best gain over a grid of every tunable option.
 double best_of_grid(const test::SimulatedJob& job) {
   double best = 0;
   for (const int lanes : {1, 2, 3, 4, 6, 8}) {
@@ -46,8 +46,8 @@ TEST(Tuner, EndsWithinFivePercentOfAGridFromBadSettingsThoughTheDefaultsAreOff) 
   for (const test::SimulatedJob& job : jobs) {
     const double best = best_of_grid(job);
     for (unsigned seed = 0; seed < 10; ++seed) {
-      test::SimulatedBed bed(job, seed, /*noise=*/0.01);
-      const Tuning tuning = tune(bed, 60);
+      test::SimulatedRunner runner(job, seed, /*noise=*/0.01);
+      const Tuning tuning = tune(runner, 60);
       EXPECT_GE(job.true_gain(tuning.changes) / best, 0.95) << seed << flags_text(tuning.changes);
       EXPECT_NEAR(tuning.gain.factor / job.true_gain(tuning.changes), 1, 0.05);
       EXPECT_LE(tuning.seconds, 60.5);
@@ -57,8 +57,8 @@ TEST(Tuner, EndsWithinFivePercentOfAGridFromBadSettingsThoughTheDefaultsAreOff) 
 
 TEST(Tuner, ClaimsNoGainWhereThereIsNone) {
   for (unsigned seed = 0; seed < 100; ++seed) {
-    test::SimulatedBed bed({}, seed, /*noise=*/0.08);
-    const Tuning tuning = tune(bed, 60);
+    test::SimulatedRunner runner({}, seed, /*noise=*/0.08);
+    const Tuning tuning = tune(runner, 60);
     EXPECT_EQ(flags_text(tuning.changes), "") << "seed " << seed;
     EXPECT_EQ(tuning.gain.factor, 1);
   }
@@ -68,19 +68,19 @@ TEST(Tuner, GoesOnPastTrialsThatRunOutOfMemory) {
   const test::SimulatedJob job{
       .best_batch_tokens = 6144,
       .is_too_large = [](const JobOptions& settings) { return settings.batch_tokens > 1536; }};
-  test::SimulatedBed bed(job, 1, /*noise=*/0.01);
-  const Tuning tuning = tune(bed, 60);
+  test::SimulatedRunner runner(job, 1, /*noise=*/0.01);
+  const Tuning tuning = tune(runner, 60);
   EXPECT_THAT(tuning.changes, testing::Contains(Change{"batch_tokens", 1536}));
   EXPECT_THAT(tuning.trials, testing::Contains(testing::Field(&Trial::failure, "out of memory")));
 }
 
-TEST(Tuner, TriesEveryKnobAndNothingElse) {
+TEST(Tuner, TriesEveryTunableOptionAndNothingElse) {
   test::SimulatedJob job;
   job.given = changed(
       {}, {{"precision", "fp32"}, {"memory_limit", "8MiB"}, {"threads", 4}, {"batch_size", 50}});
-  test::SimulatedBed bed(job, 1);
+  test::SimulatedRunner runner(job, 1);
   std::set<std::string> names;
-  for (const Trial& trial : tune(bed, 60).trials) {
+  for (const Trial& trial : tune(runner, 60).trials) {
     for (const Change& change : trial.changes) names.insert(change.name);
   }
   EXPECT_THAT(names, testing::ElementsAre("batch_size", "batch_tokens", "lanes",
@@ -88,9 +88,9 @@ TEST(Tuner, TriesEveryKnobAndNothingElse) {
 }
 
 TEST(Tuner, SaysWhenTheBudgetAllowsNoComparison) {
-  test::SimulatedBed bed({.model = 3e7}, 1);
-  EXPECT_THAT(tune(bed, 1).summary, testing::HasSubstr("raise --budget"));
+  test::SimulatedRunner runner({.model = 3e7}, 1);
+  EXPECT_THAT(tune(runner, 1).summary, testing::HasSubstr("raise --budget"));
 }
 
 }  // namespace
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from pyspark.sql import DataFrame
 
 from stoker import _native, _options
-from stoker._advice import Findings
 from stoker._model import Model
 from stoker._options import LoadOptions, PathName
+from stoker._tuning import Findings
 from stoker.errors import UsageError
 from stoker.spark._predict import predict
 from stoker.spark._search import Choice, Search, Timing, proven_gain

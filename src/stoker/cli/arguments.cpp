@@ -101,14 +101,14 @@ void apply_flags(const CLI::App& command, Groups<Target> groups, Target& setting
   }
 }
 
-advice::PlanSettings plan_settings_of(const CLI::App& command) {
-  advice::PlanSettings settings;
-  apply_flags(command, advice::plan_option_groups(), settings);
+cluster::PlanOptions plan_options_of(const CLI::App& command) {
+  cluster::PlanOptions settings;
+  apply_flags(command, cluster::plan_option_groups(), settings);
   if (!command.get_option("--json")->as<bool>()) return settings;
-  if (command.count("--format") > 0 && settings.format != advice::PlanFormat::kJson) {
+  if (command.count("--format") > 0 && settings.format != cluster::PlanFormat::kJson) {
     throw UsageError("give --json or --format, not both");
   }
-  settings.format = advice::PlanFormat::kJson;
+  settings.format = cluster::PlanFormat::kJson;
   return settings;
 }
 
@@ -157,7 +157,7 @@ void refuse_flags_beside_event_log(const CLI::App& command) {
 }
 
 Request trial_request(Request::Command kind, const CLI::App& command,
-                      Groups<advice::TrialOptions> groups) {
+                      Groups<tuning::TrialOptions> groups) {
   refuse_other_arguments(command, groups, option_groups());
   Request request{.command = kind, .settings = settings_of(command)};
   apply_flags(command, groups, request.trials);
@@ -173,12 +173,12 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
   program.set_version_flag("--version", "stoker " STOKER_VERSION);
   CLI::App& run = add_job_command(program, "run");
   CLI::App& doctor = add_job_command(program, "doctor");
-  add_flags(doctor, advice::doctor_option_groups());
+  add_flags(doctor, tuning::doctor_option_groups());
   CLI::App& tune = add_job_command(program, "tune");
-  add_flags(tune, advice::tune_option_groups());
+  add_flags(tune, tuning::tune_option_groups());
   CLI::App& plan = *program.add_subcommand("plan");
   plan.add_flag("--json");
-  add_flags(plan, advice::plan_option_groups());
+  add_flags(plan, cluster::plan_option_groups());
   CLI::App& devices = *program.add_subcommand("devices");
   const CLI::Option& json = *devices.add_flag("--json");
 
@@ -210,13 +210,13 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
     return {.command = Request::Command::kDevices, .json = json.as<bool>()};
   }
   if (plan.parsed()) {
-    refuse_other_arguments(plan, advice::plan_option_groups());
-    return {.command = Request::Command::kPlan, .plan = plan_settings_of(plan)};
+    refuse_other_arguments(plan, cluster::plan_option_groups());
+    return {.command = Request::Command::kPlan, .plan = plan_options_of(plan)};
   }
   if (doctor.parsed())
-    return trial_request(Request::Command::kDoctor, doctor, advice::doctor_option_groups());
+    return trial_request(Request::Command::kDoctor, doctor, tuning::doctor_option_groups());
   if (tune.parsed())
-    return trial_request(Request::Command::kTune, tune, advice::tune_option_groups());
+    return trial_request(Request::Command::kTune, tune, tuning::tune_option_groups());
   if (!run.parsed()) throw UsageError("a command such as run is required; see stoker --help");
   refuse_other_arguments(run, option_groups());
   return {.command = Request::Command::kRun, .settings = settings_of(run)};

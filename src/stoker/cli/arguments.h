@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "stoker/cli/doctor_and_tune.h"
-#include "stoker/cluster/plan/plan_settings.h"
+#include "stoker/cluster/plan/plan_options.h"
 #include "stoker/options/options.h"
+#include "stoker/tuning/commands.h"
 
 namespace stoker::cli {
 
@@ -14,8 +14,8 @@ struct Request {
   enum class Command { kPrint, kRun, kDoctor, kTune, kPlan, kDevices } command = Command::kPrint;
   std::string text = {};     ///< For kPrint: the help or the version.
   JobOptions settings = {};  ///< From `--config`, and then from the flags.
-  advice::TrialOptions trials = {};
-  advice::PlanSettings plan = {};
+  tuning::TrialOptions trials = {};
+  cluster::PlanOptions plan = {};
   bool json = false;
 };
 

@@ -10,14 +10,14 @@
 #include "stoker/base/number_text.h"
 #include "stoker/cli/page.h"
 #include "stoker/cli/run_text.h"
-#include "stoker/tuning/judging/summaries.h"
+#include "stoker/tuning/analysis/summaries.h"
 
 namespace stoker::cli {
 namespace {
 
-void add_rate(Page& page, const advice::InputProfile& input, std::string_view subject, double rate,
+void add_rate(Page& page, const tuning::InputProfile& input, std::string_view subject, double rate,
               const std::string& remark = "") {
-  page.line(fmt::format("  {:<18}{:>11} {}s/s{}{}", subject, advice::precise_rate(rate),
+  page.line(fmt::format("  {:<18}{:>11} {}s/s{}{}", subject, tuning::precise_rate(rate),
                         input.noun(), remark.empty() ? "" : "   ", remark));
 }
 
@@ -25,11 +25,11 @@ std::string precise_duration(double seconds) {
   return seconds < 2 ? fmt::format("{:.2f} s", std::max(seconds, 0.01)) : duration_text(seconds);
 }
 
-bool qualifies_projection(const advice::Note& note) { return note.kind == "short_trials"; }
+bool qualifies_projection(const tuning::Note& note) { return note.kind == "short_trials"; }
 
 template <class Findings>
 void add_projection(Page& page, const Findings& findings) {
-  const advice::InputProfile& input = findings.input;
+  const tuning::InputProfile& input = findings.input;
   std::string_view scope = input.is_shard ? "this shard" : "the whole input";
   if (input.resumed_rows > 0)
     scope = input.is_shard ? "the rest of this shard" : "the rest of the input";
@@ -38,22 +38,22 @@ void add_projection(Page& page, const Findings& findings) {
       findings.cpu.is_busy() ? "While the machine is this busy, a" : "A",
       precise_duration(findings.projected_seconds), scope, input.scanned_share < 1 ? "about " : "",
       count_of(std::llround(input.rows), input.noun()), precise_duration(findings.load_seconds)));
-  for (const advice::Note& note : findings.notes) {
+  for (const tuning::Note& note : findings.notes) {
     if (qualifies_projection(note)) page.prose(note.text);
   }
 }
 
-void add_notes(Page& page, std::vector<advice::Note> notes) {
+void add_notes(Page& page, std::vector<tuning::Note> notes) {
   std::erase_if(notes, qualifies_projection);
   if (!notes.empty()) page.line();
-  for (const advice::Note& note : notes) page.prose(note.text);
+  for (const tuning::Note& note : notes) page.prose(note.text);
 }
 
-std::string noise_remark(const advice::Diagnosis& diagnosis, double rate) {
+std::string noise_remark(const tuning::Diagnosis& diagnosis, double rate) {
   return rate <= diagnosis.noise_factor * diagnosis.job_rate ? "within noise of the job" : "";
 }
 
-std::string peak_text(const advice::Diagnosis& diagnosis) {
+std::string peak_text(const tuning::Diagnosis& diagnosis) {
   const std::optional<double> share = diagnosis.peak_share();
   if (!share) return "The machine is too busy to tell the model's share of the measured peak.";
   return fmt::format(
@@ -80,11 +80,11 @@ void add_stages(Page& page, const JobStats& job) {
 
 }  // namespace
 
-std::string diagnosis_text(const advice::Diagnosis& diagnosis) {
+std::string diagnosis_text(const tuning::Diagnosis& diagnosis) {
   Page page;
   page.prose(diagnosis.summary);
   page.line();
-  const advice::InputProfile& input = diagnosis.input;
+  const tuning::InputProfile& input = diagnosis.input;
   add_rate(page, input, "the job", diagnosis.job_rate);
   add_rate(page, input, "without the model", diagnosis.trivial_rate,
            noise_remark(diagnosis, diagnosis.trivial_rate));
@@ -101,9 +101,9 @@ std::string diagnosis_text(const advice::Diagnosis& diagnosis) {
     page.line(fmt::format("Changes that helped{}, each measured by itself:",
                           diagnosis.cpu.is_busy() ? " on this busy machine" : ""));
   }
-  for (const advice::Remedy& remedy : diagnosis.remedies) {
-    page.line("  " + advice::flags_text(remedy.changes));
-    page.prose(fmt::format("{}: {}.{}", advice::gain_text(remedy.gain), remedy.reason,
+  for (const tuning::Remedy& remedy : diagnosis.remedies) {
+    page.line("  " + tuning::flags_text(remedy.changes));
+    page.prose(fmt::format("{}: {}.{}", tuning::gain_text(remedy.gain), remedy.reason,
                            remedy.caveat.empty() ? "" : " But " + remedy.caveat + '.'),
                "      ");
   }
@@ -111,7 +111,7 @@ std::string diagnosis_text(const advice::Diagnosis& diagnosis) {
   return page.text();
 }
 
-std::string tuning_text(const advice::Tuning& tuning) {
+std::string tuning_text(const tuning::Tuning& tuning) {
   Page page;
   page.prose(tuning.summary);
   page.line();
@@ -119,15 +119,15 @@ std::string tuning_text(const advice::Tuning& tuning) {
   if (!tuning.changes.empty()) {
     add_rate(page, tuning.input, "tuned", tuning.tuned_rate);
     page.line();
-    page.line("  " + advice::flags_text(tuning.changes));
+    page.line("  " + tuning::flags_text(tuning.changes));
   }
   page.line();
   add_projection(page, tuning);
   add_notes(page, tuning.notes);
 
   std::map<std::string, std::string> failures;
-  for (const advice::Trial& trial : tuning.trials) {
-    std::string& failure = failures[advice::flags_text(trial.changes)];
+  for (const tuning::Trial& trial : tuning.trials) {
+    std::string& failure = failures[tuning::flags_text(trial.changes)];
     if (failure.empty()) failure = trial.failure;
   }
   page.line();

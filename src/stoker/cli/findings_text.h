@@ -8,7 +8,7 @@
 
 namespace stoker::cli {
 
-std::string diagnosis_text(const advice::Diagnosis& diagnosis);
-std::string tuning_text(const advice::Tuning& tuning);
+std::string diagnosis_text(const tuning::Diagnosis& diagnosis);
+std::string tuning_text(const tuning::Tuning& tuning);
 
 }  // namespace stoker::cli

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "stoker/base/strings.h"
-#include "stoker/cli/doctor_and_tune.h"
-#include "stoker/cluster/plan/plan_settings.h"
+#include "stoker/cluster/plan/plan_options.h"
 #include "stoker/options/option.h"
+#include "stoker/tuning/commands.h"
 
 namespace stoker::cli {
 namespace {
@@ -158,11 +158,11 @@ std::string devices_help() { return std::string(kDevicesHelp); }
 
 std::string run_help() { return command_help(kRunHelp, option_groups()); }
 
-std::string doctor_help() { return command_help(kDoctorHelp, advice::doctor_option_groups()); }
+std::string doctor_help() { return command_help(kDoctorHelp, tuning::doctor_option_groups()); }
 
-std::string tune_help() { return command_help(kTuneHelp, advice::tune_option_groups()); }
+std::string tune_help() { return command_help(kTuneHelp, tuning::tune_option_groups()); }
 
-std::string plan_help() { return command_help(kPlanHelp, advice::plan_option_groups()); }
+std::string plan_help() { return command_help(kPlanHelp, cluster::plan_option_groups()); }
 
 std::string flag_reference() {
   std::string page(kReferenceOpening);

@@ -7,15 +7,15 @@
 
 namespace stoker::cli {
 
-void plan_command(const advice::PlanSettings& settings, const Hooks& hooks, Console& console) {
+void plan_command(const cluster::PlanOptions& options, const Hooks& hooks, Console& console) {
   Cancellation cancellation;
   const SignalGuard signals(cancellation, [&] { console.error("interrupted"); });
   const Notify notify = [&](std::string_view line) { console.line(line); };
-  const advice::Plan plan =
-      advice::make_plan(advice::gather_request(settings, hooks, notify, cancellation));
+  const cluster::Plan plan =
+      cluster::make_plan(cluster::gather_request(options, hooks, notify, cancellation));
 
-  const std::string text = plan_text(plan, settings.format);
-  if (omits_notes(settings.format)) {
+  const std::string text = plan_text(plan, options.format);
+  if (omits_notes(options.format)) {
     for (const std::string& note : plan.notes) notify(note);
   }
   std::fputs(text.c_str(), stdout);

@@ -14,9 +14,9 @@
 namespace stoker::cli {
 namespace {
 
-using advice::Plan;
-using advice::PlanFormat;
-using advice::PlannedSetting;
+using cluster::Plan;
+using cluster::PlanFormat;
+using cluster::PlannedSetting;
 
 std::string with_each_replaced(std::string_view text, char letter, std::string_view replacement) {
   return fmt::format("{}", fmt::join(split(text, letter), replacement));
@@ -64,7 +64,7 @@ std::string as_databricks_cluster(const Plan& plan) {
 }
 
 std::string plan_headline(const Plan& plan) {
-  const advice::Cluster& cluster = plan.cluster;
+  const cluster::Cluster& cluster = plan.cluster;
   std::string text = fmt::format(
       "{} of {} and {}: {}, running {} at once.\n", count_of(cluster.nodes, "node"),
       count_of(cluster.cores, "core"), cluster.gpus > 0 ? count_of(cluster.gpus, "GPU") : "no GPU",
@@ -76,13 +76,13 @@ std::string plan_headline(const Plan& plan) {
   return text;
 }
 
-std::string scan_line(std::string_view label, const advice::Scan& scan, int slots) {
+std::string scan_line(std::string_view label, const cluster::Scan& scan, int slots) {
   if (scan.rows.empty()) return fmt::format("  {:<15}no partitions\n", label);
   const auto [least, most] = std::ranges::minmax(scan.rows);
   return fmt::format("  {:<15}{} of {}{}, {} empty; slots {:.0f}% busy\n", label,
                      count_of(scan.count(), "partition"),
                      least < most ? with_commas(least) + " to " : "", count_of(most, "row"),
-                     scan.empty_count(), 100 * advice::busy_share(scan.rows, slots));
+                     scan.empty_count(), 100 * cluster::busy_share(scan.rows, slots));
 }
 
 std::string partitions_section(const Plan& plan) {
@@ -94,8 +94,8 @@ std::string partitions_section(const Plan& plan) {
     text += scan_line("read as it is:", input->before, plan.layout.slots());
     text += scan_line("with the plan:", input->after, plan.layout.slots());
   }
-  const advice::Arrangement& next = plan.partitions;
-  const std::string step = next.action == advice::Arrangement::Action::kKeep
+  const cluster::Arrangement& next = plan.partitions;
+  const std::string step = next.action == cluster::Arrangement::Action::kKeep
                                ? "no coalesce or repartition"
                                : fmt::format("df.{}({})", name_of(next.action), next.count);
   return text + fmt::format("  {:<15}{}\n      {}\n", "then:", step, next.reason);
@@ -132,7 +132,7 @@ std::string plan_text(const Plan& plan, PlanFormat format) {
     case PlanFormat::kText:
       return for_people(plan);
     case PlanFormat::kJson:
-      return advice::plan_json(plan);
+      return cluster::plan_json(plan);
     case PlanFormat::kConf:
       return as_conf_flags(plan);
     case PlanFormat::kDefaults:

@@ -93,7 +93,7 @@ void run_command(const JobOptions& settings, const Hooks& hooks, Console& consol
     const JobStats stats = run_job(settings, hooks, cancellation, observer);
     for (const std::string& line : summary_lines(stats)) say(line);
     for (const std::string& line : warning_lines(stats)) console.line(line);
-    advice::write_report(settings, stats);
+    report::write_report(settings, stats);
   } catch (const Cancelled&) {
     throw Error("{}", interruption_message(settings, phase));
   } catch (const OutputError&) {

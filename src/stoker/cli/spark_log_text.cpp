@@ -15,13 +15,13 @@ namespace {
 
 constexpr size_t kMostToldStages = 6;
 
-void add_held_hours(const advice::HeldHours& hours, Page& page) {
-  page.prose(advice::idle_sentence(hours));
+void add_held_hours(const cluster::HeldHours& hours, Page& page) {
+  page.prose(cluster::idle_sentence(hours));
   const auto row = [&](double part, std::string_view what) {
     const double share = hours.held > 0 ? part / hours.held : 0;
     if (share < 0.0005) return;
-    page.line(fmt::format("  {:>9} {:>5}  {}", advice::hours_figure(part, hours),
-                          advice::whole_percent(part, hours), what));
+    page.line(fmt::format("  {:>9} {:>5}  {}", cluster::hours_figure(part, hours),
+                          cluster::whole_percent(part, hours), what));
   };
   row(hours.idle_in_stages, "idle while a stage ran");
   row(hours.idle_between_stages, "idle between stages");
@@ -32,21 +32,21 @@ void add_held_hours(const advice::HeldHours& hours, Page& page) {
                            : "with a task; a log cannot show how busy it kept the core");
 }
 
-void add_log_finding(const advice::Note& finding, Page& page) {
+void add_log_finding(const tuning::Note& finding, Page& page) {
   page.line(finding.kind);
   page.prose(finding.text, "      ");
 }
 
 /// `said` has the findings of the stages before, which are not spelled out again.
-void add_stage_verdict(const advice::LogDiagnosis& diagnosis, const advice::StageVerdict& verdict,
+void add_stage_verdict(const cluster::LogDiagnosis& diagnosis, const cluster::StageVerdict& verdict,
                        std::set<std::string_view>& said, Page& page) {
-  const advice::LoggedStage& stage = diagnosis.history.stages[verdict.stage];
+  const cluster::LoggedStage& stage = diagnosis.history.stages[verdict.stage];
   page.line();
-  page.prose(advice::stage_sentence(diagnosis, verdict));
+  page.prose(cluster::stage_sentence(diagnosis, verdict));
   if (!stage.name.empty()) page.prose(stage.name, "      ");
-  for (const advice::Note& finding : verdict.findings) {
+  for (const tuning::Note& finding : verdict.findings) {
     const bool is_new = said.insert(finding.text).second;
-    add_log_finding(is_new ? finding : advice::Note{finding.kind, "as above"}, page);
+    add_log_finding(is_new ? finding : tuning::Note{finding.kind, "as above"}, page);
   }
   if (const auto& partitions = verdict.partitions) {
     if (stage.runs_shards) {
@@ -62,13 +62,13 @@ void add_stage_verdict(const advice::LogDiagnosis& diagnosis, const advice::Stag
 
 }  // namespace
 
-std::string log_diagnosis_text(const advice::LogDiagnosis& diagnosis) {
+std::string log_diagnosis_text(const cluster::LogDiagnosis& diagnosis) {
   Page found;
   add_held_hours(diagnosis.hours, found);
   found.line();
   if (diagnosis.win_back) {
-    found.prose(advice::win_back_sentence(diagnosis));
-    for (const std::string& text : advice::win_back_assumptions(diagnosis))
+    found.prose(cluster::win_back_sentence(diagnosis));
+    for (const std::string& text : cluster::win_back_assumptions(diagnosis))
       found.prose(text, "      ");
   } else if (diagnosis.memory_findings.empty()) {
     found.prose(fmt::format(
@@ -77,12 +77,12 @@ std::string log_diagnosis_text(const advice::LogDiagnosis& diagnosis) {
                                 : ""));
   }
   if (diagnosis.win_back && !diagnosis.memory_findings.empty()) found.line();
-  for (const advice::Note& finding : diagnosis.memory_findings) add_log_finding(finding, found);
+  for (const tuning::Note& finding : diagnosis.memory_findings) add_log_finding(finding, found);
 
   std::set<std::string_view> said;
   const size_t told = std::min(diagnosis.told.size(), kMostToldStages);
   size_t untold = 0;
-  for (const advice::StageVerdict& verdict : diagnosis.verdicts) untold += verdict.alike.size();
+  for (const cluster::StageVerdict& verdict : diagnosis.verdicts) untold += verdict.alike.size();
   for (const size_t index : std::span(diagnosis.told).first(told)) {
     add_stage_verdict(diagnosis, diagnosis.verdicts[index], said, found);
     untold -= diagnosis.verdicts[index].alike.size();

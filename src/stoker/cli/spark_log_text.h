@@ -7,6 +7,6 @@
 namespace stoker::cli {
 
 /// What `stoker doctor --spark-event-log` prints for people. The log's own text is made printable.
-std::string log_diagnosis_text(const advice::LogDiagnosis& diagnosis);
+std::string log_diagnosis_text(const cluster::LogDiagnosis& diagnosis);
 
 }  // namespace stoker::cli

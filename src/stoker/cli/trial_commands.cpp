@@ -7,6 +7,7 @@
 #include "stoker/cli/findings_text.h"
 #include "stoker/cli/signal_guard.h"
 #include "stoker/cli/spark_log_text.h"
+#include "stoker/report/report.h"
 #include "stoker/tuning/findings_json.h"
 
 namespace stoker::cli {
@@ -29,32 +30,34 @@ void print_findings(const JobOptions& settings, const Hooks& hooks, Console& con
 }
 
 /// Starting keeps one core busy, so the processor time so far is about the time that it took.
-advice::TrialOptions with_start_time(advice::TrialOptions trials) {
+tuning::TrialOptions with_start_time(tuning::TrialOptions trials) {
   trials.start_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
   return trials;
 }
 
 }  // namespace
 
-void doctor_command(const JobOptions& settings, const advice::TrialOptions& trials,
+void doctor_command(const JobOptions& settings, const tuning::TrialOptions& trials,
                     const Hooks& hooks, Console& console) {
   print_findings(settings, hooks, console, [&](const JobMeans& means) {
     if (trials.spark_event_log) {
-      const advice::LogDiagnosis log =
-          advice::diagnose_log(*trials.spark_event_log, means.cancellation);
-      return trials.json ? advice::log_diagnosis_json(log) : log_diagnosis_text(log);
+      const cluster::LogDiagnosis log =
+          cluster::diagnose_log(*trials.spark_event_log, means.cancellation);
+      return trials.json ? cluster::log_diagnosis_json(log) : log_diagnosis_text(log);
     }
-    const advice::Diagnosis diagnosis =
-        advice::diagnose_job(settings, with_start_time(trials), means);
-    return trials.json ? advice::diagnosis_json(diagnosis) : diagnosis_text(diagnosis);
+    const tuning::Diagnosis diagnosis =
+        tuning::diagnose_job(settings, with_start_time(trials), means);
+    report::write_report(settings, diagnosis);
+    return trials.json ? tuning::diagnosis_json(diagnosis) : diagnosis_text(diagnosis);
   });
 }
 
-void tune_command(const JobOptions& settings, const advice::TrialOptions& trials,
+void tune_command(const JobOptions& settings, const tuning::TrialOptions& trials,
                   const Hooks& hooks, Console& console) {
   print_findings(settings, hooks, console, [&](const JobMeans& means) {
-    const advice::Tuning tuning = advice::tune_job(settings, with_start_time(trials), means);
-    return trials.json ? advice::tuning_json(tuning) : tuning_text(tuning);
+    const tuning::Tuning tuning = tuning::tune_job(settings, with_start_time(trials), means);
+    report::write_report(settings, tuning);
+    return trials.json ? tuning::tuning_json(tuning) : tuning_text(tuning);
   });
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "stoker/cli/console.h"
-#include "stoker/cli/doctor_and_tune.h"
+#include "stoker/tuning/commands.h"
 
 namespace stoker::cli {
 
-void doctor_command(const JobOptions& settings, const advice::TrialOptions& trials,
+void doctor_command(const JobOptions& settings, const tuning::TrialOptions& trials,
                     const Hooks& hooks, Console& console);
-void tune_command(const JobOptions& settings, const advice::TrialOptions& trials,
+void tune_command(const JobOptions& settings, const tuning::TrialOptions& trials,
                   const Hooks& hooks, Console& console);
 
 }  // namespace stoker::cli

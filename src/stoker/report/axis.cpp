@@ -8,7 +8,7 @@
 
 #include "stoker/base/sizes.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 /// As many as have room for their labels on a phone.
@@ -72,4 +72,4 @@ Axis share_axis() {
   return {.end = 1, .ticks = {{0, "0"}, {0.25, "25%"}, {0.5, "50%"}, {0.75, "75%"}, {1, "100%"}}};
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace stoker::advice {
+namespace stoker::report {
 
 /// A scale from 0 to `end`, with a few labels at round values.
 struct Axis {
@@ -27,4 +27,4 @@ Axis byte_axis(double most);
 Axis time_axis(double seconds);
 Axis share_axis();  ///< From 0 to 1.
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

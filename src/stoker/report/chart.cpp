@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 constexpr size_t kChartColours = 6;
@@ -148,4 +148,4 @@ Html draw(const Chart& chart) {
                   hover_columns(chart), table_of(chart));
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -7,7 +7,7 @@
 #include "stoker/report/axis.h"
 #include "stoker/report/html.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 
 /// Values over neighbouring ranges of the x axis.
 struct Chart {
@@ -45,4 +45,4 @@ std::string colour_class(size_t colour);
 /// stretches to any width, while its text keeps its size. There must be a range and a series.
 Html draw(const Chart& chart);
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

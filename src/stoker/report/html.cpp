@@ -2,7 +2,7 @@
 
 #include "stoker/base/strings.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 
 std::string Html::safe(std::string_view text) {
   constexpr std::string_view kSpecial = "&<>\"";
@@ -22,4 +22,4 @@ Html section(std::string_view title, std::string_view caption, const Html& conte
                   is_wide ? "wide" : "half", title, caption, content);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-namespace stoker::advice {
+namespace stoker::report {
 
 /// Markup. Tags come only from constants in the source, and every string that goes in is escaped.
 /// So no name or path of the user's can become anything but text.
@@ -54,4 +54,4 @@ class Html {
 Html section(std::string_view title, std::string_view caption, const Html& content,
              bool is_wide = false);
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -9,7 +9,7 @@
 #include "stoker/report/chart.h"
 #include "stoker/report/sections.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 constexpr int64_t kMostBars = 64;
@@ -93,4 +93,4 @@ Html length_section(const LengthCounts& lengths, std::string_view noun, bool are
   return section(kTitle, summary, draw(chart));
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

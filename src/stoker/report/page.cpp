@@ -10,7 +10,7 @@
 #include "stoker/base/number_text.h"
 #include "stoker/options/option.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 /// A shell's pattern can give thousands of inputs.
@@ -38,30 +38,30 @@ Html job_facts(const JobStats& job) {
 }
 
 /// Nothing for the tuner's settings, which come without a reason.
-Html remedy_explanation(const Remedy& remedy) {
+Html remedy_explanation(const tuning::Remedy& remedy) {
   if (remedy.reason.empty()) return {};
   return Html::of("<p>Why: {}.{}</p>", remedy.reason,
                   remedy.caveat.empty() ? "" : " But " + remedy.caveat + '.');
 }
 
-Html remedy_list(const std::vector<Remedy>& remedies) {
+Html remedy_list(const std::vector<tuning::Remedy>& remedies) {
   if (remedies.empty()) return {};
   Html items;
-  for (const Remedy& remedy : remedies) {
-    const Gain& gain = remedy.gain;
+  for (const tuning::Remedy& remedy : remedies) {
+    const tuning::Gain& gain = remedy.gain;
     items += Html::of(
         "<li><code>{}</code> <strong>{}</strong> "
         "<span class=\"caption\">({:.2f} to {:.2f}, with 99% confidence)</span>{}</li>\n",
-        flags_text(remedy.changes), times_as_fast(gain.factor), gain.least, gain.most,
+        tuning::flags_text(remedy.changes), times_as_fast(gain.factor), gain.least, gain.most,
         remedy_explanation(remedy));
   }
   return Html::of(R"(<h2>What to change</h2><ol class="remedies">{}</ol>)", items);
 }
 
-Html note_list(const std::vector<Note>& notes) {
+Html note_list(const std::vector<tuning::Note>& notes) {
   if (notes.empty()) return {};
   Html items;
-  for (const Note& note : notes) items += Html::of("<li>{}</li>\n", note.text);
+  for (const tuning::Note& note : notes) items += Html::of("<li>{}</li>\n", note.text);
   return Html::of(R"(<h2>Worth knowing</h2><ul class="notes">{}</ul>)", items);
 }
 
@@ -129,4 +129,4 @@ std::string page_html(const Page& page) {
       .markup();
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -7,7 +7,7 @@
 #include "stoker/report/html.h"
 #include "stoker/tuning/findings.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 
 /// What the pages of `run`, `doctor` and `tune` have in common, from top to bottom.
 struct Page {
@@ -22,8 +22,8 @@ struct Page {
   std::string headline;
   std::string summary;
   std::vector<Figure> figures = {};
-  std::vector<Remedy> remedies = {};
-  std::vector<Note> notes = {};
+  std::vector<tuning::Remedy> remedies = {};
+  std::vector<tuning::Note> notes = {};
 
   Html sections = {};
 };
@@ -34,4 +34,4 @@ std::string page_html(const Page& page);
 /// The style sheet.
 Html page_style();
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -11,13 +11,13 @@
 #include "stoker/report/page.h"
 #include "stoker/report/run_verdict.h"
 #include "stoker/report/sections.h"
-#include "stoker/tuning/judging/notes.h"
-#include "stoker/tuning/judging/summaries.h"
+#include "stoker/tuning/analysis/notes.h"
+#include "stoker/tuning/analysis/summaries.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
-std::string limit_headline(Bottleneck bottleneck, bool is_conclusive) {
+std::string limit_headline(tuning::Bottleneck bottleneck, bool is_conclusive) {
   if (!is_conclusive) return "No clear bottleneck";
   return fmt::format("Limited by the {}", name_of(bottleneck));
 }
@@ -38,8 +38,8 @@ std::vector<Page::Figure> run_figures(const JobStats& run) {
   return figures;
 }
 
-std::vector<Note> run_page_notes(const JobStats& run) {
-  std::vector<Note> notes = take_notes(run, run.metrics.limiting_stage());
+std::vector<tuning::Note> run_page_notes(const JobStats& run) {
+  std::vector<tuning::Note> notes = tuning::take_notes(run, run.metrics.limiting_stage());
   if (const auto shortfall = cpu_shortfall(run)) {
     notes.insert(notes.begin(),
                  {"busy_machine", "Not all busy time was work: " + *shortfall + '.'});
@@ -53,7 +53,7 @@ std::vector<Note> run_page_notes(const JobStats& run) {
 /// The projected time, beside the count that the rate was divided into.
 template <class Findings>
 void add_projection_figures(const Findings& findings, std::vector<Page::Figure>& figures) {
-  const InputProfile& input = findings.input;
+  const tuning::InputProfile& input = findings.input;
   std::string_view scope = input.is_shard ? "of this shard" : "to run";
   if (input.resumed_rows > 0) scope = "still to run";
   figures.push_back({fmt::format("{} {}", input.noun() == "image" ? "Images" : "Rows", scope),
@@ -64,18 +64,20 @@ void add_projection_figures(const Findings& findings, std::vector<Page::Figure>&
 }
 
 /// The charts of the trial that `job` is of, with its rows weighed as those of every other rate.
-Html charted_trial(const JobStats& job, const std::vector<Trial>& trials, std::string_view unit) {
-  const auto trial = std::ranges::find(trials, job.metrics.seconds, &Trial::seconds);
+Html charted_trial(const JobStats& job, const std::vector<tuning::Trial>& trials,
+                   std::string_view unit) {
+  const auto trial = std::ranges::find(trials, job.metrics.seconds, &tuning::Trial::seconds);
   if (trial == trials.end() || trial->rows == 0)
     return time_sections(job, unit, "one trial of the job");
   return time_sections(job, unit,
                        fmt::format("one trial of the job, which did {} on average",
-                                   precise_rate(trial->rows_per_second)),
+                                   tuning::precise_rate(trial->rows_per_second)),
                        trial->rows_per_second * trial->seconds / trial->rows);
 }
 
-Html trial_sections(const JobStats& job, const InputProfile& input,
-                    const std::vector<Trial>& trials, const std::vector<Changes>& chosen) {
+Html trial_sections(const JobStats& job, const tuning::InputProfile& input,
+                    const std::vector<tuning::Trial>& trials,
+                    const std::vector<tuning::Changes>& chosen) {
   LengthCounts lengths;
   if (!input.is_images) {
     for (const int length : input.row_tokens) lengths.add(length);
@@ -117,15 +119,15 @@ std::string report_html(const JobStats& run) {
   return page_html(page);
 }
 
-std::string report_html(const Diagnosis& diagnosis) {
+std::string report_html(const tuning::Diagnosis& diagnosis) {
   Page page{.command = "doctor",
             .job = diagnosis.job,
             .headline = limit_headline(diagnosis.bottleneck, diagnosis.conclusive),
             .summary = diagnosis.summary,
             .figures = {{fmt::format("The job, {}s/s", diagnosis.input.noun()),
-                         precise_rate(diagnosis.job_rate)},
-                        {"Without the model", precise_rate(diagnosis.trivial_rate)},
-                        {"The model alone", precise_rate(diagnosis.model_rate)}},
+                         tuning::precise_rate(diagnosis.job_rate)},
+                        {"Without the model", tuning::precise_rate(diagnosis.trivial_rate)},
+                        {"The model alone", tuning::precise_rate(diagnosis.model_rate)}},
             .remedies = diagnosis.remedies,
             .notes = diagnosis.notes};
   if (const std::optional<double> share = diagnosis.peak_share()) {
@@ -133,27 +135,27 @@ std::string report_html(const Diagnosis& diagnosis) {
   }
   add_projection_figures(diagnosis, page.figures);
 
-  std::vector<Changes> chosen;
+  std::vector<tuning::Changes> chosen;
   chosen.reserve(diagnosis.remedies.size());
-  for (const Remedy& remedy : diagnosis.remedies) chosen.push_back(remedy.changes);
+  for (const tuning::Remedy& remedy : diagnosis.remedies) chosen.push_back(remedy.changes);
   page.sections = trial_sections(diagnosis.job, diagnosis.input, diagnosis.trials, chosen);
   return page_html(page);
 }
 
-std::string report_html(const Tuning& tuning) {
+std::string report_html(const tuning::Tuning& tuning) {
   Page page{.command = "tune",
             .job = tuning.job,
-            .headline = has_tried_changes(tuning.trials) ? "No faster settings were found"
-                                                         : "No settings were compared",
+            .headline = tuning::has_tried_changes(tuning.trials) ? "No faster settings were found"
+                                                                 : "No settings were compared",
             .summary = tuning.summary,
             .figures = {{fmt::format("As given, {}s/s", tuning.input.noun()),
-                         precise_rate(tuning.given_rate)}},
+                         tuning::precise_rate(tuning.given_rate)}},
             .notes = tuning.notes,
             .sections = trial_sections(tuning.job, tuning.input, tuning.trials, {tuning.changes})};
   if (!tuning.changes.empty()) {
     page.headline = "This job can run " + times_as_fast(tuning.gain.factor);
-    page.figures.push_back(
-        {fmt::format("Tuned, {}s/s", tuning.input.noun()), precise_rate(tuning.tuned_rate)});
+    page.figures.push_back({fmt::format("Tuned, {}s/s", tuning.input.noun()),
+                            tuning::precise_rate(tuning.tuned_rate)});
     page.remedies = {{.changes = tuning.changes, .reason = {}, .gain = tuning.gain}};
   }
   add_projection_figures(tuning, page.figures);
@@ -161,4 +163,4 @@ std::string report_html(const Tuning& tuning) {
   return page_html(page);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

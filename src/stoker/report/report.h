@@ -5,13 +5,13 @@
 #include "stoker/job/telemetry/side_files.h"
 #include "stoker/tuning/findings.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 
 /// The text of the `--report` file of `run`, `doctor` and `tune`. The job's settings must have had
 /// `report` set, so that it was recorded.
 std::string report_html(const JobStats& run);
-std::string report_html(const Diagnosis& diagnosis);
-std::string report_html(const Tuning& tuning);
+std::string report_html(const tuning::Diagnosis& diagnosis);
+std::string report_html(const tuning::Tuning& tuning);
 
 /// Writes that file, if `settings` ask for it. Throws OutputError.
 template <class Findings>
@@ -19,4 +19,4 @@ void write_report(const JobOptions& settings, const Findings& findings) {
   if (settings.report) write_side_file({"--report", *settings.report}, report_html(findings));
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -10,7 +10,7 @@
 #include "stoker/job/output/output_path.h"
 #include "stoker/job/telemetry/time_shares.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 /// Packing is not the model's time: it remains under --trivial, and beside a faster model.
@@ -108,4 +108,4 @@ RunVerdict run_verdict(const JobStats& run) {
   return {run_headline(limiting), fmt::format("{}", fmt::join(sentences, " "))};
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

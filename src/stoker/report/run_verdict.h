@@ -4,7 +4,7 @@
 
 #include "stoker/job/telemetry/stats.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 
 /// What the page of a run says first. Both follow from the shares that the summary quotes.
 struct RunVerdict {
@@ -15,4 +15,4 @@ struct RunVerdict {
 /// The run must have had rows.
 RunVerdict run_verdict(const JobStats& run);
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

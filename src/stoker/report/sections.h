@@ -11,7 +11,7 @@
 #include "stoker/report/html.h"
 #include "stoker/tuning/findings.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 
 /// Throughput, device utilisation, and where each stage's time went. `subject` is what `job` is of,
 /// as in "the run". Each of its rows counts as `row_weight` of `unit`, which is "row" or "image".
@@ -24,12 +24,12 @@ Html partition_section(const std::vector<int64_t>& partition_bytes);
 Html length_section(const LengthCounts& lengths, std::string_view noun, bool are_cut);
 
 /// `chosen` are the changes that are recommended. `unit` is JobStats::unit.
-Html trial_section(const std::vector<Trial>& trials, const std::vector<Changes>& chosen,
-                   std::string_view unit);
+Html trial_section(const std::vector<tuning::Trial>& trials,
+                   const std::vector<tuning::Changes>& chosen, std::string_view unit);
 
 /// "Rows/s", for the unit "row".
 inline std::string rate_title(std::string_view unit) {
   return unit == "image" ? "Images/s" : "Rows/s";
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

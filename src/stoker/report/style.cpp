@@ -1,6 +1,6 @@
 #include "stoker/report/page.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 
 // The six colours are the stages', in order. Neighbours differ in lightness as well as in hue.
 Html page_style() {
@@ -103,4 +103,4 @@ summary { width: fit-content; padding: .2rem 0; cursor: pointer; }
 )css");
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -9,7 +9,7 @@
 #include "stoker/report/chart.h"
 #include "stoker/report/sections.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 constexpr size_t kChartedIntervals = 60;
@@ -143,4 +143,4 @@ Html time_sections(const JobStats& job, std::string_view unit, std::string_view 
                   utilization_section(job, intervals), stage_section(job.metrics, intervals));
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -5,26 +5,26 @@
 #include <fmt/core.h>
 
 #include "stoker/report/sections.h"
-#include "stoker/tuning/judging/gain.h"
-#include "stoker/tuning/judging/summaries.h"
+#include "stoker/tuning/analysis/gain.h"
+#include "stoker/tuning/analysis/summaries.h"
 
-namespace stoker::advice {
+namespace stoker::report {
 namespace {
 
 /// The trials of one kind with the same settings.
 struct TrialGroup {
-  TrialKind kind;
-  Changes changes;
+  tuning::TrialKind kind;
+  tuning::Changes changes;
   std::vector<double> rates = {};
   std::string remark = {};
 
-  double median() const { return rates.empty() ? 0 : median_of(rates); }
+  double median() const { return rates.empty() ? 0 : tuning::median_of(rates); }
 };
 
 /// The settings as given come first, and then the changed ones from the fastest down.
-std::vector<TrialGroup> group_trials(const std::vector<Trial>& trials) {
+std::vector<TrialGroup> group_trials(const std::vector<tuning::Trial>& trials) {
   std::vector<TrialGroup> groups;
-  for (const Trial& trial : trials) {
+  for (const tuning::Trial& trial : trials) {
     auto group = std::ranges::find_if(groups, [&](const TrialGroup& other) {
       return other.kind == trial.kind && other.changes == trial.changes;
     });
@@ -45,8 +45,9 @@ std::vector<TrialGroup> group_trials(const std::vector<Trial>& trials) {
 Html label_of(const TrialGroup& group, bool is_chosen) {
   constexpr std::array kKinds = {"The job as given", "The job without the model",
                                  "The model alone"};
-  Html label = group.changes.empty() ? Html::of("{}", kKinds.at(static_cast<size_t>(group.kind)))
-                                     : Html::of("<code>{}</code>", flags_text(group.changes));
+  Html label = group.changes.empty()
+                   ? Html::of("{}", kKinds.at(static_cast<size_t>(group.kind)))
+                   : Html::of("<code>{}</code>", tuning::flags_text(group.changes));
   if (is_chosen) label += Html::of(R"( <span class="tag">recommended</span>)");
   if (!group.remark.empty()) label += Html::of("<small>{}</small>", group.remark);
   return label;
@@ -62,29 +63,29 @@ Html rate_strip(const TrialGroup& group, double scale, std::string_view unit) {
   const auto [least, most] = std::ranges::minmax(group.rates);
   return Html::of(R"(<svg class="strip" role="img" aria-label="From {} to {} {}s/s">)"
                   R"(<rect width="{:.2f}%" height="100%" rx="2"/>{}</svg>)",
-                  precise_rate(least), precise_rate(most), unit, 100 * group.median() / scale,
-                  dots);
+                  tuning::precise_rate(least), tuning::precise_rate(most), unit,
+                  100 * group.median() / scale, dots);
 }
 
 }  // namespace
 
-Html trial_section(const std::vector<Trial>& trials, const std::vector<Changes>& chosen,
-                   std::string_view unit) {
+Html trial_section(const std::vector<tuning::Trial>& trials,
+                   const std::vector<tuning::Changes>& chosen, std::string_view unit) {
   if (trials.empty()) return {};
   // The job without its model can be a thousand times as fast, and would flatten the other bars.
   double scale = 0;
-  for (const Trial& trial : trials) {
-    if (trial.kind == TrialKind::kJob) scale = std::max(scale, trial.rows_per_second);
+  for (const tuning::Trial& trial : trials) {
+    if (trial.kind == tuning::TrialKind::kJob) scale = std::max(scale, trial.rows_per_second);
   }
 
   Html rows;
   for (const TrialGroup& group : group_trials(trials)) {
-    const bool is_job = group.kind == TrialKind::kJob;
+    const bool is_job = group.kind == tuning::TrialKind::kJob;
     const bool is_chosen = !group.changes.empty() && std::ranges::count(chosen, group.changes) > 0;
     rows += Html::of(
         "<tr class=\"{}\"><th scope=\"row\">{}</th><td>{}</td><td>{}</td><td>{}</td></tr>\n",
         is_chosen ? "chosen" : "other", label_of(group, is_chosen), group.rates.size(),
-        group.rates.empty() ? "none" : precise_rate(group.median()),
+        group.rates.empty() ? "none" : tuning::precise_rate(group.median()),
         is_job && scale > 0 ? rate_strip(group, scale, unit) : Html());
   }
   return section(
@@ -100,4 +101,4 @@ Html trial_section(const std::vector<Trial>& trials, const std::vector<Changes>&
       /*is_wide=*/true);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::report

@@ -7,7 +7,7 @@
 
 #include "stoker/base/shell_word.h"
 
-namespace stoker::advice {
+namespace stoker::tuning {
 namespace {
 
 /// What `Option::set` takes.
@@ -42,9 +42,9 @@ bool has_change(const Changes& changes, std::string_view name) {
   return std::ranges::count(changes, name, &Change::name) > 0;
 }
 
-JobOptions changed(JobOptions settings, const Changes& changes) {
-  for (const auto& [name, value] : changes) option_named(name).set(settings, value_texts(value));
-  return settings;
+JobOptions changed(JobOptions options, const Changes& changes) {
+  for (const auto& [name, value] : changes) option_named(name).set(options, value_texts(value));
+  return options;
 }
 
 std::string flags_text(const Changes& changes) {
@@ -56,4 +56,4 @@ std::string flags_text(const Changes& changes) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

@@ -6,7 +6,7 @@
 
 #include "stoker/options/option.h"
 
-namespace stoker::advice {
+namespace stoker::tuning {
 
 /// A new value for one option of `stoker run`.
 struct Change {
@@ -25,9 +25,9 @@ Changes combined(const Changes& first, const Changes& second);
 bool has_change(const Changes& changes, std::string_view name);
 
 /// `settings` with the changes made. Throws UsageError for a value that its option does not take.
-JobOptions changed(JobOptions settings, const Changes& changes);
+JobOptions changed(JobOptions options, const Changes& changes);
 
 /// To paste into a shell: "--lanes 2 --keep ''".
 std::string flags_text(const Changes& changes);
 
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

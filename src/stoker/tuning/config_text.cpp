@@ -10,7 +10,7 @@
 #include "stoker/base/strings.h"
 #include "stoker/options/option.h"
 
-namespace stoker::advice {
+namespace stoker::tuning {
 namespace {
 
 constexpr std::array<std::string_view, 6> kOfOneRun = {"overwrite", "shard", "stats",
@@ -59,4 +59,4 @@ std::string config_text(const JobOptions& settings) {
   return text;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

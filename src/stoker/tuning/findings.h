@@ -14,7 +14,7 @@
 #include "stoker/job/telemetry/stats.h"
 #include "stoker/tuning/changes.h"
 
-namespace stoker::advice {
+namespace stoker::tuning {
 
 using stoker::name_of;
 
@@ -200,4 +200,4 @@ inline std::string_view name_of(TrialKind kind) {
   return std::array{"job", "trivial", "model_alone"}.at(static_cast<size_t>(kind));
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

@@ -7,7 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace stoker::advice {
+namespace stoker::tuning {
 namespace {
 
 using FindingsJson = nlohmann::ordered_json;
@@ -136,4 +136,4 @@ std::string tuning_json(const Tuning& tuning) {
   return finished(std::move(json), tuning);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

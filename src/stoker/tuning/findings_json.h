@@ -6,9 +6,9 @@
 
 #include "stoker/tuning/findings.h"
 
-namespace stoker::advice {
+namespace stoker::tuning {
 
 std::string diagnosis_json(const Diagnosis& diagnosis);
 std::string tuning_json(const Tuning& tuning);
 
-}  // namespace stoker::advice
+}  // namespace stoker::tuning

@@ -1,4 +1,4 @@
-"""doctor and tune as a user meets them. tests/advice/ tests their decisions on simulated jobs.
+"""doctor and tune as a user meets them. tests/tuning/ tests their decisions on simulated jobs.
 
 A verdict is asserted only where a sleep makes one side hundreds of times slower than the rest.
 """

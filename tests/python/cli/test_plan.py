@@ -1,4 +1,4 @@
-"""`stoker plan` and stoker.plan from outside. tests/advice/ has the rules themselves."""
+"""`stoker plan` and stoker.plan from outside. tests/cluster/ has the rules themselves."""
 
 import gzip
 import json

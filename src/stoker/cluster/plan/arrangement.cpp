@@ -8,7 +8,7 @@
 
 #include "stoker/base/error.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// How many counts to try for `coalesce`, one wave of tasks apart.
@@ -84,4 +84,4 @@ Arrangement arrange_partitions(std::span<const int64_t> sizes, int slots, int64_
                       given, slots)};
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// The most partitions that are ever advised, unless there are more slots than that.
 inline constexpr int kMostPartitions = 100'000;
@@ -36,4 +36,4 @@ std::vector<int64_t> coalesced(std::span<const int64_t> sizes, int count);
 /// shuffle if possible. `wanted` is rounded down to a multiple of the slots, and is at least one.
 Arrangement arrange_partitions(std::span<const int64_t> sizes, int slots, int64_t wanted);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

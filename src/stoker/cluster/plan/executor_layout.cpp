@@ -5,7 +5,7 @@
 
 #include "stoker/base/error.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 constexpr int64_t kLeastHeapBytes = kGiB;
@@ -167,4 +167,4 @@ ExecutorLayout lay_out_executors(const PlanRequest& request, std::vector<std::st
   return layout;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -10,7 +10,7 @@
 
 #include "stoker/cluster/plan/plan_request.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// An executor has one GPU. On Databricks, and where there are no GPUs, it has a whole node.
 struct ExecutorLayout {
@@ -33,4 +33,4 @@ struct ExecutorLayout {
 /// or the cluster cannot run the tasks that were asked for.
 ExecutorLayout lay_out_executors(const PlanRequest& request, std::vector<std::string>& notes);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

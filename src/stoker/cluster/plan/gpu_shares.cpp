@@ -2,7 +2,7 @@
 
 #include "stoker/base/error.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// 1 / `count`, rounded down to a whole number of `1 / units`.
@@ -22,4 +22,4 @@ std::string task_gpu_amount(int tasks_per_gpu) {
 
 double ray_gpu_share(int actors_per_gpu) { return share_rounded_down(actors_per_gpu, 10'000); }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 inline constexpr int kMostTasksPerGpu = 64;
 
@@ -15,4 +15,4 @@ std::string task_gpu_amount(int tasks_per_gpu);
 /// An actor's `num_gpus`, which Ray counts in ten-thousandths.
 double ray_gpu_share(int actors_per_gpu);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -4,7 +4,7 @@
 #include "stoker/job/loaded_model.h"
 #include "stoker/job/own_model.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// Allowances for a process's CUDA context and the kernels that its libraries load.
@@ -19,11 +19,11 @@ cuda::GpuInfo largest_gpu() {
   return gpu;
 }
 
-void size_for_stoker(const Model& model, const JobOptions& settings, ModelNeeds& needs) {
+void size_for_stoker(const Model& model, const JobOptions& options, ModelNeeds& needs) {
   const Precision precision =
-      settings.precision == Precision::kFp32 ? Precision::kFp32 : Precision::kFp16;
+      options.precision == Precision::kFp32 ? Precision::kFp32 : Precision::kFp16;
   const cuda::GpuInfo gpu = largest_gpu();
-  cuda::Budget budget(model.transformer, model.max_tokens, settings.backend(), precision, gpu);
+  cuda::Budget budget(model.transformer, model.max_tokens, options.backend(), precision, gpu);
   const auto needed = [&] {
     return kStokerProcessBytes +
            static_cast<int64_t>(cuda::memory_needed(model.transformer, precision, gpu, budget));
@@ -34,10 +34,10 @@ void size_for_stoker(const Model& model, const JobOptions& settings, ModelNeeds&
 
 /// PyTorch on a batch padded to the longest sequence: what stoker's own pass holds for it, and the
 /// attention scores, twice over for an allocator that keeps what it has freed.
-void size_for_udf(const Model& model, const JobOptions& settings, ModelNeeds& needs) {
+void size_for_udf(const Model& model, const JobOptions& options, ModelNeeds& needs) {
   constexpr int kUsualBatchRows = 64;
   const bool is_fp32 =
-      settings.precision == Precision::kAuto || settings.precision == Precision::kFp32;
+      options.precision == Precision::kAuto || options.precision == Precision::kFp32;
   const Precision precision = is_fp32 ? Precision::kFp32 : Precision::kFp16;
   const int64_t tokens = model.max_tokens;
   const int64_t score_bytes = model.transformer.heads * tokens * tokens * (is_fp32 ? 4 : 2);
@@ -45,21 +45,21 @@ void size_for_udf(const Model& model, const JobOptions& settings, ModelNeeds& ne
       score_bytes + cuda::scratch_bytes(model.transformer, precision, {model.max_tokens, 1}));
   needs.gpu_bytes = needs.least_gpu_bytes =
       kTorchProcessBytes + static_cast<int64_t>(cuda::engine_bytes(model.transformer, precision)) +
-      2 * row_bytes * settings.batch_size.value_or(kUsualBatchRows);
+      2 * row_bytes * options.batch_size.value_or(kUsualBatchRows);
 }
 
 }  // namespace
 
-std::optional<ModelNeeds> size_model(const JobOptions& settings, Runner runner, const Hooks& hooks,
+std::optional<ModelNeeds> size_model(const JobOptions& options, Runner runner, const Hooks& hooks,
                                      const Notify& notify) {
-  if (OwnModel::is_meant(settings)) {
-    notify(fmt::format("the size of {} is unknown until it runs", settings.model));
+  if (OwnModel::is_meant(options)) {
+    notify(fmt::format("the size of {} is unknown until it runs", options.model));
     return std::nullopt;
   }
-  check_model_options(settings, hooks);
+  check_model_options(options, hooks);
   std::shared_ptr<const Model> model;
   try {
-    model = load_model(find_model_folder(settings, hooks), settings);
+    model = load_model(find_model_folder(options, hooks), options);
   } catch (const ModelError& error) {
     throw ModelError("{}; a plan can do with --task-gpu-memory in the place of --model",
                      error.what());
@@ -71,8 +71,8 @@ std::optional<ModelNeeds> size_model(const JobOptions& settings, Runner runner, 
   needs.result_bytes = model->output_width * int64_t{sizeof(float)};
   if (model->transformer.per_token()) needs.result_bytes = 0;
   needs.embeds = model->task == TaskKind::kEmbed;
-  (runner == Runner::kStoker ? size_for_stoker : size_for_udf)(*model, settings, needs);
+  (runner == Runner::kStoker ? size_for_stoker : size_for_udf)(*model, options, needs);
   return needs;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -8,7 +8,7 @@
 
 #include "stoker/base/arithmetic.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using Action = Arrangement::Action;
@@ -29,7 +29,7 @@ int64_t rows_for_a_task(int64_t row_bytes, bool on_gpus) {
 /// Looks through the sizes at which Spark could cut and pack the files.
 class CutSearch {
  public:
-  CutSearch(const InputSurvey& input, int slots, int64_t wanted)
+  CutSearch(const InputLayout& input, int slots, int64_t wanted)
       : files_(input.files), slots_(slots), wanted_(wanted) {
     for (const StoredFile& file : files_) {
       total_bytes_ += file.bytes;
@@ -108,17 +108,17 @@ class CutSearch {
 
 }  // namespace
 
-int64_t count_rows(const InputSurvey& input) {
+int64_t count_rows(const InputLayout& input) {
   double rows = 0;
   for (const StoredFile& file : input.files) rows += file.rows;
   return std::llround(rows);
 }
 
-PartitionPlan plan_partitions(const InputSurvey& input, int slots, bool on_gpus) {
+PartitionPlan plan_partitions(const InputLayout& input, int slots, bool on_gpus) {
   const int64_t tasks = ceil_div(count_rows(input), rows_for_a_task(input.row_bytes, on_gpus));
   const int64_t waves =
       std::clamp<int64_t>(ceil_div<int64_t>(tasks, slots), 1, std::max(kMostPartitions / slots, 1));
   return CutSearch(input, slots, waves * slots).best();
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -8,7 +8,7 @@
 #include "stoker/cluster/plan/plan_request.h"
 #include "stoker/cluster/plan/spark_scan.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 struct PartitionPlan {
   ScanSettings settings;
@@ -17,9 +17,9 @@ struct PartitionPlan {
 };
 
 /// The input's rows: exact for Parquet, and otherwise estimated.
-int64_t count_rows(const InputSurvey& input);
+int64_t count_rows(const InputLayout& input);
 
 /// Avoids a shuffle wherever some cut of the files allows it, and then empty partitions.
-PartitionPlan plan_partitions(const InputSurvey& input, int slots, bool on_gpus);
+PartitionPlan plan_partitions(const InputLayout& input, int slots, bool on_gpus);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -15,7 +15,7 @@
 #include "stoker/cluster/plan/gpu_shares.h"
 #include "stoker/cluster/plan/partition_plan.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 constexpr const char* kDiscoveryScript = R"sh(#!/bin/sh
@@ -192,7 +192,7 @@ void advise_partitions(const PlanRequest& request, Plan& plan) {
                        "a few for each slot; --input tells whether the shuffle can be avoided"};
     return;
   }
-  const InputSurvey& input = *request.input;
+  const InputLayout& input = *request.input;
   PartitionPlan chosen = plan_partitions(input, slots, plan.cluster.gpus > 0);
   advise(plan.spark, "spark.sql.files.maxPartitionBytes", chosen.settings.max_partition_bytes,
          fmt::format("{}: a task's worth of work, but never less than a row group",
@@ -383,4 +383,4 @@ Plan make_plan(const PlanRequest& request) {
   return plan;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

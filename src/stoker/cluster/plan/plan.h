@@ -1,6 +1,6 @@
 #pragma once
 
-// The cluster planner: plain data in and out. plan_settings.h gathers a request from files.
+// The cluster planner: plain data in and out. plan_options.h gathers a request from files.
 
 #include <cstdint>
 #include <optional>
@@ -13,7 +13,7 @@
 #include "stoker/cluster/plan/plan_side_effects.h"
 #include "stoker/cluster/plan/spark_scan.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 struct PlannedSetting {
   std::string key;
@@ -61,4 +61,4 @@ Plan make_plan(const PlanRequest& request);
 /// The object that `--json` prints.
 std::string plan_json(const Plan& plan);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

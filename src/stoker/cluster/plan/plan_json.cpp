@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "stoker/cluster/plan/plan.h"
-#include "stoker/cluster/plan/plan_settings.h"
+#include "stoker/cluster/plan/plan_options.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -75,4 +75,4 @@ std::string plan_json(const Plan& plan) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -10,7 +10,7 @@
 
 #include "stoker/base/sizes.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 enum class ClusterManager { kAuto, kStandalone, kYarn, kKubernetes, kDatabricks };
 
@@ -55,7 +55,7 @@ struct StoredFile {
   double rows = 0;
 };
 
-struct InputSurvey {
+struct InputLayout {
   std::vector<StoredFile> files;
   int64_t row_bytes = 0;  ///< The mean size in memory of what the model reads of a row.
 };
@@ -74,7 +74,7 @@ struct PlanRequest {
   Runner runner = Runner::kStoker;
   std::optional<int> tasks_per_gpu = {};
   std::optional<ModelNeeds> model = {};
-  std::optional<InputSurvey> input = {};
+  std::optional<InputLayout> input = {};
 
   /// Its path on the nodes; empty for the default. On YARN, a relative path is one where the job is
   /// submitted, and the script is shipped from there.
@@ -82,4 +82,4 @@ struct PlanRequest {
   SparkConf current = {};  ///< What a job runs with now, to compare with; empty if there is none.
 };
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 struct KnownSideEffect {
@@ -57,4 +57,4 @@ std::optional<SideEffect> side_effect_of(std::string_view key, ClusterManager ma
                     std::string(known->effect)};
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -8,7 +8,7 @@
 
 #include "stoker/cluster/plan/plan_request.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// Whose jobs a setting reaches, from the most to the fewest.
 enum class SettingScope { kCluster, kApplication, kSession };
@@ -23,4 +23,4 @@ struct SideEffect {
 /// Nothing if other jobs would not notice the Spark setting `key`.
 std::optional<SideEffect> side_effect_of(std::string_view key, ClusterManager manager);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -7,7 +7,7 @@
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/error.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 constexpr int64_t kMostCuts = 10'000'000;
@@ -131,4 +131,4 @@ Scan predict_scan(std::span<const StoredFile> files, const ScanSettings& setting
   return pack_splits(files, splits, ceil_div(total, *settings.max_partitions), open_cost);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -9,7 +9,7 @@
 
 #include "stoker/cluster/plan/plan_request.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// The settings under `spark.sql.files.`, with Spark's defaults.
 struct ScanSettings {
@@ -35,4 +35,4 @@ struct Scan {
 /// Throws UsageError if the settings would cut the files into many millions of pieces.
 Scan predict_scan(std::span<const StoredFile> files, const ScanSettings& settings);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -11,7 +11,7 @@
 #include "stoker/cluster/spark_log/shortage.h"
 #include "stoker/cluster/spark_log/unlogged_executors.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using LogValue = simdjson::simdjson_result<simdjson::dom::element>;
@@ -48,7 +48,7 @@ void add_properties(const LogValue& value, SparkConf& conf) {
   if (value.get(properties)) return;
   for (const auto [key, property] : properties) {
     std::string_view text;
-    if (is_judged_key(key) && !property.get(text)) {
+    if (is_relevant_key(key) && !property.get(text)) {
       conf.insert_or_assign(std::string(key), std::string(text));
     }
   }
@@ -407,4 +407,4 @@ void EventFolder::note_failure(const Event& reason, int64_t stage) {
   losses.first_message = std::move(sign->line);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -14,7 +14,7 @@
 
 #include "stoker/cluster/spark_log/history.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// Databricks' header on each part of a log.
 struct Rollover {
@@ -104,4 +104,4 @@ class EventFolder {
   std::map<int64_t, std::pair<size_t, LoggedTask>> running_tasks_;  ///< By id, with their stages.
 };
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -6,7 +6,7 @@
 #include "stoker/cluster/spark_log/log_remedies.h"
 #include "stoker/cluster/spark_log/symptoms.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 // What other partitions must gain, at the best, to be advised: of their stages' time, and of all
@@ -171,4 +171,4 @@ std::optional<Arrangement> Forecaster::partitions_for(const StageVerdict& verdic
   return std::nullopt;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

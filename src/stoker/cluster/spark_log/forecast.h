@@ -13,7 +13,7 @@
 #include "stoker/cluster/spark_log/replay.h"
 #include "stoker/cluster/spark_log/stage_verdicts.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// A stage's slots before and after the advice, from which those of the others follow.
 struct SlotChange {
@@ -78,4 +78,4 @@ class Forecaster {
   ByAssumption<std::vector<ReplayedStage>> logged_;
 };
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

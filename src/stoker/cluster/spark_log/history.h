@@ -13,7 +13,7 @@
 
 #include "stoker/cluster/plan/plan_request.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 struct LoggedExecutor {
   std::string host = {};
@@ -113,4 +113,4 @@ struct SparkHistory {
   }
 };
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

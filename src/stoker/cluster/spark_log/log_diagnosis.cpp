@@ -12,7 +12,7 @@
 #include "stoker/cluster/spark_log/read_log.h"
 #include "stoker/cluster/spark_log/symptoms.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// Of what was held during stages: what other slots must gain, at the best, to be advised.
@@ -40,7 +40,7 @@ class LogAdviser {
   }
 
  private:
-  JudgedStage judged(size_t stage) const {
+  StageContext context(size_t stage) const {
     return {history_, history_.stages[stage], diagnosis_.uses[stage]};
   }
 
@@ -56,7 +56,7 @@ class LogAdviser {
     const auto found = std::ranges::find(history_.stages, lost->first_stage, &LoggedStage::id);
     if (found != history_.stages.end()) stage = found - history_.stages.begin();
 
-    const JudgedStage short_of_memory = judged(stage);
+    const StageContext short_of_memory = context(stage);
     const LogRemedies remedies = memory_remedies(short_of_memory);
     remedies_.add(remedies);
     if (!remedies.layout) return;
@@ -70,13 +70,13 @@ class LogAdviser {
   std::vector<const StageVerdict*> deciding_verdicts() const {
     const std::vector<StageVerdict>& verdicts = diagnosis_.verdicts;
     const bool has_python_on_gpus = std::ranges::any_of(verdicts, [&](const StageVerdict& verdict) {
-      const JudgedStage each = judged(verdict.stage);
+      const StageContext each = context(verdict.stage);
       return each.stage.runs_python && each.use.gpus > 0 && matters(verdict);
     });
     std::vector<const StageVerdict*> deciding;
     std::set<int64_t> profiles;
     for (const StageVerdict& verdict : verdicts) {
-      const JudgedStage each = judged(verdict.stage);
+      const StageContext each = context(verdict.stage);
       if (each.stage.runs_python && each.stage.request.is_default && !verdict.has_slot_finding) {
         profiles.insert(each.use.executor.profile);
       }
@@ -93,7 +93,7 @@ class LogAdviser {
 
   void change_slots() {
     for (const StageVerdict* verdict : deciding_verdicts()) {
-      const JudgedStage deciding = judged(verdict->stage);
+      const StageContext deciding = context(verdict->stage);
       LogRemedies remedies = slot_remedies(deciding);
       SlotChanges changes = changes_;
       changes[deciding.use.executor.profile] = {logged_layout(deciding.stage, deciding.use),
@@ -122,11 +122,11 @@ class LogAdviser {
       has_gain |= verdict.partitions.has_value();
       if (verdict.partitions && verdict.has_finding("merged_by_aqe") &&
           !std::exchange(stops_merging, true)) {
-        remedies_.add(merging_remedies(judged(verdict.stage)));
+        remedies_.add(merging_remedies(context(verdict.stage)));
       }
       const bool gets_writes = verdict.has_finding("embedding_writes") && matters(verdict);
       if (gets_writes) {
-        const JudgedStage writing = judged(verdict.stage);
+        const StageContext writing = context(verdict.stage);
         remedies_.add(write_remedies(writing));
         has_gain |= legacy_lists_gain(writing.stage, writing.use) > 0;
       }
@@ -155,7 +155,7 @@ class LogAdviser {
   }
 
   void add_notes() {
-    const JudgedStage costliest = judged(diagnosis_.verdicts.front().stage);
+    const StageContext costliest = context(diagnosis_.verdicts.front().stage);
     const LoggedExecutor& executor = costliest.use.executor;
     std::vector<std::string>& notes = remedies_.notes;
     if (diagnosis_.win_back && std::ranges::any_of(history_.stages, &LoggedStage::is_streaming)) {
@@ -201,9 +201,9 @@ LogDiagnosis diagnose_log(const std::string& path, const Cancellation& cancellat
   diagnosis.hours = occupancy.hours();
   diagnosis.uses = measure_uses(diagnosis.history, occupancy);
   diagnosis.memory_findings = memory_symptoms(diagnosis.history);
-  diagnosis.verdicts = judge_stages(diagnosis.history, diagnosis.uses);
+  diagnosis.verdicts = analyze_stages(diagnosis.history, diagnosis.uses);
   LogAdviser(diagnosis, occupancy).advise();
   return diagnosis;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

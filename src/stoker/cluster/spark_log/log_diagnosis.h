@@ -16,7 +16,7 @@
 #include "stoker/cluster/spark_log/stage_verdicts.h"
 #include "stoker/tuning/findings.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// What all the advice together should save, by replaying the log. A loss is negative.
 struct WinBack {
@@ -35,7 +35,7 @@ struct LogDiagnosis {
   std::vector<StageUse> uses;  ///< Beside the history's stages.
   HeldHours hours;
 
-  std::vector<Note> memory_findings;
+  std::vector<tuning::Note> memory_findings;
   std::vector<StageVerdict> verdicts;  ///< At least one. The costliest is first.
 
   /// The verdicts that are worth telling: the first, and those that the advice answers.
@@ -52,4 +52,4 @@ LogDiagnosis diagnose_log(const std::string& path, const Cancellation& cancellat
 /// The object that `--json` prints.
 std::string log_diagnosis_json(const LogDiagnosis& diagnosis);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -10,7 +10,7 @@
 
 #include "stoker/base/error.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 constexpr std::string_view kCompacted = ".compact";
@@ -164,4 +164,4 @@ LogFiles find_log_files(Storage& storage, const std::string& path) {
                    entries.size(), found.empty() ? entries.back().path : found.front().first);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

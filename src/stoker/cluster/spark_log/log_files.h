@@ -5,7 +5,7 @@
 
 #include "stoker/table/storage/storage.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 struct LogPart {
   std::string path;
@@ -22,4 +22,4 @@ struct LogFiles {
 /// that cannot be read.
 LogFiles find_log_files(Storage& storage, const std::string& path);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

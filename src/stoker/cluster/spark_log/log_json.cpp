@@ -6,7 +6,7 @@
 #include "stoker/cluster/spark_log/log_diagnosis.h"
 #include "stoker/cluster/spark_log/log_sentences.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 using LogJson = nlohmann::ordered_json;
@@ -28,9 +28,9 @@ LogJson arrangement_json(const std::optional<Arrangement>& next) {
   return {{"count", next->count}, {"action", name_of(next->action)}, {"reason", next->reason}};
 }
 
-LogJson log_findings_json(const std::vector<Note>& findings) {
+LogJson log_findings_json(const std::vector<tuning::Note>& findings) {
   LogJson json = LogJson::array();
-  for (const Note& finding : findings)
+  for (const tuning::Note& finding : findings)
     json.push_back({{"kind", finding.kind}, {"text", finding.text}});
   return json;
 }
@@ -118,7 +118,7 @@ std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
   std::set<std::string_view> kinds;
   for (const size_t index : diagnosis.told) {
     const StageVerdict& verdict = diagnosis.verdicts[index];
-    for (const Note& finding : verdict.findings) {
+    for (const tuning::Note& finding : verdict.findings) {
       if (!kinds.insert(finding.kind).second) continue;
       json["findings"].push_back({{"kind", finding.kind},
                                   {"text", finding.text},
@@ -139,4 +139,4 @@ std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
   return json.dump(2, ' ', false, LogJson::error_handler_t::replace) + '\n';
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -13,7 +13,7 @@
 #include "stoker/cluster/spark_log/logged_conf.h"
 #include "stoker/cluster/spark_log/symptoms.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 constexpr std::string_view kHeapKey = "spark.executor.memory";
@@ -33,22 +33,22 @@ bool is_short_on_host(const SparkHistory& history) {
   return has_lost(history, Shortage::kHost) || has_lost(history, Shortage::kUnknown);
 }
 
-ClusterManager manager_in(const JudgedStage& judged) {
-  if (judged.history.is_databricks) return ClusterManager::kDatabricks;
-  const std::string_view master = conf_text(*judged.stage.conf, "spark.master");
+ClusterManager manager_in(const StageContext& context) {
+  if (context.history.is_databricks) return ClusterManager::kDatabricks;
+  const std::string_view master = conf_text(*context.stage.conf, "spark.master");
   if (master == "yarn") return ClusterManager::kYarn;
   return master.starts_with("k8s:") ? ClusterManager::kKubernetes : ClusterManager::kStandalone;
 }
 
 /// The log shows only what the executors held, so that is what gets shared out anew. Each executor
 /// stands for a node, except on a standalone cluster, whose workers are told apart by their hosts.
-Cluster cluster_in(const JudgedStage& judged) {
-  const StageUse& use = judged.use;
-  Cluster cluster{.manager = manager_in(judged)};
+Cluster cluster_in(const StageContext& context) {
+  const StageUse& use = context.use;
+  Cluster cluster{.manager = manager_in(context)};
   int64_t nodes = use.executors;
   if (cluster.manager == ClusterManager::kStandalone) {
     std::set<std::string_view> hosts = {use.executor.host};
-    for (const LoggedExecutor& executor : judged.history.executors) {
+    for (const LoggedExecutor& executor : context.history.executors) {
       const bool is_up = executor.added <= use.peak && use.peak < executor.removed;
       if (is_up && executor.profile == use.executor.profile) hosts.insert(executor.host);
     }
@@ -63,15 +63,15 @@ Cluster cluster_in(const JudgedStage& judged) {
   return cluster;
 }
 
-class Prescriber {
+class RemedyBuilder {
  public:
-  explicit Prescriber(const JudgedStage& judged)
-      : history_(judged.history),
-        stage_(judged.stage),
+  explicit RemedyBuilder(const StageContext& context)
+      : history_(context.history),
+        stage_(context.stage),
         conf_(*stage_.conf),
-        executor_(judged.use.executor),
-        logged_(logged_layout(stage_, judged.use)),
-        request_{.cluster = cluster_in(judged),
+        executor_(context.use.executor),
+        logged_(logged_layout(stage_, context.use)),
+        request_{.cluster = cluster_in(context),
                  .runner = stage_.runs_stoker ? Runner::kStoker : Runner::kUdf} {
     request_.current[std::string(kLoggedTaskCpus)] = fmt::format("{:g}", stage_.request.cpus);
   }
@@ -244,30 +244,30 @@ void LogRemedies::add(const LogRemedies& more) {
   }
 }
 
-LogRemedies slot_remedies(const JudgedStage& judged) {
-  return Prescriber(judged).share_out_again();
+LogRemedies slot_remedies(const StageContext& context) {
+  return RemedyBuilder(context).share_out_again();
 }
 
 bool is_short_beside_heap(const SparkHistory& history) {
   return has_lost(history, Shortage::kGpu) || is_short_on_host(history);
 }
 
-LogRemedies memory_remedies(const JudgedStage& judged) {
-  const SparkHistory& history = judged.history;
+LogRemedies memory_remedies(const StageContext& context) {
+  const SparkHistory& history = context.history;
   if (!is_short_beside_heap(history) && !has_lost(history, Shortage::kHeap)) return {};
-  return Prescriber(judged).relieve_memory();
+  return RemedyBuilder(context).relieve_memory();
 }
 
-LogRemedies merging_remedies(const JudgedStage& judged) {
-  return Prescriber(judged).stop_merging();
+LogRemedies merging_remedies(const StageContext& context) {
+  return RemedyBuilder(context).stop_merging();
 }
 
-LogRemedies write_remedies(const JudgedStage& judged) {
+LogRemedies write_remedies(const StageContext& context) {
   LogRemedies remedies;
-  if (legacy_lists_gain(judged.stage, judged.use) > 0) {
-    remedies = Prescriber(judged).write_embeddings_faster();
+  if (legacy_lists_gain(context.stage, context.use) > 0) {
+    remedies = RemedyBuilder(context).write_embeddings_faster();
   }
-  if (is_bound_by_writing(judged.stage, judged.use)) {
+  if (is_bound_by_writing(context.stage, context.use)) {
     remedies.notes.emplace_back(
         "for a job from files to files, stoker.spark.run writes embeddings without the JVM; what "
         "that would save is not counted above");
@@ -313,4 +313,4 @@ std::optional<Arrangement> partition_remedy(const LoggedStage& stage, const Stag
   return chosen;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

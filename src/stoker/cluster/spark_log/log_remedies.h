@@ -11,7 +11,7 @@
 #include "stoker/cluster/spark_log/replay.h"
 #include "stoker/cluster/spark_log/stage_use.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 struct LogRemedies {
   std::vector<PlannedSetting> settings;  ///< Only those that differ from the stage's.
@@ -23,27 +23,27 @@ struct LogRemedies {
 };
 
 /// A stage of the history.
-struct JudgedStage {
+struct StageContext {
   const SparkHistory& history;
   const LoggedStage& stage;
   const StageUse& use;
 };
 
 /// Shares the executors' cores and GPUs out anew.
-LogRemedies slot_remedies(const JudgedStage& judged);
+LogRemedies slot_remedies(const StageContext& context);
 
 /// Whether tasks were lost for want of memory of which each task needs its own. More tasks at once
 /// would then do harm.
 bool is_short_beside_heap(const SparkHistory& history);
 
 /// For the history's losses; empty if it has none.
-LogRemedies memory_remedies(const JudgedStage& judged);
+LogRemedies memory_remedies(const StageContext& context);
 
 /// Stops adaptive execution from merging a shuffle.
-LogRemedies merging_remedies(const JudgedStage& judged);
+LogRemedies merging_remedies(const StageContext& context);
 
 /// For a stage with the finding `embedding_writes`.
-LogRemedies write_remedies(const JudgedStage& judged);
+LogRemedies write_remedies(const StageContext& context);
 
 /// Whether the partitions, as they are, would keep so many slots busy.
 bool fills_slots(const LoggedStage& stage, const StageUse& use, int64_t slots);
@@ -52,4 +52,4 @@ bool fills_slots(const LoggedStage& stage, const StageUse& use, int64_t slots);
 std::optional<Arrangement> partition_remedy(const LoggedStage& stage, const StageUse& use,
                                             int64_t slots);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

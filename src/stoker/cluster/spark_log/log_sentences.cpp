@@ -9,7 +9,7 @@
 #include "stoker/base/number_text.h"
 #include "stoker/cluster/spark_log/logged_conf.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 const char* hours_unit(const HeldHours& hours) {
@@ -192,4 +192,4 @@ std::string stage_sentence(const LogDiagnosis& diagnosis, const StageVerdict& ve
   return text + '.';
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

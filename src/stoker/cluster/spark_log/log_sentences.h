@@ -7,7 +7,7 @@
 
 #include "stoker/cluster/spark_log/log_diagnosis.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// With as many decimals as give `all.held` three digits, so that the parts can be added up.
 std::string hours_figure(double hours, const HeldHours& all);
@@ -24,4 +24,4 @@ std::vector<std::string> win_back_assumptions(const LogDiagnosis& diagnosis);
 
 std::string stage_sentence(const LogDiagnosis& diagnosis, const StageVerdict& verdict);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

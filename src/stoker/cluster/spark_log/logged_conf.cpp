@@ -6,9 +6,9 @@
 
 #include "stoker/base/sizes.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
-bool is_judged_key(std::string_view key) {
+bool is_relevant_key(std::string_view key) {
   constexpr auto kPrefixes = std::to_array<std::string_view>(
       {kDatabricksClusterKey, kLoggedTaskCpus, kLoggedTaskGpus, kLoggedExecutorCores,
        kLoggedExecutorGpus, kLoggedLegacyLists, "spark.hadoop.parquet.", "spark.master",
@@ -47,4 +47,4 @@ TaskRequest default_request(const SparkConf& conf) {
   return {amount(kLoggedTaskCpus, 1), amount(kLoggedTaskGpus, 0)};
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -9,7 +9,7 @@
 
 #include "stoker/cluster/spark_log/history.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 inline constexpr std::string_view kDatabricksClusterKey =
     "spark.databricks.clusterUsageTags.clusterId";
@@ -23,7 +23,7 @@ inline constexpr std::string_view kLoggedLegacyLists = "spark.sql.parquet.writeL
 inline constexpr int kMostExecutorCores = 4096;
 
 /// Only these are kept, since each stage of a stream repeats hundreds of others.
-bool is_judged_key(std::string_view key);
+bool is_relevant_key(std::string_view key);
 
 template <class Number>
 Number number_in(std::string_view text, Number otherwise) {
@@ -46,4 +46,4 @@ double task_amount(double amount, double otherwise);
 /// What a task asks for without a resource profile.
 TaskRequest default_request(const SparkConf& conf);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -6,7 +6,7 @@
 #include <queue>
 #include <utility>
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 struct StagedTask {
@@ -245,4 +245,4 @@ int task_slots(const LoggedExecutor& executor, const TaskRequest& request) {
   return std::max(static_cast<int>(slots), 1);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -8,7 +8,7 @@
 
 #include "stoker/cluster/spark_log/history.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// A quantity that changes in steps.
 class StepCurve {
@@ -86,4 +86,4 @@ class Occupancy {
 /// The tasks that an executor runs at once, by Spark's rule; at least one.
 int task_slots(const LoggedExecutor& executor, const TaskRequest& request);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -10,7 +10,7 @@
 #include "stoker/cluster/spark_log/log_files.h"
 #include "stoker/table/text/record_cursor.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// Only the plan of an enormous query is longer.
@@ -187,4 +187,4 @@ SparkHistory read_spark_log(const std::string& path, const std::shared_ptr<Stora
   return history;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -11,7 +11,7 @@
 
 #include "stoker/base/arithmetic.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 template <class T>
@@ -267,4 +267,4 @@ double replay_period(std::span<const LoggedStage> stages, std::span<const Replay
   return length;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

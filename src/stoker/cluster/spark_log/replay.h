@@ -10,7 +10,7 @@
 #include "stoker/cluster/plan/arrangement.h"
 #include "stoker/cluster/spark_log/stage_use.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// What holds a task back, which a log does not show.
 enum class TaskLimit {
@@ -76,4 +76,4 @@ ReplayedStage replay_stage(const LoggedStage& stage, const StageUse& use, const 
 /// longest chain of stages that followed each other, or its load if that is more.
 double replay_period(std::span<const LoggedStage> stages, std::span<const ReplayedStage> replayed);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// The first that is found decides: PyTorch's "OutOfMemoryError: CUDA out of memory" has several.
@@ -51,4 +51,4 @@ std::optional<ShortageSign> find_shortage(std::string_view message) {
   return std::nullopt;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

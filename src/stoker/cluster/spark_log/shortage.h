@@ -6,7 +6,7 @@
 
 #include "stoker/cluster/spark_log/history.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 struct ShortageSign {
   Shortage shortage = Shortage::kUnknown;
@@ -16,4 +16,4 @@ struct ShortageSign {
 /// What the message of a failed task or a lost executor says about memory, if anything.
 std::optional<ShortageSign> find_shortage(std::string_view message);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -9,7 +9,7 @@
 #include <span>
 #include <utility>
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// An executor that could run the stage's tasks, from when to when.
@@ -189,4 +189,4 @@ int64_t lower_median(std::vector<int64_t> values) {
   return *middle;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -8,7 +8,7 @@
 #include "stoker/cluster/spark_log/history.h"
 #include "stoker/cluster/spark_log/occupancy.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 struct StageUse {
   // At `peak`, the moment when the most executors were up for the stage.
@@ -48,4 +48,4 @@ std::vector<StageUse> measure_uses(const SparkHistory& history, const Occupancy&
 /// The lower of the middle two, for an even count; 0 for none.
 int64_t lower_median(std::vector<int64_t> values);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -9,7 +9,7 @@
 
 #include "stoker/cluster/spark_log/symptoms.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// Fewer stages than this are told one by one, however alike they are.
@@ -20,11 +20,11 @@ StageVerdict verdict_on(const LoggedStage& stage, const StageUse& use) {
   if (stage.is_probe) return verdict;
   verdict.findings = slot_symptoms(stage, use);
   verdict.has_slot_finding = !verdict.findings.empty();
-  for (Note& finding : partition_symptoms(stage, use)) {
+  for (tuning::Note& finding : partition_symptoms(stage, use)) {
     verdict.findings.push_back(std::move(finding));
     verdict.has_partition_finding = true;
   }
-  if (std::optional<Note> finding = write_symptom(stage, use)) {
+  if (std::optional<tuning::Note> finding = write_symptom(stage, use)) {
     verdict.findings.push_back(std::move(*finding));
   }
   return verdict;
@@ -33,11 +33,11 @@ StageVerdict verdict_on(const LoggedStage& stage, const StageUse& use) {
 }  // namespace
 
 bool StageVerdict::has_finding(std::string_view kind) const {
-  return std::ranges::count(findings, kind, &Note::kind) > 0;
+  return std::ranges::count(findings, kind, &tuning::Note::kind) > 0;
 }
 
-std::vector<StageVerdict> judge_stages(const SparkHistory& history,
-                                       const std::vector<StageUse>& uses) {
+std::vector<StageVerdict> analyze_stages(const SparkHistory& history,
+                                         const std::vector<StageUse>& uses) {
   const std::vector<LoggedStage>& stages = history.stages;
   const LoggedStage* longest = &*std::ranges::max_element(stages, {}, [](const LoggedStage& stage) {
     return std::pair(!stage.is_probe, stage.milliseconds());
@@ -51,7 +51,8 @@ std::vector<StageVerdict> judge_stages(const SparkHistory& history,
     const bool may_run_model = !stage.is_probe && (stage.runs_python || stage.request.gpus > 0);
     if (!may_run_model && &stage != longest) continue;
     std::string kinds;
-    for (const Note& finding : verdict_on(stage, uses[index]).findings) kinds += finding.kind;
+    for (const tuning::Note& finding : verdict_on(stage, uses[index]).findings)
+      kinds += finding.kind;
     groups[{stage.name, stage.operators, stage.request, stage.runs_python, stage.runs_stoker,
             stage.is_retry, kinds}]
         .push_back(index);
@@ -82,4 +83,4 @@ std::vector<StageVerdict> judge_stages(const SparkHistory& history,
   return verdicts;
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -10,7 +10,7 @@
 #include "stoker/cluster/spark_log/stage_use.h"
 #include "stoker/tuning/findings.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// From the least to the most that any assumption gives.
 struct ReplayRange {
@@ -25,7 +25,7 @@ struct StageVerdict {
   double seconds = 0;         ///< Of all of them.
   double held_hours = 0;      ///< Likewise.
 
-  std::vector<Note> findings;
+  std::vector<tuning::Note> findings;
   bool has_slot_finding = false;
   bool has_partition_finding = false;
 
@@ -37,7 +37,7 @@ struct StageVerdict {
 
 /// With findings, but no advice yet, for each stage that holds a GPU or runs Python, and for the
 /// longest. stoker's probes are left out, unless there is nothing else. The costliest is first.
-std::vector<StageVerdict> judge_stages(const SparkHistory& history,
-                                       const std::vector<StageUse>& uses);
+std::vector<StageVerdict> analyze_stages(const SparkHistory& history,
+                                         const std::vector<StageUse>& uses);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -11,7 +11,7 @@
 #include "stoker/cluster/plan/arrangement.h"
 #include "stoker/cluster/spark_log/logged_conf.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 constexpr double kNotableIdleShare = 1 - kEvenBusyShare;
@@ -48,42 +48,44 @@ bool is_skewed_in_rows(const StageUse& use) {
   return has_idle_tail(use) && has_outlier(use.rows, lower_median(use.rows), use.slots);
 }
 
-std::optional<Note> gpu_slot_symptom(const LoggedStage& stage, const StageUse& use) {
+std::optional<tuning::Note> gpu_slot_symptom(const LoggedStage& stage, const StageUse& use) {
   const TaskRequest& request = stage.request;
   const LoggedExecutor& executor = use.executor;
   if (executor.gpus == 0) return std::nullopt;
   if (executor.unclaimed_gpus > 0) {
-    return Note{"unused_gpus",
-                fmt::format("a worker's only executor holds {} of its {}", executor.gpus,
-                            count_of(executor.gpus + executor.unclaimed_gpus, "GPU"))};
+    return tuning::Note{"unused_gpus",
+                        fmt::format("a worker's only executor holds {} of its {}", executor.gpus,
+                                    count_of(executor.gpus + executor.unclaimed_gpus, "GPU"))};
   }
   const int slots = task_slots(executor, request);
   if (request.gpus == 0) {
     if (!stage.runs_python) return std::nullopt;
     if (stage.runs_stoker) {
-      return Note{"gpus_not_requested",
-                  fmt::format("tasks ask for no GPU, so only the cores limit them. stoker spreads "
-                              "an executor's {} over its {}, and each loads a copy of the model",
-                              count_of(slots, "task"), count_of(executor.gpus, "GPU"))};
+      return tuning::Note{
+          "gpus_not_requested",
+          fmt::format("tasks ask for no GPU, so only the cores limit them. stoker spreads "
+                      "an executor's {} over its {}, and each loads a copy of the model",
+                      count_of(slots, "task"), count_of(executor.gpus, "GPU"))};
     }
-    return Note{"gpus_not_requested",
-                fmt::format("tasks ask for no GPU, so Spark assigns none of the {}, and an "
-                            "executor's {} may all take the same one",
-                            use.gpus, count_of(slots, "task"))};
+    return tuning::Note{"gpus_not_requested",
+                        fmt::format("tasks ask for no GPU, so Spark assigns none of the {}, and an "
+                                    "executor's {} may all take the same one",
+                                    use.gpus, count_of(slots, "task"))};
   }
   const double sharing = std::max(std::floor(1 / request.gpus), 1.0);
   // Spark fills one GPU before it begins the next.
   const double filled = std::ceil(slots / sharing) * std::ceil(request.gpus);
   if (filled < executor.gpus) {
     if (!executor.has_known_cores) return std::nullopt;
-    return Note{"unused_gpus",
-                fmt::format("an executor's {} allow {} at once, which Spark puts on {} of its {}",
-                            count_of(executor.cores, "core"), count_of(slots, "task"), filled,
-                            count_of(executor.gpus, "GPU"))};
+    return tuning::Note{
+        "unused_gpus",
+        fmt::format("an executor's {} allow {} at once, which Spark puts on {} of its {}",
+                    count_of(executor.cores, "core"), count_of(slots, "task"), filled,
+                    count_of(executor.gpus, "GPU"))};
   }
   if (slots > executor.gpus || request.gpus > 1) return std::nullopt;
   if (sharing > 1 && !executor.has_known_cores) return std::nullopt;
-  return Note{
+  return tuning::Note{
       "one_task_per_gpu",
       fmt::format("a GPU has one task at a time, because {}; {}",
                   sharing > 1 ? "the executor's cores allow no more"
@@ -103,45 +105,47 @@ std::string idle_tail_text(const StageUse& use) {
   return fmt::format("{}, and GPUs for at least {}", slots, percent_text(use.idle_gpu_tail_share));
 }
 
-std::optional<Note> skew_symptom(const StageUse& use) {
+std::optional<tuning::Note> skew_symptom(const StageUse& use) {
   if (is_skewed_in_rows(use)) {
-    return Note{"skew", fmt::format("the largest partition has {}, and the median one {}; {}",
+    return tuning::Note{"skew",
+                        fmt::format("the largest partition has {}, and the median one {}; {}",
                                     count_of(largest_of(use.rows), "row"),
                                     with_commas(lower_median(use.rows)), idle_tail_text(use))};
   }
   if (!is_skewed_in_time_alone(use)) return std::nullopt;
-  return Note{"skew",
-              fmt::format("the longest task took {}, and the median one {}, which no "
+  return tuning::Note{
+      "skew", fmt::format("the longest task took {}, and the median one {}, which no "
                           "count of rows explains; {}",
                           task_time_text(largest_of(use.milliseconds)),
                           task_time_text(lower_median(use.milliseconds)), idle_tail_text(use))};
 }
 
-std::optional<Note> tiny_symptom(const StageUse& use) {
+std::optional<tuning::Note> tiny_symptom(const StageUse& use) {
   const int64_t count = std::ssize(use.rows);
   // Some sources report no rows at all.
   const bool has_rows = largest_of(use.rows) > 0;
   const int64_t empty = has_rows ? std::ranges::count(use.rows, 0) : 0;
   if (empty > 0 && 4 * empty >= count) {
-    return Note{"empty_partitions",
-                fmt::format("{} of the {} had no row, as when Parquet files are cut finer than "
-                            "their row groups, or a shuffle has few keys",
-                            with_commas(empty), count_of(count, "partition"))};
+    return tuning::Note{
+        "empty_partitions",
+        fmt::format("{} of the {} had no row, as when Parquet files are cut finer than "
+                    "their row groups, or a shuffle has few keys",
+                    with_commas(empty), count_of(count, "partition"))};
   }
   const int64_t rows = lower_median(use.rows);
   const int64_t milliseconds = lower_median(use.milliseconds);
   const bool is_brief = milliseconds < kTinyTaskMilliseconds;
   const bool is_small = has_rows && rows < kTinyTaskRows && milliseconds < 30'000;
   if (count <= kWavesForTinyTasks * use.slots || !(is_brief || is_small)) return std::nullopt;
-  return Note{"tiny_partitions",
-              fmt::format("the median of {} took {}{}, and each pays for its own start",
-                          count_of(count, "task"), task_time_text(milliseconds),
-                          has_rows ? " for " + count_of(rows, "row") : "")};
+  return tuning::Note{"tiny_partitions",
+                      fmt::format("the median of {} took {}{}, and each pays for its own start",
+                                  count_of(count, "task"), task_time_text(milliseconds),
+                                  has_rows ? " for " + count_of(rows, "row") : "")};
 }
 
 }  // namespace
 
-std::vector<Note> memory_symptoms(const SparkHistory& history) {
+std::vector<tuning::Note> memory_symptoms(const SparkHistory& history) {
   struct Wording {
     Shortage shortage;
     const char* kind;
@@ -154,7 +158,7 @@ std::vector<Note> memory_symptoms(const SparkHistory& history) {
       Wording{Shortage::kUnknown, "killed_process",
               "lost a process without an error, most often from a lack of memory"},
   };
-  std::vector<Note> notes;
+  std::vector<tuning::Note> notes;
   for (const Wording& wording : kWordings) {
     const MemoryLosses& lost = history.lost_to(wording.shortage);
     if (lost.tasks == 0) continue;
@@ -165,9 +169,10 @@ std::vector<Note> memory_symptoms(const SparkHistory& history) {
   return notes;
 }
 
-std::vector<Note> slot_symptoms(const LoggedStage& stage, const StageUse& use) {
-  std::vector<Note> notes;
-  if (std::optional<Note> note = gpu_slot_symptom(stage, use)) notes.push_back(std::move(*note));
+std::vector<tuning::Note> slot_symptoms(const LoggedStage& stage, const StageUse& use) {
+  std::vector<tuning::Note> notes;
+  if (std::optional<tuning::Note> note = gpu_slot_symptom(stage, use))
+    notes.push_back(std::move(*note));
   const double held = static_cast<double>(use.slots) * stage.request.cpus;
   // stoker's tasks on GPUs share out the cores that no task holds.
   const bool takes_idle_cores = stage.runs_stoker && use.gpus > 0;
@@ -179,8 +184,8 @@ std::vector<Note> slot_symptoms(const LoggedStage& stage, const StageUse& use) {
   return notes;
 }
 
-std::vector<Note> partition_symptoms(const LoggedStage& stage, const StageUse& use) {
-  std::vector<Note> notes;
+std::vector<tuning::Note> partition_symptoms(const LoggedStage& stage, const StageUse& use) {
+  std::vector<tuning::Note> notes;
   const bool is_one_row = stage.partitions == 1 && largest_of(use.rows) == 1;
   if (stage.partitions == 0 || stage.is_retry || is_one_row) return notes;
   const std::string slots = count_of(use.slots, "task slot");
@@ -197,7 +202,7 @@ std::vector<Note> partition_symptoms(const LoggedStage& stage, const StageUse& u
                      fmt::format("{} cannot fill {}; {}", count_of(stage.partitions, "partition"),
                                  slots, idle_tail_text(use))});
   }
-  const std::optional<Note> skew = skew_symptom(use);
+  const std::optional<tuning::Note> skew = skew_symptom(use);
   if (skew) notes.push_back(*skew);
   if (leaves_idle && !has_too_few && !is_skewed_in_rows(use)) {
     if (const int64_t last = stage.partitions % use.slots; last > 0) {
@@ -208,16 +213,17 @@ std::vector<Note> partition_symptoms(const LoggedStage& stage, const StageUse& u
       notes.push_back({"last_wave", "the last tasks ended far apart; " + idle_tail_text(use)});
     }
   }
-  if (std::optional<Note> tiny = tiny_symptom(use)) notes.push_back(std::move(*tiny));
+  if (std::optional<tuning::Note> tiny = tiny_symptom(use)) notes.push_back(std::move(*tiny));
   return notes;
 }
 
-std::optional<Note> write_symptom(const LoggedStage& stage, const StageUse& use) {
+std::optional<tuning::Note> write_symptom(const LoggedStage& stage, const StageUse& use) {
   if (legacy_lists_gain(stage, use) == 0 && !is_bound_by_writing(stage, use)) return std::nullopt;
-  return Note{"embedding_writes",
-              fmt::format("the JVM, which writes embeddings one value at a time, worked for {} of "
-                          "the tasks' time",
-                          percent_text(use.jvm_share))};
+  return tuning::Note{
+      "embedding_writes",
+      fmt::format("the JVM, which writes embeddings one value at a time, worked for {} of "
+                  "the tasks' time",
+                  percent_text(use.jvm_share))};
 }
 
 double legacy_lists_gain(const LoggedStage& stage, const StageUse& use) {
@@ -240,4 +246,4 @@ bool is_skewed_in_time_alone(const StageUse& use) {
          has_outlier(use.milliseconds, std::max(usual, kTinyTaskMilliseconds), use.slots);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

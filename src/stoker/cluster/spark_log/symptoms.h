@@ -9,19 +9,19 @@
 #include "stoker/cluster/spark_log/stage_use.h"
 #include "stoker/tuning/findings.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// Tasks that were lost to memory, in any stage.
-std::vector<Note> memory_symptoms(const SparkHistory& history);
+std::vector<tuning::Note> memory_symptoms(const SparkHistory& history);
 
 /// Cores and GPUs that the stage's task slots could not have filled.
-std::vector<Note> slot_symptoms(const LoggedStage& stage, const StageUse& use);
+std::vector<tuning::Note> slot_symptoms(const LoggedStage& stage, const StageUse& use);
 
 /// Slots that the stage's partitions did not fill.
-std::vector<Note> partition_symptoms(const LoggedStage& stage, const StageUse& use);
+std::vector<tuning::Note> partition_symptoms(const LoggedStage& stage, const StageUse& use);
 
 /// Embeddings that the JVM spends much of a stage's time on writing.
-std::optional<Note> write_symptom(const LoggedStage& stage, const StageUse& use);
+std::optional<tuning::Note> write_symptom(const LoggedStage& stage, const StageUse& use);
 
 /// The most of the stage's time that two-level Parquet lists would save; 0 if that is little.
 double legacy_lists_gain(const LoggedStage& stage, const StageUse& use);
@@ -32,4 +32,4 @@ bool is_bound_by_writing(const LoggedStage& stage, const StageUse& use);
 /// Whether some task took much longer than its like, although the rows were even.
 bool is_skewed_in_time_alone(const StageUse& use);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

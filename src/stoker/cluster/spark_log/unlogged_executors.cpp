@@ -12,7 +12,7 @@
 #include "stoker/base/number_text.h"
 #include "stoker/cluster/spark_log/logged_conf.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 namespace {
 
 /// The most cores and GPUs that the tasks of any one unannounced executor held at once.
@@ -102,4 +102,4 @@ void complete_executors(const SparkConf& conf, int64_t end, SparkHistory& histor
   if (history.is_databricks) find_unclaimed_gpus(conf, history.executors);
 }
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

@@ -2,7 +2,7 @@
 
 #include "stoker/cluster/spark_log/history.h"
 
-namespace stoker::advice {
+namespace stoker::cluster {
 
 /// Adds what no event said. An executor without cores was announced in a missing part of the log,
 /// and gets its size from `conf` or from the most that its tasks held at once, with a warning. On
@@ -10,4 +10,4 @@ namespace stoker::advice {
 /// One without a time came with its first task, and none stays beyond `end`.
 void complete_executors(const SparkConf& conf, int64_t end, SparkHistory& history);
 
-}  // namespace stoker::advice
+}  // namespace stoker::cluster

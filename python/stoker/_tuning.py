@@ -1,0 +1,101 @@
+"""The doctor and the tuner."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from stoker import _native, _options
+from stoker._model import Model, _Host, _read
+from stoker._options import CALL_SCOPES, SCOPES, JobOptions, PathName
+from stoker._reporting import Printed
+from stoker.errors import UsageError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Findings(Printed):
+    """The --json object of `stoker doctor` or `stoker tune`. It prints as the command does."""
+
+
+def doctor(
+    model: PathName | Model | None = None,
+    input: PathName | Sequence[PathName] | None = None,
+    output: PathName | None = None,
+    *,
+    budget: float | str | None = None,
+    spark_event_log: PathName | None = None,
+    config: PathName | None = None,
+    **options: Unpack[JobOptions],
+) -> Findings:
+    """Says whether the input, the model or the output limits a job, and which keywords lift that.
+
+    The arguments are those of `stoker.run`, though `model` may also be one from `load` or `wrap`.
+    It measures for about `budget` seconds (20), and leaves nothing at `output`. Each remedy's
+    "settings" are keywords, and "projected_seconds" is what `run` would take as given.
+
+    Given only `spark_event_log`, it judges any Spark job by its log: see docs/spark-tuning.md.
+
+    Raises any subclass of stoker.Error.
+    """
+    job = {"input": input, "output": output, **options}
+    if spark_event_log is not None:
+        return _judge_log(spark_event_log, model=model, budget=budget, config=config, **job)
+    return _run_trials(_native.doctor, model, job, config, {"budget": budget})
+
+
+def tune(
+    model: PathName | Model | None = None,
+    input: PathName | Sequence[PathName] | None = None,
+    output: PathName | None = None,
+    *,
+    budget: float | str | None = None,
+    save: PathName | None = None,
+    config: PathName | None = None,
+    **options: Unpack[JobOptions],
+) -> Findings:
+    """Searches lanes, batch sizes, workers, prefetch and records per batch for the fastest job.
+
+    The arguments are those of `doctor`, and `budget` is 60 seconds. The result's "settings" are
+    keywords, and `save` names a file for `config`. A loaded model is left as it was.
+
+    Raises any subclass of stoker.Error.
+    """
+    job = {"input": input, "output": output, **options}
+    return _run_trials(_native.tune, model, job, config, {"budget": budget, "save": save})
+
+
+def _judge_log(path: PathName, **others: Any) -> Findings:
+    for name, value in others.items():
+        if value is not None and name != "quiet":
+            raise UsageError(f"`spark_event_log` judges a job by its log alone; leave out `{name}`")
+    texts = {"spark_event_log": _options.texts_of("spark_event_log", path)}
+    as_json, text = _native.diagnose_spark_log(texts)
+    return Findings(json.loads(as_json), text.rstrip("\n"))
+
+
+def _run_trials(
+    command: Callable[..., tuple[str, str]],
+    model: PathName | Model | None,
+    job: Mapping[str, Any],
+    config: PathName | None,
+    trial_options: Mapping[str, Any],
+) -> Findings:
+    if not isinstance(model, Model):
+        values = _options.merge(_read(config), {"model": model, **job}, SCOPES.values())
+    elif config is None:
+        model._require_open()
+        values = _options.merge(model._values, job, {*CALL_SCOPES, "files"})
+    else:
+        raise UsageError("give `config` to `load` or `wrap`, since the model is already loaded")
+    texts = {
+        name: _options.texts_of(name, value)
+        for name, value in trial_options.items()
+        if value is not None
+    }
+    settings = _options.parse(values)
+    engine = model._engine if isinstance(model, Model) else None
+    as_json, text = command(settings, texts, _Host(settings.given()), engine)
+    return Findings(json.loads(as_json), text.rstrip("\n"))

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "stoker/base/cancellation.h"
+#include "stoker/base/notify.h"
+#include "stoker/cluster/plan/plan_request.h"
+#include "stoker/job/hooks.h"
+
+namespace stoker::cluster {
+
+/// Lists `settings.input`, reads every Parquet footer, and samples rows from all over it: those of
+/// `settings.column`, or else whole ones. Throws as `open_input_table` does.
+InputLayout inspect_input(const JobOptions& options, const Hooks& hooks, const Notify& notify,
+                          const Cancellation& cancellation);
+
+}  // namespace stoker::cluster

@@ -1,0 +1,171 @@
+#include "stoker/tuning/analysis/remedies.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "stoker/base/number_text.h"
+#include "stoker/job/output/output_path.h"
+#include "stoker/tuning/analysis/search_space.h"
+
+namespace stoker::tuning {
+namespace {
+
+/// Enough requests at once to hide an object store's latency.
+constexpr int kPartitionsAtOnce = 16;
+
+/// Cutting texts is offered if it saves this share of the tokens, and leaves this many.
+constexpr double kLeastSavedTokens = 0.2;
+constexpr int kLeastCutLength = 64;
+
+class Proposals {
+ public:
+  Proposals(const JobFacts& facts, double most_setup_seconds)
+      : facts_(facts),
+        given_(facts.given),
+        may_reopen_(facts.input_open_seconds <= most_setup_seconds) {}
+
+  void undo_given_options(bool of_the_model) {
+    const Changes all = to_defaults(facts_);
+    if (all.size() > 1) add(all, "these are the defaults for this model and machine");
+    for (const Change& change : all) {
+      const Tunable& tunable = *std::ranges::find(kTunables, change.name, &Tunable::name);
+      if (all.size() > 1 && tunable.is_the_models != of_the_model) continue;
+      add({change},
+          fmt::format("this is the default, and {} was given", *(given_.*tunable.member)));
+    }
+  }
+
+  void lift_limits() {
+    if (*facts_.in_force.threads < facts_.cores) {
+      add({{"threads", int64_t{facts_.cores}}},
+          fmt::format("the job uses {} of the {} cores", *facts_.in_force.threads, facts_.cores));
+    }
+    if (facts_.in_force.memory_limit < facts_.by_default.memory_limit) {
+      add({{"memory_limit", *facts_.by_default.memory_limit}},
+          "the limit given leaves little room to work ahead", "it takes more memory");
+    }
+  }
+
+  void speed_up_model() {
+    const bool is_native = !facts_.backend.gives_columns;
+    if (is_native && !given_.trivial) load_differently();
+    if (given_.engine == Engine::kTorch) {
+      add({{"engine", "native"}}, "stoker's own engine computes no padding");
+    }
+    add(steps_.more_lanes(), "more batches at once keep the device busier");
+    add(steps_.scaled_batch(2), "larger batches spread the cost of each call");
+    if (!is_native) add(steps_.scaled_batch(0.5), "smaller batches stay in the cache");
+    if (is_native) cut_texts();
+  }
+
+  void open_more_partitions(bool for_storage) {
+    const int wanted = for_storage ? kPartitionsAtOnce : *facts_.in_force.threads;
+    Changes changes;
+    if (for_storage && *facts_.in_force.workers < wanted) {
+      changes.push_back({"workers", int64_t{wanted}});
+    }
+    if (may_reopen_ && std::ssize(facts_.input.partition_bytes) < wanted) {
+      changes.push_back({"partitions", int64_t{4} * wanted});
+    }
+    add(combined(changes, {}), for_storage ? "with more partitions open, waits for storage overlap"
+                                           : "one thread at a time reads or writes a partition");
+  }
+
+  void write_parts() {
+    if (given_.output.empty() || !single_file_format(given_.output)) return;
+    const std::string& file = given_.output;
+    const std::string folder =
+        file == kStandardStream ? "results" : file.substr(0, file.rfind('.'));
+    add({{"output", folder + '/'}}, "one thread writes a single file, and many write parts",
+        "the output becomes a folder of Parquet files");
+  }
+
+  void carry_less() {
+    if (!may_reopen_ || !facts_.carries_other_columns) return;
+    add({{"keep", std::vector<std::string>()}}, "columns that are not kept are not read or written",
+        "the output loses the input's columns; name those that you need");
+  }
+
+  std::vector<Remedy> take() { return std::move(remedies_); }
+
+ private:
+  void add(Changes changes, std::string reason, std::string caveat = {}) {
+    if (changes.empty() || std::ranges::count(remedies_, changes, &Remedy::changes) > 0) return;
+    remedies_.push_back({std::move(changes), std::move(reason), std::move(caveat)});
+  }
+
+  void load_differently() {
+    if (facts_.has_unused_gpu) add({{"device", "auto"}}, "a GPU is there, and is not used");
+    if (given_.instruction_set != InstructionSet::kAuto) {
+      add({{"instruction_set", "auto"}}, "the processor may have faster instructions");
+    }
+    if (given_.precision == Precision::kInt8) return;
+    if (given_.precision != Precision::kAuto) {
+      add({{"precision", "auto"}}, "it takes the device's fastest 16-bit form",
+          "results differ slightly");
+    }
+    if (facts_.backend.device == "cpu" && given_.precision != Precision::kFp32) {
+      add({{"precision", "int8"}}, "the processor multiplies more bytes at a time",
+          "results differ");
+    }
+  }
+
+  void cut_texts() {
+    const InputProfile& input = facts_.input;
+    const std::vector<int>& lengths = input.row_tokens;
+    // In windows, a lower limit leaves as many tokens.
+    if (!facts_.in_force.max_length || facts_.in_force.window_overlap || lengths.empty()) return;
+    const double longest = std::min<double>(input.length_at(0.99), *facts_.in_force.max_length);
+    const int limit = static_cast<int>(std::bit_ceil(static_cast<unsigned>(longest))) / 2;
+    const double row_limit = limit * input.sequences_per_row;
+    double tokens = 0;
+    double saved = 0;
+    double rows_cut = 0;
+    for (const int length : lengths) {
+      tokens += length;
+      saved += std::max(length - row_limit, 0.0);
+      rows_cut += length > row_limit;
+    }
+    if (limit < kLeastCutLength || saved < kLeastSavedTokens * tokens) return;
+    add({{"max_length", int64_t{limit}}},
+        fmt::format("it leaves out {} of the tokens", percent_text(saved / tokens)),
+        fmt::format("it cuts {} of the rows, whose results change",
+                    percent_text(rows_cut / std::ssize(lengths))));
+  }
+
+  const JobFacts& facts_;
+  const JobOptions& given_;
+  const bool may_reopen_;
+  const Changes none_;
+  const Steps steps_{facts_, none_, facts_.in_force};
+  std::vector<Remedy> remedies_;
+};
+
+}  // namespace
+
+bool waits_for_storage(const Metrics& metrics, Stage stage) {
+  return metrics.stages[stage].storage_seconds > metrics.stages[stage].busy_seconds;
+}
+
+std::vector<Remedy> propose_remedies(const JobFacts& facts, const Verdict& verdict,
+                                     const Metrics& metrics, double most_setup_seconds) {
+  Proposals proposals(facts, most_setup_seconds);
+  proposals.undo_given_options(verdict.bottleneck == Bottleneck::kModel);
+  proposals.lift_limits();
+  if (verdict.bottleneck == Bottleneck::kOutput) proposals.write_parts();
+  if (verdict.stage == Stage::kRead || verdict.stage == Stage::kWrite) {
+    proposals.open_more_partitions(waits_for_storage(metrics, verdict.stage));
+    proposals.carry_less();
+  } else if (waits_for_storage(metrics, verdict.stage)) {
+    proposals.open_more_partitions(/*for_storage=*/true);  // Images are fetched by the workers.
+  }
+  if (verdict.bottleneck == Bottleneck::kModel || verdict.level_with == Bottleneck::kModel) {
+    proposals.speed_up_model();
+  }
+  return proposals.take();
+}
+
+}  // namespace stoker::tuning

@@ -1,0 +1,90 @@
+#include "stoker/tuning/profiling/pending_work.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "stoker/base/error.h"
+#include "stoker/job/output/file_destination.h"
+#include "stoker/job/output/fingerprint.h"
+#include "stoker/job/output/output_path.h"
+
+namespace stoker::tuning {
+namespace {
+
+using CommittedParts = std::map<PartStart, PartExtent>;
+
+/// Throws OutputError if they are another job's, or if a file is in the output's way.
+CommittedParts read_committed_parts(const JobDefinition& job,
+                                    const std::shared_ptr<Storage>& storage) {
+  const JobOptions& settings = job.settings;
+  if (settings.output.empty() || settings.output == kStandardStream) return {};
+  if (!writes_parts(settings)) {
+    refuse_existing_output(*storage, settings.output, settings.overwrite);
+    return {};
+  }
+  // A run takes the fingerprint in any case, so it is part of the time to load.
+  const PartFolder folder(storage, settings.output, take_fingerprint(job, *storage),
+                          std::ssize(job.input.partition_bytes()), settings.part_rows);
+  if (settings.overwrite || !storage->find(settings.output).value_or(FileEntry()).is_folder) {
+    return {};
+  }
+  const FolderListing listing = folder.list();
+  folder.refuse_other_jobs(listing);
+  std::vector<PartStart> starts;
+  starts.reserve(listing.own_parts.size());
+  for (const auto& [start, path] : listing.own_parts) starts.push_back(start);
+  return folder.read_extents(starts, [](std::string_view) {});
+}
+
+PendingWork work_beside(const JobDefinition& job, const CommittedParts& committed) {
+  PendingWork work{.partitions = {}, .part_rows = job.settings.part_rows};
+  for (const PartitionShare& share :
+       shares_of(job.input.partition_bytes(), job.settings.shard.value_or(Shard()))) {
+    MissingParts missing{.share = share, .committed = {}, .last = std::nullopt};
+    PartitionShare own_parts = share;
+    int64_t own = own_parts.next_part();
+    for (const auto& [start, extent] :
+         std::ranges::subrange(committed.lower_bound({share.partition(), 0}),
+                               committed.lower_bound({share.partition() + 1, 0}))) {
+      const int64_t part = start.first_row / work.part_rows;
+      missing.committed.insert(part);
+      if (extent.ends_partition) missing.last = part;
+      while (own < part) own = own_parts.next_part();
+      if (own == part) work.resumed_rows += extent.rows;
+    }
+    if (MissingParts(missing).next()) work.partitions.push_back(std::move(missing));
+  }
+  return work;
+}
+
+}  // namespace
+
+bool writes_parts(const JobOptions& settings) {
+  return !settings.output.empty() && !single_file_format(settings.output);
+}
+
+double PendingWork::rows_among(MissingParts parts, double rows) const {
+  double wanted = 0;
+  for (auto part = parts.next(); part; part = parts.next()) {
+    const double left = rows - static_cast<double>(*part * part_rows);
+    if (left <= 0) break;
+    wanted += std::min(left, static_cast<double>(part_rows));
+  }
+  return wanted;
+}
+
+PendingWork find_pending_work(const JobDefinition& job, const std::shared_ptr<Storage>& storage) {
+  PendingWork all = work_beside(job, {});
+  if (all.partitions.empty()) throw InputError("this --shard has no rows to measure");
+  try {
+    PendingWork rest = work_beside(job, read_committed_parts(job, storage));
+    if (!rest.partitions.empty()) return rest;
+    all.output_remark = "The output already has every row, so a run would have nothing to do";
+  } catch (const OutputError& refusal) {
+    all.output_remark = fmt::format("A run would be refused: {}", refusal.what());
+  }
+  return all;
+}
+
+}  // namespace stoker::tuning

@@ -1,0 +1,170 @@
+#include "stoker/tuning/profiling/recorded_batches.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include <arrow/array/array_nested.h>
+#include <arrow/array/array_primitive.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
+
+#include "stoker/base/sizes.h"
+
+namespace stoker::tuning {
+namespace {
+
+constexpr int64_t kMostRecordedBytes = 64 * kMiB;
+
+int64_t recorded_bytes(const ModelBatch& batch) {
+  return 8 * int64_t{batch.tokens.tokens()} + std::ssize(batch.tokens.pixels) +
+         (batch.columns ? arrow::util::TotalBufferSize(*batch.columns) : 0);
+}
+
+/// The floats of a result that is one list of them.
+std::span<const float> floats_in(const SequenceResult& result) {
+  const auto& lists = static_cast<const arrow::ListArray&>(*result.columns->column(0));
+  return {lists.values()->data()->GetValues<float>(1) + lists.value_offset(result.row),
+          static_cast<size_t>(lists.value_length(result.row))};
+}
+
+class Recorder final : public Backend {
+ public:
+  Recorder(std::shared_ptr<const Backend> backend, int token_width, RecordedBatches& recorded)
+      : backend_(std::move(backend)), is_per_token_(token_width > 0), recorded_(recorded) {}
+
+  const BackendInfo& info() const override { return backend_->info(); }
+  std::vector<DeviceReading> read_devices() const override { return backend_->read_devices(); }
+  std::unique_ptr<Lane> open_lane(int index) const override {
+    return std::make_unique<RecordingLane>(*this, backend_->open_lane(index));
+  }
+  std::unique_ptr<Lane> open_wider_lane() const override { return backend_->open_wider_lane(); }
+
+ private:
+  struct RecordingLane final : Lane {
+    RecordingLane(const Recorder& recorder, std::unique_ptr<Lane> lane)
+        : recorder(recorder), lane(std::move(lane)) {}
+
+    void run(const TokenBatch& batch, std::span<float> results,
+             const Cancellation& cancellation) override {
+      lane->run(batch, results, cancellation);
+      const std::lock_guard lock(recorder.mutex_);
+      if (recorder.bytes_ >= kMostRecordedBytes) return;
+      recorder.keep_batch({.tokens = batch, .columns = nullptr});
+      if (recorder.is_per_token_) recorder.keep_floats(results);
+    }
+
+    std::vector<SequenceResult> call(const ModelBatch& batch) override {
+      std::vector<SequenceResult> results = lane->call(batch);
+      const std::lock_guard lock(recorder.mutex_);
+      if (recorder.bytes_ >= kMostRecordedBytes) return results;
+      recorder.keep_batch(batch);
+      for (const SequenceResult& result : results) {
+        if (result.columns) recorder.keep_result(result);
+      }
+      return results;
+    }
+
+    const Recorder& recorder;
+    std::unique_ptr<Lane> lane;
+  };
+
+  void keep_batch(ModelBatch batch) const {
+    bytes_ += recorded_bytes(batch);
+    recorded_.batches.push_back(std::move(batch));
+  }
+
+  void keep_floats(std::span<const float> floats) const {
+    bytes_ += static_cast<int64_t>(floats.size_bytes());
+    recorded_.token_results.insert(recorded_.token_results.end(), floats.begin(), floats.end());
+  }
+
+  void keep_result(const SequenceResult& result) const {
+    if (result.row == 0) bytes_ += arrow::util::TotalBufferSize(*result.columns);
+    recorded_.results.push_back(result);
+    if (is_per_token_) keep_floats(floats_in(result));
+  }
+
+  std::shared_ptr<const Backend> backend_;
+  bool is_per_token_;
+  RecordedBatches& recorded_;
+  mutable std::mutex mutex_;
+  mutable int64_t bytes_ = 0;
+};
+
+class PlaybackLane final : public Lane {
+ public:
+  PlaybackLane(int token_width, const RecordedBatches& recorded)
+      : token_width_(token_width), recorded_(recorded) {}
+
+  void run(const TokenBatch&, std::span<float> results, const Cancellation&) override {
+    const std::vector<float>& floats = recorded_.token_results;
+    while (!results.empty()) {
+      const size_t count = std::min(results.size(), floats.size() - next_);
+      std::copy_n(&floats[next_], count, results.begin());
+      results = results.subspan(count);
+      next_ = (next_ + count) % floats.size();
+    }
+  }
+
+  std::vector<SequenceResult> call(const ModelBatch& batch) override {
+    std::vector<SequenceResult> results(batch.sequences(), {.columns = nullptr, .error = "none"});
+    if (recorded_.results.empty()) return results;
+    if (token_width_ > 0) {
+      const std::shared_ptr<arrow::RecordBatch> columns = token_columns(batch.tokens);
+      for (int row = 0; row < batch.sequences(); ++row) results[row] = {columns, row};
+    } else {
+      for (SequenceResult& result : results)
+        result = recorded_.results[next_++ % recorded_.results.size()];
+    }
+    return results;
+  }
+
+ private:
+  std::shared_ptr<arrow::RecordBatch> token_columns(const TokenBatch& tokens) {
+    std::vector<float> floats(static_cast<size_t>(tokens.tokens()) * token_width_);
+    run(tokens, floats, Cancellation());
+    std::vector<int32_t> offsets = tokens.offsets;
+    for (int32_t& offset : offsets) offset *= token_width_;
+    const int64_t count = std::ssize(floats);
+    const std::shared_ptr<arrow::Schema> schema = recorded_.results.front().columns->schema();
+    const auto lists = std::make_shared<arrow::ListArray>(
+        schema->field(0)->type(), tokens.sequences(), arrow::Buffer::FromVector(std::move(offsets)),
+        std::make_shared<arrow::FloatArray>(count, arrow::Buffer::FromVector(std::move(floats))));
+    return arrow::RecordBatch::Make(schema, tokens.sequences(), arrow::ArrayVector{lists});
+  }
+
+  int token_width_;
+  const RecordedBatches& recorded_;
+  size_t next_ = 0;
+};
+
+class PlaybackBackend final : public Backend {
+ public:
+  PlaybackBackend(BackendInfo info, int token_width, const RecordedBatches& recorded)
+      : info_(std::move(info)), token_width_(token_width), recorded_(recorded) {}
+
+  const BackendInfo& info() const override { return info_; }
+  std::unique_ptr<Lane> open_lane(int) const override {
+    return std::make_unique<PlaybackLane>(token_width_, recorded_);
+  }
+
+ private:
+  BackendInfo info_;
+  int token_width_;
+  const RecordedBatches& recorded_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Backend> make_recording_backend(std::shared_ptr<const Backend> backend,
+                                                      int token_width, RecordedBatches& recorded) {
+  return std::make_shared<Recorder>(std::move(backend), token_width, recorded);
+}
+
+std::shared_ptr<const Backend> make_playback_backend(const BackendInfo& info, int token_width,
+                                                     const RecordedBatches& recorded) {
+  return std::make_shared<PlaybackBackend>(info, token_width, recorded);
+}
+
+}  // namespace stoker::tuning

@@ -1,0 +1,123 @@
+#include "stoker/tuning/profiling/replay.h"
+
+#include <algorithm>
+#include <future>
+#include <latch>
+#include <mutex>
+
+#include "stoker/base/clock.h"
+
+namespace stoker::tuning {
+namespace {
+
+double weights_of(const Linear& linear) {
+  return static_cast<double>(linear.inputs()) * linear.outputs();
+}
+
+struct LaneWork {
+  double seconds = 0;
+  std::vector<const ModelBatch*> batches;
+};
+
+/// What the lanes share. They begin together, once all are open.
+struct Replay {
+  LaneWork run_lane(int index) {
+    const CancellationScope scope(cancellation);
+    std::unique_ptr<Lane> lane;
+    try {
+      lane = backend.open_lane(index);
+    } catch (...) {
+      opened.count_down();
+      throw;
+    }
+    opened.arrive_and_wait();
+
+    const BackendInfo& info = backend.info();
+    std::vector<float> results;
+    LaneWork work;
+    const Stopwatch watch;
+    while (const std::optional<size_t> taken = take_batch(watch.seconds() >= seconds)) {
+      cancellation.throw_if_requested();
+      const ModelBatch& batch = batches[*taken];
+      if (info.gives_columns) {
+        lane->call(batch);
+      } else {
+        results.resize(static_cast<size_t>(batch.tokens.result_rows(info.per_token)) *
+                       info.output_width);
+        lane->run(batch.tokens, results, cancellation);
+      }
+      work.batches.push_back(&batch);
+    }
+    work.seconds = watch.seconds();
+    return work;
+  }
+
+  /// Batches differ in cost, so the lanes stop only when each has been run equally often.
+  std::optional<size_t> take_batch(bool is_late) {
+    const std::lock_guard lock(mutex);
+    if (is_late && next > 0 && next % batches.size() == 0) return std::nullopt;
+    return next++ % batches.size();
+  }
+
+  const Backend& backend;
+  const std::vector<ModelBatch>& batches;
+  double seconds;
+  const Cancellation& cancellation;
+  std::latch opened;
+  std::mutex mutex = {};
+  size_t next = 0;
+};
+
+}  // namespace
+
+double count_multiply_adds(const Transformer& transformer, const TokenBatch& batch) {
+  const bool pools_leading_only = transformer.pooling == std::vector{Pooling::kCls};
+  double count = batch.tokens() * weights_of(transformer.embeddings.patches);
+  for (const TransformerLayer& layer : transformer.layers) {
+    const bool leading_only = pools_leading_only && &layer == &transformer.layers.back();
+    count += batch.tokens() * (weights_of(layer.key) + weights_of(layer.value));
+    count += (leading_only ? batch.sequences() : batch.tokens()) *
+             (weights_of(layer.query) + weights_of(layer.attention_out) + weights_of(layer.up) +
+              weights_of(layer.gate) + weights_of(layer.down));
+    for (int s = 0; s < batch.sequences(); ++s) {
+      const double keys = std::min(batch.length(s), 2 * layer.window + 1);
+      const double queries = leading_only ? 1 : batch.length(s);
+      // The scores, each of which has a term or three, and the sum of the values.
+      count += queries * keys * transformer.hidden_size() * (transformer.score_terms + 1);
+    }
+  }
+  for (const HeadStep& step : transformer.head) {
+    count += batch.result_rows(transformer.per_token()) * weights_of(step.linear);
+  }
+  return count;
+}
+
+Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batches, int threads,
+                   double seconds, const Transformer* transformer,
+                   const Cancellation& cancellation) {
+  const BackendInfo& info = backend.info();
+  const int lanes = info.lanes_use_cores ? std::min(info.lanes, threads) : info.lanes;
+  Replay shared{backend, batches, seconds, cancellation, std::latch(lanes)};
+  std::vector<std::future<LaneWork>> running(lanes);
+  for (int index = 0; index < lanes; ++index) {
+    running[index] = std::async(std::launch::async, &Replay::run_lane, &shared, index);
+  }
+
+  // The lanes end at different times, so it is their work for the mean time that is right.
+  Measurement measurement;
+  Metrics& metrics = measurement.stats.metrics;
+  if (transformer) measurement.multiply_adds = 0;
+  for (std::future<LaneWork>& lane : running) {
+    const LaneWork work = lane.get();
+    metrics.seconds += work.seconds / lanes;
+    for (const ModelBatch* batch : work.batches) {
+      metrics.rows += batch->sequences();
+      metrics.tokens += batch->tokens.tokens();
+      if (transformer)
+        *measurement.multiply_adds += count_multiply_adds(*transformer, batch->tokens);
+    }
+  }
+  return measurement;
+}
+
+}  // namespace stoker::tuning

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "stoker/base/cancellation.h"
+#include "stoker/model/transformer/transformer.h"
+#include "stoker/tuning/trial_runner.h"
+
+namespace stoker::tuning {
+
+/// Runs all the batches on every lane that `threads` allow, and again until `seconds` have passed.
+/// With a `transformer`, it also counts the multiply-adds.
+Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batches, int threads,
+                   double seconds, const Transformer* transformer,
+                   const Cancellation& cancellation);
+
+/// Those that a forward pass needs in its layers and its head, as `forward` does it.
+double count_multiply_adds(const Transformer& transformer, const TokenBatch& batch);
+
+}  // namespace stoker::tuning

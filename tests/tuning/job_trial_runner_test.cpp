@@ -1,0 +1,206 @@
+// Real trials. What they assert of time is a least duration, which a busy machine only lengthens.
+
+#include "stoker/tuning/profiling/job_trial_runner.h"
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include <gmock/gmock.h>
+
+#include "stoker/base/blocking.h"
+#include "stoker/job/run.h"
+#include "stoker/tuning/profiling/replay.h"
+#include "support/error_matchers.h"
+#include "support/random_transformer.h"
+#include "support/tiny_model.h"
+#include "support/watched_storage.h"
+
+namespace stoker::tuning {
+namespace {
+
+class RealTrials : public testing::Test {
+ protected:
+  RealTrials() {
+    settings.model = test::TinyModel::embedder().write(folder);
+    settings.input = {folder.path() / "in"};
+    settings.column = "text";
+    settings.threads = 2;
+    settings.reuse = false;
+    settings.max_partition_bytes = kRowsInFile * 30;
+  }
+
+  /// A row has two tokens more than letters, and always 30 bytes.
+  void write_file(int index, int letters) const {
+    std::string rows;
+    for (int row = 0; row < kRowsInFile; ++row) {
+      rows += fmt::format("{{\"text\":\"{:<18}\"}}\n", std::string(letters, 'a'));
+    }
+    folder.write(fmt::format("in/{:03}.jsonl", index), rows);
+  }
+
+  std::unique_ptr<TrialRunner> open() {
+    return open_trial_runner(settings, means, /*sampling_seconds=*/1e6);
+  }
+
+  void slow_down(const std::string& slow_operation) const {
+    storage->watch = [slow_operation](std::string_view operation, const std::string&) {
+      if (operation != slow_operation) return true;
+      const BlockingScope blocking;
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      return true;
+    };
+  }
+
+  static constexpr int64_t kRowsInFile = 50;
+
+  test::TemporaryFolder folder;
+  JobOptions settings;
+  Hooks hooks;
+  Cancellation cancellation;
+  Notify notify = [](std::string_view) {};
+  std::shared_ptr<test::WatchedStorage> storage = std::make_shared<test::WatchedStorage>();
+  JobMeans means{
+      .hooks = hooks, .cancellation = cancellation, .notify = notify, .storage = storage};
+};
+
+TEST_F(RealTrials, SampleAllOverTheInput) {
+  for (int file = 0; file < 64; ++file) write_file(file, file < 48 ? 2 : 18);
+  settings.max_length = 12;
+  const auto runner = open();
+  const InputProfile& input = runner->facts().input;
+  EXPECT_EQ(input.files, 64);
+  EXPECT_NEAR(input.rows, 64 * kRowsInFile, 1e-6);
+  EXPECT_NEAR(input.truncated_share, 0.25, 1e-9);
+  EXPECT_NEAR(input.tokens_per_row, 0.75 * 4 + 0.25 * 12, 1e-9);
+
+  // Wherever a trial begins, its rows are as the whole input's.
+  for (int round = 0; round < 4; ++round) {
+    const Measurement trial = runner->measure({.round = round, .rows = 20});
+    EXPECT_EQ(trial.stats.metrics.rows, 20);
+    EXPECT_EQ(trial.stats.metrics.tokens, 120);
+  }
+  EXPECT_EQ(runner->measure({.round = 1, .rows = 1e9}).stats.metrics.rows, 64 * kRowsInFile);
+}
+
+TEST_F(RealTrials, HaveTheInputsSharesOfRepeatsAndNulls) {
+  // 100 texts, and only then their repeats, so that the first rows show none.
+  std::string rows;
+  for (int row = 0; row < 1000; ++row) {
+    rows += row < 800 ? fmt::format("{{\"text\":\"a {}\"}}\n", row % 100) : "{\"text\":null}\n";
+  }
+  folder.write("in/0.jsonl", rows);
+  settings.reuse.reset();
+  const auto runner = open();
+  EXPECT_DOUBLE_EQ(runner->facts().input.reused_share, 0.7);
+  EXPECT_DOUBLE_EQ(runner->facts().input.null_share, 0.2);
+
+  const Metrics trial = runner->measure({.rows = 500}).stats.metrics;
+  EXPECT_EQ(trial.rows - trial.reused_rows - trial.null_rows, 50);
+  EXPECT_NEAR(trial.null_rows, 100, 30);
+}
+
+TEST_F(RealTrials, CountOnlyTheRowsThatARunWouldWrite) {
+  for (int file = 0; file < 5; ++file) write_file(file, 5);
+  settings.output = folder.path() / "out/";
+  settings.part_rows = 7;
+  const auto run = [&] { return run_job(settings, hooks, cancellation, {}); };
+
+  settings.shard = Shard{1, 3};
+  const InputProfile of_shard = open()->facts().input;
+  const int64_t written = run().metrics.rows;
+  EXPECT_EQ(of_shard.rows, written);
+  EXPECT_THAT(open()->facts().input.output_remark, testing::HasSubstr("nothing to do"));
+
+  settings.shard.reset();
+  const InputProfile rest = open()->facts().input;
+  EXPECT_EQ(rest.resumed_rows, written);
+  EXPECT_EQ(rest.rows, run().metrics.rows);
+
+  settings.max_length = 12;
+  const InputProfile other = open()->facts().input;
+  EXPECT_THAT(other.output_remark, testing::HasSubstr("a different job"));
+  EXPECT_EQ(other.rows, 5 * kRowsInFile);
+}
+
+TEST_F(RealTrials, WriteWhereTheJobWouldButPublishNothing) {
+  for (int file = 0; file < 3; ++file) write_file(file, 5);
+  std::atomic<int> writes = 0;
+  storage->watch = [&](std::string_view operation, const std::string& path) {
+    writes += operation == "write" && folder_of(path) == folder.path();
+    return operation != "publish" && operation != "make_folder" && operation != "remove";
+  };
+  for (const char* output : {"new/folder/", "a.parquet", "a.arrow", "a.csv", "new/a.jsonl"}) {
+    settings.output = folder.path() / output;
+    writes = 0;
+    EXPECT_EQ(open()->measure({.rows = 120}).stats.metrics.rows, 120);
+    EXPECT_GT(writes, 0) << output;
+    EXPECT_EQ(storage->list(folder.path()).size(), 2) << output;
+  }
+}
+
+TEST_F(RealTrials, ChargeSlowStorageToTheStageThatWaitsForIt) {
+  for (int file = 0; file < 8; ++file) write_file(file, 5);
+  settings.output = folder.path() / "out/";
+  const auto runner = open();
+  const TrialPlan whole{.kind = TrialKind::kTrivial, .rows = 1e9};
+  slow_down("open");
+  EXPECT_GE(runner->measure(whole).stats.metrics.stages[Stage::kRead].storage_seconds, 0.079);
+  slow_down("create");
+  EXPECT_GE(runner->measure(whole).stats.metrics.stages[Stage::kWrite].storage_seconds, 0.079);
+}
+
+TEST_F(RealTrials, TakeChangesAndOutliveThoseThatFail) {
+  write_file(0, 18);
+  const auto runner = open();
+  const Measurement small =
+      runner->measure({.changes = {{"lanes", 1}, {"batch_tokens", 40}}, .rows = 50});
+  EXPECT_EQ(small.stats.settings.lanes, 1);
+  EXPECT_EQ(small.stats.metrics.model_batches, 25);
+  EXPECT_EQ(runner->measure({.changes = {{"max_length", 10}}, .rows = 50}).stats.metrics.tokens,
+            500);
+  EXPECT_THAT(runner->measure({.changes = {{"max_length", 9999}}, .rows = 50}).failure,
+              testing::HasSubstr("--max-length"));
+
+  EXPECT_EQ(runner->measure({.rows = 50, .records = true}).stats.metrics.tokens, 1000);
+  const Measurement alone = runner->measure({.kind = TrialKind::kModelAlone, .most_seconds = 0.01});
+  EXPECT_GE(alone.stats.metrics.seconds, 0.01);
+  EXPECT_EQ(alone.stats.metrics.tokens, 20 * alone.stats.metrics.rows);
+  EXPECT_GT(alone.multiply_adds, 0);
+}
+
+TEST_F(RealTrials, AreCutShortAtTheirTime) {
+  for (int file = 0; file < 200; ++file) write_file(file, 5);
+  const auto runner = open();
+  slow_down("open");  // Four at a time take half a second.
+  const Measurement cut =
+      runner->measure({.changes = {{"lanes", 1}}, .rows = 1e9, .most_seconds = 0});
+  EXPECT_TRUE(cut.cut_short);
+  EXPECT_EQ(cut.failure, "");
+}
+
+TEST_F(RealTrials, RefuseAnInputWithNothingToMeasure) {
+  folder.write("in/0.csv", "text,id\n");
+  EXPECT_THAT([&] { open(); }, test::throws<InputError>("no rows"));
+  folder.write("in/0.csv", "text,id\n,1\n,2\n");
+  EXPECT_THAT([&] { open(); }, test::throws<InputError>("all 2 rows sampled are null"));
+}
+
+TEST(MultiplyAdds, AreThoseOfTheTextbookFormula) {
+  test::RandomWeights random;
+  Transformer transformer =
+      random.transformer({.hidden = 8, .heads = 2, .intermediate = 32, .layers = 3});
+  transformer.pooling = {Pooling::kMean};
+  transformer.head.clear();
+  const TokenBatch batch = random.batch(transformer, {5, 7});
+  // A layer takes 12 n h² + 2 n² h for a sequence of n tokens, where F is 4h.
+  const double layer = 12 * 12 * 64 + 2 * (25 + 49) * 8;
+  EXPECT_EQ(count_multiply_adds(transformer, batch), 3 * layer);
+
+  transformer.pooling = {Pooling::kCls};
+  EXPECT_EQ(count_multiply_adds(transformer, batch),
+            2 * layer + 2 * 12 * 64 + 10 * 2 * 64 + 2 * 12 * 8);
+}
+
+}  // namespace
+}  // namespace stoker::tuning
