@@ -53,7 +53,7 @@ size_t lane_result_bytes(const Transformer& transformer, Capacity capacity) {
 size_t memory_needed(const Transformer& transformer, Precision precision, const GpuInfo& gpu,
                      const Budget& budget) {
   const Capacity capacity = budget.capacity();
-  return engine_bytes(transformer, precision) + GemmRunner::workspace_bytes(gpu) +
+  return bytes_to_load(transformer, precision) + GemmRunner::workspace_bytes(gpu) +
          scratch_bytes(transformer, precision, capacity) +
          budget.lanes() * (device_batch_bytes(capacity, image_bytes(transformer)) +
                            lane_result_bytes(transformer, capacity));
@@ -121,7 +121,7 @@ Budget Gpu::budget() const {
 }
 
 void Gpu::load_weights(const Cublas& cublas) {
-  const int64_t needed = engine_bytes(workload_.transformer, workload_.precision) +
+  const int64_t needed = bytes_to_load(workload_.transformer, workload_.precision) +
                          GemmRunner::workspace_bytes(info());
   const int64_t allowed =
       memory_allowance(workload_.options, info(), shared_->context.free_bytes());
@@ -129,8 +129,8 @@ void Gpu::load_weights(const Cublas& cublas) {
   try {
     shared_->compute = std::make_unique<Stream>(shared_->context);
     shared_->gemms = std::make_unique<GemmRunner>(cublas, *shared_->compute);
-    shared_->engine = load_engine(workload_.transformer, workload_.precision, *shared_->compute,
-                                  *shared_->gemms, workload_.notify);
+    shared_->weights = load_transformer(workload_.transformer, workload_.precision,
+                                        *shared_->compute, *shared_->gemms, workload_.notify);
   } catch (const OutOfMemory&) {
     shared_->gemms.reset();
     const int64_t free = shared_->context.free_bytes();
@@ -149,7 +149,7 @@ void Gpu::allocate_buffers() {
   for (;;) {
     try {
       const Capacity capacity = budget_.capacity();
-      shared_->engine->reserve(capacity);
+      shared_->weights->reserve(capacity);
       const size_t result_bytes = lane_result_bytes(workload_.transformer, capacity);
       while (lanes() < budget_.lanes()) {
         slots_.push_back(std::make_unique<Slot>(
@@ -159,7 +159,7 @@ void Gpu::allocate_buffers() {
       break;
     } catch (const OutOfMemory& cause) {
       slots_.clear();
-      shared_->engine->release();
+      shared_->weights->release();
       if (budget_.shrink()) continue;
       throw OutOfMemory(
           "the weights fit, but a batch of {} tokens does not ({}; {} is free); lower --max-length",
@@ -175,7 +175,7 @@ void Gpu::allocate_buffers() {
 CheckOutcome Gpu::choose_path() {
   const Stopwatch checking;
   Optimizations& in_use = shared_->optimizations;
-  in_use = shared_->engine->applicable(workload_.optimizations);
+  in_use = shared_->weights->applicable(workload_.optimizations);
   std::string first_failure;
   std::vector<std::string_view> given_up;
   for (;;) {
@@ -325,14 +325,14 @@ bool Gpu::enqueue(Slot& slot, Pass pass, const DeviceBatch& batch) {
   const Capacity capacity = capacity_for(pass, budget_);
   if (batch.tokens > capacity.tokens || batch.sequences > capacity.sequences) return false;
   try {
-    Engine& engine = engine_for(pass);
-    engine.reserve(capacity);
+    DeviceTransformer& weights = weights_for(pass);
+    weights.reserve(capacity);
     shared_->compute->wait_for(slot.uploaded);
     shared_->compute->record(slot.started);
     if (shared_->profiler) shared_->profiler->begin_pass();
-    engine.enqueue(batch,
-                   {shared_->optimizations, pass == Pass::kAutotuning ? kAutotuningSeconds : 0},
-                   reinterpret_cast<float*>(slot.results.get()));
+    weights.enqueue(batch,
+                    {shared_->optimizations, pass == Pass::kAutotuning ? kAutotuningSeconds : 0},
+                    reinterpret_cast<float*>(slot.results.get()));
     shared_->compute->record(slot.computed);
     if (shared_->profiler) shared_->profiler->end_pass();
     return true;
@@ -351,23 +351,23 @@ Capacity Gpu::capacity_for(Pass pass, const Budget& budget) {
   return pass == Pass::kFp32 ? budget.least_capacity() : budget.capacity();
 }
 
-Engine& Gpu::engine_for(Pass pass) {
-  if (pass != Pass::kFp32) return *shared_->engine;
-  if (!shared_->fp32_engine) {
-    shared_->fp32_engine = load_engine(workload_.transformer, Precision::kFp32, *shared_->compute,
-                                       *shared_->gemms, workload_.notify);
+DeviceTransformer& Gpu::weights_for(Pass pass) {
+  if (pass != Pass::kFp32) return *shared_->weights;
+  if (!shared_->fp32_weights) {
+    shared_->fp32_weights = load_transformer(workload_.transformer, Precision::kFp32,
+                                             *shared_->compute, *shared_->gemms, workload_.notify);
     workload_.notify(fmt::format(
         "{}: some rows overflow fp16, and are done again in fp32; if many do, --precision {} is "
         "faster",
         info().label(), info().has_bf16() ? "bf16" : "fp32"));
   }
-  return *shared_->fp32_engine;
+  return *shared_->fp32_weights;
 }
 
 void Gpu::make_room(Pass pass, const OutOfMemory& cause) {
   shared_->compute->finish();
-  shared_->engine->release();
-  if (shared_->fp32_engine) shared_->fp32_engine->release();
+  shared_->weights->release();
+  if (shared_->fp32_weights) shared_->fp32_weights->release();
   if (!budget_.shrink_batches()) {
     throw OutOfMemory("{} ({})",
                       pass != Pass::kFp32

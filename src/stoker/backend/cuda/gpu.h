@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "stoker/backend/cuda/budget.h"
-#include "stoker/backend/cuda/engine.h"
+#include "stoker/backend/cuda/device_transformer.h"
 #include "stoker/backend/cuda/profiler.h"
 #include "stoker/backend/cuda/startup_check.h"
 #include "stoker/base/cancellation.h"
@@ -52,7 +52,7 @@ class Gpu {
   Budget budget() const;
 
   /// Whether a check at load made it give up some speed.
-  bool fell_back() const { return shared_->fell_back || !shared_->engine->passed_self_check(); }
+  bool fell_back() const { return shared_->fell_back || !shared_->weights->passed_self_check(); }
 
   /// Time so far between the start and the end of forward passes, by the GPU's own clock.
   double busy_seconds() const { return busy_seconds_; }
@@ -78,8 +78,8 @@ class Gpu {
     std::mutex mutex;
     std::unique_ptr<Stream> compute;
     std::unique_ptr<GemmRunner> gemms;
-    std::unique_ptr<Engine> engine;
-    std::unique_ptr<Engine> fp32_engine;
+    std::unique_ptr<DeviceTransformer> weights;
+    std::unique_ptr<DeviceTransformer> fp32_weights;
     std::unique_ptr<Profiler> profiler;  ///< Null unless one is asked for.
     std::atomic<bool> fp32_is_checked = false;
 
@@ -121,7 +121,7 @@ class Gpu {
   static Capacity capacity_for(Pass pass, const Budget& budget);
 
   /// These need the mutex.
-  Engine& engine_for(Pass pass);
+  DeviceTransformer& weights_for(Pass pass);
   void make_room(Pass pass, const OutOfMemory& cause);
 
   const Workload& workload_;

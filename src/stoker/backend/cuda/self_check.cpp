@@ -13,11 +13,11 @@ namespace stoker::cuda {
 namespace {
 
 /// Each function runs one operation with the kernels that it is given, and downloads the result.
-/// Two trials of one shape draw the same inputs.
+/// Two of one shape draw the same inputs.
 template <class T>
-class Trial {
+class KernelRuns {
  public:
-  Trial(const Stream& stream, Transfer& transfer, const KernelShape& shape, FastKernels fast)
+  KernelRuns(const Stream& stream, Transfer& transfer, const KernelShape& shape, FastKernels fast)
       : shape_(shape), kernels_(stream, fast, shape.hidden / shape.heads), transfer_(transfer) {}
 
   std::vector<float> embed_norm() {
@@ -129,17 +129,17 @@ FastKernels check_fast_kernels(const Stream& stream, const KernelShape& shape,
   FastKernels usable = FastKernels::for_shape(shape);
   DeviceArena arena(stream.context(), kMiB);
   Transfer transfer(stream, arena);
-  Trial<T> fast(stream, transfer, shape, usable);
-  Trial<T> plain(stream, transfer, shape, {});
+  KernelRuns<T> fast(stream, transfer, shape, usable);
+  KernelRuns<T> plain(stream, transfer, shape, {});
   const std::array checks = {
-      std::tuple(&usable.embed_norm, &Trial<T>::embed_norm, "embedding"),
-      std::tuple(&usable.add_norm, &Trial<T>::add_norm, "layer norm"),
-      std::tuple(&usable.gelu, &Trial<T>::gelu, "GELU"),
-      std::tuple(&usable.attention, &Trial<T>::attention, "attention"),
-      std::tuple(&usable.residual_norm, &Trial<T>::residual_norm, "pre-norm"),
-      std::tuple(&usable.gate, &Trial<T>::gate, "gate"),
-      std::tuple(&usable.rope, &Trial<T>::rope, "RoPE"),
-      std::tuple(&usable.distance_attention, &Trial<T>::attention, "relative attention"),
+      std::tuple(&usable.embed_norm, &KernelRuns<T>::embed_norm, "embedding"),
+      std::tuple(&usable.add_norm, &KernelRuns<T>::add_norm, "layer norm"),
+      std::tuple(&usable.gelu, &KernelRuns<T>::gelu, "GELU"),
+      std::tuple(&usable.attention, &KernelRuns<T>::attention, "attention"),
+      std::tuple(&usable.residual_norm, &KernelRuns<T>::residual_norm, "pre-norm"),
+      std::tuple(&usable.gate, &KernelRuns<T>::gate, "gate"),
+      std::tuple(&usable.rope, &KernelRuns<T>::rope, "RoPE"),
+      std::tuple(&usable.distance_attention, &KernelRuns<T>::attention, "relative attention"),
   };
   for (const auto& [is_usable, run, name] : checks) {
     if (!*is_usable || agree<T>((fast.*run)(), (plain.*run)())) continue;

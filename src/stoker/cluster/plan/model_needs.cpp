@@ -44,7 +44,7 @@ void size_for_udf(const Model& model, const JobOptions& options, ModelNeeds& nee
   const auto row_bytes = static_cast<int64_t>(
       score_bytes + cuda::scratch_bytes(model.transformer, precision, {model.max_tokens, 1}));
   needs.gpu_bytes = needs.least_gpu_bytes =
-      kTorchProcessBytes + static_cast<int64_t>(cuda::engine_bytes(model.transformer, precision)) +
+      kTorchProcessBytes + static_cast<int64_t>(cuda::bytes_to_load(model.transformer, precision)) +
       2 * row_bytes * options.batch_size.value_or(kUsualBatchRows);
 }
 
@@ -67,7 +67,7 @@ std::optional<ModelNeeds> size_model(const JobOptions& options, Runner runner, c
 
   ModelNeeds needs;
   needs.weight_bytes =
-      static_cast<int64_t>(cuda::engine_bytes(model->transformer, Precision::kFp32));
+      static_cast<int64_t>(cuda::bytes_to_load(model->transformer, Precision::kFp32));
   needs.result_bytes = model->output_width * int64_t{sizeof(float)};
   if (model->transformer.per_token()) needs.result_bytes = 0;
   needs.embeds = model->task == TaskKind::kEmbed;

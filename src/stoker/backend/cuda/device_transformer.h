@@ -21,9 +21,9 @@ struct PassOptions {
 /// A model's weights on one GPU in one precision, with scratch memory for one forward pass. Its
 /// passes share the scratch memory because they run in turn, on one stream. One thread at a time
 /// may use it, inside a Context::Scope.
-class Engine {
+class DeviceTransformer {
  public:
-  virtual ~Engine() = default;
+  virtual ~DeviceTransformer() = default;
 
   /// Makes room for batches up to `capacity`; if that has changed, it waits for the stream first.
   /// Throws OutOfMemory.
@@ -42,14 +42,15 @@ class Engine {
   virtual bool passed_self_check() const = 0;
 };
 
-/// The device memory that `load_engine` needs, scratch aside.
-size_t engine_bytes(const Transformer& transformer, Precision precision);
+/// The device memory that `load_transformer` needs, scratch aside.
+size_t bytes_to_load(const Transformer& transformer, Precision precision);
 
-/// The device memory that `Engine::reserve` needs.
+/// The device memory that `DeviceTransformer::reserve` needs.
 size_t scratch_bytes(const Transformer& transformer, Precision precision, Capacity capacity);
 
-/// For fp32, fp16 or bf16. The arguments must outlive the engine. Throws OutOfMemory.
-std::unique_ptr<Engine> load_engine(const Transformer& transformer, Precision precision,
-                                    const Stream& stream, GemmRunner& gemms, const Notify& notify);
+/// For fp32, fp16 or bf16. The arguments must outlive it. Throws OutOfMemory.
+std::unique_ptr<DeviceTransformer> load_transformer(const Transformer& transformer,
+                                                    Precision precision, const Stream& stream,
+                                                    GemmRunner& gemms, const Notify& notify);
 
 }  // namespace stoker::cuda

@@ -1,4 +1,4 @@
-#include "stoker/backend/cuda/engine.h"
+#include "stoker/backend/cuda/device_transformer.h"
 
 #include <optional>
 #include <utility>
@@ -64,10 +64,10 @@ struct Scratch {
 };
 
 template <class T>
-class TypedEngine : public Engine {
+class TypedTransformer : public DeviceTransformer {
  public:
-  TypedEngine(const Transformer& transformer, const Stream& stream, GemmRunner& gemms,
-              FastKernels fast, bool passed_self_check)
+  TypedTransformer(const Transformer& transformer, const Stream& stream, GemmRunner& gemms,
+                   FastKernels fast, bool passed_self_check)
       : transformer_(transformer),
         stream_(stream),
         context_(stream.context()),
@@ -135,17 +135,18 @@ class TypedEngine : public Engine {
 };
 
 template <class T>
-std::unique_ptr<Engine> load_sixteen_bit(const Transformer& transformer, const Stream& stream,
-                                         GemmRunner& gemms, const Notify& notify) {
+std::unique_ptr<DeviceTransformer> load_sixteen_bit(const Transformer& transformer,
+                                                    const Stream& stream, GemmRunner& gemms,
+                                                    const Notify& notify) {
   const KernelShape shape = KernelShape::of(transformer);
   const FastKernels fast = check_fast_kernels<T>(stream, shape, notify);
-  return std::make_unique<TypedEngine<T>>(transformer, stream, gemms, fast,
-                                          fast == FastKernels::for_shape(shape));
+  return std::make_unique<TypedTransformer<T>>(transformer, stream, gemms, fast,
+                                               fast == FastKernels::for_shape(shape));
 }
 
 }  // namespace
 
-size_t engine_bytes(const Transformer& transformer, Precision precision) {
+size_t bytes_to_load(const Transformer& transformer, Precision precision) {
   return Transfer::kStagingBytes + (precision == Precision::kFp32
                                         ? weight_bytes<float>(transformer)
                                         : weight_bytes<Fp16>(transformer));
@@ -157,14 +158,15 @@ size_t scratch_bytes(const Transformer& transformer, Precision precision, Capaci
              : Scratch<Fp16, CountingArena>({}, transformer, capacity).arena.bytes;
 }
 
-std::unique_ptr<Engine> load_engine(const Transformer& transformer, Precision precision,
-                                    const Stream& stream, GemmRunner& gemms, const Notify& notify) {
+std::unique_ptr<DeviceTransformer> load_transformer(const Transformer& transformer,
+                                                    Precision precision, const Stream& stream,
+                                                    GemmRunner& gemms, const Notify& notify) {
   if (precision == Precision::kFp16)
     return load_sixteen_bit<Fp16>(transformer, stream, gemms, notify);
   if (precision == Precision::kBf16)
     return load_sixteen_bit<Bf16>(transformer, stream, gemms, notify);
   // In fp32 the GEMMs take nearly all of the time, and the plain kernels serve.
-  return std::make_unique<TypedEngine<float>>(transformer, stream, gemms, FastKernels{}, true);
+  return std::make_unique<TypedTransformer<float>>(transformer, stream, gemms, FastKernels{}, true);
 }
 
 }  // namespace stoker::cuda
