@@ -130,7 +130,7 @@ void bind_settings(nb::module_& module) {
   nb::register_exception_translator(translate_error);
   nb::class_<JobOptions>(module, "Settings")
       .def("given", values_given)
-      .def("names_function", names_function);
+      .def("names_function", [](const JobOptions& options) { return names_function(options); });
   module.def("parse_settings", parse_settings, nb::arg("texts"));
   module.def("read_config", read_config, nb::arg("path"));
   module.def("option_scopes", option_scopes);
