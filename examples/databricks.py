@@ -2,13 +2,13 @@
 # MAGIC %md
 # MAGIC # stoker on Databricks
 # MAGIC
-# MAGIC This notebook installs stoker, scores a table of posts, and says what limited the job.
+# MAGIC This notebook installs stoker, scores a table of posts, and finds the job's bottleneck.
 # MAGIC **It has not been run on Databricks.** Its Python cells are tested on Apache Spark, with one
 # MAGIC executor that holds two simulated GPUs.
 # MAGIC
 # MAGIC Use Databricks Runtime 15.4 ML or later, in dedicated access mode. Build the wheels with
 # MAGIC `make wheels`, and copy them to a volume. The next cell names the wheel for 16.4 and later;
-# MAGIC on 15.4, take the one that has `cp311` in its name. Neither changes another package.
+# MAGIC on 15.4, use the one that has `cp311` in its name. Neither wheel changes any other package.
 
 # COMMAND ----------
 
@@ -36,8 +36,8 @@ model, files, table, folder, event_log, device = map(
 # MAGIC %md
 # MAGIC ## Check the cluster
 # MAGIC
-# MAGIC The plan changes nothing. It gives the settings that suit this cluster and input, beside
-# MAGIC those in force, and marks the ones that affect other jobs.
+# MAGIC `plan` recommends Spark settings for this cluster and input, and shows the current values
+# MAGIC next to them. It marks the settings that affect other jobs. It does not change anything.
 
 # COMMAND ----------
 
@@ -49,7 +49,7 @@ print(stoker.spark.plan(spark, model=model, input=files, column="text"))
 # MAGIC ## Score a table
 # MAGIC
 # MAGIC With the device `cuda`, a missing GPU is an error. A row that cannot be scored stays in the
-# MAGIC table, with the reason in `inference_error`. A table of the same name must not exist yet.
+# MAGIC table, with the reason in `inference_error`. The output table must not exist yet.
 
 # COMMAND ----------
 
@@ -61,11 +61,11 @@ display(spark.table(table).limit(10))
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC ## See what limited it
+# MAGIC ## Find the bottleneck
 # MAGIC
-# MAGIC The statistics say how busy the tasks kept each GPU. The event log says how long the GPUs
-# MAGIC had no task, over every job that this cluster has run, and which settings would win that
-# MAGIC time back.
+# MAGIC The statistics show how busy each GPU was. `doctor` reads the event log of every job that
+# MAGIC this cluster has run. It reports how long the GPUs sat idle without a task, and which
+# MAGIC settings would fix that.
 
 # COMMAND ----------
 
@@ -94,11 +94,10 @@ display(spark.sql("select id, embed(text).embedding from {few}", few=posts.limit
 # MAGIC ## Score from file to file
 # MAGIC
 # MAGIC This is the fastest route, since no row enters the JVM. If the cluster is lost, run the cell
-# MAGIC again and it carries on.
+# MAGIC again to resume the job.
 
 # COMMAND ----------
 
 done = stoker.spark.run(spark, model, files, folder, column="text", device=device)
-print(
-    f"{done['rows']:,} rows in {done['total_seconds']:.0f} s; {done['resumed_rows']:,} were there"
-)
+print(f"Wrote {done['rows']:,} rows in {done['total_seconds']:.0f} s.")
+print(f"Skipped {done['resumed_rows']:,} rows that an earlier run wrote.")
