@@ -31,7 +31,7 @@ struct TextStreams : Streams {
       rest = rest->Slice(rows->length());
       return InputRows{arrow::RecordBatch::Make(arrow::schema(arrow::FieldVector()), rows->length(),
                                                 arrow::ArrayVector()),
-                       {rows},
+                       {{.columns = {rows}}},
                        {}};
     }
 

@@ -42,7 +42,7 @@ class CountingInput final : public InputTable {
 
   const std::vector<InputFile>& files() const override { return input_files; }
   std::shared_ptr<arrow::Schema> carried_schema() const override { return id_schema(); }
-  const std::string& column() const override { return text_column; }
+  std::vector<std::string> columns(size_t) const override { return {text_column}; }
   const std::vector<int64_t>& partition_bytes() const override { return bytes_; }
 
   std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const override {
@@ -65,8 +65,10 @@ class CountingInput final : public InputTable {
       for (int64_t& id : ids) id = next_id++;
       const auto column =
           std::make_shared<arrow::Int64Array>(count, arrow::Buffer::FromVector(ids));
-      return InputRows{
-          arrow::RecordBatch::Make(id_schema(), count, {column}), {}, {}, count * kRowBytes};
+      return InputRows{arrow::RecordBatch::Make(id_schema(), count, {column}),
+                       {RequestedColumns()},
+                       {},
+                       count * kRowBytes};
     }
 
     int64_t next_id;

@@ -256,11 +256,11 @@ class FakeStreams : public Streams {
         if (script.fails(id, Place::kRead))
           rows.errors.push_back({row, fmt::format("unread {}", id)});
       }
-      rows.inputs = {int32_column(ids)};
-      rows.carried = arrow::RecordBatch::Make(schema(), count, rows.inputs);
+      rows.inputs = {{.columns = {int32_column(ids)}}};
+      rows.carried = arrow::RecordBatch::Make(schema(), count, rows.inputs[0].columns);
       std::vector<int32_t> inputs(count);
       std::ranges::transform(ids, inputs.begin(), script.input);
-      if (inputs != ids) rows.inputs = {int32_column(std::move(inputs))};
+      if (inputs != ids) rows.inputs[0].columns = {int32_column(std::move(inputs))};
       rows.stored_bytes = count * kStoredBytesPerRow;
       owner.rows_under_way.add(count);
       return rows;

@@ -81,6 +81,9 @@ inline void describe_rows(const InputRows& rows, std::vector<std::string>& lines
     }
   }
   for (const RowError& error : rows.errors) lines.at(first + error.row) += " ! " + error.reason;
+  for (const RequestedColumns& requested : rows.inputs) {
+    for (const auto& [row, reason] : requested.errors) lines.at(first + row) += " ! " + reason;
+  }
 }
 
 /// An input in memory. `--input` is the folder /in unless it is set otherwise.
@@ -94,6 +97,8 @@ struct MemoryInput {
   MemoryInput(const std::string& name, std::string bytes) : MemoryInput() {
     add(name, std::move(bytes));
   }
+
+  ColumnRequest& request() { return options.requests.front(); }
 
   void add(const std::string& name, std::string bytes) {
     storage->files["/in/" + name] = std::move(bytes);

@@ -53,24 +53,24 @@ TEST(CsvHeader, NeedsNoFlagIfItLooksLikeOne) {
            "0,1\n1,0\n",
        }) {
     MemoryInput input("a.csv", bytes);
-    input.options.columns.emplace();
+    input.request().columns.emplace();
     EXPECT_THAT(input.rows(), ElementsAre(testing::Not(HasSubstr(" ! ")))) << bytes;
   }
 }
 
 TEST(CsvHeader, IsOneIfAFlagNamesAColumnOfIt) {
   MemoryInput input("a.csv", "\"How was the \"\"ferry\"\", in all?\"\nFine.\n");
-  input.options.column = "How was the \"ferry\", in all?";
+  input.request().column = "How was the \"ferry\", in all?";
   EXPECT_THAT(input.rows(), ElementsAre("Fine."));
   input.add("a.csv", "How was your trip?\nFine.\n");
-  input.options.column = "how was your trip?";
+  input.request().column = "how was your trip?";
   EXPECT_THAT(input.rows(), ElementsAre("Fine."));
 }
 
 std::vector<std::string> headerless_rows(std::string bytes, const char* column = "_c0") {
   MemoryInput input("a.csv", std::move(bytes));
   input.options.no_header = true;
-  input.options.column = column;
+  input.request().column = column;
   return input.rows();
 }
 

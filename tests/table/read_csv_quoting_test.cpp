@@ -15,7 +15,7 @@ using testing::IsEmpty;
 
 std::vector<std::string> rows_quoted(std::string bytes, Quoting quoting = Quoting::kAuto) {
   MemoryInput input("a.csv", std::move(bytes));
-  input.options.column = "text";
+  input.request().column = "text";
   input.options.quoting = quoting;
   return input.rows();
 }
@@ -123,7 +123,7 @@ TEST(CsvQuoting, IsTheSameInEachShardWhenTheEvidenceIsFarIn) {
       filler += "2" + file.header.substr(2, 1) + std::string(999, 'x') + "\n";
     MemoryInput input(
         "a.csv", fmt::format("{0}{1}{2}{1}{2}{3}", file.header, filler, file.first, file.last));
-    input.options.column = "text";
+    input.request().column = "text";
     input.options.partitions = 4;
     input.options.limit = 1'000'000;  // So that opening the input scans nothing.
     std::vector<std::string> rows;
@@ -145,7 +145,7 @@ TEST(CsvQuoting, AnyTextGivesTheSameRowsHoweverItIsDivided) {
     for (int left = 40; left > 0; --left) bytes += kPieces[random() % kPieces.size()];
     MemoryInput input("a.csv", bytes);
     input.options.no_header = seed % 3 == 0;
-    input.options.columns.emplace();
+    input.request().columns.emplace();
     std::vector<std::string> whole;
     try {
       whole = input.rows();

@@ -16,7 +16,7 @@ using testing::StartsWith;
 
 std::vector<std::string> csv_rows(std::string bytes, const std::string& name = "a.csv") {
   MemoryInput input(name, std::move(bytes));
-  input.options.column = "text";
+  input.request().column = "text";
   return input.rows();
 }
 
@@ -68,7 +68,7 @@ TEST(ReadCsv, KeepsAQuotedCrLfAtEveryBlockEdge) {
 TEST(ReadCsv, NamesTheLinesToSkipAboveTheHeader) {
   for (const char* title : {"Posts of May\n\n", "Posts;;\n;;\n", "Posts\nSaved on Monday\n"}) {
     MemoryInput input("a.csv", std::string(title) + "id;n;text\n1;2;a\n3;4;b\n");
-    input.options.column = "text";
+    input.request().column = "text";
     EXPECT_THAT([&] { input.open(); }, throws<InputError>("a.csv", "line 1", "--skip-rows 2"));
     input.options.skip_rows = 2;
     EXPECT_THAT(input.rows(), ElementsAre("1|2|a", "3|4|b"));

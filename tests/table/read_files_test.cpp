@@ -120,18 +120,18 @@ TEST(FindFiles, ReadsAHundredThousandFiles) {
 
 TEST(ChooseColumns, TakesTheOnlyTextAndSaysSo) {
   MemoryInput input("a.csv", ",post_id,Body\n0,1,a\n");
-  EXPECT_EQ(input.open()->column(), "Body");
+  EXPECT_THAT(input.open()->columns(0), ElementsAre("Body"));
   EXPECT_THAT(input.notices, ElementsAre(HasSubstr("\"Body\"")));
 
   input.add("a.csv", "id,title,text\n1,a,b\n");
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("--column", R"("title", "text")"));
-  input.options.column = "body";
+  input.request().column = "body";
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>("\"body\"", R"("id", "title", "text")"));
 }
 
 TEST(ChooseColumns, CarriesWhatIsKeptInTheOrderGiven) {
   MemoryInput input("a.csv", "id,n,n,k,text\n1,2,3,4,a\n");
-  input.options.column = "text";
+  input.request().column = "text";
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("two columns named \"n\"", "--keep"));
   input.options.keep = {{"k", "id"}};
   EXPECT_THAT(input.rows(), ElementsAre("4|1"));
@@ -145,7 +145,7 @@ TEST(ChooseColumns, MatchesTheHeadersOfSeveralFilesByName) {
   MemoryInput input("1.csv", "id,text\n1,a\n");
   input.add("2.csv", "");
   input.add("3.csv", "Text;lang;ID\nb;en;2\n");
-  input.options.column = "text";
+  input.request().column = "text";
   EXPECT_THAT(input.rows(), ElementsAre("1|a|null", "2|b|en"));
   input.add("4.csv", "3,c\n");
   EXPECT_THAT([&] { input.open(); }, throws<InputError>("4.csv has no column \"text\""));

@@ -15,7 +15,7 @@ using testing::StartsWith;
 
 std::vector<std::string> json_rows(std::string bytes) {
   MemoryInput input("a.json", std::move(bytes));
-  input.options.column = "text";
+  input.request().column = "text";
   return input.rows();
 }
 
@@ -38,7 +38,7 @@ TEST(ReadJson, TypesValuesByTheirKindAndNeverByTheirLooks) {
                                R"("text":"2024-01-02","ok":true,"none":null,"l":[],"o":{},)"
                                R"("u":{"tags":["a"]}})"
                                "\n{\"x\":0.5}\n");
-  input.options.column = "text";
+  input.request().column = "text";
   EXPECT_EQ(
       input.open()->carried_schema()->ToString(),
       "id: int64\nbig: uint64\nx: double\ntext: string\nok: bool\nnone: string\n"
@@ -101,7 +101,7 @@ TEST(ReadJson, KeepsVerbatimWhatTheSchemaHasNoPlaceFor) {
 TEST(ReadJson, KeepsAValueOfAnyKindInAKeptColumn) {
   MemoryInput input;
   input.options.keep = {{"id", "name", "n"}};
-  input.options.column = "text";
+  input.request().column = "text";
   EXPECT_THAT(rows_after_sample(R"({"id":1,"name":"x","n":1,"other":1,"text":"a"})",
                                 R"({"id":"A7","name":[1.50, true],"text":"b"}
 {"id":123456789012345678901234567890,"name":NaN,"n":2,"other":"x","late":1,"text":"c"}
@@ -118,7 +118,7 @@ TEST(ReadJson, CarriesExtraForAKeptStructWhoseValuesDoNotFit) {
 {"user":{"n":2},"text":"b","secret":"x"}
 {"user":"gone","text":"c","secret":2})");
   input.options.keep = {{"user"}};
-  input.options.column = "text";
+  input.request().column = "text";
   EXPECT_THAT(input.rows(),
               ElementsAre("{n:int64 = 1}|null", "{n:int64 = 2}|null", R"(null|{"user":"gone"})"));
 }
@@ -132,7 +132,7 @@ TEST(ReadJson, KeepsTheTextAndReportsAKeptValueThatCameTooLateForAPlace) {
   input.options.partitions = 1;
   const std::unique_ptr<InputTable> table = input.open();
   const InputRows rows = *table->read(0, 17)->next(10, 1000);
-  EXPECT_EQ(rows.inputs[0]->ToString(), "[\n  \"b\"\n]");
+  EXPECT_EQ(rows.inputs[0].columns[0]->ToString(), "[\n  \"b\"\n]");
   ASSERT_EQ(rows.errors.size(), 1);
   EXPECT_THAT(rows.errors[0].reason, AllOf(HasSubstr(R"("id":"A7")"), HasSubstr("add _extra")));
 }
@@ -140,7 +140,7 @@ TEST(ReadJson, KeepsTheTextAndReportsAKeptValueThatCameTooLateForAPlace) {
 TEST(ReadJson, MatchesKeysAsCsvMatchesHeaders) {
   MemoryInput input("1.jsonl", R"({"id":1,"text":"a","user":{"name":"x"}})");
   input.add("2.jsonl", R"({"ID":2,"Text ":"b","User":{"NAME":"y"}})");
-  input.options.column = "text";
+  input.request().column = "text";
   EXPECT_THAT(input.rows(),
               ElementsAre("1|a|{name:string = x}|null", "2|b|{name:string = y}|null"));
   EXPECT_THAT(input.open()->changed_rules(), ElementsAre(HasSubstr("letter case")));
@@ -167,7 +167,7 @@ TEST(ReadJson, KeepsApartTwoSpellingsThatOneRowHas) {
 TEST(ReadJson, MakesErrorRowsOfAFileThatLacksTheText) {
   MemoryInput input("b.jsonl", "{\"id\":2,\"body\":\"b\"}\n");
   input.add("c.jsonl", "{\"id\":3}\n{\"id\":4,\"text\":null}\n");
-  input.options.column = "text";
+  input.request().column = "text";
   input.options.keep = {{"id"}};
   rows_after_sample(R"({"id":1,"text":"a"})", "{}", input);
   const std::vector<std::string> rows = input.rows();
@@ -189,20 +189,20 @@ TEST(ReadJson, GuessesTheSameTextWhenAKeptColumnBecomesStrings) {
 {"n":2,"text":"b"}
 {"n":"x","text":"c"})");
   input.options.keep = {{"n"}};
-  EXPECT_EQ(input.open()->column(), "text");
+  EXPECT_THAT(input.open()->columns(0), ElementsAre("text"));
   EXPECT_THAT(input.rows(), ElementsAre("1", "2", "x"));
 }
 
 TEST(ReadJson, TakesAFolderKeyAsASecondText) {
   MemoryInput input("query=ferry/a.jsonl", R"({"text":"a"})");
-  input.options.pair_column = "query";
-  EXPECT_THAT(input.open()->columns(), ElementsAre("text", "query"));
+  input.request().pair_column = "query";
+  EXPECT_THAT(input.open()->columns(0), ElementsAre("text", "query"));
   EXPECT_THAT(input.rows(), ElementsAre("a|null|ferry"));
 }
 
 TEST(ReadJson, FindsANamedColumnAfterTheSample) {
   MemoryInput input;
-  input.options.column = "text";
+  input.request().column = "text";
   EXPECT_THAT(
       rows_after_sample(R"({"id":1})", "{\"id\":2,\"n\":1}\n{\"id\":3,\"text\":\"a\"}", input),
       ElementsAre(R"(2|null|{"n":1})", "3|a|null"));
@@ -224,12 +224,13 @@ TEST(ReadJson, TakesANestedFieldAsTheText) {
 {"tweet":"b"}
 {"tweet":{"text":"c","lang":"en"}})");
   EXPECT_THAT([&] { input.open(); }, throws<UsageError>(R"("tweet.text", "tweet.lang")"));
-  input.options.column = "tweet.text";
+  input.request().column = "tweet.text";
   const std::unique_ptr<InputTable> table = input.open();
   const InputRows rows = *table->read(0, 0)->next(10, 1000);
-  EXPECT_EQ(rows.inputs[0]->ToString(), "[\n  \"a\",\n  null,\n  null,\n  \"c\"\n]");
-  ASSERT_EQ(rows.errors.size(), 1);
-  EXPECT_EQ(rows.errors[0].reason, "a.jsonl line 3: the value of \"tweet\" is not an object");
+  EXPECT_EQ(rows.inputs[0].columns[0]->ToString(), "[\n  \"a\",\n  null,\n  null,\n  \"c\"\n]");
+  ASSERT_EQ(rows.inputs[0].errors.size(), 1);
+  EXPECT_EQ(rows.inputs[0].errors[0].reason,
+            "a.jsonl line 3: the value of \"tweet\" is not an object");
 }
 
 TEST(ReadJson, NamesADamagedArrayAndAnotherFormat) {

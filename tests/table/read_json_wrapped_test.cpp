@@ -13,7 +13,7 @@ using testing::IsEmpty;
 std::vector<std::string> texts_at(const std::string& path, std::string bytes) {
   MemoryInput input("a.json", std::move(bytes));
   input.options.rows_at = path;
-  input.options.column = "text";
+  input.request().column = "text";
   input.options.keep = {{"text"}};
   return input.rows();
 }
@@ -102,10 +102,10 @@ TEST(ReadWrappedJson, RefusesAWrapperAndNamesItsArray) {
 
   MemoryInput named("a.json", R"({"query":"ferry","found":[{"line":"a"}]})");
   for (const char* column : {"line", "found.line", "found"}) {
-    named.options.column = column;
+    named.request().column = column;
     EXPECT_THAT([&] { named.open(); }, throws<UsageError>("--rows-at found"));
   }
-  named.options.column = "query";
+  named.request().column = "query";
   EXPECT_EQ(named.rows().size(), 1);
 }
 
@@ -120,7 +120,7 @@ TEST(ReadWrappedJson, SaysWhatOtherTablesAre) {
            R"(["a","b"])", "[\n  \"a\",\n  \"b\"\n]"}) {
     MemoryInput input("a.json", bytes);
     EXPECT_THAT([&] { input.open(); }, throws<Error>("orient=\"records\"")) << bytes;
-    input.options.column = "text";
+    input.request().column = "text";
     EXPECT_THAT([&] { input.open(); }, throws<Error>("orient=\"records\"")) << bytes;
   }
 }
@@ -135,7 +135,7 @@ TEST(ReadWrappedJson, ReadsRowsThatMerelyHoldAList) {
             "{\"headline\":\"Ferry early\",\"by\":[]}"},
            {"text", "{\"text\":\"\xff\",\"media\":[{\"url\":\"u\"}]}\n{\"text\":\"a\"}"},
            {"text", "{\"media\":[{\"url\":\"u\"},\n{\"text\":\"a\"}\n{\"text\":\"b\"}"}}) {
-    EXPECT_EQ(MemoryInput("a.json", bytes).open()->column(), column) << bytes;
+    EXPECT_THAT(MemoryInput("a.json", bytes).open()->columns(0), ElementsAre(column)) << bytes;
   }
 }
 

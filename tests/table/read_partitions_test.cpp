@@ -164,7 +164,8 @@ std::vector<std::string> read_with_restarts(Random& random, const InputTable& ta
     if (!rows) break;
     EXPECT_THAT(rows->carried->num_rows(), testing::AllOf(testing::Gt(0), testing::Le(max_rows)));
     EXPECT_TRUE(rows->carried->ValidateFull().ok());
-    for (const RowError& error : rows->errors) EXPECT_TRUE(rows->inputs[0]->IsNull(error.row));
+    for (const RowError& error : rows->errors)
+      EXPECT_TRUE(rows->inputs[0].columns[0]->IsNull(error.row));
     describe_rows(*rows, lines);
   }
   EXPECT_FALSE(table.read(partition, std::ssize(lines) + 5)->next(1, 1));
@@ -278,7 +279,7 @@ TEST(ReadParquet, ReadsOnlyTheKeptColumns) {
   auto rows = random_rows(random, 2000, false, 2000);
   rows = *rows->AddColumn(2, "short", random_rows(random, 2000, false)->column(1));
   MemoryInput input("a.parquet", as_parquet(rows, 2000, 64 << 10));
-  input.options.column = "short";
+  input.request().column = "short";
   input.options.partitions = 1;
   input.options.keep = {{"id"}};
   EXPECT_EQ(input.rows().size(), 2000);

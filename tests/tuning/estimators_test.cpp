@@ -53,7 +53,7 @@ class NumberTable final : public InputTable {
 
   const std::vector<InputFile>& files() const override { return files_; }
   std::shared_ptr<arrow::Schema> carried_schema() const override { return nullptr; }
-  const std::string& column() const override { return name_; }
+  std::vector<std::string> columns(size_t /*request*/) const override { return {name_}; }
   const std::vector<int64_t>& partition_bytes() const override { return bytes_; }
   std::optional<int64_t> known_rows(size_t /*partition*/) const override {
     return is_compressed_ ? std::optional(rows_in_each_) : std::nullopt;
@@ -78,7 +78,7 @@ class NumberTable final : public InputTable {
       }
       table.rows_read_ += static_cast<double>(numbers.size());
       return InputRows{.carried = nullptr,
-                       .inputs = {column_of_numbers(numbers)},
+                       .inputs = {{.columns = {column_of_numbers(numbers)}}},
                        .errors = {},
                        .stored_bytes = bytes};
     }
@@ -126,7 +126,7 @@ TEST(InputScan, CountsTheRepeatsThatTheJobsOwnCacheFinds) {
     for (size_t partition = 0; partition < 4; ++partition) {
       const auto source = table.read(partition, 0);
       while (const auto rows = source->next(50, kMiB)) {
-        const ReusePlan plan = cache.plan(rows->inputs);
+        const ReusePlan plan = cache.plan(rows->inputs[0].columns);
         const int64_t fresh = 50 - plan.reused_rows();
         RowResults results;
         results.columns = {column_of_numbers(std::vector<int64_t>(fresh * 1024 / 8))};

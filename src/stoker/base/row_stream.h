@@ -18,15 +18,26 @@ struct RowError {
   std::string reason;
 };
 
+/// What one request reads of some rows. Its columns may also be among the carried ones. Requests
+/// that have the same values in a column have the same array object.
+struct RequestedColumns {
+  arrow::ArrayVector columns;
+
+  /// In row order: rows whose value is unusable for this request, and null in `columns`.
+  std::vector<RowError> errors = {};
+};
+
 /// Consecutive rows of a stream; at least one.
 struct InputRows {
   /// The columns that go on to the output.
   std::shared_ptr<arrow::RecordBatch> carried;
 
-  /// The columns that the task reads. They may also be among the carried ones.
-  arrow::ArrayVector inputs;
+  /// One for each request.
+  std::vector<RequestedColumns> inputs;
 
-  /// In row order: rows that could not be read, whose `inputs` are null.
+  /// In row order: rows that could not be read, whose `inputs` are null. A request's own error for
+  /// such a row is the one that it would get alone; a row that has one in every request is not
+  /// here.
   std::vector<RowError> errors;
 
   /// About how much of the stored input these rows account for, for the estimate of time left.

@@ -39,6 +39,14 @@ std::unique_lock<std::mutex> MemoryRun::lock_when(const Condition& condition) {
   return std::unique_lock(mutex_);
 }
 
+namespace {
+
+ReadOptions read_options(const LoadedModel& model, const JobOptions& reading) {
+  return {reading, {{reading, "", [&model] { return model.takes_images(); }}}};
+}
+
+}  // namespace
+
 /// Gives the fed batches in slices. Progress is counted in rows, as one stored byte each.
 class MemoryRun::Source final : public RowSource {
  public:
@@ -49,7 +57,7 @@ class MemoryRun::Source final : public RowSource {
     const int64_t first = batch_.carried->num_rows() - rows_left_;
     arrow::ArrayVector columns = batch_.carried->columns();
     std::vector<int> places;  // Of the inputs, among `columns`.
-    for (const auto& input : batch_.inputs) {
+    for (const auto& input : batch_.inputs.front().columns) {
       places.push_back(static_cast<int>(std::ranges::find(columns, input) - columns.begin()));
       if (places.back() == std::ssize(columns)) columns.push_back(input);
     }
@@ -58,10 +66,10 @@ class MemoryRun::Source final : public RowSource {
 
     InputRows rows;
     rows.carried = batch_.carried->Slice(first, count);
+    arrow::ArrayVector& inputs = rows.inputs.emplace_back().columns;
     for (const int place : places) {
-      rows.inputs.push_back(place < rows.carried->num_columns()
-                                ? rows.carried->column(place)
-                                : columns[place]->Slice(first, count));
+      inputs.push_back(place < rows.carried->num_columns() ? rows.carried->column(place)
+                                                           : columns[place]->Slice(first, count));
     }
     rows.stored_bytes = count;
     return rows;
@@ -117,10 +125,10 @@ class MemoryRun::OneStream final : public Streams {
 MemoryRun::MemoryRun(std::shared_ptr<LoadedModel> model, const JobOptions& settings,
                      std::shared_ptr<arrow::Schema> input_schema, int64_t expected_rows,
                      Delivery delivery)
-    : columns_(std::move(input_schema), model->for_reading(settings).read(), model->takes_images()),
+    : columns_(std::move(input_schema), read_options(*model, model->for_reading(settings))),
       delivery_(delivery),
       stats_(model->initial_stats(model->for_reading(settings))) {
-  settle_columns(stats_.settings, columns_.input_names());
+  settle_columns(stats_.settings, columns_.input_names(0));
   output_schema_ = schema_with_results(*columns_.carried_schema(), *model->task(stats_.settings),
                                        settings.prefix);
   stats_.pending_bytes = expected_rows;
@@ -132,9 +140,9 @@ MemoryRun::~MemoryRun() { stop(); }
 bool MemoryRun::learn_from(LoadedModel& model, const JobOptions& settings,
                            const arrow::RecordBatch& batch) {
   JobOptions reading = model.for_reading(settings);
-  const MemoryColumns columns(batch.schema(), reading.read(), model.takes_images());
-  settle_columns(reading, columns.input_names());
-  return model.learn_from(columns.select(batch).inputs, reading);
+  const MemoryColumns columns(batch.schema(), read_options(model, reading));
+  settle_columns(reading, columns.input_names(0));
+  return model.learn_from(columns.select(batch).inputs.front().columns, reading);
 }
 
 void MemoryRun::supervise(std::shared_ptr<LoadedModel> model) {

@@ -25,7 +25,7 @@ void learn_result_columns(LoadedModel& model, const InputTable& input, const Job
   for (size_t partition = 0; partition < input.partition_bytes().size(); ++partition) {
     const std::unique_ptr<RowSource> source = input.read(partition, 0);
     while (const std::optional<InputRows> rows = source->next(kRowsAtATime, kMiB)) {
-      if (model.learn_from(rows->inputs, settings) || ++reads == kMostReads) return;
+      if (model.learn_from(rows->inputs.front().columns, settings) || ++reads == kMostReads) return;
     }
   }
 }
@@ -47,8 +47,8 @@ OpenedJob::OpenedJob(const JobOptions& asked, const JobMeans& means)
   };
   const Stopwatch opening;
   const auto open_input = [&](const JobOptions& reading) {
-    return open_input_table(reading.read(), input_storage, notify, means.cancellation, hooks.tables,
-                            takes_images);
+    return open_input_table({reading, {{reading, "", takes_images}}}, input_storage, notify,
+                            means.cancellation, hooks.tables);
   };
   input = open_input(settings);
   // A folder keeps the division that it was begun with.
@@ -73,7 +73,7 @@ OpenedJob::OpenedJob(const JobOptions& asked, const JobMeans& means)
   };
   if (!model) model = &loaded_here.emplace(settings, hooks, notify, schema_for);
   stats = model->initial_stats(settings);
-  settle_columns(stats.settings, input->columns());
+  settle_columns(stats.settings, input->columns(0));
   stats.passed_over = input->passed_over();
   if (input->lists_images()) stats.settings.input_format = InputFormat::kImage;
   if (model->needs_sample()) learn_result_columns(*model, *input, stats.settings);

@@ -47,7 +47,8 @@ void run_sample(Pipeline& pipeline, const Task& task, arrow::ArrayVector inputs,
   const auto no_columns = arrow::schema(arrow::FieldVector());
   auto carried =
       arrow::RecordBatch::Make(no_columns, inputs.front()->length(), arrow::ArrayVector());
-  SampleStream stream({.carried = std::move(carried), .inputs = std::move(inputs), .errors = {}});
+  SampleStream stream(
+      {.carried = std::move(carried), .inputs = {{std::move(inputs)}}, .errors = {}});
   PreparerPool preparers(task);
   RunOptions options{.output_schema = make_output_schema(*no_columns, task, ""),
                      .preparers = &preparers};

@@ -160,13 +160,9 @@ struct RuntimeOptions {
 /// What a back end is made with.
 struct BackendOptions : ComputeOptions, RuntimeOptions {};
 
-/// What a table is opened with.
-struct ReadOptions : InputOptions, ColumnOptions {};
-
 /// The flags of `stoker run`.
 struct JobOptions : ModelOptions, InputOptions, OutputOptions, RuntimeOptions {
   BackendOptions backend() const { return {*this, *this}; }
-  ReadOptions read() const { return {*this, *this}; }
 };
 
 /// `--threads`, or else the cores that affinity and the cgroup quota give this process.

@@ -19,10 +19,11 @@ int64_t bytes_of(const InputRows& rows) {
   const arrow::ArrayDataVector& carried = rows.carried->column_data();
   int64_t bytes = 0;
   for (const auto& column : carried) bytes += referenced_bytes(*column);
-  for (const auto& input : rows.inputs) {
+  for (const auto& input : rows.inputs.front().columns) {
     if (std::ranges::count(carried, input->data()) == 0) bytes += referenced_bytes(*input->data());
   }
   for (const RowError& error : rows.errors) bytes += std::ssize(error.reason);
+  for (const RowError& error : rows.inputs.front().errors) bytes += std::ssize(error.reason);
   return bytes;
 }
 
@@ -95,7 +96,7 @@ void read_batch(Batch& batch, Streams& streams, int64_t max_rows, int64_t max_by
   StreamState& stream = *batch.stream;
   if (!stream.source) stream.source = streams.open_source(stream.index);
   while (std::optional<InputRows> rows = stream.source->next(max_rows, max_bytes)) {
-    batch.rows = rows->inputs.front()->length();
+    batch.rows = rows->inputs.front().columns.front()->length();
     if (batch.rows == 0) continue;
     batch.input_bytes = bytes_of(*rows);
     batch.input = std::move(*rows);
@@ -106,7 +107,7 @@ void read_batch(Batch& batch, Streams& streams, int64_t max_rows, int64_t max_by
 
 void prepare_batch(Batch& batch, PreparerPool& preparers, ReuseCache* cache,
                    const BackendInfo& backend) {
-  arrow::ArrayVector inputs = std::exchange(batch.input.inputs, {});
+  arrow::ArrayVector inputs = std::exchange(batch.input.inputs.front().columns, {});
   if (cache != nullptr) inputs = batch.reuse.emplace(cache->plan(inputs)).new_rows(inputs);
   if (batch.reused_rows() < batch.rows) batch.prepared = preparers.prepare(inputs);
   batch.input_bytes = bytes_of(batch.input);
@@ -128,7 +129,8 @@ void finish_batch(Batch& batch, const Task& task, ReuseCache* cache, const RunOp
   }
   if (batch.reuse && batch.reused_rows() > 0) results = batch.reuse->assemble();
 
-  batch.errors = merge_errors({&batch.input.errors, &results.errors});
+  batch.errors =
+      merge_errors({&batch.input.inputs.front().errors, &batch.input.errors, &results.errors});
   batch.truncated_rows = std::ssize(results.truncated_rows);
   // A row that could not be read reaches the task as a null.
   batch.null_rows = std::ranges::count_if(results.null_rows, [&](int64_t row) {

@@ -66,7 +66,7 @@ std::vector<int64_t> repair_utf8(std::shared_ptr<arrow::Array>& array) {
 }
 
 std::shared_ptr<arrow::Array> with_nulls_at(const arrow::Array& array,
-                                            const std::vector<RowError>& errors) {
+                                            const std::set<int64_t>& rows) {
   const std::shared_ptr<arrow::ArrayData> data = array.data()->Copy();
   if (array.type()->layout().buffers[0].kind != arrow::DataTypeLayout::BITMAP) {
     return arrow::MakeArray(data);
@@ -77,7 +77,7 @@ std::shared_ptr<arrow::Array> with_nulls_at(const arrow::Array& array,
   for (int64_t row = 0; row < data->length; ++row) {
     arrow::bit_util::SetBitTo(valid, data->offset + row, array.IsValid(row));
   }
-  for (const RowError& error : errors) arrow::bit_util::ClearBit(valid, data->offset + error.row);
+  for (const int64_t row : rows) arrow::bit_util::ClearBit(valid, data->offset + row);
   data->null_count = arrow::kUnknownNullCount;
   return arrow::MakeArray(data);
 }

@@ -4,12 +4,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <vector>
 
 #include <arrow/type_fwd.h>
-
-#include "stoker/base/row_stream.h"
 
 namespace stoker {
 
@@ -22,8 +21,8 @@ std::shared_ptr<arrow::Array> cast_exactly(const std::shared_ptr<arrow::Array>& 
 /// the rows that had some. Other programs refuse a whole file for one such value.
 std::vector<int64_t> repair_utf8(std::shared_ptr<arrow::Array>& array);
 
-/// `array` with nulls in the rows of `errors`, if its layout has a validity bitmap.
+/// `array` with nulls in `rows`, if its layout has a validity bitmap.
 std::shared_ptr<arrow::Array> with_nulls_at(const arrow::Array& array,
-                                            const std::vector<RowError>& errors);
+                                            const std::set<int64_t>& rows);
 
 }  // namespace stoker

@@ -50,8 +50,9 @@ class LimitedTable final : public InputTable {
   std::shared_ptr<arrow::Schema> carried_schema() const override {
     return table_->carried_schema();
   }
-  const std::string& column() const override { return table_->column(); }
-  std::vector<std::string> columns() const override { return table_->columns(); }
+  std::vector<std::string> columns(size_t request) const override {
+    return table_->columns(request);
+  }
   const std::vector<int64_t>& partition_bytes() const override { return unknown_bytes_; }
   std::optional<int64_t> largest_piece_bytes() const override {
     return table_->largest_piece_bytes();

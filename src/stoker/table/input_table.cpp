@@ -201,7 +201,7 @@ class FileTable final : public InputTable {
       for (const FoundFile& found : input_.files) listed_.push_back(found.file);
     }
     files_ = make_table_files(context_, input_.files, hooks);
-    columns_.emplace(input_, read_schemas(files_), options, context_.notify, context_.takes_images);
+    columns_.emplace(input_, read_schemas(files_), options, context_.notify);
     for (const std::string& rule : columns_->changed_rules()) context_.changed_rules->note(rule);
     if (depend_on_annotations(columns_->carried_schema()->fields())) {
       context_.changed_rules->note(kCarriedTypesRule);
@@ -225,8 +225,9 @@ class FileTable final : public InputTable {
   std::shared_ptr<arrow::Schema> carried_schema() const override {
     return columns_->carried_schema();
   }
-  const std::string& column() const override { return columns_->inputs().front().name; }
-  std::vector<std::string> columns() const override { return names_of(columns_->inputs()); }
+  std::vector<std::string> columns(size_t request) const override {
+    return names_of(columns_->inputs(request));
+  }
   const std::vector<int64_t>& partition_bytes() const override { return partition_bytes_; }
   std::optional<int64_t> known_rows(size_t partition) const override {
     int64_t all = 0;
@@ -271,9 +272,8 @@ class FileTable final : public InputTable {
 std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
-                                             const TableHooks& hooks,
-                                             const TakesImages& takes_images) {
-  ReadContext context{options, std::move(storage), notify, cancellation, nullptr, takes_images};
+                                             const TableHooks& hooks) {
+  ReadContext context{options, std::move(storage), notify, cancellation, nullptr};
   FoundInput input = find_input(context, hooks);
   refuse_idle_flags(options, input.files);
   if (std::ranges::count(input.files, InputFormat::kImage, &FoundFile::format) > 0) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -11,7 +10,7 @@
 #include "stoker/base/cancellation.h"
 #include "stoker/base/notify.h"
 #include "stoker/base/row_stream.h"
-#include "stoker/options/options.h"
+#include "stoker/table/columns/column_request.h"
 #include "stoker/table/passed_over.h"
 #include "stoker/table/storage/storage.h"
 #include "stoker/table/table_listing.h"
@@ -23,10 +22,6 @@ struct InputFile {
   std::string relative_path;  ///< Stays the same when the input is moved or mounted elsewhere.
   int64_t size = 0;
 };
-
-/// Whether the job's model takes images. It is asked only where the input could be read either
-/// way, because answering may mean loading the model. An empty one stands for no.
-using TakesImages = std::function<bool()>;
 
 /// A job's input: rows in a fixed order, divided into consecutive partitions. The division depends
 /// only on the files and the partition flags, never on the machine. Safe to use from several
@@ -47,11 +42,9 @@ class InputTable {
   /// The schema of `InputRows::carried`: `--keep` applied, and no metadata but annotations.
   virtual std::shared_ptr<arrow::Schema> carried_schema() const = 0;
 
-  /// The column that `InputRows::inputs` holds: `--column`, or the only one that could be meant.
-  virtual const std::string& column() const = 0;
-
-  /// All the columns that it holds, which with `--columns` can be several, of any type.
-  virtual std::vector<std::string> columns() const { return {column()}; }
+  /// The names of a request's columns: `--column` or the only one that could be meant, or else
+  /// `--columns`; and then `--pair-column`.
+  virtual std::vector<std::string> columns(size_t request) const = 0;
 
   /// The stored bytes of each partition; there is at least one, which may have no rows.
   virtual const std::vector<int64_t>& partition_bytes() const = 0;
@@ -78,7 +71,6 @@ class InputTable {
 std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
-                                             const TableHooks& hooks = {},
-                                             const TakesImages& takes_images = {});
+                                             const TableHooks& hooks = {});
 
 }  // namespace stoker

@@ -31,7 +31,6 @@ struct ReadContext {
   Notify notify;
   const Cancellation& cancellation;
   std::shared_ptr<Pipe> pipe;  ///< Set if the input is a pipe, which is then its one file.
-  TakesImages takes_images = {};
   std::shared_ptr<ChangedRules> changed_rules = std::make_shared<ChangedRules>();
   std::shared_ptr<LargestPiece> largest_piece = std::make_shared<LargestPiece>();
 
@@ -55,18 +54,21 @@ struct Extent {
 
 /// What to read of a file, as indices into its schema.
 struct Selection {
-  std::vector<int> fields;  ///< Ascending.
+  std::vector<int> fields;                 ///< Ascending.
+  std::vector<int> uncarried_fields = {};  ///< Those of them that are only requested.
 
-  /// One of `fields` that holds a text for the model, and the names that lead on from it.
-  struct TextField {
+  /// One of `fields`, and the names that lead on from it.
+  struct Input {
     int field = 0;
     std::vector<std::string> path;
-    bool is_carried = true;
   };
-  std::vector<TextField> text_fields;
 
-  /// Those of `fields` that are the model's input when that is not a text.
-  std::vector<int> value_fields;
+  /// What the file has of one request's columns.
+  struct Request {
+    bool reads_text = true;
+    std::vector<Input> inputs = {};  ///< In the order of `fields`.
+  };
+  std::vector<Request> requests = {};
 };
 
 /// At least one row.
@@ -74,6 +76,9 @@ struct FileRows {
   int64_t count = 0;
   arrow::ArrayVector columns;  ///< As `Selection::fields`.
   std::vector<RowError> errors;
+
+  /// As `Selection::requests`, or empty if the format has no such errors.
+  std::vector<std::vector<RowError>> request_errors = {};
 };
 
 class ExtentReader {

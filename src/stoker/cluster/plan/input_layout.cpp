@@ -78,9 +78,10 @@ RowSample sample_rows(const InputTable& table, bool counts_rows) {
     const int64_t enough = sample.stored_bytes + stored_at_each;
     while (const std::optional<InputRows> rows = source->next(kRowsAtATime, 4 * kMiB)) {
       throw_if_thread_cancelled();
-      sample.rows += rows->inputs.front()->length();
+      sample.rows += rows->inputs.front().columns.front()->length();
       sample.stored_bytes += rows->stored_bytes;
-      for (const auto& column : rows->inputs) sample.bytes += referenced_bytes(*column->data());
+      for (const auto& column : rows->inputs.front().columns)
+        sample.bytes += referenced_bytes(*column->data());
       if (sample.stored_bytes >= enough) break;
     }
   }
@@ -111,8 +112,8 @@ InputLayout inspect_input(const JobOptions& options, const Hooks& hooks, const N
   if (!reading.column) reading.columns.emplace();
   const std::shared_ptr<Storage> storage = make_storage();
   const auto may_be_images = [&] { return options.column.has_value(); };
-  const auto table =
-      open_input_table(reading.read(), storage, notify, cancellation, hooks.tables, may_be_images);
+  const auto table = open_input_table({reading, {{reading, "", may_be_images}}}, storage, notify,
+                                      cancellation, hooks.tables);
   const std::vector<InputFile>& files = table->files();
   if (files.empty()) throw UsageError("--input {} has no files to plan for", options.input.front());
 

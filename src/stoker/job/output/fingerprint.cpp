@@ -123,7 +123,7 @@ void add_flags(const JobDefinition& job, Fingerprint& fingerprint) {
   add("--task", name_of(job.model.task));
   add("--max-length", job.model.max_tokens);
   add("--precision", precision_class(job.precision));
-  add("--column", fmt::join(job.input.columns(), ","));
+  add("--column", fmt::join(job.input.columns(0), ","));
   add("--part-rows", settings.part_rows);
 
   if (settings.prompt) add("--prompt", *settings.prompt);

@@ -67,7 +67,8 @@ InputVersion::Recorder::~Recorder() = default;
 
 void InputVersion::Recorder::add(const InputRows& rows) {
   arrow::ArrayVector columns = rows.carried->columns();
-  columns.insert(columns.end(), rows.inputs.begin(), rows.inputs.end());
+  const arrow::ArrayVector& inputs = rows.inputs.front().columns;
+  columns.insert(columns.end(), inputs.begin(), inputs.end());
   for (int64_t row = 0; row < rows.carried->num_rows(); ++row) {
     for (const auto& column : columns) {
       if (hashes_->rows.add(*column, row)) continue;
@@ -75,7 +76,7 @@ void InputVersion::Recorder::add(const InputRows& rows) {
     }
   }
   if (!version_.job_.model.image) return;
-  for (const std::string& path : image_paths(rows.inputs.front())) {
+  for (const std::string& path : image_paths(inputs.front())) {
     add_image(as_local_path(path));
   }
 }

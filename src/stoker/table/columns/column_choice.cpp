@@ -64,7 +64,7 @@ InputColumn require_pair_column(const arrow::FieldVector& columns, const std::st
 
 std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
                                          const std::vector<std::string>& names,
-                                         std::string_view except) {
+                                         const std::set<std::string>& ignored) {
   std::vector<InputColumn> inputs;
   const auto by_name = index_by_exact_name(columns);
   std::unordered_set<std::string_view> taken;
@@ -81,15 +81,22 @@ std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
   }
   for (int column = 0; names.empty() && column < std::ssize(columns); ++column) {
     const std::string& name = columns[column]->name();
-    if (except.empty() || name != except) inputs.push_back({name, {column, {}}});
+    if (!ignored.contains(name)) inputs.push_back({name, {column, {}}});
   }
   if (inputs.empty()) throw UsageError("the input has no column for the model to read");
   return inputs;
 }
 
-bool needs_each_input(const ReadOptions& options) {
-  const bool takes_all = options.columns && options.columns->empty();
-  return !takes_all || (!options.prepare && options.batch_format != BatchFormat::kArrow);
+bool needs_each_input(const ColumnOptions& request) {
+  const bool takes_all = request.columns && request.columns->empty();
+  return !takes_all || (!request.prepare && request.batch_format != BatchFormat::kArrow);
+}
+
+std::vector<std::string> named_columns(const ColumnOptions& request) {
+  std::vector<std::string> names = request.columns.value_or(std::vector<std::string>());
+  if (request.column) names.push_back(*request.column);
+  if (request.pair_column) names.push_back(*request.pair_column);
+  return names;
 }
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs) {

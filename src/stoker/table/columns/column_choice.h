@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,13 @@ namespace stoker {
 inline constexpr std::string_view kAlwaysKept = "stoker.always_kept";
 inline constexpr std::string_view kNeverGuessed = "stoker.never_guessed";
 
+/// A key in the metadata of a file's schema, which may repeat. Each value is the dotted name of a
+/// field that the file has only because another request named it or a field beside it. The request
+/// does not guess such a field, nor count it among all columns.
+inline std::string ignored_by_key(size_t request) {
+  return "stoker.ignored_by." + std::to_string(request);
+}
+
 /// See ChangedRules.
 inline constexpr std::string_view kLackedColumnRule =
     "a file that lacks the model's column gives error rows";
@@ -32,7 +40,7 @@ ColumnPath require_column_path(const arrow::FieldVector& columns, const std::str
 std::string require_text(const arrow::FieldVector& columns, const ColumnPath& path,
                          std::string_view flag = "--column");
 
-/// A column that the model reads.
+/// A column that a request reads.
 struct InputColumn {
   std::string name;
   ColumnPath path;
@@ -41,15 +49,18 @@ struct InputColumn {
 /// Throws UsageError unless `--pair-column` leads to text.
 InputColumn require_pair_column(const arrow::FieldVector& columns, const std::string& name);
 
-/// Those of `--columns`, of any type: all but `except` if `names` is empty. Throws UsageError for
+/// Those of `--columns`, of any type: all but `ignored` if `names` is empty. Throws UsageError for
 /// one that is not there.
 std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
                                          const std::vector<std::string>& names,
-                                         std::string_view except = "");
+                                         const std::set<std::string>& ignored = {});
 
-/// Whether a row has no result without any one of the model's columns. A function that is handed
+/// Whether a row has no result without any one of the request's columns. A function that is handed
 /// whole rows as Arrow decides that for itself.
-bool needs_each_input(const ReadOptions& options);
+bool needs_each_input(const ColumnOptions& request);
+
+/// The names that a request gives in `--column`, `--pair-column` and `--columns`.
+std::vector<std::string> named_columns(const ColumnOptions& request);
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs);
 

@@ -86,9 +86,14 @@ std::optional<ColumnPath> find_column_path(const arrow::FieldVector& columns,
 }
 
 std::string guess_text_column(const arrow::FieldVector& columns,
-                              const std::optional<std::string>& except) {
+                              const std::optional<std::string>& except,
+                              const std::set<std::string>& ignored) {
+  const auto is_ignored = [&](const std::string& name) {
+    return is_error_column(name) || ignored.contains(name);
+  };
   std::vector<std::string> names;
   collect_names(columns, "", true, names);
+  std::erase_if(names, is_ignored);
   if (except)
     std::erase_if(names, [&](const auto& name) { return fold_name(name) == fold_name(*except); });
   if (names.empty()) {
@@ -96,6 +101,7 @@ std::string guess_text_column(const arrow::FieldVector& columns,
     for (const auto& column : columns) {
       if (column->type()->id() == arrow::Type::NA) names.push_back(column->name());
     }
+    std::erase_if(names, is_ignored);
   }
   if (names.empty()) {
     throw UsageError("the input has no column of strings for --column; its columns are {}",

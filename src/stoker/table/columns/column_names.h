@@ -2,7 +2,9 @@
 
 // Finding the columns that the user means.
 
+#include <compare>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +17,8 @@ namespace stoker {
 struct ColumnPath {
   int column = 0;
   std::vector<std::string> fields;
+
+  auto operator<=>(const ColumnPath&) const = default;
 };
 
 /// What names have in common if they differ only in letter case or in the spaces around them.
@@ -28,10 +32,14 @@ std::optional<ColumnPath> find_column_path(const arrow::FieldVector& columns,
                                            std::string_view name);
 
 /// The one of the text `columns` that could be meant. Those named as ids could not, unless there is
-/// no other, nor could `except`. Throws UsageError, listing the columns, if there are several or
-/// none.
+/// no other, nor could `except`, those in `ignored` or an earlier job's error column. Throws
+/// UsageError, listing the columns, if there are several or none.
 std::string guess_text_column(const arrow::FieldVector& columns,
-                              const std::optional<std::string>& except = {});
+                              const std::optional<std::string>& except,
+                              const std::set<std::string>& ignored = {});
+
+/// Whether it is the name of a job's error column, under any `--prefix`.
+inline bool is_error_column(std::string_view name) { return name.ends_with("inference_error"); }
 
 /// Whether the type holds strings, in any layout.
 bool is_string_type(const arrow::DataType& type);

@@ -30,27 +30,30 @@ bool is_named_as_paths(const arrow::Field& column) {
 }  // namespace
 
 std::optional<InputColumn> choose_image_column(const arrow::FieldVector& columns,
-                                               const ReadOptions& options,
-                                               const TakesImages& takes_images) {
-  if (options.columns || !takes_images) return std::nullopt;
-  if (options.column) {
-    const std::optional<ColumnPath> path = find_column_path(columns, *options.column);
+                                               const ColumnRequest& request,
+                                               const std::set<std::string>& ignored) {
+  if (request.columns || !request.takes_images) return std::nullopt;
+  if (request.column) {
+    const std::optional<ColumnPath> path = find_column_path(columns, *request.column);
     if (!path) return std::nullopt;
     std::shared_ptr<arrow::Field> field = columns[path->column];
     for (const std::string& name : path->fields) {
       field = field->type()->field(*find_field(field->type()->fields(), name));
     }
-    if (!is_bytes_and_path(*field) || !takes_images()) return std::nullopt;
-    return InputColumn{*options.column, *path};
+    if (!is_bytes_and_path(*field) || !request.takes_images()) return std::nullopt;
+    return InputColumn{*request.column, *path};
   }
 
   for (const auto is_candidate : {is_bytes_and_path, is_bytes, is_named_as_paths}) {
     std::vector<InputColumn> found;
     for (int column = 0; column < std::ssize(columns); ++column) {
-      if (is_candidate(*columns[column])) found.push_back({columns[column]->name(), {column, {}}});
+      const arrow::Field& field = *columns[column];
+      if (is_candidate(field) && !ignored.contains(field.name())) {
+        found.push_back({field.name(), {column, {}}});
+      }
     }
     if (found.empty()) continue;
-    if (!takes_images()) break;
+    if (!request.takes_images()) break;
     if (found.size() == 1) return found.front();
     throw UsageError(R"(several columns could hold images, such as "{}" and "{}"; give --column)",
                      found[0].name, found[1].name);

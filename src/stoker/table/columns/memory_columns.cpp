@@ -1,6 +1,7 @@
 #include "stoker/table/columns/memory_columns.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include <arrow/record_batch.h>
@@ -19,36 +20,43 @@ std::string names_and_types(const arrow::Schema& schema) {
   return text;
 }
 
-}  // namespace
+void require_unique(const arrow::FieldVector& columns, int column) {
+  const std::string& name = columns[column]->name();
+  if (std::ranges::count(columns, name, &arrow::Field::name) == 1) return;
+  throw InputError("the input has two columns named \"{}\"", name);
+}
 
-MemoryColumns::MemoryColumns(std::shared_ptr<arrow::Schema> schema, const ReadOptions& options,
-                             bool takes_images)
-    : schema_(std::move(schema)) {
-  arrow::FieldVector columns;
-  for (const auto& field : schema_->fields()) columns.push_back(plain_field(*field));
-  if (options.columns) {
-    inputs_ = require_columns(columns, *options.columns);
-  } else if (const auto images =
-                 choose_image_column(columns, options, [=] { return takes_images; })) {
-    inputs_ = {*images};
+std::vector<InputColumn> choose_inputs(const arrow::FieldVector& columns,
+                                       const ColumnRequest& request) {
+  std::vector<InputColumn> inputs;
+  if (request.columns) {
+    inputs = require_columns(columns, *request.columns);
+  } else if (const auto images = choose_image_column(columns, request)) {
+    inputs = {*images};
   } else {
     const ColumnPath path = require_column_path(
         columns,
-        options.column ? *options.column : guess_text_column(columns, options.pair_column));
-    inputs_ = {{require_text(columns, path), path}};
+        request.column ? *request.column : guess_text_column(columns, request.pair_column));
+    inputs = {{require_text(columns, path), path}};
   }
-  if (options.pair_column) inputs_.push_back(require_pair_column(columns, *options.pair_column));
-  carried_ = kept_columns(columns, options.keep);
+  if (request.pair_column) inputs.push_back(require_pair_column(columns, *request.pair_column));
+  for (const InputColumn& input : inputs) require_unique(columns, input.path.column);
+  return inputs;
+}
 
-  const auto require_unique = [&](int column) {
-    const std::string& name = columns[column]->name();
-    if (std::ranges::count(columns, name, &arrow::Field::name) == 1) return;
-    throw InputError("the input has two columns named \"{}\"", name);
-  };
-  for (const InputColumn& input : inputs_) require_unique(input.path.column);
+}  // namespace
+
+MemoryColumns::MemoryColumns(std::shared_ptr<arrow::Schema> schema, const ReadOptions& options)
+    : schema_(std::move(schema)) {
+  arrow::FieldVector columns;
+  for (const auto& field : schema_->fields()) columns.push_back(plain_field(*field));
+  for (const ColumnRequest& request : options.requests) {
+    inputs_.push_back(request.naming_errors([&] { return choose_inputs(columns, request); }));
+  }
+  carried_ = kept_columns(columns, options.keep);
   arrow::FieldVector carried;
   for (const int column : carried_) {
-    if (options.keep) require_unique(column);
+    if (options.keep) require_unique(columns, column);
     carried.push_back(schema_->field(column));
   }
   carried_schema_ = arrow::schema(std::move(carried), schema_->metadata());
@@ -62,10 +70,15 @@ InputRows MemoryColumns::select(const arrow::RecordBatch& batch) const {
   arrow::ArrayVector carried;
   carried.reserve(carried_.size());
   for (const int column : carried_) carried.push_back(batch.column(column));
-  arrow::ArrayVector inputs;
-  inputs.reserve(inputs_.size());
-  for (const auto& [name, path] : inputs_)
-    inputs.push_back(field_at(batch.column(path.column), path));
+  std::map<ColumnPath, std::shared_ptr<arrow::Array>> by_path;
+  std::vector<RequestedColumns> inputs(inputs_.size());
+  for (size_t request = 0; request < inputs_.size(); ++request) {
+    for (const auto& [name, path] : inputs_[request]) {
+      std::shared_ptr<arrow::Array>& values = by_path[path];
+      if (!values) values = field_at(batch.column(path.column), path);
+      inputs[request].columns.push_back(values);
+    }
+  }
   return {
       .carried = arrow::RecordBatch::Make(carried_schema_, batch.num_rows(), std::move(carried)),
       .inputs = std::move(inputs),

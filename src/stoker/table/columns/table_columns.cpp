@@ -1,6 +1,7 @@
 #include "stoker/table/columns/table_columns.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
@@ -40,51 +41,53 @@ std::optional<std::vector<std::string>> spell_fields(const arrow::DataType* type
 
 TableColumns::TableColumns(const FoundInput& input,
                            const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
-                           const ReadOptions& options, const Notify& notify,
-                           const TakesImages& takes_images)
-    : input_(input), reads_text_(!options.columns) {
+                           const ReadOptions& options, const Notify& notify)
+    : input_(input) {
   gather_layouts(schemas);
   if (layouts_.empty() && !input.declared_schema) {
-    // An input with nothing in it has whatever columns are asked for.
-    std::vector<std::string> names = options.keep.value_or(std::vector<std::string>());
-    std::vector<std::string> read = options.columns.value_or(std::vector<std::string>());
-    if (read.empty()) read = {options.column.value_or("text")};
-    if (options.pair_column) read.push_back(*options.pair_column);
-    names.insert(names.begin(), read.begin(), read.end());
-    for (const std::string& name : names) {
-      if (!find_field(columns_, name)) columns_.push_back(arrow::field(name, arrow::utf8()));
-    }
-    stored_columns_ = 1;
-    conflicts_.resize(columns_.size());
+    invent_columns(options);
   } else {
     gather_columns();
   }
-  if (const auto images = choose_image_column(columns_, options, takes_images)) {
-    inputs_ = {*images};
-    reads_text_ = false;
-  } else {
-    inputs_ = reads_text_ ? std::vector{choose_text(options, notify)}
-                          : require_columns(columns_, *options.columns, kExtraColumn);
-  }
-  if (options.pair_column) inputs_.push_back(require_pair_column(columns_, *options.pair_column));
-  for (const auto& [name, path] : inputs_) {
-    if (!conflicts_[path.column].empty()) throw InputError("{}", conflicts_[path.column]);
+  for (const ColumnRequest& request : options.requests) {
+    requests_.push_back(
+        request.naming_errors([&] { return choose_inputs(request, requests_.size(), notify); }));
   }
   choose_carried(options);
+  for (Layout& layout : layouts_) select_fields(layout);
 
-  for (Layout& layout : layouts_) {
-    select_fields(layout);
-    if (!input.declared_schema) find_inputs(layout, needs_each_input(options));
+  for (size_t index = 0; index < requests_.size(); ++index) {
+    const ColumnRequest& request = options.requests[index];
+    request.naming_errors([&] {
+      for (Layout& layout : layouts_) {
+        find_inputs(layout, requests_[index], needs_each_input(request));
+      }
+    });
+    for (size_t file = 0; file < input.files.size(); ++file) {
+      const InputColumn* lacked = lacked_input(file, index);
+      if (!lacked) continue;
+      notify(request.named(
+          fmt::format("{} has no column \"{}\", only {}: the rows of such files are error rows",
+                      input.files[file].file.path, lacked->name,
+                      list_columns(layouts_[layout_of_file_[file]].schema->fields()))));
+      changed_rules_.emplace(kLackedColumnRule);
+      break;
+    }
   }
-  for (size_t file = 0; file < input.files.size(); ++file) {
-    const InputColumn* lacked = lacked_input(file);
-    if (!lacked) continue;
-    notify(fmt::format("{} has no column \"{}\", only {}: the rows of such files are error rows",
-                       input.files[file].file.path, lacked->name,
-                       list_columns(layouts_[layout_of_file_[file]].schema->fields())));
-    changed_rules_.emplace(kLackedColumnRule);
-    break;
+}
+
+/// An input with nothing in it has whatever columns are asked for.
+void TableColumns::invent_columns(const ReadOptions& options) {
+  const auto add = [&](const std::string& name) {
+    if (!find_field(columns_, name)) columns_.push_back(arrow::field(name, arrow::utf8()));
+  };
+  for (const ColumnRequest& request : options.requests) {
+    if (!request.columns || request.columns->empty()) add(request.column.value_or("text"));
+    std::ranges::for_each(request.columns.value_or(std::vector<std::string>()), add);
+    if (request.pair_column) add(*request.pair_column);
   }
+  std::ranges::for_each(options.keep.value_or(std::vector<std::string>()), add);
+  conflicts_.resize(columns_.size());
 }
 
 void TableColumns::gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas) {
@@ -182,17 +185,46 @@ std::set<int> TableColumns::columns_marked(std::string_view key) const {
   return columns;
 }
 
-InputColumn TableColumns::choose_text(const ReadOptions& options, const Notify& notify) const {
-  std::string name;
-  if (options.column) {
-    name = *options.column;
+TableColumns::Request TableColumns::choose_inputs(const ColumnRequest& request, size_t index,
+                                                  const Notify& notify) const {
+  std::set<std::string> ignored = {std::string(kExtraColumn)};
+  for (const Layout& layout : layouts_) {
+    const auto& metadata = layout.schema->metadata();
+    for (int64_t entry = 0; metadata && entry < metadata->size(); ++entry) {
+      if (metadata->key(entry) == ignored_by_key(index)) ignored.insert(metadata->value(entry));
+    }
+  }
+
+  Request chosen{.inputs = {}, .reads_text = false};
+  if (request.columns) {
+    chosen.inputs = require_columns(columns_, *request.columns, ignored);
+  } else if (const auto images = choose_image_column(columns_, request, ignored)) {
+    chosen.inputs = {*images};
   } else {
+    chosen = {.inputs = {choose_text(request, ignored, notify)}, .reads_text = true};
+  }
+  if (request.pair_column) {
+    chosen.inputs.push_back(require_pair_column(columns_, *request.pair_column));
+  }
+  for (const auto& [name, path] : chosen.inputs) {
+    if (!conflicts_[path.column].empty()) throw InputError("{}", conflicts_[path.column]);
+  }
+  return chosen;
+}
+
+InputColumn TableColumns::choose_text(const ColumnRequest& request,
+                                      const std::set<std::string>& ignored,
+                                      const Notify& notify) const {
+  std::string name = request.column.value_or("text");
+  if (!request.column && (!layouts_.empty() || input_.declared_schema)) {
     arrow::FieldVector stored(columns_.begin(), columns_.begin() + std::ptrdiff_t(stored_columns_));
     for (const int column : columns_marked(kNeverGuessed)) stored[column] = nullptr;
     std::erase_if(stored,
-                  [](const auto& column) { return !column || column->name() == kExtraColumn; });
-    name = guess_text_column(stored, options.pair_column);
-    if (stored.size() > 1) notify(fmt::format("reading the text of column \"{}\"", name));
+                  [&](const auto& column) { return !column || ignored.contains(column->name()); });
+    name = guess_text_column(stored, request.pair_column, ignored);
+    if (stored.size() > 1) {
+      notify(request.named(fmt::format("reading the text of column \"{}\"", name)));
+    }
   }
 
   const InputFormat format = input_.files.empty() ? InputFormat::kAuto : input_.files[0].format;
@@ -234,36 +266,39 @@ void TableColumns::select_fields(Layout& layout) const {
   std::vector<bool> is_carried(columns_.size());
   for (const int column : carried_) is_carried[column] = true;
 
-  std::vector<bool> is_input(columns_.size());
-  for (const InputColumn& input : inputs_) is_input[input.path.column] = true;
-
   Selection& selection = layout.selection;
+  std::vector<std::vector<std::pair<size_t, const ColumnPath*>>> requests_of(columns_.size());
+  for (const Request& request : requests_) {
+    for (const auto& [name, path] : request.inputs) {
+      requests_of[path.column].emplace_back(selection.requests.size(), &path);
+    }
+    selection.requests.push_back({.reads_text = request.reads_text});
+  }
+
   layout.selected_of_column.assign(columns_.size(), -1);
   for (int field = 0; field < std::ssize(layout.column_of_field); ++field) {
     const int column = layout.column_of_field[field];
-    if (column < 0 || (!is_carried[column] && !is_input[column])) continue;
-    if (reads_text_) {
-      for (const auto& [name, path] : inputs_) {
-        if (path.column == column)
-          selection.text_fields.push_back({field, path.fields, is_carried[column]});
-      }
-    } else if (is_input[column]) {
-      selection.value_fields.push_back(field);
+    if (column < 0 || (!is_carried[column] && requests_of[column].empty())) continue;
+    for (const auto& [request, path] : requests_of[column]) {
+      selection.requests[request].inputs.push_back({field, path->fields});
     }
+    if (!is_carried[column]) selection.uncarried_fields.push_back(field);
     layout.selected_of_column[column] = static_cast<int>(selection.fields.size());
     selection.fields.push_back(field);
   }
 }
 
-void TableColumns::find_inputs(Layout& layout, bool needs_each) {
+void TableColumns::find_inputs(Layout& layout, const Request& request, bool needs_each) {
+  std::vector<const InputColumn*>& lacked = layout.lacked_inputs.emplace_back();
+  if (input_.declared_schema) return;
   const FoundFile& found = input_.files[layout.first_file];
-  for (int index = 0; index < std::ssize(inputs_); ++index) {
-    const auto& [name, path] = inputs_[index];
+  for (const InputColumn& input : request.inputs) {
+    const auto& [name, path] = input;
     if (const int selected = layout.selected_of_column[path.column]; selected >= 0) {
       const arrow::Field& field = *layout.schema->field(layout.selection.fields[selected]);
       if (const auto spelled = spell_fields(field.type().get(), path.fields)) {
         if (*spelled == path.fields) continue;
-        layout.respelled_inputs.push_back(index);
+        layout.respelled_inputs.insert(path);
         changed_rules_.emplace("the model's field of a struct is matched without letter case");
         continue;
       }
@@ -273,17 +308,17 @@ void TableColumns::find_inputs(Layout& layout, bool needs_each) {
       throw InputError("{} has no column \"{}\", only {}", found.file.path, name,
                        list_columns(layout.schema->fields()));
     }
-    if (needs_each) layout.lacked_inputs.push_back(index);
+    if (needs_each) lacked.push_back(&input);
   }
 }
 
-const InputColumn* TableColumns::lacked_input(size_t file) const {
+const InputColumn* TableColumns::lacked_input(size_t file, size_t request) const {
   if (layout_of_file_[file] < 0) return nullptr;
-  for (const int index : layouts_[layout_of_file_[file]].lacked_inputs) {
+  for (const InputColumn* input : layouts_[layout_of_file_[file]].lacked_inputs[request]) {
     const auto supplies = [&](const FileConstant& constant) {
-      return fold_name(constant.name) == fold_name(columns_[inputs_[index].path.column]->name());
+      return fold_name(constant.name) == fold_name(columns_[input->path.column]->name());
     };
-    if (std::ranges::none_of(input_.files[file].constants, supplies)) return &inputs_[index];
+    if (std::ranges::none_of(input_.files[file].constants, supplies)) return input;
   }
   return nullptr;
 }
@@ -335,29 +370,62 @@ InputRows TableColumns::conform(size_t file, FileRows rows) const {
   std::ranges::transform(carried_, carried.begin(), values_of);
   const FoundFile& found = input_.files[file];
   if (is_columnar(found.format)) repair_strings_of(file, carried, rows.errors);
-  if (const InputColumn* lacked = lacked_input(file)) {
-    const std::string reason =
-        fmt::format("{}: the file has no column \"{}\"", found.file.relative_path, lacked->name);
-    rows.errors.clear();
-    for (int64_t row = 0; row < rows.count; ++row) rows.errors.push_back({row, printable(reason)});
-  }
 
-  arrow::ArrayVector inputs;
-  for (const auto& [name, path] : inputs_) inputs.push_back(field_at(values_of(path.column), path));
   const Layout& layout = layouts_[layout_of_file_[file]];
-  for (const int index : layout.respelled_inputs) {
-    const auto& [name, path] = inputs_[index];
-    inputs[index] =
-        cast_exactly(field_at(rows.columns[layout.selected_of_column[path.column]], path),
-                     inputs[index]->type(), found.file.path);
+  const auto input_at = [&](const ColumnPath& path) {
+    auto values = field_at(values_of(path.column), path);
+    if (!layout.respelled_inputs.contains(path)) return values;
+    return cast_exactly(field_at(rows.columns[layout.selected_of_column[path.column]], path),
+                        values->type(), found.file.path);
+  };
+  InputRows result{
+      .carried = arrow::RecordBatch::Make(carried_schema_, rows.count, std::move(carried)),
+      .inputs = {},
+      .errors = std::move(rows.errors)};
+  std::map<ColumnPath, std::shared_ptr<arrow::Array>> by_path;
+  rows.request_errors.resize(requests_.size());
+  for (size_t index = 0; index < requests_.size(); ++index) {
+    RequestedColumns& requested = result.inputs.emplace_back();
+    for (const auto& [name, path] : requests_[index].inputs) {
+      std::shared_ptr<arrow::Array>& values = by_path[path];
+      if (!values) values = input_at(path);
+      requested.columns.push_back(values);
+    }
+    requested.errors = std::move(rows.request_errors[index]);
+    if (const InputColumn* lacked = lacked_input(file, index)) {
+      const std::string reason = printable(
+          fmt::format("{}: the file has no column \"{}\"", found.file.relative_path, lacked->name));
+      requested.errors.clear();
+      for (int64_t row = 0; row < rows.count; ++row) requested.errors.push_back({row, reason});
+    }
   }
-  // The JSON reader decides which of its error rows keep their text.
-  if (!rows.errors.empty() && (!reads_text_ || found.format != InputFormat::kJsonLines)) {
-    for (auto& values : inputs) values = with_nulls_at(*values, rows.errors);
+  blank_error_rows(found.format, result);
+  std::erase_if(result.errors, [&](const RowError& error) {
+    return std::ranges::all_of(result.inputs, [&](const RequestedColumns& requested) {
+      return std::ranges::binary_search(requested.errors, error.row, {}, &RowError::row);
+    });
+  });
+  return result;
+}
+
+void TableColumns::blank_error_rows(InputFormat format, InputRows& rows) const {
+  // Requests with the same error rows go on sharing their arrays.
+  using Array = std::shared_ptr<arrow::Array>;
+  std::map<std::set<int64_t>, std::map<Array, Array>> blanked_by_rows;
+  for (size_t index = 0; index < requests_.size(); ++index) {
+    // The JSON reader decides which of its error rows keep their text.
+    if (requests_[index].reads_text && format == InputFormat::kJsonLines) continue;
+    std::set<int64_t> error_rows;
+    for (const RowError& error : rows.errors) error_rows.insert(error.row);
+    for (const RowError& error : rows.inputs[index].errors) error_rows.insert(error.row);
+    if (error_rows.empty()) continue;
+    std::map<Array, Array>& blanked = blanked_by_rows[error_rows];
+    for (Array& values : rows.inputs[index].columns) {
+      Array& with_nulls = blanked[values];
+      if (!with_nulls) with_nulls = with_nulls_at(*values, error_rows);
+      values = with_nulls;
+    }
   }
-  return {.carried = arrow::RecordBatch::Make(carried_schema_, rows.count, std::move(carried)),
-          .inputs = std::move(inputs),
-          .errors = std::move(rows.errors)};
 }
 
 }  // namespace stoker

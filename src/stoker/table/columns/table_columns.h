@@ -9,6 +9,7 @@
 
 #include "stoker/base/row_stream.h"
 #include "stoker/table/columns/column_choice.h"
+#include "stoker/table/columns/column_request.h"
 #include "stoker/table/files/find_files.h"
 
 namespace stoker {
@@ -21,10 +22,12 @@ class TableColumns {
   /// for a `--column` or `--keep` that the input does not have, and InputError for files that
   /// disagree about a column that is read.
   TableColumns(const FoundInput& input, const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
-               const ReadOptions& options, const Notify& notify, const TakesImages& takes_images);
+               const ReadOptions& options, const Notify& notify);
 
   const std::shared_ptr<arrow::Schema>& carried_schema() const { return carried_schema_; }
-  const std::vector<InputColumn>& inputs() const { return inputs_; }
+  const std::vector<InputColumn>& inputs(size_t request) const {
+    return requests_.at(request).inputs;
+  }
 
   /// See ChangedRules.
   const std::set<std::string>& changed_rules() const { return changed_rules_; }
@@ -44,24 +47,37 @@ class TableColumns {
     Selection selection = {};
     std::vector<int> selected_of_column = {};  ///< An index into `selection.fields`, or -1.
 
-    // Indices into `inputs_`.
-    std::vector<int> lacked_inputs = {};
-    std::vector<int> respelled_inputs = {};  ///< Fields of structs, which casts match exactly.
+    /// By request: the inputs that the files have no field for.
+    std::vector<std::vector<const InputColumn*>> lacked_inputs = {};
+
+    /// Fields of structs, which casts match exactly.
+    std::set<ColumnPath> respelled_inputs = {};
+  };
+
+  struct Request {
+    std::vector<InputColumn> inputs;
+    bool reads_text = true;
   };
 
   void gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas);
   void gather_columns();
+  void invent_columns(const ReadOptions& options);
   std::set<int> columns_marked(std::string_view key) const;
-  InputColumn choose_text(const ReadOptions& options, const Notify& notify) const;
+  Request choose_inputs(const ColumnRequest& request, size_t index, const Notify& notify) const;
+  InputColumn choose_text(const ColumnRequest& request, const std::set<std::string>& ignored,
+                          const Notify& notify) const;
   void choose_carried(const ReadOptions& options);
   void select_fields(Layout& layout) const;
-  void find_inputs(Layout& layout, bool needs_each);
+  void find_inputs(Layout& layout, const Request& request, bool needs_each);
   void repair_strings_of(size_t file, arrow::ArrayVector& carried,
                          std::vector<RowError>& errors) const;
 
-  /// One of the model's columns that the file does not supply, or null.
-  const InputColumn* lacked_input(size_t file) const;
+  /// One of a request's columns that the file does not supply, or null.
+  const InputColumn* lacked_input(size_t file, size_t request) const;
   std::shared_ptr<arrow::Array> column_of(size_t file, const FileRows& rows, int column) const;
+
+  /// Makes each request's columns null in its own error rows and in those that could not be read.
+  void blank_error_rows(InputFormat format, InputRows& rows) const;
 
   const FoundInput& input_;
   std::vector<Layout> layouts_;
@@ -71,8 +87,7 @@ class TableColumns {
   size_t stored_columns_ = 0;           ///< The first ones; the others come from folder names.
   std::vector<std::string> conflicts_;  ///< By column: why it cannot be read, or "".
 
-  std::vector<InputColumn> inputs_;
-  bool reads_text_;
+  std::vector<Request> requests_;
   std::vector<int> carried_;
   std::shared_ptr<arrow::Schema> carried_schema_;
   std::set<std::string> changed_rules_;

@@ -8,6 +8,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
+#include "stoker/table/columns/column_names.h"
 #include "stoker/table/csv/csv_header.h"
 #include "stoker/table/csv/csv_layout.h"
 #include "stoker/table/csv/csv_quoting.h"
@@ -244,7 +245,7 @@ class CsvFile final : public TextFile {
     // A spreadsheet saves a blank row as only delimiters. In our own output that is a row of nulls.
     scanner.expect(scanner.header.size(),
                    std::ranges::any_of(scanner.fields(), &CsvScanner::Field::is_padded),
-                   !scanner.header.empty() && scanner.header.back().ends_with("inference_error"));
+                   !scanner.header.empty() && is_error_column(scanner.header.back()));
   }
 
   /// Looks for rows that the first release read otherwise, up to the byte `end`.

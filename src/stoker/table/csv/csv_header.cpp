@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 
 #include <fmt/ranges.h>
 
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
+#include "stoker/table/columns/column_choice.h"
 #include "stoker/table/columns/column_names.h"
 
 namespace stoker {
@@ -136,10 +138,10 @@ bool is_row_of_values(const FirstRows& rows) {
 }  // namespace
 
 bool is_any_named(const ReadOptions& options, const std::vector<std::string>& names) {
-  std::vector<std::string> given = options.columns.value_or(std::vector<std::string>());
-  if (options.keep) given.insert(given.end(), options.keep->begin(), options.keep->end());
-  if (options.column) given.push_back(*options.column);
-  if (options.pair_column) given.push_back(*options.pair_column);
+  std::vector<std::string> given = options.keep.value_or(std::vector<std::string>());
+  for (const ColumnRequest& request : options.requests) {
+    std::ranges::move(named_columns(request), std::back_inserter(given));
+  }
   if (given.empty()) return false;
   for (std::string& name : given) name = fold_name(name);
   std::ranges::sort(given);

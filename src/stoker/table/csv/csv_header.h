@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/options/options.h"
+#include "stoker/table/columns/column_request.h"
 
 namespace stoker {
 

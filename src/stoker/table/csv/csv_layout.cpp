@@ -235,9 +235,11 @@ bool is_header_named(const ReadOptions& options, const SampledRow& header) {
   };
   std::vector<std::string> names;
   for (const CsvScanner::Field& field : header.fields) {
-    if (field.has_escapes && options.column &&
-        bare(std::string(field.text)) == bare(*options.column)) {
-      return true;
+    for (const ColumnRequest& request : options.requests) {
+      if (field.has_escapes && request.column &&
+          bare(std::string(field.text)) == bare(*request.column)) {
+        return true;
+      }
     }
     names.emplace_back(field.text);
   }

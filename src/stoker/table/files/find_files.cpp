@@ -261,7 +261,7 @@ class FileFinder {
     return true;
   }
 
-  /// Where images and tables lie side by side, the model decides.
+  /// Where images and tables lie side by side, images are meant if every request takes them.
   bool means_images(const std::vector<FileEntry>& entries) const {
     if (given_format_ != InputFormat::kAuto) return false;
     bool has_images = false;
@@ -271,7 +271,11 @@ class FileFinder {
       if (format != InputFormat::kAuto)
         (format == InputFormat::kImage ? has_images : has_tables) = true;
     }
-    return has_images && (!has_tables || (context_.takes_images && context_.takes_images()));
+    const auto takes_images = [](const ColumnRequest& request) {
+      return request.takes_images && request.takes_images();
+    };
+    return has_images &&
+           (!has_tables || std::ranges::all_of(context_.options.requests, takes_images));
   }
 
   /// Takes out the files that describe a table of another format, such as `_schema.json`.

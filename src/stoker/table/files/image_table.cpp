@@ -17,7 +17,9 @@ namespace {
 class ImageTable final : public InputTable {
  public:
   ImageTable(FoundInput input, const ReadContext& context)
-      : passed_over_(std::move(input.passed_over)), changed_rules_(context.changed_rules->all()) {
+      : request_count_(context.options.requests.size()),
+        passed_over_(std::move(input.passed_over)),
+        changed_rules_(context.changed_rules->all()) {
     const ReadOptions& options = context.options;
     arrow::FieldVector columns = {arrow::field(path_name_, arrow::utf8())};
     std::vector<int64_t> sizes;
@@ -30,11 +32,13 @@ class ImageTable final : public InputTable {
       files_.push_back(std::move(image.file));
       folder_keys_.push_back(std::move(image.constants));
     }
-    std::vector<std::string> read = options.columns.value_or(std::vector<std::string>());
-    if (options.column) read.push_back(*options.column);
-    if (!read.empty() && read != std::vector{path_name_}) {
-      throw UsageError("image files have only the column \"path\" to read; leave out --column{}",
-                       options.column ? "" : "s");
+    for (const ColumnRequest& request : options.requests) {
+      std::vector<std::string> read = request.columns.value_or(std::vector<std::string>());
+      if (request.column) read.push_back(*request.column);
+      if (read.empty() || read == std::vector{path_name_}) continue;
+      throw UsageError(
+          "{}{}", request.named("image files have only the column \"path\" to read; leave out "),
+          request.column ? "--column" : "--columns");
     }
 
     arrow::FieldVector carried;
@@ -52,7 +56,7 @@ class ImageTable final : public InputTable {
   std::set<std::string> changed_rules() const override { return changed_rules_; }
   bool lists_images() const override { return true; }
   std::shared_ptr<arrow::Schema> carried_schema() const override { return carried_schema_; }
-  const std::string& column() const override { return path_name_; }
+  std::vector<std::string> columns(size_t /*request*/) const override { return {path_name_}; }
   const std::vector<int64_t>& partition_bytes() const override { return partition_bytes_; }
   std::optional<int64_t> known_rows(size_t partition) const override {
     return starts_.at(partition + 1) - starts_.at(partition);
@@ -94,8 +98,9 @@ class ImageTable final : public InputTable {
       carried.push_back(column_of([&](int64_t file) { return value_of(file, field->name()); }));
     }
     // The input keeps the bytes of a name that is not UTF-8, so that the file can be opened.
+    const RequestedColumns paths{{column_of([&](int64_t file) { return files_[file].path; })}};
     InputRows rows{.carried = arrow::RecordBatch::Make(carried_schema_, end - first, carried),
-                   .inputs = {column_of([&](int64_t file) { return files_[file].path; })},
+                   .inputs = std::vector(request_count_, paths),
                    .errors = {}};
     for (int64_t file = first; file < end; ++file) rows.stored_bytes += files_[file].size;
     return rows;
@@ -112,6 +117,7 @@ class ImageTable final : public InputTable {
   }
 
   const std::string path_name_ = "path";
+  size_t request_count_;
   std::vector<PassedOver> passed_over_;
   std::set<std::string> changed_rules_;
   std::vector<InputFile> files_;

@@ -30,11 +30,12 @@ struct JsonColumn {
   arrow::ArrayBuilder* builder = nullptr;  ///< Null for a column that is not read.
   std::vector<JsonColumn> children;
   Slot slot;
-  bool leads_to_input = false;
+  std::vector<size_t> text_requests;   ///< Those whose text is here or further in.
+  std::vector<size_t> value_requests;  ///< Those that read it as other than text.
   bool is_carried = true;
   bool takes_any_kind = false;
 
-  /// On the way to the model's text: the members that share its folded name, itself included.
+  /// On the way to a requested text: the members that share its folded name, itself included.
   std::vector<const JsonColumn*> twins;
 
   void attach(const JsonType& json_type, arrow::ArrayBuilder* array_builder) {
@@ -71,7 +72,7 @@ bool is_exact_as_double(simdjson::dom::element value) {
 class JsonBuilder final : public RowBuilder {
  public:
   JsonBuilder(const JsonType& row, const Selection& selection, JsonBuilderOptions options)
-      : selection_(selection), options_(std::move(options)) {
+      : options_(std::move(options)), faults_(selection.requests.size()) {
     row_.type = &row;
     row_.children.resize(row.children.size());
     for (const int field : selection.fields) {
@@ -88,25 +89,24 @@ class JsonBuilder final : public RowBuilder {
       overhead_ += static_cast<int64_t>(type.count_fields() * sizeof(int64_t));
     }
 
-    for (const auto& [field, path, is_carried] : selection.text_fields) {
-      if (field >= std::ssize(row.children)) continue;
-      JsonColumn* column = &mark_as_input(row_, field);
-      column->is_carried = is_carried;
-      for (const std::string& name : path) {
-        const auto& children = column->type->children_by_folded_name;
-        const auto exact = column->type->child_by_name.find(name);
-        const auto alike = children.lower_bound(fold_name(name));
-        if (alike == children.end() || alike->first != fold_name(name)) break;
-        column = &mark_as_input(
-            *column, exact == column->type->child_by_name.end() ? alike->second : exact->second);
-      }
+    for (const int field : selection.uncarried_fields) {
+      if (field < std::ssize(row.children)) row_.children[field].is_carried = false;
     }
-    for (const int field : selection.value_fields) {
-      if (field < std::ssize(row.children)) row_.children[field].takes_any_kind = false;
+    for (size_t request = 0; request < faults_.size(); ++request) {
+      for (const auto& [field, path] : selection.requests[request].inputs) {
+        if (field >= std::ssize(row.children)) continue;
+        row_.children[field].takes_any_kind = false;
+        if (selection.requests[request].reads_text) {
+          mark_text(request, field, path);
+        } else {
+          row_.children[field].value_requests.push_back(request);
+        }
+      }
     }
   }
 
   std::string append(const Record& record) override {
+    for (std::string& fault : faults_) fault.clear();
     const std::optional<simdjson::dom::object> object = parser_.parse(record.content);
     if (!object) {
       for (auto& builder : builders_) check(builder->AppendNull(), kReadingJson);
@@ -114,22 +114,23 @@ class JsonBuilder final : public RowBuilder {
       return std::string(parser_.fault());
     }
 
-    fault_.clear();
     strays_.clear();
     row_text_ = record.content;
     member_texts_.clear();
-    if (!options_.lacked.empty()) {
-      std::set<std::string> lacked = options_.lacked;
+    for (size_t request = 0; request < options_.lacked.size(); ++request) {
+      std::set<std::string> lacked = options_.lacked[request];
       erase_held_paths(*object, lacked);
-      if (!lacked.empty()) fault_ = fmt::format("the file has no key \"{}\"", *lacked.begin());
+      if (lacked.empty()) continue;
+      faults_[request] = fmt::format("the file has no key \"{}\"", *lacked.begin());
     }
-    if (append_members(row_, *object, &strays_) && parser_.lost_numbers().empty()) {
-      if (extra_) check(extra_->AppendNull(), kReadingJson);
-    } else {
-      keep_strays(*object);
+    if (!append_members(row_, *object, &strays_) || !parser_.lost_numbers().empty()) {
+      return keep_strays(*object);
     }
-    return fault_;
+    if (extra_) check(extra_->AppendNull(), kReadingJson);
+    return {};
   }
+
+  std::span<const std::string> request_faults() const override { return faults_; }
 
   arrow::ArrayVector finish() override {
     arrow::ArrayVector arrays;
@@ -141,10 +142,19 @@ class JsonBuilder final : public RowBuilder {
   int64_t row_overhead() const override { return overhead_; }
 
  private:
-  static JsonColumn& mark_as_input(JsonColumn& parent, int index) {
+  void mark_text(size_t request, int field, const std::vector<std::string>& path) {
+    JsonColumn* column = &mark_member(request, row_, field);
+    for (const std::string& name : path) {
+      const int member = find_member(*column->type, name);
+      if (member < 0) break;
+      column = &mark_member(request, *column, member);
+    }
+  }
+
+  static JsonColumn& mark_member(size_t request, JsonColumn& parent, int index) {
     JsonColumn& column = parent.children[index];
-    column.leads_to_input = true;
-    column.takes_any_kind = false;
+    column.text_requests.push_back(request);
+    column.twins.clear();
     const auto [first, last] =
         parent.type->children_by_folded_name.equal_range(fold_name(column.type->name));
     for (auto twin = first; twin != last; ++twin) {
@@ -212,7 +222,8 @@ class JsonBuilder final : public RowBuilder {
       }
       if (child.slot.position < 0) {
         check(child.builder->AppendNull(), kReadingJson);
-        if (child.leads_to_input && !type.has_several_texts) find_renamed_text(*child.type, object);
+        if (!child.text_requests.empty() && !type.has_several_texts)
+          find_renamed_text(child, object);
       } else if (child.takes_any_kind) {
         append_any_kind(child);
       } else if (!append_value(child, child.slot.value)) {
@@ -222,14 +233,18 @@ class JsonBuilder final : public RowBuilder {
     return fits;
   }
 
-  /// For an object that lacks the model's `text`. That means null, unless the object comes from a
+  /// For an object that lacks a requested text. That means null, unless the object comes from a
   /// source that has another name for it, as tweets have `text` or `full_text`.
-  void find_renamed_text(const JsonType& text, simdjson::dom::object object) {
-    if (!fault_.empty() || !is_json_text_key(text.name)) return;
+  void find_renamed_text(const JsonColumn& text, simdjson::dom::object object) {
+    if (!is_json_text_key(text.type->name)) return;
+    std::optional<std::string_view> other;
     for (const auto [key, value] : object) {
-      if (value.is_string() && is_json_text_key(key)) {
-        fault_ = fmt::format(R"(the row has no key "{}", but has "{}")", text.name, key);
-      }
+      if (value.is_string() && is_json_text_key(key)) other = key;
+    }
+    for (const size_t request : text.text_requests) {
+      if (!other || !faults_[request].empty()) continue;
+      faults_[request] =
+          fmt::format(R"(the row has no key "{}", but has "{}")", text.type->name, *other);
     }
   }
 
@@ -280,9 +295,9 @@ class JsonBuilder final : public RowBuilder {
 
     check(column.builder->AppendNull(), kReadingJson);
     if (value.is_null()) return true;
-    if (column.leads_to_input) {
-      fault_ = fmt::format("the value of \"{}\" is not {}", column.type->name,
-                           kind == Kind::kObject ? "an object" : "a string");
+    for (const size_t request : column.text_requests) {
+      faults_[request] = fmt::format("the value of \"{}\" is not {}", column.type->name,
+                                     kind == Kind::kObject ? "an object" : "a string");
     }
     return false;
   }
@@ -312,8 +327,8 @@ class JsonBuilder final : public RowBuilder {
   }
 
   /// Puts the members that had no place into `_extra` or, if that is not carried, a carried
-  /// column's value into the row's error.
-  void keep_strays(simdjson::dom::object object) {
+  /// column's value into the row's error. Returns the fault of the whole row, or "".
+  std::string keep_strays(simdjson::dom::object object) {
     const std::vector<std::string_view>& members = member_texts();
     for (const char* number : parser_.lost_numbers()) {
       const auto after = std::ranges::upper_bound(
@@ -322,43 +337,79 @@ class JsonBuilder final : public RowBuilder {
     }
     std::ranges::sort(strays_);
     strays_.erase(std::ranges::unique(strays_).begin(), strays_.end());
-    for (const int field : selection_.value_fields) {
-      if (!fault_.empty() || field >= std::ssize(row_.children)) continue;
-      const JsonColumn& column = row_.children[field];
-      if (std::ranges::binary_search(strays_, column.slot.position)) {
-        fault_ = fmt::format("the value of \"{}\" does not have the type of the first rows",
-                             column.type->name);
-      }
-    }
-    const auto is_misfit = [&](const JsonColumn& column) {
-      return column.builder && !column.takes_any_kind &&
-             std::ranges::binary_search(strays_, column.slot.position);
-    };
-    for (const Selection::TextField& text : selection_.text_fields) {
-      if (text.field >= std::ssize(row_.children)) continue;
-      const JsonColumn& column = row_.children[text.field];
-      if (is_misfit(column) && column.slot.value.is_null()) {  // A number that no type holds.
-        fault_ = fmt::format("the value of \"{}\" is not a string", column.type->name);
-      }
-    }
-    if (extra_ && !options_.keeps_without_extra) return append_extra(object);
 
-    std::string misfits;
-    for (int field = 0; field < std::ssize(row_.children); ++field) {
-      const JsonColumn& column = row_.children[field];
-      if (!column.is_carried || !is_misfit(column)) continue;
-      if (options_.findings) options_.findings->misfit_fields.insert(field);
-      (misfits += misfits.empty() ? "" : ",") += members[column.slot.position];
+    std::vector<const JsonColumn*> misfits;
+    for (const JsonColumn& column : row_.children) {
+      if (!column.builder || column.takes_any_kind ||
+          !std::ranges::binary_search(strays_, column.slot.position)) {
+        continue;
+      }
+      blame_requests(column);
+      if (!column.is_carried && column.value_requests.empty()) continue;
+      misfits.push_back(&column);
+      if (options_.findings) {
+        options_.findings->misfit_fields.insert(static_cast<int>(&column - row_.children.data()));
+      }
     }
-    if (extra_) {
-      check(misfits.empty() ? extra_->AppendNull() : extra_->Append('{' + misfits + '}'),
-            kReadingJson);
-    } else if (!misfits.empty()) {
-      fault_ = fault_.empty()
-                   ? fmt::format("{} does not have the type of the first rows; add {} to --keep",
-                                 misfits, kExtraColumn)
-                   : fmt::format("{}: {}", fault_, misfits);
+    if (!extra_) return quote_in_faults(misfits);
+    if (options_.keeps_without_extra) {
+      const std::string text = join_members(misfits, [](const JsonColumn&) { return true; });
+      check(text.empty() ? extra_->AppendNull() : extra_->Append('{' + text + '}'), kReadingJson);
+    } else {
+      append_extra(object);
     }
+    return {};
+  }
+
+  /// For a member of the row whose value does not fit its column.
+  void blame_requests(const JsonColumn& column) {
+    for (const size_t request : column.value_requests) {
+      if (!faults_[request].empty()) continue;
+      faults_[request] = fmt::format("the value of \"{}\" does not have the type of the first rows",
+                                     column.type->name);
+    }
+    if (!column.slot.value.is_null()) return;
+    for (const size_t request : column.text_requests) {  // A number that no type holds.
+      faults_[request] = fmt::format("the value of \"{}\" is not a string", column.type->name);
+    }
+  }
+
+  /// The current row's `"key": value` texts for those of `columns` that pass `test`.
+  std::string join_members(const std::vector<const JsonColumn*>& columns, const auto& test) const {
+    std::string text;
+    for (const JsonColumn* column : columns) {
+      if (test(*column)) (text += text.empty() ? "" : ",") += member_texts_[column->slot.position];
+    }
+    return text;
+  }
+
+  /// Adds the values that no column could hold to the faults of the requests that they concern, and
+  /// returns the fault of the whole row. A requested scalar concerns only those that request it.
+  std::string quote_in_faults(const std::vector<const JsonColumn*>& misfits) {
+    const auto concerns_all = [](const JsonColumn& column) {
+      const bool is_requested = !column.text_requests.empty() || !column.value_requests.empty();
+      return column.is_carried && (!is_requested || !column.children.empty());
+    };
+    const auto describe = [](const std::string& members) {
+      return members.empty()
+                 ? members
+                 : fmt::format("{} does not have the type of the first rows; add {} to --keep",
+                               members, kExtraColumn);
+    };
+    const std::string common = join_members(misfits, concerns_all);
+    for (size_t request = 0; request < faults_.size(); ++request) {
+      const std::string own = join_members(misfits, [&](const JsonColumn& column) {
+        return concerns_all(column) || std::ranges::count(column.value_requests, request) > 0 ||
+               (column.is_carried && std::ranges::count(column.text_requests, request) > 0);
+      });
+      std::string& fault = faults_[request];
+      if (fault.empty()) {
+        if (own != common) fault = describe(own);
+      } else if (!own.empty()) {
+        fault += ": " + own;
+      }
+    }
+    return describe(common);
   }
 
   void append_extra(simdjson::dom::object object) {
@@ -378,7 +429,6 @@ class JsonBuilder final : public RowBuilder {
     check(extra_->Append(text + '}'), kReadingJson);
   }
 
-  Selection selection_;
   JsonBuilderOptions options_;
   JsonRowParser parser_;
   JsonColumn row_;
@@ -391,7 +441,7 @@ class JsonBuilder final : public RowBuilder {
   std::vector<std::string_view> member_texts_;
   std::vector<int> strays_;
   std::string joined_;
-  std::string fault_;
+  std::vector<std::string> faults_;  ///< By request.
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "stoker/table/json/json_schema.h"
 #include "stoker/table/text/text_file.h"
@@ -21,8 +22,9 @@ struct JsonBuilderOptions {
   /// `_extra`, if it is read all the same, holds only what the other kept columns cannot.
   bool keeps_without_extra = false;
 
-  /// The folded paths of the model's columns that the file lacks. A row without one is an error.
-  std::set<std::string> lacked = {};
+  /// By request: the folded paths of its columns that the file lacks. A row without one is an
+  /// error.
+  std::vector<std::set<std::string>> lacked = {};
 
   JsonFindings* findings = nullptr;
 };

@@ -22,7 +22,7 @@ constexpr double kKeptCheckBytes = 16 << 20;
 struct JsonRowType {
   JsonType row;
   std::shared_ptr<arrow::Schema> schema;  ///< The row's members, then `_extra`.
-  std::string text_key;                   ///< The folded last name of the model's first column.
+  std::set<std::string> text_keys;        ///< The folded last name of each request's first column.
   bool keeps_without_extra = false;
 };
 
@@ -36,7 +36,7 @@ class JsonFile final : public TextFile {
 
   std::unique_ptr<RecordScanner> begin(RecordCursor& cursor) const override {
     if (const std::optional<std::string>& rows_at = context().options.rows_at) {
-      return std::make_unique<JsonPageScanner>(rows_at, type_->text_key);
+      return std::make_unique<JsonPageScanner>(rows_at, type_->text_keys);
     }
     const std::string_view start = cursor.peek(kStartBytes);
     if (is_js_assignment(start)) {
@@ -46,7 +46,7 @@ class JsonFile final : public TextFile {
   }
 
   /// See JsonBuilderOptions.
-  void set_lacked(std::set<std::string> paths) { lacked_ = std::move(paths); }
+  void set_lacked(std::vector<std::set<std::string>> paths) { lacked_ = std::move(paths); }
 
  private:
   std::unique_ptr<RowBuilder> make_builder(const RecordScanner&,
@@ -57,14 +57,71 @@ class JsonFile final : public TextFile {
   }
 
   std::shared_ptr<const JsonRowType> type_;
-  std::set<std::string> lacked_;
+  std::vector<std::set<std::string>> lacked_;
 };
 
+/// The keys that lead from a row to a place in it, as the sample spells them.
+using JsonKeys = std::vector<std::string>;
+
+/// The place at `keys`, or null.
+JsonType* find_place(JsonType& row, const JsonKeys& keys) {
+  JsonType* place = &row;
+  for (const std::string& key : keys) {
+    const auto member = place->child_by_name.find(key);
+    if (member == place->child_by_name.end()) return nullptr;
+    place = &place->children[member->second];
+  }
+  return place;
+}
+
+/// Notes under `key` the dotted names of the fields that `all` has and `own`, which may be null,
+/// lacks.
+void note_lacked_fields(const JsonType& all, const JsonType* own, const std::string& prefix,
+                        const std::string& key, arrow::KeyValueMetadata& notes) {
+  if (all.kind != JsonType::Kind::kObject) return;
+  for (const JsonType& member : all.children) {
+    const bool is_held = own != nullptr && own->child_by_name.contains(member.name);
+    if (!is_held) notes.Append(key, prefix + member.name);
+    note_lacked_fields(member,
+                       is_held ? &own->children[own->child_by_name.at(member.name)] : nullptr,
+                       prefix + member.name + ".", key, notes);
+  }
+}
+
+/// For each request, its columns in `sample`. A late row that is sampled for one request's sake
+/// must not change what another reads, so each then chooses from a sample of its own, whose scalar
+/// types stand. `notes` gets the fields that it is to ignore.
+std::vector<std::vector<JsonKeys>> choose_requested_keys(const std::vector<const TextFile*>& files,
+                                                         JsonSample& sample,
+                                                         arrow::KeyValueMetadata& notes) {
+  const ReadOptions& options = files.front()->context().options;
+  std::vector<std::vector<JsonKeys>> requested;
+  for (const ColumnRequest& request : options.requests) {
+    std::optional<JsonSample> alone;
+    if (sample.has_late_rows && options.requests.size() > 1) {
+      alone = sample_json_rows(files, {&request, 1});
+      note_lacked_fields(sample.row, &alone->row, "", ignored_by_key(requested.size()), notes);
+    }
+    JsonSample& own = alone ? *alone : sample;
+    std::vector<JsonKeys>& inputs = requested.emplace_back();
+    for (const auto& [name, path] : choose_json_inputs(own, request, options.rows_at)) {
+      JsonKeys keys = path.fields;
+      keys.insert(keys.begin(), own.row.children[path.column].name);
+      JsonType* place = find_place(sample.row, keys);
+      if (!place) continue;
+      if (alone && place->children.empty()) *place = *find_place(own.row, keys);
+      inputs.push_back(std::move(keys));
+    }
+  }
+  return requested;
+}
+
 /// Reads the beginning of each file, which the sample may not have reached, to learn whether it has
-/// the model's columns and whether the kept ones hold its values.
+/// the requested columns and whether the kept ones hold its values.
 class JsonFileChecker {
  public:
-  JsonFileChecker(const ReadContext& context, JsonRowType& type, std::vector<InputColumn> inputs)
+  JsonFileChecker(const ReadContext& context, JsonRowType& type,
+                  std::vector<std::vector<JsonKeys>> inputs)
       : context_(context), type_(type), inputs_(std::move(inputs)) {
     const ReadOptions& options = context.options;
     arrow::FieldVector columns = type.row.arrow_type()->fields();
@@ -79,12 +136,16 @@ class JsonFileChecker {
       }
     }
 
-    // The sample has shown that the one file of a pipe has the model's columns.
-    if (context.pipe || !needs_each_input(options)) return;
-    for (const InputColumn& input : inputs_) {
-      std::string path = fold_name(columns[input.path.column]->name());
-      for (const std::string& name : input.path.fields) path += "." + fold_name(name);
-      input_paths_.insert(std::move(path));
+    // The sample has shown that the one file of a pipe has the requested columns.
+    if (context.pipe) return;
+    for (size_t request = 0; request < inputs_.size(); ++request) {
+      std::set<std::string>& paths = needed_paths_.emplace_back();
+      if (!needs_each_input(options.requests[request])) continue;
+      for (const JsonKeys& keys : inputs_[request]) {
+        std::string path = fold_name(keys.front());
+        for (size_t key = 1; key < keys.size(); ++key) path += "." + fold_name(keys[key]);
+        paths.insert(std::move(path));
+      }
     }
   }
 
@@ -97,7 +158,8 @@ class JsonFileChecker {
     JsonFindings findings;
     const auto builder = make_json_builder(type_.row, carried_, {.findings = &findings});
     JsonRowParser parser;
-    std::set<std::string> lacked = input_paths_;
+    std::set<std::string> lacked;
+    for (const auto& paths : needed_paths_) lacked.insert(paths.begin(), paths.end());
     bool has_object = false;
     size_t bytes = 0;
     JsonFirstRows rows(file);
@@ -120,7 +182,11 @@ class JsonFileChecker {
     if (findings.has_pieces) rules.note(std::string(kJsonPiecesRule));
     if (has_object && !lacked.empty()) {
       rules.note(std::string(kLackedColumnRule));
-      file.set_lacked(std::move(lacked));
+      std::vector<std::set<std::string>> by_request = needed_paths_;
+      for (auto& paths : by_request) {
+        std::erase_if(paths, [&](const std::string& path) { return !lacked.contains(path); });
+      }
+      file.set_lacked(std::move(by_request));
     }
     const std::lock_guard lock(mutex_);
     if (checks_kept) misfit_fields_.merge(findings.misfit_fields);
@@ -128,16 +194,18 @@ class JsonFileChecker {
   }
 
   /// Gives every kept value that did not fit a place, and settles the schema.
-  void finish() {
+  void finish(std::shared_ptr<arrow::KeyValueMetadata> notes) {
     if (!without_path_.empty()) {
       context_.notify(
           fmt::format("no --rows-at \"{}\", and so no rows, in {} of the files, such as {}",
                       *context_.options.rows_at, without_path_.size(), *without_path_.begin()));
     }
     std::vector<bool> is_input(type_.row.children.size());
-    for (const InputColumn& input : inputs_) {
-      is_input[input.path.column] = true;
-      if (!context_.options.columns) note_other_keys(input.path);
+    for (size_t request = 0; request < inputs_.size(); ++request) {
+      for (const JsonKeys& keys : inputs_[request]) {
+        is_input[type_.row.child_by_name.at(keys.front())] = true;
+        if (!context_.options.requests[request].columns) note_other_keys(keys);
+      }
     }
 
     arrow::FieldVector fields = type_.row.arrow_type()->fields();
@@ -156,14 +224,12 @@ class JsonFileChecker {
         fields[field] = arrow::field(column.name, arrow::utf8(), mark(kNeverGuessed));
       }
     }
-    type_.schema = arrow::schema(std::move(fields));
+    type_.schema = arrow::schema(std::move(fields), std::move(notes));
   }
 
  private:
-  /// Notes the rules by which a row that lacks the key of `path` does not get a null result.
-  void note_other_keys(const ColumnPath& path) const {
-    std::vector<std::string> names = path.fields;
-    names.insert(names.begin(), type_.row.children[path.column].name);
+  /// Notes the rules by which a row that lacks one of `names` does not get a null result.
+  void note_other_keys(const JsonKeys& names) const {
     const JsonType* object = &type_.row;
     for (const std::string& name : names) {
       if (object->children_by_folded_name.count(fold_name(name)) > 1) {
@@ -180,8 +246,8 @@ class JsonFileChecker {
 
   const ReadContext& context_;
   JsonRowType& type_;
-  std::vector<InputColumn> inputs_;
-  std::set<std::string> input_paths_;
+  std::vector<std::vector<JsonKeys>> inputs_;        ///< By request.
+  std::vector<std::set<std::string>> needed_paths_;  ///< By request: folded, with dots.
   Selection carried_;
 
   std::mutex mutex_;
@@ -203,13 +269,14 @@ TableFiles make_json_files(const ReadContext& context, const std::vector<const I
     all_bytes += static_cast<double>(file->size);
   }
 
-  JsonSample sample = sample_json_rows({json_files.begin(), json_files.end()});
+  const std::vector<const TextFile*> text_files(json_files.begin(), json_files.end());
+  JsonSample sample = sample_json_rows(text_files, context.options.requests);
   if (sample.row.children.empty()) return made;
-  std::vector<InputColumn> inputs = choose_json_inputs(sample, context);
+  const auto notes = std::make_shared<arrow::KeyValueMetadata>();
+  std::vector<std::vector<JsonKeys>> inputs = choose_requested_keys(text_files, sample, *notes);
   type->row = std::move(sample.row);
-  if (!inputs.empty()) {
-    const auto& [column, fields] = inputs.front().path;
-    type->text_key = fold_name(fields.empty() ? type->row.children[column].name : fields.back());
+  for (const std::vector<JsonKeys>& keys : inputs) {
+    if (!keys.empty()) type->text_keys.insert(fold_name(keys.front().back()));
   }
 
   JsonFileChecker checker(context, *type, std::move(inputs));
@@ -217,7 +284,7 @@ TableFiles make_json_files(const ReadContext& context, const std::vector<const I
     const auto bytes = static_cast<double>(files[index]->size);
     checker.check_file(*json_files[index], context.pipe ? 1 : bytes / all_bytes);
   });
-  checker.finish();
+  checker.finish(notes);
   return made;
 }
 

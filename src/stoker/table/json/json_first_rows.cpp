@@ -63,7 +63,7 @@ void JsonFirstRows::refuse_path() const {
 
 std::optional<JsonWrapper> find_json_wrapper(const TextFile& file) {
   if (file.context().options.rows_at) return std::nullopt;
-  JsonPageScanner pages(std::nullopt, "");
+  JsonPageScanner pages(std::nullopt, {});
   bool spans_lines = false;
   try {
     RecordCursor cursor = file.open_cursor();

@@ -51,16 +51,17 @@ struct InnerArray {
 
 class JsonInputChooser {
  public:
-  JsonInputChooser(const JsonSample& sample, const ReadContext& context)
+  JsonInputChooser(const JsonSample& sample, const ColumnRequest& request,
+                   const std::optional<std::string>& rows_at)
       : sample_(sample),
-        context_(context),
-        options_(context.options),
+        request_(request),
+        has_rows_at_(rows_at),
         columns_(sample.row.arrow_type()->fields()) {
-    const bool names_columns = options_.columns && !options_.columns->empty();
+    const bool names_columns = request_.columns && !request_.columns->empty();
     const std::string name =
-        names_columns ? options_.columns->front() : options_.column.value_or("");
+        names_columns ? request_.columns->front() : request_.column.value_or("");
     named_key_ = fold_name(name.substr(name.rfind('.') + 1));
-    gather_arrays(sample.row, options_.rows_at ? *options_.rows_at + "." : "");
+    gather_arrays(sample.row, rows_at ? *rows_at + "." : "");
     std::ranges::stable_sort(arrays_, std::greater(), &InnerArray::rank);
   }
 
@@ -72,27 +73,27 @@ class JsonInputChooser {
     std::vector<InputColumn> inputs;
     bool is_guess = false;
     try {
-      if (const auto images = choose_image_column(columns_, options_, context_.takes_images)) {
+      if (const auto images = choose_image_column(columns_, request_)) {
         inputs = {*images};
-      } else if (options_.columns) {
-        std::vector<std::string> names = *options_.columns;
+      } else if (request_.columns) {
+        std::vector<std::string> names = *request_.columns;
         const size_t others =
             std::erase_if(names, [&](const auto& name) { return !is_ours(name); });
         if (others == 0 || !names.empty()) inputs = require_columns(columns_, names);
-      } else if (!options_.column || is_ours(*options_.column)) {
+      } else if (!request_.column || is_ours(*request_.column)) {
         inputs = {choose_text()};
-        is_guess = !options_.column;
+        is_guess = !request_.column;
       }
-      if (options_.pair_column && is_ours(*options_.pair_column)) {
-        inputs.push_back(require_text_input(require_pair_column(columns_, *options_.pair_column)));
+      if (request_.pair_column && is_ours(*request_.pair_column)) {
+        inputs.push_back(require_text_input(require_pair_column(columns_, *request_.pair_column)));
       }
     } catch (const UsageError& error) {
       throw UsageError("{}{}", error.what(), advice());
     }
 
-    if (options_.rows_at) return inputs;
+    if (has_rows_at_) return inputs;
     if (is_guess) refuse_doubtful_text(inputs.front());
-    if (options_.columns && options_.columns->empty()) refuse_doubtful_row();
+    if (request_.columns && request_.columns->empty()) refuse_doubtful_row();
     return inputs;
   }
 
@@ -142,7 +143,7 @@ class JsonInputChooser {
   InputColumn choose_text() const {
     const ColumnPath path = require_column_path(
         columns_,
-        options_.column ? *options_.column : guess_text_column(columns_, options_.pair_column));
+        request_.column ? *request_.column : guess_text_column(columns_, request_.pair_column));
     return require_text_input({require_text(columns_, path), path});
   }
 
@@ -227,8 +228,8 @@ class JsonInputChooser {
   }
 
   const JsonSample& sample_;
-  const ReadContext& context_;
-  const ReadOptions& options_;
+  const ColumnRequest& request_;
+  bool has_rows_at_;
   arrow::FieldVector columns_;
   std::string named_key_;  ///< The folded last name of the column that the user gave, or "".
   std::vector<InnerArray> arrays_;  ///< The likeliest first.
@@ -236,8 +237,9 @@ class JsonInputChooser {
 
 }  // namespace
 
-std::vector<InputColumn> choose_json_inputs(const JsonSample& sample, const ReadContext& context) {
-  return JsonInputChooser(sample, context).choose();
+std::vector<InputColumn> choose_json_inputs(const JsonSample& sample, const ColumnRequest& request,
+                                            const std::optional<std::string>& rows_at) {
+  return request.naming_errors([&] { return JsonInputChooser(sample, request, rows_at).choose(); });
 }
 
 }  // namespace stoker

@@ -40,8 +40,9 @@ bool is_path_of_errors(std::string_view path) { return path.starts_with("error")
 
 }  // namespace
 
-JsonPageScanner::JsonPageScanner(std::optional<std::string> rows_at, std::string text_key)
-    : rows_at_(std::move(rows_at)), text_key_(std::move(text_key)) {}
+JsonPageScanner::JsonPageScanner(std::optional<std::string> rows_at,
+                                 std::set<std::string> text_keys)
+    : rows_at_(std::move(rows_at)), text_keys_(std::move(text_keys)) {}
 
 std::optional<Record> JsonPageScanner::scan(std::string_view text, bool is_all) {
   if (const size_t space = skip_json_space(text, 0); space > 0) return page_record(text, space);
@@ -131,9 +132,9 @@ void JsonPageScanner::take_key(std::string_view quoted) {
   path_ += key.substr(0, kLongestPageKey);
   expected_ = Expected::kColon;
 
-  if (!page_has_path_ && text_elsewhere_.empty() && !text_key_.empty() &&
+  if (!page_has_path_ && text_elsewhere_.empty() && !text_keys_.empty() &&
       (open_objects_ == 1 || is_in_array()) && !is_path_of_errors(path_) &&
-      fold_name(key) == text_key_) {
+      text_keys_.contains(fold_name(key))) {
     text_elsewhere_ = path_;
   }
 }

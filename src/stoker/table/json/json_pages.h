@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,9 +27,9 @@ class JsonPageScanner final : public RecordScanner {
   };
 
   /// With no `rows_at` the scanner only gathers `arrays`. A page that lacks the path has no rows,
-  /// unless it seems to have them elsewhere, which a `text_key` in it shows: that throws
+  /// unless it seems to have them elsewhere, which one of `text_keys` in it shows: that throws
   /// InputError.
-  JsonPageScanner(std::optional<std::string> rows_at, std::string text_key);
+  JsonPageScanner(std::optional<std::string> rows_at, std::set<std::string> text_keys);
 
   std::optional<Record> scan(std::string_view text, bool is_all) override;
   void check_end() const override;
@@ -63,7 +64,7 @@ class JsonPageScanner final : public RecordScanner {
   bool is_in_array() const { return std::ssize(levels_) > open_objects_; }
 
   std::optional<std::string> rows_at_;
-  std::string text_key_;
+  std::set<std::string> text_keys_;
 
   std::vector<Level> levels_;
   int64_t open_objects_ = 0;
@@ -75,7 +76,7 @@ class JsonPageScanner final : public RecordScanner {
 
   bool page_has_path_ = false;
   bool path_is_no_array_ = false;
-  std::string text_elsewhere_;  ///< The path of the page's first `text_key_`.
+  std::string text_elsewhere_;  ///< The path of the page's first of `text_keys_`.
 
   int64_t finished_pages_ = 0;
   bool has_found_path_ = false;

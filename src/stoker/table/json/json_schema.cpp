@@ -9,6 +9,7 @@
 #include <arrow/type.h>
 
 #include "stoker/base/strings.h"
+#include "stoker/table/columns/column_choice.h"
 #include "stoker/table/columns/column_names.h"
 #include "stoker/table/files/file_names.h"
 #include "stoker/table/json/json_first_rows.h"
@@ -227,18 +228,6 @@ class SeenValues {
   std::vector<SeenValues> element_;  ///< One, once there has been an array.
 };
 
-/// The folded names of the columns that the settings name for the model.
-std::set<std::string> named_json_inputs(const ReadOptions& options) {
-  std::set<std::string> names;
-  for (const auto& name : {options.column, options.pair_column}) {
-    if (name) names.insert(fold_name(*name));
-  }
-  for (const std::string& name : options.columns.value_or(std::vector<std::string>())) {
-    names.insert(fold_name(name));
-  }
-  return names;
-}
-
 /// Says what a file is whose first row is `row`, which is not an object.
 std::string describe_other_json(std::string_view row) {
   row.remove_prefix(skip_json_space(row, 0));
@@ -250,8 +239,11 @@ std::string describe_other_json(std::string_view row) {
 
 class JsonSampler {
  public:
-  explicit JsonSampler(const TextFile& first)
-      : context_(first.context()), unseen_(named_json_inputs(context_.options)) {
+  JsonSampler(const TextFile& first, std::span<const ColumnRequest> requests)
+      : context_(first.context()) {
+    for (const ColumnRequest& request : requests) {
+      for (const std::string& name : named_columns(request)) unseen_.insert(fold_name(name));
+    }
     std::erase_if(unseen_,
                   [&](const auto& name) { return is_column_beside_json(name, first.file().path); });
   }
@@ -287,7 +279,8 @@ class JsonSampler {
     JsonSample sample{.row = seen_.settle_members(*context_.changed_rules, kExtraColumn),
                       .first_path = first_path_,
                       .has_one_row_a_file = rows_ == files_with_rows_,
-                      .search_was_cut_short = !unseen_.empty() && is_done()};
+                      .search_was_cut_short = !unseen_.empty() && is_done(),
+                      .has_late_rows = has_late_rows_};
     if (rows_ > 0 && sample.row.children.empty()) {
       throw InputError("the first rows of {} have no keys", first_path_);
     }
@@ -311,6 +304,7 @@ class JsonSampler {
     const size_t unseen = unseen_.size();
     erase_held_paths(row, unseen_);
     if (is_full() && unseen_.size() == unseen) return;
+    has_late_rows_ |= is_full();
     seen_.add_object(row, kMaxColumns + 1);
     has_object_ = true;
   }
@@ -335,6 +329,7 @@ class JsonSampler {
   size_t bytes_ = 0;
   int64_t files_with_rows_ = 0;
   bool has_object_ = false;
+  bool has_late_rows_ = false;
   std::string first_path_;
   std::string first_fault_;
   std::string advice_;
@@ -389,9 +384,10 @@ bool is_column_beside_json(std::string_view name, std::string_view path) {
   return name == kExtraColumn || std::ranges::any_of(split(path, '/'), gives_column);
 }
 
-JsonSample sample_json_rows(const std::vector<const TextFile*>& files) {
+JsonSample sample_json_rows(const std::vector<const TextFile*>& files,
+                            std::span<const ColumnRequest> requests) {
   if (files.empty()) return {};
-  JsonSampler sampler(*files.front());
+  JsonSampler sampler(*files.front(), requests);
   for (const TextFile* file : files) {
     if (sampler.is_done()) break;
     sampler.add(*file);

@@ -4,11 +4,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <arrow/type_fwd.h>
+
+#include "stoker/table/columns/column_request.h"
 
 namespace stoker {
 
@@ -67,13 +70,15 @@ struct JsonSample {
   JsonType row;  ///< It has no children if there are no rows.
   std::string first_path;
   bool has_one_row_a_file = false;
-  bool search_was_cut_short = false;  ///< Later rows may have a column that the settings name.
+  bool search_was_cut_short = false;  ///< Later rows may have a column that a request names.
+  bool has_late_rows = false;         ///< Rows after the first ones count, for such a column.
 };
 
 /// The type of a row, from the first rows of `files` taken as one, and from the first row to have
-/// each column that the settings name. Each place gets the kind of value that it holds most often
+/// each column that `requests` name. Each place gets the kind of value that it holds most often
 /// there, whatever its strings look like. A key named `_extra` is left out. Throws InputError if
 /// there are rows and none is an object.
-JsonSample sample_json_rows(const std::vector<const TextFile*>& files);
+JsonSample sample_json_rows(const std::vector<const TextFile*>& files,
+                            std::span<const ColumnRequest> requests);
 
 }  // namespace stoker

@@ -37,6 +37,8 @@ class TextFile::Reader final : public ExtentReader {
 
   std::optional<FileRows> next(int64_t max_rows, int64_t max_bytes) override {
     FileRows rows;
+    const std::span<const std::string> faults = builder_->request_faults();
+    rows.request_errors.resize(faults.size());
     const int64_t overhead = builder_->row_overhead();
     for (int64_t bytes = 0; rows.count < max_rows && bytes < max_bytes; ++rows.count) {
       // Rows that have come from a pipe do not wait for those that have not.
@@ -44,12 +46,18 @@ class TextFile::Reader final : public ExtentReader {
           next_row(rows.count == 0 ? RecordCursor::kForever : std::chrono::milliseconds(1));
       if (!record) break;
       bytes += std::ssize(record->content) + overhead;
-      const std::string fault = builder_->append(*record);
-      if (fault.empty()) continue;
-      rows.errors.push_back(
-          {rows.count,
-           fmt::format("{} line {}: {}", escape_invalid_utf8(file_.file().relative_path),
-                       line_of(*record), fault)});
+      const auto error = [&](const std::string& fault) {
+        return RowError{rows.count, fmt::format("{} line {}: {}",
+                                                escape_invalid_utf8(file_.file().relative_path),
+                                                line_of(*record), fault)};
+      };
+      if (const std::string fault = builder_->append(*record); !fault.empty()) {
+        rows.errors.push_back(error(fault));
+      }
+      for (size_t request = 0; request < faults.size(); ++request) {
+        if (!faults[request].empty())
+          rows.request_errors[request].push_back(error(faults[request]));
+      }
     }
     if (rows.count == 0) return std::nullopt;
     rows.columns = builder_->finish();

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,10 @@ class RowBuilder {
 
   /// Adds one row, whatever the record holds. Returns why it is an error row, or else "".
   virtual std::string append(const Record& record) = 0;
+
+  /// For each request, why the latest row is an error for it alone, or else "". `append` updates
+  /// them in place. Empty for a format whose faults are always the whole row's.
+  virtual std::span<const std::string> request_faults() const { return {}; }
 
   /// The rows added since the last call, as `FileRows::columns`.
   virtual arrow::ArrayVector finish() = 0;

@@ -11,7 +11,7 @@
 
 #include <arrow/type_fwd.h>
 
-#include "stoker/options/options.h"
+#include "stoker/table/columns/column_request.h"
 #include "stoker/table/table_listing.h"
 
 namespace stoker {

@@ -53,15 +53,16 @@ class SheetReader final : public ExtentReader {
                                           file_.path));
     }
 
-    std::map<int64_t, std::string> faults;
-    const auto add_faults = [&](int field) {
-      const auto& all = sheet_->columns[field].faults;
-      faults.insert(all.lower_bound(row_), all.lower_bound(row_ + rows.count));
-    };
-    for (const auto& text : selection_.text_fields) add_faults(text.field);
-    for (const int field : selection_.value_fields) add_faults(field);
-    for (const auto& [row, fault] : faults) {
-      rows.errors.push_back({row - row_, printable(file_.relative_path + " " + fault)});
+    for (const Selection::Request& request : selection_.requests) {
+      std::map<int64_t, std::string> faults;
+      for (const Selection::Input& input : request.inputs) {
+        const auto& all = sheet_->columns[input.field].faults;
+        faults.insert(all.lower_bound(row_), all.lower_bound(row_ + rows.count));
+      }
+      std::vector<RowError>& errors = rows.request_errors.emplace_back();
+      for (const auto& [row, fault] : faults) {
+        errors.push_back({row - row_, printable(file_.relative_path + " " + fault)});
+      }
     }
     row_ += rows.count;
     return rows;

@@ -188,7 +188,7 @@ class InputScanner {
       note_telling(tally);
       return move_on();
     }
-    const int64_t count = rows->inputs.front()->length();
+    const int64_t count = rows->inputs.front().columns.front()->length();
     tally.rows_read += static_cast<double>(count);
     tally.bytes_read += static_cast<double>(rows->stored_bytes);
     rows_read_ += static_cast<double>(count);
@@ -201,7 +201,7 @@ class InputScanner {
   }
 
   void count_rows(const InputRows& rows, PartitionRows& counts) {
-    const arrow::ArrayVector& columns = rows.inputs;
+    const arrow::ArrayVector& columns = rows.inputs.front().columns;
     const int64_t count = columns.front()->length();
     const auto keys = reuses_ ? row_keys(columns) : std::vector<std::optional<RowKey>>(count);
     counts.rows += static_cast<double>(count);
@@ -229,8 +229,10 @@ class InputScanner {
         ++serial_;
         computed_.offer(columns, row, keys[row], current_);
       } else {
-        ++(std::ranges::binary_search(rows.errors, row, {}, &RowError::row) ? counts.unreadable
-                                                                            : counts.nulls);
+        const bool is_unreadable =
+            std::ranges::binary_search(rows.errors, row, {}, &RowError::row) ||
+            std::ranges::binary_search(rows.inputs.front().errors, row, {}, &RowError::row);
+        ++(is_unreadable ? counts.unreadable : counts.nulls);
       }
     }
     progress_.push_back(

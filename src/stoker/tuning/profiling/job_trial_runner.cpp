@@ -84,7 +84,7 @@ class JobTrialRunner final : public TrialRunner {
     facts_.backend = job_.stats.backend;
     facts_.cores = available_cores();
     facts_.has_unused_gpu = settings.device.kind == DeviceChoice::Kind::kCpu && has_usable_gpu();
-    const std::vector<std::string> read = job_.input->columns();
+    const std::vector<std::string> read = job_.input->columns(0);
     facts_.carries_other_columns = std::ranges::any_of(
         job_.input->carried_schema()->field_names(),
         [&](const std::string& name) { return std::ranges::count(read, name) == 0; });

@@ -132,7 +132,8 @@ class TrialStreams final : public SampleStreams {
       std::optional<InputRows> rows = rows_->next(allowed, max_bytes);
       streams_.end_read(held, rows);
       if (rows && streams_.trial_.resampled) {
-        rows->inputs = streams_.trial_.resampled->next(rows->inputs.front()->length());
+        rows->inputs = {
+            {streams_.trial_.resampled->next(rows->inputs.front().columns.front()->length())}};
         rows->errors.clear();
       }
       if (rows && recorder_) recorder_->add(*rows);
@@ -189,10 +190,11 @@ class TrialStreams final : public SampleStreams {
   }
 
   void end_read(int64_t held, const std::optional<InputRows>& rows) {
-    const int64_t count = rows ? rows->inputs.front()->length() : 0;
+    const int64_t count = rows ? rows->inputs.front().columns.front()->length() : 0;
     int64_t bytes = 0;
     if (rows) {
-      for (const auto& column : rows->inputs) bytes += referenced_bytes(*column->data());
+      for (const auto& column : rows->inputs.front().columns)
+        bytes += referenced_bytes(*column->data());
     }
     const std::lock_guard lock(mutex_);
     rows_left_ += held - count;
