@@ -1,12 +1,12 @@
-// Highway includes this file once for each instruction set: AVX-512, AVX2 and its own baseline.
+// Highway includes this file once for each instruction set that base/x86.h names.
 
 #include "stoker/image/blend.h"
+
+#include "stoker/base/x86.h"
 
 // clang-format off
 #ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "stoker/image/blend.cpp"
-#define HWY_COMPILE_ALL_ATTAINABLE
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1))
 #endif
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -56,8 +56,8 @@ namespace stoker::image {
 Blend blend_for(InstructionSet most) {
   static const int64_t supported = hwy::SupportedTargets();
   if (most != InstructionSet::kPortable) {
-    if (most != InstructionSet::kAvx2 && (supported & HWY_AVX3)) return N_AVX3::blend;
-    if (supported & HWY_AVX2) return N_AVX2::blend;
+    if (most != InstructionSet::kAvx2 && (supported & HWY_AVX3)) return HWY_CHOOSE_AVX3(blend);
+    if (supported & HWY_AVX2) return HWY_CHOOSE_AVX2(blend);
   }
   return HWY_STATIC_DISPATCH(blend);
 }

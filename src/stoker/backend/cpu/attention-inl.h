@@ -18,8 +18,10 @@
 #include <limits>
 #include <utility>
 
+#include "stoker/backend/cpu/activations-inl.h"
 #include "stoker/backend/cpu/vector-inl.h"
 #include "stoker/base/arithmetic.h"
+#include "stoker/base/x86.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
@@ -79,7 +81,7 @@ inline void multiply_small(StridedMatrix a, Rows<const float> b, Rows<float> out
   }
 }
 
-#if HWY_TARGET <= HWY_AVX2
+#if STOKER_AVX
 /// One square of kLanes rows. Each round deals the even and the odd lanes apart.
 template <int kRounds, int... kPair>
 HWY_INLINE void transpose_square(Floats* rows, std::integer_sequence<int, kPair...> pairs) {
@@ -101,7 +103,7 @@ HWY_INLINE void transpose_square(Rows<const float> from, Rows<float> to,
 
 /// It writes whole squares of kLanes, so `to` needs room for them.
 HWY_INLINE void transpose(Rows<const float> from, Rows<float> to) {
-#if HWY_TARGET <= HWY_AVX2
+#if STOKER_AVX
   for (int row = 0; row < from.count; row += kLanes) {
     for (int column = 0; column < from.width; column += kLanes) {
       transpose_square(from.slice(row, from.count - row).columns(column, kLanes),

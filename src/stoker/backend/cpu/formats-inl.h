@@ -21,7 +21,9 @@
 #include <cmath>
 #include <type_traits>
 
+#include "stoker/backend/cpu/instructions-inl.h"
 #include "stoker/backend/cpu/vector-inl.h"
+#include "stoker/base/x86.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
@@ -37,16 +39,6 @@ struct Lines {
   uint32_t* words;
   std::ptrdiff_t stride;
 };
-
-#if HWY_TARGET == HWY_AVX3
-HWY_INLINE Ints to_int16(Ints a, Ints b) { return Ints{_mm512_packs_epi32(a.raw, b.raw)}; }
-HWY_INLINE Ints to_int8(Ints a, Ints b) { return Ints{_mm512_packs_epi16(a.raw, b.raw)}; }
-HWY_INLINE Ints to_uint8(Ints a, Ints b) { return Ints{_mm512_packus_epi16(a.raw, b.raw)}; }
-#elif HWY_TARGET == HWY_AVX2
-HWY_INLINE Ints to_int16(Ints a, Ints b) { return Ints{_mm256_packs_epi32(a.raw, b.raw)}; }
-HWY_INLINE Ints to_int8(Ints a, Ints b) { return Ints{_mm256_packs_epi16(a.raw, b.raw)}; }
-HWY_INLINE Ints to_uint8(Ints a, Ints b) { return Ints{_mm256_packus_epi16(a.raw, b.raw)}; }
-#endif
 
 /// Writes value / scale + zero for each value, rounded, and returns the sum of what it wrote.
 /// Neighbours share a word, but the order of a line's words is the instruction set's own. Inputs
@@ -64,7 +56,7 @@ HWY_INLINE Ints write_rounded(const At& at, int width, float scale, int zero, Li
       sum = hn::Add(sum, whole);
       return whole;
     };
-#if HWY_TARGET <= HWY_AVX2
+#if STOKER_AVX
     for (int c = 0; c < kLineValues; c += kPerWord * kLanes) {
       Ints words = to_int16(rounded(c), rounded(c + kLanes));
       if constexpr (kPerWord == 4) {
@@ -132,9 +124,6 @@ struct Fp32Format : UsualTile {
   }
 };
 
-// The integer multiply-adds are in assembly, because Highway has VNNI only in a target that Cascade
-// Lake cannot run, and because g++ otherwise reorders the additions and spills the tile.
-
 template <bool kHasVnni>
 struct Int16Format : UsualTile {
   using Lane = int32_t;
@@ -167,66 +156,12 @@ struct Int16Format : UsualTile {
   static HWY_INLINE Ints start(Ints /*row*/, Ints /*columns*/) { return hn::Zero(kInts); }
 
   static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints acc) {
-#if HWY_TARGET <= HWY_AVX2
-    auto total = acc.raw;
-    if constexpr (kHasVnni) {
-      asm("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(x.raw), "v"(weights.raw));
-    } else {
-      decltype(total) products;
-      asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-          : "+v"(total), "=&v"(products)
-          : "v"(x.raw), "v"(weights.raw));
-    }
-    return Ints{total};
-#else
-    const Ints low = hn::Mul(hn::ShiftRight<16>(hn::ShiftLeft<16>(x)),
-                             hn::ShiftRight<16>(hn::ShiftLeft<16>(weights)));
-    const Ints high = hn::Mul(hn::ShiftRight<16>(x), hn::ShiftRight<16>(weights));
-    return hn::Add(acc, hn::Add(low, high));
-#endif
+    return dot_int16<kHasVnni>(x, weights, acc);
   }
 };
 
 /// A line's words are taken as five triples and one more. In each triple the first two are a pair.
 inline constexpr int kTriplesPerLine = kLineWords / 3;
-
-#if HWY_TARGET == HWY_AVX3
-/// The same integers as Int16Format, with two additions in the place of some multiplications, for
-/// processors whose adders would otherwise stand idle. By Winograd's identity
-///   x₀w₀ + x₁w₁ = (x₀ + w₁)(x₁ + w₀) - x₀x₁ - w₀w₁,
-/// whose last two terms are summed once for a row and once for a column. Accumulators may wrap on
-/// the way; the result fits, so it is exact.
-struct PairedInt16Format : Int16Format<true> {
-  static constexpr int kRows = 6;
-  static constexpr bool kPairs = true;
-
-  template <class At>
-  static HWY_INLINE void write(const At& at, int width, Quantization& quantization, Lines lines) {
-    Int16Format::write(at, width, quantization, lines);
-    constexpr __mmask16 kFirstOfEachPair = 0b0001'001'001'001'001;
-    Ints terms = hn::Zero(kInts);
-    for (int c = 0; c < width; c += kValuesPerWord * kLineWords, lines.words += lines.stride) {
-      const __m512i firsts = _mm512_loadu_si512(lines.words);
-      const __m512i seconds = _mm512_maskz_alignr_epi32(kFirstOfEachPair, firsts, firsts, 1);
-      terms = multiply_add(Ints{firsts}, Ints{seconds}, terms);
-    }
-    quantization.term = sum_of(terms);
-  }
-
-  static constexpr auto quantize_weights = quantize_as_inputs<PairedInt16Format>;
-
-  static HWY_INLINE Ints start(Ints row, Ints columns) { return hn::Sub(hn::Neg(row), columns); }
-
-  static HWY_INLINE Ints add_pair(Ints x0, Ints x1, Ints w0, Ints w1, Ints acc) {
-    __m512i left;
-    __m512i right;
-    asm("vpaddw %3, %6, %1\n\tvpaddw %4, %5, %2\n\tvpdpwssd %1, %2, %0"
-        : "+v"(acc.raw), "=&v"(left), "=&v"(right)
-        : "v"(x0.raw), "v"(x1.raw), "v"(w0.raw), "v"(w1.raw));
-    return acc;
-  }
-};
-#endif
 
 /// Inputs are unsigned bytes, and a row's term is the byte that stands for zero. Weights are signed
 /// bytes, and a column's term is their sum.
@@ -266,7 +201,7 @@ struct Int8Format : UsualTile {
     for (int c = 0; c < width; c += kLanes) {
       const Floats w = padded(StoredRow{row}, c, width);
       largest = hn::Max(largest, hn::Abs(w));
-#if HWY_TARGET <= HWY_AVX2
+#if STOKER_AVX
       if (!kHasVnni) largest = hn::Max(largest, hn::Abs(hn::Add(w, hn::Reverse2(kFloats, w))));
 #endif
       sum = hn::Add(sum, w);
@@ -280,30 +215,7 @@ struct Int8Format : UsualTile {
   static HWY_INLINE Ints start(Ints row, Ints columns) { return hn::Mul(hn::Neg(row), columns); }
 
   static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints acc) {
-#if HWY_TARGET <= HWY_AVX2
-    auto total = acc.raw;
-    if constexpr (kHasVnni) {
-      asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(x.raw), "v"(weights.raw));
-    } else {
-      // In memory, since AVX2 has no register left.
-      alignas(64) static constexpr int16_t kOnes[2 * kLineWords] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-                                                                    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-                                                                    1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-      decltype(total) products;
-      asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-          : "+v"(total), "=&v"(products)
-          : "v"(x.raw), "v"(weights.raw), "m"(kOnes));
-    }
-    return Ints{total};
-#else
-    for (int byte = 0; byte < kValuesPerWord; ++byte) {
-      const Ints input = hn::And(hn::ShiftRight<24>(x), hn::Set(kInts, 0xFF));
-      acc = hn::Add(acc, hn::Mul(input, hn::ShiftRight<24>(weights)));
-      x = hn::ShiftLeft<8>(x);
-      weights = hn::ShiftLeft<8>(weights);
-    }
-    return acc;
-#endif
+    return dot_int8<kHasVnni>(x, weights, acc);
   }
 };
 

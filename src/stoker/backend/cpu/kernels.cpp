@@ -1,12 +1,12 @@
-// Highway includes this file once for each instruction set: AVX-512, AVX2 and its own baseline.
+// Highway includes this file once for each instruction set that base/x86.h names.
 
 #include "stoker/backend/cpu/kernels.h"
+
+#include "stoker/base/x86.h"
 
 // clang-format off
 #ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "stoker/backend/cpu/kernels.cpp"
-#define HWY_COMPILE_ALL_ATTAINABLE
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1))
 #endif
 #include <hwy/foreach_target.h>
 // clang-format on
@@ -14,6 +14,7 @@
 #include "stoker/backend/cpu/attention-inl.h"
 #include "stoker/backend/cpu/matmul-inl.h"
 #include "stoker/backend/cpu/rows-inl.h"
+#include "stoker/backend/cpu/x86/paired_format-inl.h"
 
 namespace stoker::cpu::HWY_NAMESPACE {
 
@@ -33,8 +34,9 @@ constexpr Kernels kKernels = {
 #if HWY_ONCE
 namespace stoker::cpu {
 
-const Kernels& kernels_for(InstructionSet instruction_set, bool idle_adders) {
+const Kernels& kernels_for(InstructionSet instruction_set, [[maybe_unused]] bool idle_adders) {
   switch (instruction_set) {
+#if STOKER_X86
     case InstructionSet::kAvx512Vnni:
       return idle_adders ? N_AVX3::kKernels<true, N_AVX3::PairedInt16Format>
                          : N_AVX3::kKernels<true>;
@@ -42,6 +44,7 @@ const Kernels& kernels_for(InstructionSet instruction_set, bool idle_adders) {
       return N_AVX3::kKernels<false>;
     case InstructionSet::kAvx2:
       return N_AVX2::kKernels<false>;
+#endif
     default:
       return HWY_STATIC_DISPATCH(kKernels)<false>;
   }

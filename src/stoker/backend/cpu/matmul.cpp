@@ -4,8 +4,9 @@
 #include <functional>
 #include <numeric>
 
-#include "stoker/backend/cpu/onednn_matmul.h"
+#include "stoker/backend/cpu/x86/onednn_matmul.h"
 #include "stoker/base/arithmetic.h"
+#include "stoker/base/x86.h"
 
 namespace stoker::cpu {
 namespace {
@@ -68,7 +69,9 @@ class PanelMatmul : public Matmul {
 std::unique_ptr<const Matmul> make_matmul(const Kernels& kernels, Precision precision,
                                           Rows<const float> weights, const float* bias,
                                           Arena& arena, const Smoothing& smoothing) {
+#if STOKER_X86
   if (precision == Precision::kBf16) return make_onednn_matmul(kernels, weights, bias, arena);
+#endif
   const MatmulKernels& integers = precision == Precision::kInt8 ? kernels.int8 : kernels.int16;
   return std::make_unique<PanelMatmul>(precision == Precision::kFp32 ? kernels.fp32 : integers,
                                        weights, bias, smoothing, arena);

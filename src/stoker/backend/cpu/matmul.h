@@ -41,8 +41,9 @@ class Matmul {
                         Rows<float> out) const = 0;
 };
 
-/// Packs `weights`, [outputs, inputs], into the arena, for any precision but kFp16. `bias` has one
-/// value for each output. It and `smoothing`, which kBf16 ignores, must outlive the matmul.
+/// Packs `weights`, [outputs, inputs], into the arena, for any precision but kFp16; kBf16 needs
+/// AVX-512. `bias` has one value for each output. It and `smoothing`, which kBf16 ignores, must
+/// outlive the matmul.
 std::unique_ptr<const Matmul> make_matmul(const Kernels& kernels, Precision precision,
                                           Rows<const float> weights, const float* bias,
                                           Arena& arena, const Smoothing& smoothing = {});

@@ -1,31 +1,11 @@
 #include "stoker/backend/cpu/processor.h"
 
-#include <array>
-#include <cstring>
-
-#include <cpuid.h>
-#include <pmmintrin.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
-namespace stoker::cpu {
+#include "stoker/base/x86.h"
 
-bool supports(InstructionSet instruction_set) {
-  switch (instruction_set) {
-    case InstructionSet::kAuto:
-    case InstructionSet::kPortable:
-      return true;
-    case InstructionSet::kAvx2:
-      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-             __builtin_cpu_supports("bmi2");
-    case InstructionSet::kAvx512:
-      return supports(InstructionSet::kAvx2) && __builtin_cpu_supports("avx512f") &&
-             __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-             __builtin_cpu_supports("avx512bw");
-    case InstructionSet::kAvx512Vnni:
-      return supports(InstructionSet::kAvx512) && __builtin_cpu_supports("avx512vnni");
-  }
-  return false;
-}
+namespace stoker::cpu {
 
 InstructionSet best_instruction_set() {
   for (const InstructionSet candidate :
@@ -35,34 +15,27 @@ InstructionSet best_instruction_set() {
   return InstructionSet::kPortable;
 }
 
-bool has_amx() {
-  return supports(InstructionSet::kAvx512Vnni) && __builtin_cpu_supports("amx-bf16");
-}
-
-bool has_idle_adders() { return __builtin_cpu_is("amd"); }
-
-std::string processor_name() {
-  constexpr unsigned kFirstBrandLeaf = 0x80000002;
-  std::array<std::array<unsigned, 4>, 3> leaves{};
-  for (unsigned i = 0; i < leaves.size(); ++i) {
-    auto& [a, b, c, d] = leaves[i];
-    __get_cpuid(kFirstBrandLeaf + i, &a, &b, &c, &d);
-  }
-  const auto* text = reinterpret_cast<const char*>(leaves.data());
-  std::string name(text, strnlen(text, sizeof leaves));
-  name.erase(name.find_last_not_of(' ') + 1);
-  return name.erase(0, name.find_first_not_of(' '));
-}
-
 int l2_cache_bytes() {
   const auto reported = static_cast<int>(sysconf(_SC_LEVEL2_CACHE_SIZE));
   return reported > 0 ? reported : 512 << 10;
 }
 
-FlushSubnormals::FlushSubnormals() : saved_control_(_mm_getcsr()) {
-  _mm_setcsr(saved_control_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+#if !STOKER_X86
+bool supports(InstructionSet instruction_set) {
+  return instruction_set <= InstructionSet::kPortable;
+}
+bool has_amx() { return false; }
+bool has_idle_adders() { return false; }
+
+std::string processor_name() {
+  utsname system{};
+  uname(&system);
+  return system.machine;
 }
 
-FlushSubnormals::~FlushSubnormals() { _mm_setcsr(saved_control_); }
+// Subnormals are left as they are: the slow arithmetic on them is x86's.
+FlushSubnormals::FlushSubnormals() : saved_control_(0) {}
+FlushSubnormals::~FlushSubnormals() { static_cast<void>(saved_control_); }
+#endif
 
 }  // namespace stoker::cpu

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "stoker/backend/cpu/activations-inl.h"
 #include "stoker/backend/cpu/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();

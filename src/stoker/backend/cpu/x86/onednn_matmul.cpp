@@ -1,4 +1,8 @@
-#include "stoker/backend/cpu/onednn_matmul.h"
+#include "stoker/backend/cpu/x86/onednn_matmul.h"
+
+#include "stoker/base/x86.h"
+
+#if STOKER_X86
 
 #include <array>
 #include <memory>
@@ -138,3 +142,5 @@ std::unique_ptr<const Matmul> make_onednn_matmul(const Kernels& kernels, Rows<co
 }
 
 }  // namespace stoker::cpu
+
+#endif
