@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Reader features that leave the table's rows equal to the rows of its files. The first two do only
 # while they are switched on but not in use, which is checked.
-_HARMLESS_FEATURES = {
+_SUPPORTED_FEATURES = {
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
@@ -52,7 +52,7 @@ def list_table(
 
 
 def _location(folder: str) -> str:
-    """The folder, spelled so that deltalake does not read another one's log."""
+    """The folder, escaped so that deltalake does not read another one's log."""
     store = re.match(r"\w+://[^/]*", folder)
     path = folder[store.end() :] if store else str(Path(folder).resolve())
     if escape := re.search("%[0-9A-Fa-f]{2}", path):  # It is decoded, however often it is escaped.
@@ -64,7 +64,7 @@ def _location(folder: str) -> str:
 
 
 def _refuse_unsupported(table: DeltaTable, folder: str) -> None:
-    if unknown := sorted(set(table.protocol().reader_features or []) - _HARMLESS_FEATURES):
+    if unknown := sorted(set(table.protocol().reader_features or []) - _SUPPORTED_FEATURES):
         raise InputError(f"the Delta table {folder} needs {', '.join(unknown)}, which stoker lacks")
     if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
         raise InputError(

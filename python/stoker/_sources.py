@@ -66,8 +66,8 @@ def open_source(data: Any, request: Request) -> Source:
 
 def _open(data: Any, request: Request) -> Source:
     # One row is read even for a limit of 0, to learn the columns.
-    most_rows = None if request.limit is None else max(request.limit, 1)
-    table = _as_table(_head(data, most_rows), request, None)
+    max_rows = None if request.limit is None else max(request.limit, 1)
+    table = _as_table(_head(data, max_rows), request, None)
     if table is not None:
         is_pandas = _is(data, "pandas", "DataFrame", "Series")
         names = _index_columns(table) if is_pandas else []
@@ -83,7 +83,7 @@ def _open(data: Any, request: Request) -> Source:
         view = data.with_format("arrow")
         if hasattr(data, "__len__") and len(data) == 0:
             return _open(view[:], request)
-        source = _chain(view.iter(min(most_rows or _ROWS_PER_CHUNK, _ROWS_PER_CHUNK)), request)
+        source = _chain(view.iter(min(max_rows or _ROWS_PER_CHUNK, _ROWS_PER_CHUNK)), request)
         source.rows = len(data) if hasattr(data, "__len__") else None
         return source
     if hasattr(data, "__arrow_c_stream__"):
@@ -96,7 +96,7 @@ def _open(data: Any, request: Request) -> Source:
     first = list(itertools.islice(items, 1))
     items = itertools.chain(first, items)
     if first and not _is_chunk(first[0]):
-        items = _in_lists(itertools.islice(items, most_rows))
+        items = _in_lists(itertools.islice(items, max_rows))
     return _chain(items, request)
 
 
@@ -176,7 +176,7 @@ def _in_lists(rows: Iterator[Any]) -> Iterator[list[Any]]:
     chunk = []
     try:
         for row in rows:
-            chunk.append(_as_it_is_now(row))
+            chunk.append(_snapshot(row))
             if len(chunk) == _ROWS_PER_CHUNK:
                 yield chunk
                 chunk = []
@@ -188,14 +188,14 @@ def _in_lists(rows: Iterator[Any]) -> Iterator[list[Any]]:
         yield chunk
 
 
-def _as_it_is_now(value: Any) -> Any:
+def _snapshot(value: Any) -> Any:
     """A source may fill the same dict, list, array or image again for its next row."""
     if value is None or isinstance(value, str | bytes | int | float):
         return value
     if isinstance(value, dict):
-        return {key: _as_it_is_now(item) for key, item in value.items()}
+        return {key: _snapshot(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        items = [_as_it_is_now(item) for item in value]
+        items = [_snapshot(item) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, memoryview):
         return bytes(value)
@@ -246,7 +246,7 @@ def _chain(chunks: Iterator[Any], request: Request) -> Source:
 def _conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Types that were inferred from a chunk's values can differ from the first chunk's.
 
-    A table that cannot be mended is left for the engine to refuse.
+    A table that cannot be cast is left for the engine to refuse.
     """
     if table.schema.equals(schema) or sorted(table.column_names) != sorted(schema.names):
         return table
@@ -255,7 +255,7 @@ def _conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
         values = table.column(field.name)
         if values.null_count == len(values):
             values = pa.nulls(len(values), field.type)
-        elif values.type != field.type and _family(values.type) != _family(field.type):
+        elif values.type != field.type and _type_family(values.type) != _type_family(field.type):
             return table
         try:
             columns.append(values.cast(field.type))
@@ -264,10 +264,10 @@ def _conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def _family(kind: pa.DataType) -> object:
+def _type_family(kind: pa.DataType) -> object:
     """Equal for types between which a cast keeps a value or fails, and never reinterprets it."""
     if pa.types.is_dictionary(kind):
-        return _family(kind.value_type)
+        return _type_family(kind.value_type)
     if pa.types.is_integer(kind) or pa.types.is_float64(kind):
         return "number"
     return "text" if str(kind) in ("string", "large_string", "string_view") else kind
@@ -304,7 +304,9 @@ def _as_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
         with contextlib.suppress(*_CONVERSION_ERRORS):
             if (images := as_image_array(values)) is not None:
                 return images
-        raise InputError(_blame(values, name) or f"the column {name!r}: {error}") from error
+        raise InputError(
+            _describe_bad_row(values, name) or f"the column {name!r}: {error}"
+        ) from error
     _refuse_change(values, array.type, name)
     return array
 
@@ -325,7 +327,7 @@ def _from_numpy(values: Any) -> pa.Array | pa.ChunkedArray:
     return array
 
 
-def _blame(values: Iterable[Any], name: str) -> str | None:
+def _describe_bad_row(values: Iterable[Any], name: str) -> str | None:
     """Names the row that keeps a column of texts from being one."""
     if not any(isinstance(value, str) for value in values):
         return None

@@ -19,7 +19,7 @@ _TEXT, _INTEGER, _NUMBER, _BOOLEAN, _DATE, _TIMESTAMP, _ERROR, _FORMULA = range(
 _CELLS = pa.schema(
     {"row": pa.int32(), "column": pa.int32(), "kind": pa.uint8(), "text": pa.string()}
 )
-_CELLS_IN_A_BATCH = 4096
+_CELLS_PER_BATCH = 4096
 
 _Cell = tuple[int, int, int, str]
 
@@ -57,9 +57,9 @@ def list_workbook(path: str, data: bytes, sheet: str | None) -> tuple[list[str],
 
 
 def _cells(sheet: Any, xml: SheetXml) -> Iterator[_Cell]:
-    stored = {place: (_FORMULA, text) for place, text in xml.uncomputed_formulas()}
-    for place, number in xml.long_integers():
-        stored[place] = _INTEGER if abs(number) < 2**63 else _TEXT, str(number)
+    stored = {address: (_FORMULA, text) for address, text in xml.uncomputed_formulas()}
+    for address, number in xml.long_integers():
+        stored[address] = _INTEGER if abs(number) < 2**63 else _TEXT, str(number)
 
     def others() -> Iterator[_Cell]:
         # The library begins at the first row of the sheet, but at the first column that is used.
@@ -70,7 +70,7 @@ def _cells(sheet: Any, xml: SheetXml) -> Iterator[_Cell]:
                 if value != "" and (row, column) not in stored:
                     yield row, column, *_kind_and_text(value)
 
-    return heapq.merge(others(), sorted((*place, *value) for place, value in stored.items()))
+    return heapq.merge(others(), sorted((*address, *value) for address, value in stored.items()))
 
 
 def _kind_and_text(value: Any) -> tuple[int, str]:
@@ -101,7 +101,7 @@ def _kind_and_text(value: Any) -> tuple[int, str]:
 
 def _as_table(cells: Iterator[_Cell]) -> pa.Table:
     batches = []
-    while batch := list(itertools.islice(cells, _CELLS_IN_A_BATCH)):
+    while batch := list(itertools.islice(cells, _CELLS_PER_BATCH)):
         columns = [list(column) for column in zip(*batch, strict=True)]
         batches.append(pa.record_batch(columns, schema=_CELLS))
     return pa.Table.from_batches(batches, _CELLS)

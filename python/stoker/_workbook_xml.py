@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-Place = tuple[int, int]
+CellAddress = tuple[int, int]
 """A cell's row and column, from 0."""
 
 _CELL = rb'<(?:\w+:)?c (?P<attributes>[^<>]*\br="(?P<letters>[A-Z]+)(?P<row>\d+)"[^<>]*)>\s*'
@@ -34,7 +34,7 @@ class SheetXml:
             target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
             self._xml = archive.read("xl/" + target.removeprefix("/").removeprefix("xl/"))
 
-    def uncomputed_formulas(self) -> Iterator[tuple[Place, str]]:
+    def uncomputed_formulas(self) -> Iterator[tuple[CellAddress, str]]:
         """The library gives these as empty cells, or as 0."""
         if not re.search(rb"[<:]f[ >]", self._xml):
             return
@@ -45,37 +45,37 @@ class SheetXml:
         )
         for cell in cells:
             if has_placeholders or not (cell["value"] or b't="str"' in cell["attributes"]):
-                yield _place(cell), "=" + html.unescape((cell["formula"] or b"").decode())
+                yield _address_of(cell), "=" + html.unescape((cell["formula"] or b"").decode())
 
-    def long_integers(self) -> Iterator[tuple[Place, int]]:
+    def long_integers(self) -> Iterator[tuple[CellAddress, int]]:
         """The library rounds these to doubles."""
-        for place, digits in self._numbers(rb"-?\d{16,}"):
+        for address, digits in self._numbers(rb"-?\d{16,}"):
             if abs(int(digits)) >= 2**53:
-                yield place, int(digits)
+                yield address, int(digits)
 
-    def early_date(self, place: Place) -> datetime.date | None:
+    def early_date(self, address: CellAddress) -> datetime.date | None:
         """For a cell that the library gives as a time of day, as it does a date before day 0."""
-        if (days := self._negative_numbers.get(place)) is None:
+        if (days := self._negative_numbers.get(address)) is None:
             return None
         start = (1904, 1, 1) if self._is_set("workbookPr", "date1904") else (1899, 12, 30)
         moment = datetime.datetime(*start) + datetime.timedelta(milliseconds=round(days * 864e5))
         return moment.date() if days.is_integer() else moment
 
     @functools.cached_property
-    def _negative_numbers(self) -> dict[Place, float]:
-        return {place: float(text) for place, text in self._numbers(rb"-[\d.]+")}
+    def _negative_numbers(self) -> dict[CellAddress, float]:
+        return {address: float(text) for address, text in self._numbers(rb"-[\d.]+")}
 
-    def _numbers(self, pattern: bytes) -> Iterator[tuple[Place, bytes]]:
+    def _numbers(self, pattern: bytes) -> Iterator[tuple[CellAddress, bytes]]:
         if re.search(b"v>%s<" % pattern, self._xml):
             for cell in re.finditer(_CELL + _VALUE % pattern, self._xml):
                 if not re.search(rb'\bt="(?!n")', cell["attributes"]):
-                    yield _place(cell), cell["value"]
+                    yield _address_of(cell), cell["value"]
 
     def _is_set(self, element: str, attribute: str) -> bool:
         found = self._book.find("{*}" + element)
         return found is not None and found.get(attribute) in ("1", "true")
 
 
-def _place(cell: re.Match[bytes]) -> Place:
+def _address_of(cell: re.Match[bytes]) -> CellAddress:
     column = functools.reduce(lambda number, letter: 26 * number + letter - 64, cell["letters"], 0)
     return int(cell["row"]) - 1, column - 1

@@ -1,4 +1,5 @@
-"""Adapters for users' own models. The engine batches, checks and retries; these only translate.
+"""Adapters for external models: those that a Python framework or a user's function runs.
 
-Each framework is imported only by the module that adapts it.
+The engine batches, checks and retries; these only translate. Each framework is imported only by
+the module that adapts it.
 """

@@ -19,10 +19,10 @@ def load_on_device(choice: str, load: Callable[[str], Loaded]) -> Loaded:
     except UnusableGpuError as error:
         if choice != "auto":
             raise DeviceError(f"--device {choice}: {error}") from error
-        obstacle = str(error)
+        reason = str(error)
     loaded = load("cpu")
     if driver.status() != driver.NO_DEVICE:
-        loaded.warnings.append(f"the model runs on the CPU, and a GPU goes unused: {obstacle}")
+        loaded.warnings.append(f"the model runs on the CPU, and a GPU goes unused: {reason}")
     return loaded
 
 

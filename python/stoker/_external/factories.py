@@ -8,6 +8,7 @@ from typing import Any
 
 from stoker import _reporting
 from stoker._external.adapter import Adapter, Parameters
+from stoker._external.call_serializer import CallSerializer
 from stoker._external.devices import choose_devices, load_on_device
 from stoker._external.downloads import tokenizer_folder
 from stoker._external.frameworks import (
@@ -20,9 +21,8 @@ from stoker._external.frameworks import (
     limit_memory_by_environment,
 )
 from stoker._external.keras_adapter import KerasAdapter, placed_on
-from stoker._external.loaded import Loaded, TextUse
+from stoker._external.loaded import Loaded, TextConfig
 from stoker._external.mapped_files import WEIGHT_SUFFIXES, MappedFiles, mapped_files
-from stoker._external.turns import Turns
 from stoker.errors import ModelError, UsageError
 
 
@@ -34,33 +34,33 @@ def load_factory(
     prepare = given.get("prepare")
     if prepare is None and "prepare" in values:
         prepare = _imported(values["prepare"], "--prepare")
-    text = TextUse(tokenizer_folder(values["tokenizer"])) if "tokenizer" in values else None
+    text = TextConfig(tokenizer_folder(values["tokenizer"])) if "tokenizer" in values else None
 
     unrelated = mapped_files()
     loaded = load_on_device(values.get("device", "auto"), lambda on: _load(factory, on, values))
     if loaded.adapter.framework == "python":  # It may call a model that was loaded before.
         unrelated = {file for file in unrelated if file.suffix not in WEIGHT_SUFFIXES}
     loaded.mapped = MappedFiles(mapped_files() - unrelated)
-    on_first_wait = None if values.get("quiet") else _warn_of_turns
-    loaded.turns = {device: Turns(on_first_wait) for device in loaded.devices}
+    on_first_wait = None if values.get("quiet") else _warn_of_serial_calls
+    loaded.serializers = {device: CallSerializer(on_first_wait) for device in loaded.devices}
     loaded.result_names, loaded.text, loaded.prepare_rows = result_names, text, prepare
     if values.get("batch_format") == "arrow":
         loaded.form = "arrow"
     return loaded
 
 
-def _warn_of_turns() -> None:
+def _warn_of_serial_calls() -> None:
     _reporting.warn(
-        "the model keeps tensors from one call to the next, so its lanes take turns; --lanes 1 "
-        "gives one lane all the cores"
+        "the model keeps tensors from one call to the next, so its lanes run one at a time; "
+        "--lanes 1 gives one lane all the cores"
     )
 
 
 def _load(factory: Callable[..., Any], choice: str, values: Mapping[str, Any]) -> Loaded:
     parameters = Parameters(factory)
     # A module's class without an __init__ of its own shows (*args), but takes none.
-    is_open = parameters.takes_any_number and not isinstance(factory, type)
-    by_position = parameters.required > 0 or is_open
+    is_variadic = parameters.takes_any_number and not isinstance(factory, type)
+    by_position = parameters.required > 0 or is_variadic
     by_name = "device" in parameters.names
     fraction = None if choice == "cpu" else values.get("gpu_memory_fraction")
     if fraction:

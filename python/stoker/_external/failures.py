@@ -28,50 +28,52 @@ _CUDA_FAULT = re.compile(
 )
 # TensorFlow and XLA have many words for a fault, but one status.
 _INTERNAL_STATUS = re.compile(r"tensorflow\S*\.InternalError|\S+: INTERNAL: ")
-_LONGEST_SUMMARY = 500
+_MAX_SUMMARY_LENGTH = 500
 
 
-def _said(error: BaseException) -> str:
+def _message_of(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error))
 
 
-def _traced(error: BaseException) -> str:
+def _traceback_of(error: BaseException) -> str:
     return "".join(traceback.format_exception(error))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     classes = {kind.__name__ for kind in type(error).__mro__}
-    said = _said(error)
-    return bool(classes & _OUT_OF_MEMORY_CLASSES) or any(w in said for w in _OUT_OF_MEMORY_WORDS)
+    message = _message_of(error)
+    return bool(classes & _OUT_OF_MEMORY_CLASSES) or any(w in message for w in _OUT_OF_MEMORY_WORDS)
 
 
 def is_device_fault(error: BaseException, device: str) -> bool:
-    """Such a fault stays with the device, so every row after it would seem guilty too."""
+    """Such a fault stays with the device, so every row after it would fail too."""
     if is_out_of_memory(error):
         return False
     if type(error).__name__ == "AcceleratorError":
         return True
-    said, may_quote_a_row = _said(error), isinstance(error, ValueError | LookupError)
-    is_fault = _INTERNAL_STATUS.match(said) or (not may_quote_a_row and _CUDA_FAULT.search(said))
+    message, may_quote_a_row = _message_of(error), isinstance(error, ValueError | LookupError)
+    is_fault = _INTERNAL_STATUS.match(message) or (
+        not may_quote_a_row and _CUDA_FAULT.search(message)
+    )
     return device != "cpu" and bool(is_fault)
 
 
 def describe(error: BaseException) -> tuple[bytes, bytes, bool, BaseException]:
     """One line for `inference_error`, the traceback, whether memory ran out, and what to raise."""
-    summary = " ".join(_said(error).split())
+    summary = " ".join(_message_of(error).split())
     return (
-        summary[:_LONGEST_SUMMARY].encode(errors="backslashreplace"),
-        _traced(error).encode(errors="backslashreplace"),
+        summary[:_MAX_SUMMARY_LENGTH].encode(errors="backslashreplace"),
+        _traceback_of(error).encode(errors="backslashreplace"),
         is_out_of_memory(error),
         _to_raise(error),
     )
 
 
 def _to_raise(error: BaseException) -> BaseException:
-    if _is_raw(_traced(error)):  # A message may quote a row.
-        _spell_out_within(error, set())
-        if _is_raw(trace := _traced(error)):
-            hidden = RuntimeError(f"the model's own code failed:\n{_spelled_out(trace)}")
+    if _needs_escaping(_traceback_of(error)):  # A message may quote a row.
+        _escape_in_place(error, set())
+        if _needs_escaping(trace := _traceback_of(error)):
+            hidden = RuntimeError(f"the model's own code failed:\n{_escaped(trace)}")
             hidden.__suppress_context__ = True
             return hidden
     if not isinstance(error, StopIteration):
@@ -82,26 +84,29 @@ def _to_raise(error: BaseException) -> BaseException:
     return replacement
 
 
-def _spell_out_within(value: Any, seen: set[int]) -> Any:
+def _escape_in_place(value: Any, seen: set[int]) -> Any:
     """Changes exceptions in place, so that they keep their classes and tracebacks."""
     if isinstance(value, str):
-        return _spelled_out(value) if _is_raw(value) else value
+        return _escaped(value) if _needs_escaping(value) else value
     if type(value) in (list, tuple):
-        return type(value)(_spell_out_within(item, seen) for item in value)
+        return type(value)(_escape_in_place(item, seen) for item in value)
     if isinstance(value, BaseException) and id(value) not in seen:
         seen.add(id(value))
-        _spell_out_within([value.__cause__, value.__context__], seen)
-        _spell_out_within(getattr(value, "exceptions", None), seen)
+        _escape_in_place([value.__cause__, value.__context__], seen)
+        _escape_in_place(getattr(value, "exceptions", None), seen)
         for name in ("args", "__notes__", "strerror", "msg", "text", "filename", *vars(value)):
-            if _is_raw(_said(value)) and (part := getattr(value, name, None)) is not None:
+            if (
+                _needs_escaping(_message_of(value))
+                and (part := getattr(value, name, None)) is not None
+            ):
                 with contextlib.suppress(AttributeError):  # It is read-only.
-                    setattr(value, name, _spell_out_within(part, seen))
+                    setattr(value, name, _escape_in_place(part, seen))
     return value
 
 
-def _is_raw(text: str) -> bool:
-    return _spelled_out(text) != text
+def _needs_escaping(text: str) -> bool:
+    return _escaped(text) != text
 
 
-def _spelled_out(text: str) -> str:
+def _escaped(text: str) -> str:
     return re.sub(r"[^\n\t]+", lambda part: printable(part[0]), text)

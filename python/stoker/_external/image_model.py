@@ -8,7 +8,7 @@ import transformers
 
 from stoker._external import sentence_files
 from stoker._external.adapter import Inputs
-from stoker._external.loaded import ImageUse, Loaded
+from stoker._external.loaded import ImageConfig, Loaded
 from stoker._external.pretrained import load_module, load_sentence_module
 from stoker._external.torch_adapter import TorchAdapter
 from stoker.errors import ModelError, UsageError
@@ -88,7 +88,7 @@ def load_image_model(
         if kind is _ImageEmbedder and module.main_input_name != "pixel_values":
             raise ModelError(f"{model_class} does not take images alone")
     adapter = kind([module] * len(devices), devices, values)
-    loaded = Loaded(adapter, devices, folder=folder, images=ImageUse(encoder, task))
+    loaded = Loaded(adapter, devices, folder=folder, images=ImageConfig(encoder, task))
     if kind is _SentenceModules:
         loaded.changed_rules = ["an image is embedded by the modules that modules.json lists"]
     return loaded

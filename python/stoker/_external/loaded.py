@@ -1,4 +1,4 @@
-"""What the engine is handed of a user's own model; python/bindings/function.cpp reads it."""
+"""A loaded external model, as python/bindings/function.cpp reads it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker import _native
 from stoker._external.adapter import Adapter, Inputs
+from stoker._external.call_serializer import CallSerializer, ResultMemory
 from stoker._external.columns import (
     Columns,
     as_arrays,
@@ -20,7 +21,6 @@ from stoker._external.columns import (
 )
 from stoker._external.failures import is_device_fault
 from stoker._external.mapped_files import MappedFiles
-from stoker._external.turns import ResultMemory, Turns
 from stoker.errors import DeviceError
 
 
@@ -37,14 +37,14 @@ class Tokenizer(Protocol):
     """0 if the model states no limit."""
 
     def encode(self, text: str, max_tokens: int) -> tuple[list[int], bool]:
-        """The ids, and whether the text had to be cut."""
+        """The ids, and whether the text was truncated."""
 
     def spans(self, text: str, max_tokens: int) -> list[tuple[int, int, bool]]:
         """A TextSpan for each of those ids."""
 
 
 @dataclass
-class TextUse:
+class TextConfig:
     """How a model that takes tokens is used."""
 
     tokenizer: Path | Tokenizer
@@ -63,7 +63,7 @@ class TextUse:
 
 
 @dataclass
-class ImageUse:
+class ImageConfig:
     """How a model that takes `pixel_values` is used."""
 
     processor: Path
@@ -78,23 +78,23 @@ class Loaded:
     adapter: Adapter
     devices: list[str]
     result_names: Sequence[str] = ()
-    text: TextUse | None = None
+    text: TextConfig | None = None
     folder: Path | None = None
     files: Sequence[Path] = ()
     """Those that the results depend on, for the fingerprint of a job."""
 
     prepare_rows: Callable[[Any], Any] | None = None
     form: Literal["columns", "arrow", "positional", "keywords"] = "columns"
-    images: ImageUse | None = None
+    images: ImageConfig | None = None
     warnings: list[str] = field(default_factory=list)
     changed_rules: Sequence[str] = ()
     """As in src/stoker/base/changed_rules.h."""
 
     mapped: MappedFiles = field(default_factory=MappedFiles)
-    turns: Mapping[str, Turns] = field(default_factory=dict)
+    serializers: Mapping[str, CallSerializer] = field(default_factory=dict)
     """By device, for a model whose code is the user's."""
 
-    _prepare_turns: Turns = field(default_factory=Turns)
+    _prepare_serializer: CallSerializer = field(default_factory=CallSerializer)
 
     def open_lane(self, lane: int, device: int, threads: int) -> None:
         self.adapter.open_lane(lane, device, threads)
@@ -112,7 +112,7 @@ class Loaded:
                 refuse_sorted_rows(permuted, self.prepare_rows(_copies_of_first_row(batch)))
             return columns, False
 
-        return self._prepare_turns.run(attempt)
+        return self._prepare_serializer.run(attempt)
 
     def call(self, lane: int, batch: _native.Batch, unpooled_tokens: int) -> Columns:
         device = self.adapter.device_of(lane)
@@ -146,8 +146,8 @@ class Loaded:
 
         self.mapped.require_unchanged()
         try:
-            if device in self.turns:
-                columns = self.turns[device].run(attempt)
+            if device in self.serializers:
+                columns = self.serializers[device].run(attempt)
             else:
                 columns = self.adapter.run(lane, read_inputs(), lambda out: as_columns(out, names))
         except Exception as error:

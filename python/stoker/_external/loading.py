@@ -33,12 +33,12 @@ def load_function(
             warn(message)
     if "image_processor" in values:
         from stoker._external.downloads import image_processor_folder
-        from stoker._external.loaded import ImageUse
+        from stoker._external.loaded import ImageConfig
 
-        is_models = loaded.images and values["image_processor"] == values["model"]
-        if not is_models:
+        is_built_in = loaded.images and values["image_processor"] == values["model"]
+        if not is_built_in:
             task = loaded.images.task if loaded.images else "auto"
-            loaded.images = ImageUse(image_processor_folder(values["image_processor"]), task)
+            loaded.images = ImageConfig(image_processor_folder(values["image_processor"]), task)
     return loaded
 
 

@@ -19,7 +19,7 @@ from stoker._external.devices import UnusableGpuError, choose_devices, load_on_d
 from stoker._external.downloads import tokenizer_folder
 from stoker._external.failures import is_device_fault, is_out_of_memory
 from stoker._external.frameworks import framework_named, ordinal_of
-from stoker._external.loaded import Loaded, TextUse
+from stoker._external.loaded import Loaded, TextConfig
 from stoker._external.mapped_files import MappedFiles, mapped_files
 from stoker._versions import Version
 from stoker.errors import DeviceError, ModelError, UsageError
@@ -30,9 +30,9 @@ _CPU = "CPUExecutionProvider"
 _HEAVY_OPERATOR = re.compile(
     "MatMul|Gemm|Conv|Attention|Einsum|LSTM|GRU|RNN|TreeEnsemble|Classifier|Regressor"
 )
-_MOST_LANES = 4096
+_MAX_LANES = 4096
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
-_TOKEN_VECTORS = ("last_hidden_state", "token_embeddings")
+_HIDDEN_STATE_OUTPUTS = ("last_hidden_state", "token_embeddings")
 # In the file's protobuf: the key "location" of a tensor's external_data, and its value's length.
 _LOCATION = re.compile(rb"\n\x08location\x12([\x80-\xff]?[\x01-\x7f])")
 
@@ -43,7 +43,7 @@ class OnnxAdapter(Adapter):
     """A session runs without the GIL, on any number of threads at once."""
 
     framework = "onnxruntime"
-    most_lanes = _MOST_LANES
+    most_lanes = _MAX_LANES
 
     def __init__(self, sessions: Sequence[Any], devices: Sequence[str]) -> None:
         super().__init__([session.run for session in sessions], devices)
@@ -64,14 +64,14 @@ class OnnxAdapter(Adapter):
                 f"the model has the inputs {self.input_names}, but --columns gives "
                 f"{list(inputs.values)}"
             )
-        feed = {spec.name: _fitted(a, spec) for spec, a in zip(self._inputs, arrays, strict=True)}
+        feed = {spec.name: _as_input(a, spec) for spec, a in zip(self._inputs, arrays, strict=True)}
         results = self._models[self._lanes[lane]](self.outputs, feed)
         if self.finish:
             return collect(self.finish(results[0].astype(np.float32, copy=False), inputs))
         return collect(dict(zip(self.outputs, results, strict=True)))
 
 
-def _fitted(array: Any, spec: Any) -> Any:
+def _as_input(array: Any, spec: Any) -> Any:
     kind = spec.type.removeprefix("tensor(").removesuffix(")")
     row_shape = spec.shape[1:]
     if row_shape and all(isinstance(size, int) for size in row_shape):
@@ -124,11 +124,11 @@ def load_onnx(values: Mapping[str, Any], result_names: Sequence[str], threads: i
     loaded.folder = folder
     task = values.get("task", "auto")
     if "tokenizer" in values:
-        loaded.text = TextUse(tokenizer_folder(values["tokenizer"]))
+        loaded.text = TextConfig(tokenizer_folder(values["tokenizer"]))
     elif "input_ids" in adapter.input_names and "columns" not in values:
         if not any((folder / name).exists() for name in ("tokenizer.json", "vocab.txt")):
             raise UsageError(f"{file.name} takes tokens, and {folder} has none; give --tokenizer")
-        loaded.text = TextUse(folder)
+        loaded.text = TextConfig(folder)
     if loaded.text and not result_names:
         _choose_task(adapter, loaded.text, _Configs(folder, files), task)
         if loaded.text.task == "embed":
@@ -247,15 +247,12 @@ class _Configs:
             raise ModelError(f"{file} is damaged: {error}") from error
 
 
-def _choose_task(adapter: OnnxAdapter, text: TextUse, configs: _Configs, asked: str) -> None:
+def _choose_task(adapter: OnnxAdapter, text: TextConfig, configs: _Configs, asked: str) -> None:
     """Recognises the exports of transformers and sentence-transformers by their outputs' names."""
-    per_token = [name for name in _TOKEN_VECTORS if adapter.ranks.get(name) == 3]
+    per_token = [name for name in _HIDDEN_STATE_OUTPUTS if adapter.ranks.get(name) == 3]
     if asked != "embed" and adapter.ranks.get("logits") == 2 and configs.read("config.json"):
-        text.task, adapter.outputs, adapter.finish = (
-            "classify",
-            ["logits"],
-            lambda logits, _: logits,
-        )
+        text.task = "classify"
+        adapter.outputs, adapter.finish = ["logits"], lambda logits, _: logits
         return
     if "sentence_embedding" in adapter.ranks:
         adapter.outputs, adapter.finish = ["sentence_embedding"], lambda vectors, _: vectors
@@ -276,9 +273,9 @@ def _pooling(configs: _Configs) -> Finish:
     saved = configs.read(f"{modules['Pooling']}/config.json") if "Pooling" in modules else {}
     flags = [key for key, is_set in saved.items() if key.startswith("pooling_mode_") and is_set]
     mode = saved.get("pooling_mode") or "+".join(flags) or "mean"
-    takes_first = mode in ("cls", "pooling_mode_cls_token")
+    is_cls = mode in ("cls", "pooling_mode_cls_token")
     if (
-        not (takes_first or mode in ("mean", "pooling_mode_mean_tokens"))
+        not (is_cls or mode in ("mean", "pooling_mode_mean_tokens"))
         or modules.keys() - {"Transformer", "Pooling", "Normalize"}
         or not saved.get("include_prompt", True)
     ):
@@ -290,7 +287,7 @@ def _pooling(configs: _Configs) -> Finish:
     def pool(tokens: Any, inputs: Inputs) -> Any:
         mask = inputs.values["attention_mask"].astype(np.float32)
         weights = mask / mask.sum(axis=1, keepdims=True)
-        vectors = tokens[:, 0] if takes_first else np.einsum("bt,btw->bw", weights, tokens)
+        vectors = tokens[:, 0] if is_cls else np.einsum("bt,btw->bw", weights, tokens)
         if "Normalize" not in modules:
             return vectors
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -1,4 +1,4 @@
-"""Loads models with transformers and sentence-transformers, and refuses made-up weights."""
+"""Loads models with transformers and sentence-transformers, and refuses missing weights."""
 
 import re
 from collections.abc import Mapping
@@ -14,8 +14,7 @@ from stoker.errors import ModelError
 DTYPE = "torch_dtype" if is_before(transformers, "4.56") else "dtype"
 """The keyword of `from_pretrained` for the type of the weights."""
 
-# Only training reads these.
-_UNREAD = re.compile(r"mask_token|num_batches_tracked")
+_TRAINING_ONLY_WEIGHTS = re.compile(r"mask_token|num_batches_tracked")
 _POOLER = re.compile(r"(^|\.)pooler\.")
 
 
@@ -63,7 +62,7 @@ def _check_weights(
     module: Any, report: Mapping[str, Any], folder: Path, reads_pooler: bool
 ) -> None:
     for key in sorted(report["missing_keys"]):
-        if not _UNREAD.search(key) and (reads_pooler or not _POOLER.search(key)):
+        if not _TRAINING_ONLY_WEIGHTS.search(key) and (reads_pooler or not _POOLER.search(key)):
             raise ModelError(
                 f"{folder} has no weights for {key}, which {type(module).__name__} needs and "
                 "would fill at random"

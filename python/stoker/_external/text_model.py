@@ -13,7 +13,7 @@ import transformers
 
 from stoker._external import sentence_files
 from stoker._external.adapter import Inputs
-from stoker._external.loaded import Loaded, TextUse
+from stoker._external.loaded import Loaded, TextConfig
 from stoker._external.pretrained import encoder_of, load_module, load_sentence_module
 from stoker._external.sentence_files import read_json
 from stoker._external.torch_adapter import TorchAdapter
@@ -30,12 +30,12 @@ from stoker.errors import ModelError, UsageError
 Features = dict[str, Any]
 
 # A head that only served pre-training is of no use to a job.
-_BARE_CLASSES = ("Model", "ForMaskedLM", "ForPreTraining")
+_BASE_MODEL_SUFFIXES = ("Model", "ForMaskedLM", "ForPreTraining")
 _HEAD = re.compile(r"(classifier|score|qa_outputs)\.")
-_ROUNDING = 1e-3
+_PADDING_TOLERANCE = 1e-3
 
 
-class _Arranger:
+class _Collator:
     """Adds to the engine's ids and mask whatever else the model's own tokenizer would give it."""
 
     def __init__(self, tokenizer: Any, encoder: Any, width: int | None = None) -> None:
@@ -52,7 +52,7 @@ class _Arranger:
             and (any(types) or not hasattr(encoder.config, "type_vocab_size"))
         )
 
-    def arrange(self, features: Features) -> Features:
+    def collate(self, features: Features) -> Features:
         ids, mask = features["input_ids"], features["attention_mask"]
         if self.width:
             rows = [row[is_token].tolist() for row, is_token in zip(ids, mask.bool(), strict=True)]
@@ -77,17 +77,17 @@ def _embeddings(module: Any, features: Features) -> Any:
 
 class _TextAdapter(TorchAdapter):
     compute: Callable[[Any, Features], Any]
-    arranger: _Arranger
-    most_dense_tokens: int
+    collator: _Collator
+    max_dense_tokens: int
 
     def _forward(self, module: Any, inputs: Inputs, device: Any) -> Any:
-        if inputs.values["attention_mask"].sum(axis=1).max() > (most := self.most_dense_tokens):
+        if inputs.values["attention_mask"].sum(axis=1).max() > (limit := self.max_dense_tokens):
             raise ModelError(
-                f"a text of over {most} tokens needs block_sparse attention, which transformers "
-                f"turns off after a shorter one; give --max-length {most}, or set attention_type "
+                f"a text of over {limit} tokens needs block_sparse attention, which transformers "
+                f"turns off after a shorter one; give --max-length {limit}, or set attention_type "
                 "to original_full in config.json"
             )
-        features = self.arranger.arrange(self._moved(inputs.values, device))
+        features = self.collator.collate(self._moved(inputs.values, device))
         if inputs.unpooled_tokens:
             features["prompt_length"] = inputs.unpooled_tokens
         results = self.compute(module, features).float()
@@ -108,30 +108,32 @@ def load_text_model(
         sentence_files.check_embedder(folder, values)
         module = load_sentence_module(folder, options)
         encoder, compute = encoder_of(module), _embeddings
-        text, arranger = _embedding_use(module, folder, rules)
+        text, collator = _embedder_config(module, folder, rules)
     else:
         unit = "Token" if task == "ner" else "Sequence"
         model_class = getattr(transformers, f"AutoModelFor{unit}Classification")
         module = encoder = load_module(model_class, folder, options)
         compute = _logits
-        text, arranger = _classifier_use(module, folder, task, options)
+        text, collator = _classifier_config(module, folder, task, options)
     tokenizer = text.tokenizer
     assert isinstance(tokenizer, TransformersTokenizer)
     tokenizer.refuses_images = hasattr(encoder.config, "vision_config")
-    if values.get("max_length", 0) > (most := arranger.width or _positions(encoder)):
-        raise UsageError(f"--max-length must be at most {most} for this model")
+    if values.get("max_length", 0) > (limit := collator.width or _max_positions(encoder)):
+        raise UsageError(f"--max-length must be at most {limit} for this model")
 
     # A decoder finds its last token by the padding's id.
-    runs_alone = task != "embed" and getattr(encoder.config, "pad_token_id", None) is None
-    if not runs_alone and _sees_padding(lambda f: compute(module, arranger.arrange(f)), tokenizer):
-        runs_alone = True
+    is_unbatched = task != "embed" and getattr(encoder.config, "pad_token_id", None) is None
+    if not is_unbatched and _depends_on_padding(
+        lambda f: compute(module, collator.collate(f)), tokenizer
+    ):
+        is_unbatched = True
         rules.append("a model that does not mask its padding is given one row at a time")
-    if arranger.adds_types:
+    if collator.adds_types:
         rules.append("a single text has the token types that its tokenizer gives it")
     adapter = _TextAdapter([module] * len(devices), devices, values)
-    adapter.compute, adapter.arranger = compute, arranger
-    adapter.most_dense_tokens = _most_dense_tokens(encoder.config)
-    adapter.most_rows = 1 if runs_alone else None
+    adapter.compute, adapter.collator = compute, collator
+    adapter.max_dense_tokens = _max_dense_tokens(encoder.config)
+    adapter.most_rows = 1 if is_unbatched else None
     return Loaded(adapter, devices, text=text, folder=folder, changed_rules=rules)
 
 
@@ -146,8 +148,10 @@ def _choose_task(folder: Path) -> str:
         return "ner"
     if model_class.endswith("ForSequenceClassification"):
         return "classify"
-    is_bare = model_class.endswith(_BARE_CLASSES) and "Head" not in model_class
-    if is_bare and (model_class.endswith("EncoderModel") or not config.get("is_encoder_decoder")):
+    is_base_model = model_class.endswith(_BASE_MODEL_SUFFIXES) and "Head" not in model_class
+    if is_base_model and (
+        model_class.endswith("EncoderModel") or not config.get("is_encoder_decoder")
+    ):
         return "embed"
     raise ModelError(
         f"{model_class} fits no task, of embed, classify, zero-shot, rerank and ner; --task embed "
@@ -165,27 +169,27 @@ def _refuse_unstated_head(folder: Path) -> None:
                 )
 
 
-def _classifier_use(
+def _classifier_config(
     module: Any, folder: Path, task: str, options: Mapping[str, Any]
-) -> tuple[TextUse, _Arranger]:
+) -> tuple[TextConfig, _Collator]:
     trusted = options["trust_remote_code"]
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
     check_files(tokenizer, folder)
     if task == "ner" and not tokenizer.is_fast:
         raise ModelError(f"{type(tokenizer).__name__} gives no offsets, which --task ner needs")
-    limit = min(tokenizer.model_max_length, _positions(module))
+    limit = min(tokenizer.model_max_length, _max_positions(module))
     if sentence_files.model_type(folder) == "CrossEncoder":
         saved = sentence_files.encoder_options(folder)
         stated = sentence_files.text_processing(saved).get("max_length")
         limit = stated or saved.get("max_seq_length") or limit
         if saved.get("do_lower_case") and tokenizer(PROBE) != tokenizer(PROBE.lower()):
             raise ModelError(f"{folder} sets do_lower_case, which its tokenizer does not apply")
-    own = TransformersTokenizer(tokenizer, limit)
-    own.padding_id = getattr(module.config, "pad_token_id", None) or own.padding_id
-    return TextUse(own, "ner" if task == "ner" else "classify"), _Arranger(tokenizer, module)
+    wrapped = TransformersTokenizer(tokenizer, limit)
+    wrapped.padding_id = getattr(module.config, "pad_token_id", None) or wrapped.padding_id
+    return TextConfig(wrapped, "ner" if task == "ner" else "classify"), _Collator(tokenizer, module)
 
 
-def _embedding_use(module: Any, folder: Path, rules: list[str]) -> tuple[TextUse, _Arranger]:
+def _embedder_config(module: Any, folder: Path, rules: list[str]) -> tuple[TextConfig, _Collator]:
     encoder, tokenizer = encoder_of(module), getattr(module, "tokenizer", None)
     tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A processor has it within.
     if encoder is None or not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
@@ -195,27 +199,27 @@ def _embedding_use(module: Any, folder: Path, rules: list[str]) -> tuple[TextUse
 
     processing = sentence_files.text_processing(saved)
     if hasattr(encoder.config, "text_config"):  # The library overlooks the tower's own limit.
-        module.max_seq_length = min(module.max_seq_length or NO_LIMIT, _positions(encoder))
+        module.max_seq_length = min(module.max_seq_length or NO_LIMIT, _max_positions(encoder))
     limit = processing.get("max_length") or module.max_seq_length or NO_LIMIT
     # SigLIP pools its last position, which is padding in all but the longest texts.
     is_siglip = "siglip" in encoder.config.get_text_config().model_type
     width = limit if processing.get("padding") == "max_length" else None
-    width = _positions(encoder) if is_siglip else width
+    width = _max_positions(encoder) if is_siglip else width
     if width:
         rules.append("texts are padded to the length that the model was trained with")
 
     is_chat = "message" in getattr(module[0], "modality_config", {})
-    own = ChatTokenizer(module, limit) if is_chat else TransformersTokenizer(tokenizer, limit)
+    wrapped = ChatTokenizer(module, limit) if is_chat else TransformersTokenizer(tokenizer, limit)
     prompts = {name: prompt or "" for name, prompt in module.prompts.items()}
     if is_chat:
         rules.append("a text is embedded within the model's chat template")
-    if (is_chat and any(prompts.values())) or not (is_siglip or _tokenizes_alike(own, module)):
+    if (is_chat and any(prompts.values())) or not (is_siglip or _tokenizes_alike(wrapped, module)):
         raise ModelError(
             f"{folder} prepares its texts in a way that stoker lacks, by its processing_kwargs or "
             "by a prompt in a chat template; run its encode with stoker.wrap"
         )
-    use = TextUse(
-        own,
+    config = TextConfig(
+        wrapped,
         "embed",
         prompts,
         prompts.get(module.default_prompt_name, ""),
@@ -223,30 +227,32 @@ def _embedding_use(module: Any, folder: Path, rules: list[str]) -> tuple[TextUse
         type(module[-1]).__name__ == "Normalize",
         takes_prompt=not is_chat,
     )
-    return use, _Arranger(tokenizer, encoder, width)
+    return config, _Collator(tokenizer, encoder, width)
 
 
-def _positions(encoder: Any) -> int:
+def _max_positions(encoder: Any) -> int:
     positions = getattr(encoder.config.get_text_config(), "max_position_embeddings", None) or 0
     return positions if positions > 0 else NO_LIMIT
 
 
-def _most_dense_tokens(config: Any) -> int:
+def _max_dense_tokens(config: Any) -> int:
     """Up to this length, BigBird attends to every token."""
     if getattr(config, "attention_type", None) != "block_sparse":
         return NO_LIMIT
     return int((5 + 2 * config.num_random_blocks) * config.block_size)
 
 
-def _tokenizes_alike(own: TransformersTokenizer, module: Any) -> bool:
-    """Whether the library would give its model the same ids, for a text that has to be cut too."""
+def _tokenizes_alike(tokenizer: TransformersTokenizer, module: Any) -> bool:
+    """Whether the library would give its model the same ids, for a text that is truncated too."""
     prepare = getattr(module, "preprocess", None) or module.tokenize
-    limit = own.max_tokens or NO_LIMIT
-    texts = [PROBE, " ".join(map(str, range(min(own.max_tokens, 1024) + 1)))]
-    return all(unpadded_ids(prepare([text])) == own.encode(text, limit)[0] for text in texts)
+    limit = tokenizer.max_tokens or NO_LIMIT
+    texts = [PROBE, " ".join(map(str, range(min(tokenizer.max_tokens, 1024) + 1)))]
+    return all(unpadded_ids(prepare([text])) == tokenizer.encode(text, limit)[0] for text in texts)
 
 
-def _sees_padding(compute: Callable[[Features], Any], tokenizer: TransformersTokenizer) -> bool:
+def _depends_on_padding(
+    compute: Callable[[Features], Any], tokenizer: TransformersTokenizer
+) -> bool:
     """Whether a text's result depends on the length of its batch, as with FNet or ConvBERT."""
     limit = tokenizer.max_tokens or NO_LIMIT
     ids = tokenizer.encode(PROBE, max(limit - 4, tokenizer.leading + tokenizer.trailing + 1))[0]
@@ -260,4 +266,4 @@ def _sees_padding(compute: Callable[[Features], Any], tokenizer: TransformersTok
 
     alone = result(0)
     change = result(min(4, limit - len(ids))) - alone
-    return bool(change.abs().max() > _ROUNDING * max(alone.abs().max(), 1))
+    return bool(change.abs().max() > _PADDING_TOLERANCE * max(alone.abs().max(), 1))

@@ -14,7 +14,7 @@ from stoker import _reporting
 from stoker._external.adapter import Adapter, Inputs, Parameters
 from stoker._external.columns import are_finite
 from stoker._external.failures import is_device_fault, is_out_of_memory
-from stoker._external.torch_products import OnednnProducts, gains_from_onednn
+from stoker._external.onednn_linear import OnednnLinearMode, gains_from_onednn
 
 _AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _setting_threads = threading.Lock()
@@ -96,7 +96,7 @@ class TorchAdapter(Adapter):
             if precision in _AUTOCAST_TYPES:
                 scopes.enter_context(torch.autocast(device.type, _AUTOCAST_TYPES[precision]))
             elif self._uses_onednn:
-                scopes.enter_context(OnednnProducts())
+                scopes.enter_context(OnednnLinearMode())
             if lane in self._streams:
                 scopes.enter_context(torch.cuda.stream(self._streams[lane]))
             return collect(self._forward(self._models[self._lanes[lane]], inputs, device))

@@ -30,7 +30,7 @@ def load_transformers(values: Mapping[str, Any]) -> Loaded:
     files = _files_read(folder)
     version = Version(files)
     if not values.get("trust_remote_code"):
-        _refuse_own_code(folder)
+        _refuse_remote_code(folder)
     transformers.logging.disable_progress_bar()
     try:
         loaded = load_on_device(values.get("device", "auto"), lambda on: _load(folder, on, values))
@@ -64,7 +64,7 @@ def _load(folder: Path, choice: str, values: Mapping[str, Any]) -> Loaded:
     return load_text_model(folder, devices, values, options)
 
 
-def _refuse_own_code(folder: Path) -> None:
+def _refuse_remote_code(folder: Path) -> None:
     """Ahead of the libraries, which may trust a folder or fall back to a class of their own."""
     files = [*folder.glob("*config.json"), *folder.glob("*/*config.json")]
     culprits = [file for file in files if "auto_map" in read_json(file)]

@@ -15,7 +15,7 @@ from stoker.errors import ModelError, UsageError
 NO_LIMIT = 1 << 20  # transformers saves "no limit" as 1e30.
 PROBE = "Hello World, the Café is open."
 
-_SERVE_ANY_CLASS = ("tokenizer.json", "tokenizer.model", "tekken.json", "tiktoken.model")
+_GENERIC_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tekken.json", "tiktoken.model")
 _IMAGE_NAME = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif|heic)(\?\S*)?$", re.IGNORECASE)
 
 
@@ -89,18 +89,18 @@ def unpadded_ids(features: Mapping[str, Any]) -> list[int]:
     return list((ids[0] if mask is None else ids[mask.bool()]).tolist())
 
 
-def check_files(tokenizer: Any, folder: Path, is_told_to_lower: bool = False) -> None:
+def check_files(tokenizer: Any, folder: Path, do_lower_case: bool = False) -> None:
     """transformers makes up whatever a tokenizer's files leave out, the vocabulary included."""
     names = tokenizer.vocab_files_names
     needed = [names[key] for key in ("vocab_file", "merges_file") if key in names]
     missing = [name for name in needed or names.values() if not (folder / name).exists()]
-    if missing and not any((folder / name).exists() for name in _SERVE_ANY_CLASS):
+    if missing and not any((folder / name).exists() for name in _GENERIC_TOKENIZER_FILES):
         raise ModelError(
             f"{folder} has no tokenizer files, such as tokenizer.json or {missing[0]}; save the "
             "model's tokenizer there with save_pretrained"
         )
     stated = read_json(folder / "tokenizer_config.json")
-    if is_told_to_lower or not tokenizer.is_fast:
+    if do_lower_case or not tokenizer.is_fast:
         return
 
     def tokens(text: str) -> list[int]:

@@ -148,9 +148,9 @@ def test_a_function_may_refill_the_buffer_of_an_arrow_result(wrap):
     assert predict(refilling(wrap), batch_size=5) == ROWS["x"]
 
 
-def test_calls_that_share_a_buffer_take_turns(caplog):
+def test_calls_that_share_a_buffer_run_one_at_a_time(caplog):
     assert predict(refilling(), batch_size=5, lanes=4, threads=4) == ROWS["x"]
-    assert caplog.text.count("its lanes take turns") == 1
+    assert caplog.text.count("its lanes run one at a time") == 1
 
     fill = refilling()
     options = {"workers": 4, "threads": 4, "max_records_per_batch": 5}
@@ -179,13 +179,13 @@ def test_a_shared_buffer_is_found_in_any_container(kind):
 
 
 @pytest.mark.parametrize("kind", CONTAINERS)
-def test_new_memory_in_any_container_takes_no_turns(kind, caplog):
+def test_new_memory_in_any_container_lets_calls_overlap(kind, caplog):
     def function(x):
         time.sleep(0.001)
         return CONTAINERS[kind](x + 0)
 
     assert np.ravel(predict(function, batch_size=5, lanes=4, threads=4)).tolist() == ROWS["x"]
-    assert "take turns" not in caplog.text
+    assert "one at a time" not in caplog.text
 
 
 def test_other_calls_overlap():

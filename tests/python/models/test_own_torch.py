@@ -113,7 +113,7 @@ def test_large_products_go_to_onednn_on_amd_with_the_same_results(monkeypatch, i
     monkeypatch.setattr(
         torch.ops.mkldnn, "_linear_pointwise", lambda *args: products.append(1) or onednn(*args)
     )
-    monkeypatch.setattr("stoker._external.torch_products._is_amd", lambda: is_amd)
+    monkeypatch.setattr("stoker._external.onednn_linear._is_amd", lambda: is_amd)
     module = randomize(Layers())
     x = np.random.default_rng(0).normal(size=(4, 10, 256)).astype(np.float32)
     with stoker.wrap(lambda: module, returns="y:list<float32>", device="cpu") as model:

@@ -347,4 +347,4 @@ def test_an_ordinary_module_keeps_its_lanes(plain, caplog):
     options = {"tokenizer": plain, "returns": "pooler_output", "threads": 4, "batch_size": 2}
     with stoker.wrap(lambda: transformers.AutoModel.from_pretrained(plain), **options) as model:
         assert model.predict(POSTS[:40]).num_rows == 40
-    assert "take turns" not in caplog.text
+    assert "one at a time" not in caplog.text

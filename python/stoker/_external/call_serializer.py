@@ -1,4 +1,4 @@
-"""Keeps calls apart that would overwrite each other's results."""
+"""Serializes the calls of a model that would overwrite each other's results."""
 
 import itertools
 import threading
@@ -58,7 +58,7 @@ def _parts_of(output: Any) -> Iterable[Any]:
     return output if isinstance(output, tuple) else ()
 
 
-class Turns:
+class CallSerializer:
     """Calls overlap, except after one that has used memory which outlives it."""
 
     def __init__(self, on_first_wait: Callable[[], None] | None = None) -> None:

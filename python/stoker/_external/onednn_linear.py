@@ -1,4 +1,4 @@
-"""Quicker fp32 products for a PyTorch module on an AMD processor, without changing the module.
+"""Faster fp32 GEMMs for a PyTorch module on an AMD processor, without changing the module.
 
 PyTorch gives them to MKL, which uses its widest kernels on Intel's processors only. It also
 carries oneDNN, which goes by the instruction set.
@@ -12,9 +12,9 @@ import torch
 
 from stoker._packages import is_before
 
-# Below these, setting a product up costs more than it gains.
-_LEAST_WEIGHTS = 1 << 16
-_LEAST_ROWS = 32
+# Below these, setting up a GEMM costs more than it gains.
+_MIN_WEIGHTS = 1 << 16
+_MIN_ROWS = 32
 
 _is_autocast_enabled = (
     torch.is_autocast_cpu_enabled
@@ -35,7 +35,7 @@ def gains_from_onednn(module: Any) -> bool:
     )
 
 
-class OnednnProducts(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class OnednnLinearMode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Within it, on this thread, oneDNN computes the large linear layers."""
 
     def __torch_function__(
@@ -51,8 +51,8 @@ def _suits_onednn(rows: Any, weight: Any, bias: Any) -> bool:
         all(_is_plain(tensor) for tensor in (rows, weight, weight if bias is None else bias))
         and weight.shape[1:] == rows.shape[-1:]
         and (bias is None or bias.shape == weight.shape[:1])
-        and weight.numel() >= _LEAST_WEIGHTS
-        and rows.numel() >= _LEAST_ROWS * rows.shape[-1]
+        and weight.numel() >= _MIN_WEIGHTS
+        and rows.numel() >= _MIN_ROWS * rows.shape[-1]
         and not _is_autocast_enabled()
         and not torch.is_grad_enabled()
     )
@@ -71,7 +71,7 @@ def _is_plain(tensor: Any) -> bool:
 
 def _is_large_linear(part: Any) -> bool:
     is_linear = isinstance(part, torch.nn.Linear)
-    return is_linear and bool(part.in_features * part.out_features >= _LEAST_WEIGHTS)
+    return is_linear and bool(part.in_features * part.out_features >= _MIN_WEIGHTS)
 
 
 def _is_compiled(part: Any) -> bool:
