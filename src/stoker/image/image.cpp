@@ -48,22 +48,23 @@ void check_limits(ImageSize size, int64_t max_pixels) {
   }
 }
 
-/// Lays the rows of an image with transparency over a colour.
-class BackedRows final : public image::RowReader {
+/// Alpha-composites the rows of an image over a background colour.
+class CompositedRows final : public image::RowReader {
  public:
-  BackedRows(RowReader& source, image::Range columns, Colour background)
+  CompositedRows(RowReader& source, image::Range columns, Colour background)
       : source_(source), columns_(columns), background_(background) {}
 
   void read(Pixel* row) override {
     source_.read(row);
     for (int x = columns_.begin; x < columns_.end; ++x) {
       const Pixel alpha = row[x] >> 24;
-      Pixel backed = 0;
+      Pixel composited = 0;
       for (int channel = 0; channel < 3; ++channel) {
-        const Pixel own = row[x] >> 8 * channel & 255;
-        backed |= (own * alpha + background_[channel] * (255 - alpha) + 127) / 255 << 8 * channel;
+        const Pixel value = row[x] >> 8 * channel & 255;
+        composited |= (value * alpha + background_[channel] * (255 - alpha) + 127) / 255
+                      << 8 * channel;
       }
-      row[x] = backed;
+      row[x] = composited;
     }
   }
 
@@ -74,13 +75,13 @@ class BackedRows final : public image::RowReader {
 };
 
 /// A framing, in terms of the image as it is stored. Only the small result is turned upright.
-struct Plan {
+struct ResizePlan {
   Axis x;
   Axis y;
   bool resizes_x_first = true;
 };
 
-Plan plan_for(const image::Header& header, const Framing& framing) {
+ResizePlan plan_for(const image::Header& header, const Framing& framing) {
   const auto [mirrors_x, mirrors_y, transposes] = header.orientation;
   ImageSize upright = header.size;
   if (transposes) std::swap(upright.width, upright.height);
@@ -92,19 +93,20 @@ Plan plan_for(const image::Header& header, const Framing& framing) {
   }
 
   // Each pass rounds to bytes, so the order shows in the result. This is how Pillow chooses it.
-  const int shed_rows = upright.height - resized.height;
-  const bool height_first = shed_rows > 0 && shed_rows > 2 * int64_t{upright.width - resized.width};
+  const int removed_rows = upright.height - resized.height;
+  const bool height_first =
+      removed_rows > 0 && removed_rows > 2 * int64_t{upright.width - resized.width};
 
-  Plan plan{.x = {upright.width, resized.width, framing.cropped.width},
-            .y = {upright.height, resized.height, framing.cropped.height},
-            .resizes_x_first = height_first == transposes};
+  ResizePlan plan{.x = {upright.width, resized.width, framing.cropped.width},
+                  .y = {upright.height, resized.height, framing.cropped.height},
+                  .resizes_x_first = height_first == transposes};
   if (transposes) std::swap(plan.x, plan.y);
   plan.x.is_mirrored = mirrors_x;
   plan.y.is_mirrored = mirrors_y;
   return plan;
 }
 
-void write_upright(image::RowReader& rows, const Plan& plan, bool transposes, uint8_t* rgb) {
+void write_upright(image::RowReader& rows, const ResizePlan& plan, bool transposes, uint8_t* rgb) {
   const int width = plan.x.cropped;
   const int height = plan.y.cropped;
   ptrdiff_t x_step = transposes ? ptrdiff_t{3} * height : 3;
@@ -128,28 +130,28 @@ void decode_image(std::string_view content, const Framing& framing, const Decode
   const image::Header& header = decoder->header();
   check_limits(header.size, options.max_pixels);
 
-  const Plan plan = plan_for(header, framing);
-  const image::Taps across = make_taps(plan.x, framing.filter);
-  const image::Taps down = make_taps(plan.y, framing.filter);
-  const image::Range rows = down.span();
-  decoder->start(rows.begin, across.span());
+  const ResizePlan plan = plan_for(header, framing);
+  const image::Taps x_taps = make_taps(plan.x, framing.filter);
+  const image::Taps y_taps = make_taps(plan.y, framing.filter);
+  const image::Range rows = y_taps.span();
+  decoder->start(rows.begin, x_taps.span());
 
   image::RowReader* source = decoder.get();
-  std::optional<BackedRows> backed;
+  std::optional<CompositedRows> composited;
   if (options.background && header.has_alpha) {
-    source = &backed.emplace(*source, across.span(), *options.background);
+    source = &composited.emplace(*source, x_taps.span(), *options.background);
   }
 
-  const image::Blend blend = image::blend_for(options.instruction_set);
+  const image::Convolve convolve = image::convolve_for(options.instruction_set);
   const int width = header.size.width;
   std::unique_ptr<image::RowReader> first;
   std::unique_ptr<image::RowReader> second;
   if (plan.resizes_x_first) {
-    first = resize_across(*source, width, rows.end - rows.begin, across, blend);
-    second = resize_down(*first, across.lines(), {0, across.lines()}, down, blend);
+    first = resize_horizontally(*source, width, rows.end - rows.begin, x_taps, convolve);
+    second = resize_vertically(*first, x_taps.lines(), {0, x_taps.lines()}, y_taps, convolve);
   } else {
-    first = resize_down(*source, width, across.span(), down, blend);
-    second = resize_across(*first, width, down.lines(), across, blend);
+    first = resize_vertically(*source, width, x_taps.span(), y_taps, convolve);
+    second = resize_horizontally(*first, width, y_taps.lines(), x_taps, convolve);
   }
   write_upright(*second, plan, header.orientation.transposes, rgb.data());
   decoder->finish();

@@ -16,7 +16,7 @@ namespace stoker::image {
 namespace {
 
 /// Each scan of a progressive file is a pass over the whole image, and takes only a few bytes.
-constexpr int kMostJpegScans = 100;
+constexpr int kMaxJpegScans = 100;
 
 /// Colour is interpolated from its neighbours, so the edge of a cropped scanline is not exact.
 constexpr int kJpegCropMargin = 8;
@@ -40,8 +40,8 @@ void on_jpeg_message(j_common_ptr codec, int /*level*/) {
 }
 
 void limit_jpeg_scans(j_common_ptr codec) {
-  if (reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number > kMostJpegScans) {
-    throw BadImage("the JPEG has more than the limit of {} scans", kMostJpegScans);
+  if (reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number > kMaxJpegScans) {
+    throw BadImage("the JPEG has more than the limit of {} scans", kMaxJpegScans);
   }
 }
 

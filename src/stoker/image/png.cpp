@@ -16,7 +16,7 @@ namespace stoker::image {
 namespace {
 
 /// The longest text that is inflated in search of an orientation.
-constexpr size_t kMostPngNoteBytes = 1 << 20;
+constexpr size_t kMaxTextChunkBytes = 1 << 20;
 
 /// ImageMagick's form: three lines of heading, then lines of hexadecimal digits.
 std::string bytes_of_hex_profile(std::string_view text) {
@@ -58,7 +58,7 @@ class PngDecoder final : public Decoder {
     auto& [png, info] = codec_;
     png_set_read_fn(png, &stream_, supply);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // The caller has lower ones.
-    png_set_chunk_malloc_max(png, kMostPngNoteBytes);
+    png_set_chunk_malloc_max(png, kMaxTextChunkBytes);
     png_read_info(png, info);
     const int colours = png_get_color_type(png, info);
     header_.size = {static_cast<int>(png_get_image_width(png, info)),
@@ -68,23 +68,23 @@ class PngDecoder final : public Decoder {
   }
 
   void start(int first_row, Range columns) override {
-    if (!start_plain_rows(columns)) start_libpng();
+    if (!start_fast_path(columns)) start_libpng();
     skip_to(first_row);
   }
 
   void read(Pixel* row) override {
     const int width = header_.size.width;
-    if (whole_.empty()) {
+    if (deinterlaced_.empty()) {
       decode_row(row);
     } else {
-      std::copy_n(row_of_whole(next_row_), width, row);
+      std::copy_n(deinterlaced_row(next_row_), width, row);
     }
     ++next_row_;
   }
 
-  /// Plain rows have passed their checksum already.
+  /// The fast path has verified the checksum already.
   void finish() override {
-    if (!plain_rows_) skip_to(header_.size.height);
+    if (!fast_rows_) skip_to(header_.size.height);
   }
 
  private:
@@ -93,7 +93,7 @@ class PngDecoder final : public Decoder {
   }
 
   /// False for the rare layouts, and for damage, which libpng can describe.
-  bool start_plain_rows(Range columns) {
+  bool start_fast_path(Range columns) {
     auto& [png, info] = codec_;
     const bool has_colour_key = png_get_color_type(png, info) != PNG_COLOR_TYPE_PALETTE &&
                                 png_get_valid(png, info, PNG_INFO_tRNS);
@@ -101,8 +101,8 @@ class PngDecoder final : public Decoder {
     InflatedPng filtered =
         stream_.inflate_pixels((png_get_rowbytes(png, info) + 1) * header_.size.height);
     if (!filtered) return false;
-    plain_rows_.emplace(std::move(filtered), header_.size.width, png_get_channels(png, info),
-                        columns.end, palette());
+    fast_rows_.emplace(std::move(filtered), header_.size.width, png_get_channels(png, info),
+                       columns.end, palette());
     return true;
   }
 
@@ -117,8 +117,8 @@ class PngDecoder final : public Decoder {
 
     if (is_interlaced()) {
       const auto [width, height] = header_.size;
-      whole_.resize(static_cast<size_t>(width) * height);
-      for (int row = 0; row < passes * height; ++row) decode_row(row_of_whole(row % height));
+      deinterlaced_.resize(static_cast<size_t>(width) * height);
+      for (int row = 0; row < passes * height; ++row) decode_row(deinterlaced_row(row % height));
     }
   }
 
@@ -151,11 +151,11 @@ class PngDecoder final : public Decoder {
   Orientation saved_orientation() const {
     std::string exif;
     std::string_view xmp;
-    png_textp notes = nullptr;
-    const int count = png_get_text(codec_.png, codec_.info, &notes, nullptr);
-    for (const png_text& note : std::span(notes, count)) {
-      if (note.key == kHexExifKey) exif = bytes_of_hex_profile(note.text);
-      if (note.key == kXmpKey) xmp = note.text;
+    png_textp texts = nullptr;
+    const int count = png_get_text(codec_.png, codec_.info, &texts, nullptr);
+    for (const png_text& text : std::span(texts, count)) {
+      if (text.key == kHexExifKey) exif = bytes_of_hex_profile(text.text);
+      if (text.key == kXmpKey) xmp = text.text;
     }
     png_uint_32 size = 0;
     if (png_bytep bytes = nullptr; png_get_eXIf_1(codec_.png, codec_.info, &size, &bytes)) {
@@ -165,22 +165,25 @@ class PngDecoder final : public Decoder {
   }
 
   void decode_row(Pixel* row) {
-    if (plain_rows_) return plain_rows_->read(row);
+    if (fast_rows_) return fast_rows_->read(row);
     png_read_row(codec_.png, reinterpret_cast<png_bytep>(row), nullptr);
   }
 
   void skip_to(int row) {
     for (; next_row_ < row; ++next_row_) {
-      if (whole_.empty()) decode_row(nullptr);
+      if (deinterlaced_.empty()) decode_row(nullptr);
     }
   }
 
-  Pixel* row_of_whole(int row) { return &whole_[static_cast<size_t>(row) * header_.size.width]; }
+  Pixel* deinterlaced_row(int row) {
+    return &deinterlaced_[static_cast<size_t>(row) * header_.size.width];
+  }
 
   PngStream stream_;
   PngCodec codec_;
-  std::optional<PngRows> plain_rows_;
-  std::vector<Pixel> whole_;  ///< An interlaced image, whose rows are complete only at its end.
+  std::optional<PngRows> fast_rows_;
+  std::vector<Pixel>
+      deinterlaced_;  ///< An interlaced image, whose rows are complete only at its end.
   int next_row_ = 0;
 };
 

@@ -16,13 +16,13 @@ using namespace std::string_view_literals;
 
 constexpr size_t kPngSignatureBytes = 8;
 constexpr size_t kChunkFramingBytes = 12;  ///< The length, the type and, last, a checksum.
-constexpr size_t kMostLeadingChunks = 16;
-constexpr size_t kMostInflatedBytes = 32 * kMiB;
-constexpr size_t kMostDeflatedChunks = 1 << 16;
+constexpr size_t kMaxHeaderChunks = 16;
+constexpr size_t kMaxInflatedBytes = 32 * kMiB;
+constexpr size_t kMaxIdatChunks = 1 << 16;
 
 /// libpng ends its reading of the header with the start of the first IDAT chunk. With this one
 /// first, all the pixels are still to come.
-constexpr std::string_view kEmptyPixelChunk = "\0\0\0\0IDAT\x35\xAF\x06\x1E"sv;
+constexpr std::string_view kEmptyIdatChunk = "\0\0\0\0IDAT\x35\xAF\x06\x1E"sv;
 
 size_t chunk_length(std::string_view chunk) {
   size_t length = 0;
@@ -49,15 +49,15 @@ PngStream::PngStream(std::string_view content) : pieces_{content.substr(0, kPngS
     if (ends_first_frame || kChunkFramingBytes + length > rest.size()) break;
 
     const std::string_view data = rest.substr(8, length);
-    if (type == "IDAT" && deflated_.size() < kMostDeflatedChunks) deflated_.push_back(data);
+    if (type == "IDAT" && deflated_.size() < kMaxIdatChunks) deflated_.push_back(data);
     const bool is_layout =
         from_pixels.empty() && (type == "IHDR" || type == "PLTE" || type == "tRNS");
-    if ((is_layout || may_hold_orientation(type, data)) && pieces_.size() <= kMostLeadingChunks) {
+    if ((is_layout || may_hold_orientation(type, data)) && pieces_.size() <= kMaxHeaderChunks) {
       pieces_.push_back(rest.substr(0, kChunkFramingBytes + length));
     }
     rest.remove_prefix(kChunkFramingBytes + length);
   }
-  if (!from_pixels.empty()) pieces_.insert(pieces_.end(), {kEmptyPixelChunk, from_pixels});
+  if (!from_pixels.empty()) pieces_.insert(pieces_.end(), {kEmptyIdatChunk, from_pixels});
 }
 
 void PngStream::read(char* out, size_t count) {
@@ -74,7 +74,7 @@ void PngStream::read(char* out, size_t count) {
 InflatedPng PngStream::inflate_pixels(size_t size) const {
   size_t deflated_size = 0;
   for (const std::string_view data : deflated_) deflated_size += data.size();
-  if (std::max(size, deflated_size) > kMostInflatedBytes) return nullptr;
+  if (std::max(size, deflated_size) > kMaxInflatedBytes) return nullptr;
   std::string deflated;
   deflated.reserve(deflated_size);
   for (const std::string_view data : deflated_) deflated += data;

@@ -22,14 +22,15 @@ PixelBuffer allocate_lines(size_t lines, size_t stride) {
 }
 
 Range whole_vectors(Range columns) {
-  return {columns.begin - columns.begin % kPixelsAtOnce, round_up(columns.end, kPixelsAtOnce)};
+  return {columns.begin - columns.begin % kPixelsPerVector,
+          round_up(columns.end, kPixelsPerVector)};
 }
 
-/// Of a square with sides of kPixelsAtOnce. Quads are vectors on every CPU.
+/// Of a square with sides of kPixelsPerVector. Quads are vectors on every CPU.
 void transpose_tile(const Pixel* in, size_t in_stride, Pixel* out, size_t out_stride) {
   using Quad = Pixel __attribute__((vector_size(16), may_alias));
-  for (size_t row = 0; row < kPixelsAtOnce; row += 4) {
-    for (size_t column = 0; column < kPixelsAtOnce; column += 4) {
+  for (size_t row = 0; row < kPixelsPerVector; row += 4) {
+    for (size_t column = 0; column < kPixelsPerVector; column += 4) {
       const auto from = [&](size_t i) {
         return *reinterpret_cast<const Quad*>(in + (row + i) * in_stride + column);
       };
@@ -48,19 +49,19 @@ void transpose_tile(const Pixel* in, size_t in_stride, Pixel* out, size_t out_st
   }
 }
 
-/// Takes a band of rows and transposes it, so that each column is a vector, and columns are blended
-/// just as rows are.
-class AcrossResizer final : public RowReader {
+/// Takes a band of rows and transposes it, so that each column is a vector, and columns are
+/// convolved just as rows are.
+class HorizontalResizer final : public RowReader {
  public:
-  AcrossResizer(RowReader& source, int width, int height, const Taps& taps, Blend blend)
+  HorizontalResizer(RowReader& source, int width, int height, const Taps& taps, Convolve convolve)
       : source_(source),
         taps_(taps),
-        blend_(blend),
+        convolve_(convolve),
         unread_rows_(height),
         stride_(padded_width(std::max(width, taps.lines()))),
         band_(allocate_lines(kBandRows, stride_)),
         columns_(allocate_lines(padded_width(width), kBandRows)),
-        blended_(allocate_lines(padded_width(taps.lines()), kBandRows)) {}
+        convolved_(allocate_lines(padded_width(taps.lines()), kBandRows)) {}
 
   void read(Pixel* row) override {
     if (next_row_ == kBandRows) resize_band();
@@ -68,44 +69,44 @@ class AcrossResizer final : public RowReader {
   }
 
  private:
-  static constexpr size_t kBandRows = kPixelsAtOnce;
+  static constexpr size_t kBandRows = kPixelsPerVector;
 
   void resize_band() {
     for (size_t row = 0; row < kBandRows && unread_rows_ > 0; ++row, --unread_rows_) {
       source_.read(&band_[row * stride_]);
     }
     const auto [begin, end] = whole_vectors(taps_.span());
-    for (int x = begin; x < end; x += kPixelsAtOnce) {
+    for (int x = begin; x < end; x += kPixelsPerVector) {
       transpose_tile(&band_[x], stride_, &columns_[x * kBandRows], kBandRows);
     }
-    blend_({.pixels = columns_.get(), .stride = kBandRows, .length = kPixelsAtOnce}, taps_,
-           {0, taps_.lines()}, blended_.get());
-    for (int x = 0; x < taps_.lines(); x += kPixelsAtOnce) {
-      transpose_tile(&blended_[x * kBandRows], kBandRows, &band_[x], stride_);
+    convolve_({.pixels = columns_.get(), .stride = kBandRows, .length = kPixelsPerVector}, taps_,
+              {0, taps_.lines()}, convolved_.get());
+    for (int x = 0; x < taps_.lines(); x += kPixelsPerVector) {
+      transpose_tile(&convolved_[x * kBandRows], kBandRows, &band_[x], stride_);
     }
     next_row_ = 0;
   }
 
   RowReader& source_;
   const Taps& taps_;
-  Blend blend_;
+  Convolve convolve_;
   int unread_rows_;
   size_t stride_;
   PixelBuffer band_;  ///< The rows as they are read, and then as they are resized.
   PixelBuffer columns_;
-  PixelBuffer blended_;
+  PixelBuffer convolved_;
   size_t next_row_ = kBandRows;
 };
 
-class DownResizer final : public RowReader {
+class VerticalResizer final : public RowReader {
  public:
-  DownResizer(RowReader& source, int width, Range columns, const Taps& taps, Blend blend)
+  VerticalResizer(RowReader& source, int width, Range columns, const Taps& taps, Convolve convolve)
       : source_(source),
         taps_(taps),
-        blend_(blend),
+        convolve_(convolve),
         columns_(whole_vectors(columns)),
         stride_(padded_width(width)),
-        mask_(static_cast<int>(std::bit_ceil<unsigned>(taps.most)) - 1),
+        mask_(static_cast<int>(std::bit_ceil<unsigned>(taps.max_taps)) - 1),
         ring_(allocate_lines(mask_ + 1, stride_)),
         next_source_(taps.span().begin) {}
 
@@ -113,15 +114,15 @@ class DownResizer final : public RowReader {
     for (; next_source_ < taps_.sources[next_row_].end; ++next_source_) {
       source_.read(&ring_[(next_source_ & mask_) * stride_]);
     }
-    blend_({&ring_[columns_.begin], stride_, mask_, columns_.end - columns_.begin}, taps_,
-           {next_row_, next_row_ + 1}, row + columns_.begin);
+    convolve_({&ring_[columns_.begin], stride_, mask_, columns_.end - columns_.begin}, taps_,
+              {next_row_, next_row_ + 1}, row + columns_.begin);
     ++next_row_;
   }
 
  private:
   RowReader& source_;
   const Taps& taps_;
-  Blend blend_;
+  Convolve convolve_;
   Range columns_;
   size_t stride_;
   int mask_;
@@ -133,16 +134,16 @@ class DownResizer final : public RowReader {
 }  // namespace
 
 // An odd number of cache lines, so that the rows of a column do not evict each other.
-int padded_width(int width) { return (ceil_div(width, kPixelsAtOnce) | 1) * kPixelsAtOnce; }
+int padded_width(int width) { return (ceil_div(width, kPixelsPerVector) | 1) * kPixelsPerVector; }
 
-std::unique_ptr<RowReader> resize_across(RowReader& source, int width, int height, const Taps& taps,
-                                         Blend blend) {
-  return std::make_unique<AcrossResizer>(source, width, height, taps, blend);
+std::unique_ptr<RowReader> resize_horizontally(RowReader& source, int width, int height,
+                                               const Taps& taps, Convolve convolve) {
+  return std::make_unique<HorizontalResizer>(source, width, height, taps, convolve);
 }
 
-std::unique_ptr<RowReader> resize_down(RowReader& source, int width, Range columns,
-                                       const Taps& taps, Blend blend) {
-  return std::make_unique<DownResizer>(source, width, columns, taps, blend);
+std::unique_ptr<RowReader> resize_vertically(RowReader& source, int width, Range columns,
+                                             const Taps& taps, Convolve convolve) {
+  return std::make_unique<VerticalResizer>(source, width, columns, taps, convolve);
 }
 
 }  // namespace stoker::image

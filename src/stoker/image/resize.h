@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "stoker/image/blend.h"
+#include "stoker/image/convolve.h"
 
 namespace stoker::image {
 
@@ -13,11 +13,11 @@ namespace stoker::image {
 int padded_width(int width);
 
 /// Resizes each of the next `height` rows of `source`, which are `width` wide.
-std::unique_ptr<RowReader> resize_across(RowReader& source, int width, int height, const Taps& taps,
-                                         Blend blend);
+std::unique_ptr<RowReader> resize_horizontally(RowReader& source, int width, int height,
+                                               const Taps& taps, Convolve convolve);
 
 /// Resizes the `columns` of rows that are `width` wide. `source` begins with `taps.span()`.
-std::unique_ptr<RowReader> resize_down(RowReader& source, int width, Range columns,
-                                       const Taps& taps, Blend blend);
+std::unique_ptr<RowReader> resize_vertically(RowReader& source, int width, Range columns,
+                                             const Taps& taps, Convolve convolve);
 
 }  // namespace stoker::image

@@ -28,16 +28,16 @@ double filter_at(Filter filter, double distance) {
 
 Taps make_taps(const Axis& axis, Filter filter) {
   const double scale = static_cast<double>(axis.source) / axis.resized;
-  const double widening = std::max(scale, 1.0);
-  const double narrowing = 1 / widening;
-  const double radius = radius_of(filter) * widening;
+  const double filter_scale = std::max(scale, 1.0);
+  const double inverse_scale = 1 / filter_scale;
+  const double radius = radius_of(filter) * filter_scale;
   const int first_kept = (axis.resized - axis.cropped) / 2;
 
   Taps taps;
-  taps.most = std::min(2 * static_cast<int>(std::ceil(radius)) + 1, axis.source);
+  taps.max_taps = std::min(2 * static_cast<int>(std::ceil(radius)) + 1, axis.source);
   taps.sources.resize(axis.cropped);
-  taps.weights.resize(static_cast<size_t>(axis.cropped) * taps.most);
-  std::vector<double> exact(taps.most);
+  taps.weights.resize(static_cast<size_t>(axis.cropped) * taps.max_taps);
+  std::vector<double> exact(taps.max_taps);
   for (int kept = 0; kept < axis.cropped; ++kept) {
     // Line i covers [i, i + 1), and its value belongs to the middle of that.
     const double centre = (first_kept + kept + 0.5) * scale;
@@ -46,7 +46,7 @@ Taps make_taps(const Axis& axis, Filter filter) {
     const int count = end - begin;
     double total = 0;
     for (int tap = 0; tap < count; ++tap) {
-      total += exact[tap] = filter_at(filter, (begin + tap - centre + 0.5) * narrowing);
+      total += exact[tap] = filter_at(filter, (begin + tap - centre + 0.5) * inverse_scale);
     }
 
     const size_t line = axis.is_mirrored ? axis.cropped - 1 - kept : kept;
@@ -54,7 +54,7 @@ Taps make_taps(const Axis& axis, Filter filter) {
         axis.is_mirrored ? Range{axis.source - end, axis.source - begin} : Range{begin, end};
     for (int tap = 0; tap < count; ++tap) {
       const double weight = exact[tap] / total * (1 << kWeightBits);
-      taps.weights[line * taps.most + (axis.is_mirrored ? count - 1 - tap : tap)] =
+      taps.weights[line * taps.max_taps + (axis.is_mirrored ? count - 1 - tap : tap)] =
           static_cast<int32_t>(weight + std::copysign(0.5, weight));
     }
   }

@@ -21,8 +21,8 @@ struct Axis {
 /// Each kept line as a weighted sum of source lines. Both are counted in the order of storage.
 struct Taps {
   std::vector<Range> sources;    ///< One for each kept line. Neither end ever moves back.
-  int most = 0;                  ///< No range is longer.
-  std::vector<int32_t> weights;  ///< [kept lines, most]
+  int max_taps = 0;              ///< No range is longer.
+  std::vector<int32_t> weights;  ///< [kept lines, max_taps]
 
   int lines() const { return static_cast<int>(sources.size()); }
   Range span() const { return {sources.front().begin, sources.back().end}; }

@@ -1,12 +1,12 @@
 // Highway includes this file once for each instruction set that base/x86.h names.
 
-#include "stoker/image/blend.h"
+#include "stoker/image/convolve.h"
 
 #include "stoker/base/x86.h"
 
 // clang-format off
 #ifndef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "stoker/image/blend.cpp"
+#define HWY_TARGET_INCLUDE "stoker/image/convolve.cpp"
 #endif
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -18,14 +18,14 @@ namespace stoker::image::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 /// A lane holds a pixel, and each colour has a sum of its own, so nothing moves between lanes.
-static void blend(const Lines& source, const Taps& taps, Range wanted, Pixel* out) {
+static void convolve(const Lines& source, const Taps& taps, Range wanted, Pixel* out) {
   const hn::ScalableTag<int32_t> d;
   const auto byte = hn::Set(d, 255);
   const auto half = hn::Set(d, 1 << (kWeightBits - 1));
   const auto [pixels, stride, mask, length] = source;
   for (int line = wanted.begin; line < wanted.end; ++line, out += length) {
     const auto [begin, end] = taps.sources[line];
-    const int32_t* weights = &taps.weights[static_cast<size_t>(line) * taps.most];
+    const int32_t* weights = &taps.weights[static_cast<size_t>(line) * taps.max_taps];
     for (int at = 0; at < length; at += static_cast<int>(hn::Lanes(d))) {
       auto red = half;
       auto green = half;
@@ -53,13 +53,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stoker::image {
 
-Blend blend_for(InstructionSet most) {
+Convolve convolve_for(InstructionSet limit) {
   static const int64_t supported = hwy::SupportedTargets();
-  if (most != InstructionSet::kPortable) {
-    if (most != InstructionSet::kAvx2 && (supported & HWY_AVX3)) return HWY_CHOOSE_AVX3(blend);
-    if (supported & HWY_AVX2) return HWY_CHOOSE_AVX2(blend);
+  if (limit != InstructionSet::kPortable) {
+    if (limit != InstructionSet::kAvx2 && (supported & HWY_AVX3)) return HWY_CHOOSE_AVX3(convolve);
+    if (supported & HWY_AVX2) return HWY_CHOOSE_AVX2(convolve);
   }
-  return HWY_STATIC_DISPATCH(blend);
+  return HWY_STATIC_DISPATCH(convolve);
 }
 
 }  // namespace stoker::image
