@@ -1,5 +1,13 @@
 #pragma once
 
+// The fast path for the usual PNG, with 8 bits a sample and no interlacing: libdeflate inflates it
+// and this unfilters it. libpng still parses the header, and decodes every other or damaged file.
+//
+// With libpng 1.6.39 and zlib 1.2.13 alone, decoding and resizing to 224 x 224 takes 2.2 to 2.3
+// times the instructions for photographs and 2.3 to 2.6 times for screenshots and plots (callgrind;
+// a 640 x 427 photograph takes 50 million against 23). Inflating and unfiltering each account for
+// about half of the difference.
+
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -12,8 +20,7 @@ namespace stoker::image {
 /// The colour of each index of a palette, or of each gray.
 using Palette = std::array<Pixel, 256>;
 
-/// Undoes the filters of a PNG that has 8 bits a sample and is not interlaced. libpng does that a
-/// byte at a time, which takes longer than inflating.
+/// Undoes the row filters a pixel at a time, where libpng goes a byte at a time.
 class PngRows final : public RowReader {
  public:
   /// Only the first `needed_width` pixels of each row are made. `palette` is for one channel.

@@ -25,8 +25,8 @@ class PngStream {
   /// Throws BadImage at the end.
   void read(char* out, size_t count);
 
-  /// The `size` bytes of filtered rows, by libdeflate, which is far quicker than the zlib inside
-  /// libpng. Null if they are too large to hold, or their size or checksum is wrong.
+  /// The `size` bytes of filtered rows, for the fast path of png_rows.h. Null if they are too large
+  /// to hold, or their size or checksum is wrong.
   InflatedPng inflate_pixels(size_t size) const;
 
  private:
