@@ -45,6 +45,9 @@ TEST(TokenizerFiles, RefusesContradictions) {
   expect_patch_refused(unigram_json(),
                        R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAA="}})",
                        "character map is damaged");
+  expect_patch_refused(unigram_json(),
+                       R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AA!A"}})",
+                       "not base64");
 }
 
 TEST(TokenizerFiles, NamesAMissingOrDamagedFile) {

@@ -4,8 +4,10 @@
 #include <string>
 #include <utility>
 
+#include <arrow/util/base64.h>
 #include <nlohmann/json.hpp>
 
+#include "stoker/base/arrow_status.h"
 #include "stoker/text/character_map.h"
 #include "stoker/text/file_errors.h"
 #include "stoker/text/normal_forms.h"
@@ -47,25 +49,6 @@ void for_each_step(const json& step, const char* members, Visit visit) {
   for (const json& member : step.at(members)) for_each_step(member, members, visit);
 }
 
-std::string decode_base64(std::string_view text) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const size_t value = kDigits.find(digit);
-    if (value == std::string_view::npos) throw ModelError("precompiled_charsmap is not base64");
-    bits = bits << 6 | value;
-    count += 6;
-    if (count >= 8) {
-      count -= 8;
-      bytes.push_back(static_cast<char>(bits >> count));
-    }
-  }
-  return bytes;
-}
-
 Normalizer parse_replace(const json& step) {
   const json& pattern = step.at("pattern");
   auto content = step.at("content").get<std::string>();
@@ -88,7 +71,9 @@ Normalizer parse_normalizer(const std::string& type, const json& step) {
                             .lowercase = lowercase});
   }
   if (type == "Precompiled") {
-    const CharacterMap map(decode_base64(step.at("precompiled_charsmap").get<std::string>()));
+    const auto encoded = step.at("precompiled_charsmap").get<std::string>();
+    const CharacterMap map(unwrap<ModelError>(arrow::util::base64_decode(encoded),
+                                              "precompiled_charsmap is not base64"));
     return {type, [map](TextRewriter& rewriter) { map.apply(rewriter); }};
   }
   if (type == "NFD" || type == "NFKD" || type == "NFC" || type == "NFKC") {
