@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from stoker.errors import ModelError
@@ -72,17 +73,22 @@ def _download(name: str, revision: str) -> Path:
             "with save_pretrained and give that as --model, or use --engine torch"
         )
     snapshot = Snapshot(name, info.sha)
+    fetched = []
 
     def fetch(file: str) -> Path | None:
         if file in listing:
+            fetched.append(file)
             return Path(hf_hub_download(name, file, revision=info.sha, cache_dir=cache_root()))
         snapshot.record_absence(file)
         return None
 
     fetch_needed_files(fetch)
-    if not snapshot.folder.is_dir():
+    if not fetched:
         raise ModelError(f"{name} has no config.json, so it is not a transformers model")
-    snapshot.record_revision(revision)
+    # Asking for a cached file by branch or tag makes the library record which commit that is. This
+    # comes last, so that an interrupted download leaves the earlier commit in use.
+    with suppress(OSError):  # The cache may be read-only.
+        hf_hub_download(name, fetched[0], revision=revision, cache_dir=cache_root())
     return snapshot.folder
 
 

@@ -54,21 +54,15 @@ class Snapshot:
         raise NotCached(file)
 
     def record_absence(self, file: str) -> None:
-        """Notes that the repository lacks `file`. A read-only cache is left as it is."""
+        """Notes that the repository lacks `file`. A read-only cache is left as it is.
+
+        This is the only write that huggingface_hub is not left to make. It writes the same marker,
+        but only after a 404 with the Hub's X-Error-Code and X-Repo-Commit headers. Behind a mirror
+        that omits them, the cached model would never be known to be complete, or usable offline.
+        """
         with suppress(OSError):
             (self._absences / file).parent.mkdir(parents=True, exist_ok=True)
             (self._absences / file).touch()
-
-    def record_revision(self, revision: str) -> None:
-        """Notes that the branch or tag `revision` is this commit, likewise."""
-        if revision == self._commit:
-            return
-        reference = self._repository / "refs" / revision
-        temporary = self._repository / f"ref-{os.urandom(8).hex()}.tmp"
-        with suppress(OSError):
-            reference.parent.mkdir(parents=True, exist_ok=True)
-            temporary.write_text(self._commit)
-            temporary.replace(reference)
 
     @cached_property
     def _listing(self) -> set[str]:
