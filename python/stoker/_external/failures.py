@@ -95,10 +95,9 @@ def _escape_in_place(value: Any, seen: set[int]) -> Any:
         _escape_in_place([value.__cause__, value.__context__], seen)
         _escape_in_place(getattr(value, "exceptions", None), seen)
         for name in ("args", "__notes__", "strerror", "msg", "text", "filename", *vars(value)):
-            if (
-                _needs_escaping(_message_of(value))
-                and (part := getattr(value, name, None)) is not None
-            ):
+            if not _needs_escaping(_message_of(value)):
+                break
+            if (part := getattr(value, name, None)) is not None:
                 with contextlib.suppress(AttributeError):  # It is read-only.
                     setattr(value, name, _escape_in_place(part, seen))
     return value

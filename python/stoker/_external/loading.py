@@ -35,8 +35,8 @@ def load_function(
         from stoker._external.downloads import image_processor_folder
         from stoker._external.loaded import ImageConfig
 
-        is_built_in = loaded.images and values["image_processor"] == values["model"]
-        if not is_built_in:
+        uses_default = loaded.images and values["image_processor"] == values["model"]
+        if not uses_default:
             task = loaded.images.task if loaded.images else "auto"
             loaded.images = ImageConfig(image_processor_folder(values["image_processor"]), task)
     return loaded

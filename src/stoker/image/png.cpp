@@ -182,8 +182,7 @@ class PngDecoder final : public Decoder {
   PngStream stream_;
   PngCodec codec_;
   std::optional<PngRows> fast_rows_;
-  std::vector<Pixel>
-      deinterlaced_;  ///< An interlaced image, whose rows are complete only at its end.
+  std::vector<Pixel> deinterlaced_;  ///< All of it, since no row is complete before the last pass.
   int next_row_ = 0;
 };
 
