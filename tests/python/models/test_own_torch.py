@@ -94,7 +94,7 @@ def test_lanes_share_the_cores_and_leave_the_users_setting(lanes, threads_each):
 
 
 @pytest.mark.parametrize("is_amd", [False, True])
-def test_large_products_go_to_onednn_on_amd_with_the_same_results(monkeypatch, is_amd):
+def test_large_gemms_go_to_onednn_on_amd_with_the_same_results(monkeypatch, is_amd):
     class Layers(torch.nn.Module):
         def __init__(self):
             super().__init__()
