@@ -14,7 +14,7 @@
 #include <gmock/gmock.h>
 
 #include "cuda/simulator/simulator.h"
-#include "stoker/backend/cuda/cuda_backend.h"
+#include "stoker/backend/cuda/load.h"
 #include "support/random_transformer.h"
 #include "support/reference_transformer.h"
 
@@ -56,20 +56,25 @@ class GpuTest : public testing::Test {
             profile_file};
   }
 
-  std::shared_ptr<const Backend> load(const Transformer& transformer) {
+  std::vector<std::shared_ptr<const Backend>> load_together(
+      const std::vector<cuda::Workload>& models) {
     const Notify notify = [this](std::string_view notice) {
       const std::lock_guard lock(mutex_);
       notices_.emplace_back(notice);
     };
-    const auto sample = [&] {
+    const auto sample = [&](size_t model) {
+      const Transformer& transformer = models[model].transformer;
       RandomWeights own;
       if (transformer.image) return own.images(transformer, 1);
       TokenBatch batch = own.batch(transformer, {std::min(5, transformer.max_tokens()), 3});
       std::ranges::replace(batch.ids, 0, 1);  // Tests make that token overflow.
       return batch;
     };
-    return cuda::make_backend(transformer, transformer.max_tokens(), options, notify, sample,
-                              platform());
+    return cuda::make_backends(models, options, notify, sample, platform());
+  }
+
+  std::shared_ptr<const Backend> load(const Transformer& transformer) {
+    return load_together({{transformer, transformer.max_tokens(), options}}).front();
   }
 
   static std::vector<float> run(const Backend& backend, const TokenBatch& batch, int lane = 0) {

@@ -1,6 +1,5 @@
 #include "cuda/gpu_test.h"
 #include "stoker/backend/cuda/budget.h"
-#include "stoker/backend/cuda/gpu.h"
 #include "stoker/backend/cuda/transfer.h"
 #include "stoker/base/sizes.h"
 #include "support/error_matchers.h"
@@ -33,10 +32,10 @@ class GpuMemory : public GpuTest {
 TEST_F(GpuMemory, TheBudgetGivesUpLargeBatchesThenLanesThenSmallBatches) {
   cuda::GpuInfo h100;
   h100.multiprocessors = 132;
-  cuda::Budget budget(transformer, 512, {}, Precision::kFp16, h100);
+  cuda::Budget budget({{transformer, 512, {}}}, std::nullopt, h100);
   std::string steps;
   do {
-    steps += fmt::format("{}x{} ", budget.lanes(), budget.batch_tokens());
+    steps += fmt::format("{}x{} ", budget.lanes(), budget.batch_tokens(0));
   } while (budget.shrink());
   EXPECT_EQ(steps, "3x33792 3x16896 3x8448 3x4224 3x2112 3x1056 2x1056 1x1056 1x528 1x512 ");
 }
@@ -97,8 +96,9 @@ TEST_F(GpuMemory, WhatIsNeededIsKnownWithoutAGpu) {
   info.architecture = gpu().architecture;
   for (const Precision precision : {Precision::kFp16, Precision::kFp32}) {
     options.precision = precision;
-    const cuda::Budget budget(transformer, transformer.max_tokens(), options, precision, info);
-    const int64_t needed = cuda::memory_needed(transformer, precision, info, budget);
+    const cuda::Budget budget({{transformer, transformer.max_tokens(), options}}, options.lanes,
+                              info);
+    const int64_t needed = budget.memory_needed();
     const auto backend = load(transformer);
     // The staging buffer is gone once the weights are in place.
     EXPECT_NEAR(needed - cuda::Transfer::kStagingBytes, gpu().allocated_bytes, 4 * kKiB);

@@ -80,8 +80,8 @@ TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
     cuda::GpuInfo gpu;
     gpu.multiprocessors = multiprocessors;
     gpu.l2_cache_bytes = l2_mib * kMiB;
-    return cuda::Budget(transformer, longest, options, Precision::kFp16, gpu, optimizations)
-        .batch_tokens();
+    return cuda::Budget({{transformer, longest, options}}, options.lanes, gpu, optimizations)
+        .batch_tokens(0);
   };
   EXPECT_EQ(tokens(768, 58, 48), 64 * 58);  // An L4, with BERT-base and with MiniLM.
   EXPECT_EQ(tokens(384, 58, 48), 128 * 58);

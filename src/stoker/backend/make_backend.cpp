@@ -1,27 +1,39 @@
 #include "stoker/backend/make_backend.h"
 
+#include <string_view>
+#include <utility>
+
 #include "stoker/backend/cpu/cpu_backend.h"
 #include "stoker/backend/cuda/cuda_backend.h"
+#include "stoker/backend/cuda/load.h"
 #include "stoker/backend/quant/calibration_batch.h"
 #include "stoker/backend/trivial_backend.h"
+#include "stoker/base/error.h"
 
 namespace stoker {
 namespace {
 
-std::shared_ptr<const Backend> make_backend(const Model& model, const BackendOptions& options,
-                                            const Notify& notify) {
+std::string message_prefix(const BackendRequest& request) {
+  return request.name.empty() ? "" : request.name + ": ";
+}
+
+std::shared_ptr<const Backend> make_on_cpu(const BackendRequest& request,
+                                           const RuntimeOptions& runtime, const Notify& notify) {
+  const Model& model = request.model;
+  const BackendOptions options{request.options, runtime};
   if (options.trivial) {
     return make_trivial_backend(model.transformer.output_width(), model.transformer.per_token(),
                                 options);
   }
-  if (options.device.kind != DeviceChoice::Kind::kCpu) {
-    auto gpus = cuda::make_backend(model.transformer, model.max_tokens, options, notify,
-                                   [&] { return calibration_batch(model); });
-    if (gpus) return gpus;
+  const std::string prefix = message_prefix(request);
+  try {
+    return cpu::make_backend(
+        model.transformer, model.max_tokens, options,
+        [&](std::string_view notice) { notify(prefix + std::string(notice)); },
+        options.precision == Precision::kInt8 ? calibration_batch(model) : TokenBatch());
+  } catch (const UsageError& error) {
+    throw UsageError("{}{}", prefix, error.what());
   }
-  return cpu::make_backend(
-      model.transformer, model.max_tokens, options, notify,
-      options.precision == Precision::kInt8 ? calibration_batch(model) : TokenBatch());
 }
 
 }  // namespace
@@ -29,18 +41,34 @@ std::shared_ptr<const Backend> make_backend(const Model& model, const BackendOpt
 std::vector<std::shared_ptr<const Backend>> make_backends(std::span<const BackendRequest> requests,
                                                           const RuntimeOptions& runtime,
                                                           const Notify& notify) {
-  std::vector<std::shared_ptr<const Backend>> backends;
-  for (const auto& [model, options] : requests) {
-    backends.push_back(make_backend(model, {options, runtime}, notify));
+  std::vector<size_t> places;
+  std::vector<cuda::Workload> workloads;
+  for (size_t place = 0; place < requests.size(); ++place) {
+    const BackendRequest& request = requests[place];
+    if (request.options.trivial || runtime.device.kind == DeviceChoice::Kind::kCpu) continue;
+    places.push_back(place);
+    workloads.push_back({request.model.transformer, request.model.max_tokens, request.options,
+                         message_prefix(request)});
+  }
+  std::vector<std::shared_ptr<const Backend>> backends(requests.size());
+  if (!workloads.empty()) {
+    const auto on_gpus = cuda::make_backends(std::move(workloads), runtime, notify, [&](size_t i) {
+      return calibration_batch(requests[places[i]].model);
+    });
+    for (size_t i = 0; i < places.size(); ++i) backends[places[i]] = on_gpus[i];
+  }
+  for (size_t place = 0; place < requests.size(); ++place) {
+    if (!backends[place]) backends[place] = make_on_cpu(requests[place], runtime, notify);
   }
   return backends;
 }
 
 std::vector<std::shared_ptr<const Backend>> rearrange_backends(
     std::span<const RearrangeRequest> requests, const RuntimeOptions& runtime) {
-  std::vector<std::shared_ptr<const Backend>> backends;
-  for (const auto& [backend, options] : requests) {
-    backends.push_back(backend.rearranged({options, runtime}));
+  auto backends = cuda::rearrange_backends(requests, runtime);
+  for (size_t place = 0; place < requests.size(); ++place) {
+    const auto& [backend, options] = requests[place];
+    if (!backends[place]) backends[place] = backend.rearranged({options, runtime});
   }
   return backends;
 }

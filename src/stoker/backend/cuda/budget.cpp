@@ -1,9 +1,12 @@
 #include "stoker/backend/cuda/budget.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
-#include <optional>
+#include <numeric>
+#include <utility>
 
+#include "stoker/backend/cuda/device_transformer.h"
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/sizes.h"
 
@@ -43,49 +46,101 @@ constexpr int kEfficientTokens = 2048;
 
 }  // namespace
 
-Budget::Budget(const Transformer& transformer, int max_sequence_tokens,
-               const BackendOptions& options, Precision precision, const GpuInfo& gpu,
+Budget::Budget(std::vector<Workload> workloads, std::optional<int> lanes, const GpuInfo& gpu,
                const Optimizations& optimizations)
-    : max_sequence_tokens_(max_sequence_tokens), lanes_(options.lanes.value_or(kDefaultLanes)) {
-  int tokens = default_batch_tokens(gpu, precision);
-  if (optimizations.l2_batches && precision != Precision::kFp32) {
-    tokens = batch_tokens_in_l2(transformer, max_sequence_tokens, gpu).value_or(tokens);
+    : lanes_(lanes.value_or(kDefaultLanes)), workspace_bytes_(GemmRunner::workspace_bytes(gpu)) {
+  for (Workload& workload : workloads) {
+    const Transformer& transformer = workload.transformer;
+    int tokens = default_batch_tokens(gpu, workload.precision());
+    if (optimizations.l2_batches && workload.precision() != Precision::kFp32) {
+      tokens = batch_tokens_in_l2(transformer, workload.max_sequence_tokens, gpu).value_or(tokens);
+    }
+    // Some of cuBLASLt's kernels count a matrix's values in 32 bits.
+    const int widest = std::max({3 * transformer.hidden_size(), transformer.gate_up_size(),
+                                 transformer.embeddings.patches.inputs()});
+    tokens = std::min(workload.options.batch_tokens.value_or(tokens),
+                      std::numeric_limits<int>::max() / 2 / widest);
+    int size = workload.options.batch_size.value_or(ceil_div(tokens, kShortRowTokens));
+    // Each lane has room for the pixels of this many.
+    if (transformer.image) size = std::clamp(tokens / transformer.max_tokens(), 1, size);
+    models_.push_back({std::move(workload), tokens, size});
   }
-  // Some of cuBLASLt's kernels count a matrix's values in 32 bits.
-  const int widest = std::max({3 * transformer.hidden_size(), transformer.gate_up_size(),
-                               transformer.embeddings.patches.inputs()});
-  batch_tokens_ =
-      std::min(options.batch_tokens.value_or(tokens), std::numeric_limits<int>::max() / 2 / widest);
-  batch_size_ = options.batch_size.value_or(ceil_div(batch_tokens_, kShortRowTokens));
-  // Each lane has room for the pixels of this many.
-  if (transformer.image)
-    batch_size_ = std::clamp(batch_tokens_ / transformer.max_tokens(), 1, batch_size_);
 }
 
-Capacity Budget::capacity() const {
-  return {std::max(batch_tokens_, max_sequence_tokens_), std::min(batch_size_, batch_tokens_)};
+Capacity Budget::capacity(size_t model) const {
+  const auto& [workload, tokens, size] = models_[model];
+  return {std::max(tokens, workload.max_sequence_tokens), std::min(size, tokens)};
 }
 
-Capacity Budget::least_capacity() const {
-  return {max_sequence_tokens_,
-          std::min(capacity().sequences, ceil_div(max_sequence_tokens_, kShortRowTokens))};
+Capacity Budget::least_capacity(size_t model) const {
+  const int tokens = models_[model].workload.max_sequence_tokens;
+  return {tokens, std::min(capacity(model).sequences, ceil_div(tokens, kShortRowTokens))};
+}
+
+BufferBytes Budget::buffers_of(size_t model) const {
+  const Workload& workload = models_[model].workload;
+  const Transformer& transformer = workload.transformer;
+  const Capacity most = capacity(model);
+  const int result_rows = transformer.per_token() ? most.tokens : most.sequences;
+  return {scratch_bytes(transformer, workload.precision(), most),
+          device_batch_bytes(most, transformer.image ? transformer.image->bytes() : 0),
+          sizeof(float) * result_rows * transformer.output_width()};
+}
+
+BufferBytes Budget::buffers() const {
+  BufferBytes most;
+  for (size_t model = 0; model < models_.size(); ++model) {
+    const BufferBytes own = buffers_of(model);
+    most = {std::max(most.scratch, own.scratch), std::max(most.input, own.input),
+            std::max(most.results, own.results)};
+  }
+  return most;
+}
+
+size_t Budget::memory_needed() const {
+  size_t bytes = workspace_bytes_ + buffers().total(lanes_);
+  for (const Batches& model : models_) {
+    bytes += bytes_to_load(model.workload.transformer, model.workload.precision());
+  }
+  return bytes;
+}
+
+std::vector<size_t> Budget::by_size() const {
+  std::vector<size_t> order(models_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t model) { return buffers_of(model).total(lanes_); });
+  return order;
+}
+
+size_t Budget::largest() const { return by_size().front(); }
+
+std::optional<size_t> Budget::largest_shrinkable() const {
+  for (const size_t model : by_size()) {
+    if (batch_tokens(model) > models_[model].workload.max_sequence_tokens) return model;
+  }
+  return std::nullopt;
 }
 
 bool Budget::shrink() {
-  if (batch_tokens_ > kEfficientTokens && shrink_batches()) return true;
-  if (lanes_ == 1) return shrink_batches();
+  const std::optional<size_t> model = largest_shrinkable();
+  if (lanes_ == 1 || (model && batch_tokens(*model) > kEfficientTokens)) {
+    return shrink_batches().has_value();
+  }
   --lanes_;
   return true;
 }
 
-bool Budget::shrink_batches() {
-  if (batch_tokens_ <= max_sequence_tokens_) return false;
-  batch_size_ = ceil_div(capacity().sequences, 2);
-  batch_tokens_ = std::max(batch_tokens_ / 2, max_sequence_tokens_);
-  return true;
+std::optional<size_t> Budget::shrink_batches() {
+  const std::optional<size_t> model = largest_shrinkable();
+  if (!model) return std::nullopt;
+  auto& [workload, tokens, size] = models_[*model];
+  size = ceil_div(capacity(*model).sequences, 2);
+  tokens = std::max(tokens / 2, workload.max_sequence_tokens);
+  return model;
 }
 
-int64_t memory_allowance(const BackendOptions& options, const GpuInfo& gpu, int64_t free_bytes) {
+int64_t memory_allowance(const RuntimeOptions& options, const GpuInfo& gpu, int64_t free_bytes) {
   // cuBLASLt loads its kernels into device memory as it comes to need them.
   const int64_t headroom = std::min(256 * kMiB, free_bytes / 8);
   const double fraction = options.gpu_memory_fraction.value_or(1);

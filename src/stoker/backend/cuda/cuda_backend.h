@@ -1,25 +1,24 @@
 #pragma once
 
-#include <functional>
+#include <cstddef>
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "stoker/backend/backend.h"
-#include "stoker/backend/cuda/library.h"
-#include "stoker/base/notify.h"
-#include "stoker/model/transformer/transformer.h"
+#include "stoker/backend/cuda/gpu_lanes.h"
+#include "stoker/backend/make_backend.h"
 
 namespace stoker::cuda {
 
-/// Loads the transformer on the GPUs that `options.device` names, or else on every visible one that
-/// is usable, and tells the user why it passes over any other. No sequence may be longer than
-/// `max_sequence_tokens`. `notify` is kept, and called for as long as the back end is in use.
-/// `sample` gives the sequences of the start-up check, and is called only if there is a GPU.
-///
-/// If no GPU is usable, `--device auto` gives null. Anything else throws DeviceError, as does
-/// `auto` when only memory is lacking; UsageError is for a precision that a GPU does not have.
-std::shared_ptr<const Backend> make_backend(const Transformer& transformer, int max_sequence_tokens,
-                                            const BackendOptions& options, const Notify& notify,
-                                            const std::function<TokenBatch()>& sample,
-                                            const Platform& platform = {});
+/// The lanes of each GPU in use, all with the same models in the same order.
+using Gpus = std::vector<std::shared_ptr<GpuLanes>>;
+
+/// One of those models, as a back end.
+std::shared_ptr<const Backend> make_backend(const Gpus& gpus, size_t model);
+
+/// As `stoker::rearrange_backends`, but it gives null for a back end that is not on GPUs.
+std::vector<std::shared_ptr<const Backend>> rearrange_backends(
+    std::span<const RearrangeRequest> requests, const RuntimeOptions& runtime);
 
 }  // namespace stoker::cuda

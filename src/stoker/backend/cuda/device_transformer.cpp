@@ -1,7 +1,6 @@
 #include "stoker/backend/cuda/device_transformer.h"
 
-#include <optional>
-#include <utility>
+#include <type_traits>
 
 #include "stoker/backend/cuda/self_check.h"
 #include "stoker/backend/cuda/weight_loader.h"
@@ -25,38 +24,31 @@ TransformerWeights<Ops<T>> upload_weights(const Transformer& transformer, const 
   return weights;
 }
 
-/// Stands in for a DeviceArena, to learn how much memory its matrices will take.
-struct CountingArena {
-  size_t bytes = 0;
-
-  template <class T>
-  Rows<T> rows(int count, int width) {
-    bytes += DeviceArena::bytes_for<T>(count, width);
-    return {nullptr, count, width, width};
-  }
-};
-
-/// The working set of a forward pass.
-template <class T, class Arena = DeviceArena>
+/// The matrices of a forward pass, laid out in one block of memory. With no block, it only counts.
+template <class T>
 struct Scratch {
-  Scratch(Arena memory, const Transformer& transformer, Capacity largest)
-      : capacity(largest),
-        arena(std::move(memory)),
+  Scratch(std::byte* block, const Transformer& transformer, Capacity capacity)
+      : start(block),
+        max_tokens(capacity.tokens),
         activations(transformer, capacity.tokens, capacity.sequences, *this),
         gemm_out(rows<T>(capacity.tokens, transformer.hidden_size())),
         inner(rows<T>(capacity.tokens, transformer.gate_up_size())) {
-    if (transformer.image)
+    if (transformer.image) {
       patches = rows<T>(capacity.tokens, transformer.embeddings.patches.inputs());
+    }
   }
 
-  /// With room for the extra rows that a GEMM computes.
+  /// As DeviceArena's, with room for the extra rows that a GEMM computes.
   template <class U>
   Rows<U> rows(int count, int width) {
-    return arena.template rows<U>(gemm_rows(count, capacity.tokens), width).slice(0, count);
+    U* data = start != nullptr ? reinterpret_cast<U*>(start + bytes) : nullptr;
+    bytes += DeviceArena::bytes_for<U>(gemm_rows(count, max_tokens), width);
+    return {data, count, width, round_up(width, kPackValues)};
   }
 
-  Capacity capacity;
-  Arena arena;
+  std::byte* start;
+  size_t bytes = 0;
+  int max_tokens;
   Activations<T> activations;
   Rows<T> gemm_out;
   Rows<T> inner;
@@ -69,38 +61,29 @@ class TypedTransformer : public DeviceTransformer {
   TypedTransformer(const Transformer& transformer, const Stream& stream, GemmRunner& gemms,
                    FastKernels fast, bool passed_self_check)
       : transformer_(transformer),
-        stream_(stream),
-        context_(stream.context()),
         gemms_(gemms),
         passed_self_check_(passed_self_check),
         has_fast_kernels_(fast != FastKernels{}),
         kernels_(stream, fast, transformer.head_dim()),
         plain_kernels_(stream),
         head_kernels_(stream),
-        arena_(context_, weight_bytes<T>(transformer)),
+        arena_(stream.context(), weight_bytes<T>(transformer)),
         weights_(upload_weights<T>(transformer, stream, arena_)) {}
-
-  void reserve(Capacity capacity) override {
-    if (scratch_ && scratch_->capacity == capacity) return;
-    if (scratch_) stream_.finish();
-    scratch_.emplace(DeviceArena(context_), transformer_, capacity);
-  }
-
-  void release() override { scratch_.reset(); }
 
   void enqueue(const DeviceBatch& batch, PassOptions options, float* results) override {
     const Optimizations optimizations = applicable(options.optimizations);
+    const Scratch<T> scratch(options.scratch, transformer_, options.capacity);
     Ops<T> ops{optimizations.fast_kernels ? kernels_ : plain_kernels_,
                head_kernels_,
                gemms_,
                optimizations,
                options.autotuning_seconds,
                batch,
-               scratch_->gemm_out,
-               scratch_->inner,
-               scratch_->patches};
-    const Rows<float> rows = forward(ops, weights_, weights_.layers, scratch_->activations,
-                                     batch.tokens, batch.sequences);
+               scratch.gemm_out,
+               scratch.inner,
+               scratch.patches};
+    const Rows<float> rows =
+        forward(ops, weights_, weights_.layers, scratch.activations, batch.tokens, batch.sequences);
     head_kernels_.gather({rows, {results, rows.count, rows.width, rows.width}});
   }
 
@@ -121,8 +104,6 @@ class TypedTransformer : public DeviceTransformer {
 
  private:
   const Transformer& transformer_;
-  const Stream& stream_;
-  const Context& context_;
   GemmRunner& gemms_;
   bool passed_self_check_;
   bool has_fast_kernels_;
@@ -131,7 +112,6 @@ class TypedTransformer : public DeviceTransformer {
   Kernels<float> head_kernels_;
   DeviceArena arena_;
   TransformerWeights<Ops<T>> weights_;
-  std::optional<Scratch<T>> scratch_;
 };
 
 template <class T>
@@ -153,9 +133,8 @@ size_t bytes_to_load(const Transformer& transformer, Precision precision) {
 }
 
 size_t scratch_bytes(const Transformer& transformer, Precision precision, Capacity capacity) {
-  return precision == Precision::kFp32
-             ? Scratch<float, CountingArena>({}, transformer, capacity).arena.bytes
-             : Scratch<Fp16, CountingArena>({}, transformer, capacity).arena.bytes;
+  return precision == Precision::kFp32 ? Scratch<float>(nullptr, transformer, capacity).bytes
+                                       : Scratch<Fp16>(nullptr, transformer, capacity).bytes;
 }
 
 std::unique_ptr<DeviceTransformer> load_transformer(const Transformer& transformer,

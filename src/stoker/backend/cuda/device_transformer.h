@@ -14,23 +14,20 @@ namespace stoker::cuda {
 struct PassOptions {
   Optimizations optimizations;
 
+  /// The largest batch, and device memory of at least `scratch_bytes` for it. A pass expects
+  /// nothing of that memory, so all passes on one stream can share it.
+  Capacity capacity;
+  std::byte* scratch = nullptr;
+
   /// If above 0, the pass autotunes its GEMMs until this time is used, and gives no results.
   double autotuning_seconds = 0;
 };
 
-/// A model's weights on one GPU in one precision, with scratch memory for one forward pass. Its
-/// passes share the scratch memory because they run in turn, on one stream. One thread at a time
-/// may use it, inside a Context::Scope.
+/// A model's weights on one GPU, in one precision, and its forward pass. One thread at a time may
+/// use it, inside a Context::Scope.
 class DeviceTransformer {
  public:
   virtual ~DeviceTransformer() = default;
-
-  /// Makes room for batches up to `capacity`; if that has changed, it waits for the stream first.
-  /// Throws OutOfMemory.
-  virtual void reserve(Capacity capacity) = 0;
-
-  /// Frees that room. The stream must have finished.
-  virtual void release() = 0;
 
   /// Queues a forward pass that writes [sequences, output width] to `results`, on the device.
   virtual void enqueue(const DeviceBatch& batch, PassOptions options, float* results) = 0;
@@ -45,7 +42,7 @@ class DeviceTransformer {
 /// The device memory that `load_transformer` needs, scratch aside.
 size_t bytes_to_load(const Transformer& transformer, Precision precision);
 
-/// The device memory that `DeviceTransformer::reserve` needs.
+/// The device memory that a forward pass works in.
 size_t scratch_bytes(const Transformer& transformer, Precision precision, Capacity capacity);
 
 /// For fp32, fp16 or bf16. The arguments must outlive it. Throws OutOfMemory.

@@ -40,11 +40,11 @@ size_t GemmRunner::workspace_bytes(const GpuInfo& gpu) {
   return (gpu.architecture >= 90 ? 32 : 4) * kMiB;
 }
 
-GemmRunner::GemmRunner(const Cublas& cublas, const Stream& stream)
+GemmRunner::GemmRunner(const Cublas& cublas, const Stream& stream, std::byte* workspace)
     : cublas_(cublas),
       stream_(stream),
       workspace_bytes_(workspace_bytes(stream.context().gpu())),
-      workspace_(stream.context().allocate(workspace_bytes_)),
+      workspace_(workspace),
       handle_(stream.context().own(cublas.create, cublas.destroy)),
       preference_(stream.context().own(cublas.preference_create, cublas.preference_destroy)) {
   // cuBLASLt stays loaded, and NVIDIA's libraries may keep state for a context beyond a handle's
@@ -158,7 +158,7 @@ int GemmRunner::launch(const Gemm& gemm, const Plan& plan, const Algorithm& algo
   const float beta = gemm.shape.epilogue == Epilogue::kResidual ? 1 : 0;
   return cublas_.multiply.attempt(handle_.get(), plan.operation.get(), &alpha, gemm.weight,
                                   plan.weight.get(), gemm.x, plan.x.get(), &beta, gemm.y,
-                                  plan.y.get(), gemm.y, plan.y.get(), &algorithm, workspace_.get(),
+                                  plan.y.get(), gemm.y, plan.y.get(), &algorithm, workspace_,
                                   workspace_bytes_, stream_.handle());
 }
 

@@ -65,7 +65,8 @@ struct Gemm {
 /// Plans GEMMs, and queues them through cuBLASLt on one stream. One thread at a time may use it.
 class GemmRunner {
  public:
-  GemmRunner(const Cublas& cublas, const Stream& stream);
+  /// `workspace` is `workspace_bytes` of device memory, which others on that stream may use too.
+  GemmRunner(const Cublas& cublas, const Stream& stream, std::byte* workspace);
 
   static size_t workspace_bytes(const GpuInfo& gpu);
 
@@ -112,7 +113,7 @@ class GemmRunner {
   const Cublas& cublas_;
   const Stream& stream_;
   uint64_t workspace_bytes_;
-  Memory workspace_;
+  std::byte* workspace_;
   Owned<CublasHandle> handle_;
   Owned<PreferenceHandle> preference_;
   std::map<Gemm::Shape, std::map<int, Plan>> plans_;  ///< By shape, and then by rows.

@@ -9,10 +9,6 @@ namespace stoker::cuda {
 Profiler::Profiler(Stream& stream, const std::string& file, CheckOutcome check)
     : stream_(stream), file_(file, std::ios::app), check_(std::move(check)) {
   if (!file_) throw OutputError("STOKER_CUDA_PROFILE: {} cannot be written", file);
-  stream_.on_launch = [this](const std::string& kernel) {
-    kernels_.push_back(kernel);
-    record_event();
-  };
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory runs out.
@@ -31,11 +27,16 @@ Profiler::~Profiler() {
 }
 
 void Profiler::begin_pass() {
+  stream_.on_launch = [this](const std::string& kernel) {
+    kernels_.push_back(kernel);
+    record_event();
+  };
   kernels_.clear();
   record_event();
 }
 
 void Profiler::end_pass() {
+  stream_.on_launch = nullptr;
   stream_.finish();
   for (size_t i = 0; i < kernels_.size(); ++i) {
     Total& total = totals_[kernels_[i]];

@@ -11,7 +11,7 @@
 
 namespace stoker::cuda {
 
-/// Times every kernel of the forward passes on one stream, by the GPU's clock, for
+/// Times every kernel of one model's forward passes on a stream, by the GPU's clock, for
 /// STOKER_CUDA_PROFILE. One thread at a time may use it, inside a Context::Scope.
 class Profiler {
  public:

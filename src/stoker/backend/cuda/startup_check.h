@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <future>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "stoker/backend/cuda/device_batch.h"
@@ -10,10 +12,13 @@
 
 namespace stoker::cuda {
 
-/// No way of running the model on a GPU, in one precision, gave the CPU's results.
+/// No way of running a model on a GPU, in one precision, gave the CPU's results.
 class CheckFailed : public DeviceError {
  public:
-  using DeviceError::DeviceError;
+  CheckFailed(size_t which, const std::string& message)
+      : DeviceError("{}", message), model(which) {}
+
+  size_t model;  ///< Among those that were loaded together.
 };
 
 /// Of a check that passed.

@@ -1,6 +1,7 @@
 #include "stoker/cluster/plan/model_needs.h"
 
-#include "stoker/backend/cuda/gpu.h"
+#include "stoker/backend/cuda/budget.h"
+#include "stoker/backend/cuda/device_transformer.h"
 #include "stoker/job/loaded_model.h"
 #include "stoker/job/own_model.h"
 
@@ -20,13 +21,10 @@ cuda::GpuInfo largest_gpu() {
 }
 
 void size_for_stoker(const Model& model, const JobOptions& options, ModelNeeds& needs) {
-  const Precision precision =
-      options.precision == Precision::kFp32 ? Precision::kFp32 : Precision::kFp16;
-  const cuda::GpuInfo gpu = largest_gpu();
-  cuda::Budget budget(model.transformer, model.max_tokens, options.backend(), precision, gpu);
+  cuda::Budget budget({{model.transformer, model.max_tokens, options}}, options.lanes,
+                      largest_gpu());
   const auto needed = [&] {
-    return kStokerProcessBytes +
-           static_cast<int64_t>(cuda::memory_needed(model.transformer, precision, gpu, budget));
+    return kStokerProcessBytes + static_cast<int64_t>(budget.memory_needed());
   };
   needs.gpu_bytes = needs.least_gpu_bytes = needed();
   while (budget.shrink()) needs.least_gpu_bytes = needed();
