@@ -33,7 +33,7 @@ struct KernelShape {
   }
 };
 
-/// Which operations use their fast kernel, and not its plain twin.
+/// Which operations use their fast kernel, and not its plain version.
 struct FastKernels {
   bool embed_norm = false;
   bool add_norm = false;

@@ -158,8 +158,8 @@ class Loader {
       try {
         gpus.push_back(loaded.get());
       } catch (const Error& error) {
-        const bool was_last_hope = gpus.empty() && &loaded == &loading.back();
-        if (was_last_hope || !runtime_.device.ordinals.empty()) throw;
+        const bool none_loaded = gpus.empty() && &loaded == &loading.back();
+        if (none_loaded || !runtime_.device.ordinals.empty()) throw;
         problems.emplace_back(error.what());
       }
     }

@@ -11,7 +11,7 @@ struct Optimizations {
   bool gelu_epilogue = true;    ///< cuBLASLt applies GELU, in its tanh form, as a GEMM ends.
   bool gemm_autotuning = true;  ///< Several of cuBLASLt's algorithms are timed for a full batch.
   bool beta_residual = true;    ///< A GEMM adds its result to the residual, by beta = 1.
-  bool fast_kernels = true;     ///< Ours, and not their plain twins.
+  bool fast_kernels = true;     ///< Ours, and not their plain versions.
   bool bias_epilogue = true;    ///< cuBLASLt adds the bias.
 
   bool l2_batches = true;          ///< A batch's activations fit the L2 cache, where that is large.
