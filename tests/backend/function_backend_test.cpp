@@ -40,14 +40,14 @@ class EchoFunction : public testing::Test {
   std::vector<std::pair<int, std::string>> errors_of(int rows, bool blames_rows) {
     std::vector<int64_t> numbers(rows);
     std::iota(numbers.begin(), numbers.end(), 0);
-    ModelBatch batch;
-    batch.columns = checked_batch(
+    const ModelBatch batch = checked_batch(
         {{"x", std::make_shared<arrow::Int64Array>(rows, arrow::Buffer::FromVector(numbers))}},
         rows, "the test");
-    batch.blames_rows = blames_rows;
+
     sizes_.clear();
 
-    const std::vector<SequenceResult> results = backend_->open_lane(0)->call(batch);
+    std::vector<SequenceResult> results(rows);
+    backend_->open_lane(0)->run(batch, SequenceResults{results, blames_rows}, Cancellation());
     std::vector<std::pair<int, std::string>> errors;
     for (int row = 0; row < rows; ++row) {
       const SequenceResult& result = results.at(row);

@@ -49,7 +49,7 @@ TEST(TrivialBackend, GivesVariedResultsThatDependOnTheTokensAlone) {
   std::vector<float> results(3 * kWidth);
   make_trivial_backend(kWidth, false, {})
       ->open_lane(0)
-      ->run({{1, 2, 1, 3, 1, 2}, {}, {0, 2, 4, 6}}, results, Cancellation());
+      ->run(TokenBatch{{1, 2, 1, 3, 1, 2}, {}, {0, 2, 4, 6}}, results, Cancellation());
   EXPECT_TRUE(std::equal(results.begin(), results.begin() + kWidth, results.begin() + 2 * kWidth));
   EXPECT_GT(std::set(results.begin(), results.end()).size(), 2 * kWidth - 5);
   EXPECT_THAT(results, testing::Each(testing::AllOf(testing::Ge(-1), testing::Lt(1))));

@@ -149,7 +149,7 @@ TEST_F(GpuChoice, TakesEveryUsableGpuAndDealsTheLanesOut) {
   EXPECT_EQ(info.device + " " + info.instruction_set, "cuda:0,2 sm_90, sm_86");
   EXPECT_EQ(info.precision, Precision::kFp16);
   EXPECT_EQ(info.lanes, 6);
-  EXPECT_FALSE(info.lanes_use_cores);
+  EXPECT_EQ(info.cores_per_lane, 0);
 
   simulator.gpus[2].history = {};
   expect_reference(*backend, transformer, random.batch(transformer, {4}), 1);

@@ -83,8 +83,9 @@ class PacedBackend : public Backend {
     PacedLane(const PacedBackend& owner, std::unique_ptr<Lane> inner)
         : backend(owner), lane(std::move(inner)) {}
 
-    void run(const TokenBatch& batch, std::span<float> results, const Cancellation& stop) override {
-      backend.count(1, batch.sequences());
+    void run(const ModelBatch& batch, const ResultSpan& results,
+             const Cancellation& stop) override {
+      backend.count(1, sequence_count(batch));
       lane->run(batch, results, stop);
       backend.count(-1, 0);
     }
@@ -139,7 +140,7 @@ class TwoGpus : public GpuTest {
     // The reference is slow, so it checks every row of the small partitions and some of the large.
     for (size_t stream = 0; stream < streams.count(); ++stream) {
       const TokenBatch rows =
-          task->make_preparer()->prepare({text_column(streams.texts[stream])}).sequences;
+          task->make_preparer()->prepare({text_column(streams.texts[stream])}).tokens();
       const std::vector<float>& embeddings = streams.embeddings[stream];
       EXPECT_EQ(std::ssize(embeddings), int64_t{rows.sequences()} * TinyModel::kWidth);
       for (int row = 0; row < rows.sequences(); row += stream == 1 ? 17 : 1) {

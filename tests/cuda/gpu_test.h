@@ -78,8 +78,9 @@ class GpuTest : public testing::Test {
   }
 
   static std::vector<float> run(const Backend& backend, const TokenBatch& batch, int lane = 0) {
-    std::vector<float> results(static_cast<size_t>(batch.result_rows(backend.info().per_token)) *
-                               backend.info().output_width);
+    std::vector<float> results(
+        static_cast<size_t>(batch.result_rows(backend.info().floats->per_token)) *
+        backend.info().floats->width);
     backend.open_lane(lane)->run(batch, results, Cancellation());
     return results;
   }

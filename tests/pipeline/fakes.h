@@ -104,10 +104,10 @@ class FakeTask : public Task {
       const int first = rows.first_sequence[row];
       const int end = rows.first_sequence[row + 1];
       for (int64_t s = first; s < end; ++s) {
-        sums[row] += static_cast<int32_t>(outputs.floats->data_as<float>()[(s + 1) * width_ - 1]);
+        sums[row] += static_cast<int32_t>(outputs.floats()->data_as<float>()[(s + 1) * width_ - 1]);
       }
       if (first < end &&
-          script_.fails(rows.sequences.ids[rows.sequences.offsets[first]], Place::kFinish)) {
+          script_.fails(rows.tokens().ids[rows.tokens().offsets[first]], Place::kFinish)) {
         finished.errors.push_back({row, "unfinished"});
       }
     }
@@ -124,7 +124,7 @@ class FakeTask : public Task {
     PreparedRows prepare(const arrow::ArrayVector& inputs) override {
       script.at(Place::kPrepare, 0);
       PreparedRows rows;
-      TokenBatch& tokens = rows.sequences;
+      TokenBatch& tokens = rows.tokens();
       for (int64_t row = 0; row < inputs[0]->length(); ++row) {
         const int id = static_cast<const arrow::Int32Array&>(*inputs[0]).Value(row);
         for (const int length : script.lengths(id)) {
@@ -166,20 +166,22 @@ class FakeBackend : public Backend {
   struct FakeLane : Lane {
     explicit FakeLane(const FakeBackend& backend) : backend(backend) {}
 
-    void run(const TokenBatch& batch, std::span<float> results, const Cancellation&) override {
+    void run(const ModelBatch& input, const ResultSpan& output, const Cancellation&) override {
+      const auto& batch = std::get<TokenBatch>(input);
+      const auto results = std::get<std::span<float>>(output);
       const BackendInfo& info = backend.info_;
       EXPECT_EQ(std::this_thread::get_id(), opener);
       EXPECT_TRUE(batch.tokens() <= info.batch_tokens || batch.sequences() == 1);
       EXPECT_GE(batch.sequences(), 1);
       EXPECT_LE(batch.sequences(), info.batch_size);
-      ASSERT_EQ(std::ssize(results), int64_t{batch.sequences()} * info.output_width);
+      ASSERT_EQ(std::ssize(results), int64_t{batch.sequences()} * info.floats->width);
       {
         const std::lock_guard lock(backend.mutex_);
         backend.batches_.push_back(batch.tokens());
       }
       backend.script_.at(Place::kLane, 0);
       for (int64_t s = 0; s < batch.sequences(); ++s) {
-        results[(s + 1) * info.output_width - 1] = std::accumulate(
+        results[(s + 1) * info.floats->width - 1] = std::accumulate(
             batch.ids.begin() + batch.offsets[s], batch.ids.begin() + batch.offsets[s + 1], 0);
       }
     }
@@ -308,12 +310,12 @@ struct Rig {
     info.lanes = 2;
     info.batch_tokens = 64;
     info.batch_size = 64;
-    info.output_width = 2;
+    info.floats = {.width = 2};
   }
 
   Pipeline& pipeline() {
     if (!built) {
-      task = std::make_shared<FakeTask>(script, info.output_width);
+      task = std::make_shared<FakeTask>(script, info.floats->width);
       backend = std::make_shared<FakeBackend>(script, info);
       options.output_schema = make_output_schema(*FakeStreams::schema(), *task, "");
       built = std::make_unique<Pipeline>(task, backend, limits);

@@ -39,7 +39,7 @@ TEST(Feeding, OneStreamKeepsEveryLaneBusyAtOnce) {
     Rig rig;
     rig.script.stream_rows = {1000};
     rig.info.lanes = 6;
-    rig.info.lanes_use_cores = lanes_use_cores;
+    rig.info.cores_per_lane = lanes_use_cores;
     rig.limits.threads = lanes_use_cores ? 6 : 1;
     Meeting lanes(6);
     rig.script.at = [&](Place place, size_t) {
@@ -145,7 +145,7 @@ TEST(Bounds, MemoryHoldsUnderASinkThatStops) {
     Rig rig;
     rig.script.stream_rows = {1500, 1500};
     rig.script.in_sequence = in_sequence;
-    rig.info.output_width = 1000;
+    rig.info.floats = {.width = 1000};
     rig.limits.memory_limit = 2'000'000;
     const Stopwatch running;
     rig.script.at = [&](Place place, size_t) {

@@ -14,7 +14,7 @@ using testing::ElementsAre;
 
 Batch batch_of_lengths(const std::vector<int>& lengths) {
   Batch batch;
-  std::vector<int32_t>& offsets = batch.prepared.sequences.offsets;
+  std::vector<int32_t>& offsets = batch.prepared.tokens().offsets;
   for (const int length : lengths) offsets.push_back(offsets.back() + length);
   return batch;
 }

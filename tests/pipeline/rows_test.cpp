@@ -37,10 +37,10 @@ void randomise(Rig& rig, unsigned seed) {
   };
 
   rig.info.lanes = up_to(5);
-  rig.info.lanes_use_cores = up_to(2) == 1;
+  rig.info.cores_per_lane = up_to(2) == 1;
   rig.info.batch_tokens = one_of({1, 30, 200, 100'000});
   rig.info.batch_size = one_of({1, 6, 100'000});
-  rig.info.output_width = up_to(3);
+  rig.info.floats = {.width = up_to(3)};
   rig.limits.threads = up_to(4);
   rig.limits.workers = up_to(4);
   rig.limits.prefetch = one_of({1, 2, 50});

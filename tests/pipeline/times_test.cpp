@@ -46,7 +46,7 @@ TEST(Times, NameThePlantedBottleneck) {
       Rig rig;
       rig.script.stream_rows = {320};
       rig.limits.max_records_per_batch = 16;
-      rig.info.lanes_use_cores = lanes_use_cores;
+      rig.info.cores_per_lane = lanes_use_cores;
       rig.script.at = [&](Place place, size_t) {
         if (place != planted.first) return;
         std::optional<BlockingScope> blocking;
@@ -70,7 +70,7 @@ TEST(Limits, FollowTheSettingsAndGrowWithTheDevice) {
   cpu.lanes = 2;
   cpu.batch_tokens = 512;
   cpu.batch_size = 128;
-  cpu.output_width = 384;
+  cpu.floats = {.width = 384};
   JobOptions settings;
   settings.threads = 2;
   EXPECT_THAT(derive_limits(settings, cpu),

@@ -131,9 +131,9 @@ TEST(CpuShortfall, IsOfBusyTimeThatNeededACore) {
   run.cpu_seconds = 4;
   EXPECT_THAT(cpu_shortfall(run).value_or(""),
               HasSubstr("busy for 10.0 s in all, but used only 4.0 s of CPU time (40%): other"));
-  run.backend.gives_columns = true;
+  run.backend.floats.reset();
   EXPECT_THAT(cpu_shortfall(run).value_or(""), HasSubstr("your model was waiting"));
-  run.backend.lanes_use_cores = false;
+  run.backend.cores_per_lane = 0;
   EXPECT_EQ(cpu_shortfall(run), std::nullopt);
 }
 

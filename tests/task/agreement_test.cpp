@@ -21,7 +21,9 @@ class ZerosBackend final : public Backend {
 
  private:
   struct Zeros final : Lane {
-    void run(const TokenBatch& batch, std::span<float> results, const Cancellation&) override {
+    void run(const ModelBatch& input, const ResultSpan& output, const Cancellation&) override {
+      const auto& batch = std::get<TokenBatch>(input);
+      const auto results = std::get<std::span<float>>(output);
       EXPECT_LE(batch.tokens(), 100);
       std::ranges::fill(results, 0);
     }
@@ -31,7 +33,7 @@ class ZerosBackend final : public Backend {
                     .instruction_set = "",
                     .batch_tokens = 100,
                     .batch_size = 8,
-                    .output_width = 1};
+                    .floats = FloatLayout{1}};
 };
 
 /// Labels a row by whether its output is 0.
@@ -41,7 +43,7 @@ class ZeroOrNotTask final : public Task {
   std::unique_ptr<Preparer> make_preparer() const override { return nullptr; }
   FinishedRows finish(const PreparedRows&, const ModelOutputs& outputs) const override {
     std::vector<std::string_view> labels;
-    for (const float value : outputs.floats->span_as<float>())
+    for (const float value : outputs.floats()->span_as<float>())
       labels.emplace_back(value == 0 ? "zero" : "not");
     return {{string_items(labels)}, {}};
   }
@@ -56,7 +58,7 @@ Agreement check_rows(int count, const std::function<bool(int row)>& differs,
     PreparedRows rows;
     std::vector<float> values;
     for (int i = 1; i <= 20; ++i, ++row) {
-      rows.sequences.add_image(16, 0);
+      rows.tokens().add_image(16, 0);
       rows.first_sequence.push_back(i);
       values.push_back(differs(row) ? 1 : 0);
     }

@@ -79,8 +79,8 @@ TEST(Embed, PutsTheChosenPromptBeforeEachText) {
       R"({"prompts": {"query": "q: ", "passage": "pass"}, "default_prompt_name": "query"})");
   const auto expect_prompted = [&](const ModelOptions& settings, const std::string& whole) {
     const PreparedRows rows = prepare(*task_of(tiny, settings), R"(["tide", null])");
-    EXPECT_EQ(rows.sequences.ids, prepare(*task_of(TinyModel::embedder()), whole).sequences.ids);
-    EXPECT_EQ(rows.sequences.unpooled_tokens, 0);
+    EXPECT_EQ(rows.tokens().ids, prepare(*task_of(TinyModel::embedder()), whole).tokens().ids);
+    EXPECT_EQ(rows.tokens().unpooled_tokens, 0);
   };
   ModelOptions settings;
   expect_prompted(settings, R"(["q: tide"])");
@@ -93,16 +93,16 @@ TEST(Embed, PutsTheChosenPromptBeforeEachText) {
 
 TEST(Embed, LeavesThePromptAndTheOpeningTokenOutOfPoolingIfTheModelSaysSo) {
   TinyModel tiny = embedder_with("{}", R"({"include_prompt": false})");
-  EXPECT_EQ(prepare(*task_of(tiny), R"(["a"])").sequences.unpooled_tokens, 0);
+  EXPECT_EQ(prepare(*task_of(tiny), R"(["a"])").tokens().unpooled_tokens, 0);
 
   ModelOptions settings;
   settings.prompt = "abc";
   const PreparedRows rows = prepare(*task_of(tiny, settings), R"(["\u03a9", "", " d"])");
-  EXPECT_EQ(rows.sequences.unpooled_tokens, 4);
+  EXPECT_EQ(rows.tokens().unpooled_tokens, 4);
   // With the unknown letter, the prompt's three tokens become one [UNK], and nothing is left.
   EXPECT_THAT(rows.errors, ElementsAre(is_row_error(0, "no token")));
-  EXPECT_THAT(rows.sequences.offsets, ElementsAre(0, 5, 11));
-  EXPECT_EQ(rows.sequences.ids.size(), 11);
+  EXPECT_THAT(rows.tokens().offsets, ElementsAre(0, 5, 11));
+  EXPECT_EQ(rows.tokens().ids.size(), 11);
 }
 
 TEST(Embed, RefusesAPromptThatCannotBeUsed) {

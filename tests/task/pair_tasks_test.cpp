@@ -33,8 +33,8 @@ TEST(ZeroShot, CutsTheTextAndNeverTheHypothesis) {
   const auto task = task_of(entailment_model(), options);
   const PreparedRows rows = prepare(*task, R"(["ab", null, "abc"])");
   EXPECT_THAT(rows.first_sequence, ElementsAre(0, 2, 2, 4));
-  EXPECT_THAT(rows.sequences.offsets, ElementsAre(0, 6, 14, 21, 29));
-  EXPECT_THAT(std::vector(rows.sequences.types.begin() + 21, rows.sequences.types.end()),
+  EXPECT_THAT(rows.tokens().offsets, ElementsAre(0, 6, 14, 21, 29));
+  EXPECT_THAT(std::vector(rows.tokens().types.begin() + 21, rows.tokens().types.end()),
               ElementsAre(0, 0, 0, 0, 1, 1, 1, 1));
   EXPECT_EQ(rows.truncated_rows.size(), 1U);
   EXPECT_EQ(task->passes_per_row(), 2);
@@ -94,7 +94,7 @@ TEST(Rerank, HasAResultOnlyForTwoValidTextsAndAFiniteScore) {
   ASSERT_TRUE(passages.AppendValues(values.data(), values.size()).ok());
   const PreparedRows rows = task->make_preparer()->prepare(
       {column_of(arrow::utf8(), R"(["ab", null, "a", "a", ""])"), passages.Finish().ValueOrDie()});
-  EXPECT_THAT(rows.sequences.types, ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 0, 0, 1));
+  EXPECT_THAT(rows.tokens().types, ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 0, 0, 1));
   EXPECT_THAT(rows.errors, ElementsAre(is_row_error(3, "UTF-8")));
 
   const FinishedRows finished =

@@ -32,7 +32,7 @@ inline PreparedRows prepare(const Task& task, const std::string& texts) {
 inline FinishedRows finish(const Task& task, const std::string& texts, std::vector<float> outputs) {
   const PreparedRows rows = prepare(task, texts);
   FinishedRows finished =
-      task.finish(rows, {.floats = arrow::Buffer::FromVector(std::move(outputs))});
+      task.finish(rows, ModelOutputs(arrow::Buffer::FromVector(std::move(outputs))));
   const arrow::FieldVector fields = task.result_fields();
   EXPECT_EQ(finished.columns.size(), fields.size());
   for (size_t index = 0; index < fields.size(); ++index) {

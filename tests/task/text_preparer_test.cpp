@@ -20,9 +20,9 @@ TEST(TextPreparer, GivesBlankTextItsSpecialTokensAndNullNothing) {
   const auto task = task_of(TinyModel::embedder());
   const PreparedRows rows = prepare(*task, R"(["Hi", "", "   ", null, "\u200b"])");
   EXPECT_THAT(rows.first_sequence, ElementsAre(0, 1, 2, 3, 3, 4));
-  EXPECT_THAT(rows.sequences.offsets, ElementsAre(0, 4, 6, 8, 10));
-  EXPECT_THAT(rows.sequences.ids, ElementsAre(kOpen, id_of('h'), id_of('i') + 1, kClose, kOpen,
-                                              kClose, kOpen, kClose, kOpen, kClose));
+  EXPECT_THAT(rows.tokens().offsets, ElementsAre(0, 4, 6, 8, 10));
+  EXPECT_THAT(rows.tokens().ids, ElementsAre(kOpen, id_of('h'), id_of('i') + 1, kClose, kOpen,
+                                             kClose, kOpen, kClose, kOpen, kClose));
   EXPECT_THAT(rows.errors, IsEmpty());
 }
 
@@ -31,8 +31,8 @@ TEST(TextPreparer, CutsAtTheLimitAndCountsTheRows) {
   options.max_length = 4;
   const PreparedRows rows =
       prepare(*task_of(TinyModel::embedder(), options), R"(["a b c", "a b"])");
-  EXPECT_THAT(rows.sequences.ids, ElementsAre(kOpen, id_of('a'), id_of('b'), kClose, kOpen,
-                                              id_of('a'), id_of('b'), kClose));
+  EXPECT_THAT(rows.tokens().ids, ElementsAre(kOpen, id_of('a'), id_of('b'), kClose, kOpen,
+                                             id_of('a'), id_of('b'), kClose));
   EXPECT_EQ(rows.truncated_rows.size(), 1U);
 }
 
@@ -63,7 +63,7 @@ TEST(TextPreparer, ReadsASliceOfEveryLayout) {
     EXPECT_TRUE(holds_text(*column->type()));
     const PreparedRows rows = preparer->prepare({column->Slice(2)});
     EXPECT_THAT(rows.first_sequence, ElementsAre(0, 1, 1, 1, 2, 3));
-    EXPECT_EQ(rows.sequences.ids, expected.sequences.ids);
+    EXPECT_EQ(rows.tokens().ids, expected.tokens().ids);
   }
 }
 

@@ -51,7 +51,7 @@ TEST(Windows, RefuseATextPastTheLimitAndKeepItsNeighbours) {
       prepare(*task, R"(["abcd", ")" + std::string(kMostTextTokens, '!') + R"(", "a"])");
   EXPECT_THAT(rows.errors, ElementsAre(is_row_error(1, "--long truncate")));
   EXPECT_THAT(rows.first_sequence, ElementsAre(0, 2, 2, 3));
-  EXPECT_THAT(rows.sequences.offsets, ElementsAre(0, 5, 9, 12));
+  EXPECT_THAT(rows.tokens().offsets, ElementsAre(0, 5, 9, 12));
   EXPECT_EQ(rows.truncated_rows.size(), 0U);
 }
 

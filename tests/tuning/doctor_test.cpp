@@ -237,8 +237,8 @@ TEST(Remedies, ThatChangeTheResultsSaySo) {
 TEST(Remedies, LeaveOutWhatTheLengthsMakePointless) {
   const auto flags_for = [](std::vector<int> lengths, double rows) {
     JobFacts facts = SimulatedRunner({.given = given_as({{"max_length", 512}})}, 1).facts();
-    facts.backend.gives_columns =
-        lengths.front() > 300;  // For which smaller batches are tried too.
+    if (lengths.front() > 300)
+      facts.backend.floats.reset();  // For which smaller batches are tried too.
     facts.input.row_tokens = std::move(lengths);
     facts.input.rows = rows;
     std::vector<std::string> flags;

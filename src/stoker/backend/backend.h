@@ -1,9 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -27,7 +28,6 @@ struct BackendInfo {
   int lanes = 1;         ///< Over all devices.
   int batch_tokens = 0;  ///< A batch has at most this many tokens, unless it is a single sequence,
   int batch_size = 0;    ///< and at most this many sequences.
-  int output_width = 0;  ///< Floats in one sequence's result, unless it `gives_columns`.
 
   /// How many batches are computed at the same moment, if that is fewer than the lanes: those of a
   /// GPU take turns.
@@ -36,17 +36,19 @@ struct BackendInfo {
   /// The most lanes on one device that are safe and may be of use.
   int most_lanes = 1;
 
-  /// Whether every token has a result of that width, and not every sequence.
-  bool per_token = false;
+  /// Absent for a user's own model, whose results are columns.
+  std::optional<FloatLayout> floats = FloatLayout();
 
-  /// True if a running lane keeps a CPU core busy; false if it sleeps while a device works.
-  bool lanes_use_cores = true;
-
-  /// Whether its lanes serve `Lane::call`, as a user's own model does, and not `Lane::run`.
-  bool gives_columns = false;
+  /// The CPU cores that a running lane keeps busy; 0 if it sleeps while a device works.
+  int cores_per_lane = 1;
 
   /// Whether it computes a batch as if every sequence were as long as the longest.
   bool pads = false;
+
+  bool is_external() const { return !floats; }
+
+  /// How many lanes can run at once on that many cores.
+  int usable_lanes(int cores) const { return cores_per_lane > 0 ? std::min(lanes, cores) : lanes; }
 };
 
 /// The state of one GPU. What the driver cannot report is absent.
@@ -65,13 +67,10 @@ class Lane {
  public:
   virtual ~Lane() = default;
 
-  /// Fills `results`, [batch.result_rows(per_token), output_width]. Throws Cancelled soon after a
+  /// `results` is of the kind that `BackendInfo::floats` says. Throws Cancelled soon after a
   /// request.
-  virtual void run(const TokenBatch& batch, std::span<float> results,
-                   const Cancellation& cancellation);
-
-  /// Gives a result for each sequence. Between its steps it heeds `thread_cancellation`.
-  virtual std::vector<SequenceResult> call(const ModelBatch& batch);
+  virtual void run(const ModelBatch& batch, const ResultSpan& results,
+                   const Cancellation& cancellation) = 0;
 };
 
 /// A model's weights, ready on one or more devices. Safe to use from several threads.
@@ -93,7 +92,9 @@ class Backend {
 
   /// A back end on the same weights, with the threads, lanes and batch sizes of `options`. It must
   /// not outlive this one, which works on as before. Throws DeviceError if memory runs out.
-  virtual std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const;
+  virtual std::shared_ptr<const Backend> rearranged(const BackendOptions& /*options*/) const {
+    throw std::logic_error("this back end has one arrangement");
+  }
 
   /// Times the matrix products that suit the devices best, in the back end's precision, for about
   /// a tenth of a second. Gives multiply-adds a second, or nothing if it does not do the products.

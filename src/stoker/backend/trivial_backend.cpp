@@ -14,7 +14,9 @@ class TrivialLane : public Lane {
  public:
   TrivialLane(int width, bool per_token) : width_(width), per_token_(per_token) {}
 
-  void run(const TokenBatch& batch, std::span<float> results, const Cancellation&) override {
+  void run(const ModelBatch& input, const ResultSpan& output, const Cancellation&) override {
+    const auto& batch = std::get<TokenBatch>(input);
+    const auto results = std::get<std::span<float>>(output);
     for (int s = 0; s < batch.sequences(); ++s) {
       const std::span<const std::byte> input =
           batch.pixels.empty()
@@ -49,18 +51,17 @@ class TrivialBackend : public Backend {
     info_.most_lanes = thread_count(options);
     info_.batch_tokens = options.batch_tokens.value_or(kBatchTokens);
     info_.batch_size = options.batch_size.value_or(info_.batch_tokens);
-    info_.output_width = output_width;
-    info_.per_token = per_token;
+    info_.floats = {output_width, per_token};
   }
 
   const BackendInfo& info() const override { return info_; }
 
   std::unique_ptr<Lane> open_lane(int) const override {
-    return std::make_unique<TrivialLane>(info_.output_width, info_.per_token);
+    return std::make_unique<TrivialLane>(info_.floats->width, info_.floats->per_token);
   }
 
   std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {
-    return std::make_shared<TrivialBackend>(info_.output_width, info_.per_token, options);
+    return std::make_shared<TrivialBackend>(info_.floats->width, info_.floats->per_token, options);
   }
 
  private:

@@ -52,7 +52,7 @@ std::vector<int64_t> null_rows(const PreparedRows& prepared, const std::vector<R
 /// Of the rows that the batch has computed itself.
 RowResults own_results(Batch& batch, const Task& task, AgreementCheck* agreement) {
   const PreparedRows& prepared = batch.prepared;
-  const ModelOutputs outputs = std::exchange(batch.outputs, {});
+  const ModelOutputs outputs = std::exchange(batch.outputs, ModelOutputs());
   FinishedRows finished = task.finish(prepared, outputs);
   if (agreement != nullptr) agreement->sample(task, prepared, outputs, finished);
   std::vector<RowError> errors = merge_errors({&prepared.errors, &finished.errors});
@@ -112,13 +112,7 @@ void prepare_batch(Batch& batch, PreparerPool& preparers, ReuseCache* cache,
   if (batch.reused_rows() < batch.rows) batch.prepared = preparers.prepare(inputs);
   batch.input_bytes = bytes_of(batch.input);
   batch.unrun_sequences = batch.prepared.sequence_count();
-  if (backend.gives_columns) {
-    batch.outputs.results.resize(batch.unrun_sequences);
-    return;
-  }
-  const int64_t results = batch.prepared.sequences.result_rows(backend.per_token);
-  const int64_t bytes = results * backend.output_width * int64_t{sizeof(float)};
-  batch.outputs.floats = unwrap(arrow::AllocateBuffer(bytes), "a batch's results");
+  batch.outputs = ModelOutputs(backend.floats, batch.prepared.sequences);
 }
 
 void finish_batch(Batch& batch, const Task& task, ReuseCache* cache, const RunOptions& options) {

@@ -43,7 +43,7 @@ Intake::Intake(const Streams& streams, const PipelineLimits& limits, const Backe
       stream_count_(streams.count()),
       in_sequence_(streams.writes_in_sequence()),
       batch_overhead_(kBatchOverheadBytes),
-      result_bytes_(backend.output_width * int64_t{sizeof(float)}) {}
+      result_bytes_(backend.floats.value_or(FloatLayout()).width * int64_t{sizeof(float)}) {}
 
 std::optional<Admission> Intake::admit(double run_seconds) {
   StreamState* stream = best_idle_source();
@@ -101,17 +101,19 @@ void Intake::after_read(std::unique_ptr<Batch> batch) {
 void Intake::after_prepare(Batch& batch) {
   const PreparedRows& prepared = batch.prepared;
   const int64_t sequences = prepared.sequence_count();
-  int64_t bytes = 4 * int64_t{prepared.sequences.tokens()};
-  bytes += 4 * (std::ssize(prepared.sequences.types) + std::ssize(prepared.text_tokens));
-  bytes += int64_t{sizeof(TextSpan)} * std::ssize(prepared.spans);
-  if (backend_.per_token) bytes += (prepared.sequences.tokens() - sequences) * result_bytes_;
-  bytes += std::ssize(prepared.sequences.pixels);
-  if (prepared.columns) {
-    for (const auto& column : prepared.columns->column_data()) bytes += referenced_bytes(*column);
+  int64_t bytes =
+      4 * std::ssize(prepared.text_tokens) + int64_t{sizeof(TextSpan)} * std::ssize(prepared.spans);
+  if (const auto* tokens = std::get_if<TokenBatch>(&prepared.sequences)) {
+    bytes += 4 * (tokens->tokens() + std::ssize(tokens->types)) + std::ssize(tokens->pixels);
+    if (backend_.floats && backend_.floats->per_token)
+      bytes += (tokens->tokens() - sequences) * result_bytes_;
+  } else {
+    for (const auto& column : std::get<ColumnBatch>(prepared.sequences)->column_data())
+      bytes += referenced_bytes(*column);
   }
   prepared_rows_ += prepared.rows();
   prepared_sequences_ += sequences;
-  prepared_tokens_ += prepared.sequences.tokens();
+  prepared_tokens_ += token_count(prepared.sequences);
   prepared_bytes_ += bytes;
   reserve(batch, batch_overhead_ + batch.input_bytes + 4 * batch.rows + bytes +
                      sequences * (4 + result_bytes_) +

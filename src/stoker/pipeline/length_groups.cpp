@@ -11,7 +11,7 @@ constexpr double kMostPadding = 0.08;
 }  // namespace
 
 void LengthGroups::add(Batch& batch) {
-  const TokenBatch& tokens = batch.prepared.sequences;
+  const TokenBatch& tokens = batch.prepared.tokens();
   for (int s = 0; s < tokens.sequences(); ++s) {
     by_length_[tokens.length(s)].push_back({&batch, s, arrivals_++});
   }

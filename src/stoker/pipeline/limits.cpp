@@ -15,10 +15,11 @@ constexpr int64_t kBytesPerOpenStream = 16 * kMiB;
 /// has.
 int64_t default_memory_limit(const PipelineLimits& limits, const BackendInfo& backend) {
   constexpr int kShortRowTokens = 16;
-  const int64_t rows = backend.per_token
+  const FloatLayout floats = backend.floats.value_or(FloatLayout());
+  const int64_t rows = floats.per_token
                            ? backend.batch_tokens
                            : std::min(backend.batch_size, backend.batch_tokens / kShortRowTokens);
-  const int64_t batch_bytes = rows * backend.output_width * int64_t{sizeof(float)};
+  const int64_t batch_bytes = rows * floats.width * int64_t{sizeof(float)};
   return std::max({32 * kMiB, limits.threads * kBytesPerOpenStream,
                    3 * batch_bytes * (int64_t{backend.lanes} + limits.prefetch)});
 }

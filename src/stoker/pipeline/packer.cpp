@@ -13,25 +13,23 @@ namespace stoker {
 namespace {
 
 int tokens_of(const Slice& slice) {
-  const PreparedRows& prepared = slice.batch->prepared;
-  if (prepared.columns) return 0;
-  const std::vector<int32_t>& offsets = prepared.sequences.offsets;
-  return offsets[slice.first + slice.count] - offsets[slice.first];
+  return slice.batch->prepared.tokens_between(slice.first, slice.first + slice.count);
 }
 
 int sequences_that_fit(const Slice& slice, int64_t max_tokens, int64_t max_sequences) {
   const PreparedRows& prepared = slice.batch->prepared;
   const auto most = static_cast<int>(std::min<int64_t>(slice.count, max_sequences));
-  if (prepared.columns) return most;
-  const std::span offsets = std::span(prepared.sequences.offsets).subspan(slice.first);
+  if (std::holds_alternative<ColumnBatch>(prepared.sequences)) return most;
+  const std::span offsets = std::span(prepared.tokens().offsets).subspan(slice.first);
   const std::span ends = offsets.subspan(1, most);
   return static_cast<int>(std::ranges::upper_bound(ends, offsets[0] + max_tokens) - ends.begin());
 }
 
 /// Tensors of different shapes cannot share a batch.
 bool can_join(const Slice& one, const Slice& other) {
-  const auto& columns = one.batch->prepared.columns;
-  return !columns || columns->schema()->Equals(*other.batch->prepared.columns->schema());
+  const auto* columns = std::get_if<ColumnBatch>(&one.batch->prepared.sequences);
+  return !columns || (*columns)->schema()->Equals(
+                         *std::get<ColumnBatch>(other.batch->prepared.sequences)->schema());
 }
 
 }  // namespace
@@ -94,45 +92,30 @@ std::vector<Slice> Packer::take_in_order(int64_t max_tokens, int64_t max_sequenc
 }
 
 ModelBatch gather(std::span<const Slice> slices) {
-  ModelBatch packed;
+  TokenBatch tokens;
   arrow::RecordBatchVector pieces;
-  for (const Slice& slice : slices) {
-    const PreparedRows& prepared = slice.batch->prepared;
-    if (prepared.columns) {
-      pieces.push_back(prepared.columns->Slice(slice.first, slice.count));
+  for (const auto& [batch, first, count] : slices) {
+    if (const auto* columns = std::get_if<ColumnBatch>(&batch->prepared.sequences)) {
+      pieces.push_back((*columns)->Slice(first, count));
     } else {
-      packed.tokens.append(prepared.sequences, slice.first, slice.count);
+      tokens.append(batch->prepared.tokens(), first, count);
     }
   }
-  if (pieces.size() == 1) packed.columns = pieces.front();
-  if (pieces.size() > 1) {
-    packed.columns = unwrap(arrow::ConcatenateRecordBatches(pieces), "lower --batch-size");
-  }
-  return packed;
+  if (pieces.empty()) return tokens;
+  if (pieces.size() == 1) return pieces.front();
+  return unwrap(arrow::ConcatenateRecordBatches(pieces), "lower --batch-size");
 }
 
-std::span<float> outputs_of(const Slice& slice, const BackendInfo& backend) {
-  const auto start_of = [&](int sequence) {
-    const size_t row =
-        slice.batch->prepared.sequences.first_result_row(sequence, backend.per_token);
-    return slice.batch->outputs.floats->mutable_data_as<float>() + row * backend.output_width;
-  };
-  return {start_of(slice.first), start_of(slice.first + slice.count)};
+ResultSpan outputs_of(const Slice& slice, bool blames_rows) {
+  return slice.batch->outputs.span(slice.batch->prepared.sequences, slice.first, slice.count,
+                                   blames_rows);
 }
 
-void scatter(const float* results, std::span<const Slice> slices, const BackendInfo& backend) {
+void scatter(ModelOutputs& outputs, const ModelBatch& gathered, std::span<const Slice> slices) {
+  int first = 0;
   for (const Slice& slice : slices) {
-    const std::span<float> outputs = outputs_of(slice, backend);
-    std::copy_n(results, outputs.size(), outputs.begin());
-    results += outputs.size();
-  }
-}
-
-void scatter(std::vector<SequenceResult> results, std::span<const Slice> slices) {
-  auto next = results.begin();
-  for (const Slice& slice : slices) {
-    std::move(next, next + slice.count, slice.batch->outputs.results.begin() + slice.first);
-    next += slice.count;
+    move_results(outputs.span(gathered, first, slice.count), outputs_of(slice));
+    first += slice.count;
   }
 }
 

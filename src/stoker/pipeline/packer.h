@@ -48,10 +48,9 @@ class Packer {
 ModelBatch gather(std::span<const Slice> slices);
 
 /// Where the results of a slice belong, in its batch's outputs.
-std::span<float> outputs_of(const Slice& slice, const BackendInfo& backend);
+ResultSpan outputs_of(const Slice& slice, bool blames_rows = false);
 
-/// Copies the results of the gathered slices to where they belong.
-void scatter(const float* results, std::span<const Slice> slices, const BackendInfo& backend);
-void scatter(std::vector<SequenceResult> results, std::span<const Slice> slices);
+/// Moves the results of the gathered slices to where they belong.
+void scatter(ModelOutputs& outputs, const ModelBatch& gathered, std::span<const Slice> slices);
 
 }  // namespace stoker

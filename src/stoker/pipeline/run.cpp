@@ -25,7 +25,7 @@ constexpr int kSpareUnprepared = 2;
 constexpr int kBacklogPerSink = 3;
 
 void count_lengths(const PreparedRows& rows, LengthCounts& counts) {
-  if (rows.sequences.tokens() == 0) return;
+  if (token_count(rows.sequences) == 0) return;
   for (int64_t row = 0; row < rows.rows(); ++row) {
     if (rows.has_sequences(row)) counts.add(rows.tokens_of(row));
   }
@@ -42,7 +42,7 @@ Run::Run(const Means& means, Streams& streams, const RunOptions& options)
       intake_(streams, means.limits, means.backend, means.task.passes_per_row()),
       packer_(means.backend),
       streams_to_close_(streams.count()),
-      clock_(means.limits.threads, means.backend.lanes, means.backend.lanes_use_cores) {}
+      clock_(means.limits.threads, means.backend.lanes, means.backend.cores_per_lane > 0) {}
 
 Metrics Run::supervise(const Cancellation& cancellation) {
   std::unique_lock lock(means_.scheduler.mutex());
@@ -154,62 +154,44 @@ std::optional<Step> Run::next_lane_step() {
   const auto slices =
       std::make_shared<const std::vector<Slice>>(last ? packer_.take_last() : packer_.take());
   const auto result_bytes = std::make_shared<int64_t>(0);
-  Step step{Stage::kPack,
-            [this, slices, result_bytes](Lane* lane) {
-              if (means_.backend.gives_columns) {
-                *result_bytes = call_on_lane(*lane, *slices);
-              } else {
-                run_on_lane(*lane, *slices);
-              }
-            },
-            [this, slices, result_bytes] {
-              if (*result_bytes > 0) intake_.expect_results_of(*result_bytes);
-              for (const Slice& slice : *slices) {
-                count_computed(*slice.batch, static_cast<double>(slice.count) /
-                                                 slice.batch->prepared.sequence_count());
-                slice.batch->unrun_sequences -= slice.count;
-                if (slice.batch->unrun_sequences == 0) to_finish_.push_back(slice.batch);
-              }
-            }};
+  Step step{
+      Stage::kPack,
+      [this, slices, result_bytes](Lane* lane) { *result_bytes = run_on_lane(*lane, *slices); },
+      [this, slices, result_bytes] {
+        if (*result_bytes > 0) intake_.expect_results_of(*result_bytes);
+        for (const Slice& slice : *slices) {
+          count_computed(*slice.batch,
+                         static_cast<double>(slice.count) / slice.batch->prepared.sequence_count());
+          slice.batch->unrun_sequences -= slice.count;
+          if (slice.batch->unrun_sequences == 0) to_finish_.push_back(slice.batch);
+        }
+      }};
   part_filled_seconds_ = 0;
   ++metrics_.model_batches;
   ++running_steps_;
   return step;
 }
 
-void Run::run_on_lane(Lane& lane, std::span<const Slice> slices) {
-  const BackendInfo& backend = means_.backend;
+int64_t Run::run_on_lane(Lane& lane, std::span<const Slice> slices) {
   const ModelBatch packed = gather(slices);
 
-  // A single slice's results go straight to their place. Only a lane's thread comes here, and it
-  // keeps the buffer so as not to fault its pages in for every batch.
-  thread_local std::vector<float> buffer;
-  std::span<float> results = outputs_of(slices.front(), backend);
-  if (slices.size() > 1) {
-    const size_t size =
-        static_cast<size_t>(packed.tokens.result_rows(backend.per_token)) * backend.output_width;
-    if (buffer.size() < size) buffer.resize(size);
-    results = std::span(buffer).first(size);
-  }
+  // A lane's thread keeps its buffer, so as not to fault the pages in for every batch.
+  thread_local std::shared_ptr<arrow::Buffer> spare;
+  ModelOutputs outputs(means_.backend.floats, packed, spare);
+  if (means_.backend.floats) spare = outputs.floats();
 
+  // A single slice's floats go straight to their place.
+  const bool is_direct = means_.backend.floats && slices.size() == 1;
   switch_stage(Stage::kPack, Stage::kModel, packed);
-  lane.run(packed.tokens, results, stop_);
+  lane.run(packed,
+           is_direct
+               ? outputs_of(slices.front())
+               : outputs.span(packed, 0, sequence_count(packed), blames_rows(options_.max_errors)),
+           stop_);
   switch_stage(Stage::kModel, Stage::kPack);
-  if (slices.size() > 1) scatter(results.data(), slices, backend);
-}
-
-int64_t Run::call_on_lane(Lane& lane, std::span<const Slice> slices) {
-  ModelBatch packed = gather(slices);
-  packed.blames_rows = blames_rows(options_.max_errors);
-  switch_stage(Stage::kPack, Stage::kModel, packed);
-  std::vector<SequenceResult> results = lane.call(packed);
-  switch_stage(Stage::kModel, Stage::kPack);
-
-  const std::shared_ptr<arrow::RecordBatch> sample = results.front().columns;
-  scatter(std::move(results), slices);
-  if (!sample) return 0;
-  return int64_t{sizeof(SequenceResult)} +
-         arrow::util::TotalBufferSize(*sample) / sample->num_rows();
+  const int64_t result_bytes = outputs.result_bytes();
+  if (!is_direct) scatter(outputs, packed, slices);
+  return result_bytes;
 }
 
 void Run::switch_stage(Stage from, Stage to, const ModelBatch& entering) {
@@ -221,8 +203,8 @@ void Run::switch_stage(Stage from, Stage to, const ModelBatch& entering) {
                          .thread = Scheduler::this_thread(),
                          .stage = to,
                          .activity = Activity::kComputing,
-                         .sequences = entering.sequences(),
-                         .tokens = entering.tokens.tokens()});
+                         .sequences = sequence_count(entering),
+                         .tokens = token_count(entering)});
 }
 
 std::optional<Step> Run::finish_step() {
@@ -293,7 +275,7 @@ void Run::count_rows(const Batch& batch) {
   metrics_.failed_rows += std::ssize(batch.errors);
   metrics_.truncated_rows += batch.truncated_rows;
   metrics_.reused_rows += batch.reused_rows();
-  metrics_.tokens += batch.prepared.sequences.tokens();
+  metrics_.tokens += token_count(batch.prepared.sequences);
   metrics_.stored_bytes += batch.input.stored_bytes;
   if (options_.row_lengths) count_lengths(batch.prepared, *options_.row_lengths);
   std::vector<std::string>& reasons = metrics_.failure_reasons;

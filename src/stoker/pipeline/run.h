@@ -45,11 +45,9 @@ class Run final : private Workload {
   std::optional<Step> finish_step();
   std::optional<Step> write_step();
   Step close_step(StreamState& stream);
-  void run_on_lane(Lane& lane, std::span<const Slice> slices);
 
-  /// For a back end that gives columns. Returns the bytes of a sequence's result, or 0 if none
-  /// came.
-  int64_t call_on_lane(Lane& lane, std::span<const Slice> slices);
+  /// Returns `ModelOutputs::result_bytes`.
+  int64_t run_on_lane(Lane& lane, std::span<const Slice> slices);
 
   /// Moves this lane's thread on. `entering` is the batch that it takes into the model.
   void switch_stage(Stage from, Stage to, const ModelBatch& entering = {});

@@ -62,7 +62,7 @@ void explain_model(const JobStats& run, std::vector<std::string>& sentences) {
   }
   const BackendInfo& backend = run.backend;
   const int threads = run.settings.threads.value_or(1);
-  const int lanes = backend.lanes_use_cores ? std::min(backend.lanes, threads) : backend.lanes;
+  const int lanes = backend.usable_lanes(threads);
   const StageTimes& times = run.metrics.stages[Stage::kModel];
   const double idle = (times.limiting_seconds - times.busy_seconds / lanes) / run.metrics.seconds;
   if (idle >= kNotableShare) {
@@ -72,7 +72,7 @@ void explain_model(const JobStats& run, std::vector<std::string>& sentences) {
         percent_text(idle), with_commas(run.metrics.model_batches)));
   }
   // A user's framework has threads of its own.
-  if (backend.lanes_use_cores && !backend.gives_columns && lanes < threads) {
+  if (backend.cores_per_lane > 0 && !backend.is_external() && lanes < threads) {
     sentences.push_back(fmt::format("The model had {} for {}, and a lane uses only one.",
                                     count_of(lanes, "lane"), count_of(threads, "thread")));
   }

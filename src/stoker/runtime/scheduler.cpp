@@ -135,7 +135,7 @@ class Scheduler::Worker final : public BlockingObserver {
 };
 
 Scheduler::Scheduler(const Backend& backend, int cores)
-    : backend_(backend), lanes_use_cores_(backend.info().lanes_use_cores), free_cores_(cores) {
+    : backend_(backend), lanes_use_cores_(backend.info().cores_per_lane > 0), free_cores_(cores) {
   try {
     std::unique_lock lock(mutex_);
     unopened_lanes_ = backend.info().lanes;

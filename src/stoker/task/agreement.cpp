@@ -44,7 +44,7 @@ struct Comparison {
 PreparedRows first_rows(const PreparedRows& rows, int64_t count) {
   PreparedRows first;
   first.first_sequence.assign(rows.first_sequence.begin(), rows.first_sequence.begin() + count + 1);
-  first.sequences.append(rows.sequences, 0, first.sequence_count());
+  first.tokens().append(rows.tokens(), 0, first.sequence_count());
   first.text_tokens = rows.text_tokens;
   first.text_tokens.resize(std::min<size_t>(rows.text_tokens.size(), first.sequence_count()));
   return first;
@@ -121,7 +121,7 @@ class AgreementCheck::WiderLanes {
   }
 
   const BackendInfo& info() const { return backend_->info(); }
-  ModelOutputs run(const TokenBatch& sequences);
+  ModelOutputs run(const ModelBatch& all);
 
  private:
   const std::shared_ptr<const Backend> backend_;
@@ -129,7 +129,7 @@ class AgreementCheck::WiderLanes {
   std::vector<std::unique_ptr<Lane>> idle_;
 };
 
-ModelOutputs AgreementCheck::WiderLanes::run(const TokenBatch& sequences) {
+ModelOutputs AgreementCheck::WiderLanes::run(const ModelBatch& all) {
   std::unique_ptr<Lane> lane;
   if (const std::lock_guard lock(mutex_); !idle_.empty()) {
     lane = std::move(idle_.back());
@@ -138,12 +138,8 @@ ModelOutputs AgreementCheck::WiderLanes::run(const TokenBatch& sequences) {
   if (!lane) lane = backend_->open_wider_lane();
 
   const BackendInfo& info = backend_->info();
-  const auto floats_before = [&](int sequence) {
-    return int64_t{sequences.first_result_row(sequence, info.per_token)} * info.output_width;
-  };
-  const std::shared_ptr<arrow::Buffer> floats =
-      unwrap(arrow::AllocateBuffer(floats_before(sequences.sequences()) * int64_t{sizeof(float)}),
-             "no memory to check int8's results");
+  const auto& sequences = std::get<TokenBatch>(all);
+  ModelOutputs outputs(info.floats, all);
   const Cancellation never;
   for (int first = 0, end = 1; first < sequences.sequences(); first = end++) {
     while (end < sequences.sequences() && end - first < info.batch_size &&
@@ -152,13 +148,12 @@ ModelOutputs AgreementCheck::WiderLanes::run(const TokenBatch& sequences) {
     }
     TokenBatch batch;
     batch.append(sequences, first, end - first);
-    auto* results = floats->mutable_data_as<float>();
-    lane->run(batch, {results + floats_before(first), results + floats_before(end)},
+    lane->run(std::move(batch), outputs.span(all, first, end - first),
               thread_cancellation ? *thread_cancellation : never);
   }
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(lane));
-  return {floats};
+  return outputs;
 }
 
 AgreementCheck::AgreementCheck(std::shared_ptr<const Backend> backend,
@@ -178,11 +173,11 @@ void AgreementCheck::sample(const Task& task, const PreparedRows& rows, const Mo
   if (rows.first_sequence[count] == 0) return;
   const PreparedRows chosen = first_rows(rows, count);
   const ModelOutputs wider = lanes_->run(chosen.sequences);
-  const BackendInfo& info = lanes_->info();
-  const Comparison comparison =
-      info.per_token ? compare_tokens(outputs.floats->span_as<float>(),
-                                      wider.floats->span_as<float>(), info.output_width)
-                     : compare_rows(task, results, task.finish(chosen, wider));
+  const FloatLayout layout = *lanes_->info().floats;
+  const Comparison comparison = layout.per_token
+                                    ? compare_tokens(outputs.floats()->span_as<float>(),
+                                                     wider.floats()->span_as<float>(), layout.width)
+                                    : compare_rows(task, results, task.finish(chosen, wider));
   if (comparison.likenesses.empty()) return;
 
   const std::lock_guard lock(mutex_);
@@ -211,7 +206,7 @@ std::optional<Agreement> AgreementCheck::so_far() const {
 int64_t AgreementCheck::rows_to_compare(const PreparedRows& rows) {
   const std::lock_guard lock(mutex_);
   if (agreement_.value < agreement_.minimum) return std::min(rows.rows(), kMostRowsToJudge);
-  token_allowance_ += kShareCompared * rows.sequences.tokens();
+  token_allowance_ += kShareCompared * rows.tokens().tokens();
   int64_t wanted = kFewestRowsToJudge - agreement_.rows;
   if (wanted <= 0 && token_allowance_ < kTokensComparedAtOnce) return 0;
   int64_t count = 0;

@@ -41,12 +41,12 @@ class ArrowPreparer final : public Preparer {
 
     PreparedRows rows;
     try {
-      rows.columns = prepared(all, is_used);
+      rows.sequences = prepared(all, is_used);
     } catch (const FunctionFailure&) {
       if (!blames_rows_) throw;
       rows.errors = find_guilty(all, is_used);
       // Once more as one batch, since pieces may differ in shape, as padded texts do.
-      rows.columns = prepared(all, is_used);
+      rows.sequences = prepared(all, is_used);
     }
     for (const bool used : is_used)
       rows.first_sequence.push_back(rows.first_sequence.back() + used);

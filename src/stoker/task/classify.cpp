@@ -22,7 +22,7 @@ class ClassifyTask final : public Task {
   }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
-    return columns_.finish(rows, mean_of_windows(rows, outputs.floats, model_->output_width));
+    return columns_.finish(rows, mean_of_windows(rows, outputs.floats(), model_->output_width));
   }
 
  private:

@@ -63,7 +63,7 @@ class EmbedTask final : public Task {
     const EmbeddingConfig& config = model_->embedding;
     const int width = model_->output_width;
     const RowOutputs vectors(
-        rows, mean_of_windows(rows, outputs.floats, width, config.normalizes ? config.width : 0),
+        rows, mean_of_windows(rows, outputs.floats(), width, config.normalizes ? config.width : 0),
         width);
     return {{vectors.output_lists(config.width)}, vectors.errors()};
   }

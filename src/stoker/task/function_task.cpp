@@ -17,7 +17,7 @@ std::vector<RowError> blamed_rows(const PreparedRows& rows, const ModelOutputs& 
   std::vector<RowError> errors;
   for (int64_t row = 0; row < rows.rows(); ++row) {
     for (int s = rows.first_sequence[row]; s < rows.first_sequence[row + 1]; ++s) {
-      if (!outputs.results[s].columns) errors.push_back({row, outputs.results[s].error});
+      if (!outputs.results()[s].columns) errors.push_back({row, outputs.results()[s].error});
     }
   }
   return errors;
@@ -36,7 +36,7 @@ class FunctionTask final : public Task {
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
     FinishedRows finished{.columns = {}, .errors = blamed_rows(rows, outputs)};
-    if (!fields_ && finished.errors.size() < outputs.results.size()) {
+    if (!fields_ && finished.errors.size() < outputs.results().size()) {
       throw ModelError(
           "the first rows gave no result to learn the model's columns from; give their types in "
           "--returns");
@@ -59,11 +59,11 @@ class FunctionTask final : public Task {
     const arrow::RecordBatch* source_batch = nullptr;
     for (int64_t row = 0; row < rows.rows(); ++row) {
       const int sequence = rows.first_sequence[row];
-      if (sequence == rows.first_sequence[row + 1] || !outputs.results[sequence].columns) {
+      if (sequence == rows.first_sequence[row + 1] || !outputs.results()[sequence].columns) {
         check(builder->AppendNull(), subject);
         continue;
       }
-      const SequenceResult& result = outputs.results[sequence];
+      const SequenceResult& result = outputs.results()[sequence];
       if (std::exchange(source_batch, result.columns.get()) != result.columns.get()) {
         source = arrow::ArraySpan(*result.columns->column_data(column));
       }
@@ -88,12 +88,12 @@ class FloatsFromColumn final : public Task {
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
     // What is not finite gets no result.
     const auto place = [&](int sequence) {
-      return rows.sequences.first_result_row(sequence, per_token_) * width_;
+      return rows.tokens().first_result_row(sequence, per_token_) * width_;
     };
     std::vector<float> floats(place(rows.sequence_count()),
                               std::numeric_limits<float>::quiet_NaN());
     for (int sequence = 0; sequence < rows.sequence_count(); ++sequence) {
-      const SequenceResult& result = outputs.results[sequence];
+      const SequenceResult& result = outputs.results()[sequence];
       if (!result.columns) continue;
       const arrow::ArrayData& lists = *result.columns->column_data(0);
       const int32_t* offsets = lists.GetValues<int32_t>(1) + result.row;
@@ -106,7 +106,7 @@ class FloatsFromColumn final : public Task {
                   &floats[place(sequence)]);
     }
     FinishedRows finished =
-        task_->finish(rows, {.floats = arrow::Buffer::FromVector(std::move(floats))});
+        task_->finish(rows, ModelOutputs(arrow::Buffer::FromVector(std::move(floats))));
     for (RowError& blamed : blamed_rows(rows, outputs)) {
       const auto error = std::ranges::find(finished.errors, blamed.row, &RowError::row);
       if (error != finished.errors.end()) *error = std::move(blamed);

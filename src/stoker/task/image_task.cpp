@@ -82,7 +82,7 @@ class ImageTask final : public Task {
     const ImageColumn column(input);
     std::vector<uint8_t> rgb(framing_.cropped.bytes());
     PreparedRows rows;
-    rows.sequences.pixels.reserve(rgb.size() * (input->length() - input->null_count()));
+    rows.tokens().pixels.reserve(rgb.size() * (input->length() - input->null_count()));
     for (int64_t row = 0; row < input->length(); ++row) {
       throw_if_thread_cancelled();
       const std::optional<std::string_view> content = column.content(row);
@@ -91,13 +91,13 @@ class ImageTask final : public Task {
         if (content || !path.empty()) {
           const std::shared_ptr<arrow::Buffer> file = content ? nullptr : read_(std::string(path));
           decode_image(content ? *content : std::string_view(*file), framing_, options_, rgb);
-          std::ranges::copy(rgb, rows.sequences.add_image(tokens_, rgb.size()).begin());
+          std::ranges::copy(rgb, rows.tokens().add_image(tokens_, rgb.size()).begin());
         }
       } catch (const BadImage& error) {
         rows.errors.push_back({row, fmt::format("{}{}{}", path.substr(0, kLongestQuotedPath),
                                                 path.empty() ? "" : ": ", error.what())});
       }
-      rows.first_sequence.push_back(rows.sequences.sequences());
+      rows.first_sequence.push_back(rows.tokens().sequences());
     }
     return rows;
   }

@@ -64,7 +64,7 @@ class NerTask final : public Task {
     std::vector<ScoredToken> tokens;
     for (int64_t row = 0; row < rows.rows(); ++row) {
       const bool was_run = rows.first_sequence[row] < rows.first_sequence[row + 1];
-      if (was_run && gather_tokens(rows, row, outputs.floats->span_as<float>(), tokens)) {
+      if (was_run && gather_tokens(rows, row, outputs.floats()->span_as<float>(), tokens)) {
         check(append_entities(find_entities(*read(row), tokens, tags_), lists), kGatheringEntities);
         continue;
       }
@@ -87,10 +87,10 @@ class NerTask final : public Task {
     const int last = rows.first_sequence[row + 1] - 1;
     tokens.clear();
     for (int window = first; window <= last; ++window) {
-      const int begin = rows.sequences.offsets[window] +
+      const int begin = rows.tokens().offsets[window] +
                         model_->tokenizer->leading_special_tokens() +
                         (window > first ? overlap / 2 : 0);
-      const int end = rows.sequences.offsets[window + 1] -
+      const int end = rows.tokens().offsets[window + 1] -
                       model_->tokenizer->trailing_special_tokens() -
                       (window < last ? overlap - overlap / 2 : 0);
       for (int token = begin; token < end; ++token) {

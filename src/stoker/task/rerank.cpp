@@ -28,7 +28,7 @@ class PairPreparer final : public Preparer {
       const std::optional<std::string_view> query = read_query(row);
       const std::optional<std::string_view> passage = read_passage(row);
       if (query && passage) add(row, *query, *passage, rows);
-      rows.first_sequence.push_back(rows.sequences.sequences());
+      rows.first_sequence.push_back(rows.tokens().sequences());
     }
     return rows;
   }
@@ -52,7 +52,7 @@ class PairPreparer final : public Preparer {
     const int longer = std::min(std::max(first_.size(), second_.size()), room - shorter);
     const bool first_is_longer = first_.size() > second_.size();
     if (!frame_.append(first_, first_is_longer ? longer : shorter, second_,
-                       first_is_longer ? shorter : longer, rows.sequences)) {
+                       first_is_longer ? shorter : longer, rows.tokens())) {
       rows.errors.push_back({row, "the two texts have no token"});
     }
     if (first_.size() + second_.size() > room) rows.truncated_rows.push_back(row);
@@ -91,7 +91,7 @@ class RerankTask final : public Task {
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
     std::vector<float> scores;
-    for (const float logit : outputs.floats->span_as<float>()) {
+    for (const float logit : outputs.floats()->span_as<float>()) {
       scores.push_back(relevance_of(logit, model_->reranker.activation));
     }
     const RowOutputs relevance(rows, arrow::Buffer::FromVector(std::move(scores)),

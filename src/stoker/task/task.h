@@ -15,10 +15,7 @@ namespace stoker {
 
 /// A batch of rows, as the sequences that the model must run for them.
 struct PreparedRows {
-  TokenBatch sequences;
-
-  /// In the place of tokens, for a model that takes columns: a row for each sequence.
-  std::shared_ptr<arrow::RecordBatch> columns;
+  ModelBatch sequences;
 
   /// Row r has sequences first_sequence[r] up to first_sequence[r + 1]. A null or failed row has
   /// none.
@@ -35,13 +32,21 @@ struct PreparedRows {
   std::vector<RowError> errors;  ///< In row order.
   std::vector<int64_t> truncated_rows;
 
+  /// Unless the sequences are columns.
+  TokenBatch& tokens() { return std::get<TokenBatch>(sequences); }
+  const TokenBatch& tokens() const { return std::get<TokenBatch>(sequences); }
+
   int64_t rows() const { return static_cast<int64_t>(first_sequence.size()) - 1; }
   int sequence_count() const { return first_sequence.back(); }
   bool has_sequences(int64_t row) const { return first_sequence[row] < first_sequence[row + 1]; }
 
-  /// Of all of a row's sequences. Not for a model that takes columns.
+  /// Of all of a row's sequences. It is 0 for columns.
   int tokens_of(int64_t row) const {
-    return sequences.offsets[first_sequence[row + 1]] - sequences.offsets[first_sequence[row]];
+    return tokens_between(first_sequence[row], first_sequence[row + 1]);
+  }
+  int tokens_between(int first, int end) const {
+    const auto* batch = std::get_if<TokenBatch>(&sequences);
+    return batch ? batch->offsets[end] - batch->offsets[first] : 0;
   }
 };
 
@@ -53,12 +58,6 @@ class Preparer {
   /// `inputs` are the task's input columns, of equal length: for a task on text, one column (two
   /// for rerank) in any of Arrow's layouts. A text that is not valid UTF-8 becomes an error row.
   virtual PreparedRows prepare(const arrow::ArrayVector& inputs) = 0;
-};
-
-/// What the model gave for the sequences of a batch of rows: one of these, as the back end has it.
-struct ModelOutputs {
-  std::shared_ptr<arrow::Buffer> floats = {};  ///< [sequences or tokens, output width].
-  std::vector<SequenceResult> results = {};
 };
 
 /// The result columns of a batch of rows.

@@ -178,7 +178,7 @@ class TensorPreparer final : public Preparer {
     if (picked == 0) return rows;
     NamedColumns columns;
     for (const TensorSource& source : sources) columns.push_back(source.picked());
-    rows.columns = checked_batch(columns, picked, "the input");
+    rows.sequences = checked_batch(columns, picked, "the input");
     return rows;
   }
 

@@ -31,12 +31,12 @@ class TextPreparer final : public Preparer {
 
     PreparedRows rows;
     if (reading_.places_tokens) rows.texts = inputs.front();
-    rows.sequences.unpooled_tokens = reading_.prompt.unpooled_tokens;
-    rows.sequences.offsets.reserve(column.length() + 1);
+    rows.tokens().unpooled_tokens = reading_.prompt.unpooled_tokens;
+    rows.tokens().offsets.reserve(column.length() + 1);
     rows.first_sequence.reserve(column.length() + 1);
     for (int64_t row = 0; row < column.length(); ++row) {
       if (const std::optional<std::string_view> text = read(row)) add(row, *text, rows);
-      rows.first_sequence.push_back(rows.sequences.sequences());
+      rows.first_sequence.push_back(rows.tokens().sequences());
     }
     return rows;
   }
@@ -51,7 +51,7 @@ class TextPreparer final : public Preparer {
     if (!reading_.prompt.text.empty()) text = prompted_.assign(reading_.prompt.text).append(text);
 
     const bool was_cut =
-        encoder_->encode(text, max_tokens_, rows.sequences.ids, if_placed(rows.spans));
+        encoder_->encode(text, max_tokens_, rows.tokens().ids, if_placed(rows.spans));
     if (was_cut && reading_.window_overlap) {
       drop_open_sequence(rows);
       add_windows(row, text, rows);
@@ -72,7 +72,7 @@ class TextPreparer final : public Preparer {
       return;
     }
     const auto append = [&](int begin, int end) {
-      rows.sequences.ids.insert(rows.sequences.ids.end(), ids.begin() + begin, ids.begin() + end);
+      rows.tokens().ids.insert(rows.tokens().ids.end(), ids.begin() + begin, ids.begin() + end);
       if (!spans.empty())
         rows.spans.insert(rows.spans.end(), spans.begin() + begin, spans.begin() + end);
     };
@@ -86,14 +86,14 @@ class TextPreparer final : public Preparer {
       append(begin, end);
       append(text_end, text_end + trailing_);
       if (!end_sequence(rows)) continue;
-      rows.text_tokens.resize(rows.sequences.sequences());
+      rows.text_tokens.resize(rows.tokens().sequences());
       rows.text_tokens.back() = end - begin;
     }
   }
 
   /// Makes a sequence of the tokens since the last one, unless none of them would be pooled.
   bool end_sequence(PreparedRows& rows) const {
-    TokenBatch& batch = rows.sequences;
+    TokenBatch& batch = rows.tokens();
     const int32_t end = checked_offset(std::ssize(batch.ids));
     const bool is_pooled = end - batch.tokens() > batch.unpooled_tokens;
     is_pooled ? batch.offsets.push_back(end) : drop_open_sequence(rows);
@@ -101,8 +101,8 @@ class TextPreparer final : public Preparer {
   }
 
   void drop_open_sequence(PreparedRows& rows) const {
-    rows.sequences.ids.resize(rows.sequences.tokens());
-    if (reading_.places_tokens) rows.spans.resize(rows.sequences.tokens());
+    rows.tokens().ids.resize(rows.tokens().tokens());
+    if (reading_.places_tokens) rows.spans.resize(rows.tokens().tokens());
   }
 
   std::vector<TextSpan>* if_placed(std::vector<TextSpan>& spans) const {

@@ -91,7 +91,7 @@ class PremisePreparer final : public Preparer {
     PreparedRows rows;
     for (int64_t row = 0; row < inputs.front()->length(); ++row) {
       if (const std::optional<std::string_view> text = read(row)) add(row, *text, rows);
-      rows.first_sequence.push_back(rows.sequences.sequences());
+      rows.first_sequence.push_back(rows.tokens().sequences());
     }
     return rows;
   }
@@ -106,7 +106,7 @@ class PremisePreparer final : public Preparer {
     bool was_cut = false;
     for (const PairText& hypothesis : hypotheses_) {
       const int kept = std::min(premise_.size(), frame_.room() - hypothesis.size());
-      frame_.append(premise_, kept, hypothesis, hypothesis.size(), rows.sequences);
+      frame_.append(premise_, kept, hypothesis, hypothesis.size(), rows.tokens());
       was_cut = was_cut || kept < premise_.size();
     }
     if (was_cut) rows.truncated_rows.push_back(row);
@@ -155,7 +155,7 @@ class ZeroShotTask final : public Task {
     const bool stands_alone = columns_.config().scoring == Scoring::kSigmoid;
     std::vector<float> logits(rows.sequence_count());
     for (size_t sequence = 0; sequence < logits.size(); ++sequence) {
-      const float* output = outputs.floats->data_as<float>() + sequence * width;
+      const float* output = outputs.floats()->data_as<float>() + sequence * width;
       logits[sequence] = output[entailment_] - (stands_alone ? output[contradiction] : 0);
     }
     return columns_.finish(rows, arrow::Buffer::FromVector(std::move(logits)));

@@ -94,8 +94,10 @@ class CpuLane : public Lane {
         max_sequences_(max_sequences),
         workspace_(std::make_unique<Workspace>(loaded, max_tokens, max_sequences)) {}
 
-  void run(const TokenBatch& batch, std::span<float> results,
+  void run(const ModelBatch& input, const ResultSpan& output,
            const Cancellation& cancellation) override {
+    const auto& batch = std::get<TokenBatch>(input);
+    const auto results = std::get<std::span<float>>(output);
     if (batch.tokens() > workspace_->activations.hidden.count) {
       workspace_ = std::make_unique<Workspace>(loaded_, std::bit_ceil<unsigned>(batch.tokens()),
                                                max_sequences_);
@@ -149,8 +151,7 @@ class CpuBackend : public Backend {
     info_.batch_tokens = options.batch_tokens.value_or(kDefaultBatchTokens);
     info_.batch_size =
         std::min(info_.batch_tokens, options.batch_size.value_or(ceil_div(info_.batch_tokens, 4)));
-    info_.output_width = transformer.output_width();
-    info_.per_token = transformer.per_token();
+    info_.floats = {transformer.output_width(), transformer.per_token()};
     max_tokens_ =
         std::max(info_.batch_tokens, std::min(max_sequence_tokens, kUsualLongestSequence));
   }

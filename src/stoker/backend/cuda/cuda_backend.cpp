@@ -18,8 +18,10 @@ class GpuLane : public Lane {
  public:
   GpuLane(GpuLanes& gpu, size_t model, int index) : gpu_(gpu), model_(model), index_(index) {}
 
-  void run(const TokenBatch& batch, std::span<float> results,
+  void run(const ModelBatch& input, const ResultSpan& output,
            const Cancellation& cancellation) override {
+    const auto& batch = std::get<TokenBatch>(input);
+    const auto results = std::get<std::span<float>>(output);
     gpu_.run(model_, index_, batch, results, cancellation);
   }
 
@@ -44,9 +46,9 @@ class CudaBackend : public Backend {
     if (first.gpu->machine->platform().optimizations.whole_tail_batches) {
       info_.concurrent_batches = std::ssize(gpus_);
     }
-    info_.output_width = first.workload.transformer.output_width();
-    info_.per_token = first.workload.transformer.per_token();
-    info_.lanes_use_cores = false;
+    info_.floats = {first.workload.transformer.output_width(),
+                    first.workload.transformer.per_token()};
+    info_.cores_per_lane = 0;
     info_.most_lanes = kMostUsefulLanes;
     int most_lanes = 0;
     for (const auto& gpu : gpus_) {

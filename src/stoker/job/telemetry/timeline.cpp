@@ -6,8 +6,7 @@
 namespace stoker {
 
 Timeline::Timeline(const BackendInfo& backend, int threads, std::vector<DeviceReading> readings)
-    : usable_lanes_(backend.lanes_use_cores ? std::min(backend.lanes, threads) : backend.lanes),
-      readings_(std::move(readings)) {
+    : usable_lanes_(backend.usable_lanes(threads)), readings_(std::move(readings)) {
   for (const DeviceReading& reading : readings_) devices_.push_back(reading.device);
   if (devices_.empty()) devices_ = {backend.device};
   latest_.utilized_seconds.resize(devices_.size());

@@ -50,7 +50,7 @@ class Proposals {
   }
 
   void speed_up_model() {
-    const bool is_native = !facts_.backend.gives_columns;
+    const bool is_native = !facts_.backend.is_external();
     if (is_native && !given_.trivial) load_differently();
     if (given_.engine == Engine::kTorch) {
       add({{"engine", "native"}}, "stoker's own engine computes no padding");

@@ -63,11 +63,12 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
       SampledRow& row = some[index];
       const int first = prepared.first_sequence[index];
       const int sequences = prepared.first_sequence[index + 1] - first;
-      if (!prepared.columns) row.work = row.tokens = prepared.tokens_of(index);
+      if (std::holds_alternative<TokenBatch>(prepared.sequences))
+        row.work = row.tokens = prepared.tokens_of(index);
       if (transformer) {
         TokenBatch lengths;
         for (int sequence = first; sequence < first + sequences; ++sequence) {
-          lengths.offsets.push_back(lengths.tokens() + prepared.sequences.length(sequence));
+          lengths.offsets.push_back(lengths.tokens() + prepared.tokens().length(sequence));
         }
         row.work = count_multiply_adds(*transformer, lengths);
       }
@@ -166,7 +167,8 @@ InputSample sample_input(const OpenedJob& job, const PendingWork& work, double s
   const std::shared_ptr<const Task> task = job.model->task(settings);
   const CacheLimits cache{
       .max_bytes = *settings.reuse ? job.model->reuse_bytes() : 0,
-      .result_bytes = result_bytes_of(task->result_fields(), job.stats.backend.output_width)};
+      .result_bytes = result_bytes_of(task->result_fields(),
+                                      job.stats.backend.floats.value_or(FloatLayout()).width)};
   const Model& model = job.model->model();
   const NullColumns nulls = model.tokenizer ? NullColumns::kAny : NullColumns::kAll;
   const Stopwatch watch;
@@ -186,7 +188,7 @@ InputSample sample_input(const OpenedJob& job, const PendingWork& work, double s
   PreparedSums reused;
   std::vector<SampledRow> prepared;
   if (model.tokenizer) {
-    const Transformer* transformer = job.stats.backend.gives_columns ? nullptr : &model.transformer;
+    const Transformer* transformer = job.stats.backend.is_external() ? nullptr : &model.transformer;
     const double unlimited = std::numeric_limits<double>::infinity();
     computed = prepare_sampled(scan.computed, *preparer, transformer, unlimited);
     reused = prepare_sampled(scan.reused, *preparer, nullptr, unlimited);

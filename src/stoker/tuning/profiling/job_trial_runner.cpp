@@ -164,9 +164,9 @@ class JobTrialRunner final : public TrialRunner {
                                              RecordedBatches& recording) const {
     const BackendInfo& info = job.stats.backend;
     if (plan.kind == TrialKind::kTrivial) {
-      if (info.gives_columns || info.per_token)
+      if (info.is_external() || info.floats->per_token)
         return make_playback_backend(info, token_width(), recorded_);
-      return make_trivial_backend(info.output_width, /*per_token=*/false,
+      return make_trivial_backend(info.floats->width, /*per_token=*/false,
                                   without_tunables(settings).backend());
     }
     const auto backend = job.model->backend().rearranged(settings.backend());
@@ -258,7 +258,7 @@ class JobTrialRunner final : public TrialRunner {
 
   Measurement run_model_alone(double seconds) const {
     const Backend& backend = job_.model->backend();
-    const bool is_native = !backend.info().gives_columns && !job_.settings.trivial;
+    const bool is_native = !backend.info().is_external() && !job_.settings.trivial;
     if (recorded_.batches.empty()) return {};
     Measurement measurement =
         replay(backend, recorded_.batches, *facts_.in_force.threads, seconds,

@@ -17,8 +17,9 @@ namespace {
 constexpr int64_t kMostRecordedBytes = 64 * kMiB;
 
 int64_t recorded_bytes(const ModelBatch& batch) {
-  return 8 * int64_t{batch.tokens.tokens()} + std::ssize(batch.tokens.pixels) +
-         (batch.columns ? arrow::util::TotalBufferSize(*batch.columns) : 0);
+  const auto* tokens = std::get_if<TokenBatch>(&batch);
+  return tokens ? 8 * int64_t{tokens->tokens()} + std::ssize(tokens->pixels)
+                : arrow::util::TotalBufferSize(*std::get<ColumnBatch>(batch));
 }
 
 /// The floats of a result that is one list of them.
@@ -45,24 +46,19 @@ class Recorder final : public Backend {
     RecordingLane(const Recorder& recorder, std::unique_ptr<Lane> lane)
         : recorder(recorder), lane(std::move(lane)) {}
 
-    void run(const TokenBatch& batch, std::span<float> results,
+    void run(const ModelBatch& batch, const ResultSpan& results,
              const Cancellation& cancellation) override {
       lane->run(batch, results, cancellation);
       const std::lock_guard lock(recorder.mutex_);
       if (recorder.bytes_ >= kMostRecordedBytes) return;
-      recorder.keep_batch({.tokens = batch, .columns = nullptr});
-      if (recorder.is_per_token_) recorder.keep_floats(results);
-    }
-
-    std::vector<SequenceResult> call(const ModelBatch& batch) override {
-      std::vector<SequenceResult> results = lane->call(batch);
-      const std::lock_guard lock(recorder.mutex_);
-      if (recorder.bytes_ >= kMostRecordedBytes) return results;
       recorder.keep_batch(batch);
-      for (const SequenceResult& result : results) {
-        if (result.columns) recorder.keep_result(result);
+      if (const auto* sequences = std::get_if<SequenceResults>(&results)) {
+        for (const SequenceResult& result : sequences->results) {
+          if (result.columns) recorder.keep_result(result);
+        }
+      } else if (recorder.is_per_token_) {
+        recorder.keep_floats(std::get<std::span<float>>(results));
       }
-      return results;
     }
 
     const Recorder& recorder;
@@ -97,7 +93,23 @@ class PlaybackLane final : public Lane {
   PlaybackLane(int token_width, const RecordedBatches& recorded)
       : token_width_(token_width), recorded_(recorded) {}
 
-  void run(const TokenBatch&, std::span<float> results, const Cancellation&) override {
+  void run(const ModelBatch& batch, const ResultSpan& output, const Cancellation&) override {
+    if (const auto* floats = std::get_if<std::span<float>>(&output)) return fill(*floats);
+    const std::span<SequenceResult> results = std::get<SequenceResults>(output).results;
+    std::ranges::fill(results, SequenceResult{.columns = nullptr, .error = "none"});
+    if (recorded_.results.empty()) return;
+    if (token_width_ > 0) {
+      const std::shared_ptr<arrow::RecordBatch> columns =
+          token_columns(std::get<TokenBatch>(batch));
+      for (int row = 0; row < sequence_count(batch); ++row) results[row] = {columns, row};
+    } else {
+      for (SequenceResult& result : results)
+        result = recorded_.results[next_++ % recorded_.results.size()];
+    }
+  }
+
+ private:
+  void fill(std::span<float> results) {
     const std::vector<float>& floats = recorded_.token_results;
     while (!results.empty()) {
       const size_t count = std::min(results.size(), floats.size() - next_);
@@ -107,23 +119,9 @@ class PlaybackLane final : public Lane {
     }
   }
 
-  std::vector<SequenceResult> call(const ModelBatch& batch) override {
-    std::vector<SequenceResult> results(batch.sequences(), {.columns = nullptr, .error = "none"});
-    if (recorded_.results.empty()) return results;
-    if (token_width_ > 0) {
-      const std::shared_ptr<arrow::RecordBatch> columns = token_columns(batch.tokens);
-      for (int row = 0; row < batch.sequences(); ++row) results[row] = {columns, row};
-    } else {
-      for (SequenceResult& result : results)
-        result = recorded_.results[next_++ % recorded_.results.size()];
-    }
-    return results;
-  }
-
- private:
   std::shared_ptr<arrow::RecordBatch> token_columns(const TokenBatch& tokens) {
     std::vector<float> floats(static_cast<size_t>(tokens.tokens()) * token_width_);
-    run(tokens, floats, Cancellation());
+    fill(floats);
     std::vector<int32_t> offsets = tokens.offsets;
     for (int32_t& offset : offsets) offset *= token_width_;
     const int64_t count = std::ssize(floats);

@@ -32,20 +32,16 @@ struct Replay {
     }
     opened.arrive_and_wait();
 
-    const BackendInfo& info = backend.info();
-    std::vector<float> results;
+    std::shared_ptr<arrow::Buffer> spare;
     LaneWork work;
     const Stopwatch watch;
     while (const std::optional<size_t> taken = take_batch(watch.seconds() >= seconds)) {
       cancellation.throw_if_requested();
       const ModelBatch& batch = batches[*taken];
-      if (info.gives_columns) {
-        lane->call(batch);
-      } else {
-        results.resize(static_cast<size_t>(batch.tokens.result_rows(info.per_token)) *
-                       info.output_width);
-        lane->run(batch.tokens, results, cancellation);
-      }
+      ModelOutputs outputs(backend.info().floats, batch, spare);
+      if (backend.info().floats) spare = outputs.floats();
+      lane->run(batch, outputs.span(batch, 0, sequence_count(batch), /*blames_rows=*/true),
+                cancellation);
       work.batches.push_back(&batch);
     }
     work.seconds = watch.seconds();
@@ -96,7 +92,7 @@ Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batche
                    double seconds, const Transformer* transformer,
                    const Cancellation& cancellation) {
   const BackendInfo& info = backend.info();
-  const int lanes = info.lanes_use_cores ? std::min(info.lanes, threads) : info.lanes;
+  const int lanes = info.usable_lanes(threads);
   Replay shared{backend, batches, seconds, cancellation, std::latch(lanes)};
   std::vector<std::future<LaneWork>> running(lanes);
   for (int index = 0; index < lanes; ++index) {
@@ -111,10 +107,11 @@ Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batche
     const LaneWork work = lane.get();
     metrics.seconds += work.seconds / lanes;
     for (const ModelBatch* batch : work.batches) {
-      metrics.rows += batch->sequences();
-      metrics.tokens += batch->tokens.tokens();
+      metrics.rows += sequence_count(*batch);
+      metrics.tokens += token_count(*batch);
       if (transformer)
-        *measurement.multiply_adds += count_multiply_adds(*transformer, batch->tokens);
+        *measurement.multiply_adds +=
+            count_multiply_adds(*transformer, std::get<TokenBatch>(*batch));
     }
   }
   return measurement;
