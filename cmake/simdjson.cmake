@@ -1,6 +1,12 @@
 # Arrow's libparquet exports its own version of simdjson. The loader would bind either side's calls
 # to the other's code, which crashes. So the target simdjson::simdjson is pointed at a copy of the
 # system's library whose namespace has another name, and our sources are compiled to use that name.
+#
+# No link mode does this. With the pinned pyarrow and Debian 12's simdjson 3.0.1, the two libraries
+# export 116 of the same names, none versioned. With libparquet loaded first, our first parse is a
+# segmentation fault. In the other order, libparquet's own references to 104 of those names bind to
+# Debian's version. Debian ships neither a static library nor simdjson.cpp, so there is no copy to
+# link with hidden visibility.
 
 find_package(simdjson REQUIRED)
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
