@@ -18,11 +18,6 @@ struct Divisible {
 /// Each part has a footer that lists every column, so a wider table needs larger partitions.
 constexpr int64_t kWideTableColumns = 1000;
 
-/// The offset at which share `index` of `count` equal shares of `total` begins.
-int64_t share_start(int64_t total, int64_t index, int64_t count) {
-  return total / count * index + total % count * index / count;
-}
-
 /// Cuts each file near its `offsets`, as far as it can be.
 std::vector<FilePiece> cut_files(const Divisible& files,
                                  const std::vector<std::vector<int64_t>>& offsets,
@@ -56,7 +51,7 @@ std::vector<Partition> divide_by_size(const Divisible& files, int64_t max_bytes)
     const int64_t size = files.sizes[file];
     const int64_t count = size <= max_bytes ? 1 : ceil_div(size, max_bytes);
     for (int64_t index = 1; index < count; ++index) {
-      offsets[file].push_back(share_start(size, index, count));
+      offsets[file].push_back(multiply_divide(size, index, count));
     }
   }
 
@@ -82,8 +77,8 @@ std::vector<Partition> divide_by_count(const Divisible& files, int64_t total, in
   int64_t share = 1;
   for (size_t file = 0; file < files.sizes.size(); ++file) {
     const int64_t end = start + files.sizes[file];
-    for (; share < count && share_start(total, share, count) < end; ++share) {
-      const int64_t at = share_start(total, share, count);
+    for (; share < count && multiply_divide(total, share, count) < end; ++share) {
+      const int64_t at = multiply_divide(total, share, count);
       if (std::min(at - start, end - at) > tolerance) offsets[file].push_back(at - start);
     }
     start = end;
@@ -95,7 +90,7 @@ std::vector<Partition> divide_by_count(const Divisible& files, int64_t total, in
   start = 0;
   for (size_t index = 0; index < pieces.size(); ++index) {
     const int64_t begun = std::ssize(partitions);
-    const bool is_due = start + pieces[index].bytes / 2 >= share_start(total, begun, count);
+    const bool is_due = start + pieces[index].bytes / 2 >= multiply_divide(total, begun, count);
     const bool is_needed = static_cast<int64_t>(pieces.size() - index) <= count - begun;
     if (begun == 0 || (begun < count && (is_due || is_needed))) partitions.emplace_back();
     partitions.back().push_back(pieces[index]);

@@ -46,6 +46,12 @@ struct Cut {
   int64_t offset = 0;    ///< About how many of the file's bytes lie before it.
 };
 
+/// `total * part / whole`, without overflow; 0 if `whole` is.
+inline int64_t multiply_divide(int64_t total, int64_t part, int64_t whole) {
+  if (whole == 0) return 0;
+  return static_cast<int64_t>(__extension__ static_cast<__int128>(total) * part / whole);
+}
+
 /// The rows between two positions of a file.
 struct Extent {
   int64_t begin = 0;

@@ -32,34 +32,28 @@ std::unordered_map<std::string_view, int> index_by_exact_name(const arrow::Field
 
 }  // namespace
 
-ColumnPath require_column_path(const arrow::FieldVector& columns, const std::string& name,
-                               std::string_view hint) {
-  if (std::optional<ColumnPath> path = find_column_path(columns, name)) return std::move(*path);
-  throw UsageError("--column \"{}\" is not in the input, whose columns are {}{}", name,
-                   list_columns(columns), hint);
-}
-
-std::string require_text(const arrow::FieldVector& columns, const ColumnPath& path,
-                         std::string_view flag) {
-  std::shared_ptr<arrow::Field> field = columns[path.column];
-  std::string full_name = field->name();
+const arrow::Field& field_of(const arrow::FieldVector& columns, const ColumnPath& path) {
+  const arrow::Field* field = columns[path.column].get();
   for (const std::string& name : path.fields) {
-    field = field->type()->field(*find_field(field->type()->fields(), name));
-    full_name += "." + name;
+    field = field->type()->field(*find_field(field->type()->fields(), name)).get();
   }
-  if (!can_be_text(*field->type())) {
-    throw UsageError("{} \"{}\" holds {}, not text; the input's columns are {}", flag, full_name,
-                     field->type()->ToString(), list_columns(columns));
-  }
-  return full_name;
+  return *field;
 }
 
-InputColumn require_pair_column(const arrow::FieldVector& columns, const std::string& name) {
-  if (const std::optional<ColumnPath> path = find_column_path(columns, name)) {
-    return {require_text(columns, *path, "--pair-column"), *path};
+InputColumn require_text(const arrow::FieldVector& columns, const std::string& name,
+                         std::string_view flag, std::string_view hint) {
+  const std::optional<ColumnPath> path = find_column_path(columns, name);
+  if (!path) {
+    throw UsageError("{} \"{}\" is not in the input, whose columns are {}{}", flag, name,
+                     list_columns(columns), hint);
   }
-  throw UsageError("--pair-column \"{}\" is not in the input, whose columns are {}", name,
-                   list_columns(columns));
+  std::string full_name = columns[path->column]->name();
+  for (const std::string& field : path->fields) full_name += "." + field;
+  if (const arrow::DataType& type = *field_of(columns, *path).type(); !can_be_text(type)) {
+    throw UsageError("{} \"{}\" holds {}, not text; the input's columns are {}", flag, full_name,
+                     type.ToString(), list_columns(columns));
+  }
+  return {full_name, *path};
 }
 
 std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,

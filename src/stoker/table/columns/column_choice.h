@@ -32,22 +32,19 @@ inline std::string ignored_by_key(size_t request) {
 inline constexpr std::string_view kLackedColumnRule =
     "a file that lacks the model's column gives error rows";
 
-/// Throws UsageError, with `hint` at the end of its message, if `name` leads nowhere.
-ColumnPath require_column_path(const arrow::FieldVector& columns, const std::string& name,
-                               std::string_view hint = "");
-
-/// The path's name as the table spells it. Throws UsageError unless it leads to text.
-std::string require_text(const arrow::FieldVector& columns, const ColumnPath& path,
-                         std::string_view flag = "--column");
-
 /// A column that a request reads.
 struct InputColumn {
   std::string name;
   ColumnPath path;
 };
 
-/// Throws UsageError unless `--pair-column` leads to text.
-InputColumn require_pair_column(const arrow::FieldVector& columns, const std::string& name);
+/// The field that `path` leads to.
+const arrow::Field& field_of(const arrow::FieldVector& columns, const ColumnPath& path);
+
+/// The column that `flag` names, as the table spells it. Throws UsageError unless it holds text,
+/// with `hint` at the end of the message if it is not there.
+InputColumn require_text(const arrow::FieldVector& columns, const std::string& name,
+                         std::string_view flag = "--column", std::string_view hint = "");
 
 /// Those of `--columns`, of any type: all but `ignored` if `names` is empty. Throws UsageError for
 /// one that is not there.

@@ -6,6 +6,7 @@
 
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
+#include <arrow/util/string.h>
 #include <utf8proc.h>
 
 #include "stoker/base/error.h"
@@ -33,25 +34,23 @@ void collect_names(const arrow::FieldVector& fields, const std::string& prefix, 
 
 }  // namespace
 
+std::string_view trimmed_cell(std::string_view text, std::string_view spaces) {
+  const size_t first = text.find_first_not_of(spaces);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(spaces) - first + 1);
+}
+
 std::string fold_name(std::string_view name) {
   const auto is_plain = [](char byte) { return '!' <= byte && byte <= '~'; };
-  if (std::ranges::all_of(name, is_plain)) {
-    std::string folded(name);
-    for (char& letter : folded) {
-      if ('A' <= letter && letter <= 'Z') letter += 'a' - 'A';
-    }
-    return folded;
-  }
+  if (std::ranges::all_of(name, is_plain)) return arrow::internal::AsciiToLower(name);
   utf8proc_uint8_t* mapped = nullptr;
   const utf8proc_ssize_t length = utf8proc_map(
       reinterpret_cast<const utf8proc_uint8_t*>(name.data()), std::ssize(name), &mapped,
       static_cast<utf8proc_option_t>(UTF8PROC_CASEFOLD | UTF8PROC_COMPOSE | UTF8PROC_COMPAT |
                                      UTF8PROC_IGNORE));
   const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
-  std::string folded(length < 0 ? name
-                                : std::string_view(reinterpret_cast<const char*>(mapped), length));
-  folded.erase(folded.find_last_not_of(" \t") + 1);
-  return folded.erase(0, folded.find_first_not_of(" \t"));
+  if (length >= 0) name = {reinterpret_cast<const char*>(mapped), static_cast<size_t>(length)};
+  return std::string(trimmed_cell(name));
 }
 
 std::optional<int> find_field(const arrow::FieldVector& fields, std::string_view name) {

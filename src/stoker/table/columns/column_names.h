@@ -21,6 +21,9 @@ struct ColumnPath {
   auto operator<=>(const ColumnPath&) const = default;
 };
 
+/// `text` less the `spaces` around it.
+std::string_view trimmed_cell(std::string_view text, std::string_view spaces = " \t");
+
 /// What names have in common if they differ only in letter case or in the spaces around them.
 std::string fold_name(std::string_view name);
 

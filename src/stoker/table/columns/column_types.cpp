@@ -8,12 +8,13 @@
 
 namespace stoker {
 
+std::shared_ptr<arrow::DataType> without_dictionary(const std::shared_ptr<arrow::DataType>& type) {
+  if (type->id() != arrow::Type::DICTIONARY) return type;
+  return static_cast<const arrow::DictionaryType&>(*type).value_type();
+}
+
 std::shared_ptr<arrow::Field> plain_field(const arrow::Field& field) {
-  std::shared_ptr<arrow::DataType> type = field.type();
-  if (type->id() == arrow::Type::DICTIONARY) {
-    type = static_cast<const arrow::DictionaryType&>(*type).value_type();
-  }
-  return arrow::field(field.name(), std::move(type));
+  return arrow::field(field.name(), without_dictionary(field.type()));
 }
 
 std::shared_ptr<arrow::DataType> common_type(const std::shared_ptr<arrow::DataType>& first,

@@ -6,6 +6,9 @@
 
 namespace stoker {
 
+/// The type of a dictionary's values, or any other type as it is.
+std::shared_ptr<arrow::DataType> without_dictionary(const std::shared_ptr<arrow::DataType>& type);
+
 /// The table's field for a file's: nullable, since another file may lack it, with no metadata, and
 /// with a dictionary's values in place of the dictionary.
 std::shared_ptr<arrow::Field> plain_field(const arrow::Field& field);

@@ -35,12 +35,9 @@ std::optional<InputColumn> choose_image_column(const arrow::FieldVector& columns
   if (request.columns || !request.takes_images) return std::nullopt;
   if (request.column) {
     const std::optional<ColumnPath> path = find_column_path(columns, *request.column);
-    if (!path) return std::nullopt;
-    std::shared_ptr<arrow::Field> field = columns[path->column];
-    for (const std::string& name : path->fields) {
-      field = field->type()->field(*find_field(field->type()->fields(), name));
+    if (!path || !is_bytes_and_path(field_of(columns, *path)) || !request.takes_images()) {
+      return std::nullopt;
     }
-    if (!is_bytes_and_path(*field) || !request.takes_images()) return std::nullopt;
     return InputColumn{*request.column, *path};
   }
 

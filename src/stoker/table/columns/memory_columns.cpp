@@ -34,12 +34,13 @@ std::vector<InputColumn> choose_inputs(const arrow::FieldVector& columns,
   } else if (const auto images = choose_image_column(columns, request)) {
     inputs = {*images};
   } else {
-    const ColumnPath path = require_column_path(
-        columns,
-        request.column ? *request.column : guess_text_column(columns, request.pair_column));
-    inputs = {{require_text(columns, path), path}};
+    inputs = {require_text(columns, request.column
+                                        ? *request.column
+                                        : guess_text_column(columns, request.pair_column))};
   }
-  if (request.pair_column) inputs.push_back(require_pair_column(columns, *request.pair_column));
+  if (request.pair_column) {
+    inputs.push_back(require_text(columns, *request.pair_column, "--pair-column"));
+  }
   for (const InputColumn& input : inputs) require_unique(columns, input.path.column);
   return inputs;
 }

@@ -204,7 +204,7 @@ TableColumns::Request TableColumns::choose_inputs(const ColumnRequest& request, 
     chosen = {.inputs = {choose_text(request, ignored, notify)}, .reads_text = true};
   }
   if (request.pair_column) {
-    chosen.inputs.push_back(require_pair_column(columns_, *request.pair_column));
+    chosen.inputs.push_back(require_text(columns_, *request.pair_column, "--pair-column"));
   }
   for (const auto& [name, path] : chosen.inputs) {
     if (!conflicts_[path.column].empty()) throw InputError("{}", conflicts_[path.column]);
@@ -229,13 +229,13 @@ InputColumn TableColumns::choose_text(const ColumnRequest& request,
 
   const InputFormat format = input_.files.empty() ? InputFormat::kAuto : input_.files[0].format;
   const bool has_header = format == InputFormat::kCsv || format == InputFormat::kTsv;
-  const ColumnPath path = require_column_path(
-      columns_, name,
+  const std::optional<ColumnPath> path = find_column_path(columns_, name);
+  if (path && !conflicts_[path->column].empty()) throw InputError("{}", conflicts_[path->column]);
+  return require_text(
+      columns_, name, "--column",
       has_header ? "; if that is not its header, see --no-header, --skip-rows and --delimiter"
       : format == InputFormat::kText ? "; if it is a table, give --input-format"
                                      : "");
-  if (!conflicts_[path.column].empty()) throw InputError("{}", conflicts_[path.column]);
-  return {require_text(columns_, path), path};
 }
 
 void TableColumns::choose_carried(const ReadOptions& options) {

@@ -176,10 +176,4 @@ bool is_numeric_cell(std::string_view cell) {
          cell.find_first_not_of("0123456789+-.,:/% eETZ", digit) == cell.npos;
 }
 
-std::string_view trimmed_cell(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t") - first + 1);
-}
-
 }  // namespace stoker

@@ -27,7 +27,4 @@ bool is_usual_column_name(std::string_view cell);
 /// Whether `cell` is a number, a date or a time.
 bool is_numeric_cell(std::string_view cell);
 
-/// `text` less the white space around it.
-std::string_view trimmed_cell(std::string_view text);
-
 }  // namespace stoker

@@ -78,8 +78,7 @@ bool zip_holds(const ReadContext& context, const InputFile& zip, UnpackedBlocks&
 
 bool holds_the_same(const ReadContext& context, const InputFile& kept, const InputFile& copy) {
   UnpackedBlocks kept_bytes(context, kept);
-  const std::string suffix =
-      lower_case_name(copy.path.substr(without_packing_suffix(copy.path).size()));
+  const std::string suffix = packing_suffix_of(copy.path);
   if (suffix == ".zip") return zip_holds(context, copy, kept_bytes);
 
   std::optional<arrow::Compression::type> codec;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <utility>
 
+#include <arrow/util/string.h>
 #include <fnmatch.h>
 
 #include "stoker/table/storage/storage.h"
@@ -12,16 +13,8 @@
 
 namespace stoker {
 
-std::string lower_case_name(std::string_view path) {
-  std::string name(file_name_of(path));
-  for (char& letter : name) {
-    if ('A' <= letter && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return name;
-}
-
 std::string_view without_packing_suffix(std::string_view path) {
-  const std::string name = lower_case_name(path);
+  const std::string name = arrow::internal::AsciiToLower(file_name_of(path));
   for (const std::string_view suffix : {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4",
                                         ".snappy", ".deflate", ".br", ".zip", ".7z"}) {
     if (name.ends_with(suffix)) return path.substr(0, path.size() - suffix.size());
@@ -29,13 +22,17 @@ std::string_view without_packing_suffix(std::string_view path) {
   return path;
 }
 
+std::string packing_suffix_of(std::string_view path) {
+  return arrow::internal::AsciiToLower(path.substr(without_packing_suffix(path).size()));
+}
+
 bool has_foreign_packing(std::string_view path) {
-  const std::string suffix = lower_case_name(path.substr(without_packing_suffix(path).size()));
+  const std::string suffix = packing_suffix_of(path);
   return !suffix.empty() && !suffix.starts_with(".gz") && !suffix.starts_with(".zst");
 }
 
 InputFormat format_of_name(std::string_view path) {
-  std::string name = lower_case_name(path);
+  std::string name = arrow::internal::AsciiToLower(file_name_of(path));
   for (const std::string_view suffix : {".gz", ".gzip", ".zst", ".zstd"}) {
     if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
   }

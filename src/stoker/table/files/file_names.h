@@ -17,6 +17,9 @@ InputFormat format_of_name(std::string_view path);
 /// The path less an ending such as .gz or .zip, whether or not stoker can unpack it.
 std::string_view without_packing_suffix(std::string_view path);
 
+/// That ending in lower case, or "".
+std::string packing_suffix_of(std::string_view path);
+
 /// Whether it has such an ending that stoker cannot unpack.
 bool has_foreign_packing(std::string_view path);
 
@@ -32,9 +35,6 @@ bool matches_name(const std::string& pattern, const std::string& name);
 
 /// One spelling of a path: absolute, with no `.`, `..` or last slash. Links stay as they are.
 std::string full_path(const std::string& path);
-
-/// The last name of the path, with ASCII letters in lower case.
-std::string lower_case_name(std::string_view path);
 
 /// A `key=value` folder, as Hive and Spark write them.
 struct FolderKey {

@@ -110,8 +110,7 @@ class IpcBatches {
   /// The stored bytes up to batch `index`, which for a stream is the next one.
   int64_t offset_of(int64_t index) const {
     if (!file_) return bytes_->stored_bytes();
-    if (index >= count()) return size_;
-    return size_ / count() * index + size_ % count() * index / count();
+    return index >= count() ? size_ : multiply_divide(size_, index, count());
   }
 
  private:

@@ -6,6 +6,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/table/columns/annotations.h"
+#include "stoker/table/columns/column_types.h"
 #include "stoker/table/columns/stored_types.h"
 #include "stoker/table/gathered_rows.h"
 #include "stoker/table/table_writer.h"
@@ -18,11 +19,6 @@ constexpr int64_t kStoredBatchBytes = 1 << 20;
 
 /// A wide table's batches are larger, since a header grows with the columns.
 constexpr int64_t kLeastStoredColumnBytes = 2 << 10;
-
-std::shared_ptr<arrow::DataType> without_dictionary(const std::shared_ptr<arrow::DataType>& type) {
-  if (type->id() != arrow::Type::DICTIONARY) return type;
-  return static_cast<const arrow::DictionaryType&>(*type).value_type();
-}
 
 /// Arrow has extension types for these two, which pyarrow gives for such Parquet columns too.
 std::shared_ptr<arrow::Field> with_extension_names(std::shared_ptr<arrow::Field> field) {

@@ -81,11 +81,13 @@ class JsonInputChooser {
             std::erase_if(names, [&](const auto& name) { return !is_ours(name); });
         if (others == 0 || !names.empty()) inputs = require_columns(columns_, names);
       } else if (!request_.column || is_ours(*request_.column)) {
-        inputs = {choose_text()};
+        inputs = {require_text_input(
+            request_.column ? *request_.column : guess_text_column(columns_, request_.pair_column),
+            "--column")};
         is_guess = !request_.column;
       }
       if (request_.pair_column && is_ours(*request_.pair_column)) {
-        inputs.push_back(require_text_input(require_pair_column(columns_, *request_.pair_column)));
+        inputs.push_back(require_text_input(*request_.pair_column, "--pair-column"));
       }
     } catch (const UsageError& error) {
       throw UsageError("{}{}", error.what(), advice());
@@ -140,15 +142,9 @@ class JsonInputChooser {
     return *place;
   }
 
-  InputColumn choose_text() const {
-    const ColumnPath path = require_column_path(
-        columns_,
-        request_.column ? *request_.column : guess_text_column(columns_, request_.pair_column));
-    return require_text_input({require_text(columns_, path), path});
-  }
-
   /// An object that is kept as JSON has a column of strings, but is no text for a model.
-  InputColumn require_text_input(InputColumn input) const {
+  InputColumn require_text_input(const std::string& name, std::string_view flag) const {
+    InputColumn input = require_text(columns_, name, flag);
     if (place_of(input.path).kind != JsonType::Kind::kObjectAsText) return input;
     throw UsageError("the column \"{}\" holds objects, not text; the input's columns are {}",
                      input.name, list_columns(columns_));

@@ -16,19 +16,6 @@ constexpr size_t kMaxPageLevels = 1024;
 constexpr size_t kMaxListedArrays = 20;
 constexpr size_t kLongestPageKey = 1024;
 
-Record page_record(std::string_view text, size_t length, bool is_row = false) {
-  const std::string_view content = text.substr(0, length);
-  return {length, std::ranges::count(content, '\n'), content, is_row};
-}
-
-/// Returns nothing if more text may finish the value that `text` begins with.
-std::optional<size_t> measure_page_value(std::string_view text, bool is_all) {
-  const size_t end = find_json_value_end(text, 0);
-  if (end != std::string_view::npos) return end;
-  if (is_all) throw InputError("the JSON value that begins here is cut off");
-  return std::nullopt;
-}
-
 [[noreturn]] void refuse_page_token(std::string_view text) {
   throw InputError(
       "not valid JSON at `{}`: the value before it is cut off, or its punctuation is "
@@ -45,7 +32,7 @@ JsonPageScanner::JsonPageScanner(std::optional<std::string> rows_at,
     : rows_at_(std::move(rows_at)), text_keys_(std::move(text_keys)) {}
 
 std::optional<Record> JsonPageScanner::scan(std::string_view text, bool is_all) {
-  if (const size_t space = skip_json_space(text, 0); space > 0) return page_record(text, space);
+  if (const size_t space = skip_json_space(text, 0); space > 0) return json_record(text, space);
 
   const char first = text.front();
   if (levels_.empty() && first != '{' && first != '[') {
@@ -53,13 +40,13 @@ std::optional<Record> JsonPageScanner::scan(std::string_view text, bool is_all) 
     if (first == kByteOrderMark[0] && text.size() < kByteOrderMark.size() && !is_all) {
       return std::nullopt;
     }
-    if (text.starts_with(kByteOrderMark)) return page_record(text, kByteOrderMark.size());
+    if (text.starts_with(kByteOrderMark)) return json_record(text, kByteOrderMark.size());
     const size_t length = first == ',' || first == ';' ? 1 : measure_js_assignment(text);
     if (length == std::string_view::npos && !is_all) return std::nullopt;
     if (length == 0 || length == std::string_view::npos) {
       throw InputError("--rows-at needs JSON objects, and this is not one");
     }
-    return page_record(text, length);
+    return json_record(text, length);
   }
 
   if (first == '}' || first == ']') {
@@ -75,16 +62,16 @@ std::optional<Record> JsonPageScanner::scan(std::string_view text, bool is_all) 
   } else if (expected_ == Expected::kColon && first == ':') {
     expected_ = Expected::kValue;
   } else if (expected_ == Expected::kKey && first == '"') {
-    const std::optional<size_t> length = measure_page_value(text, is_all);
+    const std::optional<size_t> length = measure_json_value(text, is_all);
     if (!length) return std::nullopt;
     take_key(text.substr(0, *length));
-    return page_record(text, *length);
+    return json_record(text, *length);
   } else if (expected_ == Expected::kValue && first != ',' && first != ':') {
     return scan_value(text, is_all);
   } else {
     refuse_page_token(text);
   }
-  return page_record(text, 1);
+  return json_record(text, 1);
 }
 
 std::optional<Record> JsonPageScanner::scan_value(std::string_view text, bool is_all) {
@@ -92,10 +79,10 @@ std::optional<Record> JsonPageScanner::scan_value(std::string_view text, bool is
   const bool is_row = in_rows_ || (first == '{' && is_at_path() && is_in_array());
   if (!is_row && (first == '{' || first == '[')) {
     open(first == '{');
-    return page_record(text, 1);
+    return json_record(text, 1);
   }
 
-  const std::optional<size_t> length = measure_page_value(text, is_all);
+  const std::optional<size_t> length = measure_json_value(text, is_all);
   if (!length) return std::nullopt;
   expected_ = Expected::kComma;
   const std::string_view value = text.substr(0, *length);
@@ -103,11 +90,11 @@ std::optional<Record> JsonPageScanner::scan_value(std::string_view text, bool is
     page_has_path_ = has_found_path_ = true;
     path_is_no_array_ |= !is_row && value != "null";
   }
-  return is_row ? take_row(value) : page_record(text, *length);
+  return is_row ? take_row(value) : json_record(text, *length);
 }
 
 Record JsonPageScanner::take_row(std::string_view row) {
-  Record record = page_record(row, row.size(), /*is_row=*/true);
+  Record record = json_record(row, row.size(), /*is_row=*/true);
   if (row == "null") return record;
   if (!rows_are_strings_) rows_are_strings_ = row.front() == '"';
   if (*rows_are_strings_ && row.front() == '"') {

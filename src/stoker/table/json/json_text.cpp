@@ -35,22 +35,20 @@ class JsonValueScanner final : public RecordScanner {
   explicit JsonValueScanner(bool is_script) : is_script_(is_script) {}
 
   std::optional<Record> scan(std::string_view text, bool is_all) override {
-    if (const size_t space = skip_json_space(text, 0); space > 0) return take(text, space, false);
+    if (const size_t space = skip_json_space(text, 0); space > 0) return json_record(text, space);
 
     const char first = text.front();
     if (is_script_ && !in_array_) {
       const size_t length = first == ';' ? 1 : measure_js_assignment(text);
       if (length == kUnfinished && !is_all) return std::nullopt;
-      if (length > 0 && length != kUnfinished) return take(text, length, false);
+      if (length > 0 && length != kUnfinished) return json_record(text, length);
     }
     if (first == ',' || first == (in_array_ ? ']' : '[')) {
       if (first != ',') in_array_ = !in_array_;
-      return take(text, 1, false);
+      return json_record(text, 1);
     }
-    const size_t end = find_json_value_end(text, 0);
-    if (end != kUnfinished) return take(text, end, true);
-    if (is_all) throw InputError("the JSON value that begins here is cut off");
-    return std::nullopt;
+    const std::optional<size_t> length = measure_json_value(text, is_all);
+    return length ? std::optional(json_record(text, *length, /*is_row=*/true)) : std::nullopt;
   }
 
   void check_end() const override {
@@ -60,11 +58,6 @@ class JsonValueScanner final : public RecordScanner {
   Entry entry() const override { return Entry::kImpossible; }
 
  private:
-  static Record take(std::string_view text, size_t length, bool is_row) {
-    const std::string_view content = text.substr(0, length);
-    return {length, std::ranges::count(content, '\n'), content, is_row};
-  }
-
   bool is_script_;
   bool in_array_ = false;
 };
@@ -96,6 +89,18 @@ size_t find_json_value_end(std::string_view text, size_t from) {
     if ((byte == '}' || byte == ']') && --depth == 0) return at;
   }
   return kUnfinished;
+}
+
+std::optional<size_t> measure_json_value(std::string_view text, bool is_all) {
+  const size_t end = find_json_value_end(text, 0);
+  if (end != kUnfinished) return end;
+  if (is_all) throw InputError("the JSON value that begins here is cut off");
+  return std::nullopt;
+}
+
+Record json_record(std::string_view text, size_t length, bool is_row) {
+  const std::string_view content = text.substr(0, length);
+  return {length, std::ranges::count(content, '\n'), content, is_row};
 }
 
 size_t measure_js_assignment(std::string_view text) {

@@ -4,6 +4,7 @@
 // one row at a time and parts of a row can be kept verbatim.
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,13 @@ size_t skip_json_space(std::string_view text, size_t from);
 /// Past the value that starts at `from`, whether or not it is well formed inside, or npos if it may
 /// go on after `text`. Throws InputError for a string that is not closed on its line.
 size_t find_json_value_end(std::string_view text, size_t from);
+
+/// The length of the value that `text` begins with, or nothing if more text may finish it. Throws
+/// InputError if `is_all` and it is cut off.
+std::optional<size_t> measure_json_value(std::string_view text, bool is_all);
+
+/// The first `length` bytes of `text`.
+Record json_record(std::string_view text, size_t length, bool is_row = false);
 
 /// The length of the `window.x =` or `var x =` that `text` begins with: 0 if it has none, and npos
 /// if that depends on what follows.

@@ -16,6 +16,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/table/columns/annotations.h"
 #include "stoker/table/columns/carried_field.h"
+#include "stoker/table/columns/column_types.h"
 #include "stoker/table/files/signatures.h"
 #include "stoker/table/formats.h"
 #include "stoker/table/parquet/buffer_pool.h"
@@ -62,12 +63,6 @@ std::vector<Cut> row_group_starts(const parquet::FileMetaData& metadata, const T
   return starts;
 }
 
-/// `to * part / whole`, without overflow.
-int64_t scaled(int64_t to, int64_t part, int64_t whole) {
-  return whole == 0 ? 0
-                    : static_cast<int64_t>(__extension__ static_cast<__int128>(to) * part / whole);
-}
-
 class ParquetReader final : public ExtentReader {
  public:
   ParquetReader(const TableFile& file, std::shared_ptr<parquet::FileMetaData> footer, Extent extent,
@@ -100,8 +95,8 @@ class ParquetReader final : public ExtentReader {
     const auto after = std::ranges::upper_bound(starts_, row_, {}, &Cut::position);
     if (after == starts_.end()) return file_.file().size;
     const Cut before = *std::prev(after);
-    return before.offset + scaled(after->offset - before.offset, row_ - before.position,
-                                  after->position - before.position);
+    return before.offset + multiply_divide(after->offset - before.offset, row_ - before.position,
+                                           after->position - before.position);
   }
 
   /// A new reader would decode the row group's dictionary and the page at the cut again.
@@ -141,11 +136,7 @@ class ParquetReader final : public ExtentReader {
       // values of its row group in every batch.
       auto& field =
           const_cast<parquet::arrow::SchemaField&>(reader_->manifest().schema_fields.at(index));
-      if (field.field->type()->id() == arrow::Type::DICTIONARY) {
-        field.field = field.field->WithType(
-            static_cast<const arrow::DictionaryType&>(*field.field->type()).value_type());
-      }
-
+      field.field = field.field->WithType(without_dictionary(field.field->type()));
       // The leaves of a nested column must stay in step, so it is decoded from its start.
       if (field.is_leaf() && rows_before > 0) {
         leaves_[field.column_index].rows_to_skip = rows_before - 1;
@@ -327,9 +318,9 @@ class ParquetFile final : public TableFile {
     const int64_t rows = last.position - first.position;
     const int64_t bytes = last.offset - first.offset;
     const int64_t pieces = is_flat ? rows : std::min(rows, kMaxNestedPieces);
-    const int64_t piece = (scaled(2 * pieces, offset - first.offset, bytes) + 1) / 2;
-    const int64_t row = scaled(rows, piece, pieces);
-    return {first.position + row, first.offset + scaled(bytes, row, rows)};
+    const int64_t piece = (multiply_divide(2 * pieces, offset - first.offset, bytes) + 1) / 2;
+    const int64_t row = multiply_divide(rows, piece, pieces);
+    return {first.position + row, first.offset + multiply_divide(bytes, row, rows)};
   }
 
   std::shared_ptr<LatestFooter> latest_;

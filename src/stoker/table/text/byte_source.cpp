@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <system_error>
 
 #include <arrow/io/interfaces.h>
 #include <fcntl.h>
@@ -72,23 +71,19 @@ Pipe::Pipe(const std::string& path)
     : path_(path == "-" ? "standard input" : path),
       descriptor_(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
                               : ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
-  if (descriptor_ < 0) {
-    throw InputError("cannot read {}: {}", path_, std::generic_category().message(errno));
-  }
+  if (!descriptor_) throw InputError("cannot read {}: {}", path_, system_reason());
 }
-
-Pipe::~Pipe() { close(descriptor_); }
 
 std::optional<size_t> Pipe::read(size_t offset, std::span<char> out,
                                  std::chrono::milliseconds patience) {
   if (offset < kept_.size()) return kept_.copy(out.data(), out.size(), offset);
   if (ended_) return std::nullopt;
-  if (!wait_for_input(descriptor_, patience)) return 0;
+  if (!wait_for_input(descriptor_.number(), patience)) return 0;
 
-  const ssize_t got = ::read(descriptor_, out.data(), out.size());
+  const ssize_t got = ::read(descriptor_.number(), out.data(), out.size());
   if (got < 0) {
     if (errno == EINTR || errno == EAGAIN) return 0;
-    throw InputError("cannot read {}: {}", path_, std::generic_category().message(errno));
+    throw InputError("cannot read {}: {}", path_, system_reason());
   }
   ended_ = got == 0;
   if (ended_) return std::nullopt;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "stoker/base/descriptor.h"
 #include "stoker/table/table_file.h"
 
 namespace stoker {
@@ -38,9 +39,6 @@ class Pipe {
  public:
   /// `path` is "-" for standard input.
   explicit Pipe(const std::string& path);
-  ~Pipe();
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
 
   /// As `ByteSource::read`, `offset` bytes into the pipe.
   std::optional<size_t> read(size_t offset, std::span<char> out,
@@ -50,7 +48,7 @@ class Pipe {
 
  private:
   std::string path_;
-  int descriptor_;
+  Descriptor descriptor_;
   std::string kept_;
   bool keeping_ = true;
   bool ended_ = false;

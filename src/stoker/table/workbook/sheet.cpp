@@ -9,6 +9,7 @@
 #include <arrow/record_batch.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/table/columns/column_names.h"
 #include "stoker/table/limits.h"
 
 namespace stoker {
@@ -100,10 +101,8 @@ class SheetBuilder {
   void take_header(const SheetRow& header) {
     header_ = header;
     for (const SheetCell& cell : header) {
-      const size_t first = cell.text.find_first_not_of(" \t\r\n");
-      if (first == std::string_view::npos) continue;
-      column_of(cell).column.name =
-          cell.text.substr(first, cell.text.find_last_not_of(" \t\r\n") + 1 - first);
+      const std::string_view name = trimmed_cell(cell.text, " \t\r\n");
+      if (!name.empty()) column_of(cell).column.name = name;
     }
   }
 
