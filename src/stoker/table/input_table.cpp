@@ -19,7 +19,7 @@ namespace stoker {
 namespace {
 
 /// A flag that no file would heed is a mistake.
-void refuse_idle_flags(const ReadOptions& options, const std::vector<FoundFile>& files) {
+void refuse_unused_flags(const ReadOptions& options, const std::vector<FoundFile>& files) {
   using enum InputFormat;
   const auto lacks = [&](std::initializer_list<InputFormat> formats) {
     return std::ranges::none_of(
@@ -106,7 +106,7 @@ std::vector<std::shared_ptr<arrow::Schema>> read_schemas(const TableFiles& files
 
 /// Passes a reader from the end of one partition to the start of the next. It holds only the
 /// latest, since the next may have begun already, or be another shard's.
-class ReaderRelay {
+class ReaderHandoff {
  public:
   void leave(const FilePiece& piece, std::unique_ptr<ExtentReader> reader) {
     const std::lock_guard lock(mutex_);
@@ -130,13 +130,13 @@ class PartitionSource final : public RowSource {
  public:
   /// `following` is the first piece of the next partition, or null.
   PartitionSource(const TableFiles& files, const TableColumns& columns, const Partition& pieces,
-                  int64_t skip_rows, const FilePiece* following, ReaderRelay& relay)
+                  int64_t skip_rows, const FilePiece* following, ReaderHandoff& handoff)
       : files_(files),
         columns_(columns),
         pieces_(pieces),
         skip_rows_(skip_rows),
         following_(following),
-        relay_(relay) {}
+        handoff_(handoff) {}
 
   std::optional<InputRows> next(int64_t max_rows, int64_t max_bytes) override {
     // A batch's strings must fit Arrow's 32-bit offsets, even with the longest row escaped.
@@ -165,7 +165,7 @@ class PartitionSource final : public RowSource {
     file.context().throw_if_cancelled();
     const Selection* selection = columns_.selection(piece.file);
     if (!selection) return false;
-    if (skip_rows_ == 0) reader_ = relay_.take(piece);
+    if (skip_rows_ == 0) reader_ = handoff_.take(piece);
     if (!reader_) reader_ = file.read(piece.extent, *selection);
     const int64_t skipped = reader_->skip(skip_rows_);
     skip_rows_ -= skipped;
@@ -175,7 +175,7 @@ class PartitionSource final : public RowSource {
 
   void pass_reader_on(const FilePiece& last) {
     if (following_ && following_->file == last.file && reader_->extend_to(following_->extent.end)) {
-      relay_.leave(*following_, std::move(reader_));
+      handoff_.leave(*following_, std::move(reader_));
     }
   }
 
@@ -184,7 +184,7 @@ class PartitionSource final : public RowSource {
   const Partition& pieces_;
   int64_t skip_rows_;
   const FilePiece* following_;
-  ReaderRelay& relay_;
+  ReaderHandoff& handoff_;
   size_t piece_ = 0;
   std::unique_ptr<ExtentReader> reader_;
   int64_t offset_ = 0;  ///< The reader's stored offset after the rows given so far.
@@ -253,7 +253,7 @@ class FileTable final : public InputTable {
         partition + 1 < partitions_.size() && !partitions_[partition + 1].empty();
     const FilePiece* following = is_followed ? &partitions_[partition + 1].front() : nullptr;
     return std::make_unique<PartitionSource>(files_, *columns_, partitions_.at(partition),
-                                             skip_rows, following, relay_);
+                                             skip_rows, following, handoff_);
   }
 
  private:
@@ -264,7 +264,7 @@ class FileTable final : public InputTable {
   std::optional<TableColumns> columns_;
   std::vector<Partition> partitions_;
   std::vector<int64_t> partition_bytes_;
-  mutable ReaderRelay relay_;
+  mutable ReaderHandoff handoff_;
 };
 
 }  // namespace
@@ -275,7 +275,7 @@ std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
                                              const TableHooks& hooks) {
   ReadContext context{options, std::move(storage), notify, cancellation, nullptr};
   FoundInput input = find_input(context, hooks);
-  refuse_idle_flags(options, input.files);
+  refuse_unused_flags(options, input.files);
   if (std::ranges::count(input.files, InputFormat::kImage, &FoundFile::format) > 0) {
     return make_image_table(std::move(input), context);
   }

@@ -9,7 +9,7 @@
 namespace stoker {
 namespace {
 
-struct Divisible {
+struct FilesToDivide {
   std::vector<int64_t> sizes;
   const TableFiles* cuttable = nullptr;  ///< Null if each file stays whole.
   int64_t columns = 0;
@@ -19,7 +19,7 @@ struct Divisible {
 constexpr int64_t kWideTableColumns = 1000;
 
 /// Cuts each file near its `offsets`, as far as it can be.
-std::vector<FilePiece> cut_files(const Divisible& files,
+std::vector<FilePiece> cut_files(const FilesToDivide& files,
                                  const std::vector<std::vector<int64_t>>& offsets,
                                  int64_t tolerance) {
   std::vector<std::vector<Cut>> cuts(files.sizes.size());
@@ -45,7 +45,7 @@ std::vector<FilePiece> cut_files(const Divisible& files,
 }
 
 /// Cuts each file of more than `max_bytes` evenly, and packs the pieces up to `max_bytes`.
-std::vector<Partition> divide_by_size(const Divisible& files, int64_t max_bytes) {
+std::vector<Partition> divide_by_size(const FilesToDivide& files, int64_t max_bytes) {
   std::vector<std::vector<int64_t>> offsets(files.sizes.size());
   for (size_t file = 0; file < files.sizes.size(); ++file) {
     const int64_t size = files.sizes[file];
@@ -70,7 +70,7 @@ std::vector<Partition> divide_by_size(const Divisible& files, int64_t max_bytes)
 
 /// Cuts the files, taken as one run of bytes, into `count` equal shares. There are fewer where a
 /// file cannot be cut.
-std::vector<Partition> divide_by_count(const Divisible& files, int64_t total, int64_t count) {
+std::vector<Partition> divide_by_count(const FilesToDivide& files, int64_t total, int64_t count) {
   const int64_t tolerance = total / count / 16;
   std::vector<std::vector<int64_t>> offsets(files.sizes.size());
   int64_t start = 0;
@@ -100,7 +100,7 @@ std::vector<Partition> divide_by_count(const Divisible& files, int64_t total, in
   return partitions;
 }
 
-std::vector<Partition> divide_as_asked(const Divisible& files, const ReadOptions& options) {
+std::vector<Partition> divide_as_asked(const FilesToDivide& files, const ReadOptions& options) {
   int64_t total = 0;
   for (const int64_t size : files.sizes) total += size;
   const int64_t max_bytes =
@@ -128,15 +128,15 @@ int64_t default_partition_bytes(int64_t total, int64_t columns) {
 
 std::vector<Partition> divide_into_partitions(const TableFiles& files, const ReadOptions& options,
                                               int64_t columns) {
-  Divisible divisible{.sizes = {}, .cuttable = &files, .columns = columns};
+  FilesToDivide to_divide{.sizes = {}, .cuttable = &files, .columns = columns};
   int64_t total = 0;
-  for (const auto& file : files) total += divisible.sizes.emplace_back(file->file().size);
+  for (const auto& file : files) total += to_divide.sizes.emplace_back(file->file().size);
   const int64_t usual = default_partition_bytes(total, 0);
   if (!options.partitions && !options.max_partition_bytes && total > usual &&
       default_partition_bytes(total, columns) != usual) {
     files.front()->context().changed_rules->note(kWideTableRule);
   }
-  return divide_as_asked(divisible, options);
+  return divide_as_asked(to_divide, options);
 }
 
 std::vector<Partition> divide_whole_files(const std::vector<int64_t>& sizes,

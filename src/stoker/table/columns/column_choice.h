@@ -29,7 +29,7 @@ inline std::string ignored_by_key(size_t request) {
 }
 
 /// See ChangedRules.
-inline constexpr std::string_view kLackedColumnRule =
+inline constexpr std::string_view kMissingColumnRule =
     "a file that lacks the model's column gives error rows";
 
 /// A column that a request reads.

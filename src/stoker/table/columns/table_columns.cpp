@@ -64,13 +64,13 @@ TableColumns::TableColumns(const FoundInput& input,
       }
     });
     for (size_t file = 0; file < input.files.size(); ++file) {
-      const InputColumn* lacked = lacked_input(file, index);
-      if (!lacked) continue;
+      const InputColumn* missing = missing_input(file, index);
+      if (!missing) continue;
       notify(request.named(
           fmt::format("{} has no column \"{}\", only {}: the rows of such files are error rows",
-                      input.files[file].file.path, lacked->name,
+                      input.files[file].file.path, missing->name,
                       list_columns(layouts_[layout_of_file_[file]].schema->fields()))));
-      changed_rules_.emplace(kLackedColumnRule);
+      changed_rules_.emplace(kMissingColumnRule);
       break;
     }
   }
@@ -289,7 +289,7 @@ void TableColumns::select_fields(Layout& layout) const {
 }
 
 void TableColumns::find_inputs(Layout& layout, const Request& request, bool needs_each) {
-  std::vector<const InputColumn*>& lacked = layout.lacked_inputs.emplace_back();
+  std::vector<const InputColumn*>& missing = layout.missing_inputs.emplace_back();
   if (input_.declared_schema) return;
   const FoundFile& found = input_.files[layout.first_file];
   for (const InputColumn& input : request.inputs) {
@@ -308,13 +308,13 @@ void TableColumns::find_inputs(Layout& layout, const Request& request, bool need
       throw InputError("{} has no column \"{}\", only {}", found.file.path, name,
                        list_columns(layout.schema->fields()));
     }
-    if (needs_each) lacked.push_back(&input);
+    if (needs_each) missing.push_back(&input);
   }
 }
 
-const InputColumn* TableColumns::lacked_input(size_t file, size_t request) const {
+const InputColumn* TableColumns::missing_input(size_t file, size_t request) const {
   if (layout_of_file_[file] < 0) return nullptr;
-  for (const InputColumn* input : layouts_[layout_of_file_[file]].lacked_inputs[request]) {
+  for (const InputColumn* input : layouts_[layout_of_file_[file]].missing_inputs[request]) {
     const auto supplies = [&](const FileConstant& constant) {
       return fold_name(constant.name) == fold_name(columns_[input->path.column]->name());
     };
@@ -392,9 +392,9 @@ InputRows TableColumns::conform(size_t file, FileRows rows) const {
       requested.columns.push_back(values);
     }
     requested.errors = std::move(rows.request_errors[index]);
-    if (const InputColumn* lacked = lacked_input(file, index)) {
-      const std::string reason = printable(
-          fmt::format("{}: the file has no column \"{}\"", found.file.relative_path, lacked->name));
+    if (const InputColumn* missing = missing_input(file, index)) {
+      const std::string reason = printable(fmt::format("{}: the file has no column \"{}\"",
+                                                       found.file.relative_path, missing->name));
       requested.errors.clear();
       for (int64_t row = 0; row < rows.count; ++row) requested.errors.push_back({row, reason});
     }

@@ -14,8 +14,8 @@
 
 namespace stoker {
 
-/// The columns that an input's files have between them, those of them that a job reads, and how
-/// each file supplies those. Immutable.
+/// The columns that an input's files have between them, those of them that are requested or kept,
+/// and how each file supplies those. Immutable.
 class TableColumns {
  public:
   /// `schemas` has each file's, null for an empty one. `input` must outlive this. Throws UsageError
@@ -48,7 +48,7 @@ class TableColumns {
     std::vector<int> selected_of_column = {};  ///< An index into `selection.fields`, or -1.
 
     /// By request: the inputs that the files have no field for.
-    std::vector<std::vector<const InputColumn*>> lacked_inputs = {};
+    std::vector<std::vector<const InputColumn*>> missing_inputs = {};
 
     /// Fields of structs, which casts match exactly.
     std::set<ColumnPath> respelled_inputs = {};
@@ -73,7 +73,7 @@ class TableColumns {
                          std::vector<RowError>& errors) const;
 
   /// One of a request's columns that the file does not supply, or null.
-  const InputColumn* lacked_input(size_t file, size_t request) const;
+  const InputColumn* missing_input(size_t file, size_t request) const;
   std::shared_ptr<arrow::Array> column_of(size_t file, const FileRows& rows, int column) const;
 
   /// Makes each request's columns null in its own error rows and in those that could not be read.

@@ -21,8 +21,8 @@ namespace stoker {
 namespace {
 
 /// The scanner of a file's rows, which knows the header above them.
-struct CsvRowScanner final : SettlingScanner {
-  using SettlingScanner::SettlingScanner;
+struct CsvRowScanner final : QuotingDetector {
+  using QuotingDetector::QuotingDetector;
 
   std::vector<std::string> header;  ///< Empty if there is none. A name is empty if it is left out.
 };

@@ -67,7 +67,7 @@ class CsvSample {
     if (!is_new) return rows;
 
     FileQuoting quoting(quoting_, delimiter);
-    SettlingScanner scanner(separators(delimiter), quoting);
+    QuotingDetector scanner(separators(delimiter), quoting);
     scanner.only_sample();
     int64_t lines = 0;
     for (std::string_view rest = text_; !rest.empty() && rows.size() < kCsvSampleRows;) {

@@ -49,7 +49,7 @@ struct QuotingTrial {
   bool has_lone_backslash = false;
 
   /// The less, the better.
-  auto misfit() const { return std::tuple(bad_rows, is_first_bad, bare_rows); }
+  auto penalty() const { return std::tuple(bad_rows, is_first_bad, bare_rows); }
 };
 
 /// Scans the records that start in the first `bytes` of `text`.
@@ -88,7 +88,7 @@ FileQuoting::FileQuoting(Quoting given, char delimiter, bool is_from_spark)
       may_be_unquoted(!is_given && (delimiter == '\t' || delimiter == CsvSeparators::kNoDelimiter)),
       settled(given) {}
 
-std::optional<Record> SettlingScanner::scan(std::string_view text, bool is_all) {
+std::optional<Record> QuotingDetector::scan(std::string_view text, bool is_all) {
   is_looking_ahead_ = false;
   while (true) {
     // In this order: `settled` is stored before `may_be_unquoted` is cleared.
@@ -107,7 +107,7 @@ std::optional<Record> SettlingScanner::scan(std::string_view text, bool is_all) 
   }
 }
 
-SettlingScanner::Question SettlingScanner::question_raised(bool may_be_unquoted, Quoting settled) {
+QuotingDetector::Question QuotingDetector::question_raised(bool may_be_unquoted, Quoting settled) {
   if (settled != Quoting::kAuto) return Question::kNone;
   if (may_be_unquoted) {
     if (!fault().empty() || std::ranges::any_of(fields(), &Field::is_quoted)) {
@@ -126,7 +126,7 @@ SettlingScanner::Question SettlingScanner::question_raised(bool may_be_unquoted,
   return depends ? Question::kWhichEscape : Question::kNone;
 }
 
-bool SettlingScanner::settle(Question question, const Record& record, std::string_view text,
+bool QuotingDetector::settle(Question question, const Record& record, std::string_view text,
                              bool is_all) {
   while (true) {
     const size_t bytes = std::min(
@@ -147,23 +147,23 @@ bool SettlingScanner::settle(Question question, const Record& record, std::strin
     const QuotingTrial backslash = trial_of(Quoting::kBackslash);
 
     if (question == Question::kWhichEscape) {
-      const bool is_tied = doubled.misfit() == backslash.misfit();
+      const bool is_tied = doubled.penalty() == backslash.penalty();
       if (!is_tied || is_last) {
         const bool is_backslash = is_tied ? file_.is_from_spark && !doubled.has_lone_backslash
-                                          : backslash.misfit() < doubled.misfit();
+                                          : backslash.penalty() < doubled.penalty();
         file_.settled = is_backslash ? Quoting::kBackslash : Quoting::kRfc4180;
         return true;
       }
     } else {
-      QuotingTrial quoted = backslash.misfit() < doubled.misfit() ? backslash : doubled;
+      QuotingTrial quoted = backslash.penalty() < doubled.penalty() ? backslash : doubled;
       if (file_.has_bare_field) ++quoted.bare_rows;
       QuotingTrial unquoted = trial_of(Quoting::kNone);
       unquoted.bad_rows += quoted.escaped_rows;
       const bool is_convincing = quoted.quoted_fields >= kConvincingQuotedFields &&
                                  quoted.quoted_fields > 10 * quoted.bare_rows;
       if (is_convincing) ++unquoted.bad_rows;
-      if (quoted.misfit() != unquoted.misfit() || is_last) {
-        if (unquoted.misfit() < quoted.misfit()) file_.settled = Quoting::kNone;
+      if (quoted.penalty() != unquoted.penalty() || is_last) {
+        if (unquoted.penalty() < quoted.penalty()) file_.settled = Quoting::kNone;
         file_.may_be_unquoted = false;
         return true;
       }
@@ -173,7 +173,7 @@ bool SettlingScanner::settle(Question question, const Record& record, std::strin
 }
 
 /// A record that the settled dialect allows can still contradict it.
-std::optional<Record> SettlingScanner::checked(const Record& record, std::string_view text,
+std::optional<Record> QuotingDetector::checked(const Record& record, std::string_view text,
                                                bool is_all) {
   if (file_.is_given || is_sampling_) return record;
   if (quoting() == Quoting::kNone) {

@@ -28,9 +28,9 @@ struct FileQuoting {
 
 /// Scans a file in its one dialect, and settles that when it first matters. Unless `--quoting` was
 /// given, it throws InputError for a quoted field that may be rows between two stray quotes.
-class SettlingScanner : public CsvScanner {
+class QuotingDetector : public CsvScanner {
  public:
-  SettlingScanner(CsvSeparators separators, FileQuoting& file)
+  QuotingDetector(CsvSeparators separators, FileQuoting& file)
       : CsvScanner(separators, Quoting::kRfc4180), file_(file) {}
 
   std::optional<Record> scan(std::string_view text, bool is_all) override;

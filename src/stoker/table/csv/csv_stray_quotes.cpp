@@ -14,16 +14,16 @@ bool has_a_digit(std::string_view text) {
   return text.find_first_of("0123456789") != std::string_view::npos;
 }
 
-/// How much it says for a line being a row that it has `value` where a row has `model`: from -1 to
-/// 2. A number that is all there is to go by must have about the same width, as ids have.
-int likeness_of_values(std::string_view value, std::string_view model, bool is_alone) {
-  if (value.empty() || model.empty()) return value == model ? 1 : 0;
-  if (value == model) return 2;
-  if (is_numeric_cell(value) && is_numeric_cell(model)) {
-    return !is_alone || std::abs(std::ssize(value) - std::ssize(model)) <= 1 ? 2 : 0;
+/// From -1 to 2: the evidence that a line is a row, if it has `value` where a row has `reference`.
+/// A number that is all there is to go by must have about the same width, as ids have.
+int similarity_of_values(std::string_view value, std::string_view reference, bool is_alone) {
+  if (value.empty() || reference.empty()) return value == reference ? 1 : 0;
+  if (value == reference) return 2;
+  if (is_numeric_cell(value) && is_numeric_cell(reference)) {
+    return !is_alone || std::abs(std::ssize(value) - std::ssize(reference)) <= 1 ? 2 : 0;
   }
-  if (is_numeric_cell(value) ? !has_a_digit(model)
-                             : is_numeric_cell(model) && !has_a_digit(value)) {
+  if (is_numeric_cell(value) ? !has_a_digit(reference)
+                             : is_numeric_cell(reference) && !has_a_digit(value)) {
     return -1;
   }
   return 1;
@@ -36,27 +36,27 @@ bool splits_thousands(std::string_view before, std::string_view after) {
 }
 
 /// Above 0 if `line` is like the record that `scanner` holds, in its unquoted fields.
-int likeness_of_line(std::string_view line, const CsvScanner& scanner) {
+int similarity_of_line(std::string_view line, const CsvScanner& scanner) {
   const char delimiter = scanner.separators().delimiter;
   const size_t columns = scanner.columns();
   if (static_cast<size_t>(std::ranges::count(line, delimiter)) + 1 != columns) return 0;
 
-  int likeness = 0;
+  int similarity = 0;
   for (size_t column = 0; column < columns; ++column) {
-    const CsvScanner::Field& model = scanner.fields()[column];
+    const CsvScanner::Field& reference = scanner.fields()[column];
     const std::string_view value = line.substr(0, line.find(delimiter));
     line.remove_prefix(std::min(value.size() + 1, line.size()));
 
     // In prose a space follows a comma.
-    if (delimiter != '\t' && column > 0 && value.starts_with(' ') && !model.is_padded) return 0;
+    if (delimiter != '\t' && column > 0 && value.starts_with(' ') && !reference.is_padded) return 0;
     if (delimiter == ',' && columns == 2 && splits_thousands(value, line)) return 0;
 
     const bool has_like_spaces =
-        (value.find(' ') == value.npos) == (model.text.find(' ') == value.npos);
-    if (model.is_quoted || (delimiter == ',' && !has_like_spaces)) continue;
-    likeness += likeness_of_values(value, model.text, delimiter != '\t' && columns == 2);
+        (value.find(' ') == value.npos) == (reference.text.find(' ') == value.npos);
+    if (reference.is_quoted || (delimiter == ',' && !has_like_spaces)) continue;
+    similarity += similarity_of_values(value, reference.text, delimiter != '\t' && columns == 2);
   }
-  return likeness;
+  return similarity;
 }
 
 /// The first line after `record` that is not blank; empty if there is none.
@@ -117,23 +117,23 @@ std::optional<bool> may_be_several_rows(const CsvScanner& scanner, const Record&
 
   int64_t lines = 0;
   int64_t rows = 0;
-  int64_t likeness = 0;
+  int64_t similarity = 0;
   for (std::string_view rest = record.content; !rest.empty();) {
     const std::string_view line = scanner.take_line(rest);
     if (line.empty()) continue;
     // The line that holds all of the record's other fields says nothing by being like them.
     const bool has_other_fields =
         lines++ == 0 ? std::cmp_equal(field + 1, scanner.columns()) : rest.empty() && field == 0;
-    const int of_line = has_other_fields ? 0 : likeness_of_line(line, scanner);
+    const int of_line = has_other_fields ? 0 : similarity_of_line(line, scanner);
     if (has_other_fields || of_line > 0) ++rows;
-    likeness += std::max(of_line, 0);
+    similarity += std::max(of_line, 0);
   }
   const char delimiter = scanner.separators().delimiter;
   // A doubled quote speaks for a real writer, and prose has commas but few of the other delimiters.
   const bool is_escaped =
       scanner.quoting() == Quoting::kRfc4180 && scanner.fields()[field].has_escapes;
   const int needed = is_escaped ? 4 : delimiter == ',' ? 2 : 1;
-  if (2 * rows <= lines || likeness < needed) return false;
+  if (2 * rows <= lines || similarity < needed) return false;
 
   const std::optional<bool> is_numbered = is_numbered_row(scanner, record, text, is_all);
   return is_numbered ? std::optional(!*is_numbered) : std::nullopt;

@@ -78,13 +78,13 @@ bool zip_holds(const ReadContext& context, const InputFile& zip, UnpackedBlocks&
 
 bool holds_the_same(const ReadContext& context, const InputFile& kept, const InputFile& copy) {
   UnpackedBlocks kept_bytes(context, kept);
-  const std::string suffix = packing_suffix_of(copy.path);
+  const std::string suffix = compression_suffix_of(copy.path);
   if (suffix == ".zip") return zip_holds(context, copy, kept_bytes);
 
   std::optional<arrow::Compression::type> codec;
   if (suffix == ".bz2") codec = arrow::Compression::BZ2;
   if (suffix == ".lz4") codec = arrow::Compression::LZ4_FRAME;
-  if (!codec && has_foreign_packing(copy.path)) {
+  if (!codec && has_unsupported_compression(copy.path)) {
     throw InputError(
         "stoker cannot unpack {} to see whether it is a copy of {}; if it is, leave it out with a "
         "pattern, and if not, unpack it under another name",
@@ -148,7 +148,7 @@ std::vector<bool> find_compressed_duplicates(const ReadContext& context,
   for (const bool takes_compressed : {true, false}) {
     for (size_t index = 0; index < files.size() && (takes_compressed || !sets.empty()); ++index) {
       const std::string& path = files[index].file.path;
-      const std::string_view unpacked = without_packing_suffix(path);
+      const std::string_view unpacked = without_compression_suffix(path);
       if ((unpacked != path) != takes_compressed) continue;
       std::string name = full_path(std::string(unpacked));
       // Archivers unpack a.csv.gz to a.csv/a.csv as well as to a.csv.
@@ -163,7 +163,7 @@ std::vector<bool> find_compressed_duplicates(const ReadContext& context,
   std::vector<bool> is_duplicate(files.size());
   for (const auto& [name, set] : sets) {
     const auto kept = std::ranges::find_if(
-        set, [&](size_t index) { return !has_foreign_packing(files[index].file.path); });
+        set, [&](size_t index) { return !has_unsupported_compression(files[index].file.path); });
     if (kept == set.end()) continue;
     for (const size_t index : set) {
       if (index == *kept) continue;

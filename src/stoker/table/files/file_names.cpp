@@ -13,7 +13,7 @@
 
 namespace stoker {
 
-std::string_view without_packing_suffix(std::string_view path) {
+std::string_view without_compression_suffix(std::string_view path) {
   const std::string name = arrow::internal::AsciiToLower(file_name_of(path));
   for (const std::string_view suffix : {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4",
                                         ".snappy", ".deflate", ".br", ".zip", ".7z"}) {
@@ -22,12 +22,12 @@ std::string_view without_packing_suffix(std::string_view path) {
   return path;
 }
 
-std::string packing_suffix_of(std::string_view path) {
-  return arrow::internal::AsciiToLower(path.substr(without_packing_suffix(path).size()));
+std::string compression_suffix_of(std::string_view path) {
+  return arrow::internal::AsciiToLower(path.substr(without_compression_suffix(path).size()));
 }
 
-bool has_foreign_packing(std::string_view path) {
-  const std::string suffix = packing_suffix_of(path);
+bool has_unsupported_compression(std::string_view path) {
+  const std::string suffix = compression_suffix_of(path);
   return !suffix.empty() && !suffix.starts_with(".gz") && !suffix.starts_with(".zst");
 }
 

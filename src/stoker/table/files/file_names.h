@@ -15,13 +15,13 @@ namespace stoker {
 InputFormat format_of_name(std::string_view path);
 
 /// The path less an ending such as .gz or .zip, whether or not stoker can unpack it.
-std::string_view without_packing_suffix(std::string_view path);
+std::string_view without_compression_suffix(std::string_view path);
 
 /// That ending in lower case, or "".
-std::string packing_suffix_of(std::string_view path);
+std::string compression_suffix_of(std::string_view path);
 
 /// Whether it has such an ending that stoker cannot unpack.
-bool has_foreign_packing(std::string_view path);
+bool has_unsupported_compression(std::string_view path);
 
 /// Whether the name is hidden, or is one that programs give to what is not data, such as
 /// `_SUCCESS`, `_temporary` and `~$book.xlsx`.

@@ -140,7 +140,9 @@ class FileFinder {
     if (drop(find_linked_duplicates(files_), "reached again through a link")) {
       context_.changed_rules->note("a file that a link reaches again is read once");
     }
-    const auto is_read = [](const FoundFile& file) { return !has_foreign_packing(file.file.path); };
+    const auto is_read = [](const FoundFile& file) {
+      return !has_unsupported_compression(file.file.path);
+    };
     const auto readable = std::ranges::count_if(files_, is_read);
     drop(find_compressed_duplicates(context_, files_), "found to be a compressed copy");
     if (std::ranges::count_if(files_, is_read) < readable) {
@@ -149,8 +151,8 @@ class FileFinder {
 
     for (FoundFile& found : files_) {
       // A name such as a.parquet.snappy can tell of the compression inside the file.
-      if (has_foreign_packing(found.file.path) && given_format_ != InputFormat::kParquet &&
-          format_of_name(without_packing_suffix(found.file.path)) == found.format) {
+      if (has_unsupported_compression(found.file.path) && given_format_ != InputFormat::kParquet &&
+          format_of_name(without_compression_suffix(found.file.path)) == found.format) {
         throw InputError(
             "{} is packed other than by gzip or zstd; unpack it, or leave it out with a pattern",
             found.file.path);
@@ -175,9 +177,10 @@ class FileFinder {
   void add_file(const FileEntry& file) {
     const std::string folder = folder_of(file.path);
     InputFormat format = given_format_;
-    if (format == InputFormat::kAuto) format = format_of_name(without_packing_suffix(file.path));
+    if (format == InputFormat::kAuto)
+      format = format_of_name(without_compression_suffix(file.path));
     // As in Twitter's archive. In a folder, a script is more likely a program.
-    if (format == InputFormat::kAuto && without_packing_suffix(file.path).ends_with(".js")) {
+    if (format == InputFormat::kAuto && without_compression_suffix(file.path).ends_with(".js")) {
       format = InputFormat::kJsonLines;
     }
     // A file that is named alone is meant whatever a manifest says.
@@ -322,7 +325,7 @@ class FileFinder {
     // If no name has the format that was given, the names do not tell and all the files have it.
     // A file that stoker cannot unpack stays for now: it is refused unless it is a copy.
     const auto is_other = [&](const FileEntry& entry) {
-      return format_of_name(without_packing_suffix(entry.path)) != format &&
+      return format_of_name(without_compression_suffix(entry.path)) != format &&
              format_of(entry) != format;
     };
     if (!std::ranges::all_of(entries, is_other)) {

@@ -7,7 +7,7 @@
 namespace stoker {
 
 /// A table with a row for each image file: its `path`, and a column for each `key=value` folder.
-/// The model's input is the path too: it is the workers that read the files, many at once.
+/// The requested column is the path too: it is the workers that read the files, many at once.
 std::unique_ptr<InputTable> make_image_table(FoundInput input, const ReadContext& context);
 
 }  // namespace stoker

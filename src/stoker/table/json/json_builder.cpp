@@ -36,7 +36,7 @@ struct JsonColumn {
   bool takes_any_kind = false;
 
   /// On the way to a requested text: the members that share its folded name, itself included.
-  std::vector<const JsonColumn*> twins;
+  std::vector<const JsonColumn*> case_variants;
 
   void attach(const JsonType& json_type, arrow::ArrayBuilder* array_builder) {
     type = &json_type;
@@ -114,17 +114,17 @@ class JsonBuilder final : public RowBuilder {
       return std::string(parser_.fault());
     }
 
-    strays_.clear();
+    extras_.clear();
     row_text_ = record.content;
     member_texts_.clear();
-    for (size_t request = 0; request < options_.lacked.size(); ++request) {
-      std::set<std::string> lacked = options_.lacked[request];
-      erase_held_paths(*object, lacked);
-      if (lacked.empty()) continue;
-      faults_[request] = fmt::format("the file has no key \"{}\"", *lacked.begin());
+    for (size_t request = 0; request < options_.missing.size(); ++request) {
+      std::set<std::string> missing = options_.missing[request];
+      erase_held_paths(*object, missing);
+      if (missing.empty()) continue;
+      faults_[request] = fmt::format("the file has no key \"{}\"", *missing.begin());
     }
-    if (!append_members(row_, *object, &strays_) || !parser_.lost_numbers().empty()) {
-      return keep_strays(*object);
+    if (!append_members(row_, *object, &extras_) || !parser_.lost_numbers().empty()) {
+      return keep_extras(*object);
     }
     if (extra_) check(extra_->AppendNull(), kReadingJson);
     return {};
@@ -154,11 +154,11 @@ class JsonBuilder final : public RowBuilder {
   static JsonColumn& mark_member(size_t request, JsonColumn& parent, int index) {
     JsonColumn& column = parent.children[index];
     column.text_requests.push_back(request);
-    column.twins.clear();
+    column.case_variants.clear();
     const auto [first, last] =
         parent.type->children_by_folded_name.equal_range(fold_name(column.type->name));
-    for (auto twin = first; twin != last; ++twin) {
-      column.twins.push_back(&parent.children[twin->second]);
+    for (auto variant = first; variant != last; ++variant) {
+      column.case_variants.push_back(&parent.children[variant->second]);
     }
     return column;
   }
@@ -181,14 +181,14 @@ class JsonBuilder final : public RowBuilder {
     return member_texts_;
   }
 
-  /// Returns whether all of the object had a place; `strays` gets the positions of members that did
+  /// Returns whether all of the object had a place; `extras` gets the positions of members that did
   /// not. Of two members for one column, the one that is spelled as the column counts, or else the
   /// later one.
-  bool append_members(JsonColumn& column, simdjson::dom::object object, std::vector<int>* strays) {
+  bool append_members(JsonColumn& column, simdjson::dom::object object, std::vector<int>* extras) {
     bool fits = true;
-    const auto stray = [&](int position) {
+    const auto add_extra = [&](int position) {
       fits = false;
-      if (strays) strays->push_back(position);
+      if (extras) extras->push_back(position);
     };
 
     const JsonType& type = *column.type;
@@ -200,7 +200,7 @@ class JsonBuilder final : public RowBuilder {
       if (index >= type.children.size() || type.children[index].name != member.key()) {
         const int found = find_member(type, member.key());
         if (found < 0) {
-          stray(position);
+          add_extra(position);
           continue;
         }
         index = found;
@@ -209,7 +209,7 @@ class JsonBuilder final : public RowBuilder {
       JsonColumn& child = column.children[index];
       if (child.slot.position >= 0) {
         const bool gives_way = is_respelled && !child.slot.is_respelled;
-        if (child.builder) stray(gives_way ? position : child.slot.position);
+        if (child.builder) add_extra(gives_way ? position : child.slot.position);
         if (gives_way) continue;
       }
       child.slot = {.position = position, .is_respelled = is_respelled, .value = member.value()};
@@ -217,8 +217,8 @@ class JsonBuilder final : public RowBuilder {
 
     for (JsonColumn& child : column.children) {
       if (!child.builder) continue;
-      for (const JsonColumn* twin : child.twins) {
-        if (child.slot.position < 0) child.slot = twin->slot;
+      for (const JsonColumn* variant : child.case_variants) {
+        if (child.slot.position < 0) child.slot = variant->slot;
       }
       if (child.slot.position < 0) {
         check(child.builder->AppendNull(), kReadingJson);
@@ -227,7 +227,7 @@ class JsonBuilder final : public RowBuilder {
       } else if (child.takes_any_kind) {
         append_any_kind(child);
       } else if (!append_value(child, child.slot.value)) {
-        stray(child.slot.position);
+        add_extra(child.slot.position);
       }
     }
     return fits;
@@ -328,32 +328,33 @@ class JsonBuilder final : public RowBuilder {
 
   /// Puts the members that had no place into `_extra` or, if that is not carried, a carried
   /// column's value into the row's error. Returns the fault of the whole row, or "".
-  std::string keep_strays(simdjson::dom::object object) {
+  std::string keep_extras(simdjson::dom::object object) {
     const std::vector<std::string_view>& members = member_texts();
     for (const char* number : parser_.lost_numbers()) {
       const auto after = std::ranges::upper_bound(
           members, number, {}, [](std::string_view text) { return text.data(); });
-      strays_.push_back(static_cast<int>(after - members.begin()) - 1);
+      extras_.push_back(static_cast<int>(after - members.begin()) - 1);
     }
-    std::ranges::sort(strays_);
-    strays_.erase(std::ranges::unique(strays_).begin(), strays_.end());
+    std::ranges::sort(extras_);
+    extras_.erase(std::ranges::unique(extras_).begin(), extras_.end());
 
-    std::vector<const JsonColumn*> misfits;
+    std::vector<const JsonColumn*> mismatches;
     for (const JsonColumn& column : row_.children) {
       if (!column.builder || column.takes_any_kind ||
-          !std::ranges::binary_search(strays_, column.slot.position)) {
+          !std::ranges::binary_search(extras_, column.slot.position)) {
         continue;
       }
-      blame_requests(column);
+      fail_requests(column);
       if (!column.is_carried && column.value_requests.empty()) continue;
-      misfits.push_back(&column);
+      mismatches.push_back(&column);
       if (options_.findings) {
-        options_.findings->misfit_fields.insert(static_cast<int>(&column - row_.children.data()));
+        options_.findings->mismatched_fields.insert(
+            static_cast<int>(&column - row_.children.data()));
       }
     }
-    if (!extra_) return quote_in_faults(misfits);
+    if (!extra_) return quote_in_faults(mismatches);
     if (options_.keeps_without_extra) {
-      const std::string text = join_members(misfits, [](const JsonColumn&) { return true; });
+      const std::string text = join_members(mismatches, [](const JsonColumn&) { return true; });
       check(text.empty() ? extra_->AppendNull() : extra_->Append('{' + text + '}'), kReadingJson);
     } else {
       append_extra(object);
@@ -362,7 +363,7 @@ class JsonBuilder final : public RowBuilder {
   }
 
   /// For a member of the row whose value does not fit its column.
-  void blame_requests(const JsonColumn& column) {
+  void fail_requests(const JsonColumn& column) {
     for (const size_t request : column.value_requests) {
       if (!faults_[request].empty()) continue;
       faults_[request] = fmt::format("the value of \"{}\" does not have the type of the first rows",
@@ -385,7 +386,7 @@ class JsonBuilder final : public RowBuilder {
 
   /// Adds the values that no column could hold to the faults of the requests that they concern, and
   /// returns the fault of the whole row. A requested scalar concerns only those that request it.
-  std::string quote_in_faults(const std::vector<const JsonColumn*>& misfits) {
+  std::string quote_in_faults(const std::vector<const JsonColumn*>& mismatches) {
     const auto concerns_all = [](const JsonColumn& column) {
       const bool is_requested = !column.text_requests.empty() || !column.value_requests.empty();
       return column.is_carried && (!is_requested || !column.children.empty());
@@ -396,9 +397,9 @@ class JsonBuilder final : public RowBuilder {
                  : fmt::format("{} does not have the type of the first rows; add {} to --keep",
                                members, kExtraColumn);
     };
-    const std::string common = join_members(misfits, concerns_all);
+    const std::string common = join_members(mismatches, concerns_all);
     for (size_t request = 0; request < faults_.size(); ++request) {
-      const std::string own = join_members(misfits, [&](const JsonColumn& column) {
+      const std::string own = join_members(mismatches, [&](const JsonColumn& column) {
         return concerns_all(column) || std::ranges::count(column.value_requests, request) > 0 ||
                (column.is_carried && std::ranges::count(column.text_requests, request) > 0);
       });
@@ -413,9 +414,9 @@ class JsonBuilder final : public RowBuilder {
   }
 
   void append_extra(simdjson::dom::object object) {
-    // Our own output can be read again: an `_extra` that is the row's only stray stays as it is.
+    // Our own output can be read again: an `_extra` that is the only extra member stays as it is.
     simdjson::dom::element earlier;
-    if (strays_.size() == 1 && parser_.lost_numbers().empty() &&
+    if (extras_.size() == 1 && parser_.lost_numbers().empty() &&
         object[kExtraColumn].get(earlier) == simdjson::SUCCESS &&
         (earlier.is_null() || earlier.is_string())) {
       if (!append_leaf(JsonType::Kind::kString, extra_.get(), earlier)) {
@@ -424,7 +425,7 @@ class JsonBuilder final : public RowBuilder {
       return;
     }
     std::string text;
-    for (const int position : strays_)
+    for (const int position : extras_)
       (text += text.empty() ? '{' : ',') += member_texts_[position];
     check(extra_->Append(text + '}'), kReadingJson);
   }
@@ -439,7 +440,7 @@ class JsonBuilder final : public RowBuilder {
   // Of the current row.
   std::string_view row_text_;
   std::vector<std::string_view> member_texts_;
-  std::vector<int> strays_;
+  std::vector<int> extras_;
   std::string joined_;
   std::vector<std::string> faults_;  ///< By request.
 };

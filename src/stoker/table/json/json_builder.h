@@ -12,7 +12,8 @@ namespace stoker {
 
 /// What a builder has met in its rows.
 struct JsonFindings {
-  std::set<int> misfit_fields;  ///< Those with a value that neither they nor `_extra` could hold.
+  /// Those with a value that neither they nor `_extra` could hold.
+  std::set<int> mismatched_fields;
   bool has_other_spelling = false;
   bool has_pieces = false;
 };
@@ -24,7 +25,7 @@ struct JsonBuilderOptions {
 
   /// By request: the folded paths of its columns that the file lacks. A row without one is an
   /// error.
-  std::vector<std::set<std::string>> lacked = {};
+  std::vector<std::set<std::string>> missing = {};
 
   JsonFindings* findings = nullptr;
 };

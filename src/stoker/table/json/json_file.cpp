@@ -46,18 +46,18 @@ class JsonFile final : public TextFile {
   }
 
   /// See JsonBuilderOptions.
-  void set_lacked(std::vector<std::set<std::string>> paths) { lacked_ = std::move(paths); }
+  void set_missing(std::vector<std::set<std::string>> paths) { missing_ = std::move(paths); }
 
  private:
   std::unique_ptr<RowBuilder> make_builder(const RecordScanner&,
                                            const Selection& selection) const override {
     return make_json_builder(
         type_->row, selection,
-        {.keeps_without_extra = type_->keeps_without_extra, .lacked = lacked_});
+        {.keeps_without_extra = type_->keeps_without_extra, .missing = missing_});
   }
 
   std::shared_ptr<const JsonRowType> type_;
-  std::vector<std::set<std::string>> lacked_;
+  std::vector<std::set<std::string>> missing_;
 };
 
 /// The keys that lead from a row to a place in it, as the sample spells them.
@@ -76,15 +76,15 @@ JsonType* find_place(JsonType& row, const JsonKeys& keys) {
 
 /// Notes under `key` the dotted names of the fields that `all` has and `own`, which may be null,
 /// lacks.
-void note_lacked_fields(const JsonType& all, const JsonType* own, const std::string& prefix,
-                        const std::string& key, arrow::KeyValueMetadata& notes) {
+void note_missing_fields(const JsonType& all, const JsonType* own, const std::string& prefix,
+                         const std::string& key, arrow::KeyValueMetadata& notes) {
   if (all.kind != JsonType::Kind::kObject) return;
   for (const JsonType& member : all.children) {
     const bool is_held = own != nullptr && own->child_by_name.contains(member.name);
     if (!is_held) notes.Append(key, prefix + member.name);
-    note_lacked_fields(member,
-                       is_held ? &own->children[own->child_by_name.at(member.name)] : nullptr,
-                       prefix + member.name + ".", key, notes);
+    note_missing_fields(member,
+                        is_held ? &own->children[own->child_by_name.at(member.name)] : nullptr,
+                        prefix + member.name + ".", key, notes);
   }
 }
 
@@ -100,7 +100,7 @@ std::vector<std::vector<JsonKeys>> choose_requested_keys(const std::vector<const
     std::optional<JsonSample> alone;
     if (sample.has_late_rows && options.requests.size() > 1) {
       alone = sample_json_rows(files, {&request, 1});
-      note_lacked_fields(sample.row, &alone->row, "", ignored_by_key(requested.size()), notes);
+      note_missing_fields(sample.row, &alone->row, "", ignored_by_key(requested.size()), notes);
     }
     JsonSample& own = alone ? *alone : sample;
     std::vector<JsonKeys>& inputs = requested.emplace_back();
@@ -158,38 +158,38 @@ class JsonFileChecker {
     JsonFindings findings;
     const auto builder = make_json_builder(type_.row, carried_, {.findings = &findings});
     JsonRowParser parser;
-    std::set<std::string> lacked;
-    for (const auto& paths : needed_paths_) lacked.insert(paths.begin(), paths.end());
+    std::set<std::string> missing;
+    for (const auto& paths : needed_paths_) missing.insert(paths.begin(), paths.end());
     bool has_object = false;
     size_t bytes = 0;
     JsonFirstRows rows(file);
-    for (size_t count = 1; bytes <= bytes_to_build || (!lacked.empty() && bytes < kJsonSearchBytes);
-         ++count) {
+    for (size_t count = 1;
+         bytes <= bytes_to_build || (!missing.empty() && bytes < kJsonSearchBytes); ++count) {
       const std::optional<Record> record = rows.next();
       if (!record) break;
       if (bytes <= bytes_to_build) builder->append(*record);
       if (count % 256 == 0) builder->finish();
       bytes += record->content.size();
-      if (lacked.empty()) continue;
+      if (missing.empty()) continue;
       if (const auto object = parser.parse(record->content)) {
         has_object = true;
-        erase_held_paths(*object, lacked);
+        erase_held_paths(*object, missing);
       }
     }
 
     ChangedRules& rules = *context_.changed_rules;
     if (findings.has_other_spelling) rules.note(std::string(kJsonSpellingRule));
     if (findings.has_pieces) rules.note(std::string(kJsonPiecesRule));
-    if (has_object && !lacked.empty()) {
-      rules.note(std::string(kLackedColumnRule));
+    if (has_object && !missing.empty()) {
+      rules.note(std::string(kMissingColumnRule));
       std::vector<std::set<std::string>> by_request = needed_paths_;
       for (auto& paths : by_request) {
-        std::erase_if(paths, [&](const std::string& path) { return !lacked.contains(path); });
+        std::erase_if(paths, [&](const std::string& path) { return !missing.contains(path); });
       }
-      file.set_lacked(std::move(by_request));
+      file.set_missing(std::move(by_request));
     }
     const std::lock_guard lock(mutex_);
-    if (checks_kept) misfit_fields_.merge(findings.misfit_fields);
+    if (checks_kept) mismatched_fields_.merge(findings.mismatched_fields);
     if (rows.pages() && !rows.pages()->has_found_path()) without_path_.insert(file.file().path);
   }
 
@@ -213,7 +213,7 @@ class JsonFileChecker {
     const auto mark = [](std::string_view key) {
       return arrow::key_value_metadata({std::string(key)}, {""});
     };
-    for (const int field : misfit_fields_) {
+    for (const int field : mismatched_fields_) {
       JsonType& column = type_.row.children[field];
       if (is_input[field] && column.children.empty()) continue;  // Its row is an error.
       context_.changed_rules->note("a kept JSON value of another kind is carried");
@@ -251,7 +251,7 @@ class JsonFileChecker {
   Selection carried_;
 
   std::mutex mutex_;
-  std::set<int> misfit_fields_;
+  std::set<int> mismatched_fields_;
   std::set<std::string> without_path_;
 };
 

@@ -34,7 +34,7 @@ std::optional<Record> JsonFirstRows::next() {
       return std::nullopt;
     }
     line_ = cursor_.place().line;
-    const auto record = cursor_.next(*scanner_, hurried ? kPipePatience : RecordCursor::kForever);
+    const auto record = cursor_.next(*scanner_, hurried ? kPipeTimeout : RecordCursor::kForever);
     if (!record) {
       const auto has_objects = [](const auto& array) { return array.objects > 0; };
       if (pages() && !pages()->has_found_path() &&
@@ -69,7 +69,7 @@ std::optional<JsonWrapper> find_json_wrapper(const TextFile& file) {
     RecordCursor cursor = file.open_cursor();
     std::optional<int64_t> first_line;
     while (pages.finished_pages() == 0 && cursor.place().offset < kWrapperProbeBytes) {
-      const std::optional<Record> token = cursor.next(pages, kPipePatience);
+      const std::optional<Record> token = cursor.next(pages, kPipeTimeout);
       if (!token) return std::nullopt;
       if (!first_line && token->content == "{") first_line = cursor.place().line;
       spans_lines = first_line && cursor.place().line > *first_line;

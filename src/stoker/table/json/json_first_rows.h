@@ -15,7 +15,7 @@
 
 namespace stoker {
 
-/// How many bytes of rows are searched for a key that the model reads.
+/// How many bytes of rows are searched for a requested key.
 inline constexpr size_t kJsonSearchBytes = size_t{64} << 20;
 
 /// The rows of a file from its first on. Of a pipe: those that arrive without a pause.

@@ -38,7 +38,7 @@ bool has_json_string(const JsonType& object, const auto& test) {
 struct InnerArray {
   std::string path;
   const JsonType* element = nullptr;
-  bool has_text = false;  ///< Its objects have the model's column, or a key named as texts are.
+  bool has_text = false;  ///< Its objects have the requested column, or a key named as texts are.
   bool is_named_as_rows = false;
   bool may_be_tags = false;  ///< It holds single words, and nothing else suggests rows.
 
@@ -142,7 +142,7 @@ class JsonInputChooser {
     return *place;
   }
 
-  /// An object that is kept as JSON has a column of strings, but is no text for a model.
+  /// An object that is kept as JSON has a column of strings, but is no text.
   InputColumn require_text_input(const std::string& name, std::string_view flag) const {
     InputColumn input = require_text(columns_, name, flag);
     if (place_of(input.path).kind != JsonType::Kind::kObjectAsText) return input;
@@ -155,7 +155,7 @@ class JsonInputChooser {
     const JsonType& text = place_of(input.path);
     const bool could_be_text =
         text.strings_vary && (text.strings_have_words || is_key_among(text, kKeysOfTextsOrNotes));
-    const auto is_rival = [&](const InnerArray& array) {
+    const auto could_hold_rows = [&](const InnerArray& array) {
       if (is_json_text_key(text.name)) {
         const bool is_only_row = sample_.has_one_row_a_file && !text.strings_vary;
         return array.has_text && (is_only_row || (array.is_named_as_rows && !could_be_text));
@@ -166,15 +166,15 @@ class JsonInputChooser {
       }
       return !could_be_text || array.has_text || (array.holds_objects() && array.is_named_as_rows);
     };
-    const auto rival = std::ranges::find_if(arrays_, is_rival);
-    if (rival == arrays_.end()) return;
+    const auto array = std::ranges::find_if(arrays_, could_hold_rows);
+    if (array == arrays_.end()) return;
     throw InputError(
         "cannot tell what the rows of {} are{}; to read \"{}\" of each outer object, "
         "give --column {}",
-        sample_.first_path, advise_on(*rival), input.name, input.name);
+        sample_.first_path, advise_on(*array), input.name, input.name);
   }
 
-  /// For a model that takes every column.
+  /// For a request of every column.
   void refuse_doubtful_row() const {
     const bool has_rows =
         !arrays_.empty() && arrays_.front().is_named_as_rows && arrays_.front().holds_objects();

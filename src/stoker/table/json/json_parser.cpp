@@ -39,14 +39,14 @@ JsonRowParser::JsonRowParser() {
 std::optional<simdjson::dom::object> JsonRowParser::parse(std::string_view row) {
   // Files that were joined with `cat` keep their byte order marks.
   if (row.starts_with(kByteOrderMark)) row.remove_prefix(kByteOrderMark.size());
-  tamed_.lost.clear();
+  sanitized_.lost.clear();
 
   simdjson::dom::object object;
   simdjson::error_code error =
       parser_.parse(row.data(), row.size(), /*realloc_if_needed=*/false).get(object);
   if (error == simdjson::NUMBER_ERROR || error == simdjson::TAPE_ERROR) {
-    tamed_ = tame_json_numbers(row);
-    error = parser_.parse(tamed_.text.data(), tamed_.text.size()).get(object);
+    sanitized_ = sanitize_json_numbers(row);
+    error = parser_.parse(sanitized_.text.data(), sanitized_.text.size()).get(object);
   }
   if (error == simdjson::SUCCESS) return object;
   if (error == simdjson::MEMALLOC) throw std::bad_alloc();

@@ -23,12 +23,12 @@ class JsonRowParser {
   /// Why `parse` gave nothing.
   std::string_view fault() const { return fault_; }
 
-  /// The places in the row of numbers that the object has as null (see TamedJson).
-  const std::vector<const char*>& lost_numbers() const { return tamed_.lost; }
+  /// The places in the row of numbers that the object has as null (see SanitizedJson).
+  const std::vector<const char*>& lost_numbers() const { return sanitized_.lost; }
 
  private:
   simdjson::dom::parser parser_;
-  TamedJson tamed_;
+  SanitizedJson sanitized_;
   std::string fault_;
 };
 

@@ -151,8 +151,8 @@ std::vector<std::string_view> split_json_members(std::string_view object) {
   return members;
 }
 
-TamedJson tame_json_numbers(std::string_view row) {
-  TamedJson tamed;
+SanitizedJson sanitize_json_numbers(std::string_view row) {
+  SanitizedJson sanitized;
   for (size_t at = 0; at < row.size();) {
     size_t end = at + 1;
     if (row[at] == '"') {
@@ -162,11 +162,11 @@ TamedJson tame_json_numbers(std::string_view row) {
     }
     const std::string_view word = row.substr(at, end - at);
     const bool is_lost = word == "Infinity" || word == "-Infinity" || is_out_of_range(word);
-    if (is_lost) tamed.lost.push_back(word.data());
-    tamed.text += is_lost || word == "NaN" ? "null" : word;
+    if (is_lost) sanitized.lost.push_back(word.data());
+    sanitized.text += is_lost || word == "NaN" ? "null" : word;
     at += word.size();
   }
-  return tamed;
+  return sanitized;
 }
 
 }  // namespace stoker

@@ -42,7 +42,7 @@ std::unique_ptr<RecordScanner> make_json_scanner(std::string_view start);
 std::vector<std::string_view> split_json_members(std::string_view object);
 
 /// A row without the numbers that programs write and simdjson refuses.
-struct TamedJson {
+struct SanitizedJson {
   /// With `null` for each NaN, which is how Python writes a missing value, each infinity, and each
   /// number that no 64-bit type holds.
   std::string text;
@@ -51,6 +51,6 @@ struct TamedJson {
   std::vector<const char*> lost;
 };
 
-TamedJson tame_json_numbers(std::string_view row);
+SanitizedJson sanitize_json_numbers(std::string_view row);
 
 }  // namespace stoker

@@ -52,7 +52,7 @@ class ConsumedBytes {
 
 /// Arrow has no streaming form of Snappy, which is what most Parquet files use. Its one call held
 /// 1.7 GB for a page of 1 GB of text.
-void unsnap(ConsumedBytes& in, std::span<uint8_t> out) {
+void decompress_snappy(ConsumedBytes& in, std::span<uint8_t> out) {
   while ((*in.take(1) & 0x80) != 0) continue;  // The length, which the page's header has too.
   size_t done = 0;
   for (; !in.rest().empty(); in.release()) {
@@ -109,7 +109,7 @@ void decompress_and_release(arrow::util::Codec& codec, std::span<const uint8_t> 
                             std::span<uint8_t> out) {
   ConsumedBytes consumed(in);
   if (codec.compression_type() == arrow::Compression::SNAPPY) {
-    unsnap(consumed, out);
+    decompress_snappy(consumed, out);
   } else if (const auto stream = codec.MakeDecompressor(); stream.ok()) {
     decompress_stream(**stream, consumed, out);
   } else {

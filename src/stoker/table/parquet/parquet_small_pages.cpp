@@ -64,11 +64,11 @@ std::vector<parquet::ByteArray> dictionary_entries(const parquet::DictionaryPage
 }
 
 /// Cuts one data page of byte arrays into small, plain ones.
-class PageCutter {
+class PageSplitter {
  public:
   /// The arguments must outlive this. `entries` is used only if the page refers to a dictionary.
-  PageCutter(const parquet::DataPage& page, const parquet::ColumnDescriptor& column,
-             const std::vector<parquet::ByteArray>& entries)
+  PageSplitter(const parquet::DataPage& page, const parquet::ColumnDescriptor& column,
+               const std::vector<parquet::ByteArray>& entries)
       : column_(column), entries_(entries), levels_(page, column), left_(page.num_values()) {
     const auto size = static_cast<int>(levels_.values.size());
     if (refers_to_dictionary(page)) {
@@ -158,8 +158,8 @@ class SmallPages final : public parquet::PageReader {
   }
 
   std::shared_ptr<parquet::Page> NextPage() override {
-    while (!cutter_ || cutter_->is_done()) {
-      cutter_.reset();
+    while (!splitter_ || splitter_->is_done()) {
+      splitter_.reset();
       std::shared_ptr<parquet::Page> page = pages_.next();
       if (!page) return nullptr;
       if (page->type() == parquet::PageType::DICTIONARY_PAGE) {
@@ -168,7 +168,7 @@ class SmallPages final : public parquet::PageReader {
         return counted(std::move(data));
       }
     }
-    return counted(cutter_->next());
+    return counted(splitter_->next());
   }
 
   void set_max_page_header_size(uint32_t) override {}
@@ -211,7 +211,7 @@ class SmallPages final : public parquet::PageReader {
       require_whole_page(first && first->type() == parquet::PageType::DICTIONARY_PAGE);
       keep_if_long(static_cast<const parquet::DictionaryPage&>(*first), again);
     }
-    cutter_.emplace(page, column_, entries_);
+    splitter_.emplace(page, column_, entries_);
     return true;
   }
 
@@ -231,7 +231,7 @@ class SmallPages final : public parquet::PageReader {
   bool has_long_dictionary_ = false;
   std::shared_ptr<arrow::Buffer> dictionary_;  ///< The memory of `entries_`.
   std::vector<parquet::ByteArray> entries_;
-  std::optional<PageCutter> cutter_;
+  std::optional<PageSplitter> splitter_;
 };
 
 }  // namespace

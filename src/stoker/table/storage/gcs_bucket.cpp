@@ -39,8 +39,8 @@ class GcsUpload final : public Upload {
 class GcsBucket final : public Bucket {
  public:
   GcsBucket(std::shared_ptr<arrow::fs::FileSystem> files,
-            std::shared_ptr<arrow::fs::FileSystem> patient_files)
-      : Bucket(std::move(files)), patient_files_(std::move(patient_files)) {}
+            std::shared_ptr<arrow::fs::FileSystem> upload_files)
+      : Bucket(std::move(files)), upload_files_(std::move(upload_files)) {}
 
   /// Unless it is recursive, Arrow's listing leaves out the folders that have no marker object.
   arrow::Result<arrow::fs::FileInfoVector> list(const std::string& folder) override {
@@ -78,7 +78,7 @@ class GcsBucket final : public Bucket {
   }
 
   arrow::Result<std::unique_ptr<Upload>> begin_upload(const std::string& path) override {
-    ARROW_ASSIGN_OR_RAISE(auto stream, patient_files_->OpenOutputStream(path));
+    ARROW_ASSIGN_OR_RAISE(auto stream, upload_files_->OpenOutputStream(path));
     return std::make_unique<GcsUpload>(std::move(stream));
   }
 
@@ -89,7 +89,7 @@ class GcsBucket final : public Bucket {
  private:
   /// Only the SDK can repeat a piece of an upload. Its waits cannot be cancelled, so all other
   /// requests go to a client that gives up soon.
-  std::shared_ptr<arrow::fs::FileSystem> patient_files_;
+  std::shared_ptr<arrow::fs::FileSystem> upload_files_;
 };
 
 }  // namespace
@@ -110,7 +110,7 @@ arrow::Result<std::shared_ptr<Bucket>> connect_to_gcs(const std::string& bucket)
                     emulator.substr(0, colon), arrow::util::UriEscape(emulator.substr(colon + 3)));
   }
   ARROW_ASSIGN_OR_RAISE(auto files, arrow::fs::FileSystemFromUri(uri + "retry_limit_seconds=2"));
-  ARROW_ASSIGN_OR_RAISE(auto patient, arrow::fs::FileSystemFromUri(uri + "retry_limit_seconds=60"));
+  ARROW_ASSIGN_OR_RAISE(auto uploads, arrow::fs::FileSystemFromUri(uri + "retry_limit_seconds=60"));
 
   // A refusal will do: the roles for objects do not include reading the bucket's own metadata.
   const auto whole = files->GetFileInfo(bucket);
@@ -124,7 +124,7 @@ arrow::Result<std::shared_ptr<Bucket>> connect_to_gcs(const std::string& bucket)
                                                    : "");
   }
 
-  auto connected = std::make_shared<GcsBucket>(std::move(files), std::move(patient));
+  auto connected = std::make_shared<GcsBucket>(std::move(files), std::move(uploads));
   if (!emulator.empty()) {
     connected->delta_options = {
         {"google_base_url", emulator}, {"google_skip_signature", "true"}, {"allow_http", "true"}};

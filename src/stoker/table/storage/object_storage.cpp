@@ -41,14 +41,14 @@ auto request_once(const Request& request) -> decltype(request()) {
 
 /// Repeats it through an outage of about a minute, unless this thread is cancelled.
 template <class Request>
-auto request_patiently(const Bucket& bucket, const Request& request) -> decltype(request()) {
-  constexpr double kPatienceSeconds = 60;
+auto request_with_retries(const Bucket& bucket, const Request& request) -> decltype(request()) {
+  constexpr double kRetrySeconds = 60;
   const BlockingScope blocking;
   const Stopwatch waiting;
   while (true) {
     auto result = request_once(request);
     if (result.ok() || !bucket.is_transient(arrow::ToStatus(result)) ||
-        waiting.seconds() > kPatienceSeconds ||
+        waiting.seconds() > kRetrySeconds ||
         (thread_cancellation && thread_cancellation->requested())) {
       return result;
     }
@@ -58,7 +58,7 @@ auto request_patiently(const Bucket& bucket, const Request& request) -> decltype
 
 /// As `unwrap`, except that a request given up on cancellation is not the store's fault.
 template <class E, class T>
-T answer(arrow::Result<T> result, std::string_view action, const std::string& path) {
+T unwrap_request(arrow::Result<T> result, std::string_view action, const std::string& path) {
   if (!result.ok()) throw_if_thread_cancelled();
   return unwrap<E>(std::move(result), fmt::format("cannot {} {}", action, path));
 }
@@ -76,8 +76,8 @@ class StoredObject final : public PositionalFile {
 
  private:
   arrow::Status read_range(int64_t position, int64_t count, uint8_t* out) override {
-    const arrow::Status status = request_patiently(*bucket_, [&] {
-      ARROW_RETURN_NOT_OK(wake());
+    const arrow::Status status = request_with_retries(*bucket_, [&] {
+      ARROW_RETURN_NOT_OK(open_stream());
       return object_->ReadAt(position, count, false, out).status();
     });
     const bool is_gone = arrow::internal::ErrnoFromStatus(status) == ENOENT;
@@ -86,14 +86,14 @@ class StoredObject final : public PositionalFile {
 
   /// Arrow's GCS file opens a stream on its first use. A read would do that without a lock, and
   /// would hide the reason for a failure.
-  arrow::Status wake() {
-    const std::lock_guard lock(waking_);
+  arrow::Status open_stream() {
+    const std::lock_guard lock(opening_);
     return object_->Tell().status();
   }
 
   std::shared_ptr<Bucket> bucket_;
   std::shared_ptr<arrow::io::RandomAccessFile> object_;
-  std::mutex waking_;
+  std::mutex opening_;
 };
 
 /// Gathers bytes into the pieces of an upload. After one failure every call fails.
@@ -121,7 +121,7 @@ class UploadStream final : public arrow::io::OutputStream {
 
   arrow::Status complete() {
     if (status_.ok() && !piece_.empty()) send_piece();
-    if (status_.ok()) status_ = request_patiently(*bucket_, [&] { return upload_->complete(); });
+    if (status_.ok()) status_ = request_with_retries(*bucket_, [&] { return upload_->complete(); });
     is_complete_ = status_.ok();
     return status_;
   }
@@ -185,7 +185,7 @@ std::shared_ptr<Bucket> connect_to_store(const std::string& url) {
     if (address.root.starts_with("gs:")) return connect_to_gcs(address.bucket);
     return connect_to_azure(address.bucket, address.host);
   };
-  return answer<InputError>(request_once(connect), "reach", url);
+  return unwrap_request<InputError>(request_once(connect), "reach", url);
 }
 
 class ObjectStorage final : public Storage {
@@ -195,8 +195,8 @@ class ObjectStorage final : public Storage {
     const auto bucket = bucket_of(url);
     // To ask after a bucket itself takes other rights than to read its objects.
     if (address.path == address.bucket) return FileEntry{.path = url, .is_folder = true};
-    const arrow::fs::FileInfo info = answer<InputError>(
-        request_patiently(*bucket, [&] { return bucket->find(address.path); }), "read", url);
+    const arrow::fs::FileInfo info = unwrap_request<InputError>(
+        request_with_retries(*bucket, [&] { return bucket->find(address.path); }), "read", url);
     if (info.type() == arrow::fs::FileType::NotFound) return std::nullopt;
     // Some programs mark a folder by an empty object of its name.
     if (info.size() == 0 && (url.ends_with('/') || has_keys_beneath(*bucket, url))) {
@@ -209,9 +209,9 @@ class ObjectStorage final : public Storage {
     const ObjectAddress address(folder);
     const auto bucket = bucket_of(folder);
     std::vector<FileEntry> entries;
-    for (const arrow::fs::FileInfo& info :
-         answer<InputError>(request_patiently(*bucket, [&] { return bucket->list(address.path); }),
-                            "list", folder)) {
+    for (const arrow::fs::FileInfo& info : unwrap_request<InputError>(
+             request_with_retries(*bucket, [&] { return bucket->list(address.path); }), "list",
+             folder)) {
       const std::string name = info.path() == address.path ? "" : info.base_name();
       // The first is all that Arrow shows of the keys that go on with a second slash.
       if (name.empty() || name == "." || name == "..") {
@@ -229,17 +229,17 @@ class ObjectStorage final : public Storage {
   std::shared_ptr<arrow::io::RandomAccessFile> open(const std::string& url) override {
     const auto bucket = bucket_of(url);
     const std::string path = ObjectAddress(url).path;
-    auto object = answer<InputError>(request_patiently(*bucket, [&] { return bucket->open(path); }),
-                                     "read", url);
-    const int64_t size = answer<InputError>(object->GetSize(), "read", url);
+    auto object = unwrap_request<InputError>(
+        request_with_retries(*bucket, [&] { return bucket->open(path); }), "read", url);
+    const int64_t size = unwrap_request<InputError>(object->GetSize(), "read", url);
     return std::make_shared<StoredObject>(bucket, std::move(object), size);
   }
 
   std::unique_ptr<PendingFile> create(const std::string& url) override {
     const auto bucket = bucket_of(url);
     const std::string path = ObjectAddress(url).path;
-    auto upload = answer<OutputError>(
-        request_patiently(*bucket, [&] { return bucket->begin_upload(path); }), "write", url);
+    auto upload = unwrap_request<OutputError>(
+        request_with_retries(*bucket, [&] { return bucket->begin_upload(path); }), "write", url);
     return std::make_unique<PendingObject>(
         std::make_shared<UploadStream>(bucket, std::move(upload)), url);
   }
@@ -251,17 +251,17 @@ class ObjectStorage final : public Storage {
     const auto bucket = bucket_of(url);
     const std::string path = ObjectAddress(url).path;
     const arrow::Status status =
-        request_patiently(*bucket, [&] { return bucket->files().DeleteFile(path); });
+        request_with_retries(*bucket, [&] { return bucket->files().DeleteFile(path); });
     if (!status.ok() && find(url)) check<OutputError>(status, "cannot remove " + url);
   }
 
  private:
   static bool has_keys_beneath(Bucket& bucket, const std::string& url) {
     const std::string path = ObjectAddress(url).path;
-    const auto beneath = request_patiently(bucket, [&] { return bucket.list(path); });
+    const auto beneath = request_with_retries(bucket, [&] { return bucket.list(path); });
     // With Azure's hierarchical namespace, listing a file fails with this code.
     if (arrow::internal::ErrnoFromStatus(beneath.status()) == ENOTDIR) return false;
-    return std::ranges::any_of(answer<InputError>(beneath, "list", url),
+    return std::ranges::any_of(unwrap_request<InputError>(beneath, "list", url),
                                [&](const auto& info) { return info.path() != path; });
   }
 

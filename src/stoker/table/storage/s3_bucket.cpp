@@ -31,23 +31,24 @@ class CallingThread final : public arrow::internal::Executor {
   }
 };
 
-class PatientRetries final : public arrow::fs::S3RetryStrategy {
+class S3Retries final : public arrow::fs::S3RetryStrategy {
  public:
-  PatientRetries() {
+  S3Retries() {
     if (const char* attempts = std::getenv("AWS_MAX_ATTEMPTS")) {
       attempts_ = std::strtoll(attempts, nullptr, 10);
     }
   }
 
   /// Until then, a failure is more likely a wrong address than an outage.
-  void note_that_store_answers() { patient_ = true; }
+  void note_that_store_answers() { awaits_outages_ = true; }
 
   bool ShouldRetry(const AWSErrorDetail& error, int64_t retries) override {
     if (!error.should_retry || (thread_cancellation && thread_cancellation->requested())) {
       return false;
     }
-    if (retries + 1 < (patient_ ? attempts_ : std::min(attempts_, kImpatientAttempts))) return true;
-    patient_ = false;  // The job fails now, and its other requests should not wait in turn.
+    if (retries + 1 < (awaits_outages_ ? attempts_ : std::min(attempts_, kFirstContactAttempts)))
+      return true;
+    awaits_outages_ = false;  // The job fails now, and its other requests should not wait in turn.
     return false;
   }
 
@@ -58,10 +59,10 @@ class PatientRetries final : public arrow::fs::S3RetryStrategy {
   }
 
  private:
-  static constexpr int64_t kImpatientAttempts = 6;
+  static constexpr int64_t kFirstContactAttempts = 6;
 
   int64_t attempts_ = 125;
-  std::atomic<bool> patient_ = false;
+  std::atomic<bool> awaits_outages_ = false;
 };
 
 /// A multipart upload.
@@ -157,7 +158,7 @@ arrow::Result<std::shared_ptr<Bucket>> connect_to_s3(const std::string& bucket) 
   ARROW_ASSIGN_OR_RAISE(AwsSettings settings, read_aws_settings());
   if (settings.region.empty()) settings.region = "us-east-1";
 
-  const auto retries = std::make_shared<PatientRetries>();
+  const auto retries = std::make_shared<S3Retries>();
   ARROW_ASSIGN_OR_RAISE(auto files, open_s3(bucket, settings, retries));
   // Any answer will do, a refusal too: a user's rights may cover only some of the bucket's keys.
   const auto whole = files->GetFileInfo(bucket);

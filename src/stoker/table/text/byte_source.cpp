@@ -43,8 +43,8 @@ class PipeBytes final : public ByteSource {
  public:
   PipeBytes(Pipe& pipe, int64_t offset) : pipe_(pipe), offset_(offset) {}
 
-  std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds patience) override {
-    const std::optional<size_t> got = pipe_.read(offset_, out, patience);
+  std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds timeout) override {
+    const std::optional<size_t> got = pipe_.read(offset_, out, timeout);
     offset_ += got.value_or(0);
     return got;
   }
@@ -56,12 +56,12 @@ class PipeBytes final : public ByteSource {
   size_t offset_;
 };
 
-bool wait_for_input(int descriptor, std::chrono::milliseconds patience) {
+bool wait_for_input(int descriptor, std::chrono::milliseconds timeout) {
   pollfd request{.fd = descriptor, .events = POLLIN, .revents = 0};
   if (poll(&request, 1, 0) > 0) return true;
-  if (patience.count() == 0) return false;
+  if (timeout.count() == 0) return false;
   const BlockingScope blocking;
-  return poll(&request, 1, static_cast<int>(patience.count())) > 0;
+  return poll(&request, 1, static_cast<int>(timeout.count())) > 0;
 }
 
 }  // namespace
@@ -75,10 +75,10 @@ Pipe::Pipe(const std::string& path)
 }
 
 std::optional<size_t> Pipe::read(size_t offset, std::span<char> out,
-                                 std::chrono::milliseconds patience) {
+                                 std::chrono::milliseconds timeout) {
   if (offset < kept_.size()) return kept_.copy(out.data(), out.size(), offset);
   if (ended_) return std::nullopt;
-  if (!wait_for_input(descriptor_.number(), patience)) return 0;
+  if (!wait_for_input(descriptor_.number(), timeout)) return 0;
 
   const ssize_t got = ::read(descriptor_.number(), out.data(), out.size());
   if (got < 0) {
@@ -100,7 +100,7 @@ size_t read_fully(ByteSource& source, std::span<char> out, const ReadContext& co
   size_t filled = 0;
   while (filled < out.size()) {
     context.throw_if_cancelled();
-    const std::optional<size_t> got = source.read(out.subspan(filled), kPipePatience);
+    const std::optional<size_t> got = source.read(out.subspan(filled), kPipeTimeout);
     if (!got) break;
     filled += *got;
   }

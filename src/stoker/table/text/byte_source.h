@@ -15,7 +15,7 @@ namespace stoker {
 inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 /// How long a read from a pipe waits before its caller looks for a cancellation.
-inline constexpr std::chrono::milliseconds kPipePatience{100};
+inline constexpr std::chrono::milliseconds kPipeTimeout{100};
 
 /// Bytes in order, from a file or a pipe. Failures throw InputError, naming the file.
 class ByteSource {
@@ -23,8 +23,8 @@ class ByteSource {
   virtual ~ByteSource() = default;
 
   /// Fills the start of `out` and returns with how many bytes, or nothing at the end. The count is
-  /// 0 only if a pipe has been silent for `patience`.
-  virtual std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds patience) = 0;
+  /// 0 only if a pipe has been silent for `timeout`.
+  virtual std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds timeout) = 0;
 
   /// The stored bytes that the reads so far have used.
   virtual int64_t stored_bytes() const = 0;
@@ -41,8 +41,7 @@ class Pipe {
   explicit Pipe(const std::string& path);
 
   /// As `ByteSource::read`, `offset` bytes into the pipe.
-  std::optional<size_t> read(size_t offset, std::span<char> out,
-                             std::chrono::milliseconds patience);
+  std::optional<size_t> read(size_t offset, std::span<char> out, std::chrono::milliseconds timeout);
 
   void stop_keeping() { keeping_ = false; }
 

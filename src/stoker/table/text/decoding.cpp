@@ -22,7 +22,7 @@ class Decoder : public ByteSource {
   Decoder(std::unique_ptr<ByteSource> source, std::string start)
       : source_(std::move(source)), input_(std::move(start)) {}
 
-  std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds patience) final {
+  std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds timeout) final {
     while (true) {
       const Step step = decode(std::span(input_).subspan(used_), out);
       used_ += step.read;
@@ -33,7 +33,7 @@ class Decoder : public ByteSource {
       const size_t left = input_.size();
       input_.resize(left + block_bytes_);
       block_bytes_ = std::min(2 * block_bytes_, kMaxBlockBytes);
-      const std::optional<size_t> got = source_->read(std::span(input_).subspan(left), patience);
+      const std::optional<size_t> got = source_->read(std::span(input_).subspan(left), timeout);
       input_.resize(left + got.value_or(0));
       if (!got) check_end(left);
       if (got.value_or(0) == 0) return got;
@@ -165,13 +165,13 @@ class Transcoder final : public Decoder {
 };
 
 /// Gives back the bytes that were read to tell a compressed file from a plain one.
-class Rewound final : public ByteSource {
+class PrefixedBytes final : public ByteSource {
  public:
-  Rewound(std::unique_ptr<ByteSource> source, std::string start)
+  PrefixedBytes(std::unique_ptr<ByteSource> source, std::string start)
       : source_(std::move(source)), start_(std::move(start)) {}
 
-  std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds patience) override {
-    if (used_ == start_.size()) return source_->read(out, patience);
+  std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds timeout) override {
+    if (used_ == start_.size()) return source_->read(out, timeout);
     const size_t count = start_.copy(out.data(), out.size(), used_);
     used_ += count;
     return count;
@@ -208,7 +208,7 @@ std::unique_ptr<ByteSource> open_bytes(const TableFile& file) {
   size_t filled = 0;
   while (filled < kZstdMagic.size() && (filled == 0 || start[filled - 1] != '\n')) {
     file.context().throw_if_cancelled();
-    const auto got = source->read(std::span(start).subspan(filled), kPipePatience);
+    const auto got = source->read(std::span(start).subspan(filled), kPipeTimeout);
     if (!got) break;
     filled += *got;
   }
@@ -216,7 +216,7 @@ std::unique_ptr<ByteSource> open_bytes(const TableFile& file) {
 
   const bool is_gzip = start.starts_with(kGzipMagic);
   if (!is_gzip && !begins_as_zstd(start)) {
-    return std::make_unique<Rewound>(std::move(source), std::move(start));
+    return std::make_unique<PrefixedBytes>(std::move(source), std::move(start));
   }
   return std::make_unique<Decompressor>(
       std::move(source), std::move(start),

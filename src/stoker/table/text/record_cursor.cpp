@@ -48,7 +48,7 @@ RecordCursor::RecordCursor(const TableFile& file, std::unique_ptr<ByteSource> so
                            TextPlace start)
     : file_(&file), source_(std::move(source)), block_bytes_(kFirstBlockBytes), place_(start) {}
 
-std::optional<Record> RecordCursor::next(RecordScanner& scanner, Patience patience) {
+std::optional<Record> RecordCursor::next(RecordScanner& scanner, Timeout timeout) {
   std::optional<Stopwatch> looking_ahead;
   while (true) {
     // A scanner never sees past the limit, so what it finds does not depend on the block sizes.
@@ -76,17 +76,17 @@ std::optional<Record> RecordCursor::next(RecordScanner& scanner, Patience patien
       if (!looking_ahead) looking_ahead.emplace();
       const bool is_late =
           file_->context().pipe && looking_ahead->seconds() > kPipeLookaheadSeconds;
-      if (is_late || !fill(kPipePatience)) scanner.stop_looking_ahead();
+      if (is_late || !fill(kPipeTimeout)) scanner.stop_looking_ahead();
       continue;
     }
-    if (ended_ || !fill(patience)) return std::nullopt;
+    if (ended_ || !fill(timeout)) return std::nullopt;
   }
 }
 
 std::string_view RecordCursor::peek(size_t bytes) {
   while (unread().size() < bytes && !ended_) {
     const bool has_line = unread().find_first_of("\r\n") != std::string_view::npos;
-    if (!fill(has_line ? Patience(kPipePatience) : kForever)) break;
+    if (!fill(has_line ? Timeout(kPipeTimeout) : kForever)) break;
     if (has_line && file_->context().pipe) break;
   }
   return unread().substr(0, bytes);
@@ -103,7 +103,7 @@ int64_t RecordCursor::stored_offset() const {
   return std::llround(used * static_cast<double>(source_->stored_bytes()));
 }
 
-bool RecordCursor::fill(Patience patience) {
+bool RecordCursor::fill(Timeout timeout) {
   const size_t kept = end_ - begin_;
   if (begin_ > 0) std::memmove(buffer_.data(), buffer_.data() + begin_, kept);
   begin_ = 0;
@@ -116,16 +116,16 @@ bool RecordCursor::fill(Patience patience) {
 
   while (capacity - end_ >= kMinReadBytes) {
     file_->context().throw_if_cancelled();
-    const bool has_news = end_ > kept;
+    const bool has_new_bytes = end_ > kept;
     const std::chrono::milliseconds brief(kept > kMaxBlockBytes ? 5 : 0);
     const std::optional<size_t> got =
         source_->read(std::span(buffer_).subspan(end_, capacity - end_),
-                      has_news ? brief : patience.value_or(kPipePatience));
+                      has_new_bytes ? brief : timeout.value_or(kPipeTimeout));
     ended_ = !got;
     if (ended_) break;
     end_ += *got;
     received_ += static_cast<int64_t>(*got);
-    if (*got == 0 && (has_news || patience)) return has_news;
+    if (*got == 0 && (has_new_bytes || timeout)) return has_new_bytes;
   }
   return true;
 }

@@ -69,15 +69,15 @@ class RecordCursor {
   static constexpr size_t kPadding = 64;
 
   /// How long `next` waits for a silent pipe.
-  using Patience = std::optional<std::chrono::milliseconds>;
-  static constexpr Patience kForever = std::nullopt;
+  using Timeout = std::optional<std::chrono::milliseconds>;
+  static constexpr Timeout kForever = std::nullopt;
 
   /// `source` gives the text of `file` from `start` on.
   RecordCursor(const TableFile& file, std::unique_ptr<ByteSource> source, TextPlace start);
 
   /// Moves past the next record, which stays valid until the next call. Returns nothing at the end,
-  /// and when patience runs out.
-  std::optional<Record> next(RecordScanner& scanner, Patience patience = kForever);
+  /// and on a timeout.
+  std::optional<Record> next(RecordScanner& scanner, Timeout timeout = kForever);
 
   /// The text ahead: `bytes` of it, or less at its end. From a pipe: a line, and what follows it
   /// without a pause.
@@ -98,8 +98,8 @@ class RecordCursor {
  private:
   std::string_view unread() const { return {buffer_.data() + begin_, end_ - begin_}; }
 
-  /// Reads more, or finds the end. Returns false if patience ran out first.
-  bool fill(Patience patience);
+  /// Reads more, or finds the end. Returns false on a timeout.
+  bool fill(Timeout timeout);
 
   const TableFile* file_;
   std::unique_ptr<ByteSource> source_;

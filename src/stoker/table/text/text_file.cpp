@@ -71,10 +71,10 @@ class TextFile::Reader final : public ExtentReader {
     cursor_ = RecordCursor(file_, open_stored_bytes(file_, place.offset), place);
   }
 
-  std::optional<Record> next_row(RecordCursor::Patience patience) {
+  std::optional<Record> next_row(RecordCursor::Timeout timeout) {
     while (cursor_.place().offset < end_) {
       last_ = cursor_.place();
-      std::optional<Record> record = cursor_.next(*scanner_, patience);
+      std::optional<Record> record = cursor_.next(*scanner_, timeout);
       if (!record || record->is_row) return record;
     }
     if (last_ && !uncounted_) file_.remember({last_->offset, last_->line + lines_before_});

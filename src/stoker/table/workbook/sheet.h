@@ -21,7 +21,7 @@ struct SheetColumn {
   std::optional<CellKind> kind = {};         ///< That of all its cells; nothing if it has none.
   std::shared_ptr<arrow::Array> cells = {};  ///< As strings.
 
-  /// By row: why the cell is no input for a model.
+  /// By row: why a request cannot use the cell.
   std::map<int64_t, std::string> faults = {};
 };
 
