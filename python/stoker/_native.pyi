@@ -1,9 +1,19 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 version: str
+
+_Choice = TypeVar("_Choice")
+
+class _Timing(Protocol):
+    @property
+    def rows(self) -> int: ...
+    @property
+    def seconds(self) -> float: ...
+    @property
+    def failure(self) -> str | None: ...
 
 def architecture_refusal(config_file: Path) -> str | None: ...
 def main(
@@ -126,5 +136,19 @@ def tune(
 ) -> tuple[str, str]: ...
 def diagnose_spark_log(texts: dict[str, list[str]]) -> tuple[str, str]: ...
 def budget_seconds(texts: dict[str, list[str]]) -> float: ...
-def gain_of(ratios: list[float]) -> tuple[float, float, float, bool]:
-    """Their mean, its 99% interval, and whether that proves a gain as it would to `tune`."""
+def search(
+    given: _Choice,
+    steps: Iterable[Callable[[_Choice], Iterable[_Choice]]],
+    measure: Callable[[_Choice], _Timing],
+    clock: Callable[[], float],
+    budget: float,
+    most_rounds: int,
+) -> tuple[list[_Choice], _Choice, tuple[float, float, float, int] | None]:
+    """The tuner's search, until `clock` reaches `budget`. A step gives the leader's neighbours.
+
+    Gives every choice that was proposed, the leader, and its gain if new rounds proved one: the
+    factor, its 99% interval, and the rounds.
+    """
+
+def task_remedy(stage: str) -> str:
+    """What to do about a cluster's idle GPUs, if that stage limits its tasks."""

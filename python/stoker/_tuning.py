@@ -42,7 +42,7 @@ def doctor(
     """
     job = {"input": input, "output": output, **options}
     if spark_event_log is not None:
-        return _judge_log(spark_event_log, model=model, budget=budget, config=config, **job)
+        return _diagnose_log(spark_event_log, model=model, budget=budget, config=config, **job)
     return _run_trials(_native.doctor, model, job, config, {"budget": budget})
 
 
@@ -67,7 +67,7 @@ def tune(
     return _run_trials(_native.tune, model, job, config, {"budget": budget, "save": save})
 
 
-def _judge_log(path: PathName, **others: Any) -> Findings:
+def _diagnose_log(path: PathName, **others: Any) -> Findings:
     for name, value in others.items():
         if value is not None and name != "quiet":
             raise UsageError(f"`spark_event_log` judges a job by its log alone; leave out `{name}`")

@@ -164,7 +164,7 @@ def share_gpus(
         )
     else:
         return replace(task, cpus=cpus, gpus=float(amount), is_default=False), None
-    return task, f"tasks_per_gpu={tasks_per_gpu} is not applied: {obstacle}"
+    return task, obstacle
 
 
 def is_local(spark: SparkSession) -> bool:

@@ -51,7 +51,8 @@ class SparkCluster:
             )  # Waits for an executor, whose cores decide.
             self.task, obstacle = share_gpus(spark, Capacity.of(spark), self.task, tasks_per_gpu)
             self.resources = replace(self.resources, task_gpus=self.task.gpus)
-            self._note([obstacle] if obstacle else [])
+            if obstacle:
+                self._note([f"tasks_per_gpu={tasks_per_gpu} is not applied: {obstacle}"])
 
     @cached_property
     def _capacity(self) -> Capacity:

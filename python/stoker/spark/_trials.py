@@ -6,14 +6,14 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from pyspark.sql import DataFrame, SparkSession, functions
 
 from stoker._cluster import shards
 from stoker.errors import InputError
 from stoker.spark._capacity import Capacity, TaskShape, is_connect, setting, share_gpus
-from stoker.spark._search import Choice, Timing
 from stoker.spark._stats import stats
 
 _PARTITION_BYTES = "spark.sql.files.maxPartitionBytes"
@@ -27,6 +27,29 @@ _WARMING_ROWS_PER_SLOT = 32
 _MOST_FAILURE_LETTERS = 300
 
 
+@dataclass(frozen=True)
+class Choice:
+    """What a trial runs with. None stands for what the session or `predict` would do."""
+
+    tasks_per_gpu: int | None = None
+    partitions: int | Literal["auto"] | None = "auto"
+    coalesce: int | None = None
+    max_partition_bytes: int | None = None
+    max_records_per_batch: int | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    rows: int = 0
+    seconds: float = 0
+    tasks: int | None = None
+    failure: str | None = None
+
+    @property
+    def rate(self) -> float:
+        return 0 if self.failure else self.rows / self.seconds
+
+
 def spark_settings(choice: Choice) -> dict[str, str]:
     values = {
         _PARTITION_BYTES: choice.max_partition_bytes,
@@ -35,7 +58,7 @@ def spark_settings(choice: Choice) -> dict[str, str]:
     return {key: str(value) for key, value in values.items() if value is not None}
 
 
-class Bench:
+class TrialRunner:
     """The sample is a share of every partition, so it has the whole input's count and skew."""
 
     def __init__(self, df: DataFrame, predict: Callable[..., DataFrame], rows: int | None) -> None:
@@ -83,7 +106,7 @@ class Bench:
         for tasks in _TASKS_PER_GPU:
             shape, obstacle = share_gpus(self._spark, self._capacity, self._task, tasks)
             if obstacle and not self.notes:
-                self.notes.append(obstacle.replace("is not applied", "was not tried", 1))
+                self.notes.append(f"tasks_per_gpu={tasks} was not tried: {obstacle}")
             if not obstacle and shape != self._shape(leader):
                 yield replace(leader, tasks_per_gpu=tasks)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from statistics import median
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,14 +17,23 @@ from stoker._options import LoadOptions, PathName
 from stoker._tuning import Findings
 from stoker.errors import UsageError
 from stoker.spark._predict import predict
-from stoker.spark._search import Choice, Search, Timing, proven_gain
-from stoker.spark._trials import Bench, spark_settings
+from stoker.spark._trials import Choice, Timing, TrialRunner, spark_settings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 # In a shorter trial, Spark's own work of starting a job outweighs the settings.
 _LEAST_TELLING_SECONDS = 3
+_MOST_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class _SearchResult:
+    given: Choice
+    leader: Choice
+    gain: dict[str, float] | None  # None unless new rounds proved one.
+    trials: list[tuple[Choice, Timing]]
+    untried: int
 
 
 def tune(
@@ -60,28 +71,43 @@ def tune(
     predictor = functools.partial(predict, model=model, ship=ship, config=config, **options)
     predictor(df, partitions=partitions, tasks_per_gpu=tasks_per_gpu)  # Raises for any mistake.
 
-    bench = Bench(df, predictor, rows)
+    runner = TrialRunner(df, predictor, rows)
     given = Choice(tasks_per_gpu, partitions)
-    bench.time(given)  # The JVM compiles and the caches fill, which would flatter later trials.
-    search = Search(bench.time_or_fail, given, seconds - (time.monotonic() - start))
-    search.run(given)
-    steps = (bench.other_gpu_shares, bench.other_partitions, bench.other_batch_sizes)
-    leader = search.leader_after(steps)
-    gain = proven_gain(search.confirm(leader)) if leader != given else None
-    best = leader if gain else given
+    runner.time(given)  # The JVM compiles and the caches fill, which would flatter later trials.
+    steps = (runner.other_gpu_shares, runner.other_partitions, runner.other_batch_sizes)
+    result = _search(given, steps, runner.time_or_fail, lambda: time.monotonic() - start, seconds)
+    best = result.leader if result.gain else given
 
     found = {
-        "summary": _summary(search, leader, gain),
+        "summary": _summary(result),
         **_as_settings(best),
-        "gain": gain,
-        "input_rows": bench.input_rows,
-        "sample_rows": bench.sample_rows,
+        "gain": result.gain,
+        "input_rows": runner.input_rows,
+        "sample_rows": runner.sample_rows,
         "seconds": time.monotonic() - start,
-        "trials": [_trial(choice, timing) for choice, timing in search.trials],
-        "notes": bench.notes + _notes(search),
+        "trials": [_trial(choice, timing) for choice, timing in result.trials],
+        "notes": runner.notes + _notes(result),
     }
-    lines = [found["summary"], "", *_table(search, best), *([""] if found["notes"] else [])]
+    lines = [found["summary"], "", *_table(result, best), *([""] if found["notes"] else [])]
     return Findings(found, "\n".join(lines + [f"Note: {note}" for note in found["notes"]]))
+
+
+def _search(
+    given: Choice,
+    steps: Iterable[Callable[[Choice], Iterable[Choice]]],
+    measure: Callable[[Choice], Timing],
+    clock: Callable[[], float],
+    budget: float,
+) -> _SearchResult:
+    trials: list[tuple[Choice, Timing]] = []
+
+    def record(choice: Choice) -> Timing:
+        trials.append((choice, measure(choice)))
+        return trials[-1][1]
+
+    proposed, leader, proven = _native.search(given, steps, record, clock, budget, _MOST_ROUNDS)
+    gain = dict(zip(("factor", "least", "most", "rounds"), proven, strict=True)) if proven else None
+    return _SearchResult(given, leader, gain, trials, len(proposed) - len(dict(trials)))
 
 
 def _as_settings(choice: Choice) -> dict[str, Any]:
@@ -103,33 +129,33 @@ def _changes(choice: Choice, given: Choice) -> str:
     return ", ".join(words) or "as given"
 
 
-def _summary(search: Search, leader: Choice, gain: dict[str, float] | None) -> str:
-    changes = _changes(leader, search.given)
-    if gain:
+def _summary(result: _SearchResult) -> str:
+    changes = _changes(result.leader, result.given)
+    if gain := result.gain:
         spread = f"{gain['least']:.2f} to {gain['most']:.2f} over {gain['rounds']} rounds"
         return f"{gain['factor']:.2f} times as fast ({spread}) with {changes}."
-    if leader != search.given:
+    if result.leader != result.given:
         return f"Keep the settings given: new rounds proved no gain from the leader, {changes}."
     return "Keep the settings given: none that was tried ran clearly faster."
 
 
-def _notes(search: Search) -> list[str]:
+def _notes(result: _SearchResult) -> list[str]:
     notes = []
-    if search.untried:
+    if result.untried:
         notes.append(
-            f"there was no time for {search.untried} of the trials; raise `budget` or lower `rows`"
+            f"there was no time for {result.untried} of the trials; raise `budget` or lower `rows`"
         )
-    if max(timing.seconds for _, timing in search.trials) < _LEAST_TELLING_SECONDS:
+    if max(timing.seconds for _, timing in result.trials) < _LEAST_TELLING_SECONDS:
         notes.append("the trials were so short that they mostly timed Spark itself; raise `rows`")
     return notes
 
 
-def _table(search: Search, best: Choice) -> list[str]:
+def _table(result: _SearchResult, best: Choice) -> list[str]:
     """A line for each choice, with the medians of its trials."""
     lines = [f"  {'seconds':>8}{'rows/s':>11}{'runs':>6}  settings"]
-    for choice in dict.fromkeys(choice for choice, _ in search.trials):
-        timings = [timing for tried, timing in search.trials if tried == choice]
-        label = f"{len(timings):>6}  {_changes(choice, search.given)}"
+    for choice in dict.fromkeys(choice for choice, _ in result.trials):
+        timings = [timing for tried, timing in result.trials if tried == choice]
+        label = f"{len(timings):>6}  {_changes(choice, result.given)}"
         if failure := next((timing.failure for timing in timings if timing.failure), None):
             lines.append(f"  {'failed':>8}{'':>11}{label}: {failure!r}")
         else:

@@ -1,6 +1,7 @@
 """stoker.spark.tune: its search on a clock that is made up, and its trials on a real cluster."""
 
 import functools
+import itertools
 import json
 import random
 from dataclasses import replace
@@ -21,7 +22,8 @@ class TestSearch:
 
     def search(self, seconds_of, budget=1000, noise=0.03, seed=0):
         """The search, its leader, the gain that it proved, and the time that it took."""
-        from stoker.spark._search import Choice, Search, Timing, proven_gain
+        from stoker.spark._trials import Choice, Timing
+        from stoker.spark._tune import _search
 
         now, generator = [0], random.Random(seed)
 
@@ -33,10 +35,8 @@ class TestSearch:
             now[0] += seconds
             return Timing(1000, seconds)
 
-        search = Search(measure, Choice(), budget, lambda: now[0])
-        search.run(Choice())
-        leader = search.leader_after(self.STEPS)
-        return search, leader, proven_gain(search.confirm(leader)), now[0]
+        result = _search(Choice(), self.STEPS, measure, lambda: now[0], budget)
+        return result, result.leader, result.gain, now[0]
 
     def test_gains_add_up_and_a_failure_is_survived(self):
         def seconds(choice):
@@ -47,6 +47,25 @@ class TestSearch:
         _, leader, gain, _ = self.search(seconds)
         assert (leader.tasks_per_gpu, leader.partitions) == (2, 16)
         assert gain["least"] < 3 < gain["most"]
+
+    @pytest.mark.parametrize("failing", range(1, 12))
+    def test_a_trial_that_fails_once_gives_no_false_gain(self, failing):
+        calls = itertools.count()
+
+        def seconds(choice):
+            return None if next(calls) == failing else 12 / min(choice.tasks_per_gpu or 1, 2)
+
+        _, _, gain, _ = self.search(seconds, noise=0)
+        assert gain is None or gain["factor"] == pytest.approx(2)
+
+    def test_an_interruption_ends_the_search(self):
+        def seconds(choice):
+            if choice.partitions == 16:
+                raise KeyboardInterrupt
+            return 10
+
+        with pytest.raises(KeyboardInterrupt):
+            self.search(seconds)
 
     def test_noise_is_not_taken_for_a_gain(self):
         outcomes = [self.search(lambda choice: 10, noise=0.15, seed=seed) for seed in range(200)]
@@ -65,7 +84,7 @@ class TestSearch:
 
 def test_trials_on_the_cluster(spark, tmp_path, monkeypatch):
     """The clock says that two tasks on a GPU halve the time; all else is real."""
-    from stoker.spark import _search, _trials
+    from stoker.spark import _trials, _tune
 
     write_files(tmp_path / "in", [200] * 6)
     calls = tmp_path / "calls"
@@ -83,17 +102,17 @@ def test_trials_on_the_cluster(spark, tmp_path, monkeypatch):
 
         return function
 
-    seen, real_time = [], _trials.Bench.time
+    seen, real_time = [], _trials.TrialRunner.time
 
-    def planted_time(bench, choice):
-        bench._warm_up(choice)
+    def planted_time(runner, choice):
+        runner._warm_up(choice)
         calls.write_text("")
-        timing = real_time(bench, choice)
+        timing = real_time(runner, choice)
         seen.append([json.loads(line) for line in calls.read_text().splitlines()])
         return replace(timing, seconds=timing.rows / (200 if choice.tasks_per_gpu == 2 else 100))
 
-    monkeypatch.setattr(_trials.Bench, "time", planted_time)
-    monkeypatch.setattr(_search, "_MOST_ROUNDS", 3)
+    monkeypatch.setattr(_trials.TrialRunner, "time", planted_time)
+    monkeypatch.setattr(_tune, "_MOST_ROUNDS", 3)
     model = stoker.wrap(factory, columns=["id"], returns=["y:int64"], device="cpu")
     spark.conf.set(PARTITION_BYTES, "4MB")
     try:
@@ -129,8 +148,7 @@ def test_trials_on_the_cluster(spark, tmp_path, monkeypatch):
 
 
 def test_a_failed_trial_gives_its_reason_and_restores_the_configuration(spark):
-    from stoker.spark._search import Choice
-    from stoker.spark._trials import Bench
+    from stoker.spark._trials import Choice, TrialRunner
 
     def predict(frame, **options):
         def function(batches):
@@ -142,8 +160,8 @@ def test_a_failed_trial_gives_its_reason_and_restores_the_configuration(spark):
         return frame.mapInArrow(function, frame.schema)
 
     before = spark.sql("SET").collect()
-    bench = Bench(spark.range(0, 10, 1, 1), predict, None)
-    timing = bench.time_or_fail(Choice(max_records_per_batch=3))
+    runner = TrialRunner(spark.range(0, 10, 1, 1), predict, None)
+    timing = runner.time_or_fail(Choice(max_records_per_batch=3))
     assert (timing.failure, timing.rate) == ("RuntimeError: CUDA out of memory", 0)
     assert spark.sql("SET").collect() == before
 

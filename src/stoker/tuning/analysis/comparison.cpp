@@ -23,11 +23,8 @@ constexpr double kLeastSureGain = 1.02;
 /// After one round, which shows no spread, a candidate stays unless it is this far behind.
 constexpr double kOneRoundDoubt = 0.95;
 
-/// A trial's rows are sized by its best rate, so it tends to overrun.
-constexpr double kOverrun = 1.15;
-
 double block_seconds(const Trials& trials, size_t candidates) {
-  return kOverrun * trials.trial_seconds() * static_cast<double>(candidates + 1);
+  return trials.expected_seconds() * static_cast<double>(candidates + 1);
 }
 
 /// The order turns from round to round, so that no place in it favours anyone.
@@ -67,7 +64,7 @@ void run_block(Trials& trials, Candidate& base, std::span<Candidate> block, int 
 }
 
 /// Returns false if the time ran out before its end.
-bool run_round(Trials& trials, Candidate& base, std::vector<Candidate>& candidates, double share) {
+bool run_round(Trials& trials, Candidate& base, std::span<Candidate> candidates, double share) {
   const int round = trials.begin_round();
   for (std::span<Candidate> rest = candidates; !rest.empty();) {
     size_t size = std::min(kBlockSize, rest.size());
@@ -104,11 +101,12 @@ std::vector<Candidate> screen(Trials& trials, Candidate& base, std::vector<Candi
   return candidates;
 }
 
-void confirm(Trials& trials, Candidate& base, std::vector<Candidate>& candidates, int most_rounds) {
+void confirm(Trials& trials, Candidate& base, std::span<Candidate> candidates, int most_rounds) {
   for (Candidate& candidate : candidates) candidate.ratios = {};
   for (int round = 0; round < most_rounds; ++round) {
     const double share = round < kLeastConfirmingRounds ? std::numeric_limits<double>::max() : 1;
     if (!run_round(trials, base, candidates, share)) break;
+    if (std::ranges::all_of(candidates, &Candidate::failed)) break;
   }
 }
 

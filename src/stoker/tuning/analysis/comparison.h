@@ -2,6 +2,7 @@
 
 // Paired comparison of options, for a machine whose speed drifts.
 
+#include <span>
 #include <vector>
 
 #include "stoker/tuning/analysis/gain.h"
@@ -26,7 +27,7 @@ std::vector<Candidate> screen(Trials& trials, Candidate& base, std::vector<Candi
 
 /// Replaces the candidates' ratios by those of new rounds: three, and up to `most_rounds` within
 /// the budget. What they show never decides how many are run, so that their intervals hold.
-void confirm(Trials& trials, Candidate& base, std::vector<Candidate>& candidates, int most_rounds);
+void confirm(Trials& trials, Candidate& base, std::span<Candidate> candidates, int most_rounds);
 
 /// What `confirm` needs at least for that many candidates.
 double seconds_to_confirm(const Trials& trials, int candidates);

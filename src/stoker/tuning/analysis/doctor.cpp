@@ -208,7 +208,7 @@ void note_untried(const std::vector<Remedy>& proposed, Diagnosis& diagnosis) {
 
 Diagnosis diagnose(TrialRunner& runner, double budget) {
   const JobFacts& facts = runner.facts();
-  Trials trials(runner, budget, kDoctorTrialShare);
+  Trials trials(runner, budget, kDoctorTrialShare * budget);
   const Examination seen = examine(trials);
   Diagnosis diagnosis = figures_of(seen, trials.cpu());
   const Verdict verdict = find_bottleneck(diagnosis);

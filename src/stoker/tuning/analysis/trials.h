@@ -20,15 +20,19 @@ double pooled_rate(const std::vector<Outcome>& outcomes);
 /// mean cost a second.
 class Trials {
  public:
-  /// A trial is to take `trial_share` of the budget, unless the job needs longer ones.
-  Trials(TrialRunner& runner, double budget, double trial_share)
-      : runner_(runner), budget_(budget), trial_seconds_(budget * trial_share) {}
+  /// A trial's rows are sized by its best rate, so it tends to take this many times its seconds.
+  static constexpr double kUsualOverrun = 1.15;
+
+  /// A trial is to take `trial_seconds`, unless the job needs longer ones.
+  Trials(TrialRunner& runner, double budget, double trial_seconds, double overrun = kUsualOverrun)
+      : runner_(runner), budget_(budget), trial_seconds_(trial_seconds), overrun_(overrun) {}
 
   const JobFacts& facts() const { return runner_.facts(); }
   const std::vector<Trial>& record() const { return record_; }
   const CpuUse& cpu() const { return cpu_; }  ///< Over the trials of the job so far.
   double budget() const { return budget_; }
   double trial_seconds() const { return trial_seconds_; }
+  double expected_seconds() const { return overrun_ * trial_seconds_; }  ///< Of one trial.
 
   /// Whether `seconds` more would stay within that share of the budget.
   bool can_spend(double seconds, double share = 1) const {
@@ -67,6 +71,7 @@ class Trials {
   TrialRunner& runner_;
   double budget_;
   double trial_seconds_;
+  double overrun_;
   bool has_whole_batches_ = false;
   int rounds_ = 0;
   std::vector<Trial> record_;
