@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from stoker import _native
 from stoker._cluster.worker import Report
 from stoker._reporting import Stats, warn
 
@@ -23,16 +24,6 @@ _MOST_REASONS = 5
 _MOST_INTERVALS = 1000
 _SECONDS_BEFORE_JUDGING = 10
 _MOSTLY_IDLE_PERCENT = 50
-
-_REMEDIES = {
-    "read": "the rows arrive too slowly; run more tasks on each GPU, or go file to file with `run`",
-    "write": "the results leave too slowly; run more tasks on each GPU, or go file to file with "
-    "`run`",
-    "prepare": "tokenizing or decoding is too slow; give each task more cores",
-    "finish": "making the result columns is too slow; give each task more cores",
-    "pack": "the batches are handed over too slowly; raise `lanes`",
-    "model": "its batches keep a GPU busy too briefly; raise `batch_tokens` or `lanes`",
-}
 
 
 class _BusyIntervals:
@@ -241,4 +232,5 @@ class Totals:
         stage, stages = total["limiting_stage"], total["stages"]
         all_stages = sum(times["limiting_seconds"] for times in stages.values())
         share = stages[stage]["limiting_seconds"] / all_stages
-        return f"{opening}the {stage} stage took {share:.0%} of the tasks' time; {_REMEDIES[stage]}"
+        remedy = _native.task_remedy(stage)
+        return f"{opening}the {stage} stage took {share:.0%} of the tasks' time; {remedy}"

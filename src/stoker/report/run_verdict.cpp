@@ -9,6 +9,7 @@
 #include "stoker/base/number_text.h"
 #include "stoker/job/output/output_path.h"
 #include "stoker/job/telemetry/time_shares.h"
+#include "stoker/tuning/analysis/remedies.h"
 
 namespace stoker::report {
 namespace {
@@ -86,7 +87,7 @@ RunVerdict run_verdict(const JobStats& run) {
   for (const TimeShare& share : limiting) {
     const StageTimes& times = run.metrics.stages[share.stage];
     if (share.stage == Stage::kModel) explain_model(run, sentences);
-    if (times.storage_seconds > times.busy_seconds) {
+    if (tuning::waits_for_storage(run.metrics, share.stage)) {
       sentences.push_back(fmt::format(
           "The {} stage waited {} for storage and was busy for {}.", name_of(share.stage),
           fine_duration_text(times.storage_seconds), fine_duration_text(times.busy_seconds)));

@@ -146,6 +146,17 @@ class Proposals {
 
 }  // namespace
 
+std::string_view task_remedy(Stage stage) {
+  constexpr PerStage<std::string_view> kRemedies{
+      {"the rows arrive too slowly; run more tasks on each GPU, or go file to file with `run`",
+       "tokenizing or decoding is too slow; give each task more cores",
+       "the batches are handed over too slowly; raise `lanes`",
+       "its batches keep a GPU busy too briefly; raise `batch_tokens` or `lanes`",
+       "making the result columns is too slow; give each task more cores",
+       "the results leave too slowly; run more tasks on each GPU, or go file to file with `run`"}};
+  return kRemedies[stage];
+}
+
 bool waits_for_storage(const Metrics& metrics, Stage stage) {
   return metrics.stages[stage].storage_seconds > metrics.stages[stage].busy_seconds;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "stoker/tuning/analysis/verdict.h"
@@ -12,6 +13,10 @@ namespace stoker::tuning {
 /// input opened again are left out if that takes more than `most_setup_seconds`.
 std::vector<Remedy> propose_remedies(const JobFacts& facts, const Verdict& verdict,
                                      const Metrics& metrics, double most_setup_seconds);
+
+/// What to do if that stage limits a cluster's tasks and leaves their GPUs idle. It names Python's
+/// keywords, and no trial has tested it.
+std::string_view task_remedy(Stage stage);
 
 /// Whether the stage spends more time waiting for storage than computing.
 bool waits_for_storage(const Metrics& metrics, Stage stage);
