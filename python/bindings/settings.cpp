@@ -98,9 +98,11 @@ std::string with_keywords(std::string message) {
   return message;
 }
 
-void raise_as(const char* class_name, const std::string& message) {
+void raise_as(const char* class_name, const std::string& message, const char* code = nullptr) {
   const nb::object type = nb::module_::import_("stoker.errors").attr(class_name);
-  PyErr_SetObject(type.ptr(), to_python(with_keywords(message)).ptr());
+  const nb::object error = type(to_python(with_keywords(message)));
+  if (code) error.attr("code") = code;
+  PyErr_SetObject(type.ptr(), error.ptr());
 }
 
 void translate_error(const std::exception_ptr& failure, void* /*payload*/) {
@@ -112,6 +114,8 @@ void translate_error(const std::exception_ptr& failure, void* /*payload*/) {
     raise_as("InputError", error.what());
   } catch (const ModelError& error) {
     raise_as("ModelError", error.what());
+  } catch (const OutOfMemory& error) {
+    raise_as("DeviceError", error.what(), "out_of_memory");
   } catch (const DeviceError& error) {
     raise_as("DeviceError", error.what());
   } catch (const OutputError& error) {

@@ -11,6 +11,9 @@ def printable(text: str) -> str:
 class Error(Exception):
     """The base of all of stoker's exceptions."""
 
+    code: str | None = None
+    """A fixed word for programs, where the class says too little: "out_of_memory" of a GPU."""
+
     def __init__(self, *args: object) -> None:
         super().__init__(*(printable(part) if isinstance(part, str) else part for part in args))
 

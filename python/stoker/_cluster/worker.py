@@ -127,13 +127,13 @@ def _load(
 
 def _with_remedy(error: DeviceError, assignment: DeviceAssignment) -> DeviceError:
     """The engine knows that memory is short, but not that the scheduler is what shares it out."""
-    if assignment.gpu_share >= 1 or " is free" not in str(error):
-        return error
-    return DeviceError(
-        f"{error}; the task has {assignment.gpu_share:g} of the GPU, so lower `tasks_per_gpu`, "
-        "or raise spark.task.resource.gpu.amount or Ray's `num_gpus`, to what `stoker plan` gives "
-        "this model"
-    )
+    if assignment.gpu_share < 1 and error.code == "out_of_memory":
+        error.args = (
+            f"{error}; the task has {assignment.gpu_share:g} of the GPU, so lower `tasks_per_gpu`, "
+            "or raise spark.task.resource.gpu.amount or Ray's `num_gpus`, to what `stoker plan` "
+            "gives this model",
+        )
+    return error
 
 
 @contextmanager

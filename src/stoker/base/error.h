@@ -36,6 +36,11 @@ class DeviceError : public Error {
   using Error::Error;
 };
 
+/// An allocation on a device failed. The device is still usable, and a smaller request may succeed.
+class OutOfMemory : public DeviceError {
+  using DeviceError::DeviceError;
+};
+
 /// The output cannot be written, or holds something that the job must not replace.
 class OutputError : public Error {
   using Error::Error;

@@ -12,12 +12,6 @@
 
 namespace stoker::cuda {
 
-/// An allocation failed. The GPU is still usable, and a smaller request may succeed.
-class OutOfMemory : public DeviceError {
- public:
-  using DeviceError::DeviceError;
-};
-
 using ContextHandle = struct OpaqueContext*;
 using ModuleHandle = struct OpaqueModule*;
 using KernelHandle = struct OpaqueKernel*;

@@ -208,7 +208,7 @@ Backends make_backends(std::vector<Workload> workloads, const RuntimeOptions& ru
   } catch (const OutOfMemory& error) {
     // Memory comes free again, and a job that is tried again is better than one a hundred times
     // slower.
-    throw DeviceError("{}{}", error.what(), may_use_cpu ? "; --device cpu runs without it" : "");
+    throw OutOfMemory("{}{}", error.what(), may_use_cpu ? "; --device cpu runs without it" : "");
   } catch (const NoGpu& error) {
     if (!may_use_cpu) {
       throw DeviceError("--device cuda: {}{}", error.what(),
