@@ -3,9 +3,9 @@
 #include <cstdio>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "stoker/backend/devices.h"
+#include "stoker/base/json_text.h"
 #include "stoker/base/sizes.h"
 #include "stoker/base/strings.h"
 
@@ -13,9 +13,10 @@ namespace stoker::cli {
 namespace {
 
 std::string devices_as_json(const DeviceListing& listing) {
-  using Json = nlohmann::ordered_json;
-  const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
-  Json gpus = Json::array();
+  const auto or_null = [](const auto& value) {
+    return value ? OrderedJson(*value) : OrderedJson();
+  };
+  OrderedJson gpus = OrderedJson::array();
   for (const GpuListing& gpu : listing.gpus) {
     gpus.push_back({{"device", gpu.reading.device},
                     {"name", gpu.name},
@@ -29,14 +30,14 @@ std::string devices_as_json(const DeviceListing& listing) {
                     {"power_watts", or_null(gpu.reading.power_watts)},
                     {"clock_mhz", or_null(gpu.reading.clock_mhz)}});
   }
-  const Json json = {{"cpu",
-                      {{"name", listing.cpu_name},
-                       {"instruction_set", name_of(listing.instruction_set)},
-                       {"threads", listing.threads}}},
-                     {"driver_cuda_version", or_null(listing.driver_cuda_version)},
-                     {"gpus", gpus},
-                     {"why_no_gpus", or_null(listing.why_no_gpus)}};
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  const OrderedJson json = {{"cpu",
+                             {{"name", listing.cpu_name},
+                              {"instruction_set", name_of(listing.instruction_set)},
+                              {"threads", listing.threads}}},
+                            {"driver_cuda_version", or_null(listing.driver_cuda_version)},
+                            {"gpus", gpus},
+                            {"why_no_gpus", or_null(listing.why_no_gpus)}};
+  return indented_json(json);
 }
 
 std::string gpu_line(const GpuListing& gpu) {

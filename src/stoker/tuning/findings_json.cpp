@@ -5,23 +5,17 @@
 #include <type_traits>
 #include <utility>
 
-#include <nlohmann/json.hpp>
+#include "stoker/base/json_text.h"
 
 namespace stoker::tuning {
 namespace {
 
-using FindingsJson = nlohmann::ordered_json;
-
-FindingsJson number_or_null(std::optional<double> number) {
-  return number ? FindingsJson(*number) : FindingsJson();
+OrderedJson text_or_null(const std::string& text) {
+  return text.empty() ? OrderedJson() : OrderedJson(text);
 }
 
-FindingsJson text_or_null(const std::string& text) {
-  return text.empty() ? FindingsJson() : FindingsJson(text);
-}
-
-FindingsJson changes_json(const Changes& changes) {
-  FindingsJson json = FindingsJson::object();
+OrderedJson changes_json(const Changes& changes) {
+  OrderedJson json = OrderedJson::object();
   for (const Change& change : changes) {
     const auto store = [&]<class T>(const T& value) {
       if constexpr (!std::is_same_v<T, std::monostate>) json[change.name] = value;
@@ -31,7 +25,7 @@ FindingsJson changes_json(const Changes& changes) {
   return json;
 }
 
-FindingsJson input_json(const InputProfile& input) {
+OrderedJson input_json(const InputProfile& input) {
   return {{"files", input.files},
           {"bytes", input.bytes},
           {"median_file_bytes", input.median_file_bytes},
@@ -49,20 +43,20 @@ FindingsJson input_json(const InputProfile& input) {
           {"unit", input.noun()}};
 }
 
-FindingsJson cpu_json(const CpuUse& cpu) {
+OrderedJson cpu_json(const CpuUse& cpu) {
   return {{"busy", cpu.is_busy()},        {"denied_share", cpu.denied_share()},
           {"own_seconds", cpu.own},       {"displaced_seconds", cpu.displaced()},
           {"stolen_seconds", cpu.stolen}, {"throttled_seconds", cpu.throttled}};
 }
 
-FindingsJson notes_json(const std::vector<Note>& notes) {
-  FindingsJson json = FindingsJson::array();
+OrderedJson notes_json(const std::vector<Note>& notes) {
+  OrderedJson json = OrderedJson::array();
   for (const Note& note : notes) json.push_back({{"kind", note.kind}, {"text", note.text}});
   return json;
 }
 
-FindingsJson trials_json(const std::vector<Trial>& trials) {
-  FindingsJson json = FindingsJson::array();
+OrderedJson trials_json(const std::vector<Trial>& trials) {
+  OrderedJson json = OrderedJson::array();
   for (const Trial& trial : trials) {
     json.push_back({{"kind", name_of(trial.kind)},
                     {"round", trial.round},
@@ -76,7 +70,7 @@ FindingsJson trials_json(const std::vector<Trial>& trials) {
   return json;
 }
 
-FindingsJson gain_json(const Changes& changes, const Gain& gain) {
+OrderedJson gain_json(const Changes& changes, const Gain& gain) {
   return {{"flags", flags_text(changes)},
           {"settings", changes_json(changes)},
           {"gain", gain.factor},
@@ -85,8 +79,8 @@ FindingsJson gain_json(const Changes& changes, const Gain& gain) {
 
 /// Adds what both commands end with, and gives the text.
 template <class Findings>
-std::string finished(FindingsJson json, const Findings& findings) {
-  const FindingsJson stats = FindingsJson::parse(stats_json(findings.job));
+std::string finished(OrderedJson json, const Findings& findings) {
+  const OrderedJson stats = OrderedJson::parse(stats_json(findings.job));
   json["projected_seconds"] = findings.projected_seconds;
   json["load_seconds"] = findings.load_seconds;
   json["cpu"] = cpu_json(findings.cpu);
@@ -99,14 +93,13 @@ std::string finished(FindingsJson json, const Findings& findings) {
   json["trials"] = trials_json(findings.trials);
   json["seconds"] = findings.seconds;
   json["version"] = stats["version"];
-  // A path need not be UTF-8, but JSON must.
-  return json.dump(2, ' ', false, FindingsJson::error_handler_t::replace) + '\n';
+  return indented_json(json);
 }
 
 }  // namespace
 
 std::string diagnosis_json(const Diagnosis& diagnosis) {
-  FindingsJson remedies = FindingsJson::array();
+  OrderedJson remedies = OrderedJson::array();
   for (const Remedy& remedy : diagnosis.remedies) {
     remedies.push_back(gain_json(remedy.changes, remedy.gain));
     remedies.back().update({{"reason", remedy.reason}, {"caveat", text_or_null(remedy.caveat)}});
@@ -123,13 +116,13 @@ std::string diagnosis_json(const Diagnosis& diagnosis) {
                      {"model_alone", diagnosis.model_rate}}},
                    {"noise_factor", diagnosis.noise_factor},
                    {"multiply_adds_per_second",
-                    {{"model_alone", number_or_null(diagnosis.model_multiply_adds)},
-                     {"peak", number_or_null(diagnosis.peak_multiply_adds)}}}},
+                    {{"model_alone", value_or_null(diagnosis.model_multiply_adds)},
+                     {"peak", value_or_null(diagnosis.peak_multiply_adds)}}}},
                   diagnosis);
 }
 
 std::string tuning_json(const Tuning& tuning) {
-  FindingsJson json = gain_json(tuning.changes, tuning.gain);
+  OrderedJson json = gain_json(tuning.changes, tuning.gain);
   json["summary"] = tuning.summary;
   json["notes"] = notes_json(tuning.notes);
   json["rows_per_second"] = {{"given", tuning.given_rate}, {"tuned", tuning.tuned_rate}};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <filesystem>
 #include <map>
 #include <utility>
@@ -77,16 +76,6 @@ void advise_executors(Plan& plan) {
   }
 }
 
-/// 0 if it is not set.
-double current_number(const SparkConf& current, std::string_view key) {
-  double number = 0;
-  if (const auto found = current.find(key); found != current.end()) {
-    const std::string& text = found->second;
-    std::from_chars(text.data(), text.data() + text.size(), number);
-  }
-  return number;
-}
-
 /// Databricks sizes its executors itself, and its settings hold for everybody on the cluster, so
 /// only those that the job needs are given.
 void advise_databricks(const PlanRequest& request, Plan& plan) {
@@ -94,7 +83,7 @@ void advise_databricks(const PlanRequest& request, Plan& plan) {
   const bool schedules_gpus = layout.gpus > 0 && !plan.cluster.is_single_node;
   const std::string tasks = fmt::format("{} at a time{}: {}", layout.tasks,
                                         layout.gpus > 0 ? " on each GPU" : "", layout.why_tasks);
-  const double current_cpus = current_number(request.current, "spark.task.cpus");
+  const double current_cpus = number_in(conf_text(request.current, "spark.task.cpus"), 0.0);
   if (!schedules_gpus) {
     if (layout.task_cpus > 1 || current_cpus > 1) {
       advise(plan.spark, "spark.task.cpus", layout.task_cpus, tasks);
@@ -126,7 +115,8 @@ void advise_databricks(const PlanRequest& request, Plan& plan) {
   }
   for (const auto& [key, whole] : {std::pair("spark.executor.cores", layout.cores),
                                    std::pair("spark.executor.resource.gpu.amount", layout.gpus)}) {
-    if (const double set = current_number(request.current, key); set > 0 && set < whole) {
+    const double set = number_in(conf_text(request.current, key), 0.0);
+    if (set > 0 && set < whole) {
       plan.notes.push_back(fmt::format(
           "remove {}={} from the cluster's configuration: a worker has {}, and its one executor "
           "should hold them all",
@@ -143,10 +133,9 @@ void ship_discovery_script(const std::string& path, const SparkConf& current, Pl
                      path);
   }
   std::string files = path;
-  if (const auto found = current.find("spark.files");
-      found != current.end() && !found->second.empty()) {
-    const bool is_listed = std::ranges::count(split(found->second, ','), path) > 0;
-    files = is_listed ? found->second : found->second + ',' + path;
+  if (const std::string_view listed = conf_text(current, "spark.files"); !listed.empty()) {
+    files = std::ranges::count(split(listed, ','), path) > 0 ? std::string(listed)
+                                                             : fmt::format("{},{}", listed, path);
   }
   advise(plan.spark, "spark.files", files,
          "ships the discovery script; spark-submit's --files replaces this, so list it there too");
@@ -315,9 +304,9 @@ void compare_with(const SparkConf& current, Plan& plan) {
     const auto found = current.find(setting.key);
     if (found != current.end()) setting.current = found->second;
   }
-  const auto master = current.find("spark.master");
-  if (plan.cluster.gpus > 0 && !plan.cluster.is_single_node && master != current.end() &&
-      (master->second == "local" || master->second.starts_with("local["))) {
+  const std::string_view master = conf_text(current, "spark.master");
+  if (plan.cluster.gpus > 0 && !plan.cluster.is_single_node &&
+      (master == "local" || master.starts_with("local["))) {
     plan.notes.emplace_back(
         "this session is local, where Spark schedules no GPUs and hangs if it is given GPU "
         "amounts; those settings are for a cluster");

@@ -1,19 +1,12 @@
-#include <nlohmann/json.hpp>
 
+#include "stoker/base/json_text.h"
 #include "stoker/cluster/plan/plan.h"
 #include "stoker/cluster/plan/plan_options.h"
 
 namespace stoker::cluster {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-template <class T>
-Json json_or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json scan_json(const Scan& scan, int slots) {
+OrderedJson scan_json(const Scan& scan, int slots) {
   return {{"count", scan.count()},
           {"empty", scan.empty_count()},
           {"busy_share", busy_share(scan.rows, slots)},
@@ -25,28 +18,29 @@ Json scan_json(const Scan& scan, int slots) {
 std::string plan_json(const Plan& plan) {
   const Cluster& cluster = plan.cluster;
   const ExecutorLayout& layout = plan.layout;
-  Json json = {{"cluster",
-                {{"nodes", cluster.nodes},
-                 {"cores", cluster.cores},
-                 {"gpus", cluster.gpus},
-                 {"memory_bytes", json_or_null(cluster.memory_bytes)},
-                 {"gpu_memory_bytes", json_or_null(cluster.gpu_memory_bytes)},
-                 {"cluster_manager", name_of(cluster.manager)},
-                 {"single_node", cluster.is_single_node}}},
-               {"executors", layout.executors},
-               {"slots", layout.slots()},
-               {"tasks_per_gpu", cluster.gpus > 0 ? Json(layout.tasks) : Json()},
-               {"task_gpu_memory_bytes", json_or_null(plan.task_gpu_bytes)}};
+  OrderedJson json = {
+      {"cluster",
+       {{"nodes", cluster.nodes},
+        {"cores", cluster.cores},
+        {"gpus", cluster.gpus},
+        {"memory_bytes", value_or_null(cluster.memory_bytes)},
+        {"gpu_memory_bytes", value_or_null(cluster.gpu_memory_bytes)},
+        {"cluster_manager", name_of(cluster.manager)},
+        {"single_node", cluster.is_single_node}}},
+      {"executors", layout.executors},
+      {"slots", layout.slots()},
+      {"tasks_per_gpu", cluster.gpus > 0 ? OrderedJson(layout.tasks) : OrderedJson()},
+      {"task_gpu_memory_bytes", value_or_null(plan.task_gpu_bytes)}};
   for (const char* key :
        {"spark", "spark_worker", "ray", "reasons", "current", "affects_other_jobs"}) {
-    json[key] = Json::object();
+    json[key] = OrderedJson::object();
   }
   for (const PlannedSetting& setting : plan.spark) json["spark"][setting.key] = setting.value;
   for (const PlannedSetting& setting : plan.spark_worker) {
     json["spark_worker"][setting.key] = setting.value;
   }
   for (const PlannedSetting& setting : plan.ray)
-    json["ray"][setting.key] = Json::parse(setting.value);
+    json["ray"][setting.key] = OrderedJson::parse(setting.value);
   for (const auto* settings : {&plan.spark, &plan.spark_worker, &plan.ray}) {
     for (const PlannedSetting& setting : *settings) {
       json["reasons"][setting.key] = setting.reason;
@@ -59,20 +53,22 @@ std::string plan_json(const Plan& plan) {
   }
 
   const std::optional<InputForecast>& input = plan.input;
-  json["partitions"] = {{"count", plan.partitions.count},
-                        {"action", name_of(plan.partitions.action)},
-                        {"reason", plan.partitions.reason},
-                        {"before", input ? scan_json(input->before, layout.slots()) : Json()},
-                        {"after", input ? scan_json(input->after, layout.slots()) : Json()}};
-  json["input"] = input ? Json{{"files", input->files},
-                               {"bytes", input->bytes},
-                               {"rows", input->rows},
-                               {"rows_are_exact", input->is_exact},
-                               {"row_bytes", input->row_bytes}}
-                        : Json();
-  json["discovery_script"] = plan.discovery_script.empty() ? Json() : Json(plan.discovery_script);
+  json["partitions"] = {
+      {"count", plan.partitions.count},
+      {"action", name_of(plan.partitions.action)},
+      {"reason", plan.partitions.reason},
+      {"before", input ? scan_json(input->before, layout.slots()) : OrderedJson()},
+      {"after", input ? scan_json(input->after, layout.slots()) : OrderedJson()}};
+  json["input"] = input ? OrderedJson{{"files", input->files},
+                                      {"bytes", input->bytes},
+                                      {"rows", input->rows},
+                                      {"rows_are_exact", input->is_exact},
+                                      {"row_bytes", input->row_bytes}}
+                        : OrderedJson();
+  json["discovery_script"] =
+      plan.discovery_script.empty() ? OrderedJson() : OrderedJson(plan.discovery_script);
   json["notes"] = plan.notes;
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return indented_json(json);
 }
 
 }  // namespace stoker::cluster

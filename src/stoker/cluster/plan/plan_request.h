@@ -3,12 +3,12 @@
 // What the cluster planner is told, as plain data.
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "stoker/base/sizes.h"
+#include "stoker/cluster/spark_conf.h"
 
 namespace stoker::cluster {
 
@@ -59,9 +59,6 @@ struct InputLayout {
   std::vector<StoredFile> files;
   int64_t row_bytes = 0;  ///< The mean size in memory of what the model reads of a row.
 };
-
-/// Spark's configuration: values by key.
-using SparkConf = std::map<std::string, std::string, std::less<>>;
 
 inline constexpr const char* kDefaultDiscoveryScript = "/opt/spark/find_gpus.sh";
 inline constexpr const char* kDefaultYarnDiscoveryScript = "find_gpus.sh";

@@ -1,41 +1,39 @@
 #include <algorithm>
 #include <set>
 
-#include <nlohmann/json.hpp>
-
+#include "stoker/base/json_text.h"
+#include "stoker/base/median.h"
 #include "stoker/cluster/spark_log/log_diagnosis.h"
 #include "stoker/cluster/spark_log/log_sentences.h"
 
 namespace stoker::cluster {
 namespace {
 
-using LogJson = nlohmann::ordered_json;
-
 /// Null if there are no values.
-LogJson spread_json(const std::vector<int64_t>& values) {
+OrderedJson spread_json(const std::vector<int64_t>& values) {
   if (values.empty()) return {};
   const auto [least, most] = std::ranges::minmax(values);
   return {{"least", least}, {"median", lower_median(values)}, {"most", most}};
 }
 
-LogJson range_json(const ReplayRange& range, double whole = 1) {
+OrderedJson range_json(const ReplayRange& range, double whole = 1) {
   const double scale = whole > 0 ? 1 / whole : 0;
   return {{"least", range.least * scale}, {"most", range.most * scale}};
 }
 
-LogJson arrangement_json(const std::optional<Arrangement>& next) {
+OrderedJson arrangement_json(const std::optional<Arrangement>& next) {
   if (!next) return {};
   return {{"count", next->count}, {"action", name_of(next->action)}, {"reason", next->reason}};
 }
 
-LogJson log_findings_json(const std::vector<tuning::Note>& findings) {
-  LogJson json = LogJson::array();
+OrderedJson log_findings_json(const std::vector<tuning::Note>& findings) {
+  OrderedJson json = OrderedJson::array();
   for (const tuning::Note& finding : findings)
     json.push_back({{"kind", finding.kind}, {"text", finding.text}});
   return json;
 }
 
-LogJson logged_stage_json(const LogDiagnosis& diagnosis, const StageVerdict& verdict) {
+OrderedJson logged_stage_json(const LogDiagnosis& diagnosis, const StageVerdict& verdict) {
   const LoggedStage& stage = diagnosis.history.stages[verdict.stage];
   const StageUse& use = diagnosis.uses[verdict.stage];
   std::vector<int64_t> ids;
@@ -53,7 +51,7 @@ LogJson logged_stage_json(const LogDiagnosis& diagnosis, const StageVerdict& ver
           {"cores", use.cores},
           {"gpus", use.gpus},
           {"slots", use.slots},
-          {"tasks_per_gpu", takes_gpus ? LogJson(per_gpu) : LogJson()},
+          {"tasks_per_gpu", takes_gpus ? OrderedJson(per_gpu) : OrderedJson()},
           {"partitions", stage.partitions},
           {"failed_tasks", use.failed_tasks},
           {"busy_share", use.busy_share},
@@ -68,7 +66,7 @@ LogJson logged_stage_json(const LogDiagnosis& diagnosis, const StageVerdict& ver
           {"advised_seconds", range_json(verdict.advised_seconds)}};
 }
 
-LogJson waste_json(const HeldHours& hours) {
+OrderedJson waste_json(const HeldHours& hours) {
   return {{"unit", hours.of_gpus ? "gpu_hours" : "core_hours"},
           {"held", hours.held},
           {"with_task", hours.with_task},
@@ -80,7 +78,7 @@ LogJson waste_json(const HeldHours& hours) {
           {"idle_outside_stages", hours.idle_outside_stages}};
 }
 
-LogJson win_back_json(const LogDiagnosis& diagnosis) {
+OrderedJson win_back_json(const LogDiagnosis& diagnosis) {
   if (!diagnosis.win_back) return {};
   const WinBack& won = *diagnosis.win_back;
   return {{"hours", range_json(won.hours)},
@@ -97,21 +95,21 @@ std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
   const StageVerdict& costliest = diagnosis.verdicts.front();
   std::string summary = idle_sentence(diagnosis.hours) + ' ';
   if (diagnosis.win_back) summary += win_back_sentence(diagnosis) + ' ';
-  LogJson json = {{"summary", summary + stage_sentence(diagnosis, costliest)},
-                  {"application", history.application},
-                  {"spark_version", history.spark_version},
-                  {"ended", history.has_ended},
-                  {"waste", waste_json(diagnosis.hours)},
-                  {"win_back", win_back_json(diagnosis)},
-                  {"stage", logged_stage_json(diagnosis, costliest)},
-                  {"stages", LogJson::array()},
-                  {"findings", log_findings_json(diagnosis.memory_findings)},
-                  {"remedies", LogJson::array()},
-                  {"spark", LogJson::object()},
-                  {"affects_other_jobs", LogJson::object()},
-                  {"partitions", arrangement_json(costliest.partitions)},
-                  {"notes", diagnosis.notes},
-                  {"warnings", history.warnings}};
+  OrderedJson json = {{"summary", summary + stage_sentence(diagnosis, costliest)},
+                      {"application", history.application},
+                      {"spark_version", history.spark_version},
+                      {"ended", history.has_ended},
+                      {"waste", waste_json(diagnosis.hours)},
+                      {"win_back", win_back_json(diagnosis)},
+                      {"stage", logged_stage_json(diagnosis, costliest)},
+                      {"stages", OrderedJson::array()},
+                      {"findings", log_findings_json(diagnosis.memory_findings)},
+                      {"remedies", OrderedJson::array()},
+                      {"spark", OrderedJson::object()},
+                      {"affects_other_jobs", OrderedJson::object()},
+                      {"partitions", arrangement_json(costliest.partitions)},
+                      {"notes", diagnosis.notes},
+                      {"warnings", history.warnings}};
   for (const StageVerdict& verdict : diagnosis.verdicts) {
     json["stages"].push_back(logged_stage_json(diagnosis, verdict));
   }
@@ -128,7 +126,7 @@ std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
   for (const PlannedSetting& remedy : diagnosis.remedies) {
     json["remedies"].push_back({{"key", remedy.key},
                                 {"value", remedy.value},
-                                {"current", remedy.current ? LogJson(*remedy.current) : LogJson()},
+                                {"current", value_or_null(remedy.current)},
                                 {"reason", remedy.reason}});
     json["spark"][remedy.key] = remedy.value;
     if (const std::optional<SideEffect>& side_effect = remedy.side_effect) {
@@ -136,7 +134,7 @@ std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
                                                 {"effect", side_effect->effect}};
     }
   }
-  return json.dump(2, ' ', false, LogJson::error_handler_t::replace) + '\n';
+  return indented_json(json);
 }
 
 }  // namespace stoker::cluster

@@ -19,11 +19,6 @@ bool is_relevant_key(std::string_view key) {
                              [&](std::string_view prefix) { return key.starts_with(prefix); });
 }
 
-std::string_view conf_text(const SparkConf& conf, std::string_view key) {
-  const auto found = conf.find(key);
-  return found == conf.end() ? std::string_view() : found->second;
-}
-
 int conf_count(const SparkConf& conf, std::string_view key) {
   return std::clamp(number_in(conf_text(conf, key), 0), 0, kMostExecutorCores);
 }

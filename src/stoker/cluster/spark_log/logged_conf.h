@@ -2,11 +2,11 @@
 
 // The Spark settings that the doctor of event logs reads.
 
-#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
+#include "stoker/cluster/spark_conf.h"
 #include "stoker/cluster/spark_log/history.h"
 
 namespace stoker::cluster {
@@ -24,15 +24,6 @@ inline constexpr int kMostExecutorCores = 4096;
 
 /// Only these are kept, since each stage of a stream repeats hundreds of others.
 bool is_relevant_key(std::string_view key);
-
-template <class Number>
-Number number_in(std::string_view text, Number otherwise) {
-  std::from_chars(text.data(), text.data() + text.size(), otherwise);
-  return otherwise;
-}
-
-/// Empty if it is not set.
-std::string_view conf_text(const SparkConf& conf, std::string_view key);
 
 /// A number of cores or GPUs; 0 if it is not set.
 int conf_count(const SparkConf& conf, std::string_view key);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "stoker/base/arithmetic.h"
+#include "stoker/base/median.h"
 
 namespace stoker::cluster {
 namespace {
@@ -75,13 +76,6 @@ double equal_makespan(double work, int64_t count, const ReplaySlots& slots) {
   return work * static_cast<double>(turns);
 }
 
-double median_of_times(std::vector<double> times) {
-  if (times.empty()) return 0;
-  const auto middle = times.begin() + (std::ssize(times) - 1) / 2;
-  std::ranges::nth_element(times, middle);
-  return *middle;
-}
-
 /// The times of a stage's partitions, taken apart.
 struct TaskCosts {
   double start_up = 0;  ///< Of a slot's first task: starting Python, loading the model.
@@ -130,13 +124,13 @@ TaskCosts task_costs(const StageUse& use, bool takes_turns) {
   // A model's loading shows as what the first tasks took beyond the pace of the later ones.
   double loading = 0;
   if (!later_paces.empty()) {
-    const double pace = median_of_times(std::move(later_paces));
+    const double pace = lower_median(std::move(later_paces));
     std::vector<double> beyond;
     for (size_t index = 0; index < use.done.size(); ++index) {
       const LoggedTask& task = use.done[index];
       if (is_first(task)) beyond.push_back(costs.works[index] - pace * rows_of(task));
     }
-    loading = std::max(median_of_times(std::move(beyond)), 0.0);
+    loading = std::max(lower_median(std::move(beyond)), 0.0);
   }
   std::vector<double> shares;
   for (size_t index = 0; index < use.done.size(); ++index) {
@@ -144,8 +138,7 @@ TaskCosts task_costs(const StageUse& use, bool takes_turns) {
     costs.works[index] = std::max(costs.works[index] - loading, 0.0);
     shares.push_back(takes_turns ? std::max<double>(use.done[index].gpu_share, 1e-4) : 1);
   }
-  costs.start_up =
-      median_of_times(std::move(starts)) + loading / median_of_times(std::move(shares));
+  costs.start_up = lower_median(std::move(starts)) + loading / lower_median(std::move(shares));
   costs.fixed = std::min(std::max<double>(work_without_rows(use.rows, costs.works), overhead),
                          std::ranges::min(costs.works));
   return costs;

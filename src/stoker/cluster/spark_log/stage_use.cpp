@@ -9,6 +9,8 @@
 #include <span>
 #include <utility>
 
+#include "stoker/base/median.h"
+
 namespace stoker::cluster {
 namespace {
 
@@ -180,13 +182,6 @@ std::vector<StageUse> measure_uses(const SparkHistory& history, const Occupancy&
         measure_use(stage, stays_during(stage, executors, up, coming), history, occupancy));
   }
   return uses;
-}
-
-int64_t lower_median(std::vector<int64_t> values) {
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
 }
 
 }  // namespace stoker::cluster

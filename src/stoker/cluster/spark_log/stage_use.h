@@ -45,7 +45,4 @@ struct StageUse {
 /// One for each of the history's stages.
 std::vector<StageUse> measure_uses(const SparkHistory& history, const Occupancy& occupancy);
 
-/// The lower of the middle two, for an even count; 0 for none.
-int64_t lower_median(std::vector<int64_t> values);
-
 }  // namespace stoker::cluster

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "stoker/base/median.h"
 #include "stoker/base/number_text.h"
 #include "stoker/cluster/plan/arrangement.h"
 #include "stoker/cluster/spark_log/logged_conf.h"

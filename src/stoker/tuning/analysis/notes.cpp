@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "stoker/base/median.h"
 #include "stoker/base/number_text.h"
 #include "stoker/base/sizes.h"
 #include "stoker/job/telemetry/recording.h"
@@ -21,10 +22,9 @@ constexpr int64_t kTinyFileBytes = 64 * kKiB;
 constexpr double kLeastTellingSeconds = 0.5;
 constexpr double kLeastNotedShare = 0.01;
 
-void note_partitions(std::vector<int64_t> sizes, Stage stage, std::vector<Note>& notes) {
-  std::ranges::sort(sizes);
-  const int64_t largest = sizes.back();
-  const int64_t median = sizes[(sizes.size() - 1) / 2];
+void note_partitions(const std::vector<int64_t>& sizes, Stage stage, std::vector<Note>& notes) {
+  const int64_t largest = std::ranges::max(sizes);
+  const int64_t median = lower_median(sizes);
   if (largest < kLeastSkewedBytes) return;
   constexpr std::string_view kCure =
       "A compressed text file or a row group cannot be cut, so save it as several.";

@@ -1,0 +1,28 @@
+#pragma once
+
+// Reading Spark's configuration.
+
+#include <charconv>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace stoker::cluster {
+
+/// Values by key.
+using SparkConf = std::map<std::string, std::string, std::less<>>;
+
+/// Empty if it is not set.
+inline std::string_view conf_text(const SparkConf& conf, std::string_view key) {
+  const auto found = conf.find(key);
+  return found == conf.end() ? std::string_view() : found->second;
+}
+
+template <class Number>
+Number number_in(std::string_view text, Number otherwise) {
+  std::from_chars(text.data(), text.data() + text.size(), otherwise);
+  return otherwise;
+}
+
+}  // namespace stoker::cluster
