@@ -128,7 +128,7 @@ TEST_P(CpuEncoder, ComputesOnlyTheClsTokenLastWithRelativeBiasAndPaddingIds) {
 
 TEST_P(CpuEncoder, RunsTheHead) {
   Transformer transformer = random.transformer({.hidden = 20, .layers = 1});
-  transformer.activation = Activation::kGeluTanh;
+  set_activation(transformer, Activation::kGeluTanh);
   transformer.head = {{random.linear(70, 20), Activation::kTanh},
                       {{random.linear(3, 70).weight, {}}, Activation::kIdentity},
                       {}};
@@ -146,7 +146,8 @@ TEST_P(CpuEncoder, ScoresByDistance) {
   Transformer transformer = random.like_deberta({.hidden = 20, .positions = 45});
   TokenBatch batch = random.batch(transformer, {1, 45, 6});
   expect_reference(transformer, batch);
-  transformer.layers[0].distance_key = transformer.layers[1].distance_query = {};
+  relative_embeddings(transformer.layers[0]).key =
+      relative_embeddings(transformer.layers[1]).query = {};
   transformer.pooling = {Pooling::kCls};
   batch.unpooled_tokens = 3;
   expect_reference(transformer, batch);
@@ -162,6 +163,20 @@ TEST_P(CpuEncoder, AppliesRopeGatesAndSlidingWindows) {
   transformer.head = {{random.linear(20, 20), Activation::kGelu, random.norm(20)}};
   batch.unpooled_tokens = 8;
   expect_reference(transformer, batch);
+}
+
+TEST_P(CpuEncoder, TakesHeadsThatAreWiderOrNarrowerThanTheHiddenState) {
+  for (const int head_dim : {2, 70}) {
+    SCOPED_TRACE(head_dim);
+    const TransformerShape shape{.hidden = 20, .heads = 3, .head_dim = head_dim, .positions = 12};
+    for (Transformer transformer : {random.transformer(shape), random.like_deberta(shape),
+                                    random.like_modernbert(shape, 3)}) {
+      const TokenBatch batch = random.batch(transformer, {12, 1, 5});
+      expect_reference(transformer, batch);
+      transformer.pooling = {Pooling::kCls};
+      expect_reference(transformer, batch);
+    }
+  }
 }
 
 TEST_P(CpuEncoder, GatesSeveralMlpSlices) {
@@ -269,10 +284,10 @@ TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
     return reinterpret_cast<float*>(const_cast<std::byte*>(tensor.data));
   };
   TransformerLayer& layer = transformer.layers[0];
-  transformer.pre_norm = true;
-  values_of(layer.attention_norm.scale)[0] = 300;
-  for (int row = 0; row < layer.up.outputs(); ++row) {
-    values_of(layer.up.weight.part(row, 0, 1, 1))[0] /= 300;
+  random.make_pre_norm(transformer);
+  values_of(layer.mlp_norm.weight)[0] = 300;
+  for (int row = 0; row < layer.mlp.up.outputs(); ++row) {
+    values_of(layer.mlp.up.weight.part(row, 0, 1, 1))[0] /= 300;
   }
   transformer.pooling = {};
 
@@ -286,6 +301,26 @@ TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
   EXPECT_LT(reference::largest_error(
                 run_lane(*backend->open_wider_lane(), transformer, batch).data(), expected),
             0.05);
+}
+
+TEST(CpuBackend, RefusesByNameWhatItHasNoKernelsFor) {
+  const auto expect_refused = [](const char* feature, const auto& change) {
+    Transformer transformer = RandomWeights().like_modernbert({.hidden = 8}, 2);
+    change(transformer.layers.back(), transformer);
+    EXPECT_THAT([&] { cpu_backend_for(transformer, {}); }, throws<ModelError>(feature));
+  };
+  expect_refused("grouped-query", [](auto& layer, auto&) { layer.attention.kv_heads = 1; });
+  expect_refused("causal", [](auto& layer, auto&) { layer.attention.mask.causal = true; });
+  expect_refused("QK norm", [](auto& layer, auto&) { layer.attention.qk_norm = QkNorm{}; });
+  expect_refused("RMSNorm", [](auto& layer, auto&) { layer.mlp_norm.kind = NormKind::kRms; });
+  expect_refused("RMSNorm", [](auto&, auto& all) { all.final_norm->kind = NormKind::kRms; });
+  expect_refused("several shapes", [](auto& layer, auto&) { layer.mlp.gate.reset(); });
+  expect_refused("convolution", [](auto&, auto& all) { all.convolution = Convolution{}; });
+  expect_refused("norms placed", [](auto& layer, auto&) { layer.attention_norm.reset(); });
+  expect_refused("norms placed", [](auto&, auto& all) { all.final_norm.reset(); });
+  expect_refused("norms placed", [](auto&, auto& all) {
+    std::swap(all.embeddings.norm, all.layers.front().attention_norm);
+  });
 }
 
 TEST(CpuBackend, RefusesAPrecisionThatItLacks) {

@@ -75,7 +75,7 @@ TEST_P(EncoderOnGpu, ComputesOnlyTheClsTokenLastWithRelativeBiasAndPaddingIds) {
 
 TEST_P(EncoderOnGpu, ConcatenatesPoolsAndRunsTheHead) {
   Transformer transformer = random.transformer({.hidden = 10, .layers = 1, .positions = 8});
-  transformer.activation = Activation::kGeluTanh;
+  set_activation(transformer, Activation::kGeluTanh);
   transformer.pooling = {Pooling::kCls, Pooling::kMax, Pooling::kMean};
   transformer.head = {{random.linear(70, 30), Activation::kTanh},
                       {},
@@ -100,7 +100,7 @@ TEST_P(EncoderOnGpu, ScoresByDistance) {
   for (const int hidden : {6, 64}) {
     Transformer transformer =
         random.like_deberta({.hidden = hidden, .heads = 1, .intermediate = 8, .positions = 12});
-    transformer.layers[1].distance_key = {};
+    relative_embeddings(transformer.layers[1]).key = {};
     transformer.pooling = {Pooling::kCls};
     expect_reference(*load(transformer), transformer, random.batch(transformer, {12, 3}));
   }
@@ -119,11 +119,25 @@ TEST_P(EncoderOnGpu, AppliesRopeGatesAndSlidingWindows) {
   }
 }
 
+// Heads of 32 and 64 take the fast kernels.
+TEST_P(EncoderOnGpu, TakesHeadsThatAreWiderOrNarrowerThanTheHiddenState) {
+  const auto shape = [](int heads, int head_dim) {
+    return TransformerShape{
+        .hidden = 16, .heads = heads, .head_dim = head_dim, .intermediate = 8, .positions = 6};
+  };
+  for (Transformer transformer :
+       {random.transformer(shape(2, 32)), random.like_deberta(shape(3, 2)),
+        random.like_deberta(shape(1, 64)), random.like_modernbert(shape(2, 32), 2)}) {
+    transformer.pooling = {Pooling::kCls};
+    expect_reference(*load(transformer), transformer, random.batch(transformer, {6, 3}));
+  }
+}
+
 TEST_P(EncoderOnGpu, PreNormResidualMayPassTheRangeOfFp16) {
   Transformer transformer =
       random.like_modernbert({.hidden = 16, .heads = 1, .intermediate = 8, .positions = 5}, 2);
   for (TransformerLayer& layer : transformer.layers)
-    layer.attention_out.bias = random.tensor(1, 16, 1e5F);
+    layer.attention.output.bias = random.tensor(1, 16, 1e5F);
   expect_reference(*load(transformer), transformer, random.batch(transformer, {5}));
 }
 
@@ -229,6 +243,12 @@ TEST_F(GpuTest, ABatchAllocatesNothingAsksNothingAndWaitsOnce) {
        {"cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuEventSynchronize"}) {
     EXPECT_EQ(simulator.calls[function], 1) << function;
   }
+}
+
+TEST_F(GpuTest, RefusesByNameWhatItHasNoKernelsFor) {
+  Transformer transformer = random.transformer(kFastShape);
+  transformer.layers.back().attention.mask.causal = true;
+  EXPECT_THAT([&] { load(transformer); }, throws<ModelError>("causal attention"));
 }
 
 TEST(GemmRows, AreFewAndWasteLittle) {

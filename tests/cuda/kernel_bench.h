@@ -35,8 +35,8 @@ class KernelBench {
     return transfer.upload<T>(tensor);
   }
 
-  cuda::NormWeights upload(const LayerNorm& norm) {
-    return {transfer.upload<float>(norm.scale).data, transfer.upload<float>(norm.shift).data,
+  cuda::NormWeights upload(const Norm& norm) {
+    return {transfer.upload<float>(norm.weight).data, transfer.upload<float>(norm.bias).data,
             norm.epsilon};
   }
 
@@ -108,14 +108,12 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
   RelativeBias bias;
   Rows<const float> device_bias;
   if (with_bias) {
-    bias.reach = std::ranges::max(lengths) - 1;
-    device_bias = bench.transfer.upload<float>(bench.random(heads, 2 * bias.reach + 1))
-                      .columns(bias.reach, bias.reach + 1);
-    bias.table = bench.last_values();
+    bias.table = bench.random(heads, 2 * std::ranges::max(lengths) - 1);
+    device_bias = bench.transfer.upload<float>(bias.table).columns(bias.reach(), bias.reach() + 1);
   }
 
-  cuda::AttentionParams<T> rule{heads, 1 / std::sqrt(static_cast<float>(head_dim * extras.terms)),
-                                extras.window, device_bias};
+  cuda::AttentionParams<T> params{heads, 1 / std::sqrt(static_cast<float>(head_dim * extras.terms)),
+                                  extras.window, device_bias};
   if (extras.terms > 1) {
     const int reach = std::ranges::max(lengths) - 1;
     const auto table = [&](reference::Matrix& on_host) {
@@ -123,15 +121,15 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
       on_host = reference::matrix_of(tensor);
       return bench.transfer.upload<T>(tensor).slice(reach, reach + 1);
     };
-    rule.distance_keys = table(extras.distance_keys);
-    rule.distance_queries = table(extras.distance_queries);
+    params.distance_keys = table(extras.distance_keys);
+    params.distance_queries = table(extras.distance_queries);
   }
 
   const cuda::DeviceBatch tiles = bench.transfer.upload(batch);
   const Rows<T> context = bench.unwritten<T>(queries.rows, width);
   cuda::Kernels<T>(bench.stream,
                    {.attention = fast, .distance_attention = fast && extras.terms > 1}, head_dim)
-      .attend(cls ? tiles.cls_token : tiles.every_token, rule, bench.transfer.upload<T>(queries),
+      .attend(cls ? tiles.cls_token : tiles.every_token, params, bench.transfer.upload<T>(queries),
               bench.transfer.upload<T>(keys), bench.transfer.upload<T>(values), context);
 
   double largest = 0;

@@ -72,7 +72,7 @@ TYPED_TEST(KernelsOnGpu, AddAndNormEvenWithALargeOffset) {
     const Tensor gemm_out = bench.random(5, width);
     const Tensor bias = bench.random(1, width);
     for (float& value : bench.last_values()) value += width == 1024 ? 256 : 0;
-    const LayerNorm norm{bench.random(1, width), bench.random(1, width), 1e-2F};
+    const Norm norm{bench.random(1, width), bench.random(1, width), 1e-2F};
     reference::Matrix expected = matrix_of(residual);
     for (int row = 0; row < 5; ++row) {
       const auto sum = reference::add(reference::row_of(gemm_out, row), reference::row_of(bias, 0));

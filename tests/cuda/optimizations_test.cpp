@@ -32,7 +32,7 @@ TEST_F(GpuOptimizations, CublasAppliesGeluOnlyWhereThePrecisionHasRoomForItsForm
   EXPECT_EQ(gelu_epilogues(), 1);
   options.precision = Precision::kBf16;
   EXPECT_EQ(gelu_epilogues(), 0);
-  transformer.activation = Activation::kGeluTanh;
+  set_activation(transformer, Activation::kGeluTanh);
   EXPECT_EQ(gelu_epilogues(), 1);
   optimizations.gelu_epilogue = false;
   EXPECT_EQ(gelu_epilogues(), 0);
@@ -75,8 +75,9 @@ TEST_F(GpuOptimizations, AutotuningStopsWhenItsTimeIsUp) {
 TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
   options = {};
   const auto tokens = [&](int width, int multiprocessors, int64_t l2_mib, int longest = 512) {
-    transformer.embeddings.norm.scale.columns = width;
-    transformer.layers[0].up.weight.rows = 4 * width;
+    transformer.embeddings.words.columns = width;
+    transformer.layers[0].attention.head_dim = width / transformer.attention().heads;
+    transformer.layers[0].mlp.up.weight.rows = 4 * width;
     cuda::GpuInfo gpu;
     gpu.multiprocessors = multiprocessors;
     gpu.l2_cache_bytes = l2_mib * kMiB;

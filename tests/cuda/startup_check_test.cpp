@@ -65,7 +65,7 @@ TEST_F(GpuStartup, TheTanhFormOfGeluMustLeaveMostOfTheBound) {
               1.08);
   expect_fallback("where 0.011 is allowed", "without gelu_epilogue");
   // The same error is within the bound, as a model shows whose own GELU has that form.
-  transformer.activation = Activation::kGeluTanh;
+  set_activation(transformer, Activation::kGeluTanh);
   EXPECT_EQ(load(transformer)->info().instruction_set, "sm_90");
 }
 

@@ -46,11 +46,11 @@ TEST(Weights, AreFoundUnderOldAndNewNamesWithAndWithoutThePrefixAndInShards) {
   for (const TinyModel& saved : {tiny, renamed(tiny, "", true), renamed(tiny, "bert.", false),
                                  renamed(tiny, "bert.", true), sharded(tiny)}) {
     const auto model = load(saved);
-    EXPECT_EQ(values_of(model->transformer.embeddings.norm.scale),
+    EXPECT_EQ(values_of(model->transformer.embeddings.norm.value().weight),
               tiny.tensors.at("embeddings.LayerNorm.weight").values);
-    EXPECT_EQ(values_of(model->transformer.layers[1].output_norm.shift),
+    EXPECT_EQ(values_of(model->transformer.layers[1].mlp_norm.bias),
               tiny.tensors.at(kLastShift).values);
-    EXPECT_EQ(values_of(model->transformer.layers[1].key.weight),
+    EXPECT_EQ(values_of(model->transformer.layers[1].attention.key.weight),
               tiny.tensors.at("encoder.layer.1.attention.self.key.weight").values);
   }
 }
@@ -58,7 +58,7 @@ TEST(Weights, AreFoundUnderOldAndNewNamesWithAndWithoutThePrefixAndInShards) {
 TEST(Weights, OutliveTheModelInACopyOfItsTransformer) {
   const TinyModel tiny = TinyModel::embedder();
   const Transformer transformer = load(tiny)->transformer;
-  EXPECT_EQ(values_of(transformer.layers[1].output_norm.shift), tiny.tensors.at(kLastShift).values);
+  EXPECT_EQ(values_of(transformer.layers[1].mlp_norm.bias), tiny.tensors.at(kLastShift).values);
 }
 
 TEST(Weights, WidenSixteenBitValues) {

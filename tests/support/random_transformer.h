@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <random>
+#include <variant>
 #include <vector>
 
 #include "stoker/backend/token_batch.h"
@@ -15,6 +16,7 @@ namespace stoker::test {
 struct TransformerShape {
   int hidden = 52;
   int heads = 2;
+  int head_dim = hidden / heads;
   int intermediate = 70;
   int layers = 2;
   int vocabulary = 50;
@@ -38,7 +40,7 @@ class RandomWeights {
             tensor(1, outputs, 0.2F)};
   }
 
-  LayerNorm norm(int width) { return {tensor(1, width, 0.2F, 1), tensor(1, width, 0.2F), 1e-5F}; }
+  Norm norm(int width) { return {tensor(1, width, 0.2F, 1), tensor(1, width, 0.2F), 1e-5F}; }
 
   /// With mean pooling and no head. Its storage holds the tensors made later, too.
   Transformer transformer(const TransformerShape& shape) {
@@ -46,16 +48,19 @@ class RandomWeights {
     Transformer transformer;
     transformer.embeddings = {tensor(shape.vocabulary, h, 1), tensor(shape.positions, h, 1),
                               tensor(2, h, 1), norm(h), std::nullopt};
+    const int q = shape.heads * shape.head_dim;
     for (int i = 0; i < shape.layers; ++i) {
-      transformer.layers.push_back({linear(h, h), linear(h, h), linear(h, h), linear(h, h), norm(h),
-                                    linear(shape.intermediate, h), linear(h, shape.intermediate),
-                                    norm(h)});
+      transformer.layers.push_back(
+          {{shape.heads, shape.heads, shape.head_dim,
+            1 / std::sqrt(static_cast<float>(shape.head_dim)), linear(q, h), linear(q, h),
+            linear(q, h), linear(h, q)},
+           norm(h),
+           {{}, linear(shape.intermediate, h), linear(h, shape.intermediate)},
+           norm(h)});
     }
-    transformer.heads = shape.heads;
     if (shape.relative_bias) {
-      transformer.relative_bias.reach = shape.positions - 1;
-      tensor(shape.heads, 2 * shape.positions - 1, 1);
-      transformer.relative_bias.table = storage_->back();
+      const RelativeBias bias{tensor(shape.heads, 2 * shape.positions - 1, 1)};
+      for (TransformerLayer& layer : transformer.layers) layer.attention.positions = bias;
     }
     transformer.pooling = {Pooling::kMean};
     transformer.storage = storage_;
@@ -65,30 +70,37 @@ class RandomWeights {
   /// With terms by distance, in buckets that grow wider, a convolution and no position table.
   Transformer like_deberta(const TransformerShape& shape) {
     Transformer result = without_positions(shape);
-    result.score_terms = 3;
     result.convolution = {linear(shape.hidden, 3 * shape.hidden), Activation::kTanh,
                           norm(shape.hidden)};
-    result.distances.table = tensor(2 * shape.positions, shape.hidden, 1);
+    RelativeEmbeddings relative{tensor(2 * shape.positions, shape.hidden, 1), {}};
     for (int distance = 1 - shape.positions; distance < shape.positions; ++distance) {
-      result.distances.rows.push_back(shape.positions +
-                                      (distance > 5 ? 3 + distance / 2 : distance));
+      relative.buckets.push_back(shape.positions + (distance > 5 ? 3 + distance / 2 : distance));
     }
     for (TransformerLayer& layer : result.layers) {
-      layer.distance_key = layer.key;
-      layer.distance_query = linear(shape.hidden, shape.hidden);
+      relative.key = layer.attention.key;
+      relative.query = linear(layer.attention.query_size(), shape.hidden);
+      layer.attention.positions = relative;
+      layer.attention.scale /= std::sqrt(3.0F);
     }
     return result;
   }
 
-  /// Pre-norm, rope and gated. Every layer but the first has the window.
+  /// As in ModernBERT, the embeddings' norm serves the first layer's attention.
+  void make_pre_norm(Transformer& transformer) {
+    transformer.norm_placement = NormPlacement::kPre;
+    transformer.layers.front().attention_norm.reset();
+    transformer.final_norm = norm(transformer.hidden_size());
+  }
+
+  /// Pre-norm, with RoPE and a gated MLP. Every layer but the first has the window.
   Transformer like_modernbert(const TransformerShape& shape, int window) {
     Transformer result = without_positions(shape);
-    result.pre_norm = true;
+    make_pre_norm(result);
     for (TransformerLayer& layer : result.layers) {
-      layer.rope = tensor(shape.positions, shape.hidden / shape.heads, 0.7F);
-      layer.gate = linear(shape.intermediate, shape.hidden);
-      layer.output_norm.shift = layer.down.bias = {};
-      if (&layer != &result.layers.front()) layer.window = window;
+      layer.attention.positions = Rope{tensor(shape.positions, shape.head_dim, 0.7F)};
+      layer.mlp.gate = linear(shape.intermediate, shape.hidden);
+      layer.mlp_norm.bias = layer.mlp.down.bias = {};
+      if (&layer != &result.layers.front()) layer.attention.mask.window = window;
     }
     return result;
   }
@@ -96,9 +108,10 @@ class RandomWeights {
   /// For images of 2 by 3 patches, and some pixels to spare.
   Transformer like_vit(const TransformerShape& shape, int patch_size = 5) {
     Transformer result = transformer(shape);
-    result.pre_norm = true;
+    result.norm_placement = NormPlacement::kPre;
+    result.final_norm = norm(shape.hidden);
     result.image = {.height = 2 * patch_size + 1, .width = 3 * patch_size + 2};
-    result.embeddings = {{}, tensor(7, shape.hidden, 1), {}, norm(shape.hidden), std::nullopt};
+    result.embeddings = {{}, tensor(7, shape.hidden, 1), {}, std::nullopt, std::nullopt};
     result.embeddings.patches.weight = linear(shape.hidden, 3 * patch_size * patch_size).weight;
     result.embeddings.patch_size = patch_size;
     return result;
@@ -134,5 +147,14 @@ class RandomWeights {
   std::shared_ptr<std::deque<std::vector<float>>> storage_ =
       std::make_shared<std::deque<std::vector<float>>>();
 };
+
+inline void set_activation(Transformer& transformer, Activation activation) {
+  for (TransformerLayer& layer : transformer.layers) layer.mlp.activation = activation;
+}
+
+/// Of a layer that has them.
+inline RelativeEmbeddings& relative_embeddings(TransformerLayer& layer) {
+  return std::get<RelativeEmbeddings>(layer.attention.positions);
+}
 
 }  // namespace stoker::test

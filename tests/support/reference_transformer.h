@@ -1,6 +1,6 @@
 #pragma once
 
-// The encoder as the formulas state it: one sequence at a time, in double precision, with nothing
+// A Transformer as the formulas state it: one sequence at a time, in double precision, with nothing
 // fused or shared with the product's code. It is the oracle for every back end's kernels.
 
 #include <algorithm>
@@ -8,7 +8,9 @@
 #include <complex>
 #include <limits>
 #include <numbers>
+#include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "stoker/backend/token_batch.h"
@@ -70,17 +72,22 @@ inline Matrix linear(const Linear& layer, const Matrix& x,
   return y;
 }
 
-inline Vector layer_norm(const LayerNorm& norm, Vector x) {
+inline Vector layer_norm(const Norm& norm, Vector x) {
   const auto width = static_cast<double>(x.size());
   double mean = 0;
   for (const double value : x) mean += value / width;
   double variance = 0;
   for (const double value : x) variance += (value - mean) * (value - mean) / width;
-  const Vector scale = row_of(norm.scale, 0);
-  const Vector shift = norm.shift ? row_of(norm.shift, 0) : Vector(x.size());
+  const Vector scale = row_of(norm.weight, 0);
+  const Vector shift = norm.bias ? row_of(norm.bias, 0) : Vector(x.size());
   for (size_t i = 0; i < x.size(); ++i) {
     x[i] = (x[i] - mean) / std::sqrt(variance + norm.epsilon) * scale[i] + shift[i];
   }
+  return x;
+}
+
+inline Matrix layer_norm(const std::optional<Norm>& norm, Matrix x) {
+  for (Vector& token : x) token = norm ? layer_norm(*norm, token) : token;
   return x;
 }
 
@@ -91,11 +98,10 @@ inline Matrix matrix_of(const Tensor& tensor) {
 }
 
 /// Row t is at position t.
-inline Matrix rope(const Tensor& rope, Matrix x) {
-  if (!rope) return x;
-  const size_t half = rope.columns / 2;
+inline Matrix apply_rope(const Rope& rope, Matrix x) {
+  const size_t half = rope.table.columns / 2;
   for (size_t t = 0; t < x.size(); ++t) {
-    const Vector turn = row_of(rope, static_cast<int>(t));
+    const Vector turn = row_of(rope.table, static_cast<int>(t));
     for (size_t head = 0; head < x[t].size(); head += 2 * half) {
       for (size_t i = 0; i < half; ++i) {
         const auto turned = std::complex(x[t][head + i], x[t][head + half + i]) *
@@ -114,12 +120,13 @@ struct ScoreExtras {
   int terms = 1;
   /// Empty, or a row for each query index less key index, from -reach to reach.
   Matrix distance_keys = {}, distance_queries = {};
+  std::optional<double> scale = {};  ///< By default, 1 / √(terms · head_dim).
 };
 
 inline Matrix attention(const Matrix& queries, const Matrix& keys, const Matrix& values, int heads,
                         const RelativeBias& bias = {}, const ScoreExtras& extras = {}) {
   const size_t width = keys[0].size() / heads;
-  const size_t reach = bias.reach;
+  const Matrix biases = matrix_of(bias.table);
   Matrix context(queries.size(), Vector(keys[0].size()));
   Vector scores(keys.size());
   for (size_t head = 0; head < static_cast<size_t>(heads); ++head) {
@@ -132,12 +139,12 @@ inline Matrix attention(const Matrix& queries, const Matrix& keys, const Matrix&
         };
         scores[k] = (dot(&queries[q][offset], &keys[k][offset], width) +
                      with_distance(queries[q], extras.distance_keys) +
-                     with_distance(keys[k], extras.distance_queries)) /
-                    std::sqrt(width * extras.terms);
+                     with_distance(keys[k], extras.distance_queries)) *
+                    extras.scale.value_or(1 / std::sqrt(width * extras.terms));
         if (std::cmp_greater(std::max(q, k) - std::min(q, k), extras.window)) {
           scores[k] = -std::numeric_limits<double>::infinity();
         }
-        if (!bias.table.empty()) scores[k] += bias.table[head * (2 * reach + 1) + reach + q - k];
+        if (bias.table) scores[k] += biases[head][bias.reach() + q - k];
       }
       const double largest = *std::max_element(scores.begin(), scores.end());
       double total = 0;
@@ -184,12 +191,11 @@ inline Matrix embed(const Embeddings& tables, const TokenBatch& batch, int seque
     if (tables.positions) sum = add(sum, row_of(tables.positions, position));
     if (tables.types)
       sum = add(sum, row_of(tables.types, batch.types.empty() ? 0 : batch.types[token]));
-    x.push_back(layer_norm(tables.norm, sum));
+    x.push_back(sum);
   }
   return x;
 }
 
-/// Before the embeddings' norm.
 inline Matrix embed_image(const Transformer& transformer, const TokenBatch& batch, int sequence) {
   const ImageFormat& format = *transformer.image;
   const int side = transformer.embeddings.patch_size;
@@ -210,30 +216,44 @@ inline Matrix embed_image(const Transformer& transformer, const TokenBatch& batc
   return x;
 }
 
-inline Matrix attention(const Transformer& transformer, const TransformerLayer& layer,
-                        const Matrix& x) {
-  const auto by_distance = [&](const Linear& projection) {
-    Matrix vectors;
-    if (!projection.weight) return vectors;
-    const Matrix buckets = linear(projection, matrix_of(transformer.distances.table));
-    for (const int row : transformer.distances.rows) vectors.push_back(buckets[row]);
-    return vectors;
-  };
-  return attention(rope(layer.rope, linear(layer.query, x)), rope(layer.rope, linear(layer.key, x)),
-                   linear(layer.value, x), transformer.heads, transformer.relative_bias,
-                   {layer.window, transformer.score_terms, by_distance(layer.distance_key),
-                    by_distance(layer.distance_query)});
+inline Matrix attention(const Attention& layer, const Matrix& x) {
+  Matrix queries = linear(layer.query, x);
+  Matrix keys = linear(layer.key, x);
+  RelativeBias bias;
+  ScoreExtras extras{.window = layer.mask.window, .scale = layer.scale};
+  if (const auto* rope = std::get_if<Rope>(&layer.positions)) {
+    queries = apply_rope(*rope, queries);
+    keys = apply_rope(*rope, keys);
+  } else if (const auto* own = std::get_if<RelativeBias>(&layer.positions)) {
+    bias = *own;
+  } else if (const auto* relative = std::get_if<RelativeEmbeddings>(&layer.positions)) {
+    const auto by_distance = [&](const std::optional<Linear>& projection) {
+      Matrix vectors;
+      if (!projection) return vectors;
+      const Matrix buckets = linear(*projection, matrix_of(relative->table));
+      for (const int bucket : relative->buckets) vectors.push_back(buckets[bucket]);
+      return vectors;
+    };
+    extras.distance_keys = by_distance(relative->key);
+    extras.distance_queries = by_distance(relative->query);
+  }
+  return linear(layer.output,
+                attention(queries, keys, linear(layer.value, x), layer.heads, bias, extras));
 }
 
-inline Matrix mlp(const TransformerLayer& layer, Activation activation, const Matrix& x) {
-  Matrix inner = linear(layer.up, x, activation);
-  if (layer.gate.weight) {
-    const Matrix gate = linear(layer.gate, x);
-    for (size_t t = 0; t < x.size(); ++t) {
-      for (size_t i = 0; i < gate[t].size(); ++i) inner[t][i] *= gate[t][i];
-    }
+inline Matrix mlp(const Mlp& layer, const Matrix& x) {
+  if (!layer.gate) return linear(layer.down, linear(layer.up, x, layer.activation));
+  Matrix inner = linear(*layer.gate, x, layer.activation);
+  const Matrix up = linear(layer.up, x);
+  for (size_t t = 0; t < x.size(); ++t) {
+    for (size_t i = 0; i < up[t].size(); ++i) inner[t][i] *= up[t][i];
   }
   return linear(layer.down, inner);
+}
+
+inline Matrix add_rows(Matrix x, const Matrix& y) {
+  for (size_t t = 0; t < x.size(); ++t) x[t] = add(x[t], y[t]);
+  return x;
 }
 
 inline Vector joined(const Matrix& rows) {
@@ -257,33 +277,29 @@ inline Vector run_step(const HeadStep& step, const Vector& x) {
     return add(Vector(x.size()), x, 1 / std::sqrt(dot(x.data(), x.data(), x.size())));
   }
   const Vector y = linear(step.linear, {x}, step.activation)[0];
-  return step.norm.scale ? layer_norm(step.norm, y) : y;
+  return step.norm ? layer_norm(*step.norm, y) : y;
 }
 
 /// The result of one sequence of the batch, or those of its tokens end to end.
 inline Vector encode(const Transformer& transformer, const TokenBatch& batch, int sequence) {
-  Matrix residual = transformer.image ? embed_image(transformer, batch, sequence)
-                                      : embed(transformer.embeddings, batch, sequence);
-  Matrix x = residual;
-  if (transformer.image) {
-    for (Vector& token : x) token = layer_norm(transformer.embeddings.norm, token);
-  }
-  const auto add_and_norm = [&](const Matrix& y, const LayerNorm& norm) {
-    for (size_t t = 0; t < x.size(); ++t) {
-      residual[t] = add(transformer.pre_norm ? residual[t] : x[t], y[t]);
-      x[t] = layer_norm(norm, residual[t]);
-    }
-  };
+  const Matrix embedded =
+      layer_norm(transformer.embeddings.norm, transformer.image
+                                                  ? embed_image(transformer, batch, sequence)
+                                                  : embed(transformer.embeddings, batch, sequence));
+  Matrix x = embedded;
   for (const TransformerLayer& layer : transformer.layers) {
-    add_and_norm(linear(layer.attention_out, attention(transformer, layer, x)),
-                 layer.attention_norm);
-    add_and_norm(mlp(layer, transformer.activation, x), layer.output_norm);
-    if (transformer.convolution && &layer == &transformer.layers.front()) {
-      add_and_norm(
-          convolve(*transformer.convolution, embed(transformer.embeddings, batch, sequence)),
-          transformer.convolution->norm);
+    if (transformer.norm_placement == NormPlacement::kPre) {
+      x = add_rows(x, attention(layer.attention, layer_norm(layer.attention_norm, x)));
+      x = add_rows(x, mlp(layer.mlp, layer_norm(layer.mlp_norm, x)));
+    } else {
+      x = layer_norm(layer.attention_norm, add_rows(x, attention(layer.attention, x)));
+      x = layer_norm(layer.mlp_norm, add_rows(x, mlp(layer.mlp, x)));
+    }
+    if (const auto& step = transformer.convolution; step && &layer == &transformer.layers.front()) {
+      x = layer_norm(step->norm, add_rows(x, convolve(*step, embedded)));
     }
   }
+  x = layer_norm(transformer.final_norm, x);
 
   Matrix pooled;
   for (const Pooling mode : transformer.pooling)

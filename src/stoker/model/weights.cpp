@@ -66,8 +66,7 @@ Linear Weights::linear(const std::string& module, int outputs, int inputs, Bias 
           bias == Bias::kPresent ? vector(module + ".bias", outputs) : Tensor{}};
 }
 
-LayerNorm Weights::layer_norm(const std::string& module, int width, float epsilon,
-                              Bias bias) const {
+Norm Weights::layer_norm(const std::string& module, int width, float epsilon, Bias bias) const {
   return {vector(module + ".weight", width),
           bias == Bias::kPresent ? vector(module + ".bias", width) : Tensor{}, epsilon};
 }

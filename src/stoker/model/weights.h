@@ -33,7 +33,7 @@ class Weights {
   /// `<module>.weight` and `<module>.bias`.
   Linear linear(const std::string& module, int outputs, int inputs,
                 Bias bias = Bias::kPresent) const;
-  LayerNorm layer_norm(const std::string& module, int width, float epsilon, Bias bias) const;
+  Norm layer_norm(const std::string& module, int width, float epsilon, Bias bias) const;
 
  private:
   void add(ModelFiles& files, const std::filesystem::path& file, const std::string& prefix);

@@ -223,8 +223,8 @@ inline void softmax_columns(Rows<float> scores, float scale, const float* bias, 
 /// to `end_key`. If it `continues`, the context holds their attention to the keys before.
 inline void attend_tile(const AttentionProblem& problem, int head, int first, int first_key,
                         int end_key, bool continues) {
-  const AttentionParams& rule = problem.rule;
-  const int head_dim = problem.keys.width / rule.heads;
+  const AttentionParams& params = problem.params;
+  const int head_dim = problem.queries.width / params.heads;
   const int offset = head * head_dim;
   const int count = std::min(kTileQueries, problem.queries.count - first);
   const int distance = problem.position + first - first_key;
@@ -243,15 +243,15 @@ inline void attend_tile(const AttentionProblem& problem, int head, int first, in
 
   transpose(problem.queries.slice(first, count).columns(offset, head_dim), queries);
   multiply_small({keys.data, keys.stride, 1}, queries, scores);
-  if (rule.distance_keys.data != nullptr) {
+  if (params.distance_keys.data != nullptr) {
     const auto of_tile = [&](Rows<const float> table) {
       return table.slice(offset, head_dim).columns(distance, count);
     };
-    add_query_terms(queries, of_tile(rule.distance_keys), spare, scores);
-    add_key_terms(keys, of_tile(rule.distance_queries), spare, scores);
+    add_query_terms(queries, of_tile(params.distance_keys), spare, scores);
+    add_key_terms(keys, of_tile(params.distance_queries), spare, scores);
   }
-  if (rule.window < problem.keys.count) hide_beyond_window(scores, distance, rule.window);
-  softmax_columns(scores, rule.scale, rule.bias.data ? rule.bias[head] + distance : nullptr,
+  if (params.window < problem.keys.count) hide_beyond_window(scores, distance, params.window);
+  softmax_columns(scores, params.scale, params.bias.data ? params.bias[head] + distance : nullptr,
                   continues, running);
 
   const StridedMatrix weights{scores.data, 1, kTileQueries};
@@ -268,11 +268,11 @@ inline void attend_tile(const AttentionProblem& problem, int head, int first, in
 
 inline void attend(const AttentionProblem& problem) {
   const int tokens = problem.keys.count;
-  const int window = problem.rule.window;
+  const int window = problem.params.window;
   const int block_keys = window < tokens ? tokens : kAttentionKeys;
 
   // Heads go from left to right, so what one writes past its columns the next one replaces.
-  for (int head = 0; head < problem.rule.heads; ++head) {
+  for (int head = 0; head < problem.params.heads; ++head) {
     for (int block = 0; block < tokens; block += block_keys) {
       for (int first = 0; first < problem.queries.count; first += kTileQueries) {
         const int place = problem.position + first;

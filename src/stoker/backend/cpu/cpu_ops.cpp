@@ -15,7 +15,8 @@ constexpr int kBlockStep = 48;
 static_assert(kMaxBlockRows % kBlockStep == 0);
 
 int widest_input(const Transformer& transformer) {
-  int widest = std::max(transformer.pooled_width(), transformer.embeddings.patches.inputs());
+  int widest = std::max({transformer.pooled_width(), transformer.attention().query_size(),
+                         transformer.embeddings.patches.inputs()});
   if (transformer.convolution) widest = std::max(widest, transformer.convolution->linear.inputs());
   for (const HeadStep& step : transformer.head) widest = std::max(widest, step.linear.inputs());
   return widest;
@@ -75,13 +76,13 @@ Ops::Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens,
       block_rows_(std::clamp(block_rows / kBlockStep * kBlockStep, kBlockStep, kMaxBlockRows)),
       input_(arena, widest_input(transformer)),
       slice_(arena.rows<float>(block_rows_, kSliceColumns)),
-      gate_(arena.rows<float>(transformer.layers.front().gate.weight ? block_rows_ : 0,
-                              kSliceColumns)),
+      up_(arena.rows<float>(transformer.mlp().gate ? block_rows_ : 0, kSliceColumns)),
       patches_(arena.rows<float>(block_rows_, transformer.embeddings.patches.inputs())),
       slice_input_(arena, kSliceColumns),
       attention_scratch_(arena.allocate<float>(attention_scratch_floats(
-          std::min(max_tokens, transformer.max_tokens()), transformer.head_dim()))),
-      table_row_(arena.allocate<float>(transformer.hidden_size())),
+          std::min(max_tokens, transformer.max_tokens()), transformer.attention().head_dim))),
+      table_row_(arena.allocate<float>(
+          std::max(transformer.hidden_size(), transformer.attention().head_dim))),
       positions_(arena.allocate<int32_t>(max_tokens)) {}
 
 void Ops::bind(const TokenBatch& batch, const Cancellation& cancellation) {
@@ -98,10 +99,10 @@ void Ops::for_each_block(int rows, const Work& work) const {
   }
 }
 
-void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> residual) {
+void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Residual residual) {
   const stoker::Embeddings& tables = embeddings.tables;
   batch_->write_positions(tables.padding_id, positions_);
-  if (embeddings.patches) return embed_images(embeddings, hidden, residual);
+  if (embeddings.patches && residual) return embed_images(embeddings, hidden, *residual);
   for (int token = 0; token < hidden.count; ++token) {
     tables.words.read_row(batch_->ids[token], hidden[token]);
     if (tables.types) {
@@ -113,7 +114,7 @@ void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> re
       add_scaled(table_row_, 1, hidden.width, hidden[token]);
     }
     kernels_.layer_norm(embeddings.norm, hidden.slice(token, 1));
-    if (residual.data != nullptr) std::copy_n(hidden[token], hidden.width, residual[token]);
+    if (residual) std::copy_n(hidden[token], hidden.width, (*residual)[token]);
   }
 }
 
@@ -147,13 +148,14 @@ void Ops::project(Rows<const float> x, const Linear& linear, Rows<float> y, Acti
 
 void Ops::apply_rope(const Attention& attention, Queries which, Rows<float> x) {
   if (!attention.rope) return;
-  const int half = attention.rope.columns / 2;
+  const Tensor& table = attention.rope->table;
+  const int half = table.columns / 2;
   const float* cosines = table_row_;
   const float* sines = table_row_ + half;
   for (int row = 0; row < x.count; ++row) {
     const int token = which == Queries::kClsToken ? batch_->cls_token(row) : row;
-    attention.rope.read_row(positions_[token], table_row_);
-    for (float* head = x[row]; head < x[row] + x.width; head += attention.rope.columns) {
+    table.read_row(positions_[token], table_row_);
+    for (float* head = x[row]; head < x[row] + x.width; head += table.columns) {
       for (int i = 0; i < half; ++i) {
         const float first = head[i];
         const float second = head[half + i];
@@ -178,35 +180,33 @@ void Ops::attend(const Attention& attention, Rows<const float> queries, Rows<con
                      .values = values.slice(start, length),
                      .context = context.slice(first_query, query_count),
                      .position = cls ? batch_->cls_token(s) - start : 0,
-                     .rule = attention.rule,
+                     .params = attention.params,
                      .scratch = attention_scratch_});
   }
 }
 
 void Ops::project_add_norm(Rows<const float> x, const Linear& linear, const Norm& norm,
-                           Rows<float> hidden, Rows<float> residual) {
-  if (residual.data == nullptr) residual = hidden;
+                           Rows<float> hidden, Residual residual) {
   for_each_block(x.count, [&](int first, int count) {
-    const Rows<float> block = residual.slice(first, count);
+    const Rows<float> block = residual.value_or(hidden).slice(first, count);
     linear->load(x.slice(first, count), input_);
     linear->multiply(input_, Activation::kIdentity, true, block);
     norm_into(norm, block, hidden.slice(first, count));
   });
 }
 
-void Ops::mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Rows<float> residual) {
-  if (residual.data == nullptr) residual = hidden;
+void Ops::mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Residual residual) {
   for_each_block(hidden.count, [&](int first, int count) {
-    const Rows<float> block = residual.slice(first, count);
-    mlp.slices.front().up->load(hidden.slice(first, count), input_);
+    const Rows<float> block = residual.value_or(hidden).slice(first, count);
+    mlp.slices.front().activated->load(hidden.slice(first, count), input_);
     for (const Mlp::Slice& slice : mlp.slices) {
       const Rows<float> inner = slice_.slice(0, count).columns(0, slice.columns);
-      slice.up->multiply(input_, mlp.activation, false, inner);
-      if (slice.gate) {
-        const Rows<float> gate = gate_.slice(0, count).columns(0, slice.columns);
-        slice.gate->multiply(input_, Activation::kIdentity, false, gate);
+      slice.activated->multiply(input_, mlp.activation, false, inner);
+      if (slice.up) {
+        const Rows<float> up = up_.slice(0, count).columns(0, slice.columns);
+        slice.up->multiply(input_, Activation::kIdentity, false, up);
         for (int row = 0; row < count; ++row) {
-          std::transform(inner[row], inner[row] + inner.width, gate[row], inner[row],
+          std::transform(inner[row], inner[row] + inner.width, up[row], inner[row],
                          std::multiplies());
         }
       }
@@ -260,7 +260,7 @@ void Ops::project_head(Rows<const float> x, const HeadLinear& head, Rows<float> 
   for_each_block(x.count, [&](int first, int count) {
     head.linear->load(x.slice(first, count), input_);
     head.linear->multiply(input_, head.activation, false, y.slice(first, count));
-    if (head.norm.scale != nullptr) kernels_.layer_norm(head.norm, y.slice(first, count));
+    if (head.norm) kernels_.layer_norm(*head.norm, y.slice(first, count));
   });
 }
 

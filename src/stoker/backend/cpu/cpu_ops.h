@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "stoker/backend/cpu/arena.h"
@@ -33,14 +34,14 @@ class Ops {
   };
 
   struct Attention {
-    AttentionParams rule;
-    Tensor rope;
+    AttentionParams params;
+    std::optional<Rope> rope;
   };
 
   struct Mlp {
     struct Slice {
-      Linear up;
-      Linear gate;  ///< May be null.
+      Linear activated;  ///< The gate or, without one, `up`.
+      Linear up;         ///< Null without a gate.
       Linear down;
       int columns = 0;
     };
@@ -51,7 +52,7 @@ class Ops {
   struct HeadLinear {
     Linear linear;
     Activation activation = Activation::kIdentity;
-    Norm norm;  ///< Its `scale` is null if there is none.
+    std::optional<Norm> norm;
   };
 
   /// For batches of up to `max_tokens`, multiplied `block_rows` at a time.
@@ -61,15 +62,15 @@ class Ops {
   /// Both must stay alive for the calls that follow.
   void bind(const TokenBatch& batch, const Cancellation& cancellation);
 
-  void embed(const Embeddings& embeddings, Rows<float> hidden, Rows<float> residual);
+  void embed(const Embeddings& embeddings, Rows<float> hidden, Residual residual);
   void project(Rows<const float> x, const Linear& linear, Rows<float> y,
                Activation activation = Activation::kIdentity);
   void apply_rope(const Attention& attention, Queries which, Rows<float> x);
   void attend(const Attention& attention, Rows<const float> queries, Rows<const float> keys,
               Rows<const float> values, Queries which, Rows<float> context);
   void project_add_norm(Rows<const float> x, const Linear& linear, const Norm& norm,
-                        Rows<float> hidden, Rows<float> residual);
-  void mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Rows<float> residual);
+                        Rows<float> hidden, Residual residual);
+  void mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Residual residual);
   void convolve(Rows<const float> hidden, const Linear& linear, Activation activation,
                 Rows<float> im2col, Rows<float> y);
   void add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) const;
@@ -97,11 +98,11 @@ class Ops {
 
   Operand input_;
   Rows<float> slice_;    ///< [block rows, kSliceColumns]
-  Rows<float> gate_;     ///< Likewise, if the MLP is gated.
+  Rows<float> up_;       ///< Likewise, if the MLP is gated.
   Rows<float> patches_;  ///< [block rows, values of a patch]
   Operand slice_input_;
   float* attention_scratch_;
-  float* table_row_;  ///< [H]
+  float* table_row_;  ///< For a row of the embeddings or of RoPE.
   int32_t* positions_;
 };
 

@@ -83,22 +83,23 @@ struct AttentionParams {
   int window = kNoWindow;
   Rows<const float> bias = {};  ///< [heads, distances], added after scaling.
 
-  /// [H, distances] each: the score gains query · distance key + key · distance query.
+  /// [heads · head_dim, distances] each: the score gains query · distance key + key · distance
+  /// query.
   Rows<const float> distance_keys = {};
   Rows<const float> distance_queries = {};
 };
 
 /// One sequence's attention, for all heads.
 struct AttentionProblem {
-  Rows<const float> queries;  ///< [queries, H]
-  Rows<const float> keys;     ///< [tokens, H]
-  Rows<const float> values;   ///< [tokens, H]
-  Rows<float> context;        ///< [queries, H]
+  Rows<const float> queries;  ///< [queries, heads · head_dim]
+  Rows<const float> keys;     ///< [tokens, heads · head_dim]
+  Rows<const float> values;   ///< [tokens, heads · head_dim]
+  Rows<float> context;        ///< [queries, heads · head_dim]
 
   /// The first query's place among the keys.
   int position = 0;
 
-  AttentionParams rule;
+  AttentionParams params;
   float* scratch = nullptr;  ///< Room for `attention_scratch_floats`.
 };
 

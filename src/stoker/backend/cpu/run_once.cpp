@@ -16,11 +16,10 @@ std::vector<float> run_once(const Transformer& transformer, const TokenBatch& ba
   };
 
   Arena arena;
-  Transformer without_layers = transformer;
-  without_layers.layers.clear();
-  const TransformerWeights<Ops> weights(without_layers, loader(arena));
+  const TransformerWeights<Ops> weights(transformer, loader(arena), /*with_layers=*/false);
   Arena layer_arena;
-  const auto layers = std::views::transform(transformer.layers, [&](const TransformerLayer& layer) {
+  const auto indices = std::views::iota(0, static_cast<int>(transformer.layers.size()));
+  const auto layers = std::views::transform(indices, [&](int layer) {
     layer_arena = {};
     return TransformerWeights<Ops>::load_layer(transformer, layer, loader(layer_arena));
   });

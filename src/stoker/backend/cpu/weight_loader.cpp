@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
+#include <variant>
 
 #include "stoker/backend/forward/relative_positions.h"
 
@@ -17,37 +18,40 @@ int total_outputs(std::initializer_list<Linear> parts) {
 
 }  // namespace
 
-Ops::Embeddings WeightLoader::embeddings(const Transformer& transformer) {
+Ops::Embeddings WeightLoader::embeddings(const Transformer& transformer, const Norm& first_norm) {
   const Embeddings& tables = transformer.embeddings;
-  if (!transformer.image) return {tables, norm(tables.norm)};
-  return {tables, norm(tables.norm), linear({tables.patches}), *transformer.image};
+  if (!transformer.image) return {tables, norm(first_norm)};
+  return {tables, norm(first_norm), linear({tables.patches}), *transformer.image};
 }
 
-Ops::Attention WeightLoader::attention(const Transformer& transformer,
-                                       const TransformerLayer& layer) {
-  if (bias_.data == nullptr) bias_ = copy_bias(transformer.relative_bias, transformer.heads);
-  return {{transformer.heads, transformer.score_scale(), layer.window, bias_,
-           distance_table(transformer.distances, layer.distance_key),
-           distance_table(transformer.distances, layer.distance_query)},
-          layer.rope};
-}
-
-Rows<const float> WeightLoader::copy_bias(const RelativeBias& bias, int heads) {
-  if (bias.table.empty()) return {};
-  const int distances = 2 * bias.reach + 1;
-  const Rows<float> table = arena_.rows<float>(heads, distances);
-  for (int head = 0; head < heads; ++head) {
-    std::copy_n(&bias.table[static_cast<size_t>(head) * distances], distances, table[head]);
+Ops::Attention WeightLoader::attention(const Attention& attention) {
+  Ops::Attention result{{attention.heads, attention.scale, attention.mask.window}, {}};
+  if (const auto* rope = std::get_if<Rope>(&attention.positions)) {
+    result.rope = *rope;
+  } else if (const auto* bias = std::get_if<RelativeBias>(&attention.positions)) {
+    result.params.bias = bias_table(*bias);
+  } else if (const auto* relative = std::get_if<RelativeEmbeddings>(&attention.positions)) {
+    const int width = attention.query_size();
+    result.params.distance_keys = distance_table(*relative, relative->key, width);
+    result.params.distance_queries = distance_table(*relative, relative->query, width);
   }
-  return table.columns(bias.reach, bias.reach + 1);
+  return result;
 }
 
-Rows<const float> WeightLoader::distance_table(const RelativeEmbeddings& distances,
-                                               const Linear& linear) {
-  if (!distances.table) return {};
-  const std::vector<float> vectors = project_relative_embeddings(kernels_, distances, linear);
-  const int reach = distances.reach();
-  const Rows<float> table = arena_.rows<float>(distances.table.columns, 2 * reach + 1);
+Rows<const float> WeightLoader::bias_table(const RelativeBias& bias) {
+  Rows<float>& table = bias_tables_[bias.table.data];
+  if (table.data == nullptr) {
+    table = arena_.rows<float>(bias.table.rows, bias.table.columns);
+    for (int head = 0; head < table.count; ++head) bias.table.read_row(head, table[head]);
+  }
+  return table.columns(bias.reach(), bias.reach() + 1);
+}
+
+Rows<const float> WeightLoader::distance_table(const RelativeEmbeddings& relative,
+                                               const std::optional<Linear>& linear, int width) {
+  const std::vector<float> vectors = project_relative_embeddings(kernels_, relative, linear, width);
+  const int reach = relative.reach();
+  const Rows<float> table = arena_.rows<float>(width, 2 * reach + 1);
   const float* next = vectors.data();
   for (int column = 0; column < table.width; ++column) {
     for (int row = 0; row < table.count; ++row) table[row][column] = *next++;
@@ -75,22 +79,20 @@ Ops::Linear WeightLoader::linear(std::initializer_list<Linear> parts) {
   return matmul(next_input(weights), weights, stack_biases(parts));
 }
 
-Ops::Norm WeightLoader::norm(const LayerNorm& norm) {
-  if (!norm.scale) return {};
-  const int width = norm.scale.columns;
-  return {copy_vector(norm.scale, width), copy_vector(norm.shift, width), norm.epsilon};
+Ops::Norm WeightLoader::norm(const Norm& norm) {
+  const int width = norm.weight.columns;
+  return {copy_vector(norm.weight, width), copy_vector(norm.bias, width), norm.epsilon};
 }
 
-Ops::Mlp WeightLoader::mlp(const TransformerLayer& layer, Activation activation) {
-  const Linear& up = layer.up;
-  const Linear& down = layer.down;
+Ops::Mlp WeightLoader::mlp(const Mlp& mlp) {
+  const auto& [gate, up, down, activation] = mlp;
   const Rows<const float> down_weights = stack_weights({down}, down_weights_);
   const float* down_bias = stack_biases({down});
   const float* no_bias = arena_.rows<float>(1, down.outputs()).data;
 
   // The first slice's weights speak for all that share its input.
   std::optional<Input> shared;
-  const auto widening = [&](const Linear& part) {
+  const auto load_up = [&](const Linear& part) {
     const Rows<const float> weights = stack_weights({part}, weights_);
     if (!shared) shared = next_input(weights);
     return matmul(*shared, weights, stack_biases({part}));
@@ -99,11 +101,11 @@ Ops::Mlp WeightLoader::mlp(const TransformerLayer& layer, Activation activation)
   Ops::Mlp result{{}, activation};
   for (int first = 0; first < up.outputs(); first += kSliceColumns) {
     const int columns = std::min(kSliceColumns, up.outputs() - first);
-    const Rows<const float> narrowing = down_weights.columns(first, columns);
+    const Rows<const float> down_slice = down_weights.columns(first, columns);
     result.slices.push_back({
-        widening(up.slice(first, columns)),
-        layer.gate.weight ? widening(layer.gate.slice(first, columns)) : nullptr,
-        matmul(next_input(narrowing), narrowing, first == 0 ? down_bias : no_bias),
+        load_up(gate.value_or(up).slice(first, columns)),
+        gate ? load_up(up.slice(first, columns)) : nullptr,
+        matmul(next_input(down_slice), down_slice, first == 0 ? down_bias : no_bias),
         columns,
     });
   }
@@ -113,7 +115,7 @@ Ops::Mlp WeightLoader::mlp(const TransformerLayer& layer, Activation activation)
 Ops::HeadLinear WeightLoader::head_linear(const HeadStep& step) {
   return {make_matmul(kernels_, Precision::kFp32, stack_weights({step.linear}, weights_),
                       stack_biases({step.linear}), arena_),
-          step.activation, norm(step.norm)};
+          step.activation, step.norm ? std::optional(norm(*step.norm)) : std::nullopt};
 }
 
 Rows<const float> WeightLoader::stack_weights(std::initializer_list<Linear> parts,

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "stoker/backend/cpu/cpu_ops.h"
@@ -16,11 +18,11 @@ class WeightLoader {
   WeightLoader(const Kernels& kernels, Precision precision, Calibration* calibration, Arena& arena)
       : kernels_(kernels), precision_(precision), calibration_(calibration), arena_(arena) {}
 
-  Ops::Embeddings embeddings(const Transformer& transformer);
-  Ops::Attention attention(const Transformer& transformer, const TransformerLayer& layer);
+  Ops::Embeddings embeddings(const Transformer& transformer, const Norm& first_norm);
+  Ops::Attention attention(const Attention& attention);
   Ops::Linear linear(std::initializer_list<Linear> parts);
-  Ops::Norm norm(const LayerNorm& norm);
-  Ops::Mlp mlp(const TransformerLayer& layer, Activation activation);
+  Ops::Norm norm(const Norm& norm);
+  Ops::Mlp mlp(const Mlp& mlp);
 
   /// In fp32 at every precision: a head runs once a sequence, and its errors are not averaged out.
   Ops::HeadLinear head_linear(const HeadStep& step);
@@ -44,8 +46,9 @@ class WeightLoader {
   const float* copy_vector(const Tensor& vector, int size);
 
   /// These are as AttentionParams holds them.
-  Rows<const float> copy_bias(const RelativeBias& bias, int heads);
-  Rows<const float> distance_table(const RelativeEmbeddings& distances, const Linear& linear);
+  Rows<const float> bias_table(const RelativeBias& bias);
+  Rows<const float> distance_table(const RelativeEmbeddings& relative,
+                                   const std::optional<Linear>& linear, int width);
 
   const Kernels& kernels_;
   Precision precision_;
@@ -54,7 +57,7 @@ class WeightLoader {
   Arena& arena_;
   std::vector<float> weights_;
   std::vector<float> down_weights_;
-  Rows<const float> bias_;  ///< One for all layers.
+  std::map<const std::byte*, Rows<float>> bias_tables_;  ///< One copy, however many layers have it.
 };
 
 }  // namespace stoker::cpu

@@ -28,8 +28,11 @@ std::optional<int> batch_tokens_in_l2(const Transformer& transformer, int max_se
                                       const GpuInfo& gpu) {
   // Attention's step holds hidden, Q, K, V and context; the MLP, hidden and inner.
   const int64_t width = transformer.hidden_size();
-  const int64_t token_bytes = 2 * std::max(5 * width, width + transformer.gate_up_size()) +
-                              (transformer.pre_norm ? 4 * width : 0);
+  const Attention& attention = transformer.attention();
+  const int widest_step =
+      std::max(attention.qkv_size() + attention.query_size(), transformer.mlp().gate_up_size());
+  const int64_t residual_bytes = transformer.norm_placement == NormPlacement::kPre ? 4 * width : 0;
+  const int64_t token_bytes = 2 * (width + widest_step) + residual_bytes;
   for (const int share : {256, 192, 128, 64}) {
     const int tokens = share * gpu.multiprocessors;
     if (tokens >= max_sequence_tokens && tokens * token_bytes <= gpu.l2_cache_bytes * 3 / 4)
@@ -56,8 +59,10 @@ Budget::Budget(std::vector<Workload> workloads, std::optional<int> lanes, const 
       tokens = batch_tokens_in_l2(transformer, workload.max_sequence_tokens, gpu).value_or(tokens);
     }
     // Some of cuBLASLt's kernels count a matrix's values in 32 bits.
-    const int widest = std::max({3 * transformer.hidden_size(), transformer.gate_up_size(),
-                                 transformer.embeddings.patches.inputs()});
+    const int widest =
+        std::max({transformer.hidden_size(), transformer.attention().qkv_size(),
+                  transformer.convolution ? transformer.convolution->linear.inputs() : 0,
+                  transformer.mlp().gate_up_size(), transformer.embeddings.patches.inputs()});
     tokens = std::min(workload.options.batch_tokens.value_or(tokens),
                       std::numeric_limits<int>::max() / 2 / widest);
     int size = workload.options.batch_size.value_or(ceil_div(tokens, kShortRowTokens));

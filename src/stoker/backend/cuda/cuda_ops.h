@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <type_traits>
 
 #include "stoker/backend/cuda/device_batch.h"
@@ -11,7 +12,7 @@
 namespace stoker::cuda {
 
 /// The operations of forward.h, queued on a stream for one batch. Token vectors and the weights
-/// that they are multiplied by are of type T; residual, norms, pooling and heads are in fp32.
+/// that they are multiplied by are of type T; the residual, norms, pooling and heads are in fp32.
 ///
 /// A GEMM runs past the last row of its matrices, up to `gemm_rows`, so they must have that
 /// room. No other operation looks at those rows.
@@ -39,12 +40,12 @@ struct Ops {
   };
 
   struct Attention {
-    AttentionParams<T> rule;
-    Rows<const float> rope;  ///< May be empty.
+    AttentionParams<T> params;
+    std::optional<Rows<const float>> rope;
   };
 
   struct Mlp {
-    Linear up;  ///< With the gate's outputs after its own, if `gated`.
+    Linear up;  ///< With the gate's outputs before its own, if `gated`.
     bool gated = false;
     Activation activation = Activation::kIdentity;
     Linear down;
@@ -54,7 +55,7 @@ struct Ops {
     Rows<const float> weight;
     const float* bias = nullptr;  ///< May be null.
     Activation activation = Activation::kIdentity;
-    Norm norm;  ///< Its `scale` is null if there is none.
+    std::optional<Norm> norm;
   };
 
   const Kernels<T>& kernels;
@@ -67,11 +68,11 @@ struct Ops {
   Rows<T> inner;     ///< [most tokens, F], or 2F if gated
   Rows<T> patches;   ///< [most tokens, values of a patch]
 
-  void embed(const Embeddings& tables, Rows<T> hidden, Rows<float> residual) const {
-    if (tables.patch_size > 0) return embed_images(tables, hidden, residual);
+  void embed(const Embeddings& tables, Rows<T> hidden, Residual residual) const {
+    if (tables.patch_size > 0 && residual) return embed_images(tables, hidden, *residual);
     kernels.embed_norm({batch.ids, batch.positions, batch.types, tables.words, tables.positions,
                         tables.types, tables.norm, hidden});
-    if (residual.data != nullptr) kernels.widen({hidden, residual});
+    if (residual) kernels.widen({hidden, *residual});
   }
 
   void project(Rows<const T> x, const Linear& linear, Rows<T> y) const {
@@ -82,30 +83,30 @@ struct Ops {
   }
 
   void apply_rope(const Attention& attention, Queries which, Rows<T> x) const {
-    if (attention.rope.data == nullptr) return;
-    kernels.rope({x, attention.rope, batch.positions,
+    if (!attention.rope) return;
+    kernels.rope({x, *attention.rope, batch.positions,
                   which == Queries::kClsToken ? batch.cls_tokens : nullptr});
   }
 
   void attend(const Attention& attention, Rows<const T> queries, Rows<const T> keys,
               Rows<const T> values, Queries which, Rows<T> context) const {
     kernels.attend(which == Queries::kEveryToken ? batch.every_token : batch.cls_token,
-                   attention.rule, queries, keys, values, context);
+                   attention.params, queries, keys, values, context);
   }
 
   void project_add_norm(Rows<const T> x, const Linear& linear, const Norm& norm, Rows<T> hidden,
-                        Rows<float> residual) const {
-    if (residual.data == nullptr && optimizations.beta_residual) {
+                        Residual residual) const {
+    if (!residual && optimizations.beta_residual) {
       multiply<T>(x, linear.weight, hidden, Epilogue::kResidual);
       return kernels.add_norm({{}, linear.wide_bias, norm, hidden});
     }
     multiply<T>(x, linear.weight, gemm_out);
-    if (residual.data != nullptr)
-      return kernels.residual_norm({gemm_out, linear.wide_bias, norm, hidden, residual});
+    if (residual)
+      return kernels.residual_norm({gemm_out, linear.wide_bias, norm, hidden, *residual});
     kernels.add_norm({gemm_out, linear.wide_bias, norm, hidden});
   }
 
-  void mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<T> hidden, Rows<float> residual) const {
+  void mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<T> hidden, Residual residual) const {
     const Rows<T> rows = inner.slice(0, hidden.count);
     const Rows<T> values = rows.columns(0, mlp.down.weight.width);
     const Linear& up = mlp.up;
@@ -151,7 +152,7 @@ struct Ops {
   void project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y) const {
     multiply<float>(x, head.weight, y);
     head_kernels.activate({y, head.bias, head.activation});
-    if (head.norm.scale != nullptr) head_kernels.norm({head.norm, y});
+    if (head.norm) head_kernels.norm({*head.norm, y});
   }
 
   void normalize(Rows<float> x) const { head_kernels.normalize({x}); }

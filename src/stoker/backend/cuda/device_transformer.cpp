@@ -32,7 +32,7 @@ struct Scratch {
         max_tokens(capacity.tokens),
         activations(transformer, capacity.tokens, capacity.sequences, *this),
         gemm_out(rows<T>(capacity.tokens, transformer.hidden_size())),
-        inner(rows<T>(capacity.tokens, transformer.gate_up_size())) {
+        inner(rows<T>(capacity.tokens, transformer.mlp().gate_up_size())) {
     if (transformer.image) {
       patches = rows<T>(capacity.tokens, transformer.embeddings.patches.inputs());
     }
@@ -64,7 +64,7 @@ class TypedTransformer : public DeviceTransformer {
         gemms_(gemms),
         passed_self_check_(passed_self_check),
         has_fast_kernels_(fast != FastKernels{}),
-        kernels_(stream, fast, transformer.head_dim()),
+        kernels_(stream, fast, transformer.attention().head_dim),
         plain_kernels_(stream),
         head_kernels_(stream),
         arena_(stream.context(), weight_bytes<T>(transformer)),
@@ -90,12 +90,11 @@ class TypedTransformer : public DeviceTransformer {
   Optimizations applicable(Optimizations wanted) const override {
     // Of the 16-bit bound, bf16's rounding leaves no room for another form of GELU.
     const bool takes_tanh_form =
-        transformer_.activation == Activation::kGeluTanh
+        transformer_.mlp().activation == Activation::kGeluTanh
             ? !std::is_same_v<T, float>
-            : transformer_.activation == Activation::kGelu && std::is_same_v<T, Fp16>;
-    wanted.gelu_epilogue &=
-        wanted.bias_epilogue && takes_tanh_form && !transformer_.layers.front().gate.weight;
-    wanted.beta_residual &= !transformer_.pre_norm;
+            : transformer_.mlp().activation == Activation::kGelu && std::is_same_v<T, Fp16>;
+    wanted.gelu_epilogue &= wanted.bias_epilogue && takes_tanh_form && !transformer_.mlp().gate;
+    wanted.beta_residual &= transformer_.norm_placement == NormPlacement::kPost;
     wanted.fast_kernels &= has_fast_kernels_;
     return wanted;
   }

@@ -187,7 +187,7 @@ CheckOutcome GpuLanes::check(size_t model) {
   busy_seconds_ = 0;
 
   const bool approximates =
-      in_use.gelu_epilogue && workload.transformer.activation == Activation::kGelu;
+      in_use.gelu_epilogue && workload.transformer.mlp().activation == Activation::kGelu;
   const Precision precision = workload.precision();
   const CheckOutcome outcome{
       .error = std::max(reference.error(reference.batch(), of_few, precision),

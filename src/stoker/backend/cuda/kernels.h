@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <variant>
 
 #include "stoker/backend/cuda/context.h"
 #include "stoker/backend/cuda/device_batch.h"
@@ -13,6 +14,7 @@ namespace stoker::cuda {
 struct KernelShape {
   int hidden = 0;
   int heads = 0;
+  int head_dim = 0;
   int intermediate = 0;
   Activation activation = Activation::kGelu;
   bool pre_norm = false;
@@ -21,15 +23,17 @@ struct KernelShape {
   bool distances = false;
 
   static KernelShape of(const Transformer& transformer) {
-    const TransformerLayer& layer = transformer.layers.front();
+    const Attention& attention = transformer.attention();
+    const Mlp& mlp = transformer.mlp();
     return {transformer.hidden_size(),
-            transformer.heads,
-            transformer.intermediate_size(),
-            transformer.activation,
-            transformer.pre_norm,
-            static_cast<bool>(layer.gate.weight),
-            static_cast<bool>(layer.rope),
-            static_cast<bool>(transformer.distances.table)};
+            attention.heads,
+            attention.head_dim,
+            mlp.intermediate_size(),
+            mlp.activation,
+            transformer.norm_placement == NormPlacement::kPre,
+            mlp.gate.has_value(),
+            std::holds_alternative<Rope>(attention.positions),
+            std::holds_alternative<RelativeEmbeddings>(attention.positions)};
   }
 };
 
@@ -48,7 +52,7 @@ struct FastKernels {
   static FastKernels for_shape(const KernelShape& shape) {
     const bool norm = shape.hidden % kPackValues == 0 && shape.hidden <= kMaxFastNormWidth;
     const bool inner = shape.intermediate % kPackValues == 0;
-    const int head_dim = shape.hidden / shape.heads;
+    const int head_dim = shape.head_dim;
     return {
         .embed_norm = norm,
         .add_norm = norm && !shape.pre_norm,
@@ -124,14 +128,14 @@ class Kernels {
                    &flat);
   }
 
-  /// A fast kernel takes a rule with terms by distance only if it is `distance_attention`.
-  void attend(const AttentionTiles& tiles, const AttentionParams<T>& rule, Rows<const T> queries,
+  /// A fast kernel takes parameters with terms by distance only if it is `distance_attention`.
+  void attend(const AttentionTiles& tiles, const AttentionParams<T>& params, Rows<const T> queries,
               Rows<const T> keys, Rows<const T> values, Rows<T> context) const {
     const bool fast = fast_.attention || fast_.distance_attention;
     const auto launch = [&](const Kernel& kernel, std::span<const AttentionTile> list, int size) {
       if (list.empty()) return;
-      AttentionArguments<T> arguments{list.data(), queries, keys, values, context, rule};
-      stream_.launch(kernel, list.size() * rule.heads,
+      AttentionArguments<T> arguments{list.data(), queries, keys, values, context, params};
+      stream_.launch(kernel, list.size() * params.heads,
                      fast ? size / kWarpQueries * kWarpThreads : kBlockThreads, &arguments);
     };
     launch(attend_long_, tiles.long_tiles, kLongTile);

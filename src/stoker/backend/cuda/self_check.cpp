@@ -18,7 +18,7 @@ template <class T>
 class KernelRuns {
  public:
   KernelRuns(const Stream& stream, Transfer& transfer, const KernelShape& shape, FastKernels fast)
-      : shape_(shape), kernels_(stream, fast, shape.hidden / shape.heads), transfer_(transfer) {}
+      : shape_(shape), kernels_(stream, fast, shape.head_dim), transfer_(transfer) {}
 
   std::vector<float> embed_norm() {
     TokenBatch batch{{3, 0, 4, 4, 1}, {0, 1, 0, 1, 1}, {0, 2, kRows}};
@@ -56,9 +56,9 @@ class KernelRuns {
 
   std::vector<float> rope() {
     const TokenBatch batch{std::vector<int32_t>(kRows), {}, {0, 2, kRows}};
-    const Rows<T> values = random<T>(kRows, shape_.hidden);
-    kernels_.rope({values, random<float>(kRows, shape_.hidden / shape_.heads),
-                   transfer_.upload(batch).positions, nullptr});
+    const Rows<T> values = random<T>(kRows, shape_.heads * shape_.head_dim);
+    kernels_.rope({values, random<float>(kRows, shape_.head_dim), transfer_.upload(batch).positions,
+                   nullptr});
     return transfer_.download(values);
   }
 
@@ -69,25 +69,24 @@ class KernelRuns {
   }
 
   /// One head of a short sequence, and of one that takes two tiles of queries and of keys. With
-  /// rope it has a window, which cuts the keys of both tiles.
+  /// RoPE it has a window, which cuts the keys of both tiles.
   std::vector<float> attention() {
     constexpr int kShort = kWarpQueries + 3;
     constexpr int kLong = kLongTile + 3;
     const TokenBatch batch{std::vector<int32_t>(kShort + kLong), {}, {0, kShort, kShort + kLong}};
-    const auto head = [&] { return random<T>(batch.tokens(), shape_.hidden / shape_.heads); };
-    AttentionParams<T> rule{1, 1 / std::sqrt(static_cast<float>(shape_.hidden) / shape_.heads)};
-    rule.bias = random<float>(1, 2 * kLong).columns(kLong, kLong);
-    if (shape_.rope) rule.window = 2;
+    const auto head = [&] { return random<T>(batch.tokens(), shape_.head_dim); };
+    AttentionParams<T> params{1, 1 / std::sqrt(static_cast<float>(shape_.head_dim))};
+    params.bias = random<float>(1, 2 * kLong).columns(kLong, kLong);
+    if (shape_.rope) params.window = 2;
     if (shape_.distances) {
-      rule.distance_keys = random<T>(2 * kLong, shape_.hidden / shape_.heads).slice(kLong, kLong);
-      rule.distance_queries =
-          random<T>(2 * kLong, shape_.hidden / shape_.heads).slice(kLong, kLong);
+      params.distance_keys = random<T>(2 * kLong, shape_.head_dim).slice(kLong, kLong);
+      params.distance_queries = random<T>(2 * kLong, shape_.head_dim).slice(kLong, kLong);
     }
     const Rows<T> queries = head();
     const Rows<T> keys = head();
     const Rows<T> values = head();
     const Rows<T> context = head();
-    kernels_.attend(transfer_.upload(batch).every_token, rule, queries, keys, values, context);
+    kernels_.attend(transfer_.upload(batch).every_token, params, queries, keys, values, context);
     return transfer_.download(context);
   }
 

@@ -2,8 +2,10 @@
 
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <span>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "stoker/backend/cpu/processor.h"
@@ -32,28 +34,34 @@ class WeightLoader {
  public:
   explicit WeightLoader(Target& target) : target_(target) {}
 
-  typename Ops<T>::Embeddings embeddings(const Transformer& transformer) {
+  typename Ops<T>::Embeddings embeddings(const Transformer& transformer, const Norm& first_norm) {
     const Embeddings& tables = transformer.embeddings;
     if (transformer.image) {
-      return {.norm = norm(tables.norm),
+      return {.norm = norm(first_norm),
               .image = *transformer.image,
               .patch_size = tables.patch_size,
               .patches = linear({tables.patches}),
               .patch_positions = matrix<float>(tables.positions)};
     }
     return {matrix<T>(tables.words), matrix<T>(tables.positions), matrix<T>(tables.types),
-            norm(tables.norm)};
+            norm(first_norm)};
   }
 
-  typename Ops<T>::Attention attention(const Transformer& transformer,
-                                       const TransformerLayer& layer) {
-    const RelativeBias& bias = transformer.relative_bias;
-    Rows<const float> table = shared(as_tensor(bias.table, transformer.heads));
-    if (table.data != nullptr) table = table.columns(bias.reach, bias.reach + 1);
-    return {{transformer.heads, transformer.score_scale(), layer.window, table,
-             distance_table(transformer.distances, layer.distance_key),
-             distance_table(transformer.distances, layer.distance_query)},
-            shared(layer.rope)};
+  typename Ops<T>::Attention attention(const Attention& attention) {
+    typename Ops<T>::Attention result{{attention.heads, attention.scale, attention.mask.window},
+                                      {}};
+    if (const auto* rope = std::get_if<Rope>(&attention.positions)) {
+      result.rope = shared(rope->table);
+    } else if (const auto* bias = std::get_if<RelativeBias>(&attention.positions)) {
+      const Rows<const float> table = shared(bias->table);
+      if (table.data != nullptr)
+        result.params.bias = table.columns(bias->reach(), bias->reach() + 1);
+    } else if (const auto* relative = std::get_if<RelativeEmbeddings>(&attention.positions)) {
+      const int width = attention.query_size();
+      result.params.distance_keys = distance_table(*relative, relative->key, width);
+      result.params.distance_queries = distance_table(*relative, relative->query, width);
+    }
+    return result;
   }
 
   typename Ops<T>::Linear linear(std::initializer_list<Linear> parts) {
@@ -69,22 +77,20 @@ class WeightLoader {
             matrix<float>(bias).data};
   }
 
-  NormWeights norm(const LayerNorm& norm) {
-    if (!norm.scale) return {};
-    const std::vector<float> zeros(norm.scale.columns);
-    return {matrix<float>(norm.scale).data,
-            matrix<float>(norm.shift ? norm.shift : as_tensor(zeros, 1)).data, norm.epsilon};
+  NormWeights norm(const Norm& norm) {
+    const std::vector<float> zeros(norm.weight.columns);
+    return {matrix<float>(norm.weight).data,
+            matrix<float>(norm.bias ? norm.bias : as_tensor(zeros, 1)).data, norm.epsilon};
   }
 
-  typename Ops<T>::Mlp mlp(const TransformerLayer& layer, Activation activation) {
-    const bool gated = static_cast<bool>(layer.gate.weight);
-    return {gated ? linear({layer.up, layer.gate}) : linear({layer.up}), gated, activation,
-            linear({layer.down})};
+  typename Ops<T>::Mlp mlp(const Mlp& mlp) {
+    return {mlp.gate ? linear({*mlp.gate, mlp.up}) : linear({mlp.up}), mlp.gate.has_value(),
+            mlp.activation, linear({mlp.down})};
   }
 
   typename Ops<T>::HeadLinear head_linear(const HeadStep& step) {
     return {matrix<float>(step.linear.weight), matrix<float>(step.linear.bias).data,
-            step.activation, norm(step.norm)};
+            step.activation, step.norm ? std::optional(norm(*step.norm)) : std::nullopt};
   }
 
  private:
@@ -102,15 +108,15 @@ class WeightLoader {
   }
 
   /// As AttentionParams holds it.
-  Rows<const T> distance_table(const RelativeEmbeddings& distances, const Linear& linear) {
-    if (!distances.table) return {};
-    const int reach = distances.reach();
+  Rows<const T> distance_table(const RelativeEmbeddings& relative,
+                               const std::optional<Linear>& linear, int width) {
+    const int reach = relative.reach();
     if constexpr (std::is_same_v<Target, ByteCounter>) {
-      target_.bytes += DeviceArena::bytes_for<T>(2 * reach + 1, distances.table.columns);
+      target_.bytes += DeviceArena::bytes_for<T>(2 * reach + 1, width);
       return {};
     } else {
       const std::vector<float> vectors = project_relative_embeddings(
-          cpu::kernels_for(cpu::best_instruction_set()), distances, linear);
+          cpu::kernels_for(cpu::best_instruction_set()), relative, linear, width);
       return matrix<T>(as_tensor(vectors, 2 * reach + 1)).slice(reach, reach + 1);
     }
   }

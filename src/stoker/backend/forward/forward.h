@@ -1,8 +1,8 @@
 #pragma once
 
-// The encoder's forward pass, written once for every device.
+// The forward pass, written once for every device.
 //
-// Dimensions: T tokens and B sequences in the batch, H hidden size.
+// Dimensions: T tokens and B sequences in the batch, H hidden size; Q and K as in layer.h.
 //
 // A device supplies `Ops`, bound to one batch, with these types:
 //   Value                               how token vectors are stored
@@ -28,37 +28,44 @@
 //   normalize(x)                        scales float rows to unit length
 //   checkpoint()                        between layers; may throw Cancelled
 //
-// `residual` is the residual stream of a pre-norm transformer, and otherwise has no data. It is
-// floats on every device: nothing bounds it, and late layers add small steps to values in the
-// thousands.
+// The norm that ends a step is the one that fusion.h names.
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "stoker/backend/forward/fusion.h"
 #include "stoker/backend/forward/rows.h"
 #include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
 
-/// Which tokens attend: all, as rows of [T, H], or each sequence's CLS token, as rows of [B, H].
+/// Which tokens attend: all, as rows of [T, Q], or each sequence's CLS token, as rows of [B, Q].
 enum class Queries { kEveryToken, kClsToken };
+
+/// The residual stream of a pre-norm transformer; that of a post-norm one is `hidden` itself. It is
+/// floats on every device: nothing bounds it, and late layers add small steps to values in the
+/// thousands.
+using Residual = std::optional<Rows<float>>;
 
 /// A transformer's weights in the form that `Ops` computes with.
 template <class Ops>
 struct TransformerWeights {
   struct Layer {
+    int query_size;
+    int kv_size;
     /// Queries, keys and values side by side; keys and values alone if `cls_query` is set.
-    typename Ops::Linear projection;
-    /// Set in the last layer if only the CLS token is pooled: no other token needs a result.
+    typename Ops::Linear qkv;
+    /// Set if the layer `computes_cls_only`.
     std::optional<typename Ops::Linear> cls_query;
     typename Ops::Attention attention;
     typename Ops::Linear attention_out;
-    typename Ops::Norm attention_norm;
+    typename Ops::Norm norm_after_attention;
     typename Ops::Mlp mlp;
-    typename Ops::Norm output_norm;
+    typename Ops::Norm norm_after_mlp;
   };
 
   struct Convolution {
@@ -73,14 +80,18 @@ struct TransformerWeights {
   };
 
   /// `loader` has a function for each kind of weight. `linear` stacks the outputs of its layers.
+  /// Without `with_layers`, the caller loads each when it is needed. Throws ModelError for a
+  /// transformer that is not supported.
   template <class Loader>
-  TransformerWeights(const Transformer& transformer, Loader&& loader)
-      : embeddings(loader.embeddings(transformer)), pooling(transformer.pooling) {
+  TransformerWeights(const Transformer& transformer, Loader&& loader, bool with_layers = true)
+      : pooling(transformer.pooling) {
+    refuse_unsupported(transformer);
+    embeddings = loader.embeddings(transformer, norm_after_embeddings(transformer));
     if (const auto& step = transformer.convolution) {
       convolution =
           Convolution{loader.linear({step->linear}), step->activation, loader.norm(step->norm)};
     }
-    for (const TransformerLayer& layer : transformer.layers) {
+    for (size_t layer = 0; with_layers && layer < transformer.layers.size(); ++layer) {
       layers.push_back(load_layer(transformer, layer, loader));
     }
     for (const stoker::HeadStep& step : transformer.head) {
@@ -90,22 +101,21 @@ struct TransformerWeights {
     }
   }
 
-  /// `layer` is one of the transformer's.
   template <class Loader>
-  static Layer load_layer(const Transformer& transformer, const TransformerLayer& layer,
-                          Loader&& loader) {
-    const bool ends_with_convolution = transformer.convolution && transformer.layers.size() == 1;
-    const bool cls_only = &layer == &transformer.layers.back() && !ends_with_convolution &&
-                          transformer.pooling == std::vector{Pooling::kCls};
+  static Layer load_layer(const Transformer& transformer, size_t layer, Loader&& loader) {
+    const Attention& attention = transformer.layers[layer].attention;
+    const bool cls_only = computes_cls_only(transformer, layer);
     return {
-        cls_only ? loader.linear({layer.key, layer.value})
-                 : loader.linear({layer.query, layer.key, layer.value}),
-        cls_only ? std::optional(loader.linear({layer.query})) : std::nullopt,
-        loader.attention(transformer, layer),
-        loader.linear({layer.attention_out}),
-        loader.norm(layer.attention_norm),
-        loader.mlp(layer, transformer.activation),
-        loader.norm(layer.output_norm),
+        attention.query_size(),
+        attention.kv_size(),
+        cls_only ? loader.linear({attention.key, attention.value})
+                 : loader.linear({attention.query, attention.key, attention.value}),
+        cls_only ? std::optional(loader.linear({attention.query})) : std::nullopt,
+        loader.attention(attention),
+        loader.linear({attention.output}),
+        loader.norm(norm_after_attention(transformer, layer)),
+        loader.mlp(transformer.layers[layer].mlp),
+        loader.norm(norm_after_mlp(transformer, layer)),
     };
   }
 
@@ -124,13 +134,15 @@ struct Activations {
   Activations(const Transformer& transformer, int max_tokens, int max_sequences,
               Allocator&& allocator) {
     const int width = transformer.hidden_size();
+    const Attention& attention = transformer.attention();
+    const int im2col = transformer.convolution ? transformer.convolution->linear.inputs() : 0;
     hidden = allocator.template rows<Value>(max_tokens, width);
-    projected = allocator.template rows<Value>(max_tokens, 3 * width);
-    context = allocator.template rows<Value>(max_tokens, width);
+    projected = allocator.template rows<Value>(max_tokens, std::max(attention.qkv_size(), im2col));
+    context = allocator.template rows<Value>(max_tokens, attention.query_size());
     cls = allocator.template rows<Value>(max_sequences, width);
-    cls_queries = allocator.template rows<Value>(max_sequences, width);
+    cls_queries = allocator.template rows<Value>(max_sequences, attention.query_size());
     if (transformer.convolution) convolved = allocator.template rows<Value>(max_tokens, width);
-    if (transformer.pre_norm) {
+    if (transformer.norm_placement == NormPlacement::kPre) {
       residual = allocator.template rows<float>(max_tokens, width);
       cls_residual = allocator.template rows<float>(max_sequences, width);
     }
@@ -144,13 +156,13 @@ struct Activations {
   }
 
   Rows<Value> hidden;               ///< [T, H]
-  Rows<Value> projected;            ///< [T, 3H]
-  Rows<Value> context;              ///< [T, H]
+  Rows<Value> projected;            ///< [T, Q + 2K], or [T, 3H] if a convolution needs more
+  Rows<Value> context;              ///< [T, Q]
   Rows<Value> cls;                  ///< [B, H]
-  Rows<Value> cls_queries;          ///< [B, H]
+  Rows<Value> cls_queries;          ///< [B, Q]
   Rows<Value> convolved;            ///< [T, H], if there is a convolution
-  Rows<float> residual;             ///< [T, H], if pre-norm
-  Rows<float> cls_residual;         ///< [B, H], likewise
+  Residual residual;                ///< [T, H]
+  Rows<float> cls_residual;         ///< [B, H], with a residual
   std::array<Rows<float>, 2> head;  ///< [B or T, the widest step]; the steps take turns
 };
 
@@ -161,44 +173,48 @@ Rows<float> forward(Ops& ops, const TransformerWeights<Ops>& weights, const Laye
                     const Activations<typename Ops::Value>& scratch, int tokens, int sequences) {
   const int width = scratch.hidden.width;
   auto hidden = scratch.hidden.slice(0, tokens);
-  Rows<float> residual = scratch.residual.slice(0, tokens);
+  Residual residual = scratch.residual;
+  if (residual) residual->count = tokens;
   ops.embed(weights.embeddings, hidden, residual);
   const auto& convolution = weights.convolution;
   if (convolution) {
     ops.convolve(hidden, convolution->linear, convolution->activation,
-                 scratch.projected.slice(0, tokens), scratch.convolved.slice(0, tokens));
+                 scratch.projected.slice(0, tokens).columns(0, 3 * width),
+                 scratch.convolved.slice(0, tokens));
   }
 
   Queries which = Queries::kEveryToken;
   bool is_first_layer = true;
   for (const auto& layer : layers) {
     ops.checkpoint();
-    const int query_columns = layer.cls_query ? 0 : width;
-    const auto projected = scratch.projected.slice(0, tokens).columns(0, query_columns + 2 * width);
-    ops.project(hidden, layer.projection, projected);
+    const int query_columns = layer.cls_query ? 0 : layer.query_size;
+    const auto projected =
+        scratch.projected.slice(0, tokens).columns(0, query_columns + 2 * layer.kv_size);
+    ops.project(hidden, layer.qkv, projected);
 
-    auto queries = projected.columns(0, width);
+    auto queries = projected.columns(0, query_columns);
     if (layer.cls_query) {
       which = Queries::kClsToken;
       const auto cls = scratch.cls.slice(0, sequences);
       ops.take_cls(hidden, cls);
       hidden = cls;
-      if (residual.data != nullptr) {
-        ops.take_cls(residual, scratch.cls_residual.slice(0, sequences));
+      if (residual) {
+        ops.take_cls(*residual, scratch.cls_residual.slice(0, sequences));
         residual = scratch.cls_residual.slice(0, sequences);
       }
       queries = scratch.cls_queries.slice(0, sequences);
       ops.project(hidden, *layer.cls_query, queries);
     }
 
-    const auto keys = projected.columns(query_columns, width);
-    const auto values = projected.columns(query_columns + width, width);
+    const auto keys = projected.columns(query_columns, layer.kv_size);
+    const auto values = projected.columns(query_columns + layer.kv_size, layer.kv_size);
     const auto context = scratch.context.slice(0, hidden.count);
     ops.apply_rope(layer.attention, which, queries);
     ops.apply_rope(layer.attention, Queries::kEveryToken, keys);
     ops.attend(layer.attention, queries, keys, values, which, context);
-    ops.project_add_norm(context, layer.attention_out, layer.attention_norm, hidden, residual);
-    ops.mlp_add_norm(layer.mlp, layer.output_norm, hidden, residual);
+    ops.project_add_norm(context, layer.attention_out, layer.norm_after_attention, hidden,
+                         residual);
+    ops.mlp_add_norm(layer.mlp, layer.norm_after_mlp, hidden, residual);
     if (convolution && std::exchange(is_first_layer, false)) {
       ops.add_norm(scratch.convolved.slice(0, tokens), convolution->norm, hidden);
     }

@@ -38,7 +38,8 @@ void size_for_udf(const Model& model, const JobOptions& options, ModelNeeds& nee
       options.precision == Precision::kAuto || options.precision == Precision::kFp32;
   const Precision precision = is_fp32 ? Precision::kFp32 : Precision::kFp16;
   const int64_t tokens = model.max_tokens;
-  const int64_t score_bytes = model.transformer.heads * tokens * tokens * (is_fp32 ? 4 : 2);
+  const int64_t score_bytes =
+      model.transformer.attention().heads * tokens * tokens * (is_fp32 ? 4 : 2);
   const auto row_bytes = static_cast<int64_t>(
       score_bytes + cuda::scratch_bytes(model.transformer, precision, {model.max_tokens, 1}));
   needs.gpu_bytes = needs.least_gpu_bytes =

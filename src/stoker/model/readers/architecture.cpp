@@ -56,7 +56,7 @@ constexpr LayerNames kBertLayer = {
     .attention_norm = "attention.output.LayerNorm",
     .up = "intermediate.dense",
     .down = "output.dense",
-    .output_norm = "output.LayerNorm",
+    .mlp_norm = "output.LayerNorm",
 };
 
 constexpr LayerNames kDistilBertLayer = {
@@ -68,7 +68,7 @@ constexpr LayerNames kDistilBertLayer = {
     .attention_norm = "sa_layer_norm",
     .up = "ffn.lin1",
     .down = "ffn.lin2",
-    .output_norm = "output_layer_norm",
+    .mlp_norm = "output_layer_norm",
 };
 
 constexpr LayerNames kMpnetLayer = {
@@ -80,7 +80,7 @@ constexpr LayerNames kMpnetLayer = {
     .attention_norm = "attention.LayerNorm",
     .up = "intermediate.dense",
     .down = "output.dense",
-    .output_norm = "output.LayerNorm",
+    .mlp_norm = "output.LayerNorm",
 };
 
 constexpr LayerNames kDebertaLayer = [] {
@@ -97,10 +97,10 @@ constexpr LayerNames kModernBertLayer = {
     .key = {},
     .value = {},
     .attention_out = "attn.Wo",
-    .attention_norm = "mlp_norm",
+    .attention_norm = "attn_norm",
     .up = "mlp.Wi",
     .down = "mlp.Wo",
-    .output_norm = "attn_norm",
+    .mlp_norm = "mlp_norm",
     .final_norm = "final_norm",
 };
 
@@ -110,19 +110,19 @@ constexpr LayerNames kVitLayer = {
     .key = "attention.attention.key",
     .value = "attention.attention.value",
     .attention_out = "attention.output.dense",
-    .attention_norm = "layernorm_after",
+    .attention_norm = "layernorm_before",
     .up = "intermediate.dense",
     .down = "output.dense",
-    .output_norm = "layernorm_before",
+    .mlp_norm = "layernorm_after",
     .final_norm = "layernorm",
 };
 
 constexpr LayerNames kDinov2Layer = [] {
   LayerNames names = kVitLayer;
-  names.attention_norm = "norm2";
+  names.attention_norm = "norm1";
   names.up = "mlp.fc1";
   names.down = "mlp.fc2";
-  names.output_norm = "norm1";
+  names.mlp_norm = "norm2";
   return names;
 }();
 

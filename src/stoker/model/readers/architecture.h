@@ -20,11 +20,8 @@ struct ConfigKeys {
 /// The modules of layer N are named `<stem>N.<name>`. Without `key` and `value`, `query` holds all
 /// three.
 struct LayerNames {
-  std::string_view stem, query, key, value, attention_out, attention_norm, up, down, output_norm;
-
-  /// Set for a pre-norm model, whose layers keep the `output_norm` of the layer before: this is the
-  /// last layer's.
-  std::string_view final_norm = {};
+  std::string_view stem, query, key, value, attention_out, attention_norm, up, down, mlp_norm;
+  std::string_view final_norm = {};  ///< After the last layer, if there is one.
 };
 
 /// The head of `...ForSequenceClassification`: out(activation(dense(first token))), or `out`

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <utility>
 
 #include "stoker/model/readers/checkpoint.h"
 
@@ -43,24 +44,23 @@ int distance_bucket(int offset) {
 }
 
 RelativeBias read_relative_bias(std::string_view name, const JsonValue& config,
-                                const Weights& weights, const Transformer& transformer) {
+                                const Weights& weights, Transformer& transformer) {
   const JsonValue saved = config["relative_attention_num_buckets"];
   const int stored_buckets = saved ? saved.as_size() : kDistanceBuckets;
   if (stored_buckets < kDistanceBuckets) saved.refuse("MPNet needs 32");
-  const Tensor by_bucket = weights.matrix(std::string(name), stored_buckets, transformer.heads);
+  const int heads = transformer.attention().heads;
+  const Tensor by_bucket = weights.matrix(std::string(name), stored_buckets, heads);
 
-  RelativeBias bias;
-  bias.reach = transformer.max_tokens() - 1;
-  const size_t columns = 2 * static_cast<size_t>(bias.reach) + 1;
-  bias.table.resize(transformer.heads * columns);
-  std::vector<float> by_head(transformer.heads);
-  for (int offset = -bias.reach; offset <= bias.reach; ++offset) {
+  const int reach = transformer.max_tokens() - 1;
+  const size_t columns = 2 * static_cast<size_t>(reach) + 1;
+  std::vector<float> table(heads * columns);
+  std::vector<float> by_head(heads);
+  for (int offset = -reach; offset <= reach; ++offset) {
     by_bucket.read_row(distance_bucket(offset), by_head.data());
-    for (int head = 0; head < transformer.heads; ++head) {
-      bias.table[head * columns + (bias.reach + offset)] = by_head[head];
-    }
+    for (int head = 0; head < heads; ++head)
+      table[head * columns + (reach + offset)] = by_head[head];
   }
-  return bias;
+  return {transformer.keep(std::move(table), heads)};
 }
 
 }  // namespace
@@ -75,8 +75,9 @@ Transformer read_bert(const Checkpoint& checkpoint) {
   if (transformer.max_tokens() < 1)
     config["max_position_embeddings"].fail("leaves no room for text");
   if (!architecture.relative_bias.empty()) {
-    transformer.relative_bias =
+    const RelativeBias bias =
         read_relative_bias(architecture.relative_bias, config, weights, transformer);
+    for (TransformerLayer& layer : transformer.layers) layer.attention.positions = bias;
   }
   return transformer;
 }

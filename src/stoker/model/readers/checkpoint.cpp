@@ -1,6 +1,7 @@
 #include "stoker/model/readers/checkpoint.h"
 
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include <fmt/core.h>
@@ -15,39 +16,59 @@ float read_epsilon(const ConfigKeys& keys, const JsonValue& config) {
   return static_cast<float>(epsilon);
 }
 
+/// Every supported family has as many key-value heads as query heads, and they fill its width.
+Attention read_heads(const Checkpoint& checkpoint) {
+  const ConfigKeys& keys = checkpoint.architecture.keys;
+  const JsonValue& config = checkpoint.config;
+  const int width = checkpoint.width();
+  const int heads = config[keys.heads].as_size();
+  if (width % heads != 0) {
+    config[keys.heads].fail(fmt::format("must divide {}, which is {}", keys.hidden_size, width));
+  }
+  const int head_dim = width / heads;
+  if (!keys.head_dim.empty()) refuse_other_size(config[keys.head_dim], head_dim);
+  return {.heads = heads,
+          .kv_heads = heads,
+          .head_dim = head_dim,
+          .scale = 1 / std::sqrt(static_cast<float>(head_dim))};
+}
+
 TransformerLayer read_layer(const Checkpoint& checkpoint, const LayerShape& shape,
                             const LayerNames& names, int index) {
   const int width = checkpoint.width();
   const auto linear = [&](std::string_view name, int outputs, int inputs, Bias bias) {
     return checkpoint.weights.linear(checkpoint.in_layer(index, name), outputs, inputs, bias);
   };
+  const auto norm = [&](std::string_view name) {
+    return checkpoint.norm(checkpoint.in_layer(index, name), shape.norm_bias);
+  };
 
   TransformerLayer layer;
+  layer.mlp.activation =
+      read_activation(checkpoint.config[checkpoint.architecture.keys.activation]);
+  Attention& attention = layer.attention = read_heads(checkpoint);
+  const int queries = attention.query_size();
+  const int keys = attention.kv_size();
   if (names.key.empty()) {
-    const Linear all = linear(names.query, 3 * width, width, shape.projection_bias);
-    layer.query = all.slice(0, width);
-    layer.key = all.slice(width, width);
-    layer.value = all.slice(2 * width, width);
+    const Linear all = linear(names.query, attention.qkv_size(), width, shape.projection_bias);
+    attention.query = all.slice(0, queries);
+    attention.key = all.slice(queries, keys);
+    attention.value = all.slice(queries + keys, keys);
   } else {
-    layer.query = linear(names.query, width, width, shape.projection_bias);
-    layer.key = linear(names.key, width, width, shape.projection_bias);
-    layer.value = linear(names.value, width, width, shape.projection_bias);
+    attention.query = linear(names.query, queries, width, shape.projection_bias);
+    attention.key = linear(names.key, keys, width, shape.projection_bias);
+    attention.value = linear(names.value, keys, width, shape.projection_bias);
   }
-  layer.attention_out = linear(names.attention_out, width, width, shape.attention_out_bias);
-  layer.attention_norm =
-      checkpoint.norm(checkpoint.in_layer(index, names.attention_norm), shape.norm_bias);
+  attention.output = linear(names.attention_out, width, queries, shape.attention_out_bias);
+  if (index > 0 || shape.has_first_attention_norm)
+    layer.attention_norm = norm(names.attention_norm);
 
   const int inner = shape.intermediate_size;
   const Linear up = linear(names.up, (shape.gated ? 2 : 1) * inner, width, shape.mlp_bias);
-  layer.up = up.slice(0, inner);
-  if (shape.gated) layer.gate = up.slice(inner, inner);
-  layer.down = linear(names.down, width, inner, shape.mlp_bias);
-
-  const int owner = names.final_norm.empty() ? index : index + 1;
-  layer.output_norm =
-      checkpoint.norm(owner < checkpoint.layers() ? checkpoint.in_layer(owner, names.output_norm)
-                                                  : std::string(names.final_norm),
-                      shape.norm_bias);
+  if (shape.gated) layer.mlp.gate = up.slice(0, inner);
+  layer.mlp.up = up.slice(shape.gated ? inner : 0, inner);
+  layer.mlp.down = linear(names.down, width, inner, shape.mlp_bias);
+  layer.mlp_norm = norm(names.mlp_norm);
   return layer;
 }
 
@@ -89,7 +110,7 @@ std::string Checkpoint::in_layer(int index, std::string_view name) const {
   return fmt::format("{}{}.{}", architecture.layer.stem, index, name);
 }
 
-LayerNorm Checkpoint::norm(const std::string& module, Bias bias) const {
+Norm Checkpoint::norm(const std::string& module, Bias bias) const {
   return weights.layer_norm(module, width(), read_epsilon(architecture.keys, config), bias);
 }
 
@@ -98,17 +119,13 @@ Tensor Checkpoint::embedding_table(std::string_view name, int rows) const {
 }
 
 Transformer Checkpoint::read_layers(const LayerShape& shape, const LayerNames& names) const {
-  const ConfigKeys& keys = architecture.keys;
   Transformer transformer;
-  transformer.pre_norm = !names.final_norm.empty();
-  transformer.activation = read_activation(config[keys.activation]);
-  transformer.heads = config[keys.heads].as_size();
-  if (width() % transformer.heads != 0) {
-    config[keys.heads].fail(fmt::format("must divide {}, which is {}", keys.hidden_size, width()));
-  }
-  if (!keys.head_dim.empty()) refuse_other_size(config[keys.head_dim], width() / transformer.heads);
+  transformer.norm_placement = shape.norm_placement;
   for (int index = 0; index < layers(); ++index) {
     transformer.layers.push_back(read_layer(*this, shape, names, index));
+  }
+  if (!names.final_norm.empty()) {
+    transformer.final_norm = norm(std::string(names.final_norm), shape.norm_bias);
   }
   return transformer;
 }

@@ -10,10 +10,12 @@
 
 namespace stoker {
 
-/// The width of a model's MLP, and which of its weights it was saved with.
+/// The form of a model's layers, and which of their weights it was saved with.
 struct LayerShape {
   int intermediate_size = 0;
-  bool gated = false;  ///< Whether `up` is stored above the gate, as one matrix.
+  bool gated = false;  ///< Whether the gate is stored above `up`, as one matrix.
+  NormPlacement norm_placement = NormPlacement::kPost;
+  bool has_first_attention_norm = true;
   Bias projection_bias = Bias::kPresent;
   Bias attention_out_bias = Bias::kPresent;
   Bias mlp_bias = Bias::kPresent;
@@ -35,12 +37,12 @@ struct Checkpoint {
   /// The full name of a module of layer `index`.
   std::string in_layer(int index, std::string_view name) const;
 
-  LayerNorm norm(const std::string& module, Bias bias = Bias::kPresent) const;
+  Norm norm(const std::string& module, Bias bias = Bias::kPresent) const;
 
   /// `embeddings.<name>_embeddings.weight`.
   Tensor embedding_table(std::string_view name, int rows) const;
 
-  /// A transformer with its layers, but no embeddings.
+  /// A transformer with its layers and final norm, but no embeddings.
   Transformer read_layers(const LayerShape& shape, const LayerNames& names) const;
   Transformer read_layers(const LayerShape& shape) const {
     return read_layers(shape, architecture.layer);

@@ -43,9 +43,9 @@ int log_bucket(int distance, int exact, int longest) {
   return distance < 0 ? -bucket : bucket;
 }
 
-Tensor normalize_rows(const Tensor& table, const LayerNorm& norm, Transformer& transformer) {
-  const std::vector<float> scale = norm.scale.values();
-  const std::vector<float> shift = norm.shift.values();
+Tensor normalize_rows(const Tensor& table, const Norm& norm, Transformer& transformer) {
+  const std::vector<float> scale = norm.weight.values();
+  const std::vector<float> shift = norm.bias.values();
   std::vector<float> values = table.values();
   for (auto row = values.begin(); row != values.end(); row += table.columns) {
     const double mean = std::accumulate(row, row + table.columns, 0.0) / table.columns;
@@ -57,7 +57,8 @@ Tensor normalize_rows(const Tensor& table, const LayerNorm& norm, Transformer& t
   return transformer.keep(std::move(values), table.rows);
 }
 
-RelativeEmbeddings read_distance_vectors(const Checkpoint& checkpoint, Transformer& transformer) {
+RelativeEmbeddings read_relative_embeddings(const Checkpoint& checkpoint,
+                                            Transformer& transformer) {
   const JsonValue& config = checkpoint.config;
   const int stated = optional_size(config["max_relative_positions"]);
   const int longest = (stated > 0 ? stated : transformer.max_tokens()) - 1;
@@ -69,18 +70,18 @@ RelativeEmbeddings read_distance_vectors(const Checkpoint& checkpoint, Transform
     config["position_buckets"].fail("must be from 2 to twice max_relative_positions");
   }
 
-  RelativeEmbeddings distances;
-  distances.table =
+  RelativeEmbeddings relative;
+  relative.table =
       checkpoint.weights.matrix("encoder.rel_embeddings.weight", 2 * span, checkpoint.width());
   if (read_choices(config["norm_rel_ebd"], {"layer_norm", "none"}).contains("layer_norm")) {
-    distances.table =
-        normalize_rows(distances.table, checkpoint.norm("encoder.LayerNorm"), transformer);
+    relative.table =
+        normalize_rows(relative.table, checkpoint.norm("encoder.LayerNorm"), transformer);
   }
   for (int distance = -reach; distance <= reach; ++distance) {
-    distances.rows.push_back(
+    relative.buckets.push_back(
         std::clamp(span + log_bucket(distance, exact, longest), 0, 2 * span - 1));
   }
-  return distances;
+  return relative;
 }
 
 Convolution read_convolution(const Checkpoint& checkpoint, Transformer& transformer) {
@@ -133,22 +134,27 @@ Transformer read_deberta(const Checkpoint& checkpoint) {
 
   // The terms count in the scale of the scores even if relative attention is off.
   const std::set<std::string> terms = read_choices(config["pos_att_type"], {"c2p", "p2c"});
-  transformer.score_terms = 1 + static_cast<int>(terms.size());
+  const int scaled_by = (1 + static_cast<int>(terms.size())) * transformer.attention().head_dim;
+  for (TransformerLayer& layer : transformer.layers) {
+    layer.attention.scale = 1 / std::sqrt(static_cast<float>(scaled_by));
+  }
   if (!config["relative_attention"].bool_or(false) || terms.empty()) return transformer;
 
-  transformer.distances = read_distance_vectors(checkpoint, transformer);
+  RelativeEmbeddings relative = read_relative_embeddings(checkpoint, transformer);
   const bool shared = config["share_att_key"].bool_or(false);
   for (int index = 0; index < checkpoint.layers(); ++index) {
-    TransformerLayer& layer = transformer.layers[index];
+    Attention& attention = transformer.layers[index].attention;
     const auto own = [&](std::string_view name) {
-      return checkpoint.weights.linear(checkpoint.in_layer(index, name), width, width);
+      return checkpoint.weights.linear(checkpoint.in_layer(index, name), attention.query_size(),
+                                       width);
     };
     if (terms.contains("c2p")) {
-      layer.distance_key = shared ? layer.key : own("attention.self.pos_key_proj");
+      relative.key = shared ? attention.key : own("attention.self.pos_key_proj");
     }
     if (terms.contains("p2c")) {
-      layer.distance_query = shared ? layer.query : own("attention.self.pos_query_proj");
+      relative.query = shared ? attention.query : own("attention.self.pos_query_proj");
     }
+    attention.positions = relative;
   }
   return transformer;
 }

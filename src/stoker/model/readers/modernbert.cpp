@@ -20,8 +20,8 @@ double read_rope_theta(const JsonValue& config, std::string_view kind, std::stri
 
 /// Angles are rounded to single precision as the reference rounds them, which at position 8,000
 /// moves them by more than the error that we allow ourselves.
-Tensor make_rope_table(double base, Transformer& transformer) {
-  const int width = transformer.head_dim();
+Rope make_rope(double base, Transformer& transformer) {
+  const int width = transformer.attention().head_dim;
   std::vector<float> table(static_cast<size_t>(transformer.max_tokens()) * width);
   for (int pair = 0; pair < width / 2; ++pair) {
     const float exponent = static_cast<float>(2 * pair) / static_cast<float>(width);
@@ -33,7 +33,7 @@ Tensor make_rope_table(double base, Transformer& transformer) {
       row[width / 2 + pair] = std::sin(angle);
     }
   }
-  return transformer.keep(std::move(table), transformer.max_tokens());
+  return {transformer.keep(std::move(table), transformer.max_tokens())};
 }
 
 bool is_local_layer(const JsonValue& config, int index) {
@@ -68,6 +68,8 @@ Transformer read_modernbert(const Checkpoint& checkpoint) {
   Transformer transformer = checkpoint.read_layers({
       .intermediate_size = config["intermediate_size"].as_size(),
       .gated = true,
+      .norm_placement = NormPlacement::kPre,
+      .has_first_attention_norm = false,
       .projection_bias = attention_bias,
       .attention_out_bias = attention_bias,
       .mlp_bias = checkpoint.bias("mlp_bias", Bias::kAbsent),
@@ -76,21 +78,22 @@ Transformer read_modernbert(const Checkpoint& checkpoint) {
   transformer.embeddings.words = checkpoint.embedding_table("tok", config["vocab_size"].as_size());
   transformer.embeddings.norm = checkpoint.norm("embeddings.norm", norm_bias);
   transformer.embeddings.max_tokens = config["max_position_embeddings"].as_size();
-  if (transformer.head_dim() % 2 != 0) {
+  if (transformer.attention().head_dim % 2 != 0) {
     config["num_attention_heads"].fail("must leave heads of an even width");
   }
 
-  const Tensor global = make_rope_table(
+  const Rope global = make_rope(
       read_rope_theta(config, "full_attention", "global_rope_theta", 160'000), transformer);
-  const Tensor local = make_rope_table(
+  const Rope local = make_rope(
       read_rope_theta(config, "sliding_attention", "local_rope_theta", 10'000), transformer);
   const int window = config["sliding_window"]
                          ? static_cast<int>(config["sliding_window"].as_integer(0, kNoWindow))
                          : half_of_local_attention(config);
   for (int index = 0; index < checkpoint.layers(); ++index) {
     const bool is_local = is_local_layer(config, index);
-    transformer.layers[index].rope = is_local ? local : global;
-    transformer.layers[index].window = is_local ? window : kNoWindow;
+    Attention& attention = transformer.layers[index].attention;
+    attention.positions = is_local ? local : global;
+    attention.mask.window = is_local ? window : kNoWindow;
   }
   return transformer;
 }

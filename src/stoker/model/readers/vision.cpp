@@ -120,8 +120,6 @@ void add_patch_embeddings(const Checkpoint& checkpoint, const ImageFormat& image
   transformer.image = image;
   Embeddings& embeddings = transformer.embeddings;
   embeddings.patch_size = side;
-  embeddings.norm =
-      checkpoint.norm(checkpoint.in_layer(0, checkpoint.architecture.layer.output_norm));
   const std::vector<float> bias = read_patch_weights(checkpoint, transformer);
 
   const int width = checkpoint.width();
@@ -157,6 +155,7 @@ Transformer read_vit(const Checkpoint& checkpoint, const ImageFormat& image) {
   }
   Transformer transformer = checkpoint.read_layers({
       .intermediate_size = config["intermediate_size"].as_size(),
+      .norm_placement = NormPlacement::kPre,
       .projection_bias = checkpoint.bias("qkv_bias", Bias::kPresent),
   });
   add_patch_embeddings(checkpoint, image, transformer);
@@ -174,6 +173,7 @@ Transformer read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image) 
   LayerShape shape{
       .intermediate_size = static_cast<int>(width * ratio),
       .gated = config["use_swiglu_ffn"].bool_or(false),
+      .norm_placement = NormPlacement::kPre,
       .projection_bias = checkpoint.bias("qkv_bias", Bias::kPresent),
   };
   LayerNames names = checkpoint.architecture.layer;
@@ -184,14 +184,15 @@ Transformer read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image) 
   }
 
   Transformer transformer = checkpoint.read_layers(shape, names);
-  if (shape.gated) transformer.activation = Activation::kSilu;
+
   for (int index = 0; index < checkpoint.layers(); ++index) {
     const auto factors = [&](std::string_view name) {
       return checkpoint.weights.vector(checkpoint.in_layer(index, name), width);
     };
-    scale_outputs(transformer.layers[index].attention_out, factors("layer_scale1.lambda1"),
-                  transformer);
-    scale_outputs(transformer.layers[index].down, factors("layer_scale2.lambda1"), transformer);
+    TransformerLayer& layer = transformer.layers[index];
+    if (shape.gated) layer.mlp.activation = Activation::kSilu;
+    scale_outputs(layer.attention.output, factors("layer_scale1.lambda1"), transformer);
+    scale_outputs(layer.mlp.down, factors("layer_scale2.lambda1"), transformer);
   }
   add_patch_embeddings(checkpoint, image, transformer);
   return transformer;

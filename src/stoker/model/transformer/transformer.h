@@ -1,52 +1,21 @@
 #pragma once
 
-// An encoder of text or images and its head, as data: every supported architecture is one value
-// of Transformer.
+// A transformer for text or images and its head, as data: every supported architecture is one
+// value of Transformer.
 //
-// Dimensions: H hidden size, F intermediate size, V vocabulary, P positions.
+// Dimensions: H hidden size, V vocabulary, P positions.
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "stoker/model/transformer/tensor.h"
+#include "stoker/model/transformer/layer.h"
 
 namespace stoker {
-
-enum class Activation {
-  kIdentity,
-  kGelu,      ///< The exact form, with erf.
-  kGeluTanh,  ///< The tanh approximation: "gelu_new".
-  kRelu,
-  kSilu,
-  kTanh,
-  kSigmoid,
-};
-
-/// y = x · weightᵀ + bias.
-struct Linear {
-  Tensor weight;  ///< [outputs, inputs]
-  Tensor bias;    ///< [1, outputs], or absent
-
-  int inputs() const { return weight.columns; }
-  int outputs() const { return weight.rows; }
-
-  /// The layer that gives `count` of these outputs, from `first` on.
-  Linear slice(int first, int count) const {
-    return {weight.part(first, 0, count, inputs()), bias ? bias.part(0, first, 1, count) : bias};
-  }
-};
-
-struct LayerNorm {
-  Tensor scale;  ///< [1, H]
-  Tensor shift;  ///< [1, H], or absent
-  float epsilon = 0;
-};
 
 /// The images that a model is given: 8-bit RGB of one size. It sees each value as
 /// (byte · rescale - mean) / deviation.
@@ -64,12 +33,12 @@ struct ImageFormat {
 /// exactly.
 inline constexpr float kMiddleByte = 128;
 
-/// Text: x = norm(word + position + type). Images: x = norm(patches(bytes) + position).
+/// Text: x = norm(word + position + type). Images: x = patches(bytes) + position.
 struct Embeddings {
   Tensor words;      ///< [V, H]; absent for images
   Tensor positions;  ///< [P, H], or absent
   Tensor types;      ///< [token types, H], or absent
-  LayerNorm norm;
+  std::optional<Norm> norm;
 
   /// Absent: positions count from 0. Present (RoBERTa, MPNet): they count from this id plus one,
   /// and a token with this id takes that position and is not counted.
@@ -83,54 +52,12 @@ struct Embeddings {
   int patch_size = 0;
 };
 
-/// Farther than any two tokens are apart.
-inline constexpr int kNoWindow = 1 << 24;
-
-/// x = attention_norm(x + attention_out(attend(x))); x = output_norm(x + down(activation(up(x)))).
-struct TransformerLayer {
-  Linear query, key, value;  ///< [H, H] each
-  Linear attention_out;      ///< [H, H]
-  LayerNorm attention_norm;
-  Linear up;    ///< [F, H]
-  Linear down;  ///< [H, F]
-  LayerNorm output_norm;
-
-  Linear gate = {};  ///< [F, H], or absent. It multiplies the activation's result.
-
-  int window = kNoWindow;  ///< A token attends to those at most this far away.
-
-  /// [P, head_dim], or absent: a position's cosines, then its sines. In each head of the queries
-  /// and keys, angle i turns value i of the first half towards value i of the second.
-  Tensor rope = {};
-
-  /// [H, H] each, or absent. With d the RelativeEmbeddings' row for a pair of tokens, their score
-  /// gains query · distance_key(d) + key · distance_query(d).
-  Linear distance_key = {}, distance_query = {};
-};
-
-/// A vector for each distance between two tokens, shared by all layers (DeBERTa).
-struct RelativeEmbeddings {
-  Tensor table;  ///< [buckets, H], or absent
-  /// The table's row for each query index less key index, from -reach to reach.
-  std::vector<int> rows;
-
-  int reach() const { return static_cast<int>(rows.size()) / 2; }
-};
-
 /// After the first layer, x = norm(x + activation(linear(n))), where n is the embeddings of the
 /// token before, the token and the one after, with zeros past a sequence's ends (DeBERTa-v2).
 struct Convolution {
   Linear linear;  ///< [H, 3H]
   Activation activation = Activation::kTanh;
-  LayerNorm norm;
-};
-
-/// A term added to every layer's attention scores that depends on the distance alone (MPNet).
-struct RelativeBias {
-  int reach = 0;  ///< The longest distance: the longest sequence less one.
-  /// [heads, 2 · reach + 1]; the column of a pair of tokens is reach + query index - key index.
-  /// Empty if the model has none.
-  std::vector<float> table;
+  Norm norm;
 };
 
 /// How a sequence's token vectors become one, as sentence-transformers defines each mode. The
@@ -142,7 +69,7 @@ enum class Pooling { kCls, kMax, kMean, kMeanSqrtLength, kWeightedMean, kLast, k
 struct HeadStep {
   Linear linear;
   Activation activation = Activation::kIdentity;
-  LayerNorm norm = {};  ///< May be absent.
+  std::optional<Norm> norm = {};
 
   bool normalizes() const { return !linear.weight; }
 };
@@ -151,17 +78,9 @@ struct Transformer {
   std::optional<ImageFormat> image;  ///< Absent for a model of text.
   Embeddings embeddings;
   std::vector<TransformerLayer> layers;  ///< At least one, all of one shape.
-  int heads = 0;                         ///< Divides H.
-  Activation activation = Activation::kGelu;
-  RelativeBias relative_bias;
-  RelativeEmbeddings distances;
+  NormPlacement norm_placement = NormPlacement::kPost;
+  std::optional<Norm> final_norm;  ///< After the last layer.
   std::optional<Convolution> convolution;
-  int score_terms = 1;  ///< Scores are divided by √(score_terms · head_dim).
-
-  /// Whether each step adds to the sum that the norm before it was given, and not to that norm's
-  /// result. So a norm belongs here to the step before it, though it is saved with the one after.
-  /// For text the first sum is the embeddings' norm's result; for images, its input.
-  bool pre_norm = false;
 
   /// Their vectors are concatenated. With none, the head is applied to every token.
   std::vector<Pooling> pooling;
@@ -179,13 +98,11 @@ struct Transformer {
             static_cast<int>(kept.size() / rows)};
   }
 
-  int hidden_size() const { return embeddings.norm.scale.columns; }
-  int head_dim() const { return hidden_size() / heads; }
-  float score_scale() const { return 1 / std::sqrt(static_cast<float>(score_terms * head_dim())); }
-  int intermediate_size() const { return layers.front().up.outputs(); }
+  int hidden_size() const { return (image ? embeddings.positions : embeddings.words).columns; }
 
-  /// The values that a MLP computes for a token: F, or 2F with a gate.
-  int gate_up_size() const { return intermediate_size() + layers.front().gate.outputs(); }
+  /// The first layer's, for the sizes that all layers share.
+  const Attention& attention() const { return layers.front().attention; }
+  const Mlp& mlp() const { return layers.front().mlp; }
 
   bool per_token() const { return pooling.empty(); }
   int pooled_width() const { return hidden_size() * std::max(1, static_cast<int>(pooling.size())); }

@@ -4,7 +4,9 @@
 #include <future>
 #include <latch>
 #include <mutex>
+#include <variant>
 
+#include "stoker/backend/forward/fusion.h"
 #include "stoker/base/clock.h"
 
 namespace stoker::tuning {
@@ -67,19 +69,23 @@ struct Replay {
 }  // namespace
 
 double count_multiply_adds(const Transformer& transformer, const TokenBatch& batch) {
-  const bool pools_leading_only = transformer.pooling == std::vector{Pooling::kCls};
   double count = batch.tokens() * weights_of(transformer.embeddings.patches);
-  for (const TransformerLayer& layer : transformer.layers) {
-    const bool leading_only = pools_leading_only && &layer == &transformer.layers.back();
-    count += batch.tokens() * (weights_of(layer.key) + weights_of(layer.value));
-    count += (leading_only ? batch.sequences() : batch.tokens()) *
-             (weights_of(layer.query) + weights_of(layer.attention_out) + weights_of(layer.up) +
-              weights_of(layer.gate) + weights_of(layer.down));
+  for (size_t layer = 0; layer < transformer.layers.size(); ++layer) {
+    const Attention& attention = transformer.layers[layer].attention;
+    const Mlp& mlp = transformer.layers[layer].mlp;
+    const bool cls_only = computes_cls_only(transformer, layer);
+    count += batch.tokens() * (weights_of(attention.key) + weights_of(attention.value));
+    count += (cls_only ? batch.sequences() : batch.tokens()) *
+             (weights_of(attention.query) + weights_of(attention.output) +
+              (mlp.gate ? 2 : 1) * weights_of(mlp.up) + weights_of(mlp.down));
+    // A pair of tokens takes its score, the score's terms by distance, and a weighted value.
+    const auto* relative = std::get_if<RelativeEmbeddings>(&attention.positions);
+    const int dot_products =
+        2 + (relative && relative->key ? 1 : 0) + (relative && relative->query ? 1 : 0);
     for (int s = 0; s < batch.sequences(); ++s) {
-      const double keys = std::min(batch.length(s), 2 * layer.window + 1);
-      const double queries = leading_only ? 1 : batch.length(s);
-      // The scores, each of which has a term or three, and the sum of the values.
-      count += queries * keys * transformer.hidden_size() * (transformer.score_terms + 1);
+      const double keys = std::min(batch.length(s), 2 * attention.mask.window + 1);
+      const double queries = cls_only ? 1 : batch.length(s);
+      count += queries * keys * attention.query_size() * dot_products;
     }
   }
   for (const HeadStep& step : transformer.head) {

@@ -94,7 +94,7 @@ struct Im2colArguments {
   Rows<T> im2col;
 };
 
-/// Applies TransformerLayer::rope. A warp for each row.
+/// Applies a Rope. A warp for each row.
 template <class T>
 struct RopeArguments {
   Rows<T> values;
@@ -103,11 +103,11 @@ struct RopeArguments {
   const int32_t* tokens;     ///< The token of each row; null if they are the same.
 };
 
-/// values = activation(values) · gates. A warp for each row.
+/// values = activation(values) · up. A warp for each row.
 template <class T>
 struct GateArguments {
   Rows<T> values;
-  Rows<const T> gates;
+  Rows<const T> up;
   Activation activation;
 };
 
@@ -151,7 +151,7 @@ struct AttentionParams {
   float scale = 0;
   int window = kNoWindow;
   Rows<const float> bias = {};          ///< [heads, reach + 1]
-  Rows<const T> distance_keys = {};     ///< [reach + 1, H]
+  Rows<const T> distance_keys = {};     ///< [reach + 1, heads · head_dim]
   Rows<const T> distance_queries = {};  ///< Likewise, and empty only if the keys are.
 };
 
@@ -163,7 +163,7 @@ struct AttentionArguments {
   Rows<const T> keys;
   Rows<const T> values;
   Rows<T> context;
-  AttentionParams<T> rule;
+  AttentionParams<T> params;
 };
 
 /// to[row] = from[rows[row]], converted. A warp for each row.

@@ -141,10 +141,10 @@ class WarpAttention {
     }
   }
 
-  /// Adds the rule's two terms by distance for the first `count` keys. `distance` is that of the
+  /// Adds the params's two terms by distance for the first `count` keys. `distance` is that of the
   /// tile's first query from the first key, and `offset` the head's first column.
   __device__ __forceinline__ void score_distances(const Shared& queries, const Shared& keys,
-                                                  int count, const AttentionParams<T>& rule,
+                                                  int count, const AttentionParams<T>& params,
                                                   int offset, int distance,
                                                   DistanceProducts& products) {
 #pragma unroll
@@ -152,7 +152,7 @@ class WarpAttention {
       if (k >= count) continue;
 #pragma unroll
       for (int of_keys = 0; of_keys < 2; ++of_keys) {
-        const Rows<const T> table = of_keys ? rule.distance_queries : rule.distance_keys;
+        const Rows<const T> table = of_keys ? params.distance_queries : params.distance_keys;
         products.compute(of_keys ? keys : queries, of_keys ? k : first_query(),
                          table.columns(offset, kWidth), distance + first_query() - k - 15);
 #pragma unroll
@@ -272,7 +272,7 @@ __device__ __forceinline__ AttentionTile within_window(AttentionTile tile, int w
 
 /// For heads of kWidth, in blocks of kTile / kWarpQueries warps. The next keys arrive while the
 /// values are summed, and the next values while the keys are scored. kDistances says whether the
-/// rule has terms by distance.
+/// scores have terms by distance.
 template <int kWidth, int kTile, bool kDistances, class T>
 __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
   constexpr float kLog2OfE = 1.44269504F;
@@ -284,11 +284,11 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
     DistanceProducts products[kTile / kWarpQueries];
   };
   auto& shared = shared_memory<std::conditional_t<kDistances, TilesAndProducts, Tiles>>();
-  const AttentionParams<T>& rule = a.rule;
+  const AttentionParams<T>& params = a.params;
 
   // Heads vary fastest, so that blocks that run together read neighbouring memory.
-  const AttentionTile tile = within_window(a.tiles[blockIdx.x / rule.heads], rule.window);
-  const int head = blockIdx.x % rule.heads;
+  const AttentionTile tile = within_window(a.tiles[blockIdx.x / params.heads], params.window);
+  const int head = blockIdx.x % params.heads;
   const int offset = head * kWidth;
   const auto fetch = [&](typename Warp::Shared& to, const Rows<const T>& from, int key) {
     to.fetch(from[tile.first_key + key] + offset, from.stride, tile.keys - key);
@@ -308,7 +308,7 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
     if (has_queries) {
       warp.score(shared.keys);
       if constexpr (kDistances) {
-        warp.score_distances(shared.queries, shared.keys, keys_left, rule, offset, distance,
+        warp.score_distances(shared.queries, shared.keys, keys_left, params, offset, distance,
                              shared.products[warp_index()]);
       }
     }
@@ -318,17 +318,17 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
     if (more) fetch(shared.keys, a.keys, first + kTile);
 
     if (has_queries) {
-      if (rule.bias.data != nullptr) {
-        const float* bias = rule.bias[head] + distance;
-        const float unscale = 1 / rule.scale;
+      if (params.bias.data != nullptr) {
+        const float* bias = params.bias[head] + distance;
+        const float unscale = 1 / params.scale;
         warp.change_scores([&](float& score, int query, int key) {
           if (query < tile.queries && key < keys_left) score += bias[query - key] * unscale;
         });
       }
-      if (rule.window != kNoWindow) {
+      if (params.window != kNoWindow) {
         warp.change_scores([&](float& score, int query, int key) {
           const int apart = distance + query - key;
-          if (apart > rule.window || apart < -rule.window) score = -INFINITY;
+          if (apart > params.window || apart < -params.window) score = -INFINITY;
         });
       }
       if (keys_left < kTile) {
@@ -336,7 +336,7 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
           if (key >= keys_left) score = -INFINITY;
         });
       }
-      warp.weigh(rule.scale * kLog2OfE);
+      warp.weigh(params.scale * kLog2OfE);
       warp.add_weighted(shared.values);
     }
 

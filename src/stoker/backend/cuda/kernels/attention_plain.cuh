@@ -12,32 +12,32 @@ template <class T>
 __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
   constexpr int kLaneColumns = 2;
   constexpr int kColumns = kLaneColumns * kWarpThreads;
-  const AttentionParams<T>& rule = a.rule;
-  const AttentionTile tile = a.tiles[blockIdx.x / rule.heads];
-  const int head = blockIdx.x % rule.heads;
-  const int width = a.keys.width / rule.heads;
+  const AttentionParams<T>& params = a.params;
+  const AttentionTile tile = a.tiles[blockIdx.x / params.heads];
+  const int head = blockIdx.x % params.heads;
+  const int width = a.queries.width / params.heads;
   const int offset = head * width;
 
   for (int q = warp_index(); q < tile.queries; q += kBlockWarps) {
     const T* query = a.queries[tile.first_query + q] + offset;
     const int place = tile.position + q;
-    const int end_key = place + rule.window < tile.keys ? place + rule.window + 1 : tile.keys;
+    const int end_key = place + params.window < tile.keys ? place + params.window + 1 : tile.keys;
     for (int first = 0; first < width; first += kColumns) {
       float largest = -INFINITY;
       float total = 0;
       float acc[kLaneColumns] = {};
-      for (int k = place > rule.window ? place - rule.window : 0; k < end_key; ++k) {
+      for (int k = place > params.window ? place - params.window : 0; k < end_key; ++k) {
         const T* key = a.keys[tile.first_key + k] + offset;
         float dot = 0;
 #pragma unroll 2
         for (int c = lane_index(); c < width; c += kWarpThreads) {
           dot += to_float(query[c]) * to_float(key[c]);
-          if (rule.distance_keys.data == nullptr) continue;
-          dot += to_float(query[c]) * to_float(rule.distance_keys[place - k][offset + c]) +
-                 to_float(key[c]) * to_float(rule.distance_queries[place - k][offset + c]);
+          if (params.distance_keys.data == nullptr) continue;
+          dot += to_float(query[c]) * to_float(params.distance_keys[place - k][offset + c]) +
+                 to_float(key[c]) * to_float(params.distance_queries[place - k][offset + c]);
         }
-        float score = sum_over_lanes(dot) * rule.scale;
-        if (rule.bias.data != nullptr) score += rule.bias[head][place - k];
+        float score = sum_over_lanes(dot) * params.scale;
+        if (params.bias.data != nullptr) score += params.bias[head][place - k];
 
         // What has been summed so far is relative to the largest score so far.
         const float before = largest;

@@ -86,7 +86,7 @@ __device__ __forceinline__ void gate(const GateArguments<T>& a) {
   const bool is_fast_gelu = kCount == kPackValues && a.activation == Activation::kGelu;
   for (int c = lane_index() * kCount; c < a.values.width; c += kWarpThreads * kCount) {
     Floats x = load_some<kCount>(a.values[row] + c);
-    const Floats gates = load_some<kCount>(a.gates[row] + c);
+    const Floats gates = load_some<kCount>(a.up[row] + c);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const float value = x.values[i];

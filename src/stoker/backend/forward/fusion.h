@@ -1,0 +1,23 @@
+#pragma once
+
+// How the forward pass regroups a Transformer. Each norm is fused with the addition before it, so
+// in a pre-norm transformer a step ends with the norm of the sublayer that comes next.
+
+#include <cstddef>
+
+#include "stoker/model/transformer/transformer.h"
+
+namespace stoker {
+
+/// Throws ModelError, naming the feature, for a transformer that the back ends have no kernels
+/// for. The other functions here are for one that has passed.
+void refuse_unsupported(const Transformer& transformer);
+
+const Norm& norm_after_embeddings(const Transformer& transformer);
+const Norm& norm_after_attention(const Transformer& transformer, size_t layer);
+const Norm& norm_after_mlp(const Transformer& transformer, size_t layer);
+
+/// Whether a layer needs a result for the CLS token alone: it is the last, and no other is pooled.
+bool computes_cls_only(const Transformer& transformer, size_t layer);
+
+}  // namespace stoker
