@@ -12,7 +12,8 @@
 
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/forward/rows.h"
-#include "stoker/model/transformer/transformer.h"
+#include "stoker/backend/quant/quantization.h"
+#include "stoker/model/transformer/layer.h"
 #include "stoker/options/options.h"
 
 namespace stoker::cpu {
@@ -20,13 +21,6 @@ namespace stoker::cpu {
 /// A word is 32 bits: one float, or neighbouring columns' two int16 or four int8. A cache line
 /// has 16.
 inline constexpr int kLineWords = 16;
-
-/// How a row's words stand for its values.
-struct Quantization {
-  float scale = 1;  ///< What one integer step is worth.
-  /// The row's part in a correction of its accumulators, as the format defines it.
-  int32_t term = 0;
-};
 
 /// The left side of a matmul, as [tile][line][tile_rows][kLineWords] words. A tile's rows then
 /// arrive as one stream, and no transposition is needed to get there.
@@ -49,12 +43,6 @@ struct Epilogue {
   const float* bias = nullptr;  ///< `apply_epilogue` can do without.
   Activation activation = Activation::kIdentity;
   bool adds_to_output = false;
-};
-
-/// Input i of a matmul is taken as (x - centres[i]) · factors[i]. Both are null, or neither.
-struct Smoothing {
-  const float* centres = nullptr;
-  const float* factors = nullptr;
 };
 
 /// GEMMs in one number format.

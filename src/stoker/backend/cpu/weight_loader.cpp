@@ -1,6 +1,7 @@
 #include "stoker/backend/cpu/weight_loader.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -9,6 +10,28 @@
 
 namespace stoker::cpu {
 namespace {
+
+/// Adds its inputs to `moments` until the calibration is complete.
+class ObservedMatmul : public Matmul {
+ public:
+  ObservedMatmul(Ops::Linear matmul, const Calibration& calibration, Moments& moments)
+      : matmul_(std::move(matmul)), calibration_(calibration), moments_(moments) {}
+
+  void load(Rows<const float> x, Operand& operand) const override {
+    matmul_->load(x, operand);
+    if (calibration_.tokens == 0) moments_.add(x);
+  }
+
+  void multiply(Operand& x, Activation activation, bool adds_to_output,
+                Rows<float> out) const override {
+    matmul_->multiply(x, activation, adds_to_output, out);
+  }
+
+ private:
+  Ops::Linear matmul_;
+  const Calibration& calibration_;
+  Moments& moments_;
+};
 
 int total_outputs(std::initializer_list<Linear> parts) {
   int total = 0;
@@ -65,13 +88,15 @@ WeightLoader::Input WeightLoader::next_input(Rows<const float> weights) {
   const Moments& moments = calibration_->inputs.at(inputs_loaded_++);
   // What runs once a sequence costs little, and its errors are not averaged out.
   if (moments.rows < calibration_->tokens) return {Precision::kInt16};
-  return {precision_, choose_smoothing(moments, weights, arena_)};
+  const Rows<float> smoothing = arena_.rows<float>(2, weights.width);
+  choose_smoothing(moments, weights, smoothing[0], smoothing[1]);
+  return {precision_, {smoothing[0], smoothing[1]}};
 }
 
 Ops::Linear WeightLoader::matmul(const Input& input, Rows<const float> weights, const float* bias) {
   Ops::Linear made = make_matmul(kernels_, input.precision, weights, bias, arena_, input.smoothing);
   if (input.moments == nullptr) return made;
-  return observed(std::move(made), *calibration_, *input.moments);
+  return std::make_unique<ObservedMatmul>(std::move(made), *calibration_, *input.moments);
 }
 
 Ops::Linear WeightLoader::linear(std::initializer_list<Linear> parts) {

@@ -3,42 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <utility>
 
-namespace stoker::cpu {
+namespace stoker {
 namespace {
-
-class ObservedMatmul : public Matmul {
- public:
-  ObservedMatmul(std::unique_ptr<const Matmul> matmul, const Calibration& calibration,
-                 Moments& moments)
-      : matmul_(std::move(matmul)), calibration_(calibration), moments_(moments) {}
-
-  void load(Rows<const float> x, Operand& operand) const override {
-    matmul_->load(x, operand);
-    if (calibration_.tokens > 0) return;
-    moments_.rows += x.count;
-    moments_.sums.resize(x.width);
-    moments_.squares.resize(x.width);
-    for (int row = 0; row < x.count; ++row) {
-      for (int i = 0; i < x.width; ++i) {
-        const double value = std::isfinite(x[row][i]) ? x[row][i] : 0;
-        moments_.sums[i] += value;
-        moments_.squares[i] += value * value;
-      }
-    }
-  }
-
-  void multiply(Operand& x, Activation activation, bool adds_to_output,
-                Rows<float> out) const override {
-    matmul_->multiply(x, activation, adds_to_output, out);
-  }
-
- private:
-  std::unique_ptr<const Matmul> matmul_;
-  const Calibration& calibration_;
-  Moments& moments_;
-};
 
 /// Each as a multiple of their mean, plus a floor, so that a channel that happened to be quiet in
 /// the calibration is not magnified.
@@ -50,14 +17,22 @@ void relate_to_mean(std::vector<double>& values) {
 
 }  // namespace
 
-std::unique_ptr<const Matmul> observed(std::unique_ptr<const Matmul> matmul,
-                                       const Calibration& calibration, Moments& moments) {
-  return std::make_unique<ObservedMatmul>(std::move(matmul), calibration, moments);
+void Moments::add(Rows<const float> x) {
+  rows += x.count;
+  sums.resize(x.width);
+  squares.resize(x.width);
+  for (int row = 0; row < x.count; ++row) {
+    for (int i = 0; i < x.width; ++i) {
+      const double value = std::isfinite(x[row][i]) ? x[row][i] : 0;
+      sums[i] += value;
+      squares[i] += value * value;
+    }
+  }
 }
 
-Smoothing choose_smoothing(const Moments& moments, Rows<const float> weights, Arena& arena) {
+void choose_smoothing(const Moments& moments, Rows<const float> weights, float* centres,
+                      float* factors) {
   const int width = weights.width;
-  float* centres = arena.rows<float>(1, width).data;
   std::vector<double> variances(width);
   for (int i = 0; i < width; ++i) {
     const double mean = moments.sums[i] / moments.rows;
@@ -72,11 +47,9 @@ Smoothing choose_smoothing(const Moments& moments, Rows<const float> weights, Ar
   // The rounding error is least where a channel is as large among the inputs as among the weights.
   relate_to_mean(variances);
   relate_to_mean(weight_squares);
-  float* factors = arena.rows<float>(1, width).data;
   for (int i = 0; i < width; ++i) {
     factors[i] = static_cast<float>(std::pow(weight_squares[i] / variances[i], 0.25));
   }
-  return {centres, factors};
 }
 
-}  // namespace stoker::cpu
+}  // namespace stoker

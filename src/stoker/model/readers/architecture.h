@@ -25,7 +25,7 @@ struct LayerNames {
 };
 
 /// The head of `...ForSequenceClassification`: out(activation(dense(first token))), or `out`
-/// alone. heads.cpp has the exceptions.
+/// alone. classifier.cpp has the exceptions.
 struct ClassifierNames {
   std::string_view dense;
   Activation activation;

@@ -1,6 +1,6 @@
 #include "stoker/model/readers/classifier.h"
 
-#include "stoker/model/readers/heads.h"
+#include "stoker/model/readers/checkpoint.h"
 
 namespace stoker {
 namespace {
@@ -36,17 +36,51 @@ Scoring read_scoring(const JsonValue& problem_type, int labels) {
   return labels == 1 ? Scoring::kSigmoid : Scoring::kSoftmax;
 }
 
+HeadStep read_modernbert_step(const Checkpoint& checkpoint) {
+  const int width = checkpoint.width();
+  return {checkpoint.weights.linear("head.dense", width, width,
+                                    checkpoint.bias("classifier_bias", Bias::kAbsent)),
+          read_activation(checkpoint.config["classifier_activation"]),
+          checkpoint.norm("head.norm", checkpoint.bias("norm_bias", Bias::kAbsent))};
+}
+
+Pooling read_modernbert_pooling(const JsonValue& setting) {
+  if (setting.string_or("cls") == "mean") return Pooling::kMean;
+  setting.refuse_unless("cls");
+  return Pooling::kCls;
+}
+
 }  // namespace
 
 ClassifierConfig add_classifier(Transformer& transformer, const Architecture& architecture,
                                 const JsonValue& config, const Weights& weights) {
-  add_sequence_head(transformer, architecture, config, weights, count_labels(config));
+  const ClassifierNames& names = architecture.classifier;
+  const int width = transformer.hidden_size();
+  transformer.pooling = {Pooling::kCls};
+  if (!names.dense.empty()) {
+    transformer.head = {{weights.linear(std::string(names.dense), width, width), names.activation}};
+  }
+  if (architecture.family == Family::kDeberta) {
+    transformer.head.front().activation = read_activation(config["pooler_hidden_act"]);
+  } else if (architecture.family == Family::kModernBert) {
+    transformer.pooling = {read_modernbert_pooling(config["classifier_pooling"])};
+    transformer.head = {read_modernbert_step({architecture, config, weights})};
+  } else if (architecture.family == Family::kDinov2) {
+    transformer.pooling.push_back(Pooling::kMeanOfPatches);
+  }
+  transformer.head.push_back(
+      {weights.linear(std::string(names.out), count_labels(config), transformer.pooled_width())});
   return read_classifier_config(config);
 }
 
 ClassifierConfig add_token_classifier(Transformer& transformer, const Architecture& architecture,
                                       const JsonValue& config, const Weights& weights) {
-  add_token_head(transformer, architecture, config, weights, count_labels(config));
+  transformer.pooling = {};
+  if (architecture.family == Family::kModernBert) {
+    transformer.head = {read_modernbert_step({architecture, config, weights})};
+  }
+  transformer.head.push_back(
+      {weights.linear("classifier", count_labels(config), transformer.hidden_size())});
   return read_classifier_config(config);
 }
 
