@@ -284,7 +284,7 @@ TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
     return reinterpret_cast<float*>(const_cast<std::byte*>(tensor.data));
   };
   TransformerLayer& layer = transformer.layers[0];
-  random.make_pre_norm(transformer);
+  RandomWeights::make_pre_norm(transformer);
   values_of(layer.mlp_norm.weight)[0] = 300;
   for (int row = 0; row < layer.mlp.up.outputs(); ++row) {
     values_of(layer.mlp.up.weight.part(row, 0, 1, 1))[0] /= 300;

@@ -41,10 +41,9 @@ TYPED_TEST(KernelsOnGpu, EmbedAndNorm) {
   using T = typename TypeParam::T;
   KernelBench& bench = *this->bench;
   for (const int width : {8, 37, 264, 1024}) {
-    const Embeddings tables{bench.random(4, width),
-                            bench.random(3, width),
+    const Embeddings tables{bench.random(4, width), bench.random(3, width),
                             width == 8 ? Tensor() : bench.random(2, width),
-                            {bench.random(1, width), bench.random(1, width), 1e-5F},
+                            Norm{bench.random(1, width), bench.random(1, width), 1e-5F},
                             std::nullopt};
     TokenBatch batch{{3, 0, 1, 3, 2}, {0, 1, 1, 0, 1}, {0, 2, 5}};
     if (width == 264) batch.types.clear();
@@ -55,10 +54,14 @@ TYPED_TEST(KernelsOnGpu, EmbedAndNorm) {
           .embed_norm({tokens.ids, tokens.positions, tokens.types, this->upload(tables.words),
                        this->upload(tables.positions),
                        tables.types ? this->upload(tables.types) : Rows<T>(),
-                       bench.upload(tables.norm), hidden});
-      EXPECT_LT(std::max(bench.error(hidden, reference::embed(tables, batch, 0)),
-                         bench.error(hidden, reference::embed(tables, batch, 1), 2)),
-                this->kTolerance)
+                       bench.upload(*tables.norm), hidden});
+      EXPECT_LT(
+          std::max(bench.error(hidden, reference::layer_norm(tables.norm,
+                                                             reference::embed(tables, batch, 0))),
+                   bench.error(
+                       hidden,
+                       reference::layer_norm(tables.norm, reference::embed(tables, batch, 1)), 2)),
+          this->kTolerance)
           << width << " " << fast;
     }
   }

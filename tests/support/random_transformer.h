@@ -3,7 +3,9 @@
 #include <cmath>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <random>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -85,11 +87,15 @@ class RandomWeights {
     return result;
   }
 
-  /// As in ModernBERT, the embeddings' norm serves the first layer's attention.
-  void make_pre_norm(Transformer& transformer) {
+  /// Each norm moves to the sublayer after its own. As in ModernBERT, the first then has none.
+  static void make_pre_norm(Transformer& transformer) {
     transformer.norm_placement = NormPlacement::kPre;
-    transformer.layers.front().attention_norm.reset();
-    transformer.final_norm = norm(transformer.hidden_size());
+    std::optional<Norm> next;
+    for (TransformerLayer& layer : transformer.layers) {
+      std::swap(layer.attention_norm, next);
+      std::swap(layer.mlp_norm, next.value());
+    }
+    transformer.final_norm = next;
   }
 
   /// Pre-norm, with RoPE and a gated MLP. Every layer but the first has the window.
