@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(stoker VERSION 0.1.0 LANGUAGES CXX)
 
-option(STOKER_TESTS "Build the C++ tests" OFF)
+option(STOKER_TESTS "Build the C++ tests and the kernels' benchmarks" OFF)
 option(STOKER_PYTHON "Build the Python extension, as a wheel build always does" OFF)
 set(STOKER_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
@@ -17,6 +17,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# For `make quick`. The vector kernels are optimised even so.
+set(CMAKE_CXX_FLAGS_QUICK "-O0")
 
 add_compile_options(-Wall -Wextra)
 if(STOKER_SANITIZE)
@@ -50,4 +52,5 @@ endif()
 if(STOKER_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench/kernels)
 endif()
