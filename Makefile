@@ -3,14 +3,19 @@
 #   make demo      label the sample posts         make lint      formatting and static checks
 #   make test      C++ and Python tests           make format    reformat the sources
 #   make sanitize  ASan, UBSan, TSan, fuzzers     make wheel     build the wheel into dist/
+#   make quick     check and test only what differs from BASE, by default main
+#   make standalone  compile each C++ file on its own: FILES=
 #   make wheels    the wheels for clusters, one for each version of Python, into wheelhouse/
 #   make bench     stoker beside its rivals: INPUT= COLUMN= MODEL= TOKENS= ROUNDS= RIVALS=
+#   make bench-kernels  time each kernel on the CPU, or with DEVICE=cuda on a GPU: FILTER=
 #   make gpu-bundle  the GPU tests and benchmark, to take to another machine: INPUT= COLUMN=
 
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= $(shell nproc)
 CLANG_VERSION ?= 19
+BASE ?= main
+DEVICE ?= cpu
 # A unity build compiles each layer as one unit: quicker from nothing, slower after one edit.
 UNITY ?= ON
 # The GPU kernels are built if nvcc is there. ON installs it if it is not, and fails without them.
@@ -21,7 +26,7 @@ PYTHON_VERSIONS ?= 3.10 3.11 3.12
 BUILD_PACKAGES := ca-certificates cmake g++ ninja-build pkg-config python3-dev python3-venv \
   libcli11-dev libfmt-dev libhwy-dev libsimdjson-dev libutf8proc-dev libxxhash-dev \
   libtomlplusplus-dev nlohmann-json3-dev libboost-context-dev libgmock-dev libgtest-dev \
-  libdeflate-dev libjpeg-dev libpng-dev libwebp-dev
+  libdeflate-dev libjpeg-dev libpng-dev libwebp-dev libbenchmark-dev
 # Only for their licence texts: see cmake/notices.py.
 NOTICE_PACKAGES := libbz2-1.0 libcurl4 libmimalloc2.0 libxml2 libxsimd-dev
 CLANG_PACKAGES := clang-$(CLANG_VERSION) libclang-rt-$(CLANG_VERSION)-dev llvm-$(CLANG_VERSION)
@@ -30,9 +35,10 @@ BIN := $(abspath $(VENV))/bin
 UV_INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 IN_OLDEST := --python $(VENV)/oldest/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
-CLANG_BUILD := --log-level=WARNING --no-warn-unused-cli -DPython_EXECUTABLE=$(BIN)/python \
-  -DCMAKE_CXX_COMPILER=clang++-$(CLANG_VERSION) -DCMAKE_UNITY_BUILD=ON -DSTOKER_TESTS=ON \
-  -DSTOKER_CUDA=OFF
+CLANG := clang++-$(CLANG_VERSION)
+TEST_BUILD := --log-level=WARNING --no-warn-unused-cli -DPython_EXECUTABLE=$(BIN)/python \
+  -DCMAKE_UNITY_BUILD=ON -DSTOKER_TESTS=ON
+CLANG_BUILD := $(TEST_BUILD) -DCMAKE_CXX_COMPILER=$(CLANG) -DSTOKER_CUDA=OFF
 ifeq ($(CUDA),ON)
   CUDA_FLAGS := -Ccmake.define.STOKER_CUDA=ON
   ifeq ($(shell PATH="$$PATH:$$CUDA_HOME/bin:/usr/local/cuda/bin" command -v nvcc),)
@@ -55,8 +61,8 @@ export AWS_EC2_METADATA_DISABLED := true
 # uv installs no bytecode, and every import of PyTorch would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest bench gpu-bundle wheel wheels lint format sanitize asan tsan clean \
-  packages clang java browser
+.PHONY: demo test test-oldest quick bench bench-kernels gpu-bundle wheel wheels lint standalone \
+  format sanitize asan tsan clean packages clang java browser
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/stoker.stamp
@@ -65,7 +71,7 @@ demo: $(VENV)/stoker.stamp
 	@head -n 8 build/demo.jsonl
 
 # The wheel was built in build/release, so only the tests and the program are left to compile.
-test: $(VENV)/stoker.stamp $(VENV)/test.stamp java browser
+test: $(VENV)/stoker.stamp $(VENV)/test.stamp clang java browser
 	cmake --build build/release
 	$(CTEST) --test-dir build/release
 	STOKER_BUILD=build/release $(BIN)/pytest $(PYTEST_FLAGS)
@@ -74,10 +80,18 @@ test: $(VENV)/stoker.stamp $(VENV)/test.stamp java browser
 test-oldest: $(VENV)/oldest.stamp java
 	STOKER_BUILD=build/release $(VENV)/oldest/bin/pytest @tests/python/oldest_tests.txt
 
+quick: $(VENV)/build.stamp $(VENV)/test.stamp $(VENV)/lint.stamp clang
+	@cmake -S . -B build/quick $(CLANG_BUILD) -DCMAKE_BUILD_TYPE=Quick -DSTOKER_PYTHON=ON
+	@$(BIN)/python tools/quick.py --base $(BASE) --build build/quick --clang $(CLANG)
+
 bench: $(VENV)/stoker.stamp $(VENV)/test.stamp $(VENV)/bench.stamp
 	$(BIN)/python -m bench $(if $(INPUT),--input $(INPUT)) $(if $(COLUMN),--column "$(COLUMN)") \
 	  $(if $(MODEL),--model "$(MODEL)") $(if $(TOKENS),--tokens $(TOKENS)) \
 	  $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(RIVALS),--rivals $(RIVALS))
+
+bench-kernels: build/wheel.stamp
+	cmake --build build/release --target bench_$(DEVICE)
+	build/release/bench/kernels/bench_$(DEVICE) $(if $(FILTER),--benchmark_filter='$(FILTER)')
 
 # Of the test packages, the packer needs only tokenizers.
 gpu-bundle: build/wheel.stamp
@@ -107,6 +121,13 @@ lint: $(VENV)/lint.stamp clang
 	cmake -S . -B build/tidy $(CLANG_BUILD) -DSTOKER_SANITIZE=address -DSTOKER_PYTHON=ON
 	$(BIN)/run-clang-tidy.py -quiet -j $(JOBS) -p build/tidy -clang-tidy-binary $(BIN)/clang-tidy \
 	  -checks=-bugprone-suspicious-include -source-filter '(?!.*nanobind)'
+
+# That build is only configured, for its flags.
+standalone: $(VENV)/build.stamp $(CUDA_STAMP) clang
+	cmake -S . -B build/standalone $(TEST_BUILD) -DSTOKER_PYTHON=ON \
+	  $(CUDA_FLAGS:-Ccmake.define.%=-D%)
+	$(BIN)/python tools/check_standalone.py --build build/standalone --compiler $(CLANG) \
+	  --jobs $(JOBS) $(FILES)
 
 format: $(VENV)/lint.stamp
 	@$(BIN)/clang-format -i $(CXX_SOURCES)

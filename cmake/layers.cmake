@@ -8,6 +8,12 @@ function(stoker_layer name)
   target_link_libraries(stoker_${name} PUBLIC ${ARGN})
 endfunction()
 
+# Marks a source that Highway includes once for each instruction set.
+function(stoker_vector_source file)
+  set_source_files_properties(${file} PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Quick>:-O2>)
+endfunction()
+
 # stoker_layer_test(<name> <library>...) makes the GoogleTest program <name>_test of every .cpp file
 # directly in the current folder. They compile as one unit and unoptimised, because GoogleTest's and
 # Arrow's headers cost more than the tests do; helper names must differ between the files.

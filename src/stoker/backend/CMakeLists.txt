@@ -5,5 +5,4 @@ target_link_libraries(stoker_backend PRIVATE PkgConfig::highway DNNL::dnnl gomp 
 # These have plain loops that -O2 leaves scalar.
 set_source_files_properties(trivial_backend.cpp cpu/cpu_ops.cpp cuda/gpu_lanes.cpp PROPERTIES COMPILE_OPTIONS
                             $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
-# Highway includes it once for each instruction set.
-set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+stoker_vector_source(cpu/kernels.cpp)

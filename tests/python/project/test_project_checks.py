@@ -1,7 +1,9 @@
 """The repository's own checks fail when they should."""
 
+import json
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,14 @@ import pytest
 CHECKOUT = Path(__file__).parents[3]
 
 
-def violations(tool, root, files):
+def write(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
+
+
+def violations(tool, root, files):
+    write(root, files)
     return list(runpy.run_path(CHECKOUT / "tools" / tool)["violations"](root))
 
 
@@ -42,6 +48,39 @@ def test_docs_may_not_point_at_nothing(tmp_path):
         "docs/a.md:2: the link ../README.md#absent leads nowhere",
         "docs/a.md:2: src/absent.h does not exist",
     ]
+
+
+@pytest.mark.skipif(not shutil.which("clang++-19"), reason="`make clang` installs clang")
+def test_a_file_may_not_lean_on_the_includes_of_others(tmp_path):
+    """The good files share a precompiled <vector>, which must not reach the others."""
+    sources = {
+        "list.h": "#pragma once\n#include <vector>\nusing List = std::vector<int>;",
+        **{f"good_{n}.cpp": '#include "list.h"\nList list;' for n in range(4)},
+        "lacks_a_library.h": "std::vector<int> list();",
+        "lacks_our_header.cpp": "#include <vector>\nList list;",
+        "lacks_a_branch.h": "#if 0\n#include <vector>\n#endif\nstd::vector<int> list();",
+    }
+    commands = json.dumps([{"command": f"c++ -I{tmp_path} -c good_0.cpp"}])
+    write(tmp_path, {**sources, "compile_commands.json": commands, "CMakeCache.txt": ""})
+    tool = runpy.run_path(CHECKOUT / "tools" / "check_standalone.py")
+    files = [tmp_path / name for name in sources]
+
+    groups = tool["Checker"]("clang++-19", tool["flags_of"](tmp_path)).groups(files)
+    assert ["vector"] in [group.headers for group in groups]
+    errors = tool["violations"](files, tmp_path, "clang++-19", jobs=1)
+    failed = {Path(error.split(" does not compile")[0]).name for error in errors}
+    assert failed == {name for name in sources if name.startswith("lacks")}
+
+
+def test_quick_runs_the_suites_of_the_changed_layers(monkeypatch):
+    monkeypatch.chdir(CHECKOUT)
+    quick = runpy.run_path("tools/quick.py")
+    changed = ["src/stoker/text/a.h", "src/stoker/backend/cuda/b.cpp", "tests/job/c.h", "README.md"]
+    changed += ["tests/python/conftest.py"]
+    assert quick["suites_for"]([*map(Path, changed)]) == {"text", "cuda", "job"}
+    for test in quick["SMOKE_TESTS"]:
+        file, name = test.split("::")
+        assert f"def {name}(" in Path(file).read_text()
 
 
 @pytest.mark.parametrize(
