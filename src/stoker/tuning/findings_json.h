@@ -1,6 +1,6 @@
 #pragma once
 
-// The objects of `--json`, whose keys docs/tuning.md explains.
+// The objects of `--json`, whose keys docs/reference/doctor.md explains.
 
 #include <string>
 
