@@ -1,7 +1,7 @@
 """Which columns a model reads from a table and which it adds, settled on the driver."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,20 +24,30 @@ Sample = Callable[[dict[str, list[str]]], pa.Table]
 @dataclass(frozen=True)
 class ColumnPlan:
     options: dict[str, Any]
-    """For the workers' calls, with the input columns named. They keep no column."""
+    """For the workers' calls, with the input columns named."""
 
     paths: dict[str, list[str]]
     """For each input, its column in the table and the fields within that."""
 
     kept: list[str]
+    """The columns that come before the results, unchanged."""
+
+    carried: list[str]
+    """The table's own error column, if it is kept. Its text goes into the new one."""
+
     results: pa.Schema
     sample: pa.Table | None
     """The rows that gave a user's model its result types."""
 
+    @property
+    def arguments(self) -> dict[str, list[str]]:
+        """As `paths`, for all that a worker must be sent to make the result columns."""
+        return self.paths | {name: [name] for name in self.carried}
+
     def infer_result_types(self, worker: Worker) -> None:
         """Runs the driver's sample on a worker's model, so that both infer the same types."""
         if self.sample is not None and worker.model._engine.needs_sample():
-            _predict_sample(worker.model, self.sample, self.options)
+            predict_sample(worker.model, self.sample, self.options)
 
 
 def types_at(schema: pa.Schema, paths: dict[str, list[str]]) -> list[pa.DataType]:
@@ -47,40 +57,51 @@ def types_at(schema: pa.Schema, paths: dict[str, list[str]]) -> list[pa.DataType
     ]
 
 
-def plan_columns(
-    spec: ModelSpec, local: Model, schema: pa.Schema, sample: Sample | None
-) -> ColumnPlan:
-    """Raises for a column that is missing, has the wrong type or clashes with a result."""
-    per_call = {name: v for name, v in spec.values.items() if SCOPES[name] in CALL_SCOPES}
-    asked: dict[str, Any] = per_call | spec.call_options | {"quiet": True}
-    no_rows = pa.Table.from_batches([], schema)
+def find_inputs(
+    spec: ModelSpec, model: Model, schema: pa.Schema
+) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """`ColumnPlan.options` and `ColumnPlan.paths`."""
+    asked = _call_options(spec)
     stats: list[Stats] = []
-    local.predict(no_rows, on_stats=stats.append, **asked)
+    model.predict(pa.Table.from_batches([], schema), on_stats=stats.append, **asked)
     in_force = stats[0]["settings"]
     inputs = {n: in_force[n] for n in ("column", "columns", "pair_column") if in_force.get(n)}
     names = [*inputs.get("columns", [inputs.get("column")]), inputs.get("pair_column")]
     paths = {name: _native.column_path(schema, name) for name in names if name is not None}
-    options: dict[str, Any] = {
-        n: v for n, v in asked.items() if n not in ("column", "columns")
-    } | inputs
-    options["keep"] = []
+    options = {n: v for n, v in asked.items() if n not in ("column", "columns")}
+    return options | inputs | {"keep": []}, paths
 
+
+def plan_columns(
+    spec: ModelSpec, local: Model, schema: pa.Schema, sample: Sample | None
+) -> ColumnPlan:
+    """Raises for a column that is missing, has the wrong type or clashes with a result."""
+    options, paths = find_inputs(spec, local, schema)
     rows = None
     has_types = all(":" in result for result in spec.values.get("returns", [""]))
-    if sample and "columns" in inputs and not has_types:
+    if sample and "columns" in options and not has_types:
         rows = sample(paths)
-        _predict_sample(local, rows, options)
+        predict_sample(local, rows, options)
     if local._engine.needs_sample():
         raise UsageError(
             "there are no rows to learn the model's result types from; give them in `returns`, as "
             "in returns={'score': pyarrow.float32()}"
         )
+    no_rows, asked = pa.Table.from_batches([], schema), _call_options(spec)
     results = local.predict(no_rows, **options).schema.remove_metadata()
-    columns: Sequence[str] = local.predict(no_rows, **asked).column_names
-    return ColumnPlan(options, paths, list(columns[: -len(results)]), results, rows)
+    kept = local.predict(no_rows, **asked).column_names[: -len(results)]
+    error = results.names[-1]
+    keep = {name.lower() for name in asked.get("keep", [error])}
+    carried = [error] if error in schema.names and error.lower() in keep else []
+    return ColumnPlan(options, paths, kept, carried, results, rows)
 
 
-def _predict_sample(model: Model, sample: pa.Table, options: dict[str, Any]) -> None:
+def predict_sample(model: Model, sample: pa.Table, options: dict[str, Any]) -> None:
     """A bad row among these is for the job itself to judge."""
     lenient: dict[str, Any] = options | {"max_errors": "100%"}
     model.predict(sample, **lenient)
+
+
+def _call_options(spec: ModelSpec) -> dict[str, Any]:
+    per_call = {name: v for name, v in spec.values.items() if SCOPES[name] in CALL_SCOPES}
+    return per_call | spec.call_options | {"quiet": True}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from stoker._cluster.columns import ColumnPlan
+from stoker._cluster.columns import SAMPLE_ROWS, ColumnPlan, find_inputs, predict_sample
 from stoker._cluster.model_spec import ModelSpec
 from stoker._cluster.worker import Report, worker_for
 from stoker._reporting import Stats, warn
@@ -69,15 +70,39 @@ class Predictor:
 class StokerPredictor(Predictor):
     """The actor of `predict`, whose name Ray shows in its progress and its dashboard."""
 
-    def __init__(self, spec: ModelSpec, column_plan: ColumnPlan, collector: Any) -> None:
+    def __init__(self, spec: ModelSpec, column_plan: ColumnPlan | None, collector: Any) -> None:
+        """There is no `column_plan` if the driver could not know the input's columns or rows."""
         self._load(spec)
-        column_plan.infer_result_types(self._worker)
-        self._options = column_plan.options | {"keep": spec.call_options.get("keep")}
-        self._collector = collector
+        self._spec, self._collector = spec, collector
+        self._sample_lock = threading.Lock()
+        if column_plan:
+            column_plan.infer_result_types(self._worker)
+            self._options = column_plan.options | {"keep": spec.call_options.get("keep")}
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        model = self._worker.model
+        with self._sample_lock:
+            if model._engine.needs_sample():
+                options, paths = find_inputs(self._spec, model, batch.schema)
+                sample = _stats.common_sample(self._collector, sample_of(batch, paths))
+                predict_sample(model, sample, options)
+        return super().__call__(batch)
 
     def _record(self, report: Report) -> None:
         super()._record(report)
         _stats.send(self._collector, report)
+
+
+def sample_of(batch: pa.Table, paths: dict[str, list[str]]) -> pa.Table:
+    """The first rows that have a value at each of the paths, with only those values."""
+    import pyarrow.compute as pc
+
+    columns = {
+        name: pc.struct_field(batch[column], fields) if fields else batch[column]
+        for name, (column, *fields) in paths.items()
+    }
+    inputs = pa.table(columns).drop_null()
+    return inputs.take(pa.array(range(min(len(inputs), SAMPLE_ROWS)), pa.int64()))  # Not a view.
 
 
 def _require_same_model(spec: ModelSpec, digest: str) -> None:

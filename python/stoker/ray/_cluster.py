@@ -41,9 +41,9 @@ class RayCluster:
         require_version(ray, "2.20", "stoker.ray", UsageError)
         if not ray.is_initialized():
             ray.init()
-        self._total = ray.cluster_resources()
+        self.total = ray.cluster_resources()
         if num_gpus is None:
-            num_gpus = int(device == "cuda" or (device == "auto" and "GPU" in self._total))
+            num_gpus = int(device == "cuda" or (device == "auto" and "GPU" in self.total))
         if device == "cuda" and not num_gpus:
             raise UsageError("`device` cuda needs `num_gpus` above 0")
         # Beside a GPU, cores are left unreserved for the reading and the other operators.
@@ -55,7 +55,7 @@ class RayCluster:
 
     def slots(self) -> int:
         kinds = {"num_gpus": "GPU", "num_cpus": "CPU"}
-        fits = (self._total.get(kinds[name], 0) / n for name, n in self.resources.items())
+        fits = (self.total.get(kinds[name], 0) / n for name, n in self.resources.items())
         return max(math.floor(min(fits)), 1)
 
     def ship(self, spec: ModelSpec) -> ModelSpec:

@@ -58,6 +58,17 @@ def pool_options(
     return options | {"compute": strategy(**pool)}
 
 
+def last_operator(ds: ray.data.Dataset) -> Any:
+    """Of its logical plan."""
+    return ds._logical_plan.dag
+
+
+def remote_args_of(operator: Any) -> dict[str, Any]:
+    """Those of the actors of a `map_batches`."""
+    attributes: dict[str, dict[str, Any]] = vars(operator)
+    return attributes.get("ray_remote_args") or attributes["_ray_remote_args"]
+
+
 def execution_id() -> str | None:
     """Equal for the actors of one execution of a Dataset, and None outside of one."""
     import ray.data

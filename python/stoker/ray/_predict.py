@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -12,8 +12,8 @@ from stoker._cluster.columns import SAMPLE_ROWS, plan_columns
 from stoker._cluster.model_spec import ModelSpec, pin
 from stoker._cluster.shards import require_counts
 from stoker.errors import UsageError
-from stoker.ray import _stats
-from stoker.ray._actor import StokerPredictor
+from stoker.ray import _chaining, _stats
+from stoker.ray._actor import StokerPredictor, sample_of
 from stoker.ray._cluster import RayCluster
 from stoker.ray._compat import in_blocks, pool_options
 
@@ -56,6 +56,9 @@ def predict(
     - `ship`: whether to offer the model's files to the nodes, or else to have them load it by its
       path or its pinned revision.
 
+    The pools of chained calls run at the same time. If the cluster has no room for them all, their
+    actors reserve less, those of the earlier calls too.
+
     Raises UsageError or ModelError at once, for what can be known before the execution.
     """
     import ray.data  # Late, as every worker imports this module, and few of them need it.
@@ -68,11 +71,18 @@ def predict(
     spec, local = pin(model, config, options)
     spec, limit = spec.for_small_calls().without_limit()
     cluster = RayCluster(spec.device, num_gpus, num_cpus)
-    schema = _arrow_schema(ds)
-    if schema is None:  # Ray knows no columns of a Dataset that has no blocks.
+    column_plan = None
+    if is_chained := bool(_chaining.pools_in(ds)):
+        # Asking Ray for the schema or for rows would run the earlier model. What the driver cannot
+        # know without, the actors find out from their first blocks.
+        schema = _chaining.known_schema(ds)
+        if schema is not None and not local._engine.needs_sample():
+            column_plan = plan_columns(spec, local, schema, None)
+    elif (schema := _arrow_schema(ds)) is not None:
+        column_plan = plan_columns(spec, local, schema, functools.partial(_first_rows, ds))
+    else:  # Ray knows no columns of a Dataset that has no blocks.
         _stats.attach(ds, None)
         return ds
-    column_plan = plan_columns(spec, local, schema, functools.partial(_first_rows, ds))
     cluster.check_workers(spec)
 
     rows = block_rows or _block_rows(spec, local, "num_gpus" in cluster.resources)
@@ -87,6 +97,12 @@ def predict(
         batch_size=rows,
         **pool,
     )
+    output = None
+    if column_plan and schema is not None:
+        output = pa.schema([*map(schema.field, column_plan.kept), *column_plan.results])
+    _chaining.mark(predictions, min_actors, output)
+    if is_chained:
+        _chaining.fit_together(_chaining.pools_in(predictions), cluster.total)
     _stats.attach(predictions, collector)
     return predictions
 
@@ -100,16 +116,8 @@ def _arrow_schema(ds: ray.data.Dataset) -> pa.Schema | None:
     return ds.take_batch(SAMPLE_ROWS, batch_format="pyarrow").schema  # Its blocks are pandas'.
 
 
-def _value_at(table: Any, path: list[str]) -> Any:
-    import pyarrow.compute as pc
-
-    return pc.struct_field(table[path[0]], path[1:]) if path[1:] else table[path[0]]
-
-
 def _first_rows(ds: ray.data.Dataset, paths: dict[str, list[str]]) -> pa.Table:
-    batch = ds.take_batch(_BLOCK_ROWS_ON_CPU, batch_format="pyarrow")
-    inputs = pa.table({name: _value_at(batch, path) for name, path in paths.items()}).drop_null()
-    return inputs.take(pa.array(range(min(len(inputs), SAMPLE_ROWS)), pa.int64()))  # Not a view.
+    return sample_of(ds.take_batch(_BLOCK_ROWS_ON_CPU, batch_format="pyarrow"), paths)
 
 
 def _block_rows(spec: ModelSpec, local: Model, has_gpu: bool) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
 import ray
 from ray.util import metrics
 
@@ -34,6 +35,13 @@ def stats(predictions: Any) -> Stats:
 class _PoolTotals(Totals):
     """Runs as an actor, whose warnings Ray prints on the driver."""
 
+    _sample: pa.Table | None = None
+
+    def first_sample(self, offered: pa.Table) -> pa.Table:
+        if self._sample is None or not len(self._sample):
+            self._sample = offered
+        return self._sample
+
     def add(self, report: Report) -> None:
         super().add(report)
         self.warn_if_idle()
@@ -53,6 +61,13 @@ def send(collector: Any, report: Report) -> None:
     """Waits, so that the totals are whole when an execution ends. Losing them fails no job."""
     with suppress(ray.exceptions.RayActorError):
         ray.get(collector.add.remote(report))
+
+
+def common_sample(collector: Any, offered: pa.Table) -> pa.Table:
+    """The first that any actor of the pool has offered, so that all infer the same result types."""
+    with suppress(ray.exceptions.RayActorError):
+        return ray.get(collector.first_sample.remote(offered))
+    return offered
 
 
 class Metrics:

@@ -46,13 +46,15 @@ class SparkCluster:
         self.resources = ResourceConfig.of(spark, self.task)
         self.notes: list[str] = []
         if tasks_per_gpu is not None:
-            shards.probe(
-                self, lambda assignment: None
-            )  # Waits for an executor, whose cores decide.
-            self.task, obstacle = share_gpus(spark, Capacity.of(spark), self.task, tasks_per_gpu)
-            self.resources = replace(self.resources, task_gpus=self.task.gpus)
+            shards.probe(self, lambda _: None)  # Waits for an executor, whose cores decide.
+            task, obstacle = share_gpus(spark, Capacity.of(spark), self.task, tasks_per_gpu)
+            self.set_task(task)
             if obstacle:
                 self._note([f"tasks_per_gpu={tasks_per_gpu} is not applied: {obstacle}"])
+
+    def set_task(self, task: TaskShape) -> None:
+        self.task = task
+        self.resources = replace(self.resources, task_gpus=task.gpus)
 
     @cached_property
     def _capacity(self) -> Capacity:

@@ -16,8 +16,9 @@ from stoker._cluster.model_spec import ModelSpec, pin
 from stoker._cluster.totals import Totals
 from stoker._model import Model
 from stoker._options import LoadOptions, PathName
+from stoker._reporting import warn
 from stoker.errors import UsageError
-from stoker.spark import _partitions
+from stoker.spark import _chaining, _partitions
 from stoker.spark._capacity import is_connect, version_of
 from stoker.spark._cluster import SparkCluster
 from stoker.spark._stats import StatsCollector
@@ -43,7 +44,7 @@ def predict(
     `model` is what `stoker.load` takes, or a stoker.Model, and `options` are that function's.
 
     - `partitions`: "auto" gives every task slot an equal share, a number repartitions to that many,
-      and None leaves them as they are.
+      and None leaves them as they are. "auto" keeps those of an earlier `predict`.
     - `tasks_per_gpu`: how many of this stage's tasks share a GPU, whatever the cluster's default.
     - `ship`: whether to send the model's files to the executors, or else to have them load it by
       its path or its pinned revision.
@@ -66,11 +67,19 @@ def predict(
     cluster = SparkCluster(spark, tasks_per_gpu)
     task, results, collector = _make_task(spark, cluster, spec, local, column_plan, ship)
 
+    source = df
+    upstream = _chaining.upstream_of(df) if limit is None and partitions in ("auto", None) else None
+    # A stage has one resource profile, so another number of tasks per GPU needs another stage.
+    if upstream and (tasks_per_gpu is None or upstream.task.gpus == cluster.task.gpus):
+        logging.getLogger("stoker").info("partitions: kept as the earlier `predict` left them")
+        cluster.set_task(upstream.task)
+        task, partitions = replace(task, resources=cluster.resources), None
+
     if limit is not None:
         df = df.limit(limit)
-    is_all_kept = column_plan.kept == df.columns
+    is_all_kept = column_plan.kept == [n for n in df.columns if n not in column_plan.carried]
     if not is_all_kept:
-        read = (path[0] for path in column_plan.paths.values())
+        read = (path[0] for path in column_plan.arguments.values())
         df = df.select(*(_column([name]) for name in dict.fromkeys([*column_plan.kept, *read])))
     if partitions == "auto":
         df = _partitions.arrange(df, cluster.slots())
@@ -82,14 +91,19 @@ def predict(
     if cluster.task.is_default and (_has_arrow_udf(spark) or not has_users_numbers):
         if version_of(spark) >= (4, 2) and any(map(is_vector, column_plan.results.types)):
             df = _as_rows(df)
-        types = types_at(schema, column_plan.paths)
-        call = _as_udf(spark, task, results, types)(*map(_column, column_plan.paths.values()))
+        types = types_at(schema, column_plan.arguments)
+        call = _as_udf(spark, task, results, types)(*map(_column, column_plan.arguments.values()))
         kept = ["*"] if is_all_kept else [_column([name]) for name in column_plan.kept]
         struct = f"stoker_{uuid.uuid4().hex}"
-        predictions = df.select(*kept, call.alias(struct)).select("*", f"{struct}.*").drop(struct)
+        called = df.select(*kept, call.alias(struct))
+        for name in column_plan.carried:
+            called = called.drop(name)
+        predictions = called.select("*", f"{struct}.*").drop(struct)
     else:
-        fields = df.schema.fields[: len(column_plan.kept)] + results.fields
-        predictions = cluster.map_in_arrow(df, task.add_results, StructType(fields))
+        fields = [field for field in df.schema.fields if field.name not in column_plan.carried]
+        output = StructType(fields[: len(column_plan.kept)] + results.fields)
+        predictions = cluster.map_in_arrow(df, task.add_results, output)
+    _chaining.mark(predictions, source, cluster.task)
     collector.attach(predictions)
     return predictions
 
@@ -196,6 +210,12 @@ def _column(path: list[str]) -> Column:
 
 
 def _first_rows(df: DataFrame, schema: pa.Schema, paths: dict[str, list[str]]) -> pa.Table:
+    df = _chaining.before_models(df, {path[0] for path in paths.values()})
+    if _chaining.upstream_of(df):
+        warn(
+            "reading a sample for the model's result types may run the earlier model on its first "
+            "rows an extra time; to avoid that, give the types in `returns`"
+        )
     inputs = df.select(*(_column(path).alias(f"_{n}") for n, path in enumerate(paths.values())))
     rows = inputs.dropna().limit(SAMPLE_ROWS).collect()
     columns = zip(*(row.asDict(recursive=True).values() for row in rows), strict=True)

@@ -27,14 +27,15 @@ class Task:
 
     def add_results(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """For mapInArrow."""
-        names = [*self.column_plan.kept, *self.results.names]
-        for batch in self._stream(batches, self.column_plan.kept):
-            kept = batch.columns[: len(self.column_plan.kept)]
+        plan = self.column_plan
+        names = [*plan.kept, *self.results.names]
+        for batch in self._stream(batches, [*plan.kept, *plan.carried]):
+            kept = batch.columns[: len(plan.kept)]
             yield pa.RecordBatch.from_arrays([*kept, *cast_results(batch, self.results)], names)
 
     def arrow_results(self, arguments: Iterator[Any]) -> Iterator[pa.Array]:
         """For an Arrow UDF."""
-        for batch in self._stream(map(self._named, arguments), []):
+        for batch in self._stream(map(self._named, arguments), self.column_plan.carried):
             columns = cast_results(batch, self.results)
             yield pa.StructArray.from_arrays(columns, fields=list(self.results))
 
@@ -51,7 +52,7 @@ class Task:
     def _named(self, values: Any) -> pa.RecordBatch:
         columns, names = (
             values if isinstance(values, tuple) else (values,),
-            list(self.column_plan.paths),
+            list(self.column_plan.arguments),
         )
         if len(columns) != len(names):
             raise UsageError(f"the function takes ({', '.join(names)}), not {len(columns)} values")
@@ -67,7 +68,7 @@ class Task:
             self.column_plan.infer_result_types(worker)
             # Naming the columns would fail on a table that has two of one name, as after a join.
             options = self.column_plan.options.copy()
-            options["keep"] = None if keep == first.schema.names else keep
+            options["keep"] = None if sorted(keep) == sorted(first.schema.names) else keep
             yield from worker.model.stream(
                 itertools.chain([first], batches),
                 on_stats=lambda stats: reports.append(worker.report(assignment, stats)),

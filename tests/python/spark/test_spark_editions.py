@@ -40,6 +40,10 @@ def test_connect(spark, tiny_model, tmp_path):
     assert_embedded(dicts(predictions.where("id >= 0")), posts(310), reference)
     with pytest.raises(stoker.UsageError, match="Spark Connect has no accumulators"):
         stoker.spark.stats(predictions)
+    again = stoker.spark.predict(predictions.where("id >= 0"), model, column="text", prefix="b_")
+    assert again._explain_string().count("Exchange") == 1
+    ranked = predictions.selectExpr("text", "rank() over (order by id) place")
+    assert stoker.spark.predict(ranked, model, **EXACT)._explain_string().count("Exchange") == 3
 
     # The executor never sees this folder: no task has run by the time that it is removed.
     from stoker.spark._cluster import SparkCluster
@@ -68,6 +72,11 @@ def test_spark_without_arrow_udfs(tiny_model, tmp_path):
     predictions = stoker.spark.predict(frame, model, tasks_per_gpu=2, **EXACT)
     assert_embedded(dicts(predictions.where("inference_error is null")), posts(310), reference)
     assert stoker.spark.stats(predictions)["rows"] == 310
+    embedded = predictions.where("embedding is not null")
+    again = stoker.spark.predict(embedded, untyped_model("id"), prefix="b_")
+    assert again._jdf.queryExecution().sparkPlan().toString().count("Exchange") == 1
+    assert stoker.spark.stats(predictions)["rows"] == 310
+    assert all(row["b_next"] == row["id"] + 1 for row in dicts(again))
 
     def factory(device):
         return lambda batch: [

@@ -72,6 +72,25 @@ def linear_model(**options):
     return stoker.wrap(factory, columns=["x"], device="cpu", **options)
 
 
+def counting_model(log, **options):
+    """Doubles `id` as `twice`, and adds a byte to the file `log` for each row that it is given."""
+    log.touch()
+
+    def double(id):
+        with log.open("ab") as file:
+            file.write(bytes(len(id)))
+        return 2 * id
+
+    return stoker.wrap(
+        lambda: double, column="id", returns=["twice:int64"], device="cpu", **options
+    )
+
+
+def untyped_model(column):
+    """Adds 1 to a column, as `next`. Only a sample of rows tells that result's type."""
+    return stoker.wrap(lambda: lambda x: {"next": x + 1}, column=column, device="cpu")
+
+
 def write_json_lines(path, table):
     path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
 

@@ -1,0 +1,51 @@
+"""stoker.ray.predict on the results of an earlier call."""
+
+import pytest
+from api_support import stoker
+from cluster_support import EXACT, assert_embedded, counting_model, posts, untyped_model
+
+ROWS = 120
+
+
+@pytest.fixture
+def dataset(ray_cluster):
+    return ray_cluster.data.from_arrow(posts(ROWS))
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "rows"
+
+
+def test_the_driver_checks_the_second_call_without_running_the_first(
+    dataset, log, tiny_model, loaded_model
+):
+    first = stoker.ray.predict(dataset, counting_model(log), prefix="a_")
+    with pytest.raises(stoker.UsageError, match='"body" is not in the input'):
+        stoker.ray.predict(first, tiny_model, column="body")
+    second = stoker.ray.predict(first, tiny_model, column="text", **EXACT)
+    assert log.stat().st_size == 0
+    assert_embedded(second.take_all(), posts(ROWS), loaded_model)
+    assert log.stat().st_size == ROWS
+
+
+def test_the_actors_learn_what_only_running_the_first_model_would_tell(dataset, log):
+    first = stoker.ray.predict(dataset, counting_model(log), block_rows=30)
+    odd = first.map(lambda row: {"odd": row["twice"] + 1}).filter(lambda row: row["odd"] > 1)
+    second = stoker.ray.predict(odd, untyped_model("odd"), block_rows=30)
+    assert log.stat().st_size == 0
+    assert sorted(row["next"] for row in second.take_all()) == list(range(4, 2 * ROWS + 1, 2))
+    assert log.stat().st_size == ROWS
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [{"num_gpus": 2}, {"num_gpus": 1, "min_actors": 2}, {"num_gpus": 0, "num_cpus": 2}],
+    ids=["one actor has every GPU", "the pool has every GPU", "every core"],
+)
+def test_pools_that_do_not_fit_together_share_the_cluster(dataset, log, asked):
+    first = stoker.ray.predict(dataset, counting_model(log), block_rows=10, **asked)
+    gpus = min(asked["num_gpus"], 1)
+    second = stoker.ray.predict(first, untyped_model("twice"), num_gpus=gpus, prefix="b_")
+    assert sorted(row["b_next"] for row in second.take_all()) == list(range(1, 2 * ROWS, 2))
+    assert log.stat().st_size == ROWS
