@@ -16,6 +16,7 @@ void bind_function(nanobind::module_& module);
 void bind_function_batch(nanobind::module_& module);
 void bind_cluster(nanobind::module_& module);
 void bind_tuning(nanobind::module_& module);
+void bind_sentence_modules(nanobind::module_& module);
 void bind_plan(nanobind::module_& module);
 void bind_spark_tuning(nanobind::module_& module);
 

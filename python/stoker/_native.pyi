@@ -22,6 +22,36 @@ def main(
     load_function: Callable[[Settings, list[str], int], object],
 ) -> int: ...
 
+encoder_option_files: list[str]
+
+def read_modules(file: Path) -> list[tuple[str, Path]]:
+    """The class name of each module in this modules.json, and its folder within the model."""
+
+def simple_pooling(config_file: Path) -> str | None:
+    """Either "cls" or "mean", if a Pooling module does just that, with the prompt included."""
+
+class SentenceModules:
+    """As in src/stoker/model/sentence_modules.h. A size that is not stated is 0."""
+
+    are_listed: bool
+    modules: list[tuple[str, Path]]
+    are_standard: bool
+    is_cross_encoder: bool
+    encoder_folder: Path
+    lowercases: bool
+    max_seq_length: int
+    max_length: int
+    """From `processing_kwargs`, as is the next."""
+    pads_to_max_length: bool
+    truncate_dim: int
+
+    def __init__(self, folder: Path) -> None: ...
+    def prompts(self) -> tuple[dict[str, str], str]:
+        """Each prompt by its name, and the default one's text."""
+
+    def check_embedder(self, has_max_length: bool, needs_pooling: bool = True) -> None:
+        """Raises ModelError for a model whose vectors could differ from the library's."""
+
 class Settings:
     def given(self) -> dict[str, Any]:
         """The values that differ from the defaults."""

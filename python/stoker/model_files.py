@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from stoker import _native
@@ -22,14 +22,12 @@ def fetch_needed_files(fetch: Fetch) -> None:
     fetch("adapter_config.json")
     modules_file = fetch("modules.json")
     if modules_file is None:
-        _fetch_encoder(fetch, PurePosixPath())
+        _fetch_encoder(fetch, Path())
         _fetch_signs_of_modules(fetch)
         return
     fetch("config_sentence_transformers.json")
-    modules = _read(modules_file, lambda modules: [(m["type"], m["path"]) for m in modules])
-    for kind, path in modules:
-        folder = _inside_repository(path, modules_file)
-        match str(kind).rpartition(".")[2]:
+    for name, folder in _native.read_modules(modules_file):
+        match name:
             case "Transformer":
                 if folder.parts:
                     fetch(str(folder / "adapter_config.json"))
@@ -42,11 +40,10 @@ def fetch_needed_files(fetch: Fetch) -> None:
                 _fetch_weights(fetch, folder)
 
 
-def _fetch_encoder_options(fetch: Fetch, folder: PurePosixPath) -> None:
-    # Early versions named this file after the architecture.
-    for family in ["bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet"]:
-        file = fetch(str(folder / f"sentence_{family}_config.json"))
-        if file is not None and _read(file, lambda options: [bool(options)])[0]:
+def _fetch_encoder_options(fetch: Fetch, folder: Path) -> None:
+    for name in _native.encoder_option_files:
+        file = fetch(str(folder / name))
+        if file is not None and read_json(file):
             return
 
 
@@ -60,16 +57,16 @@ def _fetch_signs_of_modules(fetch: Fetch) -> None:
         fetch("1_Pooling/config.json")
         fetch("1_SpladePooling/config.json")
         fetch("chat_template.jinja")
-        _fetch_encoder_options(fetch, PurePosixPath())
+        _fetch_encoder_options(fetch, Path())
 
 
-def _fetch_encoder(fetch: Fetch, folder: PurePosixPath) -> None:
+def _fetch_encoder(fetch: Fetch, folder: Path) -> None:
     config = fetch(str(folder / "config.json"))
     if config is None:
         return
     if refusal := _native.architecture_refusal(config):  # Before gigabytes are downloaded.
         raise ModelError(refusal)
-    if _read(config, lambda config: ["patch_size" in config])[0]:
+    if "patch_size" in read_json(config):
         fetch(str(folder / "processor_config.json"))
         fetch(str(folder / "preprocessor_config.json"))
     else:
@@ -77,7 +74,7 @@ def _fetch_encoder(fetch: Fetch, folder: PurePosixPath) -> None:
     _fetch_weights(fetch, folder)
 
 
-def _fetch_tokenizer(fetch: Fetch, folder: PurePosixPath) -> None:
+def _fetch_tokenizer(fetch: Fetch, folder: Path) -> None:
     for name in ["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]:
         fetch(str(folder / name))
     if fetch(str(folder / "tokenizer.json")) is None:
@@ -85,23 +82,27 @@ def _fetch_tokenizer(fetch: Fetch, folder: PurePosixPath) -> None:
             fetch(str(folder / name))
 
 
-def _fetch_weights(fetch: Fetch, folder: PurePosixPath) -> None:
+def _fetch_weights(fetch: Fetch, folder: Path) -> None:
     if fetch(str(folder / "model.safetensors")) is not None:
         return
     index = fetch(str(folder / "model.safetensors.index.json"))
-    if index is not None:
-        for shard in _read(index, lambda index: sorted(set(index["weight_map"].values()))):
-            fetch(str(folder / _inside_repository(shard, index)))
-
-
-def _read(file: Path, extract: Callable[[Any], list[Any]]) -> list[Any]:
+    if index is None:
+        return
     try:
-        return extract(json.loads(file.read_bytes()))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ModelError(f"{file} is damaged: {error!r}") from error
+        shards = sorted(set(read_json(index)["weight_map"].values()))
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ModelError(f"{index} is damaged: {error!r}") from error
+    for shard in shards:
+        if not isinstance(shard, str) or shard.startswith("/") or ".." in shard.split("/"):
+            raise ModelError(f"{index} names {shard!r}, which is not a path inside the model")
+        fetch(str(folder / shard))
 
 
-def _inside_repository(path: object, source: Path) -> PurePosixPath:
-    if not isinstance(path, str) or path.startswith("/") or ".." in path.split("/"):
-        raise ModelError(f"{source} names {path!r}, which is not a path inside the model")
-    return PurePosixPath(path)
+def read_json(file: Path) -> Any:
+    """An empty dict if there is no such file."""
+    try:
+        return json.loads(file.read_bytes()) if file.exists() else {}
+    except OSError as error:
+        raise ModelError(f"cannot read {file}: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{file} is damaged: {error}") from error

@@ -6,12 +6,13 @@ from typing import Any
 
 import transformers
 
-from stoker._external import sentence_files
 from stoker._external.adapter import Inputs
 from stoker._external.loaded import ImageConfig, Loaded
 from stoker._external.pretrained import load_module, load_sentence_module
 from stoker._external.torch_adapter import TorchAdapter
+from stoker._native import SentenceModules
 from stoker.errors import ModelError, UsageError
+from stoker.model_files import read_json
 
 # Their pooler is a layer that classifiers do not train or save.
 _USES_CLASS_TOKEN = {"vit", "deit"}
@@ -43,7 +44,7 @@ class _SentenceModules(TorchAdapter):
 
 def takes_images(folder: Path) -> bool:
     """A model with a tower for text as well is taken for one of text."""
-    config = sentence_files.read_json(folder / "config.json")
+    config = read_json(folder / "config.json")
     if "ForImageClassification" in str(config.get("architectures")):
         return True
     has_text = "text_config" in config or any(folder.glob("tokenizer*.json"))
@@ -53,7 +54,8 @@ def takes_images(folder: Path) -> bool:
 def load_image_model(
     folder: Path, devices: list[str], values: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Loaded:
-    encoder = sentence_files.encoder_folder(folder)
+    saved = SentenceModules(folder)
+    encoder = saved.encoder_folder
     trusted = options["trust_remote_code"]
     config = transformers.AutoConfig.from_pretrained(encoder, trust_remote_code=trusted)
     model_class = (config.architectures or ["the model"])[0]
@@ -75,8 +77,8 @@ def load_image_model(
         kind = _ImageClassifier
     elif task != "embed":
         raise UsageError(f"--task {task} is for text, but {model_class} takes images")
-    elif (folder / "modules.json").exists():
-        sentence_files.check_embedder(folder, values)
+    elif saved.are_listed:
+        saved.check_embedder("max_length" in values)
         module, kind = load_sentence_module(folder, options), _SentenceModules
         if "image" not in getattr(module[0], "modality_config", {}):
             raise UsageError(f"--image-processor is for images, which {folder} does not take")

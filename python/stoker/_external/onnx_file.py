@@ -2,7 +2,6 @@
 
 import glob
 import io
-import json
 import mmap
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from stoker._external import driver, sentence_files
+from stoker._external import driver
 from stoker._external.adapter import Adapter, Inputs, match_inputs
 from stoker._external.devices import UnusableGpuError, choose_devices, load_on_device
 from stoker._external.downloads import tokenizer_folder
@@ -21,8 +20,10 @@ from stoker._external.failures import is_device_fault, is_out_of_memory
 from stoker._external.frameworks import framework_named, ordinal_of
 from stoker._external.loaded import Loaded, TextConfig
 from stoker._external.mapped_files import MappedFiles, mapped_files
+from stoker._native import SentenceModules, simple_pooling
 from stoker._versions import Version
 from stoker.errors import DeviceError, ModelError, UsageError
+from stoker.model_files import read_json
 
 _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
@@ -130,11 +131,11 @@ def load_onnx(values: Mapping[str, Any], result_names: Sequence[str], threads: i
             raise UsageError(f"{file.name} takes tokens, and {folder} has none; give --tokenizer")
         loaded.text = TextConfig(folder)
     if loaded.text and not result_names:
-        _choose_task(adapter, loaded.text, _Configs(folder, files), task)
+        _choose_task(adapter, loaded.text, folder, files, task)
         if loaded.text.task == "embed":
-            sentence_files.check_embedder(folder, values, adapter.outputs != ["sentence_embedding"])
-            saved = sentence_files.read_json(folder / "config_sentence_transformers.json")
-            if (width := saved.get("truncate_dim")) and (finish := adapter.finish):
+            saved = SentenceModules(folder)
+            saved.check_embedder("max_length" in values, adapter.outputs != ["sentence_embedding"])
+            if (width := saved.truncate_dim) and (finish := adapter.finish):
                 adapter.finish = lambda output, inputs: finish(output, inputs)[:, :width]
                 rules.append("an ONNX file's vectors are cut to truncate_dim")
     head = "classify" if task in ("zero-shot", "rerank") else task
@@ -229,56 +230,45 @@ def _check_assignment(file: Path, session: Any) -> list[str]:
     return []
 
 
-class _Configs:
-    """Reads the JSON files of an export, and adds those that it finds to `files`."""
+def _choose_task(
+    adapter: OnnxAdapter, text: TextConfig, folder: Path, files: list[Path], asked: str
+) -> None:
+    """Recognises the exports of transformers and sentence-transformers by their outputs' names.
 
-    def __init__(self, folder: Path, files: list[Path]) -> None:
-        self._folder = folder
-        self._files = files
+    Adds the files that decide the results to `files`.
+    """
 
-    def read(self, name: str) -> Any:
-        file = self._folder / name
-        if not file.exists():
-            return {}
-        self._files.append(file)
-        try:
-            return json.loads(file.read_bytes())
-        except ValueError as error:
-            raise ModelError(f"{file} is damaged: {error}") from error
+    def note(*paths: Path) -> None:
+        files.extend(filter(Path.exists, paths))
 
-
-def _choose_task(adapter: OnnxAdapter, text: TextConfig, configs: _Configs, asked: str) -> None:
-    """Recognises the exports of transformers and sentence-transformers by their outputs' names."""
     per_token = [name for name in _HIDDEN_STATE_OUTPUTS if adapter.ranks.get(name) == 3]
-    if asked != "embed" and adapter.ranks.get("logits") == 2 and configs.read("config.json"):
+    may_classify = asked != "embed" and adapter.ranks.get("logits") == 2
+    if may_classify:
+        note(folder / "config.json")
+    if may_classify and read_json(folder / "config.json"):
         text.task = "classify"
         adapter.outputs, adapter.finish = ["logits"], lambda logits, _: logits
         return
+    if "sentence_embedding" not in adapter.ranks and not per_token:
+        return
+    saved = SentenceModules(folder)
+    modules = dict(saved.modules)
+    note(folder / "modules.json", folder / "config_sentence_transformers.json")
+    text.task, text.normalizes = "embed", "Normalize" in modules
+    text.prompts, text.default_prompt = saved.prompts()
     if "sentence_embedding" in adapter.ranks:
         adapter.outputs, adapter.finish = ["sentence_embedding"], lambda vectors, _: vectors
-    elif per_token:
-        adapter.outputs, adapter.finish = per_token[:1], _pooling(configs)
-    else:
         return
-    text.task = "embed"
-    text.normalizes = any(m["type"].endswith(".Normalize") for m in configs.read("modules.json"))
-    saved = configs.read("config_sentence_transformers.json")
-    text.prompts = {"query": "", "document": ""} | (saved.get("prompts") or {})
-    text.default_prompt = text.prompts.get(saved.get("default_prompt_name"), "")
+    adapter.outputs, adapter.finish = per_token[:1], _pooling(modules)
+    note(folder / "modules.json")  # A second time, as in the fingerprints that outputs hold.
+    if "Pooling" in modules:
+        note(modules["Pooling"] / "config.json")
 
 
-def _pooling(configs: _Configs) -> Finish:
+def _pooling(modules: Mapping[str, Path]) -> Finish:
     """The mean or the first token, and the norm, as modules.json says; without it, the mean."""
-    modules = {m["type"].rpartition(".")[2]: m["path"] for m in configs.read("modules.json")}
-    saved = configs.read(f"{modules['Pooling']}/config.json") if "Pooling" in modules else {}
-    flags = [key for key, is_set in saved.items() if key.startswith("pooling_mode_") and is_set]
-    mode = saved.get("pooling_mode") or "+".join(flags) or "mean"
-    is_cls = mode in ("cls", "pooling_mode_cls_token")
-    if (
-        not (is_cls or mode in ("mean", "pooling_mode_mean_tokens"))
-        or modules.keys() - {"Transformer", "Pooling", "Normalize"}
-        or not saved.get("include_prompt", True)
-    ):
+    mode = simple_pooling(modules["Pooling"] / "config.json") if "Pooling" in modules else "mean"
+    if mode is None or modules.keys() - {"Transformer", "Pooling", "Normalize"}:
         raise ModelError(
             "modules.json asks for more than a mean or a first token and a norm; export the model "
             "with its sentence_embedding, or use --engine torch"
@@ -287,7 +277,7 @@ def _pooling(configs: _Configs) -> Finish:
     def pool(tokens: Any, inputs: Inputs) -> Any:
         mask = inputs.values["attention_mask"].astype(np.float32)
         weights = mask / mask.sum(axis=1, keepdims=True)
-        vectors = tokens[:, 0] if is_cls else np.einsum("bt,btw->bw", weights, tokens)
+        vectors = tokens[:, 0] if mode == "cls" else np.einsum("bt,btw->bw", weights, tokens)
         if "Normalize" not in modules:
             return vectors
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

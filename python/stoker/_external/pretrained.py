@@ -7,9 +7,10 @@ from typing import Any
 
 import transformers
 
-from stoker._external.sentence_files import encoder_folder, read_json
+from stoker._native import SentenceModules
 from stoker._packages import is_before, require_version
 from stoker.errors import ModelError
+from stoker.model_files import read_json
 
 DTYPE = "torch_dtype" if is_before(transformers, "4.56") else "dtype"
 """The keyword of `from_pretrained` for the type of the weights."""
@@ -46,9 +47,10 @@ def load_sentence_module(folder: Path, options: Mapping[str, Any]) -> Any:
     if isinstance(encoder := encoder_of(module), transformers.PreTrainedModel):
         # The library keeps the report to itself. In their saved type, weights are only mapped.
         weight_options |= {"config": encoder.config, DTYPE: "auto", "output_loading_info": True}
-        _, report = type(encoder).from_pretrained(encoder_folder(folder), **weight_options)
+        encoder_folder = SentenceModules(folder).encoder_folder
+        _, report = type(encoder).from_pretrained(encoder_folder, **weight_options)
         reads_pooler = "pooler_output" in str(getattr(module[0], "modality_config", ""))
-        _check_weights(encoder, report, encoder_folder(folder), reads_pooler)
+        _check_weights(encoder, report, encoder_folder, reads_pooler)
     return module
 
 

@@ -11,11 +11,9 @@ import safetensors
 import torch
 import transformers
 
-from stoker._external import sentence_files
 from stoker._external.adapter import Inputs
 from stoker._external.loaded import Loaded, TextConfig
 from stoker._external.pretrained import encoder_of, load_module, load_sentence_module
-from stoker._external.sentence_files import read_json
 from stoker._external.torch_adapter import TorchAdapter
 from stoker._external.transformers_tokenizer import (
     NO_LIMIT,
@@ -25,7 +23,9 @@ from stoker._external.transformers_tokenizer import (
     check_files,
     unpadded_ids,
 )
+from stoker._native import SentenceModules
 from stoker.errors import ModelError, UsageError
+from stoker.model_files import read_json
 
 Features = dict[str, Any]
 
@@ -105,7 +105,7 @@ def load_text_model(
     task = _choose_task(folder) if task == "auto" else task
     rules: list[str] = []
     if task == "embed":
-        sentence_files.check_embedder(folder, values)
+        SentenceModules(folder).check_embedder("max_length" in values)
         module = load_sentence_module(folder, options)
         encoder, compute = encoder_of(module), _embeddings
         text, collator = _embedder_config(module, folder, rules)
@@ -138,7 +138,8 @@ def load_text_model(
 
 
 def _choose_task(folder: Path) -> str:
-    if (folder / "modules.json").exists() and sentence_files.model_type(folder) != "CrossEncoder":
+    saved = SentenceModules(folder)
+    if saved.are_listed and not saved.is_cross_encoder:
         return "embed"
     config = read_json(folder / "config.json")
     if not config.get("architectures"):
@@ -178,11 +179,9 @@ def _classifier_config(
     if task == "ner" and not tokenizer.is_fast:
         raise ModelError(f"{type(tokenizer).__name__} gives no offsets, which --task ner needs")
     limit = min(tokenizer.model_max_length, _max_positions(module))
-    if sentence_files.model_type(folder) == "CrossEncoder":
-        saved = sentence_files.encoder_options(folder)
-        stated = sentence_files.text_processing(saved).get("max_length")
-        limit = stated or saved.get("max_seq_length") or limit
-        if saved.get("do_lower_case") and tokenizer(PROBE) != tokenizer(PROBE.lower()):
+    if (saved := SentenceModules(folder)).is_cross_encoder:
+        limit = saved.max_length or saved.max_seq_length or limit
+        if saved.lowercases and tokenizer(PROBE) != tokenizer(PROBE.lower()):
             raise ModelError(f"{folder} sets do_lower_case, which its tokenizer does not apply")
     wrapped = TransformersTokenizer(tokenizer, limit)
     wrapped.padding_id = getattr(module.config, "pad_token_id", None) or wrapped.padding_id
@@ -194,16 +193,15 @@ def _embedder_config(module: Any, folder: Path, rules: list[str]) -> tuple[TextC
     tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A processor has it within.
     if encoder is None or not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise ModelError(f"{folder} has no transformers model with tokenizer files")
-    saved = sentence_files.encoder_options(folder)
-    check_files(tokenizer, sentence_files.encoder_folder(folder), saved.get("do_lower_case", False))
+    saved = SentenceModules(folder)
+    check_files(tokenizer, saved.encoder_folder, saved.lowercases)
 
-    processing = sentence_files.text_processing(saved)
     if hasattr(encoder.config, "text_config"):  # The library overlooks the tower's own limit.
         module.max_seq_length = min(module.max_seq_length or NO_LIMIT, _max_positions(encoder))
-    limit = processing.get("max_length") or module.max_seq_length or NO_LIMIT
+    limit = saved.max_length or module.max_seq_length or NO_LIMIT
     # SigLIP pools its last position, which is padding in all but the longest texts.
     is_siglip = "siglip" in encoder.config.get_text_config().model_type
-    width = limit if processing.get("padding") == "max_length" else None
+    width = limit if saved.pads_to_max_length else None
     width = _max_positions(encoder) if is_siglip else width
     if width:
         rules.append("texts are padded to the length that the model was trained with")

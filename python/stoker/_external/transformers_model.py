@@ -13,11 +13,12 @@ from stoker._external.frameworks import framework_named
 from stoker._external.image_model import load_image_model, takes_images
 from stoker._external.loaded import Loaded
 from stoker._external.pretrained import DTYPE
-from stoker._external.sentence_files import read_json
 from stoker._external.text_model import load_text_model
+from stoker._native import SentenceModules
 from stoker._packages import require_version
 from stoker._versions import Version
 from stoker.errors import Error, ModelError
+from stoker.model_files import read_json
 
 _READ_SUFFIXES = {".json", ".txt", ".model", ".tiktoken", ".py", ".safetensors"}
 
@@ -68,8 +69,7 @@ def _refuse_remote_code(folder: Path) -> None:
     """Ahead of the libraries, which may trust a folder or fall back to a class of their own."""
     files = [*folder.glob("*config.json"), *folder.glob("*/*config.json")]
     culprits = [file for file in files if "auto_map" in read_json(file)]
-    kinds = [str(module["type"]) for module in read_json(folder / "modules.json")]
-    if not all(kind.startswith("sentence_transformers.") for kind in kinds):
+    if not SentenceModules(folder).are_standard:
         culprits.append(folder / "modules.json")
     if culprits:
         raise ModelError(

@@ -9,8 +9,8 @@ from typing import Any
 
 import tokenizers
 
-from stoker._external.sentence_files import read_json
 from stoker.errors import ModelError, UsageError
+from stoker.model_files import read_json
 
 NO_LIMIT = 1 << 20  # transformers saves "no limit" as 1e30.
 PROBE = "Hello World, the Café is open."

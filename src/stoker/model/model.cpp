@@ -81,7 +81,7 @@ void note_changed_rules(Model& model, const JsonValue& config,
   if (model.architecture == "modernbert" && overrules_local_attention(config)) {
     model.changed_rules.insert("ModernBERT's sliding_window overrules local_attention");
   }
-  const fs::path stem = modules ? fs::path(modules->options_file()).stem() : "";
+  const fs::path stem = modules ? fs::path(modules->encoder_options().origin()).stem() : "";
   if (stem == "sentence_albert_config" || stem == "sentence_xlnet_config") {
     model.changed_rules.insert(kOlderOptionsRule);
   }

@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
+#include <set>
+#include <utility>
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
+#include "stoker/base/error.h"
 #include "stoker/model/weights.h"
 
 namespace stoker {
@@ -13,63 +17,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The last part of a dotted Python name in `package`, whose inner folders change between
-/// versions. Empty for a class from any other package.
-std::string class_name(const std::string& dotted, std::string_view package) {
-  return dotted.starts_with(package) ? dotted.substr(dotted.rfind('.') + 1) : "";
-}
+std::string class_name(const std::string& dotted) { return dotted.substr(dotted.rfind('.') + 1); }
 
-std::string module_class(const JsonValue& module) {
-  return class_name(module["type"].as_string(), "sentence_transformers.");
-}
-
-void check_chain(const JsonValue& list, const std::vector<JsonValue>& modules) {
+void check_chain(const JsonValue& list, const std::vector<SentenceModule>& modules) {
   for (size_t index = 0; index < modules.size(); ++index) {
-    const std::string name = module_class(modules[index]);
+    const std::string& name = modules[index].name;
     const bool fits = index == 0   ? name == "Transformer"
                       : index == 1 ? name == "Pooling"
                                    : name == "Dense" || name == "Normalize" || name == "Dropout";
-    if (!fits) {
-      modules[index]["type"].refuse(
+    if (!fits || !modules[index].is_standard) {
+      modules[index].type.refuse(
           "the modules must be Transformer, Pooling, then any of Dense, Normalize and Dropout");
     }
   }
   if (modules.size() < 2) list.fail("must list a Transformer and a Pooling module");
 }
 
-void check_cross_encoder_chain(const JsonValue& list, const std::vector<JsonValue>& modules) {
-  if (modules.size() != 1 || module_class(modules.front()) != "Transformer") {
+void check_cross_encoder_chain(const JsonValue& list, const std::vector<SentenceModule>& modules) {
+  if (modules.size() != 1 || modules.front().name != "Transformer" ||
+      !modules.front().is_standard) {
     list.fail("must list a Transformer module alone, for --task rerank");
-  }
-}
-
-/// Early versions named the Transformer module's file after the architecture. They are tried in
-/// this order.
-constexpr std::array kOptionFileNames = {"bert",   "roberta",     "distilbert", "camembert",
-                                         "albert", "xlm-roberta", "xlnet"};
-
-fs::path option_file(const fs::path& folder, const char* name) {
-  return folder / fmt::format("sentence_{}_config.json", name);
-}
-
-/// Without modules.json a model is taken to pool by the mean. Any other file of
-/// sentence-transformers shows that it was saved with modules, which may have done otherwise.
-void refuse_lost_modules(const fs::path& folder) {
-  const fs::path options = folder / "config_sentence_transformers.json";
-  if (is_present(options)) {
-    const JsonValue type = JsonValue::read(options)["model_type"];
-    if (type && type.as_string() != "SentenceTransformer" && type.as_string() != "CrossEncoder") {
-      type.refuse();
-    }
-  }
-  std::vector<fs::path> others = {options, folder / "1_Pooling", folder / "1_SpladePooling"};
-  for (const char* name : kOptionFileNames) others.push_back(option_file(folder, name));
-  for (const fs::path& other : others) {
-    if (!is_present(other)) continue;
-    throw ModelError(
-        "{} has {} but no modules.json, which says how sentence-transformers computes its results; "
-        "restore that file or, to run the bare transformers model, use a copy without {}",
-        folder.string(), other.filename().string(), other.filename().string());
   }
 }
 
@@ -157,9 +124,9 @@ Activation read_torch_activation(const JsonValue& setting, Activation otherwise)
       {"SiLU", kSilu},
       {"Sigmoid", kSigmoid},
   });
-  const std::string name = class_name(setting.as_string(), "torch.nn.");
+  const std::string dotted = setting.as_string();
   for (const auto& [known, activation] : kClasses) {
-    if (name == known) return activation;
+    if (dotted.starts_with("torch.nn.") && class_name(dotted) == known) return activation;
   }
   setting.refuse();
 }
@@ -181,45 +148,84 @@ HeadStep read_dense(ModelFiles& files, const fs::path& folder, int inputs) {
   return step;
 }
 
-void read_prompts(const JsonValue& options, EmbeddingConfig& result) {
-  // sentence-transformers gives every model these two.
-  result.prompts = {{"query", ""}, {"document", ""}};
-  for (const auto& [name, prompt] : options["prompts"].members()) {
-    result.prompts[name] = prompt.string_or("");
-  }
-  if (const JsonValue name = options["default_prompt_name"]) {
-    const auto found = result.prompts.find(name.as_string());
-    if (found == result.prompts.end()) name.fail("is not one of the prompts");
-    result.default_prompt = found->second;
-  }
-}
-
 }  // namespace
 
 JsonValue read_encoder_options(ModelFiles& files, const fs::path& folder) {
-  for (const char* name : kOptionFileNames) {
-    JsonValue options = files.optional_json(option_file(folder, name));
+  for (const char* name : kEncoderOptionFiles) {
+    JsonValue options = files.optional_json(folder / name);
     if (options.is_set()) return options;
   }
   return {};
 }
 
+std::vector<SentenceModule> read_modules(const JsonValue& list, const fs::path& folder) {
+  std::vector<SentenceModule> modules;
+  for (const JsonValue& entry : list.elements()) {
+    const std::string type = entry["type"].as_string();
+    modules.push_back({entry["type"], class_name(type), type.starts_with("sentence_transformers."),
+                       path_within(folder, entry["path"])});
+  }
+  return modules;
+}
+
+PoolingConfig::PoolingConfig(const JsonValue& config)
+    : modes(read_pooling(config)), includes_prompt(config["include_prompt"].bool_or(true)) {}
+
+SentenceModules::SentenceModules(ModelFiles& files, const fs::path& folder)
+    : folder_(folder),
+      list_(files.optional_json(folder / "modules.json")),
+      modules_(read_modules(list_, folder)),
+      encoder_folder_(modules_.empty() ? folder : modules_.front().folder),
+      model_options_(files.optional_json(folder / "config_sentence_transformers.json")),
+      encoder_options_(read_encoder_options(files, encoder_folder_)) {}
+
 SentenceModules::SentenceModules(ModelFiles& files, const fs::path& folder, TaskKind task)
-    : folder_(folder), encoder_folder_(folder) {
+    : SentenceModules(files, folder) {
   if (!is_present(folder / "modules.json")) {
-    refuse_lost_modules(folder);
+    check_embedder();
+    check_not_lost();
     return;
   }
-  model_options_ = files.optional_json(folder / "config_sentence_transformers.json");
   const bool reranks = task == TaskKind::kRerank;
   model_options_["model_type"].refuse_unless(reranks ? "CrossEncoder" : "SentenceTransformer");
-
-  const JsonValue list = files.json(folder / "modules.json");
-  modules_ = list.elements();
-  (reranks ? check_cross_encoder_chain : check_chain)(list, modules_);
-  encoder_folder_ = path_within(folder, modules_.front()["path"]);
-  encoder_options_ = read_encoder_options(files, encoder_folder_);
+  (reranks ? check_cross_encoder_chain : check_chain)(list_, modules_);
   check_encoder_options(encoder_options_, reranks);
+}
+
+void SentenceModules::check_embedder() const {
+  const JsonValue type = model_options_["model_type"];
+  if (type && type.as_string() != "SentenceTransformer" && !is_cross_encoder()) {
+    type.refuse("stoker embeds a row as one dense vector, so run this model with stoker.wrap");
+  }
+  constexpr std::string_view kAdvice =
+      "it treats queries and documents differently, so run encode_query or encode_document with "
+      "stoker.wrap";
+  for (const SentenceModule& module : modules_) {
+    if (module.name == "Router" || module.name == "Asym") module.type.refuse(kAdvice);
+  }
+  if (const JsonValue expansion = encoder_options_["query_expansion"]; expansion.is_set()) {
+    expansion.refuse(kAdvice);
+  }
+}
+
+void SentenceModules::check_not_lost() const {
+  if (!modules_.empty()) return;
+  std::set<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder_, ignored)) {
+    names.insert(entry.path().filename().string());
+  }
+  for (const char* pattern :
+       {"config_sentence_transformers.json", "[0-9]*_*Pooling", "sentence_*_config.json"}) {
+    for (const std::string& name : names) {
+      if (fnmatch(pattern, name.c_str(), 0) != 0) continue;
+      throw ModelError(
+          "{} has {} but no modules.json, which says how sentence-transformers computes its "
+          "results; "
+          "restore that file or, to run the bare transformers model, use a copy without {}",
+          folder_.string(), name, name);
+    }
+  }
 }
 
 JsonValue SentenceModules::max_length() const {
@@ -232,13 +238,36 @@ JsonValue SentenceModules::max_length() const {
 }
 
 void SentenceModules::check_length_limit(int max_tokens) const {
-  for (const char* key : {"query_length", "document_length"}) {
+  for (const auto& [key, texts] :
+       {std::pair{"query_length", "queries"}, {"document_length", "documents"}}) {
     if (const JsonValue length = encoder_options_[key]; length && length.as_size() != max_tokens) {
       length.fail(fmt::format(
-          "cuts only some texts at {} tokens; give --max-length to say where these are cut",
-          length.as_size()));
+          "cuts only some texts at {0} tokens, and stoker cannot tell queries from documents; give "
+          "--max-length, which is {0} for {1}",
+          length.as_size(), texts));
     }
   }
+}
+
+EmbeddingConfig SentenceModules::prompts() const {
+  EmbeddingConfig result;
+  // sentence-transformers gives every model these two.
+
+  result.prompts = {{"query", ""}, {"document", ""}};
+  for (const auto& [name, prompt] : model_options_["prompts"].members()) {
+    result.prompts[name] = prompt.string_or("");
+  }
+  if (const JsonValue name = model_options_["default_prompt_name"]) {
+    const auto found = result.prompts.find(name.as_string());
+    if (found == result.prompts.end()) name.fail("is not one of the prompts");
+    result.default_prompt = found->second;
+  }
+  return result;
+}
+
+std::optional<int> SentenceModules::truncate_dim() const {
+  const JsonValue kept = model_options_["truncate_dim"];
+  return kept ? std::optional(kept.as_size()) : std::nullopt;
 }
 
 void SentenceModules::check_defaults(const JsonValue& config) const {
@@ -258,15 +287,13 @@ void SentenceModules::check_defaults(const JsonValue& config) const {
 }
 
 EmbeddingConfig SentenceModules::add_to(Transformer& transformer, ModelFiles& files) const {
-  EmbeddingConfig result;
+  EmbeddingConfig result = prompts();
   transformer.pooling = {Pooling::kMean};
-  for (const JsonValue& module : modules_) {
-    const std::string name = module_class(module);
-    const fs::path folder = path_within(folder_, module["path"]);
+  for (const auto& [type, name, is_standard, folder] : modules_) {
     if (name == "Pooling") {
-      const JsonValue config = files.json(folder / "config.json");
-      transformer.pooling = read_pooling(config);
-      result.pools_prompt = config["include_prompt"].bool_or(true);
+      const PoolingConfig pooling(files.json(folder / "config.json"));
+      transformer.pooling = pooling.modes;
+      result.pools_prompt = pooling.includes_prompt;
     } else if (name == "Dense") {
       transformer.head.push_back(read_dense(files, folder, transformer.output_width()));
     } else if (name == "Normalize") {
@@ -274,12 +301,10 @@ EmbeddingConfig SentenceModules::add_to(Transformer& transformer, ModelFiles& fi
       transformer.head.emplace_back();
     }
   }
-  read_prompts(model_options_, result);
+
   result.width = transformer.output_width();
   result.normalizes = !transformer.head.empty() && transformer.head.back().normalizes();
-  if (const JsonValue kept = model_options_["truncate_dim"]) {
-    result.width = std::min(result.width, kept.as_size());
-  }
+  result.width = std::min(result.width, truncate_dim().value_or(result.width));
   return result;
 }
 
@@ -295,9 +320,7 @@ RerankerConfig SentenceModules::reranker(const JsonValue& config, int outputs) c
       saved.refuse("--task rerank applies Identity, Sigmoid or Tanh");
     }
   }
-  EmbeddingConfig prompts;
-  read_prompts(model_options_, prompts);
-  return {.prompt = prompts.default_prompt, .activation = activation};
+  return {.prompt = prompts().default_prompt, .activation = activation};
 }
 
 }  // namespace stoker

@@ -1,6 +1,11 @@
 #pragma once
 
+// The one reader of what sentence-transformers saves beside a model, for every engine.
+
+#include <array>
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "stoker/model/model.h"
@@ -12,30 +17,72 @@ namespace stoker {
 inline constexpr const char* kOlderOptionsRule =
     "sentence_bert_config.json counts under each of its older names";
 
-/// The Transformer module's sentence_bert_config.json, under any name that it has had; or absent.
+/// Early versions named the Transformer module's options file after the architecture. They are
+/// tried in this order.
+inline constexpr std::array kEncoderOptionFiles = {
+    "sentence_bert_config.json",       "sentence_roberta_config.json",
+    "sentence_distilbert_config.json", "sentence_camembert_config.json",
+    "sentence_albert_config.json",     "sentence_xlm-roberta_config.json",
+    "sentence_xlnet_config.json"};
+
+/// The first of those that is not empty; or absent.
 JsonValue read_encoder_options(ModelFiles& files, const std::filesystem::path& folder);
 
-/// The chain of modules that sentence-transformers saves in modules.json, in the format of any
-/// version up to 6: a Transformer, a Pooling, then any of Dense, Normalize and Dropout. A folder
-/// without that file is a Transformer followed by mean pooling. A cross-encoder, for
-/// TaskKind::kRerank, is a Transformer alone.
+/// An entry of modules.json.
+struct SentenceModule {
+  JsonValue type;    ///< Its class's dotted name.
+  std::string name;  ///< The last part of that, since inner packages change between versions.
+  bool is_standard = false;  ///< Whether the class is one of sentence-transformers' own.
+  std::filesystem::path folder;
+};
+
+/// The entries of `list`, the modules.json of `folder`. Reads no other file.
+std::vector<SentenceModule> read_modules(const JsonValue& list,
+                                         const std::filesystem::path& folder);
+
+/// A Pooling module's config.json.
+struct PoolingConfig {
+  explicit PoolingConfig(const JsonValue& config);
+
+  std::vector<Pooling> modes;
+  bool includes_prompt;
+};
+
+/// The chain of modules in modules.json and their options, in the format of any version up to 6. A
+/// folder without that file is a Transformer followed by mean pooling.
 class SentenceModules {
  public:
-  /// Throws ModelError, naming any module or option that is not supported.
+  /// For another engine, which may run any module. Throws ModelError only for a damaged file.
+  SentenceModules(ModelFiles& files, const std::filesystem::path& folder);
+
+  /// For the native engine, which runs a Transformer, a Pooling, then any of Dense, Normalize and
+  /// Dropout or, for TaskKind::kRerank, a Transformer alone. Throws ModelError, naming any other
+  /// module or any option that it does not support.
   SentenceModules(ModelFiles& files, const std::filesystem::path& folder, TaskKind task);
 
   /// Whether there is a modules.json.
-  bool are_listed() const { return !modules_.empty(); }
+  bool are_listed() const { return static_cast<bool>(list_); }
+  const std::vector<SentenceModule>& modules() const { return modules_; }
+  bool is_cross_encoder() const {
+    return model_options_["model_type"].string_or("") == "CrossEncoder";
+  }
 
-  /// Throws ModelError if there is none, and sentence-transformers would make other modules than
-  /// the usual ones for the encoder with this config.json.
+  /// Throws ModelError unless the model gives one dense vector for a text, whether that is a query
+  /// or a document.
+  void check_embedder() const;
+
+  /// Throws ModelError if there is no modules.json, but other files show that there was one.
+  void check_not_lost() const;
+
+  /// Throws ModelError if there is no modules.json, and sentence-transformers would make other
+  /// modules than the usual ones for the encoder with this config.json.
   void check_defaults(const JsonValue& config) const;
 
   /// Where the encoder's config.json, weights and tokenizer are.
   const std::filesystem::path& encoder_folder() const { return encoder_folder_; }
 
-  /// The file that holds the Transformer module's options, or nothing.
-  const std::string& options_file() const { return encoder_options_.origin(); }
+  /// The Transformer module's options; may be absent.
+  const JsonValue& encoder_options() const { return encoder_options_; }
 
   /// Whether text is lowercased ahead of the tokenizer.
   bool lowercases() const { return encoder_options_["do_lower_case"].bool_or(false); }
@@ -46,6 +93,12 @@ class SentenceModules {
   /// Throws ModelError if queries or documents have a limit of their own that is not this one.
   void check_length_limit(int max_tokens) const;
 
+  /// The prompts alone; `add_to` fills in the rest.
+  EmbeddingConfig prompts() const;
+
+  /// How many of a vector's values are kept, if not all.
+  std::optional<int> truncate_dim() const;
+
   /// Gives an encoder the pooling and the steps that follow it.
   EmbeddingConfig add_to(Transformer& transformer, ModelFiles& files) const;
 
@@ -54,10 +107,12 @@ class SentenceModules {
 
  private:
   std::filesystem::path folder_;
+
+  JsonValue list_;  ///< modules.json
+  std::vector<SentenceModule> modules_;
   std::filesystem::path encoder_folder_;
-  std::vector<JsonValue> modules_;  ///< Empty if there is no modules.json.
-  JsonValue model_options_;         ///< config_sentence_transformers.json
-  JsonValue encoder_options_;       ///< sentence_bert_config.json
+  JsonValue model_options_;    ///< config_sentence_transformers.json
+  JsonValue encoder_options_;  ///< sentence_bert_config.json
 };
 
 }  // namespace stoker

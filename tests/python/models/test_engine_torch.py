@@ -130,7 +130,7 @@ def test_a_models_own_code_runs_only_when_trusted(decoder, tmp_path, monkeypatch
     assert os.environ["OWN_CODE_RAN"] == "yes"
 
     (folder / "config.json").write_text("{")
-    with pytest.raises(stoker.ModelError, match=r"cannot read .*config\.json"):
+    with pytest.raises(stoker.ModelError, match=r"config\.json is damaged"):
         embed(folder)
 
 

@@ -128,8 +128,8 @@ def test_revision_is_a_branch_or_a_commit(hub, embed, plain_files, tiny_model):
         (["example/gated"], "example/gated is gated"),
         (["example/pickled"], "example/pickled has no safetensors weights"),
         (["example/decoder"], "gpt2"),
-        (["example/damaged"], "modules.json is damaged"),
-        (["example/escaping"], "not a path inside the model"),
+        (["example/damaged"], "modules.json: [0] must be an object"),
+        (["example/escaping"], "leads out of the model's folder"),
         ([NAME, "--revision", "v9"], "has no revision v9"),
     ],
 )

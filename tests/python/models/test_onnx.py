@@ -195,5 +195,5 @@ def test_the_saved_settings_of_an_export(export):
 
     vectors = matrix(score(with_options(truncate_dim=1))["embedding"])
     np.testing.assert_allclose(vectors, [[np.mean(ids)] for ids in IDS], rtol=1e-6)
-    with pytest.raises(stoker.ModelError, match="model_type SparseEncoder"):
+    with pytest.raises(stoker.ModelError, match='model_type "SparseEncoder"'):
         score(with_options(model_type="SparseEncoder"))
