@@ -26,12 +26,12 @@ std::array<std::optional<int32_t>, 256> find_byte_ids(const WordModel& model) {
 }
 
 /// Starts from single bytes and makes the best merge, leftmost first, until none is left.
-class BytePairCutter final : public WordCutter {
+class BytePairSegmenter final : public WordSegmenter {
  public:
-  explicit BytePairCutter(const WordModel& model)
+  explicit BytePairSegmenter(const WordModel& model)
       : merges_(model.merges), byte_ids_(find_byte_ids(model)) {}
 
-  void cut(std::string_view word, std::vector<Piece>& pieces) override {
+  void segment(std::string_view word, std::vector<Piece>& pieces) override {
     symbols_.clear();
     for (uint32_t at = 0; at < word.size(); ++at) {
       const int32_t index = symbols_.size();
@@ -127,8 +127,8 @@ class BytePairCutter final : public WordCutter {
 
 }  // namespace
 
-std::unique_ptr<WordCutter> make_byte_pair_cutter(const WordModel& model) {
-  return std::make_unique<BytePairCutter>(model);
+std::unique_ptr<WordSegmenter> make_byte_pair_segmenter(const WordModel& model) {
+  return std::make_unique<BytePairSegmenter>(model);
 }
 
 }  // namespace stoker::text

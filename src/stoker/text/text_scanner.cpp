@@ -27,14 +27,14 @@ std::vector<AddedToken> tokens_as_sought(const TokenizerSpec& spec, bool normali
   return tokens;
 }
 
-std::unique_ptr<WordCutter> make_cutter(const WordModel& model) {
+std::unique_ptr<WordSegmenter> make_segmenter(const WordModel& model) {
   switch (model.kind) {
     case WordModel::Kind::kBytePairs:
-      return make_byte_pair_cutter(model);
+      return make_byte_pair_segmenter(model);
     case WordModel::Kind::kUnigram:
-      return make_unigram_cutter(model);
+      return make_unigram_segmenter(model);
     default:
-      return make_word_piece_cutter(model);
+      return make_word_piece_segmenter(model);
   }
 }
 
@@ -73,7 +73,7 @@ TextScanner::TextScanner(const TokenizerSpec& spec, const AddedTokenMatchers& ma
                          WordCache cache)
     : spec_(spec),
       matchers_(matchers),
-      cutter_(make_cutter(spec.model)),
+      segmenter_(make_segmenter(spec.model)),
       cache_(std::move(cache)) {}
 
 void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool with_sources) {
@@ -151,7 +151,7 @@ inline bool TextScanner::queue_word(std::string_view body, bool marked) {
 bool TextScanner::add_queued_words() {
   for (const QueuedWord& word : std::span(queue_).first(std::exchange(queued_, 0))) {
     if (!word.bucket->find(word.key)) {
-      cut(word.body, word.marked);
+      segment(word.body, word.marked);
       if (pieces_.size() > WordCache::kMaxIds) {
         add_pieces();
         continue;
@@ -170,7 +170,7 @@ bool TextScanner::add_queued_words() {
 
 bool TextScanner::add_slice(const Word& word) {
   const std::string_view body = rewriter_.text().substr(word.body, word.end - word.body);
-  const std::string_view text = cut(body, word.marked);
+  const std::string_view text = segment(body, word.marked);
   if (!with_sources_) return add_pieces();
 
   const size_t marker_size = text.size() - body.size();
@@ -199,10 +199,10 @@ bool TextScanner::add_token(std::string_view text, std::span<const int32_t> orig
   return ++count_ < wanted_;
 }
 
-std::string_view TextScanner::cut(std::string_view body, bool marked) {
+std::string_view TextScanner::segment(std::string_view body, bool marked) {
   if (marked) body = marked_word_.assign(spec_.pre_tokenizer.marker()).append(body);
   pieces_.clear();
-  cutter_->cut(body, pieces_);
+  segmenter_->segment(body, pieces_);
   return body;
 }
 

@@ -70,7 +70,7 @@ class TextScanner {
                  int32_t id);
 
   /// Fills `pieces_`, and returns the text that they cover.
-  std::string_view cut(std::string_view body, bool marked);
+  std::string_view segment(std::string_view body, bool marked);
   bool add_pieces();
 
   /// The end of the ids so far, with room for `count` more.
@@ -78,7 +78,7 @@ class TextScanner {
 
   const TokenizerSpec& spec_;
   const AddedTokenMatchers& matchers_;
-  std::unique_ptr<WordCutter> cutter_;
+  std::unique_ptr<WordSegmenter> segmenter_;
   WordCache cache_;
   std::array<QueuedWord, 32> queue_{};
   size_t queued_ = 0;

@@ -268,8 +268,8 @@ class FolderReader {
     return class_name_ != "PreTrainedTokenizer" && class_name_ != "TokenizersBackend";
   }
 
-  PostProcessor frame(PostProcessor (*make)(int32_t, int32_t), const char* first_key,
-                      const char* last_key) const {
+  PostProcessor special_template(PostProcessor (*make)(int32_t, int32_t), const char* first_key,
+                                 const char* last_key) const {
     const auto id = [&](const char* key) {
       if (const auto found = spec_.find_id(special_token(key).content)) return *found;
       throw ModelError("the tokenizer needs a {}", key);
@@ -313,7 +313,8 @@ class FolderReader {
     model.unknown_id = find_unknown_id(model, special_token("unk_token").content);
     spec_.model = std::move(model);
     const bool is_mpnet = class_->steps == ClassSteps::kMpnet;
-    spec_.post_processor = frame(is_mpnet ? roberta_frame : bert_frame, "cls_token", "sep_token");
+    spec_.post_processor =
+        special_template(is_mpnet ? roberta_template : bert_template, "cls_token", "sep_token");
     if (is_mpnet) spec_.post_processor.trims = {SpanTrim{}};
   }
 
@@ -328,7 +329,7 @@ class FolderReader {
       if (has_file("tokenizer.json")) return;
       throw ModelError("GPT2Tokenizer is not supported without tokenizer.json");
     }
-    spec_.post_processor = frame(roberta_frame, "cls_token", "sep_token");
+    spec_.post_processor = special_template(roberta_template, "cls_token", "sep_token");
     if (class_->steps == ClassSteps::kRoberta && flag("trim_offsets", true)) {
       spec_.post_processor.trims = {SpanTrim{prefix_space}};
     }
@@ -351,7 +352,7 @@ class FolderReader {
     const auto named = spec_.model.vocabulary.find(special_token("unk_token").content);
     rebuild_as_sentence_piece(setting("add_prefix_space", true),
                               class_->steps == ClassSteps::kCamembert ? named.value_or(0) : 3);
-    spec_.post_processor = frame(roberta_frame, "bos_token", "eos_token");
+    spec_.post_processor = special_template(roberta_template, "bos_token", "eos_token");
   }
 
   void rebuild_as_albert() {
@@ -366,13 +367,14 @@ class FolderReader {
     if (setting("do_lower_case", true)) steps.push_back(lowercase_normalizer());
     spec_.normalizers.insert(spec_.normalizers.begin(), steps.begin(), steps.end());
     if (spec_.post_processor.leading_ids.empty()) {
-      spec_.post_processor = frame(bert_frame, "cls_token", "sep_token");
+      spec_.post_processor = special_template(bert_template, "cls_token", "sep_token");
     }
   }
 
   void rebuild_as_t5() {
     rebuild_as_sentence_piece(/*prefix_space=*/true, /*unknown_id=*/2);
-    PostProcessor& post = spec_.post_processor = frame(bert_frame, "eos_token", "eos_token");
+    PostProcessor& post = spec_.post_processor =
+        special_template(bert_template, "eos_token", "eos_token");
     post.leading_ids.clear();
     post.pair.erase(post.pair.begin());
     for (PairPart& part : post.pair) part.type = 0;
@@ -397,7 +399,7 @@ class FolderReader {
     }
     if (setting("do_lower_case", false)) steps.insert(steps.begin(), lowercase_normalizer());
     spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kMetaspace, .prefix_space = true};
-    spec_.post_processor = frame(bert_frame, "cls_token", "sep_token");
+    spec_.post_processor = special_template(bert_template, "cls_token", "sep_token");
     // The class finds its unknown token only by a score of 0, and otherwise takes `unk_id`.
     const int32_t unknown = find_unknown_id(spec_.model, special_token("unk_token").content);
     if (spec_.model.scores.at(unknown) != 0 && config_.value("unk_id", 1) != unknown) {

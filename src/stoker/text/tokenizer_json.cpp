@@ -141,7 +141,7 @@ PairLayout parse_pair_template(const json& step) {
 
 /// The tokens that a TemplateProcessing step puts around a single text, and around a pair.
 PostProcessor parse_template(const json& step) {
-  PostProcessor frame;
+  PostProcessor added;
   int texts = 0;
   for (const json& part : step.at("single")) {
     const bool is_text = part.contains("Sequence");
@@ -153,32 +153,32 @@ PostProcessor parse_template(const json& step) {
     }
     for (const json& id :
          step.at("special_tokens").at(item.at("id").get<std::string>()).at("ids")) {
-      (texts == 0 ? frame.leading_ids : frame.trailing_ids).push_back(checked_id(id));
+      (texts == 0 ? added.leading_ids : added.trailing_ids).push_back(checked_id(id));
     }
   }
   if (texts != 1) throw ModelError("the template of TemplateProcessing must hold the text once");
-  frame.pair = parse_pair_template(step);
-  return frame;
+  added.pair = parse_pair_template(step);
+  return added;
 }
 
 void add_post_processor(const std::string& type, const json& step, PostProcessor& post) {
-  PostProcessor frame;
+  PostProcessor added;
   if (type == "TemplateProcessing") {
-    frame = parse_template(step);
+    added = parse_template(step);
   } else if (type == "BertProcessing" || type == "RobertaProcessing") {
-    const auto make_frame = type == "BertProcessing" ? bert_frame : roberta_frame;
-    frame = make_frame(checked_id(step.at("cls").at(1)), checked_id(step.at("sep").at(1)));
+    const auto make_template = type == "BertProcessing" ? bert_template : roberta_template;
+    added = make_template(checked_id(step.at("cls").at(1)), checked_id(step.at("sep").at(1)));
   } else if (type != "ByteLevel") {
     throw ModelError("the post-processor {} is not supported", type);
   }
-  // Frames within frames serve single texts only.
-  const bool is_framed = !post.leading_ids.empty() || !post.trailing_ids.empty();
-  if (type != "ByteLevel") post.pair = is_framed ? PairLayout() : frame.pair;
+  // Templates within templates serve single texts only.
+  const bool has_template = !post.leading_ids.empty() || !post.trailing_ids.empty();
+  if (type != "ByteLevel") post.pair = has_template ? PairLayout() : added.pair;
   const auto insert = [](std::vector<int32_t>& ids, auto where, const std::vector<int32_t>& more) {
     ids.insert(where, more.begin(), more.end());
   };
-  insert(post.leading_ids, post.leading_ids.begin(), frame.leading_ids);
-  insert(post.trailing_ids, post.trailing_ids.end(), frame.trailing_ids);
+  insert(post.leading_ids, post.leading_ids.begin(), added.leading_ids);
+  insert(post.trailing_ids, post.trailing_ids.end(), added.trailing_ids);
   if (field_or(step, "trim_offsets", false)) post.trims.push_back({step.at("add_prefix_space")});
 }
 

@@ -5,7 +5,7 @@
 
 namespace stoker::text {
 
-PostProcessor bert_frame(int32_t first, int32_t last) {
+PostProcessor bert_template(int32_t first, int32_t last) {
   using enum PairPart::Kind;
   const PairLayout pair = {{kToken, first, 0},
                            {kFirstText, 0, 0},
@@ -15,7 +15,7 @@ PostProcessor bert_frame(int32_t first, int32_t last) {
   return {.leading_ids = {first}, .trailing_ids = {last}, .trims = {}, .pair = pair};
 }
 
-PostProcessor roberta_frame(int32_t first, int32_t last) {
+PostProcessor roberta_template(int32_t first, int32_t last) {
   using enum PairPart::Kind;
   const PairLayout pair = {{kToken, first}, {kFirstText},  {kToken, last},
                            {kToken, last},  {kSecondText}, {kToken, last}};

@@ -31,10 +31,10 @@ struct PostProcessor {
 };
 
 /// `first A last B last`, where B and what follows it have the type 1.
-PostProcessor bert_frame(int32_t first, int32_t last);
+PostProcessor bert_template(int32_t first, int32_t last);
 
 /// `first A last last B last`, all of type 0.
-PostProcessor roberta_frame(int32_t first, int32_t last);
+PostProcessor roberta_template(int32_t first, int32_t last);
 
 /// Every step from a text to its tokens, as a model's files describe it.
 struct TokenizerSpec {

@@ -8,11 +8,11 @@ namespace {
 
 /// Finds the likeliest sequence of pieces by Viterbi's algorithm. Scores are added in the
 /// reference's order and precision, because rounding decides between equally likely sequences.
-class UnigramCutter final : public WordCutter {
+class UnigramSegmenter final : public WordSegmenter {
  public:
-  explicit UnigramCutter(const WordModel& model) : model_(model) {}
+  explicit UnigramSegmenter(const WordModel& model) : model_(model) {}
 
-  void cut(std::string_view word, std::vector<Piece>& pieces) override {
+  void segment(std::string_view word, std::vector<Piece>& pieces) override {
     const int32_t unknown = *model_.unknown_id;
     paths_.assign(word.size() + 1, {});
     for (size_t begin = 0, next = 0; begin < word.size(); begin = next) {
@@ -57,8 +57,8 @@ class UnigramCutter final : public WordCutter {
 
 }  // namespace
 
-std::unique_ptr<WordCutter> make_unigram_cutter(const WordModel& model) {
-  return std::make_unique<UnigramCutter>(model);
+std::unique_ptr<WordSegmenter> make_unigram_segmenter(const WordModel& model) {
+  return std::make_unique<UnigramSegmenter>(model);
 }
 
 }  // namespace stoker::text

@@ -34,17 +34,17 @@ struct WordModel {
 };
 
 /// Applies a WordModel on one thread: it owns scratch memory.
-class WordCutter {
+class WordSegmenter {
  public:
-  virtual ~WordCutter() = default;
+  virtual ~WordSegmenter() = default;
 
   /// Appends the tokens of `word`, which is not empty, to the empty `pieces`.
-  virtual void cut(std::string_view word, std::vector<Piece>& pieces) = 0;
+  virtual void segment(std::string_view word, std::vector<Piece>& pieces) = 0;
 };
 
-// The cutter must not outlive the model.
-std::unique_ptr<WordCutter> make_word_piece_cutter(const WordModel& model);
-std::unique_ptr<WordCutter> make_byte_pair_cutter(const WordModel& model);
-std::unique_ptr<WordCutter> make_unigram_cutter(const WordModel& model);
+// The segmenter must not outlive the model.
+std::unique_ptr<WordSegmenter> make_word_piece_segmenter(const WordModel& model);
+std::unique_ptr<WordSegmenter> make_byte_pair_segmenter(const WordModel& model);
+std::unique_ptr<WordSegmenter> make_unigram_segmenter(const WordModel& model);
 
 }  // namespace stoker::text

@@ -5,12 +5,12 @@ namespace stoker::text {
 namespace {
 
 /// Takes the longest piece again and again. A word that cannot be covered is unknown as a whole.
-class WordPieceCutter final : public WordCutter {
+class WordPieceSegmenter final : public WordSegmenter {
  public:
-  explicit WordPieceCutter(const WordModel& model)
+  explicit WordPieceSegmenter(const WordModel& model)
       : model_(model), continuation_(model.vocabulary.walk(model.continuation_prefix)) {}
 
-  void cut(std::string_view word, std::vector<Piece>& pieces) override {
+  void segment(std::string_view word, std::vector<Piece>& pieces) override {
     if (too_long(word) || !cover(word, pieces)) pieces = {{*model_.unknown_id, word.size()}};
   }
 
@@ -36,8 +36,8 @@ class WordPieceCutter final : public WordCutter {
 
 }  // namespace
 
-std::unique_ptr<WordCutter> make_word_piece_cutter(const WordModel& model) {
-  return std::make_unique<WordPieceCutter>(model);
+std::unique_ptr<WordSegmenter> make_word_piece_segmenter(const WordModel& model) {
+  return std::make_unique<WordPieceSegmenter>(model);
 }
 
 }  // namespace stoker::text

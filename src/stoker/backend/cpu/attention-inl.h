@@ -275,9 +275,9 @@ inline void attend(const AttentionProblem& problem) {
   for (int head = 0; head < problem.params.heads; ++head) {
     for (int block = 0; block < tokens; block += block_keys) {
       for (int first = 0; first < problem.queries.count; first += kTileQueries) {
-        const int place = problem.position + first;
-        attend_tile(problem, head, first, std::max(block, place - window),
-                    std::min({tokens, block + block_keys, place + kTileQueries + window}),
+        const int position = problem.position + first;
+        attend_tile(problem, head, first, std::max(block, position - window),
+                    std::min({tokens, block + block_keys, position + kTileQueries + window}),
                     block > 0);
       }
     }

@@ -51,17 +51,17 @@ void pool_sequence(Pooling mode, Rows<const float> tokens, int skipped, float* o
   for (int i = 0; i < width; ++i) out[i] /= divisor;
 }
 
-/// Writes the inputs of Embeddings::patches for token `place` of an image.
-void cut_patch(const uint8_t* pixels, int image_width, int side, int place, float* out) {
+/// Writes the inputs of Embeddings::patches for token `position` of an image.
+void cut_patch(const uint8_t* pixels, int image_width, int side, int position, float* out) {
   const int run = 3 * side;
-  if (place == 0) {
+  if (position == 0) {
     std::fill_n(out, run * side, 0.0F);
     return;
   }
   const int across = image_width / side;
   const std::ptrdiff_t stride = std::ptrdiff_t{3} * image_width;
-  const std::ptrdiff_t top = (place - 1) / across;
-  const std::ptrdiff_t left = (place - 1) % across;
+  const std::ptrdiff_t top = (position - 1) / across;
+  const std::ptrdiff_t left = (position - 1) % across;
   const uint8_t* from = pixels + top * side * stride + left * run;
   for (int y = 0; y < side; ++y, from += stride, out += run) {
     for (int i = 0; i < run; ++i) out[i] = static_cast<float>(from[i]) / kMiddleByte - 1;
@@ -252,8 +252,8 @@ void Ops::pool(Pooling mode, Rows<const float> hidden, Rows<float> pooled) const
   }
 }
 
-void Ops::widen(Rows<const float> cls, Rows<float> pooled) {
-  for (int s = 0; s < cls.count; ++s) std::copy_n(cls[s], cls.width, pooled[s]);
+void Ops::widen(Rows<const float> x, Rows<float> y) {
+  for (int row = 0; row < x.count; ++row) std::copy_n(x[row], x.width, y[row]);
 }
 
 void Ops::project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y) {

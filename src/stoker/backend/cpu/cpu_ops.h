@@ -76,7 +76,7 @@ class Ops {
   void add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) const;
   void take_cls(Rows<const float> hidden, Rows<float> cls) const;
   void pool(Pooling mode, Rows<const float> hidden, Rows<float> pooled) const;
-  static void widen(Rows<const float> cls, Rows<float> pooled);
+  static void widen(Rows<const float> x, Rows<float> y);
   void project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y);
   static void normalize(Rows<float> x);
   void checkpoint() const { cancellation_->throw_if_requested(); }

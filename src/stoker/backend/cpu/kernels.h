@@ -63,7 +63,7 @@ struct MatmulKernels {
                    Rows<float> out);
 };
 
-/// How a layer scores a query at place i and a key at place j. Each table is null, or points at
+/// How a layer scores a query at position i and a key at j. Each table is null, or points at
 /// its column for distance zero, and is read at column i - j.
 struct AttentionParams {
   int heads = 0;
@@ -84,7 +84,7 @@ struct AttentionProblem {
   Rows<const float> values;   ///< [tokens, heads · head_dim]
   Rows<float> context;        ///< [queries, heads · head_dim]
 
-  /// The first query's place among the keys.
+  /// The first query's position among the keys.
   int position = 0;
 
   AttentionParams params;

@@ -29,7 +29,7 @@ double core_peak(const Kernels& kernels, Precision precision, int side) {
   matmul->load(values, operand);
 
   double best = 0;
-  for (int spell = 0; spell < kPeakTrials; ++spell) {
+  for (int trial = 0; trial < kPeakTrials; ++trial) {
     const Stopwatch watch;
     int matmuls = 0;
     for (; matmuls == 0 || watch.seconds() < kPeakTrialSeconds; ++matmuls) {

@@ -147,7 +147,7 @@ struct Ops {
     kernels.pool({mode, batch.offsets, batch.unpooled_tokens, hidden, pooled});
   }
 
-  void widen(Rows<const T> cls, Rows<float> pooled) const { kernels.widen({cls, pooled}); }
+  void widen(Rows<const T> x, Rows<float> y) const { kernels.widen({x, y}); }
 
   void project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y) const {
     multiply<float>(x, head.weight, y);
