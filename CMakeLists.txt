@@ -17,8 +17,9 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-# For `make quick`. The vector kernels are optimised even so.
-set(CMAKE_CXX_FLAGS_QUICK "-O0")
+# For `make quick`. The vector kernels are optimised even so. Clang warns at length of a deprecated
+# call inside libstdc++ 12's stable_sort.
+set(CMAKE_CXX_FLAGS_QUICK "-O0 -Wno-deprecated-declarations")
 
 add_compile_options(-Wall -Wextra)
 if(STOKER_SANITIZE)
