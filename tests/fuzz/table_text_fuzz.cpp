@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     input.options.no_header = (data[0] & 4) != 0;
     input.options.quoting = static_cast<stoker::Quoting>(data[0] >> 6);
   }
-  input.options.column = input.options.no_header ? "_c0" : "text";
+  input.options.requests[0].column = input.options.no_header ? "_c0" : "text";
   if (data[0] % kNames.size() == 2) {
     if (data[0] & 0x80) input.options.rows_at = "result.items";
     if (data[0] & 0x40) input.options.keep = {{"id"}};
