@@ -9,25 +9,20 @@
 
 #include "bindings.h"
 #include "interpreter.h"
-#include "stoker/cli/config_file.h"
 #include "stoker/cluster/plan/plan_options.h"
+#include "stoker/options/config_file.h"
 #include "stoker/options/labels_file.h"
 #include "stoker/options/option.h"
 
 namespace stoker::python {
 namespace {
 
-template <class Function>
-void for_each_option(const Function& function) {
-  for (const OptionGroup& group : option_groups()) std::ranges::for_each(group.options, function);
-}
-
 nb::dict option_scopes() {
   constexpr std::array kScopeNames = {"model", "task", "table", "files"};
   nb::dict scopes;
-  for_each_option([&](const Option& option) {
+  for (const Option& option : all_options()) {
     scopes[to_python(option.name)] = kScopeNames.at(static_cast<size_t>(option.scope));
-  });
+  }
   return scopes;
 }
 
@@ -51,10 +46,10 @@ nb::object python_value(const OptionValue& value) {
 /// The values that differ from the defaults.
 nb::dict values_given(const JobOptions& settings) {
   nb::dict values;
-  for_each_option([&](const Option& option) {
+  for (const Option& option : all_options()) {
     const OptionValue value = option.get(settings);
     if (value != option.get(JobOptions())) values[to_python(option.name)] = python_value(value);
-  });
+  }
   return values;
 }
 
@@ -71,7 +66,7 @@ JobOptions parse_settings(const nb::dict& texts_by_name) {
 
 nb::dict read_config(nb::handle path) {
   JobOptions settings;
-  cli::apply_config(from_python(path), settings);
+  apply_config(from_python(path), settings);
   return values_given(settings);
 }
 
@@ -87,7 +82,9 @@ std::string with_keywords(std::string message) {
       message.replace(at, flag.size(), fmt::format("`{}`", name));
     }
   };
-  for_each_option([&](const Option& option) { replace(option.flag(), option.name); });
+  for (const Option& option : all_options()) {
+    replace(option.flag(), option.name);
+  }
   replace("--config", "config");
   replace("--budget", "budget");
   replace("--save", "save");

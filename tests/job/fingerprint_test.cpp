@@ -68,21 +68,19 @@ TEST(Fingerprint, HoldsEveryOptionThatChangesThePartsAndNoOther) {
 
   const TemporaryFolder folder;
   const Fingerprint plain = fingerprint_of(CountingJob(folder, {5}));
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      if (settled.contains(option.name)) continue;
-      const bool is_recorded = recorded.contains(option.name);
-      ASSERT_TRUE(is_recorded || ignored.contains(option.name))
-          << "if " << option.flag()
-          << " changes results, add it to fingerprint.cpp; then list it here";
-      CountingJob job(folder, {5});
-      option.set(job.settings, {(is_recorded ? recorded : ignored).at(option.name)});
-      if (is_recorded) {
-        EXPECT_THAT(describe_changes(plain, fingerprint_of(job)),
-                    testing::StartsWith(option.flag() + " was"));
-      } else {
-        EXPECT_EQ(fingerprint_of(job), plain) << option.flag();
-      }
+  for (const Option& option : all_options()) {
+    if (settled.contains(option.name)) continue;
+    const bool is_recorded = recorded.contains(option.name);
+    ASSERT_TRUE(is_recorded || ignored.contains(option.name))
+        << "if " << option.flag()
+        << " changes results, add it to fingerprint.cpp; then list it here";
+    CountingJob job(folder, {5});
+    option.set(job.settings, {(is_recorded ? recorded : ignored).at(option.name)});
+    if (is_recorded) {
+      EXPECT_THAT(describe_changes(plain, fingerprint_of(job)),
+                  testing::StartsWith(option.flag() + " was"));
+    } else {
+      EXPECT_EQ(fingerprint_of(job), plain) << option.flag();
     }
   }
 }

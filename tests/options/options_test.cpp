@@ -85,17 +85,15 @@ const std::map<std::string_view, std::pair<Texts, OptionValue>> kExamples = {
 };
 
 TEST(Options, EachSetsItsOwnValueAndNoOther) {
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      ASSERT_TRUE(kExamples.contains(option.name)) << option.name << " needs an example";
-      const auto& [texts, value] = kExamples.at(option.name);
-      JobOptions settings;
-      option.set(settings, texts);
-      EXPECT_TRUE(option.get(settings) == value) << option.name;
-      for (const auto& [name, example] : kExamples) {
-        const Option& other = option_named(name);
-        EXPECT_EQ(other.get(settings) != other.get(JobOptions()), name == option.name) << name;
-      }
+  for (const Option& option : all_options()) {
+    ASSERT_TRUE(kExamples.contains(option.name)) << option.name << " needs an example";
+    const auto& [texts, value] = kExamples.at(option.name);
+    JobOptions settings;
+    option.set(settings, texts);
+    EXPECT_TRUE(option.get(settings) == value) << option.name;
+    for (const auto& [name, example] : kExamples) {
+      const Option& other = option_named(name);
+      EXPECT_EQ(other.get(settings) != other.get(JobOptions()), name == option.name) << name;
     }
   }
 }

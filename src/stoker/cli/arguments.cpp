@@ -3,7 +3,6 @@
 #include "stoker/cli/arguments.h"
 
 #include <algorithm>
-#include <array>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -11,8 +10,8 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
-#include "stoker/cli/config_file.h"
 #include "stoker/cli/help.h"
+#include "stoker/options/config_file.h"
 #include "stoker/options/labels_file.h"
 #include "stoker/options/option.h"
 
@@ -71,16 +70,11 @@ const std::string& only_value(std::string_view flag, const std::vector<std::stri
   throw UsageError("{} takes one value, but is given both '{}' and '{}'", flag, pair[0], pair[1]);
 }
 
-/// A script can override its own defaults for these, since no result depends on them.
-constexpr auto kSizingOptions = std::to_array<std::string_view>(
-    {"threads", "lanes", "workers", "prefetch", "batch_tokens", "batch_size",
-     "max_records_per_batch", "memory_limit", "gpu_memory_fraction"});
-
 /// A repeated flag adds to a list. Of a switch and its opposite, or of two sizes, the later counts.
 std::vector<std::string> values_of(const OptionText& option,
                                    const std::vector<std::string>& given) {
   if (option.form == Option::Form::kList) return given;
-  if (option.form == Option::Form::kSwitch || std::ranges::count(kSizingOptions, option.name) > 0) {
+  if (option.form == Option::Form::kSwitch || option.effect == Option::Effect::kSpeed) {
     return {given.back()};
   }
   if (option.form == Option::Form::kValue) return {only_value(option.flag(), given)};

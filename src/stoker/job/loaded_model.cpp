@@ -38,10 +38,8 @@ bool model_is_folder(const JobOptions& settings) {
 
 std::vector<OptionValue> task_options(const JobOptions& settings) {
   std::vector<OptionValue> values;
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      if (option.scope == Option::Scope::kTask) values.push_back(option.get(settings));
-    }
+  for (const Option& option : all_options()) {
+    if (option.scope == Option::Scope::kTask) values.push_back(option.get(settings));
   }
   return values;
 }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <type_traits>
+
+#include <fmt/format.h>
 
 #include "stoker/base/error.h"
 
@@ -61,13 +64,33 @@ const Option& option_named(std::string_view name) {
   return *option;
 }
 
-void check_required_options(const JobOptions& options) {
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      if (option.required && option.get(options) == option.get(JobOptions())) {
-        throw UsageError("{} is required", option.flag());
-      }
+std::span<const Option> all_options() {
+  static const std::vector<Option> all = [] {
+    std::vector<Option> options;
+    for (const OptionGroup& group : option_groups())
+      options.insert(options.end(), group.options.begin(), group.options.end());
+    return options;
+  }();
+  return all;
+}
+
+std::vector<std::string> value_texts(const OptionValue& value) {
+  const auto convert = []<class T>(const T& held) -> std::vector<std::string> {
+    if constexpr (std::is_same_v<T, std::monostate>) {
+      return {};
+    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+      return held;
+    } else {
+      return {fmt::to_string(held)};
     }
+  };
+  return std::visit(convert, value);
+}
+
+void check_required_options(const JobOptions& options) {
+  for (const Option& option : all_options()) {
+    if (option.required && !option.is_given(options))
+      throw UsageError("{} is required", option.flag());
   }
 }
 

@@ -35,9 +35,19 @@ struct OptionText {
     kFiles,  ///< A run over files.
   };
 
+  /// What changing it does to a job.
+  enum class Effect {
+    kResults,   ///< An output folder records the value, and is resumed only with the same one.
+    kIndirect,  ///< It records only what follows from it, if anything: a model's files, a column.
+    kSpeed,     ///< It sizes something, and no result depends on it.
+    kThisRun,   ///< Nor does any later run, so a config file is saved without it.
+  };
+
   std::string_view name;  ///< The Python keyword and the config-file key, such as "max_length".
   Form form = Form::kValue;
   Scope scope = Scope::kModel;
+  Effect effect = Effect::kResults;
+  bool per_model = false;    ///< Whether it is a member of ModelOptions.
   std::string placeholder;   ///< Stands for the value in help: "N", "auto|fp32".
   std::string default_text;  ///< The default, or how it is derived.
   bool required = false;     ///< For a job.
@@ -60,6 +70,8 @@ struct OptionOf : OptionText {
   /// The value, in a form that `set` takes back.
   std::function<OptionValue(const Target&)> get;
 
+  bool is_given(const Target& options) const { return get(options) != get(Target()); }
+
   template <std::derived_from<Target> Derived>
   operator OptionOf<Derived>() const {
     return {*this, set, get};
@@ -77,6 +89,10 @@ using OptionGroup = OptionGroupOf<JobOptions>;
 
 /// Every option, in the order of the help.
 std::span<const OptionGroup> option_groups();
+std::span<const Option> all_options();
+
+/// What `Option::set` takes.
+std::vector<std::string> value_texts(const OptionValue& value);
 
 /// The index of `name`, or of the one of `names` that it may be a misspelling of.
 std::optional<size_t> nearest_name(std::string_view name, std::span<const std::string_view> names);

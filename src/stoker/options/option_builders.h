@@ -39,6 +39,7 @@ OptionOf<Target> described(std::string_view name, Option::Form form, std::string
   option.placeholder = std::move(placeholder);
   option.help = help;
   option.default_text = std::move(default_text);
+  option.per_model = std::is_base_of_v<Target, ModelOptions>;
   return option;
 }
 

@@ -95,11 +95,9 @@ std::string setting_text(const OptionValue& value) {
 
 Html settings_section(const JobOptions& settings) {
   Html entries;
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      const std::string text = setting_text(option.get(settings));
-      if (!text.empty()) entries += definition(option.flag(), text);
-    }
+  for (const Option& option : all_options()) {
+    const std::string text = setting_text(option.get(settings));
+    if (!text.empty()) entries += definition(option.flag(), text);
   }
   return section("Settings", "As in force, with those that stoker derived.",
                  Html::of(R"(<dl class="settings">{}</dl>)", entries), /*is_wide=*/true);

@@ -1,39 +1,19 @@
 #include "stoker/tuning/changes.h"
 
 #include <algorithm>
-#include <type_traits>
 
 #include <fmt/format.h>
 
 #include "stoker/base/shell_word.h"
 
 namespace stoker::tuning {
-namespace {
-
-/// What `Option::set` takes.
-std::vector<std::string> value_texts(const OptionValue& value) {
-  const auto convert = []<class T>(const T& held) -> std::vector<std::string> {
-    if constexpr (std::is_same_v<T, std::monostate>) {
-      return {};
-    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-      return held;
-    } else {
-      return {fmt::to_string(held)};
-    }
-  };
-  return std::visit(convert, value);
-}
-
-}  // namespace
 
 Changes combined(const Changes& first, const Changes& second) {
   Changes all;
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      const Changes& source = has_change(second, option.name) ? second : first;
-      const auto found = std::ranges::find(source, option.name, &Change::name);
-      if (found != source.end()) all.push_back(*found);
-    }
+  for (const Option& option : all_options()) {
+    const Changes& source = has_change(second, option.name) ? second : first;
+    const auto found = std::ranges::find(source, option.name, &Change::name);
+    if (found != source.end()) all.push_back(*found);
   }
   return all;
 }

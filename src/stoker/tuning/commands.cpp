@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "stoker/job/telemetry/trace.h"
+#include "stoker/options/config_file.h"
 #include "stoker/options/option_builders.h"
 #include "stoker/tuning/analysis/doctor.h"
 #include "stoker/tuning/analysis/tuner.h"
-#include "stoker/tuning/config_text.h"
 #include "stoker/tuning/profiling/job_trial_runner.h"
 
 namespace stoker::tuning {

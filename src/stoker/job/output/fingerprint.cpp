@@ -15,6 +15,7 @@
 #include "stoker/base/strings.h"
 #include "stoker/job/output/destination.h"
 #include "stoker/job/output/digest.h"
+#include "stoker/options/option.h"
 #include "stoker/table/storage/for_each_file.h"
 #include "stoker/task/windows.h"
 
@@ -113,7 +114,7 @@ std::string_view precision_class(Precision precision) {
 }
 
 void add_flags(const JobDefinition& job, Fingerprint& fingerprint) {
-  const auto add = [&](const char* flag, const auto& value) {
+  const auto add = [&](const std::string& flag, const auto& value) {
     const std::string text = fmt::to_string(value);
     fingerprint[flag] = text.size() <= kLongestValue ? text : "hash " + Digest().add(text).hex();
   };
@@ -126,50 +127,27 @@ void add_flags(const JobDefinition& job, Fingerprint& fingerprint) {
   add("--column", fmt::join(job.input.columns(0), ","));
   add("--part-rows", settings.part_rows);
 
-  if (settings.prompt) add("--prompt", *settings.prompt);
-  if (settings.prompt_name) add("--prompt-name", *settings.prompt_name);
-  if (settings.top_k) add("--top-k", *settings.top_k);
-  if (settings.logits) add("--logits", "on");
-  if (settings.labels) add("--labels", fmt::join(*settings.labels, "\n"));
-  if (settings.hypothesis_template) add("--template", *settings.hypothesis_template);
-  if (settings.multi_label) add("--multi-label", "on");
-  if (settings.entailment_index) add("--entailment-index", *settings.entailment_index);
+  for (const Option& option : all_options()) {
+    if (option.effect != Option::Effect::kResults || !option.is_given(settings)) continue;
+    const std::vector<std::string> texts = value_texts(option.get(settings));
+    if (option.form == Option::Form::kSwitch) {
+      add(option.flag(), "on");
+    } else {
+      add(option.flag(), fmt::join(texts, option.name == "labels" ? "\n" : ","));
+    }
+  }
+  if (settings.delimiter) add("--delimiter", *settings.delimiter);  // A tab is not spelled out.
   if (const std::optional<int> overlap = choose_window_overlap(job.model, settings)) {
     add("--long", "window");
     add("--window-overlap", *overlap);
   }
-  if (settings.background) add("--background", *settings.background);
-  if (settings.max_pixels) add("--max-pixels", *settings.max_pixels);
   // Paths are in the output, and all parts must spell them alike.
   if (job.input.lists_images()) add("the first path", printable(job.input.files().front().path));
-  if (settings.trivial) add("--trivial", "on");
-  if (settings.engine == Engine::kTorch) add("--engine", "torch");
-  if (settings.shapes) add("--shapes", fmt::join(*settings.shapes, ","));
-  if (settings.batch_format != BatchFormat::kAuto)
-    add("--batch-format", name_of(settings.batch_format));
-  if (settings.prepare) add("--prepare", *settings.prepare);
-  if (settings.returns) add("--returns", fmt::join(*settings.returns, ","));
-  if (settings.version) add("--version", *settings.version);
   if (names_function(settings)) {
     add("--model", settings.model);
     // Nothing else would tell that the function's code or weights have changed.
     if (!settings.version) add(kUnversioned, never_twice());
   }
-  if (settings.input_format != InputFormat::kAuto) {
-    add("--input-format", name_of(settings.input_format));
-  }
-  if (settings.delimiter) add("--delimiter", *settings.delimiter);
-  if (settings.quoting != Quoting::kAuto) add("--quoting", name_of(settings.quoting));
-  if (settings.no_header) add("--no-header", "on");
-  if (settings.rows_at) add("--rows-at", *settings.rows_at);
-  if (settings.sheet) add("--sheet", *settings.sheet);
-  if (settings.limit) add("--limit", *settings.limit);
-  if (settings.encoding) add("--encoding", *settings.encoding);
-  if (settings.skip_rows > 0) add("--skip-rows", settings.skip_rows);
-  if (settings.keep) add("--keep", fmt::join(*settings.keep, ","));
-  if (!settings.prefix.empty()) add("--prefix", settings.prefix);
-  if (settings.partitions) add("--partitions", *settings.partitions);
-  if (settings.max_partition_bytes) add("--max-partition-bytes", *settings.max_partition_bytes);
 }
 
 std::string shown_value(const Fingerprint& fingerprint, const std::string& name) {

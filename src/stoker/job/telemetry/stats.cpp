@@ -26,10 +26,8 @@ StatsJson settings_json(const JobStats& stats) {
     }
   };
   StatsJson json;
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      json[std::string(option.name)] = std::visit(to_json, option.get(stats.settings));
-    }
+  for (const Option& option : all_options()) {
+    json[std::string(option.name)] = std::visit(to_json, option.get(stats.settings));
   }
   json["device"] = stats.backend.device;
   json["instruction_set"] = stats.backend.instruction_set;
