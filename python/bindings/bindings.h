@@ -6,11 +6,11 @@
 
 #include <nanobind/nanobind.h>
 
-#include "stoker/job/hooks.h"
+#include "stoker/predictor/hooks.h"
 
 namespace stoker::python {
 
-void bind_settings(nanobind::module_& module);
+void bind_options(nanobind::module_& module);
 void bind_engine(nanobind::module_& module);
 void bind_function(nanobind::module_& module);
 void bind_function_batch(nanobind::module_& module);

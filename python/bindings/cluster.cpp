@@ -9,8 +9,8 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "stoker/backend/devices.h"
-#include "stoker/job/own_model.h"
 #include "stoker/job/telemetry/side_files.h"
+#include "stoker/predictor/opened_model.h"
 #include "stoker/table/columns/column_names.h"
 
 namespace stoker::python {
@@ -42,6 +42,14 @@ nb::list names_on_path(nb::handle schema, nb::handle name) {
   return names;
 }
 
+nb::list external_models(const JobOptions& options) {
+  nb::list names;
+  for (const ModelOptions& model : applicable_options(options)) {
+    if (is_external(model)) names.append(to_python(model.name));
+  }
+  return names;
+}
+
 void write_stats(nb::handle path, nb::handle text) {
   const SideFile file{"--stats", from_python(path)};
   const std::string json = from_python(text);
@@ -54,7 +62,7 @@ void write_stats(nb::handle path, nb::handle text) {
 void bind_cluster(nb::module_& module) {
   module.def("write_stats", write_stats, nb::arg("path"), nb::arg("text"));
   module.def("list_gpus", visible_gpus);
-  module.def("is_own_model", OwnModel::is_meant, nb::arg("settings"));
+  module.def("external_models", external_models, nb::arg("options"));
   module.def("column_path", names_on_path, nb::arg("schema"), nb::arg("name"));
 }
 

@@ -1,5 +1,6 @@
 // Loaded models, their runs over tables in memory, and jobs over files.
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -16,14 +17,14 @@
 #include "stoker/base/number_text.h"
 #include "stoker/base/strings.h"
 #include "stoker/cli/run_text.h"
+#include "stoker/job/job.h"
 #include "stoker/job/memory_run.h"
-#include "stoker/job/run.h"
 #include "stoker/report/report.h"
 
 namespace stoker::python {
 namespace {
 
-using ModelHandle = Threaded<LoadedModel>;
+using PredictorHandle = Threaded<Predictor>;
 using RunHandle = Threaded<MemoryRun>;
 
 struct Results {
@@ -31,75 +32,86 @@ struct Results {
   std::shared_ptr<arrow::Schema> schema;
 };
 
-ModelHandle load(const JobOptions& settings, nb::handle host) {
+PredictorHandle load(const JobOptions& options, nb::handle host) {
   Services services(host);
-  std::shared_ptr<LoadedModel> model;
+  std::shared_ptr<Predictor> model;
   services.caller.wait_for(
-      [&] { model = std::make_shared<LoadedModel>(settings, services.hooks, services.notify); });
-  return ModelHandle(std::move(model));
+      [&] { model = std::make_shared<Predictor>(options, services.hooks, services.notify); });
+  return PredictorHandle(std::move(model));
 }
 
-void close_model(ModelHandle& model) {
+void close_model(PredictorHandle& model) {
   model.release();
   const WithoutGil released;
   malloc_trim(0);
 }
 
-JobStats run_files(const JobOptions& settings, nb::handle host, const nb::callable& on_progress,
-                   const ModelHandle* loaded) {
+JobStats run_files(const JobOptions& options, nb::handle host, const nb::callable& on_progress,
+                   const PredictorHandle* loaded) {
   Services services(host);
-  std::shared_ptr<LoadedModel> shared = loaded ? loaded->share() : nullptr;
-  const JobObserver observer{.notify = services.notify, .on_progress = [&](const JobStats& stats) {
-                               services.caller.call([&] { on_progress(JobStats(stats)); });
-                             }};
+  std::shared_ptr<Predictor> shared = loaded ? loaded->share() : nullptr;
+  const JobObserver observer{.on_progress = [&](const JobStats& stats) {
+    services.caller.call([&] { on_progress(JobStats(stats)); });
+  }};
   JobStats stats;
   services.caller.wait_for([&] {
-    const std::shared_ptr<LoadedModel> model = std::move(shared);
-    stats =
-        run_job(settings, services.hooks, services.caller.cancellation(), observer, model.get());
-    report::write_report(settings, stats);
+    const std::shared_ptr<Predictor> model = std::move(shared);
+    stats = run_job(options, services.context(model.get()), observer);
+    report::write_report(options, stats);
   });
   return stats;
 }
 
-nb::tuple prepare_files(const JobOptions& settings, nb::handle host, const ModelHandle& loaded) {
+nb::tuple prepare_files(const JobOptions& options, nb::handle host, const PredictorHandle& loaded) {
   Services services(host);
-  std::shared_ptr<LoadedModel> shared = loaded.share();
+  std::shared_ptr<Predictor> shared = loaded.share();
   JobStats stats;
   services.caller.wait_for([&] {
-    const std::shared_ptr<LoadedModel> model = std::move(shared);
-    stats = run_job(settings, services.hooks, services.caller.cancellation(),
-                    {.notify = services.notify, .only_prepares = true}, model.get());
+    const std::shared_ptr<Predictor> model = std::move(shared);
+    stats = run_job(options, services.context(model.get()), {.only_prepares = true});
   });
   return nb::make_tuple(stats.resumed_rows, stats.pending_bytes);
 }
 
-nb::list model_files(const ModelHandle& handle) {
-  const std::shared_ptr<LoadedModel> model = handle.share();
-  nb::list files;
-  for (const auto& file : model->model().files) files.append(to_python(file.native()));
-  return files;
+nb::dict model_files(const PredictorHandle& handle) {
+  const std::shared_ptr<Predictor> predictor = handle.share();
+  nb::dict models;
+  for (const auto& model : predictor->models()) {
+    nb::list files;
+    for (const auto& file : model->model().files) files.append(to_python(file.native()));
+    models[to_python(model->options().name)] =
+        nb::make_tuple(to_python(model->folder().native()), files);
+  }
+  return models;
 }
 
-RunHandle start_run(const ModelHandle& handle, const JobOptions& settings, nb::handle schema,
+nb::list readers_of_every_column(const PredictorHandle& handle, const JobOptions& options) {
+  nb::list names;
+  for (const ModelOptions& model : applicable_options(options, handle.share()->models())) {
+    if (model.columns && model.columns->empty()) names.append(to_python(model.name));
+  }
+  return names;
+}
+
+RunHandle start_run(const PredictorHandle& handle, const JobOptions& options, nb::handle schema,
                     int64_t expected_rows, bool as_ready) {
   const auto delivery = as_ready ? MemoryRun::Delivery::kAsReady : MemoryRun::Delivery::kAtEnd;
   const std::shared_ptr<arrow::Schema> input = import_schema(schema);
   return RunHandle(handle.without_gil([&](const auto& model) {
-    return std::make_shared<MemoryRun>(model, settings, input, expected_rows, delivery);
+    return std::make_shared<MemoryRun>(model, options, input, expected_rows, delivery);
   }));
 }
 
-bool learn_from(const ModelHandle& handle, const JobOptions& settings, nb::handle table) {
+bool learn_from(const PredictorHandle& handle, const JobOptions& options, nb::handle table) {
   const std::shared_ptr<arrow::RecordBatchReader> batches = import_stream(table);
-  std::shared_ptr<LoadedModel> shared = handle.share();
+  std::shared_ptr<Predictor> shared = handle.share();
   bool is_enough = false;
   Caller().wait_for([&] {
-    const std::shared_ptr<LoadedModel> model = std::move(shared);
+    const std::shared_ptr<Predictor> model = std::move(shared);
     while (!is_enough) {
       const auto batch = unwrap<InputError>(batches->Next(), "cannot read the table");
       if (!batch) break;
-      is_enough = MemoryRun::learn_from(*model, settings, *batch);
+      is_enough = MemoryRun::learn_from(*model, options, *batch);
     }
   });
   return is_enough;
@@ -198,26 +210,25 @@ void bind_stats(nb::module_& module) {
 void bind_engine(nb::module_& module) {
   bind_stats(module);
   bind_run(module);
-  nb::class_<ModelHandle>(module, "Model")
-      .def("folder",
-           [](const ModelHandle& handle) { return to_python(handle.share()->folder().native()); })
+  nb::class_<PredictorHandle>(module, "Predictor")
       .def("files", model_files)
-      .def("initial_stats",
-           [](const ModelHandle& handle) {
-             const std::shared_ptr<LoadedModel> model = handle.share();
-             return model->initial_stats(model->settings());
-           })
-      .def("takes_images", [](const ModelHandle& handle) { return handle.share()->takes_images(); })
-      .def("needs_sample", [](const ModelHandle& handle) { return handle.share()->needs_sample(); })
       .def(
-          "reads_every_column",
-          [](const ModelHandle& handle, const JobOptions& settings) {
-            const auto columns = handle.share()->for_reading(settings).columns;
-            return columns && columns->empty();
+          "initial_stats",
+          [](const PredictorHandle& handle, const JobOptions& options) {
+            return JobStats{.options = options, .settings = handle.share()->resolve(options)};
           },
-          nb::arg("settings"))
-      .def("learn_from", learn_from, nb::arg("settings"), nb::arg("table"))
-      .def("start", start_run, nb::arg("settings"), nb::arg("schema"), nb::arg("expected_rows"),
+          nb::arg("options"))
+      .def("takes_images",
+           [](const PredictorHandle& handle) {
+             return std::ranges::any_of(handle.share()->models(), [](const auto& model) {
+               return model->model().image.has_value();
+             });
+           })
+      .def("needs_sample",
+           [](const PredictorHandle& handle) { return handle.share()->needs_sample(); })
+      .def("readers_of_every_column", readers_of_every_column, nb::arg("options"))
+      .def("learn_from", learn_from, nb::arg("options"), nb::arg("table"))
+      .def("start", start_run, nb::arg("options"), nb::arg("schema"), nb::arg("expected_rows"),
            nb::arg("as_ready"))
       .def("close", close_model);
   module.def(
@@ -234,9 +245,9 @@ void bind_engine(nb::module_& module) {
   module.def(
       "rate_figure", [](double rate) { return to_python(rate_figure(rate)); }, nb::arg("rate"));
   module.def("is_engine_thread", [] { return thread_cancellation != nullptr; });
-  module.def("load", load, nb::arg("settings"), nb::arg("host"));
-  module.def("prepare", prepare_files, nb::arg("settings"), nb::arg("host"), nb::arg("model"));
-  module.def("run", run_files, nb::arg("settings"), nb::arg("host"), nb::arg("on_progress"),
+  module.def("load", load, nb::arg("options"), nb::arg("host"));
+  module.def("prepare", prepare_files, nb::arg("options"), nb::arg("host"), nb::arg("model"));
+  module.def("run", run_files, nb::arg("options"), nb::arg("host"), nb::arg("on_progress"),
              nb::arg("model").none());
 }
 

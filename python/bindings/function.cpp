@@ -6,7 +6,8 @@
 #include "bindings.h"
 #include "function_batch.h"
 #include "interpreter.h"
-#include "stoker/job/own_model.h"
+#include "services.h"
+#include "stoker/predictor/external_model.h"
 
 namespace stoker::python {
 namespace {
@@ -119,12 +120,6 @@ class PythonTokenizer final : public Tokenizer {
   std::vector<std::filesystem::path> files_;  ///< None: they are among the model's.
 };
 
-std::vector<std::string> texts_of(nb::handle items) {
-  std::vector<std::string> texts;
-  for (const nb::handle item : items) texts.push_back(from_python(item));
-  return texts;
-}
-
 Function function_of(nb::handle loaded) {
   const nb::object adapter = loaded.attr("adapter");
   Function function;
@@ -214,13 +209,16 @@ void translate_failure(const std::exception_ptr& failure, void* /*payload*/) {
 }  // namespace
 
 LoadFunction function_hook(nb::handle load_function, const WithGil& with_gil) {
-  return [=](const JobOptions& settings, const std::vector<std::string>& result_names) {
+  return [=](const ModelOptions& model, const RuntimeOptions& runtime,
+             const std::vector<std::string>& result_names) {
+    JobOptions options(model);
+    static_cast<RuntimeOptions&>(options) = runtime;
     LoadedFunction loaded;
     with_gil([&] {
       in_python([&] {
         nb::list names;
         for (const std::string& name : result_names) names.append(to_python(name));
-        loaded = read_loaded(load_function(JobOptions(settings), names, thread_count(settings)));
+        loaded = read_loaded(load_function(JobOptions(options), names, thread_count(options)));
       });
     });
     return loaded;

@@ -70,7 +70,7 @@ void bind_module(nb::module_& module) {
   module.def("main", run_command, nb::arg("arguments"), nb::arg("resolve_model"),
              nb::arg("load_function"));
   note_package_folders();
-  bind_settings(module);
+  bind_options(module);
   bind_engine(module);
   bind_cluster(module);
   bind_function(module);

@@ -10,6 +10,8 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "stoker/base/notify.h"
+#include "stoker/job/job.h"
+#include "stoker/options/named_models.h"
 #include "stoker/options/option.h"
 
 namespace stoker::python {
@@ -23,6 +25,11 @@ struct Services {
     hooks.load_function = function_hook(load_function, on_caller);
   }
 
+  /// `predictor` may be null.
+  JobContext context(const Predictor* predictor) const {
+    return {hooks, caller.cancellation(), notify, predictor};
+  }
+
   const nb::object resolve_model;
   const nb::object load_function;
   const nb::object say;
@@ -34,19 +41,41 @@ struct Services {
   };
 };
 
-/// Has the options of `groups` check and store a list of texts for each name.
+inline std::vector<std::string> texts_of(nb::handle items) {
+  std::vector<std::string> texts;
+  for (const nb::handle item : items) texts.push_back(from_python(item));
+  return texts;
+}
+
+/// From {name: {option: texts}}.
+inline void add_models(const nb::dict& models, JobOptions& options) {
+  for (const auto [name, own] : models) {
+    NamedModel& model = add_model(options, from_python(name));
+    naming_model(model.name, [&, own = own] {
+      for (const auto [option, texts] : nb::cast<nb::dict>(own))
+        set_model_option(model, from_python(option), texts_of(texts));
+    });
+  }
+}
+
+/// Has the options of `groups` check and store a list of texts for each name. For "model" there
+/// may be a dict of named models instead.
 template <class Target>
 Target parse_options(const nb::dict& texts_by_name, std::span<const OptionGroupOf<Target>> groups) {
-  Target settings;
-  for (const auto [python_name, python_texts] : texts_by_name) {
+  Target options;
+  for (const auto [python_name, texts] : texts_by_name) {
     const std::string name = from_python(python_name);
     const auto* option = option_like(name, groups);
     require_option_name(name, option);
-    std::vector<std::string> texts;
-    for (const nb::handle text : python_texts) texts.push_back(from_python(text));
-    option->set(settings, texts);
+    if constexpr (std::derived_from<Target, JobOptions>) {
+      if (nb::isinstance<nb::dict>(texts)) {
+        add_models(nb::cast<nb::dict>(texts), options);
+        continue;
+      }
+    }
+    option->set(options, texts_of(texts));
   }
-  return settings;
+  return options;
 }
 
 }  // namespace stoker::python

@@ -34,8 +34,8 @@ class Call:
 
     def __init__(
         self,
-        model: _native.Model,
-        settings: _native.Settings,
+        model: _native.Predictor,
+        options: _native.Options,
         source: Source,
         as_ready: bool,
         on_stats: OnStats | None,
@@ -43,11 +43,11 @@ class Call:
         progress: ProgressBar,
     ) -> None:
         _leave_if_exiting()
-        self.model: _native.Model | None = model
+        self.model: _native.Predictor | None = model
         self.feeder: threading.Thread | None = None
         self._on_stats = on_stats
         self._progress = progress
-        self._run = run = model.start(settings, source.schema, source.rows or 0, as_ready)
+        self._run = run = model.start(options, source.schema, source.rows or 0, as_ready)
         self._borrowed = set(source.schema.names if source.is_borrowed else [])
         key, calls = id(run), _open_calls
 
@@ -184,7 +184,7 @@ def _feed(run: _native.Run, tables: Iterator[Any], failures: list[BaseException]
     run.end_input()
 
 
-def stop_calls(model: _native.Model | None = None) -> list[Call]:
+def stop_calls(model: _native.Predictor | None = None) -> list[Call]:
     """Stops the calls of one model, or of all, and gives them."""
     calls = [call for call in (ref() for ref in _open_calls.copy().values()) if call]
     calls = [call for call in calls if model is None or call.model is model]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +12,16 @@ from stoker import _native, _options, hub
 from stoker._external.loading import Functions, load_function
 from stoker._options import (
     CALL_SCOPES,
+    LOAD_SCOPES,
+    PER_MODEL,
     SCOPES,
     CallOptions,
     FileOptions,
     JobOptions,
     LoadOptions,
     PathName,
+    models_of,
+    title_of,
 )
 from stoker._reporting import OnStats, ProgressBar, Stats, stats_dict, warn, warn_of_failures
 from stoker._versions import Version
@@ -29,52 +33,88 @@ if TYPE_CHECKING:
 
     from stoker._sources import Source
 
+NamedModels = Mapping[str, "PathName | Model | Mapping[str, Any]"]
+
 _MOST_SAMPLED_TABLES = 16
 
 
 def load(
-    model: PathName | None = None,
+    model: PathName | NamedModels | None = None,
     *,
     config: PathName | None = None,
     **options: Unpack[LoadOptions],
 ) -> Model:
     """Loads a model from the Hugging Face Hub, a folder or an ONNX file, ready on its device.
 
+    For several models in one pass, `model` maps names to models. Each is a name or a path, a model
+    from `wrap`, or a dict with one of those as "model" and the keywords that it has for itself.
+
     The keywords are the flags of `stoker run`, and override the TOML file `config`. Those that
     `predict` also takes become its defaults.
 
     Raises UsageError, ModelError or DeviceError.
     """
-    return open_model({"model": model, **options}, config, {}, _load_again)
+    return open_model(*job_values(model, config, options, LOAD_SCOPES))
 
 
-def open_model(
-    keywords: Mapping[str, Any],
-    config: PathName | None,
-    functions: Functions,
-    load_again: Callable[[dict[str, Any]], Model],
-) -> Model:
-    """What `load` and `wrap` share."""
-    scopes = {"model", *CALL_SCOPES}
-    saved = {name: value for name, value in _read(config).items() if SCOPES[name] in scopes}
-    settings = _options.parse(_options.merge(saved, keywords, scopes))
-    values = settings.given()
+def job_values(
+    model: object, config: PathName | None, keywords: Mapping[str, Any], scopes: Collection[str]
+) -> tuple[dict[str, Any], Functions]:
+    """The options that a call's arguments come to, and the functions of the wrapped models.
+
+    For named models, the value of "model" is {name: {option: value}}.
+    """
+    saved = {} if config is None else _native.read_config(config)
+    saved = {name: value for name, value in saved.items() if SCOPES[name] in scopes}
+    values = _options.merge(saved, keywords, scopes)
+    if not isinstance(model, Mapping):
+        return _options.merge(values, {"model": model}, scopes), {}
+    if not model:
+        raise UsageError("`model` is an empty mapping")
+    models, functions, shared = {}, {}, dict[str, Any]()
+    for name, member in model.items():
+        if not isinstance(name, str):
+            raise UsageError(f"a model's name is a string, not {name!r}")
+        given = dict(member) if isinstance(member, Mapping) else {"model": member}
+        loaded: Mapping[str, Any] = {}
+        if isinstance(given.get("model"), Model) and "" in models_of(given["model"]._values):
+            wrapped = given.pop("model")
+            loaded = wrapped._values
+            if wrapped._functions:
+                functions[name] = wrapped._functions[""]
+        elif not isinstance(given.get("model", ""), str | os.PathLike):
+            raise UsageError(f"model {name} must be a name, a path or one model from stoker.wrap")
+        own = {option: loaded[option] for option in loaded.keys() & PER_MODEL}
+        models[name] = _options.merge(own, given, SCOPES.values())
+        # A loaded model's device and the like become the job's.
+        for option in sorted(loaded.keys() - PER_MODEL - values.keys()):
+            value = loaded[option]
+            if SCOPES[option] == "model" and shared.setdefault(option, value) != value:
+                raise UsageError(f"the models differ in `{option}`; give one for them all")
+    return shared | values | {"model": models}, functions
+
+
+def open_model(values: Mapping[str, Any], functions: Functions) -> Model:
+    """Takes what `job_values` gives."""
+    options = _options.parse(values)
+    values = options.given()
     if "model" not in values:
         raise UsageError("`model` is required")
-    engine = _native.load(settings, _Host(values, functions))
+    predictor = _native.load(options, _Host(values, functions))
 
     # What a copy must be told to load these very weights, in another process or on another day.
-    paths = [name for name in ("model", "tokenizer", "image_processor") if name in values]
-    pin: dict[str, str] = {
-        name: os.fspath(Path(values[name]).absolute()) for name in paths if _exists(values[name])
-    }
-    if "model" not in pin and not settings.names_function():
-        pin["revision"] = Path(engine.folder()).name
-    return Model(engine, values | pin, load_again)
+    for name, own in models_of(values).items():
+        paths = [option for option in ("model", "tokenizer", "image_processor") if option in own]
+        pin = _absolute_paths(own, paths)
+        if "model" not in pin and not _options.parse({"model": own["model"]}).names_function():
+            pin["revision"] = Path(predictor.files()[name][0]).name
+        values = _options.with_own(values, name, pin)
+    values = {**values, **_absolute_paths(values, values.keys() & {"tokenizer", "image_processor"})}
+    return Model(predictor, values, functions)
 
 
 def run(
-    model: PathName | None = None,
+    model: PathName | NamedModels | None = None,
     input: PathName | Sequence[PathName] | None = None,
     output: PathName | None = None,
     *,
@@ -88,12 +128,12 @@ def run(
 
     Raises any subclass of stoker.Error.
     """
-    keywords = {"model": model, "input": input, "output": output, **options}
-    return _run_files(_options.merge(_read(config), keywords, SCOPES.values()))
+    keywords = {"input": input, "output": output, **options}
+    return _run_files(*job_values(model, config, keywords, SCOPES.values()))
 
 
 class Model:
-    """A model on its device, from `stoker.load` or `stoker.wrap`.
+    """One or several models on their device, from `stoker.load` or `stoker.wrap`.
 
     Several threads may call it at once, and share its cores. It pickles as its name, revision and
     settings, and is loaded again when unpickled. It cannot be used in a forked child.
@@ -101,16 +141,18 @@ class Model:
 
     def __init__(
         self,
-        engine: _native.Model,
+        predictor: _native.Predictor,
         values: dict[str, Any],
-        load_again: Callable[[dict[str, Any]], Model],
+        functions: Functions,
     ) -> None:
-        self._engine = engine
+        self._predictor = predictor
         self._values = values
-        self._default_settings = _options.parse(values)
-        self._load_again = load_again
+        self._default_options = _options.parse(values)
+        self._functions = functions
         self._closed = False
-        self._version = Version(map(Path, engine.files()))
+        self._version = Version(
+            Path(file) for _, files in predictor.files().values() for file in files
+        )
 
     def predict(
         self, data: Any, *, on_stats: OnStats | None = None, **options: Unpack[CallOptions]
@@ -127,9 +169,9 @@ class Model:
         """
         from stoker._calls import TableCall
 
-        settings, source, quiet = self._open(data, options, in_batches=False)
-        bar = ProgressBar(f"predict: {self._values['model']}", quiet)
-        call = TableCall(self._engine, settings, source, False, on_stats, self._require_open, bar)
+        parsed, source, quiet = self._open(data, options, in_batches=False)
+        bar = ProgressBar(f"predict: {title_of(self._values)}", quiet)
+        call = TableCall(self._predictor, parsed, source, False, on_stats, self._require_open, bar)
         return call.collect(source)
 
     def stream(
@@ -142,10 +184,10 @@ class Model:
         """
         from stoker._calls import StreamCall
 
-        settings, source, quiet = self._open(data, options, in_batches=True)
+        parsed, source, quiet = self._open(data, options, in_batches=True)
         # In a terminal, what the caller's loop prints would land in the middle of the bar.
-        bar = ProgressBar(f"stream: {self._values['model']}", quiet, in_terminal=False)
-        call = StreamCall(self._engine, settings, source, True, on_stats, self._require_open, bar)
+        bar = ProgressBar(f"stream: {title_of(self._values)}", quiet, in_terminal=False)
+        call = StreamCall(self._predictor, parsed, source, True, on_stats, self._require_open, bar)
         return call.open(source)
 
     def run(
@@ -156,21 +198,24 @@ class Model:
     ) -> Stats:
         """As `stoker.run`, with this model."""
         keywords = {"input": input, "output": output, **options}
-        return _run_files(_options.merge(self._values, keywords, {*CALL_SCOPES, "files"}), self)
+        return _run_files(_options.merge(self._values, keywords, {*CALL_SCOPES, "files"}), {}, self)
 
     @property
     def settings(self) -> dict[str, Any]:
         """The model's settings in force, with those that were left to be derived filled in."""
-        in_force = stats_dict(self._engine.initial_stats())["settings"] | self._pin()
-        return {name: value for name, value in in_force.items() if SCOPES[name] != "files"}
+        stats = stats_dict(self._predictor.initial_stats(self._default_options))
+        in_force = {name: v for name, v in stats["settings"].items() if SCOPES[name] != "files"}
+        if isinstance(self._values["model"], Mapping):
+            in_force["model"] = {each["name"]: each["settings"] for each in stats["models"]}
+        return in_force
 
     def close(self) -> None:
         """Frees the model's memory and threads. Calls that are under way raise UsageError."""
         from stoker._calls import stop_calls
 
         self._closed = True
-        stop_calls(self._engine)
-        self._engine.close()
+        stop_calls(self._predictor)
+        self._predictor.close()
 
     def __enter__(self) -> Self:
         return self
@@ -179,17 +224,14 @@ class Model:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._load_again, (self._values,), self._version.digest()
+        return open_model, (self._values, self._functions), self._version.digest()
 
     def __setstate__(self, digest: str) -> None:
         if self._version.digest() != digest:
-            raise ModelError(f"{self._values['model']} is not the model that was pickled any more")
+            raise ModelError(f"{title_of(self._values)} is not the model that was pickled any more")
 
     def __repr__(self) -> str:
-        return f"<stoker.Model {self._values['model']!r}{', closed' if self._closed else ''}>"
-
-    def _pin(self) -> dict[str, Any]:
-        return {name: self._values.get(name) for name in ("model", "revision")}
+        return f"<stoker.Model {title_of(self._values)!r}{', closed' if self._closed else ''}>"
 
     def _require_open(self) -> None:
         if self._closed:
@@ -197,11 +239,11 @@ class Model:
 
     def _open(
         self, data: Any, options: Mapping[str, Any], in_batches: bool
-    ) -> tuple[_native.Settings, Source, bool]:
+    ) -> tuple[_native.Options, Source, bool]:
         from stoker._sources import Request, holds_pairs, open_source, pairs_as_table
 
         self._require_open()
-        settings, values = self._default_settings, self._values
+        parsed, values = self._default_options, self._values
         if holds_pairs(data) and self.settings["task"] == "rerank":
             given = _options.merge(values, options, CALL_SCOPES)
             sides = {
@@ -210,28 +252,32 @@ class Model:
             }
             data, options = pairs_as_table(data, list(sides.values())), {**options, **sides}
         if options:
-            settings = _options.parse(_options.merge(values, options, CALL_SCOPES))
-            values = settings.given()
-        columns = values.get("columns") or [values.get("column")]
-        column = columns[0] if len(columns) == 1 else None
-        keep = None if "columns" in values else values.get("keep")
-        request = Request(column, keep, values.get("pair_column"), values.get("limit"), in_batches)
+            parsed = _options.parse(_options.merge(values, options, CALL_SCOPES))
+            values = parsed.given()
+        owns = [values | dict(own) for own in models_of(values).values()]
+        named = {name for own in owns for name in own.get("columns") or [own.get("column")]}
+        column = next(iter(named - {None})) if len(named - {None}) == 1 else None
+        # It lets a source drop the other columns, which is known to be safe only in this case.
+        keep = values.get("keep") if len(owns) == 1 and "columns" not in owns[0] else None
+        request = Request(column, keep, owns[0].get("pair_column"), values.get("limit"), in_batches)
         source = open_source(data, request)
         if source.index_columns and "keep" in values:
             values = values | {"keep": [*values["keep"], *source.index_columns]}
-            settings = _options.parse(values)
-        if source.index_columns and self._engine.reads_every_column(settings):
+            parsed = _options.parse(values)
+        if source.index_columns:
             names = [name for name in source.schema.names if name not in source.index_columns]
-            settings = _options.parse(values | {"columns": names})
-        if self._engine.needs_sample():
-            self._learn_result_columns(settings, source)
-        return settings, source, values.get("quiet", False)
+            for reader in self._predictor.readers_of_every_column(parsed):
+                values = _options.with_own(values, reader, {"columns": names})
+                parsed = _options.parse(values)
+        if self._predictor.needs_sample():
+            self._learn_result_columns(parsed, source)
+        return parsed, source, values.get("quiet", False)
 
-    def _learn_result_columns(self, settings: _native.Settings, source: Source) -> None:
+    def _learn_result_columns(self, parsed: _native.Options, source: Source) -> None:
         seen = []
         for table in itertools.islice(source.tables, _MOST_SAMPLED_TABLES):
             seen.append(table)
-            if self._engine.learn_from(settings, table):
+            if self._predictor.learn_from(parsed, table):
                 break
         source.tables = itertools.chain(iter(seen), source.tables)
 
@@ -250,30 +296,27 @@ class _Host:
             error.args = (_native.with_keywords(str(error)),)
             raise
 
-    def load_function(self, settings: _native.Settings, names: list[str], threads: int) -> object:
-        return load_function(settings, names, threads, self._functions)
+    def load_function(self, parsed: _native.Options, names: list[str], threads: int) -> object:
+        return load_function(parsed, names, threads, self._functions)
 
     def notify(self, message: str) -> None:
         if not self._quiet:
             warn(message)
 
 
-def _exists(name: str) -> bool:
-    return os.path.exists(name)  # noqa: PTH110 (Path raises for a name that is too long)
+def _absolute_paths(values: Mapping[str, Any], options: Collection[str]) -> dict[str, str]:
+    """Of those of the options whose values are paths that exist."""
+    # Unlike Path.exists, os.path.exists does not raise for a name that is too long.
+    local = [option for option in options if os.path.exists(values[option])]  # noqa: PTH110
+    return {option: os.fspath(Path(values[option]).absolute()) for option in local}
 
 
-def _read(config: PathName | None) -> dict[str, Any]:
-    return {} if config is None else _native.read_config(config)
-
-
-def _load_again(values: dict[str, Any]) -> Model:
-    return load(**values)
-
-
-def _run_files(values: Mapping[str, Any], model: Model | None = None) -> Stats:
-    settings = _options.parse(values)
-    values = settings.given()
-    progress = ProgressBar(f"run: {values.get('model')}", values.get("quiet", False))
+def _run_files(
+    values: Mapping[str, Any], functions: Functions, model: Model | None = None
+) -> Stats:
+    parsed = _options.parse(values)
+    values = parsed.given()
+    progress = ProgressBar(f"run: {title_of(values)}", values.get("quiet", False))
     stats: _native.Stats
 
     def on_progress(latest: _native.Stats) -> None:
@@ -284,6 +327,8 @@ def _run_files(values: Mapping[str, Any], model: Model | None = None) -> Stats:
         progress.show(lambda: stats)
 
     with progress:
-        stats = _native.run(settings, _Host(values), on_progress, model._engine if model else None)
+        stats = _native.run(
+            parsed, _Host(values, functions), on_progress, model._predictor if model else None
+        )
     warn_of_failures(stats)
     return stats_dict(stats)

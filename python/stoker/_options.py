@@ -111,6 +111,8 @@ class JobOptions(ModelOptions, FileOptions, total=False):
 
 SCOPES = _native.option_scopes()
 CALL_SCOPES = frozenset({"task", "table"})
+LOAD_SCOPES = frozenset({"model", *CALL_SCOPES})
+PER_MODEL = frozenset(_native.per_model_options())
 _ALTERNATIVES = ({"prompt", "prompt_name"}, {"labels", "labels_file"}, {"column", "columns"})
 _TAKEN_BY = {"model": "stoker.load", "files": "a run over files"}
 
@@ -122,7 +124,7 @@ def merge(
     for name in keywords:
         scope = SCOPES.get(name)
         if scope is None:
-            _native.parse_settings({name: []})  # Raises, with the name that may have been meant.
+            _native.parse_job_options({name: []})  # Raises, with the name that may have been meant.
         elif scope not in scopes:
             raise UsageError(f"`{name}` is a keyword of {_TAKEN_BY[scope]}, not of this call")
     given = {name: value for name, value in keywords.items() if value is not None}
@@ -130,9 +132,35 @@ def merge(
     return {name: value for name, value in defaults.items() if name not in replaced} | given
 
 
-def parse(values: Mapping[str, Any]) -> _native.Settings:
+def parse(values: Mapping[str, Any]) -> _native.Options:
     """Has the options table check the values, as it does those of flags."""
-    return _native.parse_settings({name: texts_of(name, value) for name, value in values.items()})
+    return _native.parse_job_options(texts_by_name(values))
+
+
+def models_of(values: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """Each model's own values by its name. A job's one unnamed model has the name ""."""
+    model = values.get("model")
+    return dict(model) if isinstance(model, Mapping) else {"": values}
+
+
+def with_own(values: Mapping[str, Any], name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`values`, with changes to those of one of its models."""
+    if not name:
+        return {**values, **changes}
+    return {**values, "model": {**values["model"], name: {**values["model"][name], **changes}}}
+
+
+def title_of(values: Mapping[str, Any]) -> str:
+    return ", ".join(name or str(own.get("model")) for name, own in models_of(values).items())
+
+
+def texts_by_name(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: {model: texts_by_name(own) for model, own in value.items()}
+        if name == "model" and isinstance(value, Mapping)
+        else texts_of(name, value)
+        for name, value in values.items()
+    }
 
 
 def texts_of(name: str, value: object) -> list[str]:

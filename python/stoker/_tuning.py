@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stoker import _native, _options
-from stoker._model import Model, _Host, _read
+from stoker._model import Model, NamedModels, _Host, job_values
 from stoker._options import CALL_SCOPES, SCOPES, JobOptions, PathName
 from stoker._reporting import Printed
 from stoker.errors import UsageError
@@ -21,7 +21,7 @@ class Findings(Printed):
 
 
 def doctor(
-    model: PathName | Model | None = None,
+    model: PathName | NamedModels | Model | None = None,
     input: PathName | Sequence[PathName] | None = None,
     output: PathName | None = None,
     *,
@@ -47,7 +47,7 @@ def doctor(
 
 
 def tune(
-    model: PathName | Model | None = None,
+    model: PathName | NamedModels | Model | None = None,
     input: PathName | Sequence[PathName] | None = None,
     output: PathName | None = None,
     *,
@@ -78,16 +78,16 @@ def _diagnose_log(path: PathName, **others: Any) -> Findings:
 
 def _run_trials(
     command: Callable[..., tuple[str, str]],
-    model: PathName | Model | None,
+    model: PathName | NamedModels | Model | None,
     job: Mapping[str, Any],
     config: PathName | None,
     trial_options: Mapping[str, Any],
 ) -> Findings:
     if not isinstance(model, Model):
-        values = _options.merge(_read(config), {"model": model, **job}, SCOPES.values())
+        values, functions = job_values(model, config, job, SCOPES.values())
     elif config is None:
         model._require_open()
-        values = _options.merge(model._values, job, {*CALL_SCOPES, "files"})
+        values, functions = _options.merge(model._values, job, {*CALL_SCOPES, "files"}), {}
     else:
         raise UsageError("give `config` to `load` or `wrap`, since the model is already loaded")
     texts = {
@@ -95,7 +95,7 @@ def _run_trials(
         for name, value in trial_options.items()
         if value is not None
     }
-    settings = _options.parse(values)
-    engine = model._engine if isinstance(model, Model) else None
-    as_json, text = command(settings, texts, _Host(settings.given()), engine)
+    parsed = _options.parse(values)
+    predictor = model._predictor if isinstance(model, Model) else None
+    as_json, text = command(parsed, texts, _Host(parsed.given(), functions), predictor)
     return Findings(json.loads(as_json), text.rstrip("\n"))

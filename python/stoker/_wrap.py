@@ -7,9 +7,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from stoker._external.loading import Functions
-from stoker._model import Model, open_model
-from stoker._options import PathName, WrapOptions
+from stoker._model import Model, job_values, open_model
+from stoker._options import LOAD_SCOPES, PathName, WrapOptions
 from stoker.errors import UsageError
 
 if TYPE_CHECKING:
@@ -58,11 +57,8 @@ def wrap(
     columns = options.get("columns") or options.get("column") or []
     keywords["shapes"] = _shape_texts(shapes, [columns] if isinstance(columns, str) else columns)
     keywords["returns"] = _return_texts(returns)
-    return open_model(keywords, config, functions, functools.partial(_wrap_again, functions))
-
-
-def _wrap_again(functions: Functions, values: dict[str, Any]) -> Model:
-    return open_model(values, None, functions, functools.partial(_wrap_again, functions))
+    values, _ = job_values(keywords.pop("model"), config, keywords, LOAD_SCOPES)
+    return open_model(values, {"": functions} if functions else {})
 
 
 def _name_of(function: Any) -> str:

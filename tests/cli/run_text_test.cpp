@@ -12,12 +12,12 @@ namespace {
 /// A quarter of the way through a job on one GPU, whose driver reports no power or clock.
 JobStats gpu_job() {
   JobStats stats;
-  stats.settings.output = "vectors/";
-  stats.settings.threads = 16;
-  stats.backend.device = "cuda:0";
-  stats.backend.processor = "Test GPU";
-  stats.backend.instruction_set = "sm_90";
-  stats.backend.precision = Precision::kFp16;
+  stats.options.output = "vectors/";
+  stats.settings.limits.threads = 16;
+  stats.settings.models[0].backend.device = "cuda:0";
+  stats.settings.models[0].backend.processor = "Test GPU";
+  stats.settings.models[0].backend.instruction_set = "sm_90";
+  stats.settings.models[0].backend.precision = Precision::kFp16;
   stats.load_seconds = 1.5;
   stats.run_seconds = stats.metrics.seconds = 100;
   stats.pending_bytes = 4000;
@@ -56,7 +56,7 @@ TEST(RunText, ProgressShowsWhatIsKnownAndFits) {
   stats.devices.clear();
   stats.metrics.failed_rows = 3;
   EXPECT_EQ(progress_bar(stats, 100), "1,234,567 rows  12,346 rows/s  3 failed");
-  stats.settings.limit = 50'000 + 2 * 1'234'567;
+  stats.options.limit = 50'000 + 2 * 1'234'567;
   EXPECT_EQ(progress_line(stats),
             "50%  1,234,567 rows  12,346 rows/s  at most 1 min 40 s left  3 failed");
   EXPECT_EQ(progress_line(JobStats()), "0 rows  0.0 rows/s");
@@ -73,7 +73,7 @@ TEST(RunText, ProgressCountsRowsThatAreComputedButNotYetWritten) {
 
 TEST(RunText, ProgressCountsOnlyImagesWithAResult) {
   JobStats stats;
-  stats.settings.max_pixels = 100;
+  stats.settings.models[0].max_pixels = 100;
   stats.metrics.rows = 80;
   stats.metrics.null_rows = 40;
   EXPECT_THAT(progress_line(stats), testing::StartsWith("40 images"));
@@ -100,12 +100,12 @@ TEST(RunText, TheSummaryNamesEveryStageThatIsCloseToTheLimitingOne) {
 
 TEST(RunText, CountsWhatTheModelTakes) {
   JobStats stats = gpu_job();
-  stats.settings.max_pixels = 100;
+  stats.settings.models[0].max_pixels = 100;
   EXPECT_THAT(progress_line(stats), testing::HasSubstr("1,234,567 images  12,346 images/s"));
   EXPECT_THAT(summary_lines(stats).front(), testing::HasSubstr("40 s (12,346 images/s), after"));
 
-  stats.settings.max_pixels.reset();
-  stats.settings.columns = {{"price"}};
+  stats.settings.models[0].max_pixels.reset();
+  stats.settings.models[0].options.columns = {{"price"}};
   stats.metrics.tokens = 0;
   stats.metrics.rows = 2;
   EXPECT_THAT(summary_lines(stats)[0], testing::HasSubstr("40 s (0.02 rows/s), after"));

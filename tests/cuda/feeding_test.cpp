@@ -6,8 +6,9 @@
 #include <arrow/record_batch.h>
 
 #include "cuda/gpu_test.h"
-#include "stoker/pipeline/output_schema.h"
+#include "stoker/pipeline/join.h"
 #include "stoker/pipeline/pipeline.h"
+#include "stoker/runtime/scheduler.h"
 #include "stoker/task/make_task.h"
 #include "support/tiny_model.h"
 
@@ -132,15 +133,17 @@ class TwoGpus : public GpuTest {
 
     for (SimulatedGpu& gpu : simulator.gpus) gpu.history = {};
     const double start = simulator.now;
-    Pipeline(task, std::make_shared<PacedBackend>(*gpus, simulator, large_rows + 3),
-             derive_limits(options, gpus->info()))
-        .run(streams, {make_output_schema(arrow::Schema(arrow::FieldVector()), *task, "")},
-             Cancellation());
+    const std::vector<Branch> branches = {{task}};
+    Scheduler scheduler({std::make_shared<PacedBackend>(*gpus, simulator, large_rows + 3)}, 2);
+    run_pipeline(scheduler, derive_limits(options, std::vector<ModelLoad>{{gpus->info()}}), streams,
+                 {branches, make_output_schema(arrow::Schema(arrow::FieldVector()), branches, "")},
+                 Cancellation());
+    SharedEncoders encoders;
 
     // The reference is slow, so it checks every row of the small partitions and some of the large.
     for (size_t stream = 0; stream < streams.count(); ++stream) {
       const TokenBatch rows =
-          task->make_preparer()->prepare({text_column(streams.texts[stream])}).tokens();
+          task->make_preparer(encoders)->prepare({text_column(streams.texts[stream])}).tokens();
       const std::vector<float>& embeddings = streams.embeddings[stream];
       EXPECT_EQ(std::ssize(embeddings), int64_t{rows.sequences()} * TinyModel::kWidth);
       for (int row = 0; row < rows.sequences(); row += stream == 1 ? 17 : 1) {

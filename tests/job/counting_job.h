@@ -83,14 +83,14 @@ class CountingJob {
   /// The input, the model and the output are all in `folder`. Parts hold 10 rows.
   CountingJob(const TemporaryFolder& folder, const std::vector<int64_t>& partition_rows)
       : input(partition_rows) {
-    settings.input = {folder.write("in/rows.txt", "rows")};
-    settings.output = folder.path() / "out";
-    settings.part_rows = 10;
-    input.input_files = {{settings.input[0], "rows.txt", 4}};
+    options.input = {folder.write("in/rows.txt", "rows")};
+    options.output = folder.path() / "out";
+    options.part_rows = 10;
+    input.input_files = {{options.input[0], "rows.txt", 4}};
     model.files = {folder.write("model/weights", "weights")};
   }
 
-  JobOptions settings;
+  JobOptions options;
   Model model;
   ModelVersion model_version;
   CountingInput input;
@@ -102,13 +102,13 @@ class CountingJob {
   Ids computed;  ///< By the latest run.
 
   JobDefinition definition() const {
-    return {settings,
-            model,
+    resolved_ = {.options = options, .columns = input.columns(0)};
+    resolved_.backend.precision = precision;
+    return {options,
+            {{resolved_, model, model_version}},
             input,
-            precision,
             input.carried_schema(),
-            std::make_shared<StableStorage>(storage),
-            model_version};
+            std::make_shared<StableStorage>(storage)};
   }
 
   std::unique_ptr<Destination> open() {
@@ -142,14 +142,14 @@ class CountingJob {
   std::vector<std::string> names() const {
     std::vector<std::string> names;
     std::error_code missing;
-    for (const auto& entry : std::filesystem::directory_iterator(settings.output, missing)) {
+    for (const auto& entry : std::filesystem::directory_iterator(options.output, missing)) {
       names.push_back(entry.path().filename());
     }
     std::ranges::sort(names);
     return names;
   }
 
-  std::string path_of(const std::string& name) const { return settings.output + "/" + name; }
+  std::string path_of(const std::string& name) const { return options.output + "/" + name; }
 
   bool marked_complete() const { return std::filesystem::exists(path_of("_SUCCESS")); }
 
@@ -174,6 +174,9 @@ class CountingJob {
       }
     }
   }
+
+ private:
+  mutable ModelSettings resolved_;
 };
 
 }  // namespace stoker::test

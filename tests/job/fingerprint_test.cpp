@@ -73,9 +73,9 @@ TEST(Fingerprint, HoldsEveryOptionThatChangesThePartsAndNoOther) {
     const bool is_recorded = recorded.contains(option.name);
     ASSERT_TRUE(is_recorded || ignored.contains(option.name))
         << "if " << option.flag()
-        << " changes results, add it to fingerprint.cpp; then list it here";
+        << " changes no result, say so in option_table.cpp; either way, list it here";
     CountingJob job(folder, {5});
-    option.set(job.settings, {(is_recorded ? recorded : ignored).at(option.name)});
+    option.set(job.options, {(is_recorded ? recorded : ignored).at(option.name)});
     if (is_recorded) {
       EXPECT_THAT(describe_changes(plain, fingerprint_of(job)),
                   testing::StartsWith(option.flag() + " was"));
@@ -99,9 +99,9 @@ TEST(Fingerprint, ARefusalNamesWhatChangedAndChangesNothing) {
       {"--column was", [](auto& job, auto&) { job.input.text_column = "title"; }},
       {R"(--precision was "fp32" and is now "16-bit")",
        [](auto& job, auto&) { job.precision = Precision::kBf16; }},
-      {R"(--top-k was not given and is now "3")", [](auto& job, auto&) { job.settings.top_k = 3; }},
+      {R"(--top-k was not given and is now "3")", [](auto& job, auto&) { job.options.top_k = 3; }},
       {"--prompt was not given and is now \"hash ",
-       [](auto& job, auto&) { job.settings.prompt = std::string(999, 'a'); }}};
+       [](auto& job, auto&) { job.options.prompt = std::string(999, 'a'); }}};
   for (const auto& [words, change] : changes) {
     const TemporaryFolder folder;
     CountingJob job(folder, {15});

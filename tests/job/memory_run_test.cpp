@@ -17,10 +17,10 @@ class MemoryRuns : public testing::Test {
   using Delivery = MemoryRun::Delivery;
 
   MemoryRuns() {
-    settings_.model = TinyModel::embedder().write(folder_);
-    settings_.threads = 2;
-    settings_.trivial = true;
-    model_ = std::make_shared<LoadedModel>(settings_, Hooks(), [](std::string_view) {});
+    options_.model = TinyModel::embedder().write(folder_);
+    options_.threads = 2;
+    options_.trivial = true;
+    model_ = std::make_shared<Predictor>(options_, Hooks(), [](std::string_view) {});
   }
 
   /// The texts are the numbers from `first` on.
@@ -48,16 +48,16 @@ class MemoryRuns : public testing::Test {
   }
 
   TemporaryFolder folder_;
-  JobOptions settings_;
-  std::shared_ptr<LoadedModel> model_;
+  JobOptions options_;
+  std::shared_ptr<Predictor> model_;
   std::shared_ptr<arrow::Schema> schema_ = arrow::schema({arrow::field("text", arrow::utf8())});
 };
 
 TEST_F(MemoryRuns, KeepTheirRowsInOrderSideBySide) {
   const auto run_with = [this](Delivery delivery, const std::string& prompt) {
-    JobOptions settings = settings_;
-    settings.prompt = prompt;
-    MemoryRun run(model_, settings, schema_, 0, delivery);
+    JobOptions options = options_;
+    options.prompt = prompt;
+    MemoryRun run(model_, options, schema_, 0, delivery);
     const std::jthread feeder([&] {
       for (int first = 0; first < 1000; first += 100) {
         EXPECT_TRUE(run.feed(*numbers(first, 100)) && run.wait_until_hungry());
@@ -73,7 +73,7 @@ TEST_F(MemoryRuns, KeepTheirRowsInOrderSideBySide) {
 
 TEST_F(MemoryRuns, StopAtAnyPointAndLetGoOfTheModel) {
   for (const int rows : {0, 1, 5000}) {
-    MemoryRun run(model_, settings_, schema_, 0, Delivery::kAsReady);
+    MemoryRun run(model_, options_, schema_, 0, Delivery::kAsReady);
     run.feed(*numbers(0, rows));
     if (rows > 1) run.wait_for_results(std::chrono::minutes(1));
     run.stop();

@@ -23,13 +23,13 @@ TEST(OutputPath, TheExtensionChoosesTheFormat) {
 }
 
 TEST(OutputPath, FlagsThatDoNotFitItAreRefused) {
-  JobOptions settings;
-  settings.output = "out.parquet";
-  settings.spreadsheet_safe = true;
-  EXPECT_THAT([&] { check_output_options(settings); }, throws<UsageError>("--spreadsheet-safe"));
-  settings.output = "out.csv";
-  settings.shard = Shard{0, 2};
-  EXPECT_THAT([&] { check_output_options(settings); }, throws<UsageError>("--shard", "folder"));
+  JobOptions options;
+  options.output = "out.parquet";
+  options.spreadsheet_safe = true;
+  EXPECT_THAT([&] { check_output_options(options); }, throws<UsageError>("--spreadsheet-safe"));
+  options.output = "out.csv";
+  options.shard = Shard{0, 2};
+  EXPECT_THAT([&] { check_output_options(options); }, throws<UsageError>("--shard", "folder"));
 }
 
 TEST(OutputPath, MustNotOverlapTheInput) {
@@ -65,10 +65,10 @@ TEST(OutputPath, MustNotOverlapTheInput) {
 TEST(OutputPath, AnInputFileLinkedIntoTheOutputOverlapsIt) {
   const TemporaryFolder folder;
   CountingJob job(folder, {5});
-  job.settings.output = folder.write("real.csv", "rows");
-  job.settings.overwrite = true;
+  job.options.output = folder.write("real.csv", "rows");
+  job.options.overwrite = true;
   job.input.input_files[0].path = folder.path() / "in/link.csv";
-  std::filesystem::create_symlink(job.settings.output, job.input.input_files[0].path);
+  std::filesystem::create_symlink(job.options.output, job.input.input_files[0].path);
   EXPECT_THAT([&] { job.run(); }, throws<UsageError>("overlaps", "link.csv"));
 }
 
@@ -80,7 +80,7 @@ TEST(Overwrite, RemovesOnlyWhatStokerWrote) {
     folder.write(std::string("out/") + name, "mine");
   }
   CountingJob job(folder, {5});
-  job.settings.overwrite = true;
+  job.options.overwrite = true;
   EXPECT_TRUE(job.run());
   EXPECT_EQ(job.stored(), ids_below(5));
   EXPECT_THAT(job.names(), testing::IsSupersetOf(others));
@@ -90,7 +90,7 @@ TEST(Overwrite, DoesNotMixResultsWithAnotherTable) {
   for (const char* name : {"part-0.parquet", "day=1/a.parquet", "_delta_log/0.json"}) {
     const TemporaryFolder folder;
     CountingJob job(folder, {5});
-    job.settings.overwrite = true;
+    job.options.overwrite = true;
     folder.write(std::string("out/") + name, "theirs");
     folder.write("out/_SUCCESS", "");
     EXPECT_THAT([&] { job.run(); }, throws<OutputError>("not a part that stoker wrote"));
@@ -101,19 +101,19 @@ TEST(Overwrite, DoesNotMixResultsWithAnotherTable) {
 TEST(Overwrite, NeverTurnsAFileIntoAFolderOrBack) {
   const TemporaryFolder folder;
   CountingJob job(folder, {5});
-  job.settings.overwrite = true;
+  job.options.overwrite = true;
   folder.write("out", "mine");
   EXPECT_THAT([&] { job.run(); }, throws<OutputError>("is a file"));
-  job.settings.output += '/';
+  job.options.output += '/';
   EXPECT_THAT([&] { job.run(); }, throws<OutputError>("cannot make the folder"));
-  job.settings.output = folder.write("table.parquet/a", "mine").parent_path();
+  job.options.output = folder.write("table.parquet/a", "mine").parent_path();
   EXPECT_THAT([&] { job.run(); }, throws<OutputError>("is a folder"));
 }
 
 TEST(SingleFile, RemovesWhatKilledRunsLeftOfIt) {
   const TemporaryFolder folder;
   CountingJob job(folder, {5});
-  job.settings.output = folder.path() / "rows.csv";
+  job.options.output = folder.path() / "rows.csv";
   const auto own = folder.write(".rows.csv.0123456789abcdef.stoker-tmp", "id");
   const auto other = folder.write(".more.csv.0123456789abcdef.stoker-tmp", "id");
   job.run();

@@ -45,7 +45,7 @@ TEST(Resume, AFinishedJobChangesNothing) {
 TEST(Resume, RowsScoredButNotWrittenAreDoneAgainAndNoOthers) {
   const TemporaryFolder folder;
   CountingJob job(folder, std::vector<int64_t>(10, 100));
-  job.settings.part_rows = 50;
+  job.options.part_rows = 50;
   job.storage->watch = [](std::string_view operation, const std::string& path) {
     return operation != "publish" || path.find("part-00004-000000000050") == std::string::npos;
   };
@@ -97,7 +97,7 @@ TEST_P(EveryFailure, LeavesAFolderThatTheSameCommandCompletes) {
       folder.write("out/." + job.names()[0] + ".0123456789abcdef.stoker-tmp", "PAR1");
     } else if (holds == FolderHolds::kAnotherJob) {
       CountingJob(folder, {13}).run();
-      job.settings.overwrite = true;
+      job.options.overwrite = true;
     }
 
     failed = run_with_failure(job, failing, for_good);
@@ -109,7 +109,7 @@ TEST_P(EveryFailure, LeavesAFolderThatTheSameCommandCompletes) {
     ASSERT_TRUE(job.run());
     ASSERT_EQ(job.stored(), ids_below(13));
     ASSERT_EQ(job.names().size(), 4);
-    if (!job.settings.overwrite) {
+    if (!job.options.overwrite) {
       ASSERT_EQ(kept.size() + job.computed.size(), 13);
     }
   }
@@ -129,18 +129,18 @@ TEST(SingleFile, EveryFailureLeavesTheOldFileOrTheWholeNewOne) {
   for (const std::string name : {"rows.parquet", "rows.arrow", "rows.csv", "rows.jsonl"}) {
     const TemporaryFolder folder;
     CountingJob job(folder, {3, 0, 2});
-    job.settings.output = folder.path() / "out" / name;
-    job.settings.overwrite = true;
+    job.options.output = folder.path() / "out" / name;
+    job.options.overwrite = true;
     job.run();
-    const std::string whole = content_of(job.settings.output);
+    const std::string whole = content_of(job.options.output);
     int failing = 0;
     for (bool failed = true; failed; ++failing) {
       folder.write("out/" + name, "old");
       failed = run_with_failure(job, failing, /*for_good=*/false);
-      ASSERT_THAT(content_of(job.settings.output), testing::AnyOf("old", whole)) << name << failing;
+      ASSERT_THAT(content_of(job.options.output), testing::AnyOf("old", whole)) << name << failing;
       ASSERT_EQ(job.storage->list(folder.path() / "out").size(), 1);
     }
-    EXPECT_EQ(content_of(job.settings.output), whole);
+    EXPECT_EQ(content_of(job.options.output), whole);
     EXPECT_GT(failing, 10);
   }
 }
@@ -200,7 +200,7 @@ TEST(Resume, LeavesThePartsOfALaterReleaseAlone) {
 
   EXPECT_THAT([&] { job.run(); }, throws<OutputError>("version 2", "later release"));
   EXPECT_TRUE(job.marked_complete());
-  job.settings.overwrite = true;
+  job.options.overwrite = true;
   EXPECT_TRUE(job.run());
 }
 
@@ -215,7 +215,7 @@ TEST(Resume, AJobThatReadsAnUnfinishedOneIsRefused) {
   EXPECT_THAT(second.messages, testing::IsEmpty());
   std::filesystem::remove(first.path_of("_SUCCESS"));
   EXPECT_THAT([&] { second.open(); }, throws<InputError>("unfinished", "_SUCCESS"));
-  second.settings.input = {second.input.input_files[0].path};
+  second.options.input = {second.input.input_files[0].path};
   second.open();
 }
 
@@ -236,10 +236,10 @@ TEST(Resume, StandardInputCannotBeResumedOrSharded) {
   EXPECT_TRUE(job.run());
   EXPECT_THAT([&] { job.run(); },
               throws<OutputError>("standard input cannot be resumed", "--overwrite"));
-  job.settings.overwrite = true;
+  job.options.overwrite = true;
   EXPECT_TRUE(job.run());
   EXPECT_EQ(job.stored(), ids_below(15));
-  job.settings.shard = Shard{0, 2};
+  job.options.shard = Shard{0, 2};
   EXPECT_THAT([&] { job.run(); }, throws<UsageError>("standard input cannot be sharded"));
 }
 

@@ -45,10 +45,10 @@ TEST(Shards, AreBalancedAndTheLastOneCompletesTheFolder) {
       std::ranges::shuffle(order, random);
       size_t computed = 0;
       for (const int64_t index : order) {
-        job.settings.shard = Shard{static_cast<int>(index), count};
+        job.options.shard = Shard{static_cast<int>(index), count};
         EXPECT_EQ(job.run(), index == order.back());
         EXPECT_EQ(job.marked_complete(), index == order.back());
-        EXPECT_NEAR(job.computed.size(), 240.0 / count, job.settings.part_rows);
+        EXPECT_NEAR(job.computed.size(), 240.0 / count, job.options.part_rows);
         computed += job.computed.size();
       }
       EXPECT_EQ(computed, 240);
@@ -61,11 +61,11 @@ TEST(Shards, MayOutnumberThePartsAndChangeInNumber) {
   const TemporaryFolder folder;
   CountingJob job(folder, {25});
   for (const int index : {8, 1}) {
-    job.settings.shard = Shard{index, 9};
+    job.options.shard = Shard{index, 9};
     EXPECT_FALSE(job.run());
   }
   EXPECT_THAT(job.messages, testing::Contains(testing::HasSubstr("more shards than partitions")));
-  job.settings.shard.reset();
+  job.options.shard.reset();
   EXPECT_TRUE(job.run());
   EXPECT_EQ(job.computed.size(), 15);
   EXPECT_EQ(job.stored(), ids_below(25));
@@ -75,9 +75,9 @@ TEST(Shards, WithOverwriteLeaveEachOthersPartsAlone) {
   const TemporaryFolder folder;
   CountingJob(folder, {70}).run();
   CountingJob job(folder, {30, 20});
-  job.settings.overwrite = true;
+  job.options.overwrite = true;
   for (const int index : {0, 1, 0}) {
-    job.settings.shard = Shard{index, 2};
+    job.options.shard = Shard{index, 2};
     job.run();
     EXPECT_GE(job.computed.size(), 20);
   }
@@ -122,8 +122,8 @@ TEST(TwoRuns, OfTwoShardsCompleteTheFolderWheneverTheSecondComes) {
     const TemporaryFolder folder;
     CountingJob first(folder, {25, 8});
     CountingJob second(folder, {25, 8});
-    first.settings.shard = Shard{0, 2};
-    second.settings.shard = Shard{1, 2};
+    first.options.shard = Shard{0, 2};
+    second.options.shard = Shard{1, 2};
     reached = run_interrupted(first, moment, [&] { second.run(); }, completed);
     ASSERT_EQ(first.marked_complete(), reached) << moment;
     if (reached) {
@@ -140,7 +140,7 @@ TEST(TwoRuns, OfDifferentJobsNeverMixTheirRows) {
       const TemporaryFolder folder;
       CountingJob first(folder, {15, 8});
       CountingJob second(folder, {31});
-      second.settings.overwrite = overwrite;
+      second.options.overwrite = overwrite;
       bool first_completed = false;
       bool second_completed = false;
       reached = run_interrupted(
@@ -151,7 +151,7 @@ TEST(TwoRuns, OfDifferentJobsNeverMixTheirRows) {
       winners.insert(first.stored().size());
 
       // The loser may have taken back _SUCCESS, which it cannot tell from its own.
-      second.settings.overwrite = false;
+      second.options.overwrite = false;
       CountingJob& winner = first_completed ? first : second;
       ASSERT_TRUE(winner.run());
       ASSERT_THAT(winner.computed, testing::IsEmpty());
@@ -179,12 +179,12 @@ TEST(TwoRuns, IntoOneFileKeepTheFirstToFinish) {
   const TemporaryFolder folder;
   CountingJob slow(folder, {5});
   CountingJob fast(folder, {3});
-  slow.settings.output = fast.settings.output = folder.path() / "rows.parquet";
+  slow.options.output = fast.options.output = folder.path() / "rows.parquet";
   const auto destination = slow.open();
   fast.run();
   EXPECT_THAT([&] { slow.finish(*destination); }, throws<OutputError>("exists", "--overwrite"));
   Ids ids;
-  CountingJob::read_ids(fast.settings.output, ids);
+  CountingJob::read_ids(fast.options.output, ids);
   EXPECT_EQ(ids, ids_below(3));
 }
 

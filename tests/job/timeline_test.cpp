@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include "stoker/job/telemetry/recording.h"
 #include "stoker/job/telemetry/trace.h"
 
 namespace stoker::test {
@@ -71,7 +72,8 @@ TEST(Trace, SaysWhereSpansWereLeftOut) {
   for (int second = 0; second <= 10; ++second) {
     recording.spans->enter({.begin = 1.0 * second, .activity = Activity::kComputing});
   }
-  const auto trace = nlohmann::json::parse(trace_json(recording, 1));
+  const JobStats stats{.recording = std::make_shared<Recording>(recording)};
+  const auto trace = nlohmann::json::parse(trace_json(stats));
   std::vector<int> starts;
   for (const auto& event : trace["traceEvents"]) {
     if (event["ph"] == "X") starts.push_back(event["ts"].get<int>() / 1'000'000);

@@ -33,7 +33,7 @@ TEST(Failure, ToOpenALaneIsThrownAtOnce) {
   rig.script.at_open_lane = [](int lane) {
     if (lane == 1) throw DeviceError("no room for a lane");
   };
-  EXPECT_THAT([&] { rig.pipeline(); }, throws<DeviceError>("no room for a lane"));
+  EXPECT_THAT([&] { rig.scheduler(); }, throws<DeviceError>("no room for a lane"));
 }
 
 TEST(Failure, StopsABlockedSourceAndIsNotMaskedByIt) {

@@ -19,8 +19,10 @@
 
 #include "stoker/base/blocking.h"
 #include "stoker/base/clock.h"
-#include "stoker/pipeline/output_schema.h"
+#include "stoker/pipeline/join.h"
 #include "stoker/pipeline/pipeline.h"
+#include "stoker/pipeline/preparer_pool.h"
+#include "stoker/runtime/scheduler.h"
 
 namespace stoker::test {
 
@@ -69,6 +71,9 @@ struct Script {
   std::optional<int64_t> piece_bytes;
   int rows_per_read = 1 << 20;
 
+  /// Model m reads `input(id + m)`. A row's `sum` is that of each model's result times m + 1.
+  int models = 1;
+
   /// What the task reads of a row, and takes for its id.
   std::function<int(int id)> input = [](int id) { return id; };
 
@@ -91,7 +96,7 @@ class FakeTask : public Task {
 
   arrow::FieldVector result_fields() const override { return {field("sum", arrow::int32())}; }
 
-  std::unique_ptr<Preparer> make_preparer() const override {
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders&) const override {
     ++preparers_made;
     return std::make_unique<FakePreparer>(script_);
   }
@@ -258,11 +263,13 @@ class FakeStreams : public Streams {
         if (script.fails(id, Place::kRead))
           rows.errors.push_back({row, fmt::format("unread {}", id)});
       }
-      rows.inputs = {{.columns = {int32_column(ids)}}};
-      rows.carried = arrow::RecordBatch::Make(schema(), count, rows.inputs[0].columns);
-      std::vector<int32_t> inputs(count);
-      std::ranges::transform(ids, inputs.begin(), script.input);
-      if (inputs != ids) rows.inputs[0].columns = {int32_column(std::move(inputs))};
+      rows.carried = arrow::RecordBatch::Make(schema(), count, {int32_column(ids)});
+      for (int model = 0; model < script.models; ++model) {
+        std::vector<int32_t> inputs = ids;
+        for (int32_t& input : inputs) input = script.input(input + model);
+        rows.inputs.push_back(
+            {{inputs == ids ? rows.carried->column(0) : int32_column(std::move(inputs))}});
+      }
       rows.stored_bytes = count * kStoredBytesPerRow;
       owner.rows_under_way.add(count);
       return rows;
@@ -281,11 +288,14 @@ class FakeStreams : public Streams {
     void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
       owner.script_.at(Place::kWrite, stream);
       const arrow::Int32Array ids(rows->column_data(0));
-      const arrow::Int32Array sums(rows->column_data(1));
-      const arrow::StringArray errors(rows->column_data(2));
+      const int models = owner.script_.models;
+      const arrow::StringArray errors(rows->column_data(1 + models));
       for (int64_t row = 0; row < rows->num_rows(); ++row) {
         EXPECT_EQ(errors.IsNull(row), errors.GetView(row).empty());
-        owner.written_[stream].push_back({ids.Value(row), sums.Value(row), errors.GetString(row)});
+        int32_t sum = 0;
+        for (int m = 1; m <= models; ++m)
+          sum += m * rows->column_data(m)->GetValues<int32_t>(1)[row];
+        owner.written_[stream].push_back({ids.Value(row), sum, errors.GetString(row)});
       }
       owner.rows_under_way.add(-rows->num_rows());
       owner.written_rows += rows->num_rows();
@@ -313,19 +323,31 @@ struct Rig {
     info.floats = {.width = 2};
   }
 
-  Pipeline& pipeline() {
-    if (!built) {
-      task = std::make_shared<FakeTask>(script, info.floats->width);
-      backend = std::make_shared<FakeBackend>(script, info);
-      options.output_schema = make_output_schema(*FakeStreams::schema(), *task, "");
-      built = std::make_unique<Pipeline>(task, backend, limits);
+  Scheduler& scheduler() {
+    if (built) return *built;
+    std::vector<std::shared_ptr<const Backend>> all;
+    for (int model = 0; model < script.models; ++model) {
+      const BackendInfo& own = model == 0 ? info : other_infos.at(model - 1);
+      task = std::make_shared<FakeTask>(script, own.floats->width);
+      all.push_back(backends.emplace_back(std::make_shared<FakeBackend>(script, own)));
+      options.branches.push_back({task, model, name_of(model)});
     }
+    backend = backends.front();
+    options.preparers = std::make_shared<PreparerPool>(options.branches);
+    options.output_schema = make_output_schema(*FakeStreams::schema(), options.branches, "");
+    built = std::make_unique<Scheduler>(all, limits.threads);
     return *built;
   }
 
   Metrics run() {
     streams = std::make_unique<FakeStreams>(script);
-    return pipeline().run(*streams, options, cancellation);
+    scheduler();
+    for (Branch& branch : options.branches) branch.reuse_bytes = reuse_bytes;
+    return run_pipeline(*built, limits, *streams, options, cancellation);
+  }
+
+  std::string name_of(int model) const {
+    return script.models == 1 ? "" : fmt::format("m{}", model);
   }
 
   /// What the script's rows come to, worked out one row at a time.
@@ -333,11 +355,18 @@ struct Rig {
     std::vector<WrittenRow> rows;
     const int count = std::accumulate(script.stream_rows.begin(), script.stream_rows.end(), 0);
     for (int id = 0; id < count; ++id) {
-      const int input = script.input(id);
-      const std::vector<int> lengths = script.lengths(input);
-      WrittenRow row{id, input * std::accumulate(lengths.begin(), lengths.end(), 0), ""};
-      if (script.fails(input, Place::kFinish) && !lengths.empty()) row.error = "unfinished";
-      if (script.fails(input, Place::kPrepare)) row.error = "unprepared";
+      WrittenRow row{id, 0, ""};
+      for (int model = 0; model < script.models; ++model) {
+        const int input = script.input(id + model);
+        const std::vector<int> lengths = script.lengths(input);
+        row.sum += (model + 1) * input * std::accumulate(lengths.begin(), lengths.end(), 0);
+        std::string error;
+        if (script.fails(input, Place::kFinish) && !lengths.empty()) error = "unfinished";
+        if (script.fails(input, Place::kPrepare)) error = "unprepared";
+        if (error.empty()) continue;
+        row.error += (row.error.empty() ? "" : "; ") + name_of(model) +
+                     (script.models == 1 ? "" : ": ") + error;
+      }
       if (script.fails(id, Place::kRead)) row.error = fmt::format("unread {}", id);
       rows.push_back(row);
     }
@@ -346,6 +375,8 @@ struct Rig {
 
   Script script;
   BackendInfo info;
+  std::vector<BackendInfo> other_infos;  ///< Of the models after the first.
+  int64_t reuse_bytes = 0;
 
   /// The patience outlasts any test, so that a run which needs it to make progress hangs.
   PipelineLimits limits{.threads = 2,
@@ -360,7 +391,8 @@ struct Rig {
 
   std::shared_ptr<FakeTask> task;
   std::shared_ptr<FakeBackend> backend;
-  std::unique_ptr<Pipeline> built;
+  std::vector<std::shared_ptr<FakeBackend>> backends;
+  std::unique_ptr<Scheduler> built;
   std::unique_ptr<FakeStreams> streams;
 };
 

@@ -12,8 +12,8 @@ namespace {
 
 using testing::ElementsAre;
 
-Batch batch_of_lengths(const std::vector<int>& lengths) {
-  Batch batch;
+BranchRows batch_of_lengths(const std::vector<int>& lengths) {
+  BranchRows batch;
   std::vector<int32_t>& offsets = batch.prepared.tokens().offsets;
   for (const int length : lengths) offsets.push_back(offsets.back() + length);
   return batch;
@@ -28,7 +28,7 @@ std::vector<int> sequences_taken(LengthGroups& groups, int max_tokens, int max_s
 }
 
 TEST(LengthGroups, TakesTheOldestWithThoseNearestInLength) {
-  Batch batch = batch_of_lengths({50, 5, 47, 51, 200, 5, 50});
+  BranchRows batch = batch_of_lengths({50, 5, 47, 51, 200, 5, 50});
   LengthGroups groups;
   groups.add(batch);
   EXPECT_THAT(sequences_taken(groups, 1000, 3), ElementsAre(0, 6, 3));
@@ -43,7 +43,7 @@ TEST(LengthGroups, EverySequenceIsTakenOnceWithUnderATenthOfPadding) {
   std::lognormal_distribution<double> distribution(3.5, 0.8);
   std::vector<int> lengths(5000);
   for (int& length : lengths) length = std::clamp(static_cast<int>(distribution(random)), 1, 512);
-  Batch batch = batch_of_lengths(lengths);
+  BranchRows batch = batch_of_lengths(lengths);
   LengthGroups groups;
   groups.add(batch);
 

@@ -80,7 +80,7 @@ TEST(Rows, ThatRepeatAreComputedOnceAndCountedAsIfTheyWereNot) {
     rig.script.input = [kinds = 1 + seed](int id) { return (id * id + id / 3) % kinds; };
     const Metrics plain = rig.run();
     const bool forgets = seed % 3 == 0;
-    rig.options.reuse_bytes = forgets ? 5000 : 1 << 26;
+    rig.reuse_bytes = forgets ? 5000 : 1 << 26;
     const Metrics metrics = rig.run();
 
     ASSERT_TRUE(rig.streams->written() == rig.expected());
@@ -104,9 +104,9 @@ TEST(Rows, AreForgottenBeyondTheRoomForReuse) {
   Rig rig;
   rig.script.stream_rows = {4000};
   rig.script.input = [](int id) { return id % 2000; };
-  rig.options.reuse_bytes = 10'000;
+  rig.reuse_bytes = 10'000;
   EXPECT_EQ(rig.run().reused_rows, 0);
-  rig.options.reuse_bytes = 1 << 24;
+  rig.reuse_bytes = 1 << 24;
   EXPECT_EQ(rig.run().reused_rows, 2000);
 }
 
@@ -126,13 +126,13 @@ TEST(Rows, SurviveLaterStreamsOvertakingTheFirstUnderATightLimit) {
   }
 }
 
-TEST(Rows, OfSeveralRunsShareOnePipelineWithoutHoldingEachOtherUp) {
+TEST(Rows, OfSeveralRunsShareOneSchedulerWithoutHoldingEachOtherUp) {
   Rig rig;
   rig.script.stream_rows = {300, 5};
   rig.limits.threads = rig.limits.workers = 1;
   std::atomic<int> lanes_opened = 0;
   rig.script.at_open_lane = [&](int) { ++lanes_opened; };
-  Pipeline& pipeline = rig.pipeline();
+  Scheduler& scheduler = rig.scheduler();
 
   std::atomic<bool> others_done = false;
   Script stalled = rig.script;
@@ -141,7 +141,7 @@ TEST(Rows, OfSeveralRunsShareOnePipelineWithoutHoldingEachOtherUp) {
   };
   const auto run_and_check = [&](const Script& script) {
     FakeStreams streams(script);
-    pipeline.run(streams, rig.options, rig.cancellation);
+    run_pipeline(scheduler, rig.limits, streams, rig.options, rig.cancellation);
     EXPECT_TRUE(streams.written() == rig.expected());
   };
   const std::jthread stalled_run([&] { run_and_check(stalled); });
@@ -153,22 +153,6 @@ TEST(Rows, OfSeveralRunsShareOnePipelineWithoutHoldingEachOtherUp) {
 
   EXPECT_EQ(lanes_opened, rig.info.lanes);
   EXPECT_EQ(rig.task->preparers_made, 1);
-}
-
-TEST(OutputSchema, PrefixesEveryAddedColumn) {
-  const Script script;
-  const auto carried = arrow::schema({field("sum", arrow::utf8())});
-  EXPECT_THAT(make_output_schema(*carried, FakeTask(script, 1), "m_")->field_names(),
-              testing::ElementsAre("sum", "m_sum", "m_inference_error"));
-}
-
-TEST(OutputSchema, RefusesAClashInAnyLetterCase) {
-  const Script script;
-  for (const char* name : {"m_sum", "M_Sum", "m_inference_error"}) {
-    const auto carried = arrow::schema({field(name, arrow::utf8())});
-    EXPECT_THAT([&] { make_output_schema(*carried, FakeTask(script, 1), "m_"); },
-                throws<UsageError>(name, "--prefix"));
-  }
 }
 
 }  // namespace

@@ -8,12 +8,29 @@
 namespace stoker::test {
 namespace {
 
+constexpr int kHelper = 99;
+
+/// Each group is its lanes, and the cores that one of them uses.
+StageClock clock_for(int cores, const std::vector<std::pair<int, int>>& shapes) {
+  std::vector<LaneGroup> groups(shapes.size());
+  for (size_t i = 0; i < shapes.size(); ++i)
+    std::tie(groups[i].backend.lanes, groups[i].backend.cores_per_lane) = shapes[i];
+  return {cores, groups};
+}
+
+TEST(StageClock, GoesByTheBusiestLanes) {
+  StageClock clock = clock_for(4, {{4, 1}, {1, 4}});
+  clock.change(4, Stage::kModel, Activity::kNone, Activity::kComputing);
+  clock.advance(3, Stage::kRead);
+  EXPECT_EQ(clock.times()[Stage::kModel].limiting_seconds, 3);
+}
+
 TEST(StageClock, ChargesACpuLaneToTheStageOnItsCore) {
-  StageClock clock(4, 4, true);
-  clock.change(Stage::kModel, Activity::kNone, Activity::kComputing);
-  clock.change(Stage::kModel, Activity::kNone, Activity::kComputing);
-  clock.change(Stage::kPrepare, Activity::kNone, Activity::kComputing);
-  clock.change(Stage::kRead, Activity::kNone, Activity::kBlocked);
+  StageClock clock = clock_for(4, {{4, 1}});
+  clock.change(0, Stage::kModel, Activity::kNone, Activity::kComputing);
+  clock.change(0, Stage::kModel, Activity::kNone, Activity::kComputing);
+  clock.change(kHelper, Stage::kPrepare, Activity::kNone, Activity::kComputing);
+  clock.change(kHelper, Stage::kRead, Activity::kNone, Activity::kBlocked);
   clock.advance(8, Stage::kRead);
 
   const auto are = [](double busy, double storage, double waiting, double limiting) {
@@ -26,10 +43,10 @@ TEST(StageClock, ChargesACpuLaneToTheStageOnItsCore) {
 }
 
 TEST(StageClock, ChargesAnIdleGpuToTheStagesThatFillTheCores) {
-  StageClock clock(2, 2, false);
-  clock.change(Stage::kWrite, Activity::kNone, Activity::kComputing);
+  StageClock clock = clock_for(2, {{2, 0}});
+  clock.change(kHelper, Stage::kWrite, Activity::kNone, Activity::kComputing);
   clock.advance(1, Stage::kRead);
-  clock.change(Stage::kWrite, Activity::kNone, Activity::kComputing);
+  clock.change(kHelper, Stage::kWrite, Activity::kNone, Activity::kComputing);
   clock.advance(4, Stage::kRead);
   EXPECT_EQ(clock.times()[Stage::kRead].limiting_seconds, 1);
   EXPECT_EQ(clock.times()[Stage::kWrite].limiting_seconds, 4);
@@ -71,22 +88,23 @@ TEST(Limits, FollowTheSettingsAndGrowWithTheDevice) {
   cpu.batch_tokens = 512;
   cpu.batch_size = 128;
   cpu.floats = {.width = 384};
-  JobOptions settings;
-  settings.threads = 2;
-  EXPECT_THAT(derive_limits(settings, cpu),
-              testing::FieldsAre(2, 2, 8, 2048, 32 << 20, 0, 4, testing::_));
+  RuntimeOptions options;
+  options.threads = 2;
+  EXPECT_THAT(derive_limits(options, std::vector<ModelLoad>{{cpu}}),
+              testing::FieldsAre(2, 2, 8, 2048, 32 << 20, 64 << 20, 4, testing::_));
 
   BackendInfo gpu = cpu;
   gpu.lanes = 4;
   gpu.batch_tokens = gpu.batch_size = 65'536;
-  EXPECT_EQ(derive_limits(settings, gpu).memory_limit, 3 * (4 + 16) * 4096 * 384 * 4);
+  EXPECT_EQ(derive_limits(options, std::vector<ModelLoad>{{gpu}}).memory_limit,
+            3 * (4 + 16) * 4096 * 384 * 4);
 
-  settings.workers = 3;
-  settings.prefetch = 5;
-  settings.max_records_per_batch = 7;
-  settings.memory_limit = 1 << 20;
-  EXPECT_THAT(derive_limits(settings, gpu),
-              testing::FieldsAre(2, 3, 5, 7, 1 << 20, 0, 1, testing::_));
+  options.workers = 3;
+  options.prefetch = 5;
+  options.max_records_per_batch = 7;
+  options.memory_limit = 1 << 20;
+  EXPECT_THAT(derive_limits(options, std::vector<ModelLoad>{{gpu}}),
+              testing::FieldsAre(2, 3, 5, 7, 1 << 20, 1 << 20, 1, testing::_));
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ TEST(Axis, HasRoundLabelsInAUnitThatSuits) {
 /// Ten hours on eight GPUs, which wait for storage from the third hour on.
 JobStats long_run_on_gpus() {
   JobStats run;
-  run.settings.input.assign(5000, "posts.parquet");
+  run.options.input.assign(5000, "posts.parquet");
   std::vector<DeviceReading> gpus(8);
   for (size_t i = 0; i < gpus.size(); ++i) {
     gpus[i].device = "cuda:" + std::to_string(i);
@@ -90,7 +90,7 @@ TEST(Report, OfTheDoctorGivesEveryRateInOneUnitAndTheTimeBesideItsRows) {
 
   // The trial did 10 rows a second, each five times as costly as the input's mean.
   JobStats& job = diagnosis.job;
-  job.settings.max_pixels = 1;
+  job.settings.models[0].max_pixels = 1;
   job.metrics.seconds = 2;
   job.metrics.computed_rows = 20;
   job.metrics.rows = 20;

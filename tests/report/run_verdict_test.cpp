@@ -114,10 +114,10 @@ TEST(RunVerdict, NeverContradictsItsFigures) {
 
 TEST(RunVerdict, SaysWhenTheModelsShareIsNotTheDevicesWork) {
   JobStats run = run_with_shares({{0, 0, 0, 10, 0, 0}});
-  run.settings.threads = 4;
+  run.settings.limits.threads = 4;
   EXPECT_THAT(run_verdict(run).summary, HasSubstr("The model had 1 lane for 4 threads"));
   EXPECT_THAT(run_verdict(run).summary, Not(HasSubstr("idle")));
-  run.backend.lanes = 4;
+  run.settings.models[0].backend.lanes = 4;
   EXPECT_THAT(run_verdict(run).summary, HasSubstr("includes 75% of the time in which lanes were"));
   run.devices.emplace_back().latest.busy_seconds = 4;
   EXPECT_THAT(run_verdict(run).summary, HasSubstr("The GPU computed batches for 40% of the run."));
@@ -131,9 +131,9 @@ TEST(CpuShortfall, IsOfBusyTimeThatNeededACore) {
   run.cpu_seconds = 4;
   EXPECT_THAT(cpu_shortfall(run).value_or(""),
               HasSubstr("busy for 10.0 s in all, but used only 4.0 s of CPU time (40%): other"));
-  run.backend.floats.reset();
+  run.settings.models[0].backend.floats.reset();
   EXPECT_THAT(cpu_shortfall(run).value_or(""), HasSubstr("your model was waiting"));
-  run.backend.cores_per_lane = 0;
+  run.settings.models[0].backend.cores_per_lane = 0;
   EXPECT_EQ(cpu_shortfall(run), std::nullopt);
 }
 

@@ -40,7 +40,7 @@ class ZerosBackend final : public Backend {
 class ZeroOrNotTask final : public Task {
  public:
   arrow::FieldVector result_fields() const override { return {field("prediction", arrow::utf8())}; }
-  std::unique_ptr<Preparer> make_preparer() const override { return nullptr; }
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders&) const override { return nullptr; }
   FinishedRows finish(const PreparedRows&, const ModelOutputs& outputs) const override {
     std::vector<std::string_view> labels;
     for (const float value : outputs.floats()->span_as<float>())

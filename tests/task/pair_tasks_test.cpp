@@ -92,13 +92,14 @@ TEST(Rerank, HasAResultOnlyForTwoValidTextsAndAFiniteScore) {
   arrow::BinaryBuilder passages;
   std::array<const char*, 5> values = {"cde", "a", nullptr, "\xff", ""};
   ASSERT_TRUE(passages.AppendValues(values.data(), values.size()).ok());
-  const PreparedRows rows = task->make_preparer()->prepare(
+  const PreparedRows rows = prepare_columns(
+      *task,
       {column_of(arrow::utf8(), R"(["ab", null, "a", "a", ""])"), passages.Finish().ValueOrDie()});
   EXPECT_THAT(rows.tokens().types, ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 0, 0, 1));
   EXPECT_THAT(rows.errors, ElementsAre(is_row_error(3, "UTF-8")));
 
   const FinishedRows finished =
-      task->finish(rows, {.floats = arrow::Buffer::FromVector(std::vector<float>{2, INFINITY})});
+      task->finish(rows, ModelOutputs(arrow::Buffer::FromVector(std::vector<float>{2, INFINITY})));
   EXPECT_THAT(finished.columns, ElementsAre(holds_values("[0.880797, null, null, null, null]")));
   EXPECT_THAT(finished.errors, ElementsAre(is_row_error(4, "finite")));
 }

@@ -18,14 +18,20 @@ inline std::shared_ptr<arrow::Array> column_of(const std::shared_ptr<arrow::Data
   return arrow::json::ArrayFromJSONString(type, json).ValueOrDie();
 }
 
-inline std::shared_ptr<const Task> task_of(const TinyModel& tiny,
-                                           const ModelOptions& options = {}) {
-  return make_task(load(tiny, options), options);
+inline std::shared_ptr<const Task> task_of(const TinyModel& tiny, ModelOptions options = {}) {
+  const std::shared_ptr<const Model> model = load(tiny, options);
+  restrict_to_model(*model, options);
+  return make_task(model, options);
+}
+
+inline PreparedRows prepare_columns(const Task& task, const arrow::ArrayVector& columns) {
+  SharedEncoders encoders;
+  return task.make_preparer(encoders)->prepare(columns);
 }
 
 /// `texts` is a JSON list.
 inline PreparedRows prepare(const Task& task, const std::string& texts) {
-  return task.make_preparer()->prepare({column_of(arrow::utf8(), texts)});
+  return prepare_columns(task, {column_of(arrow::utf8(), texts)});
 }
 
 /// The results for `texts` if the model gave `outputs`, checked against the task's fields.

@@ -57,7 +57,8 @@ TEST(TextPreparer, ReadsASliceOfEveryLayout) {
 
   const auto task = task_of(TinyModel::embedder());
   const PreparedRows expected = prepare(*task, R"(["a", "longer than a view holds inline", ""])");
-  const auto preparer = task->make_preparer();
+  SharedEncoders encoders;
+  const auto preparer = task->make_preparer(encoders);
   for (const auto& column : layouts) {
     SCOPED_TRACE(column->type()->ToString());
     EXPECT_TRUE(holds_text(*column->type()));
@@ -70,9 +71,8 @@ TEST(TextPreparer, ReadsASliceOfEveryLayout) {
 TEST(TextPreparer, ReadsAColumnOfTheNullType) {
   EXPECT_TRUE(holds_text(*arrow::null()));
   const auto task = task_of(TinyModel::embedder());
-  EXPECT_THAT(
-      task->make_preparer()->prepare({column_of(arrow::null(), "[null, null]")}).first_sequence,
-      ElementsAre(0, 0, 0));
+  EXPECT_THAT(prepare_columns(*task, {column_of(arrow::null(), "[null, null]")}).first_sequence,
+              ElementsAre(0, 0, 0));
 }
 
 TEST(TextPreparer, RefusesOtherTypes) {
@@ -81,7 +81,7 @@ TEST(TextPreparer, RefusesOtherTypes) {
     EXPECT_FALSE(holds_text(*type)) << type->ToString();
   }
   const auto task = task_of(TinyModel::embedder());
-  EXPECT_THAT([&] { task->make_preparer()->prepare({column_of(arrow::int64(), "[1]")}); },
+  EXPECT_THAT([&] { prepare_columns(*task, {column_of(arrow::int64(), "[1]")}); },
               throws<InputError>("int64"));
 }
 
@@ -92,7 +92,7 @@ TEST(TextPreparer, FailsOnlyTheRowsThatAreNotUtf8) {
   const auto column = std::make_shared<arrow::StringArray>(6, arrow::Buffer::FromVector(offsets),
                                                            arrow::Buffer::FromString(bytes));
   const auto task = task_of(TinyModel::embedder());
-  const PreparedRows rows = task->make_preparer()->prepare({column});
+  const PreparedRows rows = prepare_columns(*task, {column});
   EXPECT_THAT(rows.first_sequence, ElementsAre(0, 1, 1, 1, 1, 1, 2));
   EXPECT_THAT(rows.errors, ElementsAre(is_row_error(1, "UTF-8"), is_row_error(2, "UTF-8"),
                                        is_row_error(3, "UTF-8"), is_row_error(4, "UTF-8")));

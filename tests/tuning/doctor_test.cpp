@@ -147,7 +147,7 @@ class FixedCostRunner final : public TrialRunner {
   std::optional<double> measure_peak() override { return std::nullopt; }
   Measurement measure(const TrialPlan& plan) override {
     Measurement measurement;
-    measurement.stats.settings = facts_.in_force;
+    measurement.stats = test::stats_with(facts_.in_force);
     Metrics& metrics = measurement.stats.metrics;
     const double rows = std::round(std::clamp(plan.rows, 1.0, facts_.input.rows));
     metrics.rows = std::llround(rows);

@@ -9,7 +9,7 @@
 #include <gmock/gmock.h>
 
 #include "stoker/base/blocking.h"
-#include "stoker/job/run.h"
+#include "stoker/job/job.h"
 #include "stoker/tuning/profiling/replay.h"
 #include "support/error_matchers.h"
 #include "support/random_transformer.h"
@@ -60,7 +60,7 @@ class RealTrials : public testing::Test {
   Cancellation cancellation;
   Notify notify = [](std::string_view) {};
   std::shared_ptr<test::WatchedStorage> storage = std::make_shared<test::WatchedStorage>();
-  JobMeans means{
+  JobContext means{
       .hooks = hooks, .cancellation = cancellation, .notify = notify, .storage = storage};
 };
 
@@ -104,7 +104,9 @@ TEST_F(RealTrials, CountOnlyTheRowsThatARunWouldWrite) {
   for (int file = 0; file < 5; ++file) write_file(file, 5);
   settings.output = folder.path() / "out/";
   settings.part_rows = 7;
-  const auto run = [&] { return run_job(settings, hooks, cancellation, {}); };
+  const auto run = [&] {
+    return run_job(settings, {hooks, cancellation, [](std::string_view) {}});
+  };
 
   settings.shard = Shard{1, 3};
   const InputProfile of_shard = open()->facts().input;
@@ -155,7 +157,7 @@ TEST_F(RealTrials, TakeChangesAndOutliveThoseThatFail) {
   const auto runner = open();
   const Measurement small =
       runner->measure({.changes = {{"lanes", 1}, {"batch_tokens", 40}}, .rows = 50});
-  EXPECT_EQ(small.stats.settings.lanes, 1);
+  EXPECT_EQ(small.stats.main_backend().lanes, 1);
   EXPECT_EQ(small.stats.metrics.model_batches, 25);
   EXPECT_EQ(runner->measure({.changes = {{"max_length", 10}}, .rows = 50}).stats.metrics.tokens,
             500);

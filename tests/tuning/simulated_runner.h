@@ -13,6 +13,24 @@
 
 namespace stoker::test {
 
+/// Of a run that has these options in force.
+inline JobStats stats_with(const JobOptions& in_force) {
+  JobStats stats{.options = in_force};
+  PipelineLimits& limits = stats.settings.limits;
+  limits.threads = in_force.threads.value_or(1);
+  limits.workers = in_force.workers.value_or(1);
+  limits.prefetch = in_force.prefetch.value_or(1);
+  limits.max_records_per_batch = in_force.max_records_per_batch.value_or(1);
+  limits.memory_limit = in_force.memory_limit.value_or(1);
+  ModelSettings& model = stats.settings.models.front();
+  model = {.options = in_force, .max_length = in_force.max_length};
+  model.backend.precision = in_force.precision;
+  model.backend.lanes = in_force.lanes.value_or(1);
+  model.backend.batch_tokens = in_force.batch_tokens.value_or(0);
+  model.backend.batch_size = in_force.batch_size.value_or(0);
+  return stats;
+}
+
 /// Costs are microseconds a row.
 struct SimulatedJob {
   JobOptions given = {};
@@ -128,9 +146,9 @@ class SimulatedRunner final : public tuning::TrialRunner {
     const double needed = is_alone ? plan.most_seconds : plan.rows / rate + kOpeningSeconds;
 
     tuning::Measurement measurement{.cut_short = needed > plan.most_seconds};
-    measurement.stats.settings = job_.in_force(settings);
+    measurement.stats = stats_with(job_.in_force(settings));
     if (job_.int8_cosine && settings.precision == Precision::kInt8) {
-      measurement.stats.agreement = {"mean_cosine", *job_.int8_cosine, 0.998, 40, true};
+      measurement.stats.agreements = {Agreement{"mean_cosine", *job_.int8_cosine, 0.998, 40, true}};
     }
     Metrics& metrics = measurement.stats.metrics;
     now_ += metrics.seconds = std::min(needed, plan.most_seconds);

@@ -46,7 +46,7 @@ class ColumnPlan:
 
     def infer_result_types(self, worker: Worker) -> None:
         """Runs the driver's sample on a worker's model, so that both infer the same types."""
-        if self.sample is not None and worker.model._engine.needs_sample():
+        if self.sample is not None and worker.model._predictor.needs_sample():
             predict_sample(worker.model, self.sample, self.options)
 
 
@@ -82,7 +82,7 @@ def plan_columns(
     if sample and "columns" in options and not has_types:
         rows = sample(paths)
         predict_sample(local, rows, options)
-    if local._engine.needs_sample():
+    if local._predictor.needs_sample():
         raise UsageError(
             "there are no rows to learn the model's result types from; give them in `returns`, as "
             "in returns={'score': pyarrow.float32()}"

@@ -12,8 +12,9 @@ from typing import Any
 from stoker import _native, _options
 from stoker._cluster.artifacts import Artifact
 from stoker._external.downloads import image_processor_folder, tokenizer_folder
-from stoker._model import Model, _load_again, _read
-from stoker._options import CALL_SCOPES, SCOPES, PathName
+from stoker._external.loading import Functions
+from stoker._model import Model, job_values, open_model
+from stoker._options import LOAD_SCOPES, SCOPES, PathName
 from stoker.errors import ModelError, UsageError
 
 Fetch = Callable[[Artifact], Path]
@@ -38,9 +39,9 @@ class ModelSpec:
     """What the model is loaded with."""
 
     call_options: dict[str, Any]
-    load_again: Callable[[dict[str, Any]], Model] = _load_again
+    functions: Functions = field(default_factory=dict)
     identity: str = ""
-    """Stands for the functions that `load_again` holds."""
+    """Stands for the `functions`."""
 
     artifacts: dict[str, Artifact] = field(default_factory=dict)
     """By the option that names their files."""
@@ -55,30 +56,27 @@ class ModelSpec:
         cls, model: PathName | Model | None, config: PathName | None, options: Mapping[str, Any]
     ) -> ModelSpec:
         """Settles the keywords, but neither looks for the model nor pins it."""
-        scopes = {"model", *CALL_SCOPES}
-        saved = {name: value for name, value in _read(config).items() if SCOPES[name] in scopes}
-        load_again: Callable[[dict[str, Any]], Model] = _load_again
         identity = ""
         if isinstance(model, Model):
-            given = _options.merge(saved, options, scopes)
+            given, _ = job_values(None, config, options, LOAD_SCOPES)
             for name in given.keys() - _PERFORMANCE_OPTIONS:
                 if SCOPES[name] == "model" and given[name] != model._values.get(name):
                     raise UsageError(f"`{name}` cannot change a model that is loaded already")
-            values = _options.merge(model._values, given, scopes)
-            if model._load_again is not load_again:
-                load_again = model._load_again
+            values = _options.merge(model._values, given, LOAD_SCOPES)
+            functions = model._functions
+            if functions:
                 identity = _identities.setdefault(model, uuid.uuid4().hex)
         elif callable(model):
             raise UsageError("`model` is a name, a path or a stoker.Model; see stoker.wrap")
         else:
-            values = _options.merge(saved, {"model": model, **options}, scopes)
+            values, functions = job_values(model, config, options, LOAD_SCOPES)
         values = _options.parse(values).given()
         if "model" not in values:
             raise UsageError("`model` is required")
         if ":" in values.get("device", ""):
             raise UsageError("the cluster assigns the GPUs, so `device` is auto, cpu or cuda")
         call_options = {name: values.pop(name) for name in _PER_CALL_OPTIONS & values.keys()}
-        return cls(values, call_options, load_again, identity)
+        return cls(values, call_options, functions, identity)
 
     @property
     def key(self) -> str:
@@ -92,7 +90,7 @@ class ModelSpec:
 
     @property
     def is_own_model(self) -> bool:
-        return _native.is_own_model(_options.parse(self.values))
+        return bool(_native.external_models(_options.parse(self.values)))
 
     def for_small_calls(self) -> ModelSpec:
         """A block or a micro-batch in which every row fails says nothing of the rest of the job."""
@@ -136,7 +134,7 @@ class ModelSpec:
             values[option] = root / artifact.entry
             if option == "model":
                 values.pop("revision", None)
-        model = self.load_again(values)
+        model = open_model(values, self.functions)
         for version in versions:
             version.require_unchanged()
         return model
@@ -156,7 +154,7 @@ def pin(
         local = model
     else:
         placeholder = {"device": "cpu", "trivial": not spec.is_own_model}
-        local = spec.load_again(spec.values | placeholder)
+        local = open_model(spec.values | placeholder, spec.functions)
     values = spec.values | {
         name: local._values[name]
         for name in ("model", "revision", *_PREPROCESSORS)
@@ -164,14 +162,14 @@ def pin(
     }
     artifacts = _artifacts(values, local)
     local._version.require_unchanged()
-    return ModelSpec(values, spec.call_options, spec.load_again, spec.identity, artifacts), local
+    return ModelSpec(values, spec.call_options, spec.functions, spec.identity, artifacts), local
 
 
 def _artifacts(values: Mapping[str, Any], local: Model) -> dict[str, Artifact]:
-    files = [Path(file).absolute() for file in local._engine.files()]
+    files = [Path(file).absolute() for file in local._predictor.files()[""][1]]
     artifacts = {}
     if not _options.parse(values).names_function():
-        folder = Path(local._engine.folder()).absolute()
+        folder = Path(local._predictor.files()[""][0]).absolute()
         named = Path(values["model"])
         artifacts["model"] = Artifact.of(folder, files, named if named.is_file() else folder)
     for option in _PREPROCESSORS.keys() & values.keys():

@@ -20,7 +20,7 @@ from stoker._cluster.model_spec import ModelSpec, pin
 from stoker._cluster.progress import ShardBar
 from stoker._cluster.totals import Totals
 from stoker._cluster.worker import Report, collected_warnings, worker_for
-from stoker._model import Model, _Host, _read
+from stoker._model import Model, _Host, job_values
 from stoker._options import SCOPES, PathName
 from stoker._reporting import Stats, warn
 from stoker.errors import OutputError, UsageError
@@ -100,7 +100,7 @@ class _Job:
         values = worker.model._values | self.options | {"overwrite": overwrite, "shard": "0/1"}
         with collected_warnings() as notes:
             done_rows, bytes_left = _native.prepare(
-                _options.parse(values), _Host(values), worker.model._engine
+                _options.parse(values), _Host(values), worker.model._predictor
             )
         return done_rows, bytes_left, [*worker.notes, *notes]
 
@@ -180,7 +180,7 @@ def run(
 
 
 def _file_options(config: PathName | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    values = _options.parse(_options.merge(_read(config), keywords, SCOPES.values())).given()
+    values = _options.parse(job_values(None, config, keywords, SCOPES.values())[0]).given()
     files = {name: value for name, value in values.items() if SCOPES[name] == "files"}
     if "shard" in files:
         raise UsageError("the cluster runs every shard; `shards` sets their number")

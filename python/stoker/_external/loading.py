@@ -13,21 +13,23 @@ from stoker.errors import ModelError
 if TYPE_CHECKING:
     from stoker._external.loaded import Loaded
 
-Functions = Mapping[str, Callable[..., Any]]
-"""What `stoker.wrap` was given for the options model and prepare, in the place of their names."""
+Functions = Mapping[str, Mapping[str, Callable[..., Any]]]
+"""What `stoker.wrap` was given for the options model and prepare, by the model's name or ""."""
 
 _PACKAGES = {"numpy", "onnxruntime", "sentence_transformers", "torch", "transformers"}
 
 
 def load_function(
-    settings: _native.Settings,
+    options: _native.Options,
     result_names: Sequence[str],
     threads: int,
     functions: Functions | None = None,
     warn: Callable[[str], None] = _reporting.warn,
 ) -> Loaded:
-    values = settings.given()
-    loaded = _load(settings, values, result_names, threads, functions or {})
+    values = options.given()
+    loaded = _load(
+        options, values, result_names, threads, (functions or {}).get(options.name(), {})
+    )
     if not values.get("quiet"):
         for message in loaded.warnings:
             warn(message)
@@ -43,18 +45,18 @@ def load_function(
 
 
 def _load(
-    settings: _native.Settings,
+    options: _native.Options,
     values: Mapping[str, Any],
     result_names: Sequence[str],
     threads: int,
-    functions: Functions,
+    functions: Mapping[str, Callable[..., Any]],
 ) -> Loaded:
     with _naming_the_package():
         if values.get("engine") == "torch":
             from stoker._external.transformers_model import load_transformers
 
             return load_transformers(values)
-        if not settings.names_function():
+        if not options.names_function():
             # ONNX Runtime reports on its use over the network unless this is set when it starts.
             os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
             from stoker._external.onnx_file import load_onnx

@@ -82,7 +82,7 @@ class StokerPredictor(Predictor):
     def __call__(self, batch: pa.Table) -> pa.Table:
         model = self._worker.model
         with self._sample_lock:
-            if model._engine.needs_sample():
+            if model._predictor.needs_sample():
                 options, paths = find_inputs(self._spec, model, batch.schema)
                 sample = _stats.common_sample(self._collector, sample_of(batch, paths))
                 predict_sample(model, sample, options)

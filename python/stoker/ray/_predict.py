@@ -76,7 +76,7 @@ def predict(
         # Asking Ray for the schema or for rows would run the earlier model. What the driver cannot
         # know without, the actors find out from their first blocks.
         schema = _chaining.known_schema(ds)
-        if schema is not None and not local._engine.needs_sample():
+        if schema is not None and not local._predictor.needs_sample():
             column_plan = plan_columns(spec, local, schema, None)
     elif (schema := _arrow_schema(ds)) is not None:
         column_plan = plan_columns(spec, local, schema, functools.partial(_first_rows, ds))
@@ -122,6 +122,6 @@ def _first_rows(ds: ray.data.Dataset, paths: dict[str, list[str]]) -> pa.Table:
 
 def _block_rows(spec: ModelSpec, local: Model, has_gpu: bool) -> int:
     texts = _BLOCK_ROWS_ON_GPU if has_gpu else _BLOCK_ROWS_ON_CPU
-    if local._engine.takes_images():
+    if local._predictor.takes_images():
         return texts // _TEXTS_PER_IMAGE
     return max(texts // len(spec.values.get("labels") or [None]), 1)

@@ -62,7 +62,7 @@ def predict(
         spec = spec.for_small_calls()
     sample = None if df.isStreaming else functools.partial(_first_rows, df, schema)
     column_plan = plan_columns(spec, local, schema, sample)
-    if local._engine.takes_images():
+    if local._predictor.takes_images():
         _refuse_decoded_images(schema, column_plan)
     cluster = SparkCluster(spark, tasks_per_gpu)
     task, results, collector = _make_task(spark, cluster, spec, local, column_plan, ship)

@@ -96,8 +96,8 @@ class Backend {
     throw std::logic_error("this back end has one arrangement");
   }
 
-  /// Times the matrix products that suit the devices best, in the back end's precision, for about
-  /// a tenth of a second. Gives multiply-adds a second, or nothing if it does not do the products.
+  /// Times the GEMMs that suit the devices best, in the back end's precision, for about
+  /// a tenth of a second. Gives multiply-adds a second, or nothing if it does not do the GEMMs.
   virtual std::optional<double> measure_peak() const { return std::nullopt; }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string_view>
 #include <utility>
 
 #include <fmt/core.h>
@@ -14,6 +15,11 @@ class Error : public std::runtime_error {
   template <class... Args>
   explicit Error(fmt::format_string<Args...> message, Args&&... args)
       : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
+
+  /// Says which of a job's models the message is about.
+  void name_model(std::string_view name) {
+    std::runtime_error::operator=(std::runtime_error(fmt::format("model {}: {}", name, what())));
+  }
 };
 
 /// The settings are wrong or contradict each other. The command line exits with status 2.
@@ -51,5 +57,19 @@ class Cancelled : public Error {
  public:
   Cancelled() : Error("interrupted") {}
 };
+
+/// Returns `work()`. Unless `name` is empty, its errors say that they are about that model.
+auto naming_model(std::string_view name, const auto& work) {
+  try {
+    return work();
+  } catch (const Cancelled&) {
+    throw;
+  } catch (Error& error) {
+    const bool is_named =
+        std::string_view(error.what()).starts_with(fmt::format("model {}: ", name));
+    if (!name.empty() && !is_named) error.name_model(name);
+    throw;
+  }
+}
 
 }  // namespace stoker

@@ -73,7 +73,7 @@ const std::string& only_value(std::string_view flag, const std::vector<std::stri
 /// A repeated flag adds to a list. Of a switch and its opposite, or of two sizes, the later counts.
 std::vector<std::string> values_of(const OptionText& option,
                                    const std::vector<std::string>& given) {
-  if (option.form == Option::Form::kList) return given;
+  if (option.form == Option::Form::kList || option.form == Option::Form::kRepeated) return given;
   if (option.form == Option::Form::kSwitch || option.effect == Option::Effect::kSpeed) {
     return {given.back()};
   }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "stoker/job/hooks.h"
+#include "stoker/predictor/hooks.h"
 
 namespace stoker::cli {
 

@@ -35,12 +35,14 @@ Flags:
 
 constexpr std::string_view kRunHelp = R"(Add a model's results to every row of a table.
 
-Usage: stoker run --model NAME|FOLDER --input PATH... --output PATH [FLAGS]
+Usage: stoker run --model [NAME=]MODEL --input PATH... --output PATH [FLAGS]
 
 Examples:
   stoker run --model sentence-transformers/all-MiniLM-L6-v2 --input posts.jsonl --output vectors/
   stoker run --model distilbert/distilbert-base-uncased-finetuned-sst-2-english \
              --input news.csv --column text --output labelled.parquet
+  stoker run --model topic=sentence-transformers/all-MiniLM-L6-v2 \
+             --model names=dslim/bert-base-NER --input posts/ --output scored/
 
 General:
   -h, --help                  Show this help.

@@ -2,7 +2,7 @@
 
 #include "stoker/cli/console.h"
 #include "stoker/cluster/plan/plan_options.h"
-#include "stoker/job/hooks.h"
+#include "stoker/predictor/hooks.h"
 
 namespace stoker::cli {
 

@@ -56,7 +56,9 @@ std::string rates_summary(const JobStats& stats) {
 std::string rows_summary(const JobStats& stats) {
   const Metrics& metrics = stats.metrics;
   std::string line = "rows: ";
-  if (!stats.takes_images() && !stats.settings.columns) {
+  if (std::ranges::any_of(stats.settings.models, [](const ModelSettings& model) {
+        return !model.takes_images() && !model.options.columns;
+      })) {
     line += with_commas(metrics.truncated_rows) + " truncated, ";
   }
   line += with_commas(metrics.failed_rows) + " failed";
@@ -72,6 +74,29 @@ std::string rows_summary(const JobStats& stats) {
   return line;
 }
 
+std::string label_of(const ModelSettings& model) {
+  return model.options.name.empty() ? "" : model.options.name + ": ";
+}
+
+/// Where and how it ran, and for a named model, its share of the models' time.
+std::string model_summary(const JobStats& stats, size_t index) {
+  const ModelSettings& model = stats.settings.models[index];
+  const BackendInfo& backend = model.backend;
+  const std::string arithmetic =
+      model.options.trivial
+          ? ""
+          : fmt::format(", {}, {}", name_of(backend.precision), backend.instruction_set);
+  if (!stats.has_named_models()) {
+    return fmt::format("device: {} ({}){}, {}", backend.device, backend.processor, arithmetic,
+                       count_of(stats.settings.limits.threads, "thread"));
+  }
+  const ModelMetrics& counts = stats.metrics.models.at(index);
+  return fmt::format("model {}: {} of the models' time, {} truncated, {} failed; on {}{}",
+                     model.options.name, percent_text(stats.metrics.share_of(index)),
+                     with_commas(counts.truncated_rows), with_commas(counts.failed_rows),
+                     backend.device, arithmetic);
+}
+
 std::string passed_over_summary(const std::vector<PassedOver>& passed_over) {
   int64_t total = 0;
   std::vector<std::string> counts;
@@ -85,30 +110,27 @@ std::string passed_over_summary(const std::vector<PassedOver>& passed_over) {
 
 }  // namespace
 
-std::string opening_line(const JobStats& stats) {
-  const JobOptions& settings = stats.settings;
-  if (settings.columns) {
-    return fmt::format("run {} over '{}' on {}", settings.model,
-                       fmt::join(*settings.columns, "', '"), stats.backend.device);
+std::string opening_line(const ModelSettings& model) {
+  const ModelOptions& options = model.options;
+  if (options.columns) {
+    return fmt::format("{}run {} over '{}' on {}", label_of(model), options.model,
+                       fmt::join(model.columns, "', '"), model.backend.device);
   }
-  const std::string where =
-      settings.trivial ? "(--trivial: the results are random)" : "on " + stats.backend.device;
-  if (stats.takes_images()) {
-    return fmt::format("{} the images of column '{}' with {} {}",
-                       settings.task == TaskKind::kAuto ? "read" : name_of(settings.task),
-                       *settings.column, settings.model, where);
-  }
-  return fmt::format(
-      "{} column '{}'{} with {} {}; texts are {} {} tokens (from {})",
-      settings.task == TaskKind::kAuto ? "read" : name_of(settings.task), *settings.column,
-      settings.pair_column ? fmt::format(" and '{}'", *settings.pair_column) : "", settings.model,
-      where, settings.long_texts == LongTexts::kWindow ? "read in windows of" : "cut at",
-      *settings.max_length, stats.max_length_source);
+  const std::string line = fmt::format(
+      "{}{} {}column '{}' with {} {}", label_of(model),
+      model.task == TaskKind::kAuto ? "read" : name_of(model.task),
+      model.takes_images() ? "the images of " : "", fmt::join(model.columns, "' and '"),
+      options.model,
+      options.trivial ? "(--trivial: the results are random)" : "on " + model.backend.device);
+  if (!model.max_length) return line;
+  return fmt::format("{}; texts are {} {} tokens (from {})", line,
+                     model.window_overlap ? "read in windows of" : "cut at", *model.max_length,
+                     model.max_length_source);
 }
 
 std::optional<double> share_done(const JobStats& stats) {
   if (stats.pending_bytes <= 0) {
-    const int64_t most_rows = stats.settings.limit.value_or(0) - stats.resumed_rows;
+    const int64_t most_rows = stats.options.limit.value_or(0) - stats.resumed_rows;
     if (most_rows <= 0) return std::nullopt;
     return std::min(static_cast<double>(rows_past_the_model(stats.metrics)) / most_rows, 1.0);
   }
@@ -154,23 +176,24 @@ std::string gpu_summary(const DeviceUse& use, double seconds) {
 
 std::vector<std::string> summary_lines(const JobStats& stats) {
   const Metrics& metrics = stats.metrics;
-  const JobOptions& settings = stats.settings;
+  const JobOptions& options = stats.options;
   if (metrics.rows == 0 && stats.resumed_rows > 0 && stats.complete) {
     return {fmt::format("nothing to do: {} is complete; --overwrite would run the job again",
-                        settings.output)};
+                        options.output)};
   }
   std::vector<std::string> lines = {
       fmt::format("wrote {} to {} in {} ({}), after {} of loading", count_of(metrics.rows, "row"),
-                  settings.output == kStandardStream ? "standard output" : settings.output,
+                  options.output == kStandardStream ? "standard output" : options.output,
                   fine_duration_text(stats.run_seconds), rates_summary(stats),
                   fine_duration_text(stats.load_seconds)),
-      rows_summary(stats),
-      fmt::format("device: {} ({}), {}{}", stats.backend.device, stats.backend.processor,
-                  settings.trivial ? ""
-                                   : fmt::format("{}, {}, ", name_of(stats.backend.precision),
-                                                 stats.backend.instruction_set),
-                  count_of(*settings.threads, "thread"))};
-  if (stats.agreement) lines.push_back("agreement with 16 bits: " + stats.agreement->text());
+      rows_summary(stats)};
+  for (size_t index = 0; index < stats.settings.models.size(); ++index) {
+    lines.push_back(model_summary(stats, index));
+    if (index >= stats.agreements.size() || !stats.agreements[index]) continue;
+    lines.push_back(fmt::format("{}agreement with 16 bits: {}",
+                                label_of(stats.settings.models[index]),
+                                stats.agreements[index]->text()));
+  }
   for (const DeviceUse& use : stats.devices) lines.push_back(gpu_summary(use, stats.run_seconds));
   if (metrics.rows > 0) lines.push_back(limit_summary(metrics));
   if (const auto shortfall = cpu_shortfall(stats)) lines.push_back(*shortfall);
@@ -185,7 +208,7 @@ std::vector<std::string> warning_lines(const JobStats& stats) {
   if (metrics.failed_rows == 0) return lines;
   lines.push_back(fmt::format(
       "{} failed; the column {}inference_error says why{}:", count_of(metrics.failed_rows, "row"),
-      stats.settings.prefix,
+      stats.options.prefix,
       metrics.failed_rows > std::ssize(metrics.failure_reasons) ? ", as in" : ""));
   for (const std::string& reason : metrics.failure_reasons) lines.push_back("  " + reason);
   return lines;

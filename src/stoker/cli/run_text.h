@@ -10,7 +10,7 @@
 
 namespace stoker::cli {
 
-std::string opening_line(const JobStats& stats);
+std::string opening_line(const ModelSettings& model);
 
 /// From 0 to 1, of what this run has to do; absent if the size of the input is unknown.
 /// Under `--limit` it may be of that many rows, which the input can fall short of.

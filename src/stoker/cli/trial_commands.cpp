@@ -14,14 +14,14 @@ namespace stoker::cli {
 namespace {
 
 /// Prints the text that `measure` gives.
-void print_findings(const JobOptions& settings, const Hooks& hooks, Console& console,
-                    const std::function<std::string(const JobMeans&)>& measure) {
+void print_findings(const JobOptions& options, const Hooks& hooks, Console& console,
+                    const std::function<std::string(const JobContext&)>& measure) {
   Cancellation cancellation;
   const SignalGuard signals(cancellation, [&] { console.error("interrupted"); });
   const Notify notify = [&](std::string_view line) {
-    if (!settings.quiet) console.line(line);
+    if (!options.quiet) console.line(line);
   };
-  if (!settings.quiet && console.is_terminal()) console.status("measuring...");
+  if (!options.quiet && console.is_terminal()) console.status("measuring...");
   const std::string text =
       measure({.hooks = hooks, .cancellation = cancellation, .notify = notify});
   console.clear_status();
@@ -37,26 +37,26 @@ tuning::TrialOptions with_start_time(tuning::TrialOptions trials) {
 
 }  // namespace
 
-void doctor_command(const JobOptions& settings, const tuning::TrialOptions& trials,
+void doctor_command(const JobOptions& options, const tuning::TrialOptions& trials,
                     const Hooks& hooks, Console& console) {
-  print_findings(settings, hooks, console, [&](const JobMeans& means) {
+  print_findings(options, hooks, console, [&](const JobContext& context) {
     if (trials.spark_event_log) {
       const cluster::LogDiagnosis log =
-          cluster::diagnose_log(*trials.spark_event_log, means.cancellation);
+          cluster::diagnose_log(*trials.spark_event_log, context.cancellation);
       return trials.json ? cluster::log_diagnosis_json(log) : log_diagnosis_text(log);
     }
     const tuning::Diagnosis diagnosis =
-        tuning::diagnose_job(settings, with_start_time(trials), means);
-    report::write_report(settings, diagnosis);
+        tuning::diagnose_job(options, with_start_time(trials), context);
+    report::write_report(options, diagnosis);
     return trials.json ? tuning::diagnosis_json(diagnosis) : diagnosis_text(diagnosis);
   });
 }
 
-void tune_command(const JobOptions& settings, const tuning::TrialOptions& trials,
-                  const Hooks& hooks, Console& console) {
-  print_findings(settings, hooks, console, [&](const JobMeans& means) {
-    const tuning::Tuning tuning = tuning::tune_job(settings, with_start_time(trials), means);
-    report::write_report(settings, tuning);
+void tune_command(const JobOptions& options, const tuning::TrialOptions& trials, const Hooks& hooks,
+                  Console& console) {
+  print_findings(options, hooks, console, [&](const JobContext& context) {
+    const tuning::Tuning tuning = tuning::tune_job(options, with_start_time(trials), context);
+    report::write_report(options, tuning);
     return trials.json ? tuning::tuning_json(tuning) : tuning_text(tuning);
   });
 }

@@ -5,9 +5,9 @@
 
 namespace stoker::cli {
 
-void doctor_command(const JobOptions& settings, const tuning::TrialOptions& trials,
+void doctor_command(const JobOptions& options, const tuning::TrialOptions& trials,
                     const Hooks& hooks, Console& console);
-void tune_command(const JobOptions& settings, const tuning::TrialOptions& trials,
-                  const Hooks& hooks, Console& console);
+void tune_command(const JobOptions& options, const tuning::TrialOptions& trials, const Hooks& hooks,
+                  Console& console);
 
 }  // namespace stoker::cli

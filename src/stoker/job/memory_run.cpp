@@ -9,16 +9,24 @@
 
 #include "stoker/base/blocking.h"
 #include "stoker/base/row_bytes.h"
-#include "stoker/pipeline/output_schema.h"
+#include "stoker/job/telemetry/measured_run.h"
 
 namespace stoker {
 namespace {
 
 constexpr std::chrono::milliseconds kCancellationPoll{100};
 
-std::shared_ptr<arrow::Schema> schema_with_results(const arrow::Schema& carried, const Task& task,
-                                                   const std::string& prefix) {
-  return make_output_schema(carried, task, prefix)->WithMetadata(carried.metadata());
+/// Notes in `settings` which columns each model reads.
+MemoryColumns choose_columns(std::shared_ptr<arrow::Schema> schema, const InputOptions& input,
+                             Settings& settings) {
+  std::vector<ModelOptions> models;
+  for (const ModelSettings& model : settings.models) models.push_back(model.options);
+  MemoryColumns columns(std::move(schema), read_options(input, models, [&](size_t model) {
+                          return settings.models[model].takes_images();
+                        }));
+  for (size_t model = 0; model < models.size(); ++model)
+    settings.models[model].columns = columns.input_names(model);
+  return columns;
 }
 
 }  // namespace
@@ -39,14 +47,6 @@ std::unique_lock<std::mutex> MemoryRun::lock_when(const Condition& condition) {
   return std::unique_lock(mutex_);
 }
 
-namespace {
-
-ReadOptions read_options(const LoadedModel& model, const JobOptions& reading) {
-  return {reading, {{reading, "", [&model] { return model.takes_images(); }}}};
-}
-
-}  // namespace
-
 /// Gives the fed batches in slices. Progress is counted in rows, as one stored byte each.
 class MemoryRun::Source final : public RowSource {
  public:
@@ -56,20 +56,24 @@ class MemoryRun::Source final : public RowSource {
     if (rows_left_ == 0 && !load()) return std::nullopt;
     const int64_t first = batch_.carried->num_rows() - rows_left_;
     arrow::ArrayVector columns = batch_.carried->columns();
-    std::vector<int> places;  // Of the inputs, among `columns`.
-    for (const auto& input : batch_.inputs.front().columns) {
-      places.push_back(static_cast<int>(std::ranges::find(columns, input) - columns.begin()));
-      if (places.back() == std::ssize(columns)) columns.push_back(input);
+    for (const RequestedColumns& input : batch_.inputs) {
+      for (const auto& column : input.columns) {
+        if (std::ranges::count(columns, column) == 0) columns.push_back(column);
+      }
     }
     const int64_t count = rows_that_fit(columns, first, std::min(max_rows, rows_left_), max_bytes);
     rows_left_ -= count;
 
+    // A column that several read stays one array, so that its memory is counted once.
     InputRows rows;
     rows.carried = batch_.carried->Slice(first, count);
-    arrow::ArrayVector& inputs = rows.inputs.emplace_back().columns;
-    for (const int place : places) {
-      inputs.push_back(place < rows.carried->num_columns() ? rows.carried->column(place)
-                                                           : columns[place]->Slice(first, count));
+    arrow::ArrayVector slices = rows.carried->columns();
+    while (slices.size() < columns.size())
+      slices.push_back(columns[slices.size()]->Slice(first, count));
+    rows.inputs = batch_.inputs;
+    for (RequestedColumns& input : rows.inputs) {
+      for (auto& column : input.columns)
+        column = slices[std::ranges::find(columns, column) - columns.begin()];
     }
     rows.stored_bytes = count;
     return rows;
@@ -122,30 +126,30 @@ class MemoryRun::OneStream final : public Streams {
   MemoryRun& run_;
 };
 
-MemoryRun::MemoryRun(std::shared_ptr<LoadedModel> model, const JobOptions& settings,
+MemoryRun::MemoryRun(std::shared_ptr<const Predictor> predictor, const JobOptions& options,
                      std::shared_ptr<arrow::Schema> input_schema, int64_t expected_rows,
                      Delivery delivery)
-    : columns_(std::move(input_schema), read_options(*model, model->for_reading(settings))),
-      delivery_(delivery),
-      stats_(model->initial_stats(model->for_reading(settings))) {
-  settle_columns(stats_.settings, columns_.input_names(0));
-  output_schema_ = schema_with_results(*columns_.carried_schema(), *model->task(stats_.settings),
-                                       settings.prefix);
-  stats_.pending_bytes = expected_rows;
-  supervisor_ = std::thread(&MemoryRun::supervise, this, std::move(model));
+    : stats_{.options = options,
+             .settings = predictor->resolve(options),
+             .pending_bytes = expected_rows},
+      columns_(choose_columns(std::move(input_schema), options, stats_.settings)),
+      delivery_(delivery) {
+  const arrow::Schema& carried = *columns_.carried_schema();
+  RunOptions run = predictor->plan_run(stats_.settings, carried, options.prefix);
+  output_schema_ = run.output_schema = run.output_schema->WithMetadata(carried.metadata());
+  supervisor_ = std::thread(&MemoryRun::supervise, this, std::move(predictor), std::move(run));
 }
 
 MemoryRun::~MemoryRun() { stop(); }
 
-bool MemoryRun::learn_from(LoadedModel& model, const JobOptions& settings,
+bool MemoryRun::learn_from(const Predictor& predictor, const JobOptions& options,
                            const arrow::RecordBatch& batch) {
-  JobOptions reading = model.for_reading(settings);
-  const MemoryColumns columns(batch.schema(), read_options(model, reading));
-  settle_columns(reading, columns.input_names(0));
-  return model.learn_from(columns.select(batch).inputs.front().columns, reading);
+  Settings settings = predictor.resolve(options);
+  const InputRows rows = choose_columns(batch.schema(), options, settings).select(batch);
+  return predictor.learn_from(rows, settings);
 }
 
-void MemoryRun::supervise(std::shared_ptr<LoadedModel> model) {
+void MemoryRun::supervise(std::shared_ptr<const Predictor> predictor, RunOptions options) {
   pthread_setname_np(pthread_self(), "stoker-run");
   const auto publish = [this](const JobStats& latest) {
     const std::lock_guard lock(mutex_);
@@ -155,13 +159,13 @@ void MemoryRun::supervise(std::shared_ptr<LoadedModel> model) {
   try {
     JobStats latest = stats();
     OneStream stream(*this);
-    model->run(stream, output_schema_, cancellation_, publish, latest);
+    run_measured(*predictor, stream, std::move(options), cancellation_, publish, latest);
     latest.complete = true;
     publish(latest);
   } catch (...) {
     failure = std::current_exception();
   }
-  model.reset();
+  predictor.reset();
 
   const std::lock_guard lock(mutex_);
   ended_ = true;

@@ -11,7 +11,8 @@
 #include <arrow/type_fwd.h>
 
 #include "stoker/base/condition_variable.h"
-#include "stoker/job/loaded_model.h"
+#include "stoker/job/telemetry/stats.h"
+#include "stoker/predictor/predictor.h"
 #include "stoker/table/columns/memory_columns.h"
 
 namespace stoker {
@@ -26,14 +27,14 @@ class MemoryRun {
     kAsReady,  ///< The run pauses while results wait to be taken.
   };
 
-  /// `settings` are as LoadedModel takes them, and `expected_rows` is 0 if unknown. Throws
-  /// UsageError if the settings do not fit the schema or the model.
-  MemoryRun(std::shared_ptr<LoadedModel> model, const JobOptions& settings,
+  /// `expected_rows` is 0 if unknown. Throws UsageError if the options do not fit the schema or the
+  /// models.
+  MemoryRun(std::shared_ptr<const Predictor> predictor, const JobOptions& options,
             std::shared_ptr<arrow::Schema> input_schema, int64_t expected_rows, Delivery delivery);
   ~MemoryRun();
 
-  /// For a model that `needs_sample`, ahead of a run: as `LoadedModel::learn_from`.
-  static bool learn_from(LoadedModel& model, const JobOptions& settings,
+  /// For a predictor that `needs_sample`, ahead of a run: as `Predictor::learn_from`.
+  static bool learn_from(const Predictor& predictor, const JobOptions& options,
                          const arrow::RecordBatch& batch);
 
   const std::shared_ptr<arrow::Schema>& output_schema() const { return output_schema_; }
@@ -57,8 +58,8 @@ class MemoryRun {
   /// stopped, it throws the reason instead; with kAsReady, only after the results before that.
   arrow::RecordBatchVector take();
 
-  /// Ends the run, drops its rows and its failure, and lets go of the model. Once it returns, no
-  /// thread works for it.
+  /// Ends the run, drops its rows and its failure, and lets go of the predictor. Once it returns,
+  /// no thread works for it.
   void stop();
 
   JobStats stats();
@@ -68,12 +69,13 @@ class MemoryRun {
   class Sink;
   class OneStream;
 
-  void supervise(std::shared_ptr<LoadedModel> model);
+  void supervise(std::shared_ptr<const Predictor> predictor, RunOptions options);
 
   /// Waits on one of the pipeline's threads, lending out its core, and locks the mutex.
   template <class Condition>
   std::unique_lock<std::mutex> lock_when(const Condition& condition);
 
+  JobStats stats_;  ///< Guarded by the mutex.
   const MemoryColumns columns_;
   std::shared_ptr<arrow::Schema> output_schema_;
   const Delivery delivery_;
@@ -89,7 +91,6 @@ class MemoryRun {
   arrow::RecordBatchVector results_;
   bool ended_ = false;
   std::exception_ptr failure_;
-  JobStats stats_;
 
   std::once_flag joined_;
   std::thread supervisor_;

@@ -35,7 +35,6 @@ bool holds_image_model(const std::filesystem::path& folder) {
 
 std::shared_ptr<const Model> load_image_model(const std::filesystem::path& folder,
                                               const ModelOptions& options) {
-  if (options.max_length) throw UsageError("--max-length is for text, but this model takes images");
   ModelFiles files;
   const JsonValue config = files.json(folder / "config.json");
   const Architecture& architecture = find_architecture(config);

@@ -1,5 +1,6 @@
 #include "stoker/model/task_choice.h"
 
+#include <algorithm>
 #include <cctype>
 #include <string>
 #include <vector>
@@ -91,7 +92,16 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptio
 TaskKind choose_classifier_task(ModelFiles& files, const fs::path& folder,
                                 const ModelOptions& options) {
   const JsonValue config = files.json(folder / "config.json");
-  if (options.task == TaskKind::kZeroShot || (options.task == TaskKind::kAuto && options.labels)) {
+  // A default of the job's chooses the task only for a model that was made for it.
+  const auto outputs = config["id2label"].members();
+  const bool is_for_labels =
+      !options.inherited.contains("labels") || options.entailment_index ||
+      std::ranges::any_of(outputs, [](const auto& output) {
+        return output.second.is_string() && names_entailment(output.second.as_string());
+      });
+  const bool is_for_pairs = !options.inherited.contains("pair_column") || outputs.size() == 1;
+  if (options.task == TaskKind::kZeroShot ||
+      (options.task == TaskKind::kAuto && options.labels && is_for_labels)) {
     if (!options.entailment_index) check_entailment_label(config);
     return TaskKind::kZeroShot;
   }
@@ -99,7 +109,8 @@ TaskKind choose_classifier_task(ModelFiles& files, const fs::path& folder,
   const bool is_cross_encoder = config["sbert_ce_default_activation_function"] ||
                                 config["sentence_transformers"]["activation_fn"] ||
                                 has_cross_encoder_modules(files, folder);
-  return options.pair_column || is_cross_encoder ? TaskKind::kRerank : TaskKind::kClassify;
+  return (options.pair_column && is_for_pairs) || is_cross_encoder ? TaskKind::kRerank
+                                                                   : TaskKind::kClassify;
 }
 
 void refuse_unstated_head(const JsonValue& config, const Weights& weights) {

@@ -1,5 +1,6 @@
 #include "stoker/options/config_file.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <sstream>
@@ -14,6 +15,7 @@
 #include "stoker/base/error.h"
 #include "stoker/base/sizes.h"
 #include "stoker/base/strings.h"
+#include "stoker/options/named_models.h"
 #include "stoker/options/option.h"
 
 namespace stoker {
@@ -48,8 +50,11 @@ std::string flag_text_of(const toml::node& value) {
   throw UsageError("a value is text in quotes, a number, true or false, or a list of those");
 }
 
-void apply_entry(std::string_view name, const toml::node& value, JobOptions& options) {
-  if (value.is_table()) throw UsageError("settings belong at the top level, not in [{}]", name);
+/// The entry as `Option::set` takes it.
+std::vector<std::string> texts_of(std::string_view name, const toml::node& value) {
+  if (value.is_table()) {
+    throw UsageError("settings belong at the top level or in [models.NAME], not in [{}]", name);
+  }
   const Option& option = option_named(name);
   std::vector<std::string> texts;
   if (const toml::array* items = value.as_array()) {
@@ -58,11 +63,26 @@ void apply_entry(std::string_view name, const toml::node& value, JobOptions& opt
     texts.push_back(flag_text_of(value));
     if (option.form == Option::Form::kCommaList) std::erase(texts, "");
   }
-  option.set(options, texts);
-
   // As a number, version = 1.10 has lost its last digit.
-  if (value.is_floating_point() && std::holds_alternative<std::string>(option.get(options))) {
-    throw UsageError("{} takes text; put it in quotes", name);
+  if (value.is_floating_point()) {
+    JobOptions parsed;
+    option.set(parsed, texts);
+    if (std::holds_alternative<std::string>(option.get(parsed)))
+      throw UsageError("{} takes text; put it in quotes", name);
+  }
+  return texts;
+}
+
+/// Visits the entries in the file's order, and keeps `line` at the one that it is on.
+void for_each_entry(const toml::node& node, uint32_t& line, const auto& visit) {
+  const toml::table* table = node.as_table();
+  if (!table) throw UsageError("each of several models has a table, such as [models.topic]");
+  std::vector<const toml::key*> keys;
+  for (const auto& entry : *table) keys.push_back(&entry.first);
+  std::ranges::sort(keys, [](auto* a, auto* b) { return a->source().begin < b->source().begin; });
+  for (const toml::key* key : keys) {
+    line = key->source().begin.line;
+    visit(std::string(key->str()), *table->get(*key));
   }
 }
 
@@ -96,19 +116,34 @@ std::string config_text(const JobOptions& options) {
     if (option.is_given(options) && option.effect != Option::Effect::kThisRun)
       write_entry(option.name, option.get(options), text);
   }
+  for (const NamedModel& model : options.models) {
+    text << "\n[models." << model.name << "]\n";
+    write_entry("model", model.model, text);
+    for (const auto& [name, value] : model.options) write_entry(name, value, text);
+  }
   return text.str();
 }
 
 void apply_config(const std::string& path, JobOptions& options) {
-  std::string place;
+  uint32_t line = 0;
+  const auto apply_model = [&](const std::string& name, const toml::node& entries) {
+    NamedModel& model = add_model(options, name);
+    for_each_entry(entries, line, [&](const std::string& key, const toml::node& value) {
+      set_model_option(model, key, texts_of(key, value));
+    });
+  };
   try {
     const toml::table table = read_toml(path);
-    for (const auto& [key, value] : table) {
-      place = fmt::format("line {}: ", key.source().begin.line);
-      apply_entry(key.str(), value, options);
-    }
+    for_each_entry(table, line, [&](const std::string& key, const toml::node& value) {
+      if (key == "model" && table.contains("models"))
+        throw UsageError("give model or [models.NAME], not both");
+      if (key == "models") return for_each_entry(value, line, apply_model);
+      const std::vector<std::string> texts = texts_of(key, value);
+      option_named(key).set(options, texts);
+    });
   } catch (const UsageError& error) {
-    throw UsageError("--config {}: {}{}", path, place, error.what());
+    throw UsageError("--config {}: {}{}", path, line > 0 ? fmt::format("line {}: ", line) : "",
+                     error.what());
   }
 }
 

@@ -30,20 +30,14 @@ std::string read_labels_text(const std::string& path) {
   return text;
 }
 
-}  // namespace
-
-void read_labels_file(JobOptions& options) {
-  if (!options.labels_file) return;
-  if (options.labels) throw UsageError("give --labels or --labels-file, not both");
-  const std::string path = *std::exchange(options.labels_file, std::nullopt);
-
+std::vector<std::string> read_labels(const std::string& path) {
   std::string text = read_labels_text(path);
   if (!is_utf8(text) || text.find('\0') != std::string::npos) {
     throw UsageError("--labels-file {} is not UTF-8; save it so, not as UTF-16 or a code page",
                      path);
   }
   std::ranges::replace(text, '\r', '\n');
-  std::vector<std::string>& labels = options.labels.emplace();
+  std::vector<std::string> labels;
   for (std::string& line : split(text, '\n')) {
     // Files that were joined have a byte order mark wherever one began.
     if (line.starts_with("\uFEFF")) line.erase(0, 3);
@@ -51,6 +45,25 @@ void read_labels_file(JobOptions& options) {
     if (!line.empty()) labels.push_back(std::move(line));
   }
   if (labels.empty()) throw UsageError("--labels-file {} has no label", path);
+  return labels;
+}
+
+}  // namespace
+
+void read_labels_file(JobOptions& options) {
+  constexpr const char* kBoth = "give --labels or --labels-file, not both";
+  if (options.labels_file) {
+    if (options.labels) throw UsageError(kBoth);
+    options.labels = read_labels(*std::exchange(options.labels_file, std::nullopt));
+  }
+  for (NamedModel& model : options.models) {
+    const auto file = model.options.extract("labels_file");
+    if (!file) continue;
+    naming_model(model.name, [&] {
+      if (model.options.contains("labels")) throw UsageError(kBoth);
+      model.options["labels"] = read_labels(std::get<std::string>(file.mapped()));
+    });
+  }
 }
 
 }  // namespace stoker

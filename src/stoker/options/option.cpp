@@ -89,7 +89,8 @@ std::vector<std::string> value_texts(const OptionValue& value) {
 
 void check_required_options(const JobOptions& options) {
   for (const Option& option : all_options()) {
-    if (option.required && !option.is_given(options))
+    const bool has_named_models = option.name == "model" && !options.models.empty();
+    if (option.required && !option.is_given(options) && !has_named_models)
       throw UsageError("{} is required", option.flag());
   }
 }

@@ -14,10 +14,6 @@
 
 namespace stoker {
 
-/// A setting's value for JSON, TOML or Python; monostate if it is not set.
-using OptionValue =
-    std::variant<std::monostate, bool, int64_t, double, std::string, std::vector<std::string>>;
-
 /// How an option is named, written and explained.
 struct OptionText {
   enum class Form {
@@ -25,6 +21,7 @@ struct OptionText {
     kValue,      ///< One value.
     kList,       ///< Several values, which are separate arguments of the flag.
     kCommaList,  ///< Several values, which the flag takes as "a,b".
+    kRepeated,   ///< Several values, each after a flag of its own.
   };
 
   /// What the option is a property of, which decides the Python calls that take it.
@@ -70,11 +67,14 @@ struct OptionOf : OptionText {
   /// The value, in a form that `set` takes back.
   std::function<OptionValue(const Target&)> get;
 
+  /// Gives it its initial value.
+  std::function<void(Target&)> clear;
+
   bool is_given(const Target& options) const { return get(options) != get(Target()); }
 
   template <std::derived_from<Target> Derived>
   operator OptionOf<Derived>() const {
-    return {*this, set, get};
+    return {*this, set, get, clear};
   }
 };
 

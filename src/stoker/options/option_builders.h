@@ -55,6 +55,7 @@ OptionOf<Target> single(std::string_view name, Member Target::* member, const Va
     if (texts.size() != 1) throw UsageError("{} takes one value, not {}", flag, texts.size());
     options.*member = static_cast<Stored>(parse_or_throw(type, flag, texts.front()));
   };
+  option.clear = [=](Target& options) { options.*member = Target().*member; };
   option.get = [=](const Target& options) {
     const std::optional<Stored> value = as_optional(options.*member);
     return value ? type.print(static_cast<T>(*value)) : OptionValue();
@@ -80,6 +81,7 @@ OptionOf<Target> several(std::string_view name, Member Target::* member, Option:
     for (std::string& text : parsed) text = parse_or_throw(type, flag, text);
     options.*member = std::move(parsed);
   };
+  option.clear = [=](Target& options) { options.*member = Target().*member; };
   option.get = [=](const Target& options) {
     const auto texts = as_optional(options.*member);
     return texts ? OptionValue(*texts) : OptionValue();

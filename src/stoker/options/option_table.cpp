@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "stoker/base/sizes.h"
+#include "stoker/options/named_models.h"
 #include "stoker/options/option_builders.h"
 #include "stoker/options/spellings.h"
 #include "stoker/options/value_types.h"
@@ -45,12 +46,20 @@ constexpr int kMostThreads = 4096;
 constexpr int kMostInBatch = 1 << 20;
 constexpr int64_t kMostRows = 1'000'000'000'000;
 
+Option model_option() {
+  Option option = required(indirect(
+      single("model", &JobOptions::model, values::name("[NAME=]MODEL"),
+             "A model on the Hugging Face Hub, a folder that holds one, an .onnx file, or "
+             "package.module:factory for a function that makes one. To run several in one pass, "
+             "repeat the flag and give each a NAME, which its columns begin with.")));
+  option.form = Option::Form::kRepeated;
+  option.set = set_models;
+  return option;
+}
+
 std::vector<Option> model_options() {
   return {
-      required(indirect(
-          single("model", &JobOptions::model, values::local_name("NAME|FOLDER"),
-                 "A model on the Hugging Face Hub, a folder that holds one, an .onnx file, or "
-                 "package.module:factory for a function that makes one."))),
+      model_option(),
       indirect(single("revision", &JobOptions::revision, values::name("REVISION"),
                       "The branch, tag or commit of a Hub model.", "main")),
       indirect(single("task", &JobOptions::task, values::choice(kTaskNames), "What to compute.",

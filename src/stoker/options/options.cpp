@@ -9,10 +9,6 @@ namespace stoker {
 
 std::string_view name_of(TaskKind task) { return kTaskNames.at(static_cast<size_t>(task)); }
 
-std::string_view name_of(BatchFormat format) {
-  return kBatchFormatNames.at(static_cast<size_t>(format));
-}
-
 std::string_view name_of(Precision precision) {
   return kPrecisionNames.at(static_cast<size_t>(precision));
 }
@@ -36,6 +32,15 @@ bool names_function(const ModelOptions& options) {
   std::error_code ignored;
   return name.find(':') != std::string::npos && name.find('/') == std::string::npos &&
          !std::filesystem::exists(name, ignored);
+}
+
+bool names_onnx_file(const ModelOptions& options) {
+  std::error_code ignored;
+  return options.model.ends_with(".onnx") && !std::filesystem::is_directory(options.model, ignored);
+}
+
+bool is_external(const ModelOptions& options) {
+  return options.engine == Engine::kTorch || names_onnx_file(options) || names_function(options);
 }
 
 bool blames_rows(const std::optional<ErrorBudget>& max_errors) {

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <variant>
 #include <vector>
 
 namespace stoker {
@@ -30,9 +33,10 @@ enum class Quoting { kAuto, kRfc4180, kBackslash, kNone };
 
 /// The spelling that a user types, such as "avx512-vnni".
 std::string_view name_of(TaskKind task);
-std::string_view name_of(BatchFormat format);
+
 std::string_view name_of(Precision precision);
 std::string_view name_of(InstructionSet instruction_set);
+
 std::string_view name_of(InputFormat format);
 std::string_view name_of(Quoting quoting);
 
@@ -110,6 +114,24 @@ struct ModelOptions : TaskOptions, ColumnOptions, ComputeOptions {
   std::optional<std::vector<std::string>> shapes;
   std::optional<std::vector<std::string>> returns;
   std::optional<std::string> version;
+
+  // `models_of` fills these in for a job's named models.
+  std::string name;
+
+  /// The options that it has from the job's defaults. For one that does not apply to it, and has
+  /// been cleared again, the value says why.
+  std::map<std::string, std::string> inherited;
+};
+
+/// An option's value for JSON, TOML or Python; monostate if it is not set.
+using OptionValue =
+    std::variant<std::monostate, bool, int64_t, double, std::string, std::vector<std::string>>;
+
+/// `--model NAME=MODEL`, or a table [models.NAME], with the options that it has for itself.
+struct NamedModel {
+  std::string name;
+  std::string model;
+  std::map<std::string, OptionValue> options = {};
 };
 
 /// Which rows are read, and how they are divided.
@@ -141,7 +163,6 @@ struct OutputOptions {
   std::optional<std::string> stats;
   std::optional<std::string> report;
   std::optional<std::string> trace;
-  bool quiet = false;
 };
 
 /// The cores, memory and devices that all of a job's models share.
@@ -155,14 +176,20 @@ struct RuntimeOptions {
   std::optional<int> max_records_per_batch;
   std::optional<int64_t> memory_limit;
   std::optional<double> gpu_memory_fraction;
+  bool quiet = false;
 };
 
 /// What a back end is made with.
 struct BackendOptions : ComputeOptions, RuntimeOptions {};
 
-/// The flags of `stoker run`.
+/// The flags of `stoker run`. With `models`, its own ModelOptions are their defaults.
 struct JobOptions : ModelOptions, InputOptions, OutputOptions, RuntimeOptions {
-  BackendOptions backend() const { return {*this, *this}; }
+  std::vector<NamedModel> models;
+
+  JobOptions() = default;
+
+  /// Those of a job with this one model, for `Option::get` and `Option::set`.
+  explicit JobOptions(ModelOptions model) : ModelOptions(std::move(model)) {}
 };
 
 /// `--threads`, or else the cores that affinity and the cgroup quota give this process.
@@ -170,6 +197,12 @@ int thread_count(const RuntimeOptions& options);
 
 /// Whether `--model` is package.module:factory, and no file or folder has that name.
 bool names_function(const ModelOptions& options);
+
+bool names_onnx_file(const ModelOptions& options);
+
+/// Whether stoker does not run it itself: it has `--engine torch`, or is an ONNX file or a
+/// function.
+bool is_external(const ModelOptions& options);
 
 /// Whether this `--max-errors` lets a row on which a user's code fails become an error row.
 bool blames_rows(const std::optional<ErrorBudget>& max_errors);

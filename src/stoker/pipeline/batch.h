@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -8,12 +9,30 @@
 
 #include "stoker/base/row_stream.h"
 #include "stoker/pipeline/reuse.h"
+#include "stoker/runtime/metrics.h"
 
 namespace stoker {
 
+struct Batch;
 struct StreamState;
 
-/// The rows of one read, on their way to the sink. The stages fill its members in turn.
+/// A batch's rows in one branch. The stages fill its members in turn.
+struct BranchRows {
+  Batch* batch = nullptr;
+  size_t branch = 0;
+
+  std::optional<ReusePlan> reuse = {};
+  PreparedRows prepared = {};  ///< Of the rows that are not reused.
+  ModelOutputs outputs{};
+  int unrun_sequences = 0;
+
+  RowResults results = {};  ///< Of all the rows, from `finish` until the branches are joined.
+  RowCounts counts = {};
+
+  int64_t reused_rows() const { return reuse ? reuse->reused_rows() : 0; }
+};
+
+/// The rows of one read, on their way to the sink.
 struct Batch {
   StreamState* stream = nullptr;
   int64_t reserved_bytes = 0;
@@ -22,23 +41,20 @@ struct Batch {
   int64_t rows = 0;
   int64_t input_bytes = 0;
 
-  std::optional<ReusePlan> reuse;
-  PreparedRows prepared;  ///< Of the rows that are not reused.
-  ModelOutputs outputs;
-  int unrun_sequences = 0;
+  std::vector<BranchRows> branches;
+  std::atomic<size_t> branches_with_results = 0;  ///< The last to get them joins all.
+  size_t finished_branches = 0;
 
   std::shared_ptr<arrow::RecordBatch> output;
-  std::vector<RowError> errors;  ///< Of every stage; in row order, one for a row at most.
-  int64_t null_rows = 0;
-  int64_t truncated_rows = 0;
-  bool finished = false;
+  std::vector<RowError> errors;  ///< Of every stage and model; in row order, one for a row at most.
+  RowCounts counts;
 
-  int64_t reused_rows() const { return reuse ? reuse->reused_rows() : 0; }
+  bool is_finished() const { return finished_branches == input.inputs.size(); }
 };
 
-/// Consecutive sequences of one read batch.
+/// Consecutive sequences of one read batch, in one branch.
 struct Slice {
-  Batch* batch = nullptr;
+  BranchRows* rows = nullptr;
   int first = 0;
   int count = 0;
 };

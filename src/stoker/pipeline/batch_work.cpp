@@ -4,10 +4,9 @@
 #include <utility>
 
 #include <arrow/array/array_base.h>
-#include <arrow/array/builder_binary.h>
 #include <arrow/record_batch.h>
 
-#include "stoker/base/arrow_status.h"
+#include "stoker/base/error.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/base/strings.h"
 #include "stoker/task/agreement.h"
@@ -16,14 +15,16 @@ namespace stoker {
 namespace {
 
 int64_t bytes_of(const InputRows& rows) {
-  const arrow::ArrayDataVector& carried = rows.carried->column_data();
+  arrow::ArrayDataVector columns = rows.carried->column_data();
   int64_t bytes = 0;
-  for (const auto& column : carried) bytes += referenced_bytes(*column);
-  for (const auto& input : rows.inputs.front().columns) {
-    if (std::ranges::count(carried, input->data()) == 0) bytes += referenced_bytes(*input->data());
-  }
   for (const RowError& error : rows.errors) bytes += std::ssize(error.reason);
-  for (const RowError& error : rows.inputs.front().errors) bytes += std::ssize(error.reason);
+  for (const RequestedColumns& input : rows.inputs) {
+    for (const auto& column : input.columns) {
+      if (std::ranges::count(columns, column->data()) == 0) columns.push_back(column->data());
+    }
+    for (const RowError& error : input.errors) bytes += std::ssize(error.reason);
+  }
+  for (const auto& column : columns) bytes += referenced_bytes(*column);
   return bytes;
 }
 
@@ -50,9 +51,9 @@ std::vector<int64_t> null_rows(const PreparedRows& prepared, const std::vector<R
 }
 
 /// Of the rows that the batch has computed itself.
-RowResults own_results(Batch& batch, const Task& task, AgreementCheck* agreement) {
-  const PreparedRows& prepared = batch.prepared;
-  const ModelOutputs outputs = std::exchange(batch.outputs, ModelOutputs());
+RowResults own_results(BranchRows& rows, const Task& task, AgreementCheck* agreement) {
+  const PreparedRows& prepared = rows.prepared;
+  const ModelOutputs outputs = std::exchange(rows.outputs, ModelOutputs());
   FinishedRows finished = task.finish(prepared, outputs);
   if (agreement != nullptr) agreement->sample(task, prepared, outputs, finished);
   std::vector<RowError> errors = merge_errors({&prepared.errors, &finished.errors});
@@ -61,36 +62,12 @@ RowResults own_results(Batch& batch, const Task& task, AgreementCheck* agreement
           prepared.truncated_rows};
 }
 
-std::shared_ptr<arrow::Array> error_column(const std::vector<RowError>& errors, int64_t rows) {
-  constexpr std::string_view kSubject = "inference_error";
-  arrow::StringBuilder column;
-  for (const RowError& error : errors) {
-    check(column.AppendNulls(error.row - column.length()), kSubject);
-    check(column.Append(error.reason), kSubject);
-  }
-  check(column.AppendNulls(rows - column.length()), kSubject);
-  return unwrap(column.Finish(), kSubject);
-}
-
 RowSink& sink_of(StreamState& stream, Streams& streams) {
   if (!stream.sink) stream.sink = streams.open_sink(stream.index);
   return *stream.sink;
 }
 
 }  // namespace
-
-PreparedRows PreparerPool::prepare(const arrow::ArrayVector& inputs) {
-  std::unique_ptr<Preparer> preparer;
-  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
-    preparer = std::move(idle_.back());
-    idle_.pop_back();
-  }
-  if (!preparer) preparer = task_.make_preparer();
-  PreparedRows rows = preparer->prepare(inputs);
-  const std::lock_guard lock(mutex_);
-  idle_.push_back(std::move(preparer));
-  return rows;
-}
 
 void read_batch(Batch& batch, Streams& streams, int64_t max_rows, int64_t max_bytes) {
   StreamState& stream = *batch.stream;
@@ -105,45 +82,48 @@ void read_batch(Batch& batch, Streams& streams, int64_t max_rows, int64_t max_by
   stream.source.reset();
 }
 
-void prepare_batch(Batch& batch, PreparerPool& preparers, ReuseCache* cache,
-                   const BackendInfo& backend) {
-  arrow::ArrayVector inputs = std::exchange(batch.input.inputs.front().columns, {});
-  if (cache != nullptr) inputs = batch.reuse.emplace(cache->plan(inputs)).new_rows(inputs);
-  if (batch.reused_rows() < batch.rows) batch.prepared = preparers.prepare(inputs);
+void prepare_batch(Batch& batch, std::span<const BranchState> branches, Preparers& preparers) {
+  for (BranchRows& rows : batch.branches) {
+    const BranchState& branch = branches[rows.branch];
+    arrow::ArrayVector inputs = std::exchange(batch.input.inputs[rows.branch].columns, {});
+    if (branch.cache) inputs = rows.reuse.emplace(branch.cache->plan(inputs)).new_rows(inputs);
+    if (rows.reused_rows() < batch.rows) {
+      rows.prepared = naming_model(
+          branch.name, [&] { return preparers.by_branch[rows.branch]->prepare(inputs); });
+    }
+    rows.unrun_sequences = rows.prepared.sequence_count();
+    rows.outputs = ModelOutputs(branch.backend.floats, rows.prepared.sequences);
+  }
   batch.input_bytes = bytes_of(batch.input);
-  batch.unrun_sequences = batch.prepared.sequence_count();
-  batch.outputs = ModelOutputs(backend.floats, batch.prepared.sequences);
 }
 
-void finish_batch(Batch& batch, const Task& task, ReuseCache* cache, const RunOptions& options) {
-  RowResults results;
-  if (batch.reused_rows() < batch.rows) {
-    results = own_results(batch, task, options.agreement);
-    if (batch.reuse) cache->keep(*batch.reuse, results);
+void finish_rows(BranchRows& rows, const BranchState& branch) {
+  const Batch& batch = *rows.batch;
+  RowResults& results = rows.results;
+  if (rows.reused_rows() < batch.rows) {
+    results = naming_model(branch.name,
+                           [&] { return own_results(rows, *branch.task, branch.agreement.get()); });
+    if (rows.reuse) branch.cache->keep(*rows.reuse, results);
   }
-  if (batch.reuse && batch.reused_rows() > 0) results = batch.reuse->assemble();
+  if (rows.reuse && rows.reused_rows() > 0) results = rows.reuse->assemble();
 
-  batch.errors =
-      merge_errors({&batch.input.inputs.front().errors, &batch.input.errors, &results.errors});
-  batch.truncated_rows = std::ssize(results.truncated_rows);
+  results.errors =
+      merge_errors({&batch.input.inputs[rows.branch].errors, &batch.input.errors, &results.errors});
   // A row that could not be read reaches the task as a null.
-  batch.null_rows = std::ranges::count_if(results.null_rows, [&](int64_t row) {
-    return !std::ranges::binary_search(batch.errors, row, {}, &RowError::row);
+  std::erase_if(results.null_rows, [&](int64_t row) {
+    return std::ranges::binary_search(results.errors, row, {}, &RowError::row);
   });
-
-  arrow::ArrayVector columns = batch.input.carried->columns();
-  batch.input.carried.reset();
-  columns.insert(columns.end(), results.columns.begin(), results.columns.end());
-  columns.push_back(error_column(batch.errors, batch.rows));
-  batch.output = arrow::RecordBatch::Make(options.output_schema, batch.rows, std::move(columns));
-  check(batch.output->Validate(), "the rows do not match the output's columns");
+  rows.counts = {.null_rows = std::ssize(results.null_rows),
+                 .failed_rows = std::ssize(results.errors),
+                 .truncated_rows = std::ssize(results.truncated_rows),
+                 .reused_rows = rows.reused_rows(),
+                 .tokens = token_count(rows.prepared.sequences)};
 }
 
 void write_batch(Batch& batch, Streams& streams) {
   sink_of(*batch.stream, streams).write(batch.output);
   batch.output.reset();
-  batch.prepared = {};
-  batch.reuse.reset();
+  batch.branches.clear();
 }
 
 void close_sink(StreamState& stream, Streams& streams) {

@@ -11,8 +11,6 @@
 namespace stoker {
 namespace {
 
-constexpr int64_t kFirstReadRows = 32;
-
 /// A read holds about this much of the run's work: enough to make the cost of a batch negligible,
 /// and little enough that results keep appearing however slow the model is.
 constexpr double kSecondsPerRead = 0.1;
@@ -34,16 +32,13 @@ constexpr int kLongBacklog = 2;
 
 }  // namespace
 
-Intake::Intake(const Streams& streams, const PipelineLimits& limits, const BackendInfo& backend,
-               int passes_per_row)
+Intake::Intake(const Streams& streams, const PipelineLimits& limits, std::vector<RowCost> costs)
     : inputs_(streams),
       limits_(limits),
-      backend_(backend),
-      passes_per_row_(std::max(passes_per_row, 1)),
+      costs_(std::move(costs)),
       stream_count_(streams.count()),
       in_sequence_(streams.writes_in_sequence()),
-      batch_overhead_(kBatchOverheadBytes),
-      result_bytes_(backend.floats.value_or(FloatLayout()).width * int64_t{sizeof(float)}) {}
+      batch_overhead_(kBatchOverheadBytes) {}
 
 std::optional<Admission> Intake::admit(double run_seconds) {
   StreamState* stream = best_idle_source();
@@ -66,7 +61,7 @@ std::optional<Admission> Intake::admit(double run_seconds) {
       (limits_.memory_limit - stream_buffer_bytes()) / (in_sequence_ && !first_source ? 2 : 1);
   const bool oldest_batch =
       stream ? stream == &streams_.begin()->second && stream->batches.empty() : streams_.empty();
-  if (reserved_bytes_ + reservation > limit && !oldest_batch) return std::nullopt;
+  if (budget_.reserved() + reservation > limit && !oldest_batch) return std::nullopt;
 
   if (!stream) {
     stream = &streams_[next_stream_];
@@ -99,25 +94,9 @@ void Intake::after_read(std::unique_ptr<Batch> batch) {
 }
 
 void Intake::after_prepare(Batch& batch) {
-  const PreparedRows& prepared = batch.prepared;
-  const int64_t sequences = prepared.sequence_count();
-  int64_t bytes =
-      4 * std::ssize(prepared.text_tokens) + int64_t{sizeof(TextSpan)} * std::ssize(prepared.spans);
-  if (const auto* tokens = std::get_if<TokenBatch>(&prepared.sequences)) {
-    bytes += 4 * (tokens->tokens() + std::ssize(tokens->types)) + std::ssize(tokens->pixels);
-    if (backend_.floats && backend_.floats->per_token)
-      bytes += (tokens->tokens() - sequences) * result_bytes_;
-  } else {
-    for (const auto& column : std::get<ColumnBatch>(prepared.sequences)->column_data())
-      bytes += referenced_bytes(*column);
-  }
-  prepared_rows_ += prepared.rows();
-  prepared_sequences_ += sequences;
-  prepared_tokens_ += token_count(prepared.sequences);
-  prepared_bytes_ += bytes;
-  reserve(batch, batch_overhead_ + batch.input_bytes + 4 * batch.rows + bytes +
-                     sequences * (4 + result_bytes_) +
-                     batch.reused_rows() * derived_bytes_per_row());
+  int64_t bytes = batch_overhead_ + batch.input_bytes;
+  for (const BranchRows& rows : batch.branches) bytes += costs_[rows.branch].add(rows);
+  reserve(batch, bytes);
 }
 
 void Intake::after_write(StreamState& stream) {
@@ -132,7 +111,7 @@ void Intake::after_close(const StreamState& stream) { streams_.erase(size_t{stre
 
 void Intake::observe(double seconds, bool starved) {
   // More streams do not help a destination that takes one at a time and has fallen behind.
-  const bool sink_is_behind = in_sequence_ && reserved_bytes_ > limits_.memory_limit / 2;
+  const bool sink_is_behind = in_sequence_ && budget_.reserved() > limits_.memory_limit / 2;
   if (starved && !sink_is_behind) {
     fed_seconds_ = 0;
     starved_seconds_ += seconds;
@@ -149,13 +128,8 @@ void Intake::observe(double seconds, bool starved) {
 }
 
 int64_t Intake::rows_to_read(double run_seconds) const {
-  double rows = static_cast<double>(kFirstReadRows) / passes_per_row_;
-  if (prepared_sequences_ > 0) {
-    const double model_batches =
-        std::max(static_cast<double>(prepared_tokens_) / backend_.batch_tokens,
-                 static_cast<double>(prepared_sequences_) / backend_.batch_size);
-    rows = prepared_rows_ / model_batches;
-  }
+  double rows = limits_.max_records_per_batch;
+  for (const RowCost& cost : costs_) rows = std::min(rows, cost.rows_per_model_batch());
   rows = std::max(rows, written_rows_ * kSecondsPerRead / std::max(run_seconds, kSecondsPerRead));
   const int64_t rows_that_fit = limits_.memory_limit / 16 / derived_bytes_per_row();
   return std::clamp<int64_t>(std::min(static_cast<int64_t>(rows), rows_that_fit), 1,
@@ -182,17 +156,15 @@ int64_t Intake::sources_that_fit() const {
 /// larger than others, their number too would grow with the columns.
 int64_t Intake::bytes_to_read() const {
   const int64_t wide = std::min(2 * batch_overhead_, limits_.memory_limit / 4);
-  return std::clamp<int64_t>(std::max(limits_.memory_limit / 32, wide) / passes_per_row_, 1,
-                             16 * kMiB);
+  int passes = 0;
+  for (const RowCost& cost : costs_) passes += cost.passes_per_row();
+  return std::clamp<int64_t>(std::max(limits_.memory_limit / 32, wide) / passes, 1, 16 * kMiB);
 }
 
-/// The tokens, offsets and results that a row is expected to add to its own bytes. A row counts for
-/// a sequence in each pass, because a run of nulls says nothing of the rows after it.
 int64_t Intake::derived_bytes_per_row() const {
-  const int64_t rows = std::max<int64_t>(prepared_rows_, 1);
-  const int64_t sequences = std::max(prepared_sequences_, rows * passes_per_row_);
-  return 4 + std::max((prepared_bytes_ + sequences * (4 + result_bytes_)) / rows,
-                      limits_.prepared_row_bytes);
+  int64_t bytes = 0;
+  for (const RowCost& cost : costs_) bytes += cost.bytes_per_row();
+  return bytes;
 }
 
 /// The oldest source that is not being read; if sinks work in parallel, the one whose sink is least
@@ -204,11 +176,6 @@ StreamState* Intake::best_idle_source() const {
     if (!best || (!in_sequence_ && stream->backlog < best->backlog)) best = stream;
   }
   return best;
-}
-
-void Intake::reserve(Batch& batch, int64_t bytes) {
-  reserved_bytes_ += bytes - std::exchange(batch.reserved_bytes, bytes);
-  peak_bytes_ = std::max(peak_bytes_, reserved_bytes_);
 }
 
 }  // namespace stoker

@@ -5,9 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "stoker/backend/backend.h"
 #include "stoker/pipeline/batch.h"
-#include "stoker/pipeline/limits.h"
+#include "stoker/pipeline/row_cost.h"
+#include "stoker/runtime/limits.h"
+#include "stoker/runtime/memory_budget.h"
 
 namespace stoker {
 
@@ -25,9 +26,8 @@ struct Admission {
 /// until it has been written.
 class Intake {
  public:
-  /// `passes_per_row` is the task's.
-  Intake(const Streams& streams, const PipelineLimits& limits, const BackendInfo& backend,
-         int passes_per_row);
+  /// `costs` are by branch.
+  Intake(const Streams& streams, const PipelineLimits& limits, std::vector<RowCost> costs);
 
   /// Nothing if every stream that may be open is being read, or memory is short. The oldest stream
   /// is admitted whenever it has nothing under way, so some batch can always reach its sink.
@@ -37,8 +37,7 @@ class Intake {
   void after_read(std::unique_ptr<Batch> batch);
   void after_prepare(Batch& batch);
 
-  /// Tells the size of one sequence's result, where the back end could not beforehand.
-  void expect_results_of(int64_t bytes) { result_bytes_ = bytes; }
+  RowCost& cost(size_t branch) { return costs_[branch]; }
 
   /// Drops the stream's first batch.
   void after_write(StreamState& stream);
@@ -53,7 +52,7 @@ class Intake {
   bool all_read() const { return sources_.empty() && next_stream_ == stream_count_; }
   bool all_closed() const { return all_read() && streams_.empty(); }
 
-  int64_t peak_bytes() const { return peak_bytes_; }
+  int64_t peak_bytes() const { return budget_.peak(); }
   int peak_sources() const { return peak_sources_; }
 
  private:
@@ -63,12 +62,11 @@ class Intake {
   int64_t bytes_to_read() const;
   int64_t derived_bytes_per_row() const;
   StreamState* best_idle_source() const;
-  void reserve(Batch& batch, int64_t bytes);
+  void reserve(Batch& batch, int64_t bytes) { budget_.reserve(batch.reserved_bytes, bytes); }
 
   const Streams& inputs_;
   const PipelineLimits& limits_;
-  const BackendInfo& backend_;
-  const int passes_per_row_;
+  std::vector<RowCost> costs_;
   const size_t stream_count_;
   const bool in_sequence_;
 
@@ -81,16 +79,10 @@ class Intake {
   double starved_seconds_ = 0;
   double fed_seconds_ = 0;
 
-  int64_t reserved_bytes_ = 0;
+  MemoryBudget budget_;
   int64_t batch_overhead_;  ///< What a batch costs besides its rows.
-  int64_t prepared_rows_ = 0;
-  int64_t prepared_sequences_ = 0;
-  int64_t prepared_tokens_ = 0;
-  int64_t prepared_bytes_ = 0;
-  int64_t result_bytes_;  ///< Of one sequence, or one token if the results are `per_token`.
   int64_t written_rows_ = 0;
 
-  int64_t peak_bytes_ = 0;
   int peak_sources_ = 0;
 };
 

@@ -10,10 +10,10 @@ constexpr double kMostPadding = 0.08;
 
 }  // namespace
 
-void LengthGroups::add(Batch& batch) {
-  const TokenBatch& tokens = batch.prepared.tokens();
+void LengthGroups::add(BranchRows& rows) {
+  const TokenBatch& tokens = rows.prepared.tokens();
   for (int s = 0; s < tokens.sequences(); ++s) {
-    by_length_[tokens.length(s)].push_back({&batch, s, arrivals_++});
+    by_length_[tokens.length(s)].push_back({&rows, s, arrivals_++});
   }
 }
 
@@ -40,7 +40,7 @@ std::vector<Slice> LengthGroups::take(int64_t max_tokens, int64_t max_sequences)
         longer_fits && (!shorter_fits || longer->first - anchor <= anchor - shorter->first);
     const auto group = takes_longer ? longer : shorter;
     const Waiting next = group->second.front();
-    slices.push_back({.batch = next.batch, .first = next.sequence, .count = 1});
+    slices.push_back({.rows = next.rows, .first = next.sequence, .count = 1});
     tokens += group->first;
     width = std::max(width, group->first);
     group->second.pop_front();

@@ -12,7 +12,7 @@ namespace stoker {
 /// Waiting sequences by their length, for a model that pads each batch to its longest.
 class LengthGroups {
  public:
-  void add(Batch& batch);
+  void add(BranchRows& rows);
 
   /// The oldest sequence, so that no row waits for ever, with as many of those nearest to it in
   /// length as fit. `max_tokens` counts the padding, of which there is under a tenth.
@@ -20,7 +20,7 @@ class LengthGroups {
 
  private:
   struct Waiting {
-    Batch* batch = nullptr;
+    BranchRows* rows = nullptr;
     int sequence = 0;
     int64_t arrival = 0;
   };

@@ -13,11 +13,11 @@ namespace stoker {
 namespace {
 
 int tokens_of(const Slice& slice) {
-  return slice.batch->prepared.tokens_between(slice.first, slice.first + slice.count);
+  return slice.rows->prepared.tokens_between(slice.first, slice.first + slice.count);
 }
 
 int sequences_that_fit(const Slice& slice, int64_t max_tokens, int64_t max_sequences) {
-  const PreparedRows& prepared = slice.batch->prepared;
+  const PreparedRows& prepared = slice.rows->prepared;
   const auto most = static_cast<int>(std::min<int64_t>(slice.count, max_sequences));
   if (std::holds_alternative<ColumnBatch>(prepared.sequences)) return most;
   const std::span offsets = std::span(prepared.tokens().offsets).subspan(slice.first);
@@ -27,17 +27,17 @@ int sequences_that_fit(const Slice& slice, int64_t max_tokens, int64_t max_seque
 
 /// Tensors of different shapes cannot share a batch.
 bool can_join(const Slice& one, const Slice& other) {
-  const auto* columns = std::get_if<ColumnBatch>(&one.batch->prepared.sequences);
+  const auto* columns = std::get_if<ColumnBatch>(&one.rows->prepared.sequences);
   return !columns || (*columns)->schema()->Equals(
-                         *std::get<ColumnBatch>(other.batch->prepared.sequences)->schema());
+                         *std::get<ColumnBatch>(other.rows->prepared.sequences)->schema());
 }
 
 }  // namespace
 
-void Packer::push(Batch& batch) {
-  const Slice all{.batch = &batch, .first = 0, .count = batch.prepared.sequence_count()};
+void Packer::push(BranchRows& rows) {
+  const Slice all{.rows = &rows, .first = 0, .count = rows.prepared.sequence_count()};
   if (backend_.pads) {
-    groups_.add(batch);
+    groups_.add(rows);
   } else {
     queue_.push_back(all);
   }
@@ -80,7 +80,7 @@ std::vector<Slice> Packer::take_in_order(int64_t max_tokens, int64_t max_sequenc
     if (slices.empty()) count = std::max(count, 1);
     if (count == 0) break;
 
-    slices.push_back({.batch = next.batch, .first = next.first, .count = count});
+    slices.push_back({.rows = next.rows, .first = next.first, .count = count});
     max_tokens -= tokens_of(slices.back());
     max_sequences -= count;
     next.first += count;
@@ -94,11 +94,11 @@ std::vector<Slice> Packer::take_in_order(int64_t max_tokens, int64_t max_sequenc
 ModelBatch gather(std::span<const Slice> slices) {
   TokenBatch tokens;
   arrow::RecordBatchVector pieces;
-  for (const auto& [batch, first, count] : slices) {
-    if (const auto* columns = std::get_if<ColumnBatch>(&batch->prepared.sequences)) {
+  for (const auto& [rows, first, count] : slices) {
+    if (const auto* columns = std::get_if<ColumnBatch>(&rows->prepared.sequences)) {
       pieces.push_back((*columns)->Slice(first, count));
     } else {
-      tokens.append(batch->prepared.tokens(), first, count);
+      tokens.append(rows->prepared.tokens(), first, count);
     }
   }
   if (pieces.empty()) return tokens;
@@ -106,9 +106,8 @@ ModelBatch gather(std::span<const Slice> slices) {
   return unwrap(arrow::ConcatenateRecordBatches(pieces), "lower --batch-size");
 }
 
-ResultSpan outputs_of(const Slice& slice, bool blames_rows) {
-  return slice.batch->outputs.span(slice.batch->prepared.sequences, slice.first, slice.count,
-                                   blames_rows);
+ResultSpan outputs_of(const Slice& slice) {
+  return slice.rows->outputs.span(slice.rows->prepared.sequences, slice.first, slice.count);
 }
 
 void scatter(ModelOutputs& outputs, const ModelBatch& gathered, std::span<const Slice> slices) {

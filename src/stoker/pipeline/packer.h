@@ -11,15 +11,15 @@
 
 namespace stoker {
 
-/// The queue that all lanes pull from: prepared sequences of every stream, oldest first. It only
-/// chooses the sequences of a model batch; the lane's thread copies them. For a back end that
-/// pads, it chooses those of a like length.
+/// One model's queue, which all its lanes pull from: prepared sequences of every stream, oldest
+/// first. It only chooses the sequences of a model batch; the lane's thread copies them. For a back
+/// end that pads, it chooses those of a like length.
 class Packer {
  public:
   explicit Packer(const BackendInfo& backend) : backend_(backend) {}
 
-  /// The batch must have a sequence, and must live until all of them have been run.
-  void push(Batch& batch);
+  /// The rows must have a sequence, and must live until all of them have been run.
+  void push(BranchRows& rows);
 
   bool empty() const { return sequences_ == 0; }
 
@@ -48,7 +48,7 @@ class Packer {
 ModelBatch gather(std::span<const Slice> slices);
 
 /// Where the results of a slice belong, in its batch's outputs.
-ResultSpan outputs_of(const Slice& slice, bool blames_rows = false);
+ResultSpan outputs_of(const Slice& slice);
 
 /// Moves the results of the gathered slices to where they belong.
 void scatter(ModelOutputs& outputs, const ModelBatch& gathered, std::span<const Slice> slices);

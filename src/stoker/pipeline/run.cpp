@@ -5,9 +5,9 @@
 #include <utility>
 
 #include <arrow/record_batch.h>
-#include <arrow/util/byte_size.h>
 
 #include "stoker/pipeline/error_budget.h"
+#include "stoker/pipeline/join.h"
 #include "stoker/pipeline/length_counts.h"
 #include "stoker/pipeline/span_log.h"
 
@@ -24,34 +24,67 @@ constexpr int kSpareUnprepared = 2;
 /// With this many finished batches for each busy sink, writing is behind.
 constexpr int kBacklogPerSink = 3;
 
-void count_lengths(const PreparedRows& rows, LengthCounts& counts) {
+void count_lengths(const Batch& batch, LengthCounts& counts) {
+  const auto tokens = [](const BranchRows& rows) { return rows.counts.tokens; };
+  const PreparedRows& rows = std::ranges::max_element(batch.branches, {}, tokens)->prepared;
   if (token_count(rows.sequences) == 0) return;
   for (int64_t row = 0; row < rows.rows(); ++row) {
     if (rows.has_sequences(row)) counts.add(rows.tokens_of(row));
   }
 }
 
+std::vector<RowCost> row_costs(const Scheduler& scheduler, std::span<const Branch> branches) {
+  std::vector<RowCost> costs;
+  costs.reserve(branches.size());
+  for (const Branch& branch : branches)
+    costs.emplace_back(*branch.task, scheduler.backends()[branch.model]->info());
+  return costs;
+}
+
+double share_of_rows(const Slice& slice) {
+  return static_cast<double>(slice.count) / slice.rows->prepared.sequence_count();
+}
+
 }  // namespace
 
-Run::Run(const Means& means, Streams& streams, const RunOptions& options)
-    : means_(means),
+Metrics run_pipeline(Scheduler& scheduler, const PipelineLimits& limits, Streams& streams,
+                     const RunOptions& options, const Cancellation& cancellation) {
+  return Run(scheduler, limits, streams, options).supervise(cancellation);
+}
+
+/// One model batch, and what running it showed.
+struct Run::LaneWork {
+  size_t branch = 0;
+  std::vector<Slice> slices;
+  double seconds = 0;
+  int64_t result_bytes = 0;
+};
+
+Run::Run(Scheduler& scheduler, const PipelineLimits& limits, Streams& streams,
+         const RunOptions& options)
+    : scheduler_(scheduler),
+      limits_(limits),
       streams_(streams),
       options_(options),
       in_sequence_(streams.writes_in_sequence()),
-      reuse_(options.reuse_bytes > 0 ? std::make_unique<ReuseCache>(options.reuse_bytes) : nullptr),
-      intake_(streams, means.limits, means.backend, means.task.passes_per_row()),
-      packer_(means.backend),
+      preparers_(options.preparers ? options.preparers
+                                   : std::make_shared<PreparerPool>(options.branches)),
+      intake_(streams, limits, row_costs(scheduler, options.branches)),
       streams_to_close_(streams.count()),
-      clock_(means.limits.threads, means.backend.lanes, means.backend.cores_per_lane > 0) {}
+      clock_(limits.threads, scheduler.groups()) {
+  for (const Branch& branch : options.branches)
+    branches_.emplace_back(branch, scheduler.backends()[branch.model]->info());
+  metrics_.models.resize(branches_.size());
+}
 
 Metrics Run::supervise(const Cancellation& cancellation) {
-  std::unique_lock lock(means_.scheduler.mutex());
-  means_.scheduler.add(*this);
+  std::unique_lock lock(scheduler_.mutex());
+  scheduler_.add(*this);
   Stopwatch since_tick;
   Stopwatch since_progress;
   while (!ended()) {
     if (cancellation.requested()) on_failure(std::make_exception_ptr(Cancelled()));
-    means_.scheduler.dispatch();
+    scheduler_.dispatch();
     if (end_.wait_for(lock, kTick, [this] { return ended(); })) break;
     tick(since_tick.lap());
     if (since_progress.seconds() >= kProgressSeconds) {
@@ -59,16 +92,17 @@ Metrics Run::supervise(const Cancellation& cancellation) {
       report_progress(lock);
     }
   }
-  means_.scheduler.remove(*this);
+  scheduler_.remove(*this);
   if (failure_) std::rethrow_exception(failure_);
   return metrics_now();
 }
 
 void Run::tick(double seconds) {
-  const bool short_of_rows = !packer_.fills(1);
-  if (short_of_rows && !packer_.empty()) part_filled_seconds_ += seconds;
-  intake_.observe(seconds,
-                  short_of_rows && to_prepare_.empty() && means_.scheduler.has_spare_capacity());
+  const bool short_of_rows = !any_branch_fills(1);
+  for (BranchState& branch : branches_) {
+    if (short_of_rows && !branch.packer.empty()) branch.part_filled_seconds += seconds;
+  }
+  intake_.observe(seconds, short_of_rows && to_prepare_.empty() && scheduler_.has_spare_capacity());
 }
 
 void Run::report_progress(std::unique_lock<std::mutex>& lock) {
@@ -100,8 +134,8 @@ std::optional<Step> Run::next_helper_step() {
 }
 
 std::optional<Step> Run::read_step() {
-  if (packer_.fills(means_.limits.prefetch)) return std::nullopt;
-  if (unprepared() - kSpareUnprepared >= means_.limits.workers) return std::nullopt;
+  if (any_branch_fills(limits_.prefetch)) return std::nullopt;
+  if (unprepared() - kSpareUnprepared >= limits_.workers) return std::nullopt;
   std::optional<Admission> admitted = intake_.admit(metrics_.seconds);
   if (!admitted) return std::nullopt;
 
@@ -119,113 +153,146 @@ std::optional<Step> Run::read_step() {
 }
 
 std::optional<Step> Run::prepare_step() {
-  if (to_prepare_.empty() || running_[Stage::kPrepare] >= means_.limits.workers) {
+  if (to_prepare_.empty() || running_[Stage::kPrepare] >= limits_.workers) {
     return std::nullopt;
   }
   Batch* batch = to_prepare_.front();
   to_prepare_.pop_front();
+  for (size_t branch = 0; branch < branches_.size(); ++branch)
+    batch->branches.push_back({.batch = batch, .branch = branch});
   return Step{Stage::kPrepare,
               [this, batch](Lane*) {
-                prepare_batch(*batch, means_.preparers, reuse_.get(), means_.backend);
+                preparers_->lend(
+                    [&](Preparers& preparers) { prepare_batch(*batch, branches_, preparers); });
               },
               [this, batch] {
                 --running_[Stage::kPrepare];
                 intake_.after_prepare(*batch);
-                if (batch->unrun_sequences > 0) {
-                  packer_.push(*batch);
-                } else {
-                  count_computed(*batch, 1);
-                  to_finish_.push_back(batch);
+                for (BranchRows& rows : batch->branches) {
+                  if (rows.unrun_sequences > 0) {
+                    branches_[rows.branch].packer.push(rows);
+                  } else {
+                    branches_[rows.branch].taken_rows += batch->rows;
+                    count_computed(rows, 1);
+                    to_finish_.push_back(&rows);
+                  }
                 }
               }};
 }
 
-std::optional<Step> Run::next_lane_step() {
-  if (failure_ || packer_.empty()) return std::nullopt;
-  const bool more_on_its_way = unprepared() > 0;
-  const bool last = intake_.all_read() && !more_on_its_way;
-  if (!last && !packer_.fills(1)) {
-    // With nothing else to do, the rows here hold the memory that further rows would need.
-    const bool stuck = running_steps_ == 0 && helpers_idle_;
-    const bool stalled = !more_on_its_way && part_filled_seconds_ > means_.limits.patience_seconds;
-    if (!stuck && !stalled) return std::nullopt;
+/// Of the group's branches that have a batch to run, the one that is furthest behind, since a row
+/// holds its memory until the last model is done with it.
+BranchState* Run::choose_branch(const LaneGroup& group) {
+  // With nothing else to do, the rows here hold the memory that further rows would need.
+  const bool stuck = running_steps_ == 0 && helpers_idle_ && !any_branch_fills(1);
+  BranchState* chosen = nullptr;
+  for (BranchState& branch : branches_) {
+    if (branch.packer.empty() || std::ranges::count(group.models, branch.model) == 0) continue;
+    const bool stalled = unprepared() == 0 && branch.part_filled_seconds > limits_.patience_seconds;
+    if (!branch.packer.fills(1) && !all_prepared() && !stuck && !stalled) continue;
+    if (!chosen || branch.taken_rows < chosen->taken_rows) chosen = &branch;
   }
+  return chosen;
+}
 
-  const auto slices =
-      std::make_shared<const std::vector<Slice>>(last ? packer_.take_last() : packer_.take());
-  const auto result_bytes = std::make_shared<int64_t>(0);
-  Step step{
-      Stage::kPack,
-      [this, slices, result_bytes](Lane* lane) { *result_bytes = run_on_lane(*lane, *slices); },
-      [this, slices, result_bytes] {
-        if (*result_bytes > 0) intake_.expect_results_of(*result_bytes);
-        for (const Slice& slice : *slices) {
-          count_computed(*slice.batch,
-                         static_cast<double>(slice.count) / slice.batch->prepared.sequence_count());
-          slice.batch->unrun_sequences -= slice.count;
-          if (slice.batch->unrun_sequences == 0) to_finish_.push_back(slice.batch);
-        }
-      }};
-  part_filled_seconds_ = 0;
+std::optional<Step> Run::next_lane_step(const LaneGroup& group) {
+  BranchState* branch = failure_ ? nullptr : choose_branch(group);
+  if (!branch) return std::nullopt;
+  // While other models have batches for these lanes, the lanes need not share this one's out.
+  const bool last =
+      all_prepared() && std::ranges::count_if(branches_, [&](const BranchState& each) {
+                          return !each.packer.empty() &&
+                                 std::ranges::count(group.models, each.model) > 0;
+                        }) == 1;
+  const auto work = std::make_shared<LaneWork>(
+      LaneWork{static_cast<size_t>(branch - branches_.data()),
+               last ? branch->packer.take_last() : branch->packer.take()});
+  Step step{Stage::kPack, [this, work](Lane* lane) { run_on_lane(*lane, *work); },
+            [this, work, lanes = group.backend.usable_lanes(limits_.threads)] {
+              if (work->result_bytes > 0)
+                intake_.cost(work->branch).expect_results_of(work->result_bytes);
+              metrics_.models[work->branch].model_seconds += work->seconds / lanes;
+              for (const Slice& slice : work->slices) {
+                count_computed(*slice.rows, share_of_rows(slice));
+                slice.rows->unrun_sequences -= slice.count;
+                if (slice.rows->unrun_sequences == 0) to_finish_.push_back(slice.rows);
+              }
+            },
+            branch->model};
+  for (const Slice& slice : work->slices)
+    branch->taken_rows += share_of_rows(slice) * slice.rows->batch->rows;
+  branch->part_filled_seconds = 0;
+  ++metrics_.models[work->branch].model_batches;
   ++metrics_.model_batches;
   ++running_steps_;
   return step;
 }
 
-int64_t Run::run_on_lane(Lane& lane, std::span<const Slice> slices) {
-  const ModelBatch packed = gather(slices);
+void Run::run_on_lane(Lane& lane, LaneWork& work) {
+  const BranchState& branch = branches_[work.branch];
+  const ModelBatch packed = gather(work.slices);
 
   // A lane's thread keeps its buffer, so as not to fault the pages in for every batch.
   thread_local std::shared_ptr<arrow::Buffer> spare;
-  ModelOutputs outputs(means_.backend.floats, packed, spare);
-  if (means_.backend.floats) spare = outputs.floats();
-
+  ModelOutputs outputs(branch.backend.floats, packed, spare);
+  if (branch.backend.floats) spare = outputs.floats();
   // A single slice's floats go straight to their place.
-  const bool is_direct = means_.backend.floats && slices.size() == 1;
-  switch_stage(Stage::kPack, Stage::kModel, packed);
-  lane.run(packed,
-           is_direct
-               ? outputs_of(slices.front())
-               : outputs.span(packed, 0, sequence_count(packed), blames_rows(options_.max_errors)),
-           stop_);
+  const bool is_direct = branch.backend.floats && work.slices.size() == 1;
+  const ResultSpan results =
+      is_direct ? outputs_of(work.slices.front())
+                : outputs.span(packed, 0, sequence_count(packed), blames_rows(options_.max_errors));
+
+  switch_stage(Stage::kPack, Stage::kModel, packed, branch.model);
+  const Stopwatch running;
+  naming_model(branch.name, [&] { lane.run(packed, results, stop_); });
+  work.seconds = running.seconds();
   switch_stage(Stage::kModel, Stage::kPack);
-  const int64_t result_bytes = outputs.result_bytes();
-  if (!is_direct) scatter(outputs, packed, slices);
-  return result_bytes;
+  work.result_bytes = outputs.result_bytes();
+  if (!is_direct) scatter(outputs, packed, work.slices);
 }
 
-void Run::switch_stage(Stage from, Stage to, const ModelBatch& entering) {
-  const std::lock_guard lock(means_.scheduler.mutex());
-  on_activity(Scheduler::this_thread(), from, Activity::kComputing, Activity::kNone);
-  clock_.change(to, Activity::kNone, Activity::kComputing);
+void Run::switch_stage(Stage from, Stage to, const ModelBatch& entering, int model) {
+  const std::lock_guard lock(scheduler_.mutex());
+  const int thread = Scheduler::this_thread();
+  on_activity(thread, from, Activity::kComputing, Activity::kNone);
+  clock_.change(thread, to, Activity::kNone, Activity::kComputing);
   if (!options_.spans) return;
   options_.spans->enter({.begin = metrics_.seconds,
-                         .thread = Scheduler::this_thread(),
+                         .thread = thread,
                          .stage = to,
                          .activity = Activity::kComputing,
                          .sequences = sequence_count(entering),
-                         .tokens = token_count(entering)});
+                         .tokens = token_count(entering),
+                         .model = model});
 }
 
+/// Each branch is finished apart. Two may plan their reuse in different orders, so a step for all
+/// of a batch's branches could wait for a batch that waits for it.
 std::optional<Step> Run::finish_step() {
-  const auto ready = std::ranges::find_if(
-      to_finish_, [](const Batch* batch) { return !batch->reuse || batch->reuse->can_assemble(); });
+  const auto ready = std::ranges::find_if(to_finish_, [](const BranchRows* rows) {
+    return !rows->reuse || rows->reuse->can_assemble();
+  });
   if (ready == to_finish_.end()) return std::nullopt;
-  Batch* batch = *ready;
+  BranchRows* rows = *ready;
   to_finish_.erase(ready);
   return Step{Stage::kFinish,
-              [this, batch](Lane*) { finish_batch(*batch, means_.task, reuse_.get(), options_); },
-              [this, batch] {
+              [this, rows](Lane*) {
+                finish_rows(*rows, branches_[rows->branch]);
+                Batch& batch = *rows->batch;
+                if (++batch.branches_with_results == branches_.size())
+                  join_branches(batch, options_);
+              },
+              [this, &batch = *rows->batch] {
                 --running_[Stage::kFinish];
-                batch->finished = true;
-                ++batch->stream->backlog;
+                if (++batch.finished_branches < branches_.size()) return;
+                ++batch.stream->backlog;
                 ++backlog_;
-                note_if_writable(*batch->stream);
+                note_if_writable(*batch.stream);
               }};
 }
 
 std::optional<Step> Run::write_step() {
-  if (writable_.empty() || running_[Stage::kWrite] >= means_.limits.open_streams) {
+  if (writable_.empty() || running_[Stage::kWrite] >= limits_.open_streams) {
     return std::nullopt;
   }
   const size_t index = *writable_.begin();
@@ -260,24 +327,22 @@ Step Run::close_step(StreamState& stream) {
 
 void Run::note_if_writable(const StreamState& stream) {
   const bool has_work =
-      stream.batches.empty() ? stream.exhausted : stream.batches.front()->finished;
+      stream.batches.empty() ? stream.exhausted : stream.batches.front()->is_finished();
   if (has_work && !stream.writing) writable_.insert(stream.index);
 }
 
-void Run::count_computed(const Batch& batch, double share) {
-  metrics_.computed_rows += share * batch.rows;
-  metrics_.computed_bytes += share * batch.input.stored_bytes;
+void Run::count_computed(const BranchRows& rows, double share) {
+  share /= static_cast<double>(branches_.size());
+  metrics_.computed_rows += share * rows.batch->rows;
+  metrics_.computed_bytes += share * rows.batch->input.stored_bytes;
 }
 
 void Run::count_rows(const Batch& batch) {
   metrics_.rows += batch.rows;
-  metrics_.null_rows += batch.null_rows;
-  metrics_.failed_rows += std::ssize(batch.errors);
-  metrics_.truncated_rows += batch.truncated_rows;
-  metrics_.reused_rows += batch.reused_rows();
-  metrics_.tokens += token_count(batch.prepared.sequences);
+  metrics_.add(batch.counts);
   metrics_.stored_bytes += batch.input.stored_bytes;
-  if (options_.row_lengths) count_lengths(batch.prepared, *options_.row_lengths);
+  for (const BranchRows& rows : batch.branches) metrics_.models[rows.branch].add(rows.counts);
+  if (options_.row_lengths) count_lengths(batch, *options_.row_lengths);
   std::vector<std::string>& reasons = metrics_.failure_reasons;
   for (const RowError& error : batch.errors) {
     if (reasons.size() == kFailureReasonsKept) break;
@@ -287,7 +352,7 @@ void Run::count_rows(const Batch& batch) {
 
 void Run::on_activity(int thread, Stage stage, Activity from, Activity to) noexcept {
   metrics_now();
-  clock_.change(stage, from, to);
+  clock_.change(thread, stage, from, to);
   if (!options_.spans) return;
   options_.spans->enter(
       {.begin = metrics_.seconds, .thread = thread, .stage = stage, .activity = to});
@@ -306,6 +371,11 @@ void Run::on_failure(std::exception_ptr failure) noexcept {
 }
 
 bool Run::ended() const { return running_steps_ == 0 && (failure_ || intake_.all_closed()); }
+
+bool Run::any_branch_fills(int model_batches) const {
+  return std::ranges::any_of(
+      branches_, [&](const BranchState& branch) { return branch.packer.fills(model_batches); });
+}
 
 int Run::unprepared() const {
   return static_cast<int>(to_prepare_.size()) + running_[Stage::kPrepare];

@@ -14,27 +14,19 @@
 
 namespace stoker {
 
-/// One call of `Pipeline::run`: where each batch stands, and which step comes next. All of it is
+/// One call of `run_pipeline`: where each batch stands, and which step comes next. All of it is
 /// guarded by the scheduler's mutex, which is held only to choose and to commit steps.
 class Run final : private Workload {
  public:
-  /// What a run borrows from its pipeline.
-  struct Means {
-    const Task& task;
-    const BackendInfo& backend;
-    const PipelineLimits& limits;
-    PreparerPool& preparers;
-    Scheduler& scheduler;
-  };
-
-  Run(const Means& means, Streams& streams, const RunOptions& options);
+  Run(Scheduler& scheduler, const PipelineLimits& limits, Streams& streams,
+      const RunOptions& options);
 
   /// Has the scheduler do the run, while this thread keeps time and watches for cancellation.
   Metrics supervise(const Cancellation& cancellation);
 
  private:
   std::optional<Step> next_helper_step() override;
-  std::optional<Step> next_lane_step() override;
+  std::optional<Step> next_lane_step(const LaneGroup& group) override;
   void on_activity(int thread, Stage stage, Activity from, Activity to) noexcept override;
   void on_step_end() noexcept override;
   void on_failure(std::exception_ptr failure) noexcept override;
@@ -46,33 +38,37 @@ class Run final : private Workload {
   std::optional<Step> write_step();
   Step close_step(StreamState& stream);
 
-  /// Returns `ModelOutputs::result_bytes`.
-  int64_t run_on_lane(Lane& lane, std::span<const Slice> slices);
+  struct LaneWork;
+  BranchState* choose_branch(const LaneGroup& group);
+  void run_on_lane(Lane& lane, LaneWork& work);
 
   /// Moves this lane's thread on. `entering` is the batch that it takes into the model.
-  void switch_stage(Stage from, Stage to, const ModelBatch& entering = {});
+  void switch_stage(Stage from, Stage to, const ModelBatch& entering = {}, int model = 0);
 
   void note_if_writable(const StreamState& stream);
-  void count_computed(const Batch& batch, double share);
+  void count_computed(const BranchRows& rows, double share);
   void count_rows(const Batch& batch);
   void tick(double seconds);
   void report_progress(std::unique_lock<std::mutex>& lock);
 
   bool ended() const;
+  bool all_prepared() const { return intake_.all_read() && unprepared() == 0; }
+  bool any_branch_fills(int model_batches) const;
   int unprepared() const;
   Stage holdup() const;
   const Metrics& metrics_now();
 
-  const Means means_;
+  Scheduler& scheduler_;
+  const PipelineLimits& limits_;
   Streams& streams_;
   const RunOptions& options_;
   const bool in_sequence_;
 
-  const std::unique_ptr<ReuseCache> reuse_;  ///< May be null.
+  const std::shared_ptr<PreparerPool> preparers_;
+  std::vector<BranchState> branches_;
   Intake intake_;
   std::deque<Batch*> to_prepare_;
-  Packer packer_;
-  std::deque<Batch*> to_finish_;
+  std::deque<BranchRows*> to_finish_;
   std::set<size_t> writable_;  ///< Streams whose sinks have something to do and are not doing it.
   size_t streams_to_close_;
 
@@ -80,7 +76,6 @@ class Run final : private Workload {
   PerStage<int> running_;      ///< Not kept up after a failure.
   int backlog_ = 0;            ///< Finished batches that are not yet written.
   bool helpers_idle_ = false;  ///< No helper step could start when last asked, nor has any ended.
-  double part_filled_seconds_ = 0;
 
   Cancellation stop_;
   std::exception_ptr failure_;

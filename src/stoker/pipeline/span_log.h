@@ -19,6 +19,7 @@ struct Span {
   // The size of the batch, for Stage::kModel.
   int sequences = 0;
   int tokens = 0;
+  int model = 0;
 };
 
 /// The first and the last spans of a run, so that its memory does not grow with the run's length.

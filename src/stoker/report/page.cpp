@@ -27,13 +27,14 @@ Html definition(std::string_view term, std::string_view meaning) {
 
 Html job_facts(const JobStats& job) {
   constexpr size_t kMostNamed = 3;
-  const JobOptions& settings = job.settings;
+  const JobOptions settings = options_in_force(job);
   Html facts = definition("Model", settings.model + (settings.trivial ? " (--trivial)" : ""));
   facts += definition("Input", list_text(settings.input, kMostNamed));
   if (settings.column) facts += definition("Column", *settings.column);
   if (settings.columns) facts += definition("Columns", list_text(*settings.columns, kMostNamed));
-  facts += definition("Device", fmt::format("{} ({}), {}", job.backend.device,
-                                            job.backend.processor, name_of(job.backend.precision)));
+  facts += definition(
+      "Device", fmt::format("{} ({}), {}", job.main_backend().device, job.main_backend().processor,
+                            name_of(job.main_backend().precision)));
   return facts;
 }
 
@@ -123,7 +124,7 @@ std::string page_html(const Page& page) {
 </html>
 )",
                   page.command, page.headline, page_style(), verdict_header(page), page.sections,
-                  settings_section(page.job.settings), STOKER_VERSION)
+                  settings_section(options_in_force(page.job)), STOKER_VERSION)
       .markup();
 }
 

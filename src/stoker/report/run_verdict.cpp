@@ -61,8 +61,8 @@ void explain_model(const JobStats& run, std::vector<std::string>& sentences) {
                                     percent_text(*busy.value())));
     return;
   }
-  const BackendInfo& backend = run.backend;
-  const int threads = run.settings.threads.value_or(1);
+  const BackendInfo& backend = run.main_backend();
+  const int threads = run.settings.limits.threads;
   const int lanes = backend.usable_lanes(threads);
   const StageTimes& times = run.metrics.stages[Stage::kModel];
   const double idle = (times.limiting_seconds - times.busy_seconds / lanes) / run.metrics.seconds;
@@ -98,11 +98,11 @@ RunVerdict run_verdict(const JobStats& run) {
         fmt::format("Completing the output after the last row took {}, which counts as writing.",
                     fine_duration_text(run.completing_seconds)));
   }
-  if (run.settings.trivial) {
+  if (run.options.trivial) {
     sentences.emplace_back("With --trivial, the model stage only makes random results.");
   }
   // The doctor cannot sample a pipe.
-  if (std::ranges::count(run.settings.input, kStandardStream) == 0) {
+  if (std::ranges::count(run.options.input, kStandardStream) == 0) {
     sentences.emplace_back(
         "To find flags that help, run the same command with doctor in the place of run.");
   }

@@ -10,6 +10,20 @@ std::string_view name_of(Stage stage) {
   return kNames[stage];
 }
 
+void RowCounts::add(const RowCounts& more) {
+  null_rows += more.null_rows;
+  failed_rows += more.failed_rows;
+  truncated_rows += more.truncated_rows;
+  reused_rows += more.reused_rows;
+  tokens += more.tokens;
+}
+
+double Metrics::share_of(size_t model) const {
+  double all = 0;
+  for (const ModelMetrics& each : models) all += each.model_seconds;
+  return all > 0 ? models[model].model_seconds / all : 0;
+}
+
 Stage Metrics::limiting_stage() const {
   return std::ranges::max(kStages, {}, [&](Stage stage) { return stages[stage].limiting_seconds; });
 }

@@ -39,16 +39,30 @@ struct StageTimes {
   double limiting_seconds = 0;
 };
 
-/// The one record of a run, so far or at its end. Rows count once they are handed to a sink.
-struct Metrics {
-  double seconds = 0;
-
-  int64_t rows = 0;
+/// For a whole run, a row is null if it is so for every model, and has failed or been truncated if
+/// it has for any. Of each batch, as many rows count as reused as the model with the fewest has.
+struct RowCounts {
   int64_t null_rows = 0;  ///< Those with neither a result nor an error, since their input is null.
   int64_t failed_rows = 0;
   int64_t truncated_rows = 0;
   int64_t reused_rows = 0;
-  int64_t tokens = 0;                        ///< Of the rows that were not reused.
+  int64_t tokens = 0;  ///< Of the rows that were not reused.
+
+  void add(const RowCounts& more);
+};
+
+struct ModelMetrics : RowCounts {
+  int64_t model_batches = 0;
+
+  /// The time that its batches took, divided by the lanes that can run at once.
+  double model_seconds = 0;
+};
+
+/// The one record of a run, so far or at its end. Rows count once they are handed to a sink.
+struct Metrics : RowCounts {
+  double seconds = 0;
+
+  int64_t rows = 0;
   int64_t stored_bytes = 0;                  ///< The sum of `InputRows::stored_bytes`.
   std::vector<std::string> failure_reasons;  ///< The first few that differ.
 
@@ -62,6 +76,10 @@ struct Metrics {
   int peak_open_streams = 0;
 
   PerStage<StageTimes> stages;
+  std::vector<ModelMetrics> models;
+
+  /// Its part of all the models' `model_seconds`.
+  double share_of(size_t model) const;
 
   /// The stage with the most `limiting_seconds`.
   Stage limiting_stage() const;

@@ -24,16 +24,25 @@ std::exception_ptr failure_of(const Function& function) noexcept {
   }
 }
 
+std::vector<BackendInfo> infos_of(std::span<const std::shared_ptr<const Backend>> backends) {
+  std::vector<BackendInfo> infos;
+  infos.reserve(backends.size());
+  for (const auto& backend : backends) infos.push_back(backend->info());
+  return infos;
+}
+
 }  // namespace
 
 /// One thread of the scheduler.
 class Scheduler::Worker final : public BlockingObserver {
  public:
-  Worker(Scheduler& scheduler, std::optional<int> lane)
+  Worker(Scheduler& scheduler, std::optional<int> group, int lane)
       : scheduler_(scheduler),
         number_(static_cast<int>(scheduler.workers_.size())),
-        needs_core_(!lane || scheduler.lanes_use_cores_),
-        thread_(start_thread([this, lane] { lane ? serve_as_lane(*lane) : serve_as_helper(); })) {}
+        lane_cores_(group ? scheduler.groups_[*group].backend.cores_per_lane : 0),
+        needs_core_(!group || lane_cores_ > 0),
+        thread_(
+            start_thread([=, this] { group ? serve_as_lane(*group, lane) : serve_as_helper(); })) {}
 
   ~Worker() override {
     wake_.notify_one();
@@ -49,6 +58,7 @@ class Scheduler::Worker final : public BlockingObserver {
   /// Lets the thread start or go on with its step, on one of the free cores.
   void resume() {
     if (needs_core_) --scheduler_.free_cores_;
+    scheduler_.lane_cores_ += lane_cores_;
     may_run_ = true;
     workload_->on_activity(number_, step_.stage, Activity::kNone, Activity::kComputing);
     wake_.notify_one();
@@ -71,6 +81,7 @@ class Scheduler::Worker final : public BlockingObserver {
  private:
   void pause(Activity next) {
     if (needs_core_) ++scheduler_.free_cores_;
+    scheduler_.lane_cores_ -= lane_cores_;
     may_run_ = false;
     workload_->on_activity(number_, step_.stage, Activity::kComputing, next);
   }
@@ -78,23 +89,27 @@ class Scheduler::Worker final : public BlockingObserver {
   void serve_as_helper() {
     pthread_setname_np(pthread_self(), "stoker-helper");
     BlockingObserver::current = this;
-    serve(nullptr, scheduler_.idle_helpers_);
+    serve({}, scheduler_.idle_helpers_);
   }
 
-  void serve_as_lane(int index) {
+  void serve_as_lane(int group, int index) {
     pthread_setname_np(pthread_self(), "stoker-lane");
-    std::unique_ptr<Lane> lane;
-    const std::exception_ptr failure =
-        failure_of([&] { lane = scheduler_.backend_.open_lane(index); });
+    std::vector<std::unique_ptr<Lane>> lanes(scheduler_.backends_.size());
+    const std::exception_ptr failure = failure_of([&] {
+      for (const int model : scheduler_.groups_[group].models) {
+        lanes[model] = scheduler_.backends_[model]->open_lane(index);
+      }
+    });
     {
       const std::lock_guard lock(scheduler_.mutex_);
       if (!scheduler_.opening_failure_) scheduler_.opening_failure_ = failure;
       if (--scheduler_.unopened_lanes_ == 0) scheduler_.lane_opened_.notify_one();
     }
-    serve(lane.get(), scheduler_.idle_lanes_);
+    serve(lanes, scheduler_.idle_lanes_[group]);
   }
 
-  void serve(Lane* lane, std::deque<Worker*>& idle) {
+  /// `lanes` are by model.
+  void serve(std::span<const std::unique_ptr<Lane>> lanes, std::deque<Worker*>& idle) {
     worker_number = number_;
     std::unique_lock lock(scheduler_.mutex_);
     while (true) {
@@ -103,7 +118,8 @@ class Scheduler::Worker final : public BlockingObserver {
 
       lock.unlock();
       thread_cancellation = &workload_->cancellation();
-      std::exception_ptr failure = failure_of([&] { step_.work(lane); });
+      std::exception_ptr failure =
+          failure_of([&] { step_.work(lanes.empty() ? nullptr : lanes[step_.model].get()); });
       thread_cancellation = nullptr;
       lock.lock();
 
@@ -126,6 +142,7 @@ class Scheduler::Worker final : public BlockingObserver {
 
   Scheduler& scheduler_;
   const int number_;
+  const int lane_cores_;
   const bool needs_core_;
   Workload* workload_ = nullptr;
   Step step_;
@@ -134,13 +151,19 @@ class Scheduler::Worker final : public BlockingObserver {
   std::thread thread_;
 };
 
-Scheduler::Scheduler(const Backend& backend, int cores)
-    : backend_(backend), lanes_use_cores_(backend.info().cores_per_lane > 0), free_cores_(cores) {
+Scheduler::Scheduler(std::vector<std::shared_ptr<const Backend>> backends, int cores)
+    : backends_(std::move(backends)),
+      groups_(group_lanes(infos_of(backends_))),
+      cores_(cores),
+      free_cores_(cores),
+      idle_lanes_(groups_.size()) {
   try {
     std::unique_lock lock(mutex_);
-    unopened_lanes_ = backend.info().lanes;
-    for (int lane = 0; lane < backend.info().lanes; ++lane)
-      idle_lanes_.push_back(&start_worker(lane));
+    for (int group = 0; group < std::ssize(groups_); ++group) {
+      for (int lane = 0; lane < groups_[group].backend.lanes; ++lane, ++unopened_lanes_) {
+        idle_lanes_[group].push_back(&start_worker(group, lane));
+      }
+    }
     lane_opened_.wait(lock, [this] { return unopened_lanes_ == 0; });
     if (opening_failure_) std::rethrow_exception(opening_failure_);
   } catch (...) {
@@ -162,21 +185,43 @@ void Scheduler::dispatch() noexcept {
     back_from_blocking_.front()->resume();
     back_from_blocking_.pop_front();
   }
-  const auto start_helper = [this] { return free_cores_ > 0 && start_step(false); };
-  const auto start_lane = [this] {
-    return !idle_lanes_.empty() && (free_cores_ > 0 || !lanes_use_cores_) && start_step(true);
-  };
-  while (start_helper() || start_lane()) {
+  while ((free_cores_ > 0 && start_step(std::nullopt)) || start_lane_step()) {
   }
 }
 
-bool Scheduler::start_step(bool on_lane) noexcept {
-  std::deque<Worker*>& idle = on_lane ? idle_lanes_ : idle_helpers_;
+bool Scheduler::has_spare_capacity() const {
+  for (int group = 0; group < std::ssize(groups_); ++group) {
+    if (free_cores_ > 0 && has_room_for(group)) return true;
+  }
+  return false;
+}
+
+bool Scheduler::has_room_for(int group) const {
+  const int cores = groups_[group].backend.cores_per_lane;
+  return !idle_lanes_[group].empty() &&
+         (cores == 0 || (free_cores_ > 0 && lane_cores_ + cores <= cores_));
+}
+
+/// A group keeps the cores while it has batches, because cores stand idle at each change to a
+/// group whose lanes need several. Reading pauses for any model's backlog, so none waits for ever.
+bool Scheduler::start_lane_step() noexcept {
+  const auto count = static_cast<int>(groups_.size());
+  for (int offset = 0; offset < count; ++offset) {
+    const int group = (latest_group_ + offset) % count;
+    if (!has_room_for(group) || !start_step(group)) continue;
+    if (groups_[group].backend.cores_per_lane > 0) latest_group_ = group;
+    return true;
+  }
+  return false;
+}
+
+bool Scheduler::start_step(std::optional<int> group) noexcept {
+  std::deque<Worker*>& idle = group ? idle_lanes_[*group] : idle_helpers_;
   for (auto position = workloads_.begin(); position != workloads_.end(); ++position) {
     Workload& workload = **position;
     std::optional<Step> step;
     try {
-      step = on_lane ? workload.next_lane_step() : workload.next_helper_step();
+      step = group ? workload.next_lane_step(groups_[*group]) : workload.next_helper_step();
       if (!step) continue;
       if (idle.empty()) idle.push_back(&start_worker(std::nullopt));
     } catch (...) {
@@ -192,9 +237,9 @@ bool Scheduler::start_step(bool on_lane) noexcept {
   return false;
 }
 
-Scheduler::Worker& Scheduler::start_worker(std::optional<int> lane) {
-  workers_.reserve(workers_.size() + 1);  // A running hand must not be dropped for lack of room.
-  return *workers_.emplace_back(std::make_unique<Worker>(*this, lane));
+Scheduler::Worker& Scheduler::start_worker(std::optional<int> group, int lane) {
+  workers_.reserve(workers_.size() + 1);  // A running worker must not be dropped for lack of room.
+  return *workers_.emplace_back(std::make_unique<Worker>(*this, group, lane));
 }
 
 void Scheduler::stop_workers() noexcept {

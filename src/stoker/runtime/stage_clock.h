@@ -1,5 +1,9 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
+#include "stoker/runtime/lane_group.h"
 #include "stoker/runtime/metrics.h"
 
 namespace stoker {
@@ -10,22 +14,29 @@ enum class Activity { kNone, kComputing, kBlocked };
 /// Turns what the threads are doing from moment to moment into each stage's times.
 class StageClock {
  public:
-  StageClock(int cores, int lanes, bool lanes_use_cores)
-      : cores_(cores), lanes_(lanes), lanes_use_cores_(lanes_use_cores) {}
+  StageClock(int cores, std::span<const LaneGroup> groups);
 
   /// Lets time pass with the threads as they are. `holdup` is the stage that a lane with a core but
   /// no batch would be waiting for.
   void advance(double seconds, Stage holdup);
 
-  /// One thread of `stage` changes its activity.
-  void change(Stage stage, Activity from, Activity to);
+  /// A thread changes its activity. Threads are numbered group by group, and then the helpers.
+  void change(int thread, Stage stage, Activity from, Activity to);
 
   const PerStage<StageTimes>& times() const { return times_; }
 
  private:
+  struct Group {
+    int lanes = 0;
+    int usable_lanes = 0;
+    bool uses_cores = false;
+    PerStage<int> computing = {};
+
+    int busy_lanes() const { return computing[Stage::kPack] + computing[Stage::kModel]; }
+  };
+
   int cores_;
-  int lanes_;
-  bool lanes_use_cores_;
+  std::vector<Group> groups_;
   PerStage<int> computing_;
   PerStage<int> blocked_;
   PerStage<StageTimes> times_;

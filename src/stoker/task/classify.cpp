@@ -9,7 +9,7 @@ namespace {
 
 class ClassifyTask final : public Task {
  public:
-  ClassifyTask(std::shared_ptr<const Model> model, const ModelOptions& options)
+  ClassifyTask(std::shared_ptr<const Model> model, const TaskOptions& options)
       : model_(std::move(model)),
         reading_{.window_overlap = choose_window_overlap(*model_, options)},
         columns_(model_->classifier, options) {}
@@ -17,8 +17,8 @@ class ClassifyTask final : public Task {
   arrow::FieldVector result_fields() const override { return columns_.fields(); }
   int telling_column() const override { return columns_.telling_column(); }
 
-  std::unique_ptr<Preparer> make_preparer() const override {
-    return make_text_preparer(*model_, reading_);
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
+    return make_text_preparer(*model_, encoders, reading_);
   }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
@@ -34,7 +34,7 @@ class ClassifyTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> make_classify_task(std::shared_ptr<const Model> model,
-                                               const ModelOptions& options) {
+                                               const TaskOptions& options) {
   return std::make_shared<ClassifyTask>(std::move(model), options);
 }
 

@@ -10,6 +10,6 @@ namespace stoker {
 /// `--task classify`: the likeliest labels of each text, or the values of a regression head, as
 /// transformers' text-classification pipeline gives them.
 std::shared_ptr<const Task> make_classify_task(std::shared_ptr<const Model> model,
-                                               const ModelOptions& options);
+                                               const TaskOptions& options);
 
 }  // namespace stoker

@@ -9,7 +9,7 @@
 namespace stoker {
 namespace {
 
-std::string choose_prompt_text(const EmbeddingConfig& config, const ModelOptions& options) {
+std::string choose_prompt_text(const EmbeddingConfig& config, const TaskOptions& options) {
   if (options.prompt) {
     if (options.prompt_name) throw UsageError("give --prompt or --prompt-name, not both");
     if (!is_utf8(*options.prompt)) throw UsageError("--prompt is not valid UTF-8");
@@ -26,7 +26,7 @@ std::string choose_prompt_text(const EmbeddingConfig& config, const ModelOptions
                    *options.prompt_name, names);
 }
 
-Prompt choose_prompt(const Model& model, const ModelOptions& options) {
+Prompt choose_prompt(const Model& model, const TaskOptions& options) {
   Prompt prompt{choose_prompt_text(model.embedding, options)};
   if (prompt.text.empty()) return prompt;
 
@@ -47,7 +47,7 @@ Prompt choose_prompt(const Model& model, const ModelOptions& options) {
 
 class EmbedTask final : public Task {
  public:
-  EmbedTask(std::shared_ptr<const Model> model, const ModelOptions& options)
+  EmbedTask(std::shared_ptr<const Model> model, const TaskOptions& options)
       : model_(std::move(model)),
         reading_{choose_prompt(*model_, options), choose_window_overlap(*model_, options)} {}
 
@@ -55,8 +55,8 @@ class EmbedTask final : public Task {
     return {arrow::field("embedding", arrow::list(arrow::float32()))};
   }
 
-  std::unique_ptr<Preparer> make_preparer() const override {
-    return make_text_preparer(*model_, reading_);
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
+    return make_text_preparer(*model_, encoders, reading_);
   }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
@@ -76,7 +76,7 @@ class EmbedTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> make_embed_task(std::shared_ptr<const Model> model,
-                                            const ModelOptions& options) {
+                                            const TaskOptions& options) {
   return std::make_shared<EmbedTask>(std::move(model), options);
 }
 

@@ -9,6 +9,6 @@ namespace stoker {
 
 /// `--task embed`: one vector for each text, as sentence-transformers' `encode` gives it.
 std::shared_ptr<const Task> make_embed_task(std::shared_ptr<const Model> model,
-                                            const ModelOptions& options);
+                                            const TaskOptions& options);
 
 }  // namespace stoker

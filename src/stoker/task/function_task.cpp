@@ -32,7 +32,9 @@ class FunctionTask final : public Task {
     return fields_.value_or(arrow::FieldVector());
   }
 
-  std::unique_ptr<Preparer> make_preparer() const override { return make_preparer_(); }
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
+    return make_preparer_(encoders);
+  }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
     FinishedRows finished{.columns = {}, .errors = blamed_rows(rows, outputs)};
@@ -83,7 +85,9 @@ class FloatsFromColumn final : public Task {
 
   arrow::FieldVector result_fields() const override { return task_->result_fields(); }
   int passes_per_row() const override { return task_->passes_per_row(); }
-  std::unique_ptr<Preparer> make_preparer() const override { return task_->make_preparer(); }
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
+    return task_->make_preparer(encoders);
+  }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
     // What is not finite gets no result.

@@ -10,7 +10,7 @@
 
 namespace stoker {
 
-using MakePreparer = std::function<std::unique_ptr<Preparer>()>;
+using MakePreparer = std::function<std::unique_ptr<Preparer>(SharedEncoders&)>;
 
 /// A task whose results are the first of the model's own columns, as many as there are `fields`.
 /// Where those are not known, it has none, and a result that comes after all is a ModelError.

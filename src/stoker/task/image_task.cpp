@@ -61,7 +61,11 @@ class ImageTask final : public Task {
 
   arrow::FieldVector result_fields() const override { return task_->result_fields(); }
 
-  std::unique_ptr<Preparer> make_preparer() const override {
+  int64_t prepared_row_bytes() const override {
+    return static_cast<int64_t>(framing_.cropped.bytes());
+  }
+
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders&) const override {
     return std::make_unique<ImagePreparer>(*this);
   }
 

@@ -60,7 +60,7 @@ std::shared_ptr<arrow::Array> top_column(const RowOutputs& logits, const Classif
 
 }  // namespace
 
-LabelColumns::LabelColumns(ClassifierConfig config, const ModelOptions& options)
+LabelColumns::LabelColumns(ClassifierConfig config, const TaskOptions& options)
     : config_(std::move(config)),
       width_(static_cast<int>(config_.labels.size())),
       top_k_(std::min(options.top_k.value_or(0), width_)),

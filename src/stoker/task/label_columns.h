@@ -10,7 +10,7 @@ namespace stoker {
 class LabelColumns {
  public:
   /// Throws UsageError for `--top-k` with a regression head.
-  LabelColumns(ClassifierConfig config, const ModelOptions& options);
+  LabelColumns(ClassifierConfig config, const TaskOptions& options);
 
   const ClassifierConfig& config() const { return config_; }
   arrow::FieldVector fields() const;

@@ -1,6 +1,7 @@
 #include "stoker/task/make_task.h"
 
 #include "stoker/base/error.h"
+#include "stoker/options/named_models.h"
 #include "stoker/task/classify.h"
 #include "stoker/task/embed.h"
 #include "stoker/task/ner.h"
@@ -10,30 +11,46 @@
 
 namespace stoker {
 
-void refuse_flags_of_other_tasks(const Model& model, const ModelOptions& options) {
+void restrict_to_model(const Model& model, ModelOptions& options) {
   using enum TaskKind;
-  const auto check = [&](bool is_given, std::string_view flag, TaskKind owner,
-                         std::optional<TaskKind> other = {}) {
-    if (!is_given || model.task == owner || model.task == other) return;
-    throw UsageError("{} is for --task {}{}, but {}", flag, name_of(owner),
-                     other ? fmt::format(" or {}", name_of(*other)) : "",
-                     model.task == kAuto
-                         ? "this model's results are its own"
-                         : fmt::format("this job's task is {}", name_of(model.task)));
+  const std::string task = model.task == kAuto
+                               ? "this model's results are its own"
+                               : fmt::format("this job's task is {}", name_of(model.task));
+  const auto for_tasks = [&](TaskKind one, std::optional<TaskKind> other,
+                             std::initializer_list<FlagUse> flags) {
+    restrict_flags(options, model.task == one || model.task == other,
+                   fmt::format("--task {}{}, but {}", name_of(one),
+                               other ? fmt::format(" or {}", name_of(*other)) : "", task),
+                   flags);
   };
-  check(options.prompt.has_value(), "--prompt", kEmbed);
-  check(options.prompt_name.has_value(), "--prompt-name", kEmbed);
-  check(options.top_k.has_value(), "--top-k", kClassify, kZeroShot);
-  check(options.logits, "--logits", kClassify, kZeroShot);
-  check(options.labels.has_value(), "--labels", kZeroShot);
-  check(options.hypothesis_template.has_value(), "--template", kZeroShot);
-  check(options.multi_label, "--multi-label", kZeroShot);
-  check(options.entailment_index.has_value(), "--entailment-index", kZeroShot);
-  check(options.pair_column.has_value(), "--pair-column", kRerank);
-  if (model.image && (options.prompt || options.prompt_name)) {
-    throw UsageError("a prompt is for text, but this model takes images");
-  }
-  choose_window_overlap(model, options);
+  for_tasks(kEmbed, {},
+            {{"--prompt", options.prompt.has_value()},
+             {"--prompt-name", options.prompt_name.has_value()}});
+  for_tasks(kClassify, kZeroShot,
+            {{"--top-k", options.top_k.has_value()}, {"--logits", options.logits}});
+  for_tasks(kZeroShot, {},
+            {{"--labels", options.labels.has_value()},
+             {"--template", options.hypothesis_template.has_value()},
+             {"--multi-label", options.multi_label},
+             {"--entailment-index", options.entailment_index.has_value()}});
+  for_tasks(kRerank, {}, {{"--pair-column", options.pair_column.has_value()}});
+
+  restrict_flags(options, !model.image, "text, but this model takes images",
+                 {{"--prompt", options.prompt.has_value()},
+                  {"--prompt-name", options.prompt_name.has_value()},
+                  {"--max-length", options.max_length.has_value()}});
+  restrict_flags(options, model.image.has_value(), "a model that takes images",
+                 {{"--background", options.background.has_value()},
+                  {"--max-pixels", options.max_pixels.has_value()}});
+  restrict_flags(options, model.tokenizer != nullptr, "a model with a --tokenizer",
+                 {{"--max-length", options.max_length.has_value()}});
+  restrict_flags(
+      options,
+      model.tokenizer && (model.task == kEmbed || model.task == kClassify || model.task == kNer),
+      "--task embed, classify or ner, on texts",
+      {{"--long window", options.long_texts == LongTexts::kWindow}});
+  restrict_flags(options, uses_windows(model, options), "--long window",
+                 {{"--window-overlap", options.window_overlap.has_value()}});
 }
 
 void require_flags_of_task(const Model& model, const ModelOptions& options) {
@@ -48,8 +65,7 @@ void require_flags_of_task(const Model& model, const ModelOptions& options) {
 }
 
 std::shared_ptr<const Task> make_task(std::shared_ptr<const Model> model,
-                                      const ModelOptions& options) {
-  refuse_flags_of_other_tasks(*model, options);
+                                      const TaskOptions& options) {
   switch (model->task) {
     case TaskKind::kClassify:
       return make_classify_task(std::move(model), options);

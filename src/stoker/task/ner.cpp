@@ -42,7 +42,7 @@ arrow::Status append_entities(const std::vector<Entity>& entities, arrow::ListBu
 
 class NerTask final : public Task {
  public:
-  NerTask(std::shared_ptr<const Model> model, const ModelOptions& options)
+  NerTask(std::shared_ptr<const Model> model, const TaskOptions& options)
       : model_(std::move(model)),
         tags_(read_tags(model_->classifier.labels)),
         reading_{.window_overlap = choose_window_overlap(*model_, options), .places_tokens = true} {
@@ -52,8 +52,8 @@ class NerTask final : public Task {
     return {arrow::field("entities", entities_type())};
   }
 
-  std::unique_ptr<Preparer> make_preparer() const override {
-    return make_text_preparer(*model_, reading_);
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
+    return make_text_preparer(*model_, encoders, reading_);
   }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
@@ -109,7 +109,7 @@ class NerTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> make_ner_task(std::shared_ptr<const Model> model,
-                                          const ModelOptions& options) {
+                                          const TaskOptions& options) {
   return std::make_shared<NerTask>(std::move(model), options);
 }
 

@@ -10,6 +10,6 @@ namespace stoker {
 /// `--task ner`: the entities in each text, as transformers' token-classification pipeline gives
 /// them with the aggregation strategy "first".
 std::shared_ptr<const Task> make_ner_task(std::shared_ptr<const Model> model,
-                                          const ModelOptions& options);
+                                          const TaskOptions& options);
 
 }  // namespace stoker

@@ -17,8 +17,8 @@ namespace {
 
 class PairPreparer final : public Preparer {
  public:
-  PairPreparer(const Model& model, const PairFrame& frame)
-      : frame_(frame), prompt_(model.reranker.prompt), encoder_(*model.tokenizer) {}
+  PairPreparer(const Model& model, SharedEncoders& encoders, const PairFrame& frame)
+      : frame_(frame), prompt_(model.reranker.prompt), encoder_(model, encoders) {}
 
   PreparedRows prepare(const arrow::ArrayVector& inputs) override {
     const TextReader read_query = make_text_reader(*inputs.at(0));
@@ -85,8 +85,8 @@ class RerankTask final : public Task {
     return {arrow::field("relevance", RowOutputs::values_type(model_->output_width))};
   }
 
-  std::unique_ptr<Preparer> make_preparer() const override {
-    return std::make_unique<PairPreparer>(*model_, frame_);
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
+    return std::make_unique<PairPreparer>(*model_, encoders, frame_);
   }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {

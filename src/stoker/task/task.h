@@ -9,6 +9,7 @@
 
 #include "stoker/backend/model_batch.h"
 #include "stoker/base/row_stream.h"
+#include "stoker/text/shared_encoders.h"
 #include "stoker/text/tokenizer.h"
 
 namespace stoker {
@@ -80,8 +81,11 @@ class Task {
   /// Which of `result_fields` shows best whether two runs agree.
   virtual int telling_column() const { return 0; }
 
-  /// The preparer must not outlive the task.
-  virtual std::unique_ptr<Preparer> make_preparer() const = 0;
+  /// The least that a row is expected to add in being prepared.
+  virtual int64_t prepared_row_bytes() const { return 0; }
+
+  /// The preparer must outlive neither the task nor `encoders`.
+  virtual std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const = 0;
 
   /// The columns may share the memory of `outputs`.
   virtual FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const = 0;

@@ -11,7 +11,7 @@ void PairTextEncoder::encode(std::string_view text, int most, PairText& tokens) 
   const int leading = tokenizer_.leading_special_tokens();
   const int trailing = tokenizer_.trailing_special_tokens();
   tokens.ids.clear();
-  encoder_->encode(text, leading + most + trailing, tokens.ids, nullptr);
+  encoder_.encode(text, leading + most + trailing, tokens.ids, nullptr);
   tokens.ids.resize(tokens.ids.size() - trailing);
   tokens.ids.erase(tokens.ids.begin(), tokens.ids.begin() + leading);
 }

@@ -3,13 +3,13 @@
 // Two texts in one sequence, for the tasks of a cross-encoder.
 
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "stoker/backend/token_batch.h"
 #include "stoker/model/model.h"
+#include "stoker/text/shared_encoders.h"
 
 namespace stoker {
 
@@ -20,18 +20,19 @@ struct PairText {
   int size() const { return static_cast<int>(ids.size()); }
 };
 
-/// Tokenizes the texts of pairs on one thread. It must not outlive the tokenizer.
+/// Tokenizes the texts of pairs on one thread. It must outlive neither argument.
 class PairTextEncoder {
  public:
-  explicit PairTextEncoder(const Tokenizer& tokenizer)
-      : tokenizer_(tokenizer), encoder_(tokenizer.make_encoder()) {}
+  PairTextEncoder(const Model& model, SharedEncoders& encoders)
+      : tokenizer_(*model.tokenizer),
+        encoder_(encoders.encoder_for(tokenizer_, model.max_tokens)) {}
 
   /// Fills `tokens` with at most `most` of them. `text` must be valid UTF-8.
   void encode(std::string_view text, int most, PairText& tokens);
 
  private:
   const Tokenizer& tokenizer_;
-  std::unique_ptr<TextEncoder> encoder_;
+  TextEncoder& encoder_;
 };
 
 /// Puts the model's special tokens and token types around two texts. Immutable.

@@ -15,13 +15,13 @@ namespace {
 
 class TextPreparer final : public Preparer {
  public:
-  TextPreparer(const Model& model, TextReading reading)
-      : encoder_(model.tokenizer->make_encoder()),
+  TextPreparer(const Model& model, SharedEncoders& encoders, TextReading reading)
+      : encoder_(encoders.encoder_for(*model.tokenizer, model.max_tokens, reading.places_tokens)),
         max_tokens_(model.max_tokens),
         trailing_(model.tokenizer->trailing_special_tokens()),
         reading_(std::move(reading)) {
     if (!reading_.window_overlap) return;
-    encoder_->encode(reading_.prompt.text, max_tokens_, opening_, nullptr);
+    encoder_.encode(reading_.prompt.text, max_tokens_, opening_, nullptr);
     opening_.resize(opening_.size() - trailing_);
   }
 
@@ -51,7 +51,7 @@ class TextPreparer final : public Preparer {
     if (!reading_.prompt.text.empty()) text = prompted_.assign(reading_.prompt.text).append(text);
 
     const bool was_cut =
-        encoder_->encode(text, max_tokens_, rows.tokens().ids, if_placed(rows.spans));
+        encoder_.encode(text, max_tokens_, rows.tokens().ids, if_placed(rows.spans));
     if (was_cut && reading_.window_overlap) {
       drop_open_sequence(rows);
       add_windows(row, text, rows);
@@ -65,7 +65,7 @@ class TextPreparer final : public Preparer {
   void add_windows(int64_t row, std::string_view text, PreparedRows& rows) {
     std::vector<int32_t> ids;
     std::vector<TextSpan> spans;
-    if (encoder_->encode(text, kMostTextTokens, ids, if_placed(spans))) {
+    if (encoder_.encode(text, kMostTextTokens, ids, if_placed(spans))) {
       rows.errors.push_back(
           {row, fmt::format("the text has over {} tokens; split it, or give --long truncate",
                             kMostTextTokens)});
@@ -109,7 +109,7 @@ class TextPreparer final : public Preparer {
     return reading_.places_tokens ? &spans : nullptr;
   }
 
-  std::unique_ptr<TextEncoder> encoder_;
+  TextEncoder& encoder_;
   int max_tokens_;
   int trailing_;
   TextReading reading_;
@@ -119,8 +119,9 @@ class TextPreparer final : public Preparer {
 
 }  // namespace
 
-std::unique_ptr<Preparer> make_text_preparer(const Model& model, TextReading reading) {
-  return std::make_unique<TextPreparer>(model, std::move(reading));
+std::unique_ptr<Preparer> make_text_preparer(const Model& model, SharedEncoders& encoders,
+                                             TextReading reading) {
+  return std::make_unique<TextPreparer>(model, encoders, std::move(reading));
 }
 
 }  // namespace stoker

@@ -34,6 +34,7 @@ struct TextReading {
 
 /// A preparer that makes sequences of each row's text, within the model's limit. Each sequence has
 /// at least one token to pool; a row that would have none is an error row.
-std::unique_ptr<Preparer> make_text_preparer(const Model& model, TextReading reading = {});
+std::unique_ptr<Preparer> make_text_preparer(const Model& model, SharedEncoders& encoders,
+                                             TextReading reading = {});
 
 }  // namespace stoker

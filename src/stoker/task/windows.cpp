@@ -42,17 +42,14 @@ void append_mean(std::span<const float> windows, std::span<const int32_t> weight
 
 }  // namespace
 
-std::optional<int> choose_window_overlap(const Model& model, const ModelOptions& options) {
+bool uses_windows(const Model& model, const TaskOptions& options) {
+  return options.long_texts == LongTexts::kWindow ||
+         (options.long_texts == LongTexts::kAuto && model.task == TaskKind::kNer);
+}
+
+std::optional<int> choose_window_overlap(const Model& model, const TaskOptions& options) {
+  if (!uses_windows(model, options)) return std::nullopt;
   const bool is_ner = model.task == TaskKind::kNer;
-  const LongTexts asked = options.long_texts;
-  if (asked == LongTexts::kTruncate || (asked == LongTexts::kAuto && !is_ner)) {
-    if (options.window_overlap) throw UsageError("--window-overlap is for --long window");
-    return std::nullopt;
-  }
-  const bool averages = model.task == TaskKind::kEmbed || model.task == TaskKind::kClassify;
-  if (!model.tokenizer || (!averages && !is_ner)) {
-    throw UsageError("--long window is for --task embed, classify or ner, on texts");
-  }
   const int window = model.max_tokens - model.tokenizer->leading_special_tokens() -
                      model.tokenizer->trailing_special_tokens();
   if (options.window_overlap > window / 2) {

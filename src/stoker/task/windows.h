@@ -10,9 +10,11 @@
 
 namespace stoker {
 
+bool uses_windows(const Model& model, const TaskOptions& options);
+
 /// How many tokens a window shares with the next, or nothing if long texts are cut. Throws
-/// UsageError for a `--long` or `--window-overlap` that the model or its task cannot serve.
-std::optional<int> choose_window_overlap(const Model& model, const ModelOptions& options);
+/// UsageError for a `--window-overlap` that is too large.
+std::optional<int> choose_window_overlap(const Model& model, const TaskOptions& options);
 
 /// From floats of [sequences, width] to [rows that have a sequence, width]: the mean of each row's
 /// windows, weighted by their tokens. A mean of vectors is shorter than they are, so its first

@@ -22,7 +22,7 @@ namespace {
 constexpr size_t kMostLabels = 10'000;
 constexpr const char* kUsualTemplate = "This example is {}.";
 
-ClassifierConfig choose_labels(const ModelOptions& options) {
+ClassifierConfig choose_labels(const TaskOptions& options) {
   ClassifierConfig config;
   std::set<std::string_view> seen;
   const std::vector<std::string> given = options.labels.value_or(std::vector<std::string>());
@@ -82,9 +82,9 @@ int find_entailment(const std::vector<std::string>& outputs, std::optional<int> 
 /// Makes a sequence of each row's text with each hypothesis. Only the text is ever cut.
 class PremisePreparer final : public Preparer {
  public:
-  PremisePreparer(const Model& model, const PairFrame& frame,
+  PremisePreparer(const Model& model, SharedEncoders& encoders, const PairFrame& frame,
                   const std::vector<PairText>& hypotheses)
-      : frame_(frame), hypotheses_(hypotheses), encoder_(*model.tokenizer) {}
+      : frame_(frame), hypotheses_(hypotheses), encoder_(model, encoders) {}
 
   PreparedRows prepare(const arrow::ArrayVector& inputs) override {
     const TextReader read = make_text_reader(*inputs.front());
@@ -120,12 +120,13 @@ class PremisePreparer final : public Preparer {
 
 class ZeroShotTask final : public Task {
  public:
-  ZeroShotTask(std::shared_ptr<const Model> model, const ModelOptions& options)
+  ZeroShotTask(std::shared_ptr<const Model> model, const TaskOptions& options)
       : model_(std::move(model)), frame_(*model_), columns_(choose_labels(options), options) {
     if (!options.labels) return;
     entailment_ = find_entailment(model_->classifier.labels, options.entailment_index);
     const std::string pattern = options.hypothesis_template.value_or(kUsualTemplate);
-    PairTextEncoder encoder(*model_->tokenizer);
+    SharedEncoders encoders;
+    PairTextEncoder encoder(*model_, encoders);
     for (const std::string& label : columns_.config().labels) {
       PairText& hypothesis = hypotheses_.emplace_back();
       encoder.encode(hypothesis_of(pattern, label), frame_.room(), hypothesis);
@@ -143,8 +144,8 @@ class ZeroShotTask final : public Task {
   int telling_column() const override { return columns_.telling_column(); }
   int passes_per_row() const override { return static_cast<int>(hypotheses_.size()); }
 
-  std::unique_ptr<Preparer> make_preparer() const override {
-    return std::make_unique<PremisePreparer>(*model_, frame_, hypotheses_);
+  std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
+    return std::make_unique<PremisePreparer>(*model_, encoders, frame_, hypotheses_);
   }
 
   /// A label that stands by itself gets the softmax of entailment against contradiction, which is
@@ -172,7 +173,7 @@ class ZeroShotTask final : public Task {
 }  // namespace
 
 std::shared_ptr<const Task> make_zero_shot_task(std::shared_ptr<const Model> model,
-                                                const ModelOptions& options) {
+                                                const TaskOptions& options) {
   return std::make_shared<ZeroShotTask>(std::move(model), options);
 }
 

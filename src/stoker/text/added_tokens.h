@@ -19,6 +19,8 @@ struct AddedToken {
   bool lstrip = false;       ///< Takes in the white space before it.
   bool rstrip = false;       ///< Takes in the white space after it.
   bool normalized = false;   ///< Looked for after normalization, and normalized itself.
+
+  bool operator==(const AddedToken&) const = default;
 };
 
 /// Finds added tokens: the leftmost first, and of those the longest.

@@ -14,6 +14,8 @@ struct Merge {
 
   uint32_t rank = kNever;
   int32_t id = 0;
+
+  bool operator==(const Merge&) const = default;
 };
 
 /// A flat hash table from a pair of token ids to their merge.
@@ -24,6 +26,8 @@ class MergeTable {
       : slots_(std::bit_ceil(2 * capacity + 2)),
         filter_(slots_.size()),
         shift_(64 - std::countr_zero(slots_.size())) {}
+
+  bool operator==(const MergeTable&) const = default;
 
   void add(int32_t left, int32_t right, Merge merge) {
     const uint64_t key = make_key(left, right);
@@ -44,6 +48,8 @@ class MergeTable {
   struct Slot {
     uint64_t key = kEmpty;
     Merge merge;
+
+    bool operator==(const Slot&) const = default;
   };
 
   static uint64_t make_key(uint64_t left, uint64_t right) { return left << 32 | right; }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <fmt/core.h>
+
 #include "stoker/text/normal_forms.h"
 #include "stoker/text/unicode.h"
 
@@ -88,7 +90,10 @@ Normalizer bert_normalizer(const BertNormalization& options) {
     if (options.strip_accents) to_normal_form(rewriter, {});
     if (options.strip_accents || options.lowercase) fold(rewriter);
   };
-  return {"BertNormalizer", apply};
+  return {"BertNormalizer",
+          apply,
+          {fmt::format("{} {} {} {}", options.clean_text, options.isolate_ideographs,
+                       options.strip_accents, options.lowercase)}};
 }
 
 Normalizer lowercase_normalizer() { return {"Lowercase", character_filter(0, true)}; }
@@ -103,23 +108,26 @@ Normalizer space_stripper(bool left, bool right) {
     rewriter.keep(text.substr(begin));
     rewriter.commit();
   };
-  return {"Strip", apply};
+  return {"Strip", apply, {fmt::format("{} {}", left, right)}};
 }
 
 Normalizer text_replacer(std::string pattern, std::string replacement) {
-  return {"Replace", [from = std::move(pattern), to = std::move(replacement)](
-                         TextRewriter& rewriter) { replace_all(rewriter, from, "", to); }};
+  const auto apply = [=](TextRewriter& rewriter) {
+    replace_all(rewriter, pattern, "", replacement);
+  };
+  return {"Replace", apply, {"text", std::move(pattern), std::move(replacement)}};
 }
 
 Normalizer space_run_replacer(std::string replacement) {
-  return {"Replace", [to = std::move(replacement)](TextRewriter& rewriter) {
-            if (rewriter.partial()) rewriter.shorten(trim_end(rewriter.text(), kSpace).size());
-            replace_all(rewriter, "  ", " ", to);
-          }};
+  const auto apply = [to = replacement](TextRewriter& rewriter) {
+    if (rewriter.partial()) rewriter.shorten(trim_end(rewriter.text(), kSpace).size());
+    replace_all(rewriter, "  ", " ", to);
+  };
+  return {"Replace", apply, {"spaces", std::move(replacement)}};
 }
 
 Normalizer white_space_replacer(std::string replacement) {
-  const auto apply = [to = std::move(replacement)](TextRewriter& rewriter) {
+  const auto apply = [to = replacement](TextRewriter& rewriter) {
     if (rewriter.partial()) rewriter.shorten(trim_end(rewriter.text(), kSpace).size());
     const std::string_view text = rewriter.text();
     size_t done = 0;
@@ -137,7 +145,7 @@ Normalizer white_space_replacer(std::string replacement) {
     rewriter.keep(text.substr(done));
     rewriter.commit();
   };
-  return {"Replace", apply};
+  return {"Replace", apply, {"white space", std::move(replacement)}};
 }
 
 }  // namespace stoker::text

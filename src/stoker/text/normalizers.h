@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "stoker/text/text_rewriter.h"
 
@@ -12,6 +13,13 @@ struct Normalizer {
   /// Its name in tokenizer.json.
   std::string type;
   std::function<void(TextRewriter&)> apply;
+
+  /// Tells apart the normalizers of one type that do different things.
+  std::vector<std::string> parameters = {};
+
+  bool operator==(const Normalizer& other) const {
+    return type == other.type && parameters == other.parameters;
+  }
 };
 
 struct BertNormalization {

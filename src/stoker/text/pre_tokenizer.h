@@ -40,6 +40,8 @@ struct PreTokenizer {
   /// Whether what the splitter leaves is treated as if it began with a space.
   bool prefix_space = false;
 
+  bool operator==(const PreTokenizer&) const = default;
+
   std::string_view marker() const { return spacing == Spacing::kMetaspace ? kMetaspace : " "; }
 
   /// Calls `visit` with each word in turn until it returns false. Returns whether it never did.

@@ -1,6 +1,7 @@
 #include "stoker/text/tokenizer.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "stoker/text/encoder.h"
@@ -24,6 +25,15 @@ class SpecTokenizer final : public Tokenizer {
   const PairLayout& pair_layout() const override { return spec_.post_processor.pair; }
   bool truncates_left() const override { return spec_.truncates_left; }
   const std::vector<std::filesystem::path>& files() const override { return files_; }
+
+  bool encodes_like(const Tokenizer& other) const override {
+    const auto steps = [](const text::TokenizerSpec& spec) {
+      return std::tie(spec.added_tokens, spec.normalizers, spec.pre_tokenizer, spec.post_processor,
+                      spec.truncates_left, spec.named_unknown_id, spec.model);
+    };
+    const auto* alike = dynamic_cast<const SpecTokenizer*>(&other);
+    return alike && steps(spec_) == steps(alike->spec_);
+  }
 
  private:
   text::TokenizerSpec spec_;

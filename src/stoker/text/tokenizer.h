@@ -24,6 +24,8 @@ struct PairPart {
   Kind kind = Kind::kToken;
   int32_t id = 0;    ///< Of the token.
   int32_t type = 0;  ///< The token type of all that it holds.
+
+  bool operator==(const PairPart&) const = default;
 };
 
 /// How two texts make one sequence: each of them once, and any tokens. Empty if they cannot.
@@ -61,6 +63,9 @@ class Tokenizer {
 
   /// Whether a text that is too long loses its start, not its end.
   virtual bool truncates_left() const = 0;
+
+  /// Whether their encoders give the same ids and spans for every text.
+  virtual bool encodes_like(const Tokenizer& other) const { return this == &other; }
 
   /// The files that it was read from.
   virtual const std::vector<std::filesystem::path>& files() const = 0;

@@ -74,7 +74,7 @@ Normalizer parse_normalizer(const std::string& type, const json& step) {
     const auto encoded = step.at("precompiled_charsmap").get<std::string>();
     const CharacterMap map(unwrap<ModelError>(arrow::util::base64_decode(encoded),
                                               "precompiled_charsmap is not base64"));
-    return {type, [map](TextRewriter& rewriter) { map.apply(rewriter); }};
+    return {type, [map](TextRewriter& rewriter) { map.apply(rewriter); }, {encoded}};
   }
   if (type == "NFD" || type == "NFKD" || type == "NFC" || type == "NFKC") {
     const NormalForm form{.compatibility = type[2] == 'K', .composed = type.back() == 'C'};

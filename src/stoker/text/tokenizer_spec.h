@@ -20,6 +20,8 @@ namespace stoker::text {
 struct SpanTrim {
   /// Whether a single space that starts the first token stays, being taken for an added one.
   bool keeps_prefix_space = false;
+
+  bool operator==(const SpanTrim&) const = default;
 };
 
 /// What is done to the tokens of a text once they are known.
@@ -28,6 +30,8 @@ struct PostProcessor {
   std::vector<int32_t> trailing_ids;
   std::vector<SpanTrim> trims;
   PairLayout pair = {{PairPart::Kind::kFirstText, 0, 0}, {PairPart::Kind::kSecondText, 0, 1}};
+
+  bool operator==(const PostProcessor&) const = default;
 };
 
 /// `first A last B last`, where B and what follows it have the type 1.

@@ -31,6 +31,8 @@ class Vocabulary {
   /// different prefixes.
   explicit Vocabulary(std::span<const Entry> entries = {});
 
+  bool operator==(const Vocabulary&) const = default;
+
   /// The number of different pieces.
   int32_t size() const { return size_; }
 
@@ -72,6 +74,8 @@ class Vocabulary {
     uint32_t byte : 9 = 256;
     Node node : kNodeBits = kDeadEnd;
     int32_t id = kNoId;
+
+    bool operator==(const Slot&) const = default;
   };
 
   const Slot* step(Node from, uint8_t byte) const {

@@ -31,6 +31,8 @@ struct WordModel {
   // Unigram
   std::vector<double> scores;  ///< Log probabilities, by id.
   double unknown_score = 0;
+
+  bool operator==(const WordModel&) const = default;
 };
 
 /// Applies a WordModel on one thread: it owns scratch memory.

@@ -30,17 +30,18 @@ std::vector<OptionOf<TrialOptions>> trial_options(const char* default_budget) {
       single("json", &TrialOptions::json, values::boolean(), "Print one JSON object.")};
 }
 
-std::unique_ptr<TrialRunner> open_runner(JobOptions options, const JobMeans& means, double budget) {
-  if (options.stats) means.notify("--stats is written only by run; --json has these figures");
+std::unique_ptr<TrialRunner> open_runner(JobOptions options, const JobContext& context,
+                                         double budget) {
+  if (options.stats) context.notify("--stats is written only by run; --json has these figures");
   options.stats.reset();
-  return open_trial_runner(options, means,
+  return open_trial_runner(options, context,
                            std::max(kSamplingShare * budget, kLeastSamplingSeconds));
 }
 
 /// The trace is of the trial that the report charts.
 void write_trace(const JobOptions& options, const JobStats& trial) {
   if (!options.trace) return;
-  write_side_file({"--trace", *options.trace}, trace_json(*trial.recording, trial.backend.lanes));
+  write_side_file({"--trace", *options.trace}, trace_json(trial));
 }
 
 }  // namespace
@@ -68,21 +69,21 @@ std::span<const OptionGroupOf<TrialOptions>> tune_option_groups() {
 }
 
 Diagnosis diagnose_job(const JobOptions& options, const TrialOptions& trials,
-                       const JobMeans& means) {
+                       const JobContext& context) {
   const double budget = trials.budget.value_or(kDoctorBudget);
-  Diagnosis diagnosis = diagnose(*open_runner(options, means, budget), budget);
+  Diagnosis diagnosis = diagnose(*open_runner(options, context, budget), budget);
   diagnosis.load_seconds += trials.start_seconds;
   write_trace(options, diagnosis.job);
   return diagnosis;
 }
 
-Tuning tune_job(const JobOptions& options, const TrialOptions& trials, JobMeans means) {
+Tuning tune_job(const JobOptions& options, const TrialOptions& trials, JobContext context) {
   if (trials.save) {
-    means.side_files.push_back({"--save", *trials.save});
+    context.side_files.push_back({"--save", *trials.save});
     config_text(options);  // What cannot be saved is refused now, and not after the search.
   }
   const double budget = trials.budget.value_or(kTuningBudget);
-  Tuning tuning = tune(*open_runner(options, means, budget), budget);
+  Tuning tuning = tune(*open_runner(options, context, budget), budget);
   tuning.load_seconds += trials.start_seconds;
   if (trials.save) {
     write_side_file({"--save", *trials.save}, config_text(changed(options, tuning.changes)));

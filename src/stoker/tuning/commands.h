@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "stoker/job/opened_job.h"
+#include "stoker/job/job.h"
 #include "stoker/options/option.h"
 #include "stoker/tuning/findings.h"
 
@@ -29,9 +29,9 @@ std::span<const OptionGroupOf<TrialOptions>> tune_option_groups();
 /// These throw what `run_job` would. Neither touches `--output`, which may be empty. They write
 /// `--trace`, and leave `--report` to the caller.
 Diagnosis diagnose_job(const JobOptions& options, const TrialOptions& trials,
-                       const JobMeans& means);
+                       const JobContext& context);
 
 /// Also writes `--save`.
-Tuning tune_job(const JobOptions& options, const TrialOptions& trials, JobMeans means);
+Tuning tune_job(const JobOptions& options, const TrialOptions& trials, JobContext context);
 
 }  // namespace stoker::tuning

@@ -140,7 +140,7 @@ def test_closing_stops_the_calls_and_the_threads(tiny_model):
 @pytest.mark.parametrize("call", ["predict", "stream"])
 def test_closing_reaches_a_call_that_is_just_starting(tiny_model, call):
     model = stoker.load(tiny_model, threads=1, device="cpu")
-    engine = model._engine
+    engine = model._predictor
 
     class ClosedOnStart:
         def __getattr__(self, name):
@@ -151,7 +151,7 @@ def test_closing_reaches_a_call_that_is_just_starting(tiny_model, call):
             model.close()
             return run
 
-    model._engine = ClosedOnStart()
+    model._predictor = ClosedOnStart()
     with pytest.raises(stoker.UsageError, match="the model is closed"):
         getattr(model, call)(TEXTS)
     wait_until(lambda: call_threads() == 0)

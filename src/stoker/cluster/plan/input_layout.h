@@ -3,7 +3,7 @@
 #include "stoker/base/cancellation.h"
 #include "stoker/base/notify.h"
 #include "stoker/cluster/plan/plan_request.h"
-#include "stoker/job/hooks.h"
+#include "stoker/predictor/hooks.h"
 
 namespace stoker::cluster {
 

@@ -2,8 +2,7 @@
 
 #include "stoker/backend/cuda/budget.h"
 #include "stoker/backend/cuda/device_transformer.h"
-#include "stoker/job/loaded_model.h"
-#include "stoker/job/own_model.h"
+#include "stoker/predictor/opened_model.h"
 
 namespace stoker::cluster {
 namespace {
@@ -51,10 +50,11 @@ void size_for_udf(const Model& model, const JobOptions& options, ModelNeeds& nee
 
 std::optional<ModelNeeds> size_model(const JobOptions& options, Runner runner, const Hooks& hooks,
                                      const Notify& notify) {
-  if (OwnModel::is_meant(options)) {
+  if (is_external(options)) {
     notify(fmt::format("the size of {} is unknown until it runs", options.model));
     return std::nullopt;
   }
+  applicable_options(options);
   check_model_options(options, hooks);
   std::shared_ptr<const Model> model;
   try {

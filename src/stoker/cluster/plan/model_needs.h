@@ -4,7 +4,7 @@
 
 #include "stoker/base/notify.h"
 #include "stoker/cluster/plan/plan_request.h"
-#include "stoker/job/hooks.h"
+#include "stoker/predictor/hooks.h"
 
 namespace stoker::cluster {
 

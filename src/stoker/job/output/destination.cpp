@@ -11,40 +11,40 @@
 namespace stoker {
 namespace {
 
-void refuse_sharding_a_pipe(const JobOptions& settings) {
-  if (!settings.shard) return;
+void refuse_sharding_a_pipe(const JobOptions& options) {
+  if (!options.shard) return;
   throw UsageError("standard input cannot be sharded; save it to a file, or leave out --shard");
 }
 
 }  // namespace
 
-void check_output_options(const JobOptions& settings) {
-  if (settings.output.empty()) {
+void check_output_options(const JobOptions& options) {
+  if (options.output.empty()) {
     throw UsageError("--output is missing: give a file, a folder, or - for standard output");
   }
-  if (settings.output == "~" || settings.output.starts_with("~/")) {
+  if (options.output == "~" || options.output.starts_with("~/")) {
     throw UsageError("--output {} would make a folder named ~; spell out the home folder",
-                     settings.output);
+                     options.output);
   }
-  const std::optional<OutputFormat> format = single_file_format(settings.output);
-  if (settings.spreadsheet_safe.value_or(false) && format != OutputFormat::kCsv) {
-    throw UsageError("--spreadsheet-safe is for a .csv --output, not {}", settings.output);
+  const std::optional<OutputFormat> format = single_file_format(options.output);
+  if (options.spreadsheet_safe.value_or(false) && format != OutputFormat::kCsv) {
+    throw UsageError("--spreadsheet-safe is for a .csv --output, not {}", options.output);
   }
-  if (std::ranges::count(settings.input, kStandardStream) > 0) refuse_sharding_a_pipe(settings);
-  if (settings.shard && format) {
+  if (std::ranges::count(options.input, kStandardStream) > 0) refuse_sharding_a_pipe(options);
+  if (options.shard && format) {
     throw UsageError("--shard needs a folder as --output, which all shards share, not {}",
-                     settings.output);
+                     options.output);
   }
-  for (const std::string& input : settings.input) refuse_overlap(input, settings.output);
+  for (const std::string& input : options.input) refuse_overlap(input, options.output);
 }
 
 std::unique_ptr<Destination> open_destination(const JobDefinition& job,
                                               std::shared_ptr<Storage> storage,
                                               const Notify& notify) {
-  const std::string& output = job.settings.output;
-  check_output_options(job.settings);
-  if (job.input.files().empty()) refuse_sharding_a_pipe(job.settings);
-  refuse_unfinished_input(job.settings, job.input.files(), *storage);
+  const std::string& output = job.options.output;
+  check_output_options(job.options);
+  if (job.input.files().empty()) refuse_sharding_a_pipe(job.options);
+  refuse_unfinished_input(job.options, job.input.files(), *storage);
   if (output == kStandardStream) return open_standard_output(job);
   if (storage->find(output)) refuse_overlap(job.input, output);
   if (const std::optional<OutputFormat> format = single_file_format(output)) {

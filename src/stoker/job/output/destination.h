@@ -1,12 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "stoker/base/notify.h"
 #include "stoker/base/row_stream.h"
-#include "stoker/job/model_version.h"
 #include "stoker/model/model.h"
+#include "stoker/predictor/model_version.h"
+#include "stoker/predictor/settings.h"
 #include "stoker/table/input_table.h"
 #include "stoker/table/storage/stable_storage.h"
 
@@ -27,23 +30,28 @@ class Destination : public Streams {
   virtual bool complete() = 0;
 };
 
+struct ModelDefinition {
+  const ModelSettings& settings;
+  const Model& model;
+  const ModelVersion& version;
+};
+
 /// What a job computes. The references must outlive the destination.
 struct JobDefinition {
-  const JobOptions& settings;
-  const Model& model;
+  const JobOptions& options;
+  std::vector<ModelDefinition> models;
   const InputTable& input;
-
-  /// The back end's choice. One that was `widened` still counts as 16-bit, so that its parts belong
-  /// to the same job as those from other GPUs.
-  Precision precision;
   std::shared_ptr<arrow::Schema> output_schema;  ///< Of the batches that the sinks will be given.
-
   std::shared_ptr<StableStorage> input_storage;  ///< What `input` reads through.
-  const ModelVersion& model_version;
+
+  bool reads_images() const {
+    return std::ranges::any_of(
+        models, [](const ModelDefinition& each) { return each.model.image.has_value(); });
+  }
 };
 
 /// Throws UsageError for an `--output` that no job could write, before the model is loaded.
-void check_output_options(const JobOptions& settings);
+void check_output_options(const JobOptions& options);
 
 /// Throws OutputError or UsageError, having changed nothing, if the output holds another job's
 /// results or overlaps the input.

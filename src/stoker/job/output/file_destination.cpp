@@ -65,13 +65,13 @@ class FileDestination final : public SequentialDestination {
  public:
   FileDestination(const JobDefinition& job, OutputFormat format, std::shared_ptr<Storage> storage)
       : SequentialDestination(job.input),
-        path_(job.settings.output),
-        overwrite_(job.settings.overwrite),
+        path_(job.options.output),
+        overwrite_(job.options.overwrite),
         storage_(std::move(storage)) {
     refuse_existing();
     storage_->make_folder(folder_of(path_));
     file_ = storage_->create(path_);
-    writer_ = make_writer(format, {file_->stream(), path_, job.output_schema}, job.settings);
+    writer_ = make_writer(format, {file_->stream(), path_, job.output_schema}, job.options);
   }
 
   bool complete() override {
@@ -111,10 +111,10 @@ class FileDestination final : public SequentialDestination {
 }  // namespace
 
 std::unique_ptr<TableWriter> make_writer(OutputFormat format, const TableTarget& target,
-                                         const JobOptions& settings) {
+                                         const OutputOptions& options) {
   if (format == OutputFormat::kParquet) return make_parquet_writer(target);
   if (format == OutputFormat::kArrow) return make_arrow_writer(target);
-  if (format == OutputFormat::kCsv) return make_csv_writer(target, settings.spreadsheet_safe);
+  if (format == OutputFormat::kCsv) return make_csv_writer(target, options.spreadsheet_safe);
   return make_json_lines_writer(target);
 }
 

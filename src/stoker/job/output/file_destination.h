@@ -6,7 +6,7 @@
 namespace stoker {
 
 std::unique_ptr<TableWriter> make_writer(OutputFormat format, const TableTarget& target,
-                                         const JobOptions& settings);
+                                         const OutputOptions& options);
 
 /// Throws OutputError if `path` is a folder, or a file that is not to be overwritten.
 void refuse_existing_output(Storage& storage, const std::string& path, bool overwrite);

@@ -17,7 +17,6 @@
 #include "stoker/job/output/digest.h"
 #include "stoker/options/option.h"
 #include "stoker/table/storage/for_each_file.h"
-#include "stoker/task/windows.h"
 
 namespace stoker {
 namespace {
@@ -36,6 +35,7 @@ constexpr size_t kLongestValue = 200;
 
 constexpr const char* kUnversioned = "unversioned";
 constexpr std::string_view kRulePrefix = "rule: ";
+constexpr char kAfterModelName = '/';
 
 std::string never_twice() {
   std::random_device random;
@@ -106,48 +106,54 @@ std::string input_description(const InputTable& input, Storage& storage) {
                      bytes, digest.hex());
 }
 
-/// The 16-bit forms are held to one bound, so a job may move between them.
-std::string_view precision_class(Precision precision) {
-  const bool has_16_bits = precision == Precision::kAuto || precision == Precision::kBf16 ||
-                           precision == Precision::kFp16 || precision == Precision::kInt16;
-  return has_16_bits ? "16-bit" : name_of(precision);
+/// The 16-bit forms are held to one bound, so a job may move between them. A back end that was
+/// `widened` counts as one, so that its parts belong to the same job as those from other GPUs.
+std::string_view precision_class(const BackendInfo& backend) {
+  const bool is_other =
+      backend.precision == Precision::kFp32 || backend.precision == Precision::kInt8;
+  return is_other && !backend.widened ? name_of(backend.precision) : "16-bit";
 }
 
-void add_flags(const JobDefinition& job, Fingerprint& fingerprint) {
-  const auto add = [&](const std::string& flag, const auto& value) {
-    const std::string text = fmt::to_string(value);
-    fingerprint[flag] = text.size() <= kLongestValue ? text : "hash " + Digest().add(text).hex();
-  };
-  const JobOptions& settings = job.settings;
+void add_entry(Fingerprint& fingerprint, const std::string& name, const auto& value) {
+  const std::string text = fmt::to_string(value);
+  fingerprint[name] = text.size() <= kLongestValue ? text : "hash " + Digest().add(text).hex();
+}
+
+/// Those that were given, of the job's own or of a model's.
+void add_flags(const JobOptions& options, bool per_model, Fingerprint& fingerprint) {
+  for (const Option& option : all_options()) {
+    if (option.per_model != per_model || option.effect != Option::Effect::kResults ||
+        !option.is_given(options))
+      continue;
+    const std::vector<std::string> texts = option.form == Option::Form::kSwitch
+                                               ? std::vector<std::string>{"on"}
+                                               : value_texts(option.get(options));
+    add_entry(fingerprint, option.flag(), fmt::join(texts, option.name == "labels" ? "\n" : ","));
+  }
+}
+
+Fingerprint model_fingerprint(const ModelDefinition& definition, Storage& storage) {
+  const auto& [settings, model, version] = definition;
+  Fingerprint fingerprint{{"model", model_digest(model, storage)}};
+  version.require_unchanged();
+  add_flags(JobOptions(settings.options), /*per_model=*/true, fingerprint);
+  add_rules(model.changed_rules, fingerprint);
 
   // These are recorded as they were settled, whether or not the user gave them.
-  add("--task", name_of(job.model.task));
-  add("--max-length", job.model.max_tokens);
-  add("--precision", precision_class(job.precision));
-  add("--column", fmt::join(job.input.columns(0), ","));
-  add("--part-rows", settings.part_rows);
-
-  for (const Option& option : all_options()) {
-    if (option.effect != Option::Effect::kResults || !option.is_given(settings)) continue;
-    const std::vector<std::string> texts = value_texts(option.get(settings));
-    if (option.form == Option::Form::kSwitch) {
-      add(option.flag(), "on");
-    } else {
-      add(option.flag(), fmt::join(texts, option.name == "labels" ? "\n" : ","));
-    }
+  add_entry(fingerprint, "--task", name_of(model.task));
+  add_entry(fingerprint, "--max-length", model.max_tokens);
+  add_entry(fingerprint, "--precision", precision_class(settings.backend));
+  add_entry(fingerprint, "--column", fmt::join(settings.columns, ","));
+  if (settings.window_overlap) {
+    add_entry(fingerprint, "--long", "window");
+    add_entry(fingerprint, "--window-overlap", *settings.window_overlap);
   }
-  if (settings.delimiter) add("--delimiter", *settings.delimiter);  // A tab is not spelled out.
-  if (const std::optional<int> overlap = choose_window_overlap(job.model, settings)) {
-    add("--long", "window");
-    add("--window-overlap", *overlap);
-  }
-  // Paths are in the output, and all parts must spell them alike.
-  if (job.input.lists_images()) add("the first path", printable(job.input.files().front().path));
-  if (names_function(settings)) {
-    add("--model", settings.model);
+  if (names_function(settings.options)) {
+    add_entry(fingerprint, "--model", settings.options.model);
     // Nothing else would tell that the function's code or weights have changed.
-    if (!settings.version) add(kUnversioned, never_twice());
+    if (!settings.options.version) fingerprint[kUnversioned] = never_twice();
   }
+  return fingerprint;
 }
 
 std::string shown_value(const Fingerprint& fingerprint, const std::string& name) {
@@ -164,14 +170,23 @@ Fingerprint take_fingerprint(const JobDefinition& job, Storage& storage) {
   Digest partitions;
   for (const int64_t bytes : job.input.partition_bytes()) partitions.add(std::to_string(bytes));
 
-  Fingerprint fingerprint{{"model", model_digest(job.model, storage)},
-                          {"input", input_description(job.input, *job.input_storage)},
+  Fingerprint fingerprint{{"input", input_description(job.input, *job.input_storage)},
                           {"columns", columns.hex()},
                           {"partitions", partitions.hex()}};
-  job.model_version.require_unchanged();
-  add_flags(job, fingerprint);
+  add_flags(job.options, /*per_model=*/false, fingerprint);
   add_rules(job.input.changed_rules(), fingerprint);
-  add_rules(job.model.changed_rules, fingerprint);
+  add_entry(fingerprint, "--part-rows", job.options.part_rows);
+  // A tab is recorded as itself, and not spelled out as the option has it.
+  if (job.options.delimiter) add_entry(fingerprint, "--delimiter", *job.options.delimiter);
+  // Paths are in the output, and all parts must spell them alike.
+  if (job.input.lists_images())
+    add_entry(fingerprint, "the first path", printable(job.input.files().front().path));
+  for (const ModelDefinition& model : job.models) {
+    const std::string& name = model.settings.options.name;
+    for (const auto& [entry, value] : model_fingerprint(model, storage)) {
+      fingerprint[name.empty() ? entry : name + kAfterModelName + entry] = value;
+    }
+  }
   return fingerprint;
 }
 
@@ -192,23 +207,38 @@ std::string describe_changes(const Fingerprint& before, const Fingerprint& now) 
 
   std::vector<std::string> causes;
   std::vector<std::string> effects;
-  for (const std::string& name : names) {
-    const std::string was = shown_value(before, name);
-    const std::string is = shown_value(now, name);
+  for (const std::string& entry : names) {
+    const std::string was = shown_value(before, entry);
+    const std::string is = shown_value(now, entry);
     if (was == is) continue;
+    const size_t end =
+        entry.starts_with(kRulePrefix) ? std::string::npos : entry.find(kAfterModelName);
+    const std::string name = entry.substr(end + 1);
+    const std::string model = entry.substr(0, end + 1);
+    const auto add_cause = [&](std::string_view cause) {
+      causes.push_back(model.empty() ? std::string(cause)
+                                     : fmt::format("model {}: {}", entry.substr(0, end), cause));
+    };
     if (name == "columns" || name == "partitions") {
       effects.push_back(fmt::format("the {} have changed", name));
-    } else if (name.starts_with(kRulePrefix)) {
-      causes.push_back(
-          fmt::format("{} made by the rule that {}",
-                      now.contains(name) ? "its parts were not" : "only its parts were",
-                      name.substr(kRulePrefix.size())));
-    } else if (name == kUnversioned) {
-      causes.emplace_back("a function's results are resumed only if both runs give --version");
     } else if (name == "model") {
-      causes.emplace_back("the model has changed");
+      const bool is_in_both = before.contains(entry) && now.contains(entry);
+      if (is_in_both || model.empty())
+        add_cause(is_in_both ? "the model has changed"
+                             : "only one of the two jobs names its models");
+      if (!is_in_both && !model.empty())
+        add_cause(now.contains(entry) ? "the parts lack it" : "only the parts have it");
+    } else if (before.contains(model + "model") != now.contains(model + "model") &&
+               (!model.empty() || before.contains(entry) != now.contains(entry))) {
+      continue;  // The model's own entry says it all.
+    } else if (name.starts_with(kRulePrefix)) {
+      add_cause(fmt::format("{} made by the rule that {}",
+                            now.contains(entry) ? "its parts were not" : "only its parts were",
+                            name.substr(kRulePrefix.size())));
+    } else if (name == kUnversioned) {
+      add_cause("a function's results are resumed only if both runs give --version");
     } else {
-      causes.push_back(
+      add_cause(
           fmt::format("{} was {} and is now {}", name == "input" ? "the input" : name, was, is));
     }
   }

@@ -36,9 +36,9 @@ class FolderDestination final : public Destination {
       : job_(job),
         notify_(std::move(notify)),
         version_(job),
-        folder_(storage, job.settings.output, take_fingerprint(job, *storage),
-                std::ssize(job.input.partition_bytes()), job.settings.part_rows) {
-    const std::string& path = job.settings.output;
+        folder_(storage, job.options.output, take_fingerprint(job, *storage),
+                std::ssize(job.input.partition_bytes()), job.options.part_rows) {
+    const std::string& path = job.options.output;
     // A column that Parquet cannot hold is refused here, before anything is removed.
     make_parquet_writer({std::make_shared<arrow::io::MockOutputStream>(), path, job.output_schema});
 
@@ -53,15 +53,15 @@ class FolderDestination final : public Destination {
     refuse_conflicts(listing);
     if (!existing) storage->make_folder(path);
 
-    const Shard shard = job.settings.shard.value_or(Shard());
+    const Shard shard = job.options.shard.value_or(Shard());
     if (std::ssize(job.input.partition_bytes()) < shard.count) {
       notify_(fmt::format(
           "there are more shards than partitions ({}), so shards take turns by parts "
           "of {} rows and some may get none; --partitions or --part-rows makes the shares finer",
-          job.input.partition_bytes().size(), job.settings.part_rows));
+          job.input.partition_bytes().size(), job.options.part_rows));
     }
     const std::vector<PartitionShare> shares = shares_of(job.input.partition_bytes(), shard);
-    if (job.settings.overwrite) {
+    if (job.options.overwrite) {
       start_afresh(listing, shares);
     } else {
       resume(listing, shares);
@@ -86,30 +86,30 @@ class FolderDestination final : public Destination {
 
   bool complete() override {
     const auto is_current = [&](const FolderListing& listing) {
-      return !job_.settings.shard || (listing.marked_complete && streams_.empty()) ||
+      return !job_.options.shard || (listing.marked_complete && streams_.empty()) ||
              other_shards_are_current(listing);
     };
     if (folder_.mark_if_complete(notify_, is_current)) return true;
-    if (job_.settings.shard) return false;
+    if (job_.options.shard) return false;
     throw OutputError("parts were removed from {} during the run; run it again to replace them",
-                      job_.settings.output);
+                      job_.options.output);
   }
 
  private:
   void refuse_conflicts(const FolderListing& listing) const {
-    const JobOptions& settings = job_.settings;
+    const JobOptions& options = job_.options;
     if (!listing.foreign_tables.empty()) {
       throw OutputError(
           "{} holds {}, which is not a part that stoker wrote, so --overwrite does not remove it, "
           "and readers would mix it with the results; move it, or choose another --output",
-          settings.output, file_name_of(listing.foreign_tables.front()));
+          options.output, file_name_of(listing.foreign_tables.front()));
     }
-    if (settings.overwrite) return;
+    if (options.overwrite) return;
     if (job_.input.files().empty() && !listing.other_parts.empty()) {
       throw OutputError(
           "{} already holds results, and standard input cannot be resumed; replace them with "
           "--overwrite, or choose another --output",
-          settings.output);
+          options.output);
     }
     folder_.refuse_other_jobs(listing);
   }
@@ -117,7 +117,7 @@ class FolderDestination final : public Destination {
   /// Why these parts of this job's name do not belong to its input, if they do not.
   std::optional<std::string> find_change(const std::map<PartStart, PartExtent>& parts) const {
     if (const std::optional<PartStart> stale = version_.find_stale(parts, notify_)) {
-      const bool names_images = job_.model.image && !job_.input.lists_images();
+      const bool names_images = job_.reads_images() && !job_.input.lists_images();
       return fmt::format(
           "the input has changed: {} was made from other rows{}; the input's file that changed "
           "last is {}",
@@ -144,7 +144,7 @@ class FolderDestination final : public Destination {
     });
     const std::optional<std::string> change = find_change(parts);
     // With --overwrite, the shard that the part belongs to is yet to replace it.
-    if (change && !job_.settings.overwrite) folder_.refuse_as_different_job(*change);
+    if (change && !job_.options.overwrite) folder_.refuse_as_different_job(*change);
     return !change;
   }
 

@@ -21,9 +21,9 @@ bool is_table_data(const FileEntry& entry) {
 
 }  // namespace
 
-void refuse_unfinished_input(const JobOptions& settings, const std::vector<InputFile>& files,
+void refuse_unfinished_input(const JobOptions& options, const std::vector<InputFile>& files,
                              Storage& storage) {
-  if (files.size() == 1 && settings.input == std::vector{files[0].path}) return;
+  if (files.size() == 1 && options.input == std::vector{files[0].path}) return;
   std::set<std::string> folders;
   for (const InputFile& file : files) {
     if (parse_part_name(file_name_of(file.path))) folders.insert(folder_of(file.path));

@@ -26,7 +26,7 @@ struct FolderListing {
 
 /// Throws InputError if `files` are parts of a job that is not complete, unless `--input` names
 /// just one part.
-void refuse_unfinished_input(const JobOptions& settings, const std::vector<InputFile>& files,
+void refuse_unfinished_input(const JobOptions& options, const std::vector<InputFile>& files,
                              Storage& storage);
 
 /// Whether `output` is a folder with parts that were made without this one of the ChangedRules.

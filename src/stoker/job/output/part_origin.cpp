@@ -1,6 +1,7 @@
 #include "stoker/job/output/part_origin.h"
 
 #include <algorithm>
+#include <set>
 
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
@@ -8,9 +9,9 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/sizes.h"
-#include "stoker/job/images.h"
 #include "stoker/job/output/digest.h"
 #include "stoker/pipeline/value_hasher.h"
+#include "stoker/predictor/image_input.h"
 #include "stoker/table/storage/for_each_file.h"
 #include "stoker/task/image_task.h"
 
@@ -67,17 +68,24 @@ InputVersion::Recorder::~Recorder() = default;
 
 void InputVersion::Recorder::add(const InputRows& rows) {
   arrow::ArrayVector columns = rows.carried->columns();
-  const arrow::ArrayVector& inputs = rows.inputs.front().columns;
-  columns.insert(columns.end(), inputs.begin(), inputs.end());
+  for (const RequestedColumns& input : rows.inputs)
+    columns.insert(columns.end(), input.columns.begin(), input.columns.end());
   for (int64_t row = 0; row < rows.carried->num_rows(); ++row) {
     for (const auto& column : columns) {
       if (hashes_->rows.add(*column, row)) continue;
       hashes_->rows.chain.add_bytes(unwrap(column->GetScalar(row), "hashing a row")->ToString());
     }
   }
-  if (!version_.job_.model.image) return;
-  for (const std::string& path : image_paths(inputs.front())) {
-    add_image(as_local_path(path));
+  const std::vector<ModelDefinition>& models = version_.job_.models;
+  // Row by row, so that the hash does not depend on where batches end.
+  for (int64_t row = 0; version_.job_.reads_images() && row < rows.carried->num_rows(); ++row) {
+    std::set<std::string> paths;
+    for (size_t index = 0; index < models.size(); ++index) {
+      if (!models[index].model.image) continue;
+      for (std::string& path : image_paths(rows.inputs[index].columns.front()->Slice(row, 1)))
+        paths.insert(std::move(path));
+    }
+    for (const std::string& path : paths) add_image(as_local_path(path));
   }
 }
 
@@ -107,7 +115,7 @@ void InputVersion::Recorder::add_image(const std::string& path) {
 PartOrigin InputVersion::Recorder::origin() const {
   PartOrigin origin{.input_stamp = version_.stamp_,
                     .rows = fmt::format("{:016x}", hashes_->rows.chain.hash)};
-  if (version_.job_.model.image) {
+  if (version_.job_.reads_images()) {
     origin.image_stamps = hashes_->image_stamps.hex();
     origin.images = hashes_->images.hex();
   }
@@ -161,7 +169,7 @@ std::optional<PartStart> InputVersion::find_stale(const std::map<PartStart, Part
   for (const auto& [start, part] : parts) {
     if (!part.origin) continue;
     const bool names_images =
-        job_.model.image && !job_.input.lists_images() && part.origin->images != no_images;
+        job_.reads_images() && !job_.input.lists_images() && part.origin->images != no_images;
     if (has_stamp_of(*part.origin) && !names_images) continue;
     doubted.emplace(start, &part);
     bytes += part.input_bytes;

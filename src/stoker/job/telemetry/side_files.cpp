@@ -25,7 +25,7 @@ std::filesystem::path real_path_of(const std::string& path) {
   return real.has_filename() ? real : real.parent_path();
 }
 
-void check_side_file(std::string_view flag, const std::string& path, const JobOptions& settings,
+void check_side_file(std::string_view flag, const std::string& path, const JobOptions& options,
                      const InputTable& input) {
   namespace fs = std::filesystem;
   std::error_code ignored;
@@ -37,7 +37,7 @@ void check_side_file(std::string_view flag, const std::string& path, const JobOp
   }
 
   const fs::path file = real_path_of(path);
-  const fs::path output = settings.output.empty() ? fs::path() : real_path_of(settings.output);
+  const fs::path output = options.output.empty() ? fs::path() : real_path_of(options.output);
   if (file == output) throw UsageError("{} and --output are both {}", flag, path);
   const bool is_hidden = file.filename().string().find_first_of("_.") == 0;
   if (file.parent_path() == output) {
@@ -56,7 +56,7 @@ void check_side_file(std::string_view flag, const std::string& path, const JobOp
     throw UsageError("{} {} is one of the input's files", flag, path);
   }
   const auto reads_it = [&](const std::string& source) { return would_be_read(source, path); };
-  if (!is_hidden && std::ranges::any_of(settings.input, reads_it)) {
+  if (!is_hidden && std::ranges::any_of(options.input, reads_it)) {
     throw UsageError(
         "{} {} would be taken for input by the next run or shard; put it elsewhere, or begin "
         "its name with _",
@@ -77,13 +77,13 @@ void check_side_file(std::string_view flag, const std::string& path, const JobOp
 
 }  // namespace
 
-void check_side_files(const JobOptions& settings, const InputTable& input,
+void check_side_files(const JobOptions& options, const InputTable& input,
                       std::vector<SideFile> more) {
-  if (settings.stats) more.push_back({"--stats", *settings.stats});
-  if (settings.report) more.push_back({"--report", *settings.report});
-  if (settings.trace) more.push_back({"--trace", *settings.trace});
+  if (options.stats) more.push_back({"--stats", *options.stats});
+  if (options.report) more.push_back({"--report", *options.report});
+  if (options.trace) more.push_back({"--trace", *options.trace});
   for (auto file = more.begin(); file != more.end(); ++file) {
-    check_side_file(file->flag, file->path, settings, input);
+    check_side_file(file->flag, file->path, options, input);
     for (auto other = more.begin(); other != file; ++other) {
       if (real_path_of(other->path) != real_path_of(file->path)) continue;
       throw UsageError("{} and {} are both {}", other->flag, file->flag, file->path);

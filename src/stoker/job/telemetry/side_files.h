@@ -18,7 +18,7 @@ struct SideFile {
 
 /// Throws UsageError if `--stats`, `--report`, `--trace` or one of `more` could not be written at
 /// the end, or would damage the input, the output or another of them. The output may be unnamed.
-void check_side_files(const JobOptions& settings, const InputTable& input,
+void check_side_files(const JobOptions& options, const InputTable& input,
                       std::vector<SideFile> more = {});
 
 /// Throws OutputError.

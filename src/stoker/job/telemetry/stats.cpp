@@ -17,7 +17,7 @@ StatsJson or_null(const std::optional<T>& value) {
   return value ? StatsJson(*value) : StatsJson();
 }
 
-StatsJson settings_json(const JobStats& stats) {
+StatsJson settings_json(const JobOptions& options, const BackendInfo& backend, bool of_model) {
   const auto to_json = []<class T>(const T& value) {
     if constexpr (std::is_same_v<T, std::monostate>) {
       return StatsJson();
@@ -27,10 +27,11 @@ StatsJson settings_json(const JobStats& stats) {
   };
   StatsJson json;
   for (const Option& option : all_options()) {
-    json[std::string(option.name)] = std::visit(to_json, option.get(stats.settings));
+    if (of_model && !option.per_model && option.name != "lanes") continue;
+    json[std::string(option.name)] = std::visit(to_json, option.get(options));
   }
-  json["device"] = stats.backend.device;
-  json["instruction_set"] = stats.backend.instruction_set;
+  json["device"] = backend.device;
+  json["instruction_set"] = backend.instruction_set;
   return json;
 }
 
@@ -46,8 +47,9 @@ StatsJson stages_json(const Metrics& metrics) {
   return json;
 }
 
-StatsJson agreement_json(const std::optional<Agreement>& agreement) {
-  if (!agreement) return {};
+StatsJson agreement_json(const JobStats& stats, size_t model) {
+  if (model >= stats.agreements.size() || !stats.agreements[model]) return {};
+  const std::optional<Agreement>& agreement = stats.agreements[model];
   return {{"measure", agreement->measure},
           {"value", agreement->value},
           {"minimum", agreement->minimum},
@@ -82,6 +84,48 @@ StatsJson devices_json(const JobStats& stats) {
   return json;
 }
 
+StatsJson models_json(const JobStats& stats) {
+  Metrics metrics = stats.metrics;
+  metrics.models.resize(stats.settings.models.size());
+  StatsJson json = StatsJson::array();
+  for (size_t index = 0; index < metrics.models.size(); ++index) {
+    const ModelSettings& model = stats.settings.models[index];
+    const ModelMetrics& counts = metrics.models[index];
+    json.push_back(
+        {{"name", model.options.name.empty() ? StatsJson() : StatsJson(model.options.name)},
+         {"model", model.options.model},
+         {"model_seconds", counts.model_seconds},
+         {"share", metrics.share_of(index)},
+         {"tokens", counts.tokens},
+         {"images", stats.images(index)},
+         {"model_batches", counts.model_batches},
+         {"failed_rows", counts.failed_rows},
+         {"null_rows", counts.null_rows},
+         {"truncated_rows", counts.truncated_rows},
+         {"reused_rows", counts.reused_rows},
+         {"agreement", agreement_json(stats, index)},
+         {"max_length_source", model.max_length_source},
+         {"settings",
+          settings_json(options_in_force(stats, index), model.backend, /*of_model=*/true)}});
+  }
+  return json;
+}
+
+/// Of the options that the models share.
+JobOptions shared_options_in_force(const JobStats& stats, const BackendInfo& backend) {
+  const PipelineLimits& limits = stats.settings.limits;
+  JobOptions options = stats.options;
+  if (stats.settings.lists_images) options.input_format = InputFormat::kImage;
+  if (stats.partitions) options.partitions = stats.partitions;
+  options.lanes = backend.lanes / (1 + static_cast<int>(std::ranges::count(backend.device, ',')));
+  options.threads = limits.threads;
+  options.workers = limits.workers;
+  options.prefetch = limits.prefetch;
+  options.max_records_per_batch = limits.max_records_per_batch;
+  options.memory_limit = limits.memory_limit;
+  return options;
+}
+
 }  // namespace
 
 void DeviceUse::add(const DeviceReading& reading) {
@@ -96,12 +140,55 @@ double DeviceUse::busy_share(double seconds) const {
   return seconds > 0 ? (latest.busy_seconds - first.busy_seconds) / seconds : 0;
 }
 
-void settle_columns(JobOptions& settings, std::vector<std::string> names) {
-  if (settings.columns) {
-    settings.columns = std::move(names);
-  } else {
-    settings.column = names.front();
-  }
+const BackendInfo& JobStats::main_backend() const {
+  const auto on_gpu = std::ranges::find_if(settings.models, [](const ModelSettings& model) {
+    return model.backend.cores_per_lane == 0;
+  });
+  return (on_gpu == settings.models.end() ? settings.models.front() : *on_gpu).backend;
+}
+
+bool JobStats::takes_images() const {
+  return std::ranges::all_of(settings.models, &ModelSettings::takes_images);
+}
+
+int64_t JobStats::images(size_t model) const {
+  if (!settings.models[model].takes_images()) return 0;
+  const RowCounts& counts = model < metrics.models.size()
+                                ? static_cast<const RowCounts&>(metrics.models[model])
+                                : metrics;
+  return metrics.rows - counts.null_rows - counts.failed_rows;
+}
+
+int64_t JobStats::images() const {
+  int64_t most = 0;
+  for (size_t model = 0; model < settings.models.size(); ++model)
+    most = std::max(most, images(model));
+  return most;
+}
+
+JobOptions options_in_force(const JobStats& stats, size_t model) {
+  const ModelSettings& own = stats.settings.models[model];
+  JobOptions options = shared_options_in_force(stats, own.backend);
+  options.models.clear();
+  static_cast<ModelOptions&>(options) = own.options;
+  if (options.columns && !own.columns.empty()) options.columns = own.columns;
+  if (!options.columns && !own.columns.empty()) options.column = own.columns.front();
+  options.task = own.task;
+  options.max_length = own.max_length;
+  options.window_overlap = own.window_overlap;
+  if (own.max_length)
+    options.long_texts = own.window_overlap ? LongTexts::kWindow : LongTexts::kTruncate;
+  options.max_pixels = own.max_pixels;
+  options.reuse = own.reuse;
+  options.precision = own.backend.precision;
+  options.batch_tokens = own.backend.batch_tokens;
+  options.batch_size = own.backend.batch_size;
+  return options;
+}
+
+JobOptions options_in_force(const JobStats& stats) {
+  return stats.has_named_models() ? shared_options_in_force(stats, stats.main_backend())
+                                  : options_in_force(stats, 0);
 }
 
 std::string stats_json(const JobStats& stats) {
@@ -117,8 +204,9 @@ std::string stats_json(const JobStats& stats) {
       {"passed_over", passed_over_json(stats.passed_over)},
       {"truncated_rows", metrics.truncated_rows},
       {"reused_rows", metrics.reused_rows},
-      {"agreement", agreement_json(stats.agreement)},
-      {"max_length_source", stats.max_length_source},
+      {"agreement", stats.has_named_models() ? StatsJson() : agreement_json(stats, 0)},
+      {"max_length_source",
+       stats.has_named_models() ? "" : stats.settings.models[0].max_length_source},
       {"tokens", metrics.tokens},
       {"images", stats.images()},
       {"images_per_second", image_rate_json(stats)},
@@ -131,9 +219,11 @@ std::string stats_json(const JobStats& stats) {
       {"peak_open_partitions", metrics.peak_open_streams},
       {"limiting_stage", name_of(metrics.limiting_stage())},
       {"stages", stages_json(metrics)},
-      {"processor", stats.backend.processor},
+      {"processor", stats.main_backend().processor},
       {"gpus", devices_json(stats)},
-      {"settings", settings_json(stats)},
+      {"models", models_json(stats)},
+      {"settings",
+       settings_json(options_in_force(stats), stats.main_backend(), /*of_model=*/false)},
   };
   // A path need not be UTF-8, but JSON must.
   return json.dump(2, ' ', false, StatsJson::error_handler_t::replace) + '\n';

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "stoker/backend/backend.h"
-#include "stoker/options/options.h"
+#include "stoker/predictor/settings.h"
 #include "stoker/runtime/metrics.h"
 #include "stoker/table/passed_over.h"
 #include "stoker/task/agreement.h"
@@ -50,10 +50,9 @@ struct DeviceUse {
 
 /// What a job has done, so far or at its end.
 struct JobStats {
-  /// As in force: what was left to be derived has been filled in.
-  JobOptions settings;
-  std::string max_length_source;
-  BackendInfo backend;
+  JobOptions options = {};
+  Settings settings = {};
+  std::optional<int> partitions = {};  ///< Of a job over files.
 
   double load_seconds = 0;  ///< From the job's start to the model being ready.
   double run_seconds = 0;   ///< From then to the last byte written.
@@ -70,26 +69,36 @@ struct JobStats {
 
   std::vector<PassedOver> passed_over = {};
 
-  Metrics metrics;
-  std::optional<Agreement> agreement;  ///< For int8.
-  std::vector<DeviceUse> devices;
+  Metrics metrics = {};
+  std::vector<std::optional<Agreement>> agreements =
+      {};  ///< By model, for int8; empty before the run.
+  std::vector<DeviceUse> devices = {};
 
   /// Null but with `--report` or `--trace`, and until the run has ended.
-  std::shared_ptr<Recording> recording;
+  std::shared_ptr<Recording> recording = {};
 
-  bool takes_images() const { return settings.max_pixels.has_value(); }
+  /// Whether its models have names, as `--model NAME=MODEL` gives them.
+  bool has_named_models() const { return !options.models.empty(); }
+
+  /// That of the first model on a GPU, or else of the first model.
+  const BackendInfo& main_backend() const;
+
+  /// Whether every model does.
+  bool takes_images() const;
 
   /// What the job's rates count: "image" or "row".
   std::string_view unit() const { return takes_images() ? "image" : "row"; }
 
-  /// The images that got a result; 0 if the model takes none.
-  int64_t images() const {
-    return takes_images() ? metrics.rows - metrics.null_rows - metrics.failed_rows : 0;
-  }
+  /// The images that got a result from one model, or from the one that gave the most.
+  int64_t images(size_t model) const;
+  int64_t images() const;
 };
 
-/// Notes in `settings` which columns are read, once a table has settled that.
-void settle_columns(JobOptions& settings, std::vector<std::string> names);
+/// The options that would ask for exactly these settings, for one of the models alone.
+JobOptions options_in_force(const JobStats& stats, size_t model);
+
+/// Likewise for the job: with named models, their options are left as they were given.
+JobOptions options_in_force(const JobStats& stats);
 
 /// The text of the `--stats` file, whose keys docs/reference/statistics.md explains.
 std::string stats_json(const JobStats& stats);

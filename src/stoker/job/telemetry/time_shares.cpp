@@ -55,13 +55,14 @@ std::optional<std::string> cpu_shortfall(const JobStats& stats) {
   constexpr double kShortShare = 0.75;
   double busy = 0;
   for (const Stage stage : kStages) {
-    if (stage == Stage::kModel && stats.backend.cores_per_lane == 0) continue;
+    if (stage == Stage::kModel && stats.main_backend().cores_per_lane == 0) continue;
     busy += stats.metrics.stages[stage].busy_seconds;
   }
   if (!stats.cpu_seconds || busy < kLeastBusySeconds || *stats.cpu_seconds > kShortShare * busy) {
     return std::nullopt;
   }
-  const bool model_may_wait = stats.backend.is_external() && stats.backend.cores_per_lane > 0;
+  const bool model_may_wait =
+      stats.main_backend().is_external() && stats.main_backend().cores_per_lane > 0;
   return fmt::format(
       "the threads were busy for {} in all, but used only {} of CPU time ({}): {}other programs "
       "were using the cores, or there are more threads than cores",

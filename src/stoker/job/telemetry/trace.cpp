@@ -8,6 +8,9 @@
 
 #include <fmt/format.h>
 
+#include "stoker/job/telemetry/recording.h"
+#include "stoker/runtime/lane_group.h"
+
 namespace stoker {
 namespace {
 
@@ -16,9 +19,9 @@ int64_t microseconds(double seconds) { return std::llround(seconds * 1e6); }
 
 /// Viewers take thread 1 of process 1 for its main thread, which has the counters.
 constexpr int kMainThread = 1;
-int trace_thread(int crew_thread) { return kMainThread + 1 + crew_thread; }
+int trace_thread(int thread) { return kMainThread + 1 + thread; }
 
-/// The list of events. No text of the user's goes into it, so nothing needs escaping.
+/// The list of events. The only text of the user's in it is models' names, which need no escaping.
 class TraceEvents {
  public:
   /// `more` gives the event's other members, each after a comma.
@@ -59,7 +62,7 @@ void add_counters(TraceEvents& events, const Timeline& timeline) {
   }
 }
 
-void add_span(TraceEvents& events, const Span& span) {
+void add_span(TraceEvents& events, const Span& span, std::string_view model) {
   const int thread = trace_thread(span.thread);
   const int64_t duration = microseconds(span.end) - microseconds(span.begin);
   const std::string_view stage = name_of(span.stage);
@@ -67,9 +70,9 @@ void add_span(TraceEvents& events, const Span& span) {
     events.add('X', fmt::format("{}: storage", stage), thread, span.begin,
                R"(,"dur":{},"cat":"storage")", duration);
   } else if (span.stage == Stage::kModel) {
-    events.add('X', stage, thread, span.begin,
-               R"(,"dur":{},"cat":"busy","args":{{"sequences":{},"tokens":{}}})", duration,
-               span.sequences, span.tokens);
+    events.add('X', fmt::format("{}{}{}", stage, model.empty() ? "" : " ", model), thread,
+               span.begin, R"(,"dur":{},"cat":"busy","args":{{"sequences":{},"tokens":{}}})",
+               duration, span.sequences, span.tokens);
   } else {
     events.add('X', stage, thread, span.begin, R"(,"dur":{},"cat":"busy")", duration);
   }
@@ -77,7 +80,12 @@ void add_span(TraceEvents& events, const Span& span) {
 
 }  // namespace
 
-std::string trace_json(const Recording& recording, int lanes) {
+std::string trace_json(const JobStats& stats) {
+  const Recording& recording = *stats.recording;
+  std::vector<BackendInfo> backends;
+  for (const ModelSettings& model : stats.settings.models) backends.push_back(model.backend);
+  int lanes = 0;
+  for (const LaneGroup& group : group_lanes(backends)) lanes += group.backend.lanes;
   const std::vector<Span> spans = recording.spans->spans();
   int threads = lanes;
   for (const Span& span : spans) threads = std::max(threads, span.thread + 1);
@@ -85,7 +93,8 @@ std::string trace_json(const Recording& recording, int lanes) {
   TraceEvents events;
   add_thread_names(events, threads, lanes);
   add_counters(events, recording.timeline);
-  for (const Span& span : spans) add_span(events, span);
+  for (const Span& span : spans)
+    add_span(events, span, stats.settings.models[span.model].options.name);
   if (const int64_t left_out = recording.spans->left_out(); left_out > 0) {
     events.add('i', "spans left out from here", kMainThread, spans[spans.size() / 2 - 1].end,
                R"(,"s":"g","args":{{"spans":{}}})", left_out);

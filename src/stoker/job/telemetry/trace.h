@@ -2,12 +2,11 @@
 
 #include <string>
 
-#include "stoker/job/telemetry/recording.h"
+#include "stoker/job/telemetry/stats.h"
 
 namespace stoker {
 
-/// The text of the `--trace` file, in the Trace Event Format. The recording must have spans, and
-/// `lanes` says how many of their threads are lanes.
-std::string trace_json(const Recording& recording, int lanes);
+/// The text of the `--trace` file, in the Trace Event Format, for a run that recorded spans.
+std::string trace_json(const JobStats& stats);
 
 }  // namespace stoker

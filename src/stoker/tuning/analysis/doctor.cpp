@@ -160,7 +160,8 @@ void try_remedies(Trials& trials, const std::vector<Remedy>& proposed, Diagnosis
   confirm(trials, given, finalists, kMostRemedyRounds);
   std::ranges::sort(finalists, {}, rank);
   for (const Candidate& candidate : finalists) {
-    const std::optional<Agreement>& agreement = candidate.stats.agreement;
+    const std::optional<Agreement> agreement =
+        candidate.stats.agreements.empty() ? std::nullopt : candidate.stats.agreements.front();
     const bool narrows = agreement && has_change(candidate.changes, "precision");
     if (narrows && agreement->value < agreement->minimum) {
       diagnosis.notes.push_back(

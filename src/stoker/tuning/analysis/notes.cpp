@@ -41,8 +41,10 @@ void note_partitions(const std::vector<int64_t>& sizes, Stage stage, std::vector
 }
 
 void note_agreement(const JobStats& job, std::vector<Note>& notes) {
-  if (!job.agreement) return;
-  notes.push_back({"agreement", fmt::format("Agreement with 16 bits: {}.", job.agreement->text())});
+  for (const std::optional<Agreement>& agreement : job.agreements) {
+    if (agreement)
+      notes.push_back({"agreement", fmt::format("Agreement with 16 bits: {}.", agreement->text())});
+  }
 }
 
 void note_busy_machine(const CpuUse& cpu, std::vector<Note>& notes) {
@@ -159,7 +161,8 @@ std::vector<Note> take_notes(const JobStats& run, Stage stage) {
   note_partitions(run.recording->partition_bytes, stage, notes);
   note_rows("null", "Null input, and so no result", metrics.null_rows);
   note_rows("reused", "Repeats, which were not computed or measured again", metrics.reused_rows);
-  note_rows("truncated", fmt::format("Cut at {} tokens", run.settings.max_length.value_or(0)),
+  note_rows("truncated",
+            fmt::format("Cut at {} tokens", run.settings.models.front().max_length.value_or(0)),
             metrics.truncated_rows);
   note_rows("failed", "Failed", metrics.failed_rows);
   if (metrics.failed_rows > 0) {

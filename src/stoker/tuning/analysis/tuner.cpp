@@ -26,7 +26,8 @@ void climb(Search& search, const JobFacts& facts) {
   search.step({to_defaults(facts)});
   for (Changes runners_up;;) {
     const Candidate from = search.best();
-    std::vector<Changes> neighbours = Steps{facts, from.changes, from.stats.settings}.all();
+    const JobOptions in_force = options_in_force(from.stats);
+    std::vector<Changes> neighbours = Steps{facts, from.changes, in_force}.all();
     neighbours.insert(neighbours.begin(), runners_up);
     for (Changes& changes : neighbours) changes = combined(from.changes, changes);
     std::vector<Changes> faster = search.step(neighbours);

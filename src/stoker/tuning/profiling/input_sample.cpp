@@ -101,7 +101,7 @@ std::vector<int> lengths_of(std::vector<SampledRow> rows) {
   return lengths;
 }
 
-InputProfile profile_files(const OpenedJob& job, const PendingWork& work) {
+InputProfile profile_files(const Job& job, const PendingWork& work) {
   const InputTable& input = *job.input;
   std::vector<int64_t> sizes(input.files().size());
   std::ranges::transform(input.files(), sizes.begin(), &InputFile::size);
@@ -111,8 +111,8 @@ InputProfile profile_files(const OpenedJob& job, const PendingWork& work) {
   profile.median_file_bytes = sizes[sizes.size() / 2];
   profile.partition_bytes = input.partition_bytes();
   profile.bytes = std::reduce(profile.partition_bytes.begin(), profile.partition_bytes.end());
-  profile.is_images = job.model->takes_images() || input.lists_images();
-  profile.is_shard = job.settings.shard.value_or(Shard()).count > 1;
+  profile.is_images = job.stats.takes_images() || input.lists_images();
+  profile.is_shard = job.options.shard.value_or(Shard()).count > 1;
   profile.resumed_rows = work.resumed_rows;
   profile.output_remark = work.output_remark;
   return profile;
@@ -162,14 +162,14 @@ double row_weight(const Metrics& trial, double model_weight, double io_weight) {
   return model_weight > 0 ? 1 / (computing / model_weight + (1 - computing) / io_weight) : 0;
 }
 
-InputSample sample_input(const OpenedJob& job, const PendingWork& work, double seconds) {
-  const JobOptions& settings = job.stats.settings;
-  const std::shared_ptr<const Task> task = job.model->task(settings);
+InputSample sample_input(const Job& job, const PendingWork& work, double seconds) {
+  const Branch& branch = job.run_options.branches.front();
+  const std::shared_ptr<const Task>& task = branch.task;
   const CacheLimits cache{
-      .max_bytes = *settings.reuse ? job.model->reuse_bytes() : 0,
-      .result_bytes = result_bytes_of(task->result_fields(),
-                                      job.stats.backend.floats.value_or(FloatLayout()).width)};
-  const Model& model = job.model->model();
+      .max_bytes = branch.reuse_bytes,
+      .result_bytes = result_bytes_of(
+          task->result_fields(), job.stats.main_backend().floats.value_or(FloatLayout()).width)};
+  const Model& model = job.predictor->models().front()->model();
   const NullColumns nulls = model.tokenizer ? NullColumns::kAny : NullColumns::kAll;
   const Stopwatch watch;
   InputScan scan = scan_input(*job.input, work, cache, nulls, kScanningShare * seconds,
@@ -183,12 +183,14 @@ InputSample sample_input(const OpenedJob& job, const PendingWork& work, double s
   }
 
   // Tokenizing is quick, and tells each row's work. Other rows are taken to be equal work.
-  const std::unique_ptr<Preparer> preparer = task->make_preparer();
+  SharedEncoders encoders;
+  const std::unique_ptr<Preparer> preparer = task->make_preparer(encoders);
   PreparedSums computed;
   PreparedSums reused;
   std::vector<SampledRow> prepared;
   if (model.tokenizer) {
-    const Transformer* transformer = job.stats.backend.is_external() ? nullptr : &model.transformer;
+    const Transformer* transformer =
+        job.stats.main_backend().is_external() ? nullptr : &model.transformer;
     const double unlimited = std::numeric_limits<double>::infinity();
     computed = prepare_sampled(scan.computed, *preparer, transformer, unlimited);
     reused = prepare_sampled(scan.reused, *preparer, nullptr, unlimited);

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "stoker/job/opened_job.h"
+#include "stoker/job/job.h"
 #include "stoker/tuning/findings.h"
 #include "stoker/tuning/profiling/input_scan.h"
 
@@ -41,7 +41,7 @@ struct InputSample {
 
 /// Scans the job's pending rows and prepares a sample of them, in about `seconds` at most. Throws
 /// InputError if none of them gives the model anything to do.
-InputSample sample_input(const OpenedJob& job, const PendingWork& work, double seconds);
+InputSample sample_input(const Job& job, const PendingWork& work, double seconds);
 
 /// How many rows of the input's mean cost each row of a trial is worth. Its rows cost
 /// `model_weight` times the mean to prepare and compute, and `io_weight` times to read and write,

@@ -11,11 +11,14 @@
 #include <arrow/type.h>
 
 #include "stoker/backend/devices.h"
+#include "stoker/backend/make_backend.h"
 #include "stoker/backend/trivial_backend.h"
 #include "stoker/base/clock.h"
 #include "stoker/base/cores.h"
 #include "stoker/job/output/destination.h"
 #include "stoker/job/output/output_path.h"
+#include "stoker/job/telemetry/measured_run.h"
+#include "stoker/options/named_models.h"
 #include "stoker/tuning/analysis/search_space.h"
 #include "stoker/tuning/profiling/cpu_meter.h"
 #include "stoker/tuning/profiling/recorded_batches.h"
@@ -34,21 +37,10 @@ bool is_arrangement(const Change& change) {
          std::ranges::count(kTunables, change.name, &Tunable::name) > 0;
 }
 
-JobOptions without_tunables(JobOptions settings) {
-  for (const Tunable& tunable : kTunables) (settings.*tunable.member).reset();
-  settings.memory_limit.reset();
-  return settings;
-}
-
-JobDefinition definition_of(const OpenedJob& job) {
-  const BackendInfo& backend = job.stats.backend;
-  return {.settings = job.settings,
-          .model = job.model->model(),
-          .input = *job.input,
-          .precision = backend.widened ? Precision::kFp16 : backend.precision,
-          .output_schema = job.output_schema,
-          .input_storage = job.input_storage,
-          .model_version = job.model->version()};
+JobOptions without_tunables(JobOptions options) {
+  for (const Tunable& tunable : kTunables) (options.*tunable.member).reset();
+  options.memory_limit.reset();
+  return options;
 }
 
 /// What the model ran, in tokens or else in rows.
@@ -64,26 +56,26 @@ bool has_usable_gpu() {
 
 class JobTrialRunner final : public TrialRunner {
  public:
-  JobTrialRunner(const JobOptions& settings, const JobMeans& means, double sampling_seconds)
-      : means_(means), job_(settings, means) {
-    if (settings.limit) {
+  JobTrialRunner(const JobOptions& options, const JobContext& context, double sampling_seconds)
+      : context_(context), job_(options, context) {
+    if (options.limit) {
       throw UsageError("--limit is for a run; the measurements take their own sample of the input");
     }
     if (job_.input->files().empty()) {
       throw UsageError("a pipe can be read only once, so it cannot be measured; save some of it");
     }
     watch_.lap();
-    const PendingWork work = find_pending_work(definition_of(job_), job_.storage);
+    const PendingWork work = find_pending_work(job_.definition(), job_.storage);
     version_of(job_);
     facts_.load_seconds = job_.stats.load_seconds + watch_.seconds();
     sample_ = sample_input(job_, work, sampling_seconds);
     facts_.input = sample_.profile;
-    facts_.given = settings;
-    facts_.in_force = job_.stats.settings;
+    facts_.given = options;
+    facts_.in_force = options_in_force(job_.stats);
     facts_.by_default = default_settings();
-    facts_.backend = job_.stats.backend;
+    facts_.backend = job_.stats.main_backend();
     facts_.cores = available_cores();
-    facts_.has_unused_gpu = settings.device.kind == DeviceChoice::Kind::kCpu && has_usable_gpu();
+    facts_.has_unused_gpu = options.device.kind == DeviceChoice::Kind::kCpu && has_usable_gpu();
     const std::vector<std::string> read = job_.input->columns(0);
     facts_.carries_other_columns = std::ranges::any_of(
         job_.input->carried_schema()->field_names(),
@@ -93,10 +85,12 @@ class JobTrialRunner final : public TrialRunner {
 
   const JobFacts& facts() const override { return facts_; }
   double seconds() const override { return watch_.seconds(); }
-  std::optional<double> measure_peak() override { return job_.model->backend().measure_peak(); }
+  std::optional<double> measure_peak() override {
+    return job_.predictor->backends().front()->measure_peak();
+  }
 
   Measurement measure(const TrialPlan& plan) override {
-    const CancellationScope cancellable(means_.cancellation);
+    const CancellationScope cancellable(context_.cancellation);
     if (plan.kind == TrialKind::kModelAlone) return run_model_alone(plan.most_seconds);
     if (plan.changes.empty()) return run_job_sample(plan);
     try {
@@ -112,64 +106,73 @@ class JobTrialRunner final : public TrialRunner {
 
  private:
   JobOptions default_settings() {
-    const JobOptions plain = without_tunables(job_.settings);
+    const JobOptions plain = without_tunables(job_.options);
     try {
-      return LoadedModel(*job_.model, asked_of(job_, plain),
-                         job_.model->backend().rearranged(plain.backend()))
-          .initial_stats(plain)
-          .settings;
+      const Predictor predictor(*job_.predictor, plain, rearranged(job_, plain));
+      return options_in_force(initial_stats(job_, predictor, plain));
     } catch (const DeviceError&) {
-      return job_.stats.settings;  // The tunable options given are what lets the model fit.
+      return options_in_force(
+          job_.stats);  // The tunable options given are what lets the model fit.
     }
   }
 
-  /// The job's settings with its columns settled, but with nothing derived for a tunable option.
-  static JobOptions asked_of(const OpenedJob& job, const JobOptions& given) {
-    JobOptions settings = job.stats.settings;
-    for (const Tunable& tunable : kTunables) settings.*tunable.member = given.*tunable.member;
-    settings.threads = given.threads;
-    settings.memory_limit = given.memory_limit;
-    return settings;
+  static Backends rearranged(const Job& job, const JobOptions& options) {
+    std::vector<RearrangeRequest> requests;
+    for (const ModelOptions& model : models_of(options))
+      requests.push_back({*job.predictor->backends()[requests.size()], model});
+    return rearrange_backends(requests, options);
+  }
+
+  /// Of a run of the job's input through another predictor.
+  static JobStats initial_stats(const Job& job, const Predictor& predictor,
+                                const JobOptions& options) {
+    JobStats stats = job.stats;
+    stats.options = options;
+    stats.settings = predictor.resolve(options);
+    stats.settings.lists_images = job.stats.settings.lists_images;
+    for (size_t model = 0; model < stats.settings.models.size(); ++model)
+      stats.settings.models[model].columns = job.input->columns(model);
+    return stats;
   }
 
   /// The job with those of the changes that take opening it again.
-  const OpenedJob& job_for(Changes changes) {
+  const Job& job_for(Changes changes) {
     std::erase_if(changes, is_arrangement);
     if (changes.empty()) return job_;
     const bool keeps_model = std::ranges::none_of(changes, [](const Change& change) {
       return option_named(change.name).scope == Option::Scope::kModel;
     });
-    const JobMeans quiet{.hooks = means_.hooks,
-                         .cancellation = means_.cancellation,
-                         .notify = silence_,
-                         .model = keeps_model ? job_.model : nullptr,
-                         .storage = job_.storage};
-    const JobOptions settings = changed(facts_.given, changes);
-    return others_.try_emplace(flags_text(changes), settings, quiet).first->second;
+    const JobContext quiet{.hooks = context_.hooks,
+                           .cancellation = context_.cancellation,
+                           .notify = silence_,
+                           .predictor = keeps_model ? job_.predictor : nullptr,
+                           .storage = job_.storage};
+    const JobOptions options = changed(facts_.given, changes);
+    return others_.try_emplace(flags_text(changes), options, quiet).first->second;
   }
 
   /// Null unless the job writes a folder of parts.
-  const InputVersion* version_of(const OpenedJob& job) {
-    if (!writes_parts(job.settings)) return nullptr;
-    return &versions_.try_emplace(&job, definition_of(job)).first->second;
+  const InputVersion* version_of(const Job& job) {
+    if (!writes_parts(job.options)) return nullptr;
+    return &versions_.try_emplace(&job, job.definition()).first->second;
   }
 
   int token_width() const {
-    const Model& model = job_.model->model();
+    const Model& model = job_.predictor->models().front()->model();
     return model.task == TaskKind::kNer ? model.output_width : 0;
   }
 
-  std::shared_ptr<const Backend> backend_for(const TrialPlan& plan, const OpenedJob& job,
-                                             const JobOptions& settings,
+  std::shared_ptr<const Backend> backend_for(const TrialPlan& plan, const Job& job,
+                                             const JobOptions& options,
                                              RecordedBatches& recording) const {
-    const BackendInfo& info = job.stats.backend;
+    const BackendInfo& info = job.stats.main_backend();
     if (plan.kind == TrialKind::kTrivial) {
       if (info.is_external() || info.floats->per_token)
         return make_playback_backend(info, token_width(), recorded_);
       return make_trivial_backend(info.floats->width, /*per_token=*/false,
-                                  without_tunables(settings).backend());
+                                  {without_tunables(options), without_tunables(options)});
     }
-    const auto backend = job.model->backend().rearranged(settings.backend());
+    const auto backend = rearranged(job, options).front();
     return plan.records ? make_recording_backend(backend, token_width(), recording) : backend;
   }
 
@@ -209,18 +212,18 @@ class JobTrialRunner final : public TrialRunner {
   }
 
   Measurement run_job_sample(const TrialPlan& plan) {
-    const OpenedJob& job = job_for(plan.changes);
-    JobOptions settings = asked_of(job, changed(job.settings, plan.changes));
+    const Job& job = job_for(plan.changes);
+    JobOptions options = changed(job.options, plan.changes);
     // A budget for the whole input is none for a sample.
-    if (blames_rows(settings.max_errors)) settings.max_errors = {100, /*is_percentage=*/true};
+    if (blames_rows(options.max_errors)) options.max_errors = {100, /*is_percentage=*/true};
 
     RecordedBatches recording;
-    LoadedModel model(*job.model, settings, backend_for(plan, job, settings, recording));
-    Measurement measurement{.stats = model.initial_stats(settings)};
+    const Predictor predictor(*job.predictor, options,
+                              {backend_for(plan, job, options, recording)});
+    Measurement measurement{.stats = initial_stats(job, predictor, options)};
     JobStats& stats = measurement.stats;
-    stats.load_seconds = job.stats.load_seconds;
     const auto has_shrunk = [&](const char* name, std::optional<int> JobOptions::* tunable) {
-      return has_change(plan.changes, name) && stats.settings.*tunable < settings.*tunable;
+      return has_change(plan.changes, name) && options_in_force(stats).*tunable < options.*tunable;
     };
     if (has_shrunk("lanes", &JobOptions::lanes) ||
         has_shrunk("batch_tokens", &JobOptions::batch_tokens)) {
@@ -228,7 +231,7 @@ class JobTrialRunner final : public TrialRunner {
     }
 
     std::optional<ResampledInput> resampled;
-    TrialRows trial = rows_for(plan, *stats.settings.workers, resampled);
+    TrialRows trial = rows_for(plan, stats.settings.limits.workers, resampled);
     trial.version = version_of(job);
     const auto streams = open_sample_streams(job, trial);
     const CpuMeter meter;
@@ -236,7 +239,9 @@ class JobTrialRunner final : public TrialRunner {
       if (so_far.run_seconds > plan.most_seconds) throw OutOfPatience();
     };
     try {
-      model.run(*streams, job.output_schema, means_.cancellation, watch_time, stats);
+      run_measured(predictor, *streams,
+                   predictor.plan_run(stats.settings, *job.input->carried_schema(), options.prefix),
+                   context_.cancellation, watch_time, stats);
     } catch (const OutOfPatience&) {
       measurement.cut_short = true;
     }
@@ -252,29 +257,30 @@ class JobTrialRunner final : public TrialRunner {
       recorded_ = std::move(recording);
       rows_per_recorded_unit_ = metrics.rows * model_weight / std::max(model_units(metrics), 1.0);
     }
-    stats.settings.max_errors = job.settings.max_errors;
+    stats.options.max_errors = job.options.max_errors;
     return measurement;
   }
 
   Measurement run_model_alone(double seconds) const {
-    const Backend& backend = job_.model->backend();
-    const bool is_native = !backend.info().is_external() && !job_.settings.trivial;
+    const Backend& backend = *job_.predictor->backends().front();
+    const bool is_native = !backend.info().is_external() && !job_.options.trivial;
     if (recorded_.batches.empty()) return {};
     Measurement measurement =
         replay(backend, recorded_.batches, *facts_.in_force.threads, seconds,
-               is_native ? &job_.model->model().transformer : nullptr, means_.cancellation);
+               is_native ? &job_.predictor->models().front()->model().transformer : nullptr,
+               context_.cancellation);
     const Metrics& metrics = measurement.stats.metrics;
     measurement.row_weight = rows_per_recorded_unit_ * model_units(metrics) / metrics.rows;
     return measurement;
   }
 
-  const JobMeans& means_;
+  const JobContext& context_;
   const Notify silence_ = [](std::string_view) {};
-  OpenedJob job_;
-  std::map<std::string, OpenedJob> others_;  ///< By their flags.
+  Job job_;
+  std::map<std::string, Job> others_;  ///< By their flags.
   Stopwatch watch_;
   JobFacts facts_;
-  std::map<const OpenedJob*, InputVersion> versions_;
+  std::map<const Job*, InputVersion> versions_;
   InputSample sample_;
   RecordedBatches recorded_;
   double rows_per_recorded_unit_ = 0;  ///< Of the input, for each of the `model_units`.
@@ -282,14 +288,14 @@ class JobTrialRunner final : public TrialRunner {
 
 }  // namespace
 
-std::unique_ptr<TrialRunner> open_trial_runner(const JobOptions& settings, const JobMeans& means,
+std::unique_ptr<TrialRunner> open_trial_runner(const JobOptions& options, const JobContext& context,
                                                double sampling_seconds) {
-  const CancellationScope cancellable(means.cancellation);
-  JobOptions complete = settings;
+  const CancellationScope cancellable(context.cancellation);
+  JobOptions complete = options;
   if (complete.output.empty()) complete.output = kStandardStream;
   check_required_options(complete);
-  if (!settings.output.empty()) check_output_options(settings);
-  return std::make_unique<JobTrialRunner>(settings, means, sampling_seconds);
+  if (!options.output.empty()) check_output_options(options);
+  return std::make_unique<JobTrialRunner>(options, context, sampling_seconds);
 }
 
 }  // namespace stoker::tuning

@@ -17,16 +17,16 @@ using CommittedParts = std::map<PartStart, PartExtent>;
 /// Throws OutputError if they are another job's, or if a file is in the output's way.
 CommittedParts read_committed_parts(const JobDefinition& job,
                                     const std::shared_ptr<Storage>& storage) {
-  const JobOptions& settings = job.settings;
-  if (settings.output.empty() || settings.output == kStandardStream) return {};
-  if (!writes_parts(settings)) {
-    refuse_existing_output(*storage, settings.output, settings.overwrite);
+  const JobOptions& options = job.options;
+  if (options.output.empty() || options.output == kStandardStream) return {};
+  if (!writes_parts(options)) {
+    refuse_existing_output(*storage, options.output, options.overwrite);
     return {};
   }
   // A run takes the fingerprint in any case, so it is part of the time to load.
-  const PartFolder folder(storage, settings.output, take_fingerprint(job, *storage),
-                          std::ssize(job.input.partition_bytes()), settings.part_rows);
-  if (settings.overwrite || !storage->find(settings.output).value_or(FileEntry()).is_folder) {
+  const PartFolder folder(storage, options.output, take_fingerprint(job, *storage),
+                          std::ssize(job.input.partition_bytes()), options.part_rows);
+  if (options.overwrite || !storage->find(options.output).value_or(FileEntry()).is_folder) {
     return {};
   }
   const FolderListing listing = folder.list();
@@ -38,9 +38,9 @@ CommittedParts read_committed_parts(const JobDefinition& job,
 }
 
 PendingWork work_beside(const JobDefinition& job, const CommittedParts& committed) {
-  PendingWork work{.partitions = {}, .part_rows = job.settings.part_rows};
+  PendingWork work{.partitions = {}, .part_rows = job.options.part_rows};
   for (const PartitionShare& share :
-       shares_of(job.input.partition_bytes(), job.settings.shard.value_or(Shard()))) {
+       shares_of(job.input.partition_bytes(), job.options.shard.value_or(Shard()))) {
     MissingParts missing{.share = share, .committed = {}, .last = std::nullopt};
     PartitionShare own_parts = share;
     int64_t own = own_parts.next_part();
@@ -60,8 +60,8 @@ PendingWork work_beside(const JobDefinition& job, const CommittedParts& committe
 
 }  // namespace
 
-bool writes_parts(const JobOptions& settings) {
-  return !settings.output.empty() && !single_file_format(settings.output);
+bool writes_parts(const JobOptions& options) {
+  return !options.output.empty() && !single_file_format(options.output);
 }
 
 double PendingWork::rows_among(MissingParts parts, double rows) const {

@@ -51,11 +51,12 @@ std::string scratch_folder(const std::string& output, Storage& storage) {
 /// One table's bytes, on their way to nowhere.
 class ScratchTable {
  public:
-  ScratchTable(const OpenedJob& job, const std::optional<std::string>& path, OutputFormat format)
+  ScratchTable(const Job& job, const std::optional<std::string>& path, OutputFormat format)
       : file_(path ? job.storage->create(*path) : nullptr),
         stream_(file_ ? file_->stream() : std::make_shared<arrow::io::MockOutputStream>()),
         name_(path.value_or("the sample's results")),
-        writer_(make_writer(format, {stream_, name_, job.output_schema}, job.settings)) {}
+        writer_(make_writer(format, {stream_, name_, job.run_options.output_schema}, job.options)) {
+  }
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) { writer_->write(rows); }
 
@@ -75,13 +76,13 @@ class ScratchTable {
 
 class TrialStreams final : public SampleStreams {
  public:
-  TrialStreams(const OpenedJob& job, const TrialRows& trial)
+  TrialStreams(const Job& job, const TrialRows& trial)
       : job_(job),
         trial_(trial),
         first_(partition_at(*job.input, trial.start.offset)),
         rows_left_(trial.rows) {
     const StartPoint& start = trial.start;
-    const std::string& output = job.settings.output;
+    const std::string& output = job.options.output;
     if (!output.empty()) file_format_ = single_file_format(output);
     if (!output.empty() && output != kStandardStream)
       folder_ = scratch_folder(output, *job.storage);
@@ -209,7 +210,7 @@ class TrialStreams final : public SampleStreams {
                                           file_format_.value_or(OutputFormat::kParquet));
   }
 
-  const OpenedJob& job_;
+  const Job& job_;
   const TrialRows trial_;
   std::optional<OutputFormat> file_format_;  ///< Nothing for a folder of parts.
   std::optional<std::string> folder_;
@@ -229,7 +230,7 @@ class TrialStreams final : public SampleStreams {
 
 }  // namespace
 
-std::unique_ptr<SampleStreams> open_sample_streams(const OpenedJob& job, const TrialRows& trial) {
+std::unique_ptr<SampleStreams> open_sample_streams(const Job& job, const TrialRows& trial) {
   return std::make_unique<TrialStreams>(job, trial);
 }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "stoker/job/opened_job.h"
+#include "stoker/job/job.h"
 #include "stoker/job/output/part_origin.h"
 #include "stoker/tuning/profiling/input_sample.h"
 #include "stoker/tuning/profiling/resampled_input.h"
@@ -38,6 +38,6 @@ class SampleStreams : public Streams {
 ///
 /// The first partition and its file are opened here, unless the rows are all of it: a job pays for
 /// that once in a whole partition, which a few rows should not answer for.
-std::unique_ptr<SampleStreams> open_sample_streams(const OpenedJob& job, const TrialRows& trial);
+std::unique_ptr<SampleStreams> open_sample_streams(const Job& job, const TrialRows& trial);
 
 }  // namespace stoker::tuning

@@ -9,6 +9,7 @@
 
 #include "bindings.h"
 #include "interpreter.h"
+#include "services.h"
 #include "stoker/cluster/plan/plan_options.h"
 #include "stoker/options/config_file.h"
 #include "stoker/options/labels_file.h"
@@ -44,30 +45,41 @@ nb::object python_value(const OptionValue& value) {
 }
 
 /// The values that differ from the defaults.
-nb::dict values_given(const JobOptions& settings) {
+nb::dict values_given(const JobOptions& options) {
   nb::dict values;
   for (const Option& option : all_options()) {
-    const OptionValue value = option.get(settings);
-    if (value != option.get(JobOptions())) values[to_python(option.name)] = python_value(value);
+    if (option.is_given(options))
+      values[to_python(option.name)] = python_value(option.get(options));
   }
+  const nb::dict models;
+  for (const NamedModel& model : options.models) {
+    const nb::dict own;
+    if (!model.model.empty()) own["model"] = to_python(model.model);
+    for (const auto& [name, value] : model.options) own[to_python(name)] = python_value(value);
+    models[to_python(model.name)] = own;
+  }
+  if (!options.models.empty()) values["model"] = models;
   return values;
 }
 
-JobOptions parse_settings(const nb::dict& texts_by_name) {
-  JobOptions settings;
-  for (const auto [name, python_texts] : texts_by_name) {
-    std::vector<std::string> texts;
-    for (const nb::handle text : python_texts) texts.push_back(from_python(text));
-    option_named(from_python(name)).set(settings, texts);
+JobOptions parse_job_options(const nb::dict& texts_by_name) {
+  JobOptions options = parse_options(texts_by_name, option_groups());
+  read_labels_file(options);
+  return options;
+}
+
+nb::list per_model_options() {
+  nb::list names;
+  for (const Option& option : all_options()) {
+    if (option.per_model) names.append(to_python(option.name));
   }
-  read_labels_file(settings);
-  return settings;
+  return names;
 }
 
 nb::dict read_config(nb::handle path) {
-  JobOptions settings;
-  apply_config(from_python(path), settings);
-  return values_given(settings);
+  JobOptions options;
+  apply_config(from_python(path), options);
+  return values_given(options);
 }
 
 /// A message for the command line, with `max_length` in the place of --max-length.
@@ -127,14 +139,16 @@ void translate_error(const std::exception_ptr& failure, void* /*payload*/) {
 
 }  // namespace
 
-void bind_settings(nb::module_& module) {
+void bind_options(nb::module_& module) {
   nb::register_exception_translator(translate_error);
-  nb::class_<JobOptions>(module, "Settings")
+  nb::class_<JobOptions>(module, "Options")
       .def("given", values_given)
+      .def("name", [](const JobOptions& options) { return to_python(options.name); })
       .def("names_function", [](const JobOptions& options) { return names_function(options); });
-  module.def("parse_settings", parse_settings, nb::arg("texts"));
+  module.def("parse_job_options", parse_job_options, nb::arg("texts"));
   module.def("read_config", read_config, nb::arg("path"));
   module.def("option_scopes", option_scopes);
+  module.def("per_model_options", per_model_options);
   module.def(
       "with_keywords",
       [](nb::handle message) { return to_python(with_keywords(from_python(message))); },

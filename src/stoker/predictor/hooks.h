@@ -14,8 +14,8 @@ namespace stoker {
 struct LoadedFunction;
 
 /// Loads a user's own model on its devices. `result_names` are those of `--returns`.
-using LoadFunction =
-    std::function<LoadedFunction(const JobOptions&, const std::vector<std::string>& result_names)>;
+using LoadFunction = std::function<LoadedFunction(const ModelOptions&, const RuntimeOptions&,
+                                                  const std::vector<std::string>& result_names)>;
 
 /// What the Python package adds to the engine. Any of them may be empty. They are called on the
 /// thread that runs the job unless they say otherwise, and report a failure by throwing one of the

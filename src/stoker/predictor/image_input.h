@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "stoker/model/model.h"
-#include "stoker/pipeline/limits.h"
+#include "stoker/runtime/limits.h"
 #include "stoker/task/task.h"
 
 namespace stoker {
@@ -15,11 +15,10 @@ namespace stoker {
 inline constexpr int64_t kMaxImageBytes = int64_t{512} << 20;
 
 /// `task`, with its rows decoded as images if the model takes those. Paths in a column are local
-/// files. Only where `settings.input_format` is kImage, so that they were found by listing
-/// `--input`, may they be in an object store. Throws UsageError for a flag about images if the
-/// model takes none.
+/// files; only those that `are_listed` in `--input` may be in an object store.
 std::shared_ptr<const Task> reading_images(std::shared_ptr<const Task> task, const Model& model,
-                                           const JobOptions& settings);
+                                           const TaskOptions& options,
+                                           InstructionSet instruction_set, bool are_listed);
 
 /// Nothing for a model that takes no images.
 std::optional<ImageCost> image_cost(const Model& model);

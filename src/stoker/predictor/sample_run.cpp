@@ -1,4 +1,4 @@
-#include "stoker/job/sample_run.h"
+#include "stoker/predictor/sample_run.h"
 
 #include <utility>
 
@@ -6,8 +6,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
-#include "stoker/pipeline/batch_work.h"
-#include "stoker/pipeline/output_schema.h"
+#include "stoker/pipeline/join.h"
 
 namespace stoker {
 namespace {
@@ -43,18 +42,19 @@ class SampleStream final : public Streams {
 
 }  // namespace
 
-void run_sample(Pipeline& pipeline, const Task& task, arrow::ArrayVector inputs, bool blames_rows) {
+void run_sample(Scheduler& scheduler, const PipelineLimits& limits, const Branch& branch,
+                arrow::ArrayVector inputs, bool blames_rows) {
   const auto no_columns = arrow::schema(arrow::FieldVector());
   auto carried =
       arrow::RecordBatch::Make(no_columns, inputs.front()->length(), arrow::ArrayVector());
   SampleStream stream(
       {.carried = std::move(carried), .inputs = {{std::move(inputs)}}, .errors = {}});
-  PreparerPool preparers(task);
-  RunOptions options{.output_schema = make_output_schema(*no_columns, task, ""),
-                     .preparers = &preparers};
+  RunOptions options{.branches = {branch},
+                     .output_schema = make_output_schema(*no_columns, {&branch, 1}, "")};
   if (blames_rows) options.max_errors = {.amount = 100, .is_percentage = true};
   const Cancellation never;
-  pipeline.run(stream, options, thread_cancellation ? *thread_cancellation : never);
+  run_pipeline(scheduler, limits, stream, options,
+               thread_cancellation ? *thread_cancellation : never);
 }
 
 }  // namespace stoker

@@ -8,8 +8,9 @@
 
 #include "stoker/backend/backend.h"
 #include "stoker/backend/external/function_columns.h"
-#include "stoker/job/hooks.h"
 #include "stoker/model/model.h"
+#include "stoker/predictor/hooks.h"
+#include "stoker/predictor/settings.h"
 #include "stoker/task/task.h"
 
 namespace stoker {
@@ -36,22 +37,16 @@ struct LoadedFunction {
 };
 
 /// A model that a user's function computes: what it reads, and its task and back end.
-class OwnModel {
+class ExternalModel {
  public:
-  /// Whether the settings ask for one: `--engine torch`, an ONNX file or package.module:factory.
-  static bool is_meant(const JobOptions& settings);
-
-  /// Throws UsageError for flags that do not go with the kind of model, be it a native one.
-  static void check_settings(const JobOptions& settings);
-
-  OwnModel(const JobOptions& settings, const Hooks& hooks);
+  ExternalModel(const ModelOptions& options, const RuntimeOptions& runtime, const Hooks& hooks);
 
   const std::filesystem::path& folder() const { return loaded_.folder; }
   const std::shared_ptr<Model>& model() const { return model_; }
   const std::shared_ptr<const Backend>& backend() const { return backend_; }
 
-  /// `settings`, with `columns` set exactly if the model takes columns, not text or images.
-  JobOptions with_columns(JobOptions settings) const;
+  /// Applies `restrict_flags`, and sets `columns` exactly if it takes those, not text or images.
+  void restrict(ModelOptions& options) const;
 
   /// Whether the result columns are known. They are once any task has had a result.
   bool knows_results() const;
@@ -62,12 +57,12 @@ class OwnModel {
   /// Called once those have been run.
   void settle_width();
 
-  /// `settings.columns` must be the names of the inputs, if it takes columns. A task that
-  /// `drops_results` serves to learn what they are.
-  std::shared_ptr<const Task> make_task(const JobOptions& settings, bool drops_results) const;
+  /// A task that `drops_results` serves to learn what they are.
+  std::shared_ptr<const Task> make_task(const ModelSettings& settings, bool blames_rows,
+                                        bool drops_results) const;
 
  private:
-  void settle_tokenizer(const JobOptions& settings);
+  void settle_tokenizer(const ModelOptions& options);
   void settle_image_processor();
 
   std::shared_ptr<FunctionColumns> columns_;

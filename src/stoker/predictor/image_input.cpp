@@ -1,4 +1,4 @@
-#include "stoker/job/images.h"
+#include "stoker/predictor/image_input.h"
 
 #include <arrow/array/builder_binary.h>
 #include <arrow/io/interfaces.h>
@@ -43,23 +43,19 @@ std::shared_ptr<arrow::Buffer> read_local_image(Storage& storage, const std::str
 }  // namespace
 
 std::shared_ptr<const Task> reading_images(std::shared_ptr<const Task> task, const Model& model,
-                                           const JobOptions& settings) {
-  if (!model.image && (settings.background || settings.max_pixels)) {
-    throw UsageError("{} is for a model that takes images",
-                     settings.background ? "--background" : "--max-pixels");
-  }
+                                           const TaskOptions& options,
+                                           InstructionSet instruction_set, bool are_listed) {
   if (!model.image) return task;
 
-  DecodeOptions options{.max_pixels = settings.max_pixels.value_or(kDefaultMaxPixels),
-                        .instruction_set = settings.instruction_set};
-  if (settings.background) options.background = values::parse_colour(*settings.background);
+  DecodeOptions decoding{.max_pixels = options.max_pixels.value_or(kDefaultMaxPixels),
+                         .instruction_set = instruction_set};
+  if (options.background) decoding.background = values::parse_colour(*options.background);
   // A store that fails to answer ends the job, which can be resumed: the image is not at fault.
-  const auto read = [storage = make_storage(),
-                     are_listed = settings.input_format == InputFormat::kImage](const auto& path) {
+  const auto read = [storage = make_storage(), are_listed](const auto& path) {
     return are_listed && is_url(path) ? read_whole_image(*storage, path)
                                       : read_local_image(*storage, as_local_path(path));
   };
-  return with_image_input(std::move(task), model, options, read);
+  return with_image_input(std::move(task), model, decoding, read);
 }
 
 std::optional<ImageCost> image_cost(const Model& model) {

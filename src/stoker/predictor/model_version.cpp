@@ -1,4 +1,4 @@
-#include "stoker/job/model_version.h"
+#include "stoker/predictor/model_version.h"
 
 #include "stoker/base/error.h"
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "stoker/backend/backend.h"
 #include "stoker/options/options.h"
@@ -18,8 +19,8 @@ struct PipelineLimits {
   /// Bytes of rows, tokens and results between a run's sources and sinks. One batch may exceed it.
   int64_t memory_limit = 1;
 
-  /// The least that a row is expected to add in being prepared.
-  int64_t prepared_row_bytes = 0;
+  /// Bytes of results that a run keeps, over all its models, for rows that repeat.
+  int64_t reuse_bytes = 0;
 
   /// The most sources open at once, and the most sinks being written at once.
   int open_streams = 1;
@@ -34,8 +35,13 @@ struct ImageCost {
   int64_t bytes = 0;
 };
 
-/// The limits that `settings` give, with the rest derived from the machine and the back end.
-PipelineLimits derive_limits(const RuntimeOptions& settings, const BackendInfo& backend,
-                             const std::optional<ImageCost>& image = {});
+/// What the limits must allow for, of one model.
+struct ModelLoad {
+  BackendInfo backend;
+  std::optional<ImageCost> image = {};
+};
+
+/// The limits that `options` give, with the rest derived from the machine and the models.
+PipelineLimits derive_limits(const RuntimeOptions& options, std::span<const ModelLoad> models);
 
 }  // namespace stoker

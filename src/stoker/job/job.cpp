@@ -1,0 +1,172 @@
+#include "stoker/job/job.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <arrow/type.h>
+
+#include "stoker/base/clock.h"
+#include "stoker/base/sizes.h"
+#include "stoker/job/output/part_folder.h"
+#include "stoker/job/telemetry/measured_run.h"
+#include "stoker/job/telemetry/recording.h"
+#include "stoker/job/telemetry/trace.h"
+#include "stoker/options/option.h"
+#include "stoker/pipeline/join.h"
+#include "stoker/table/first_rows.h"
+#include "stoker/table/partitions.h"
+#include "stoker/task/make_task.h"
+
+namespace stoker {
+namespace {
+
+std::unique_ptr<InputTable> open_input(const Job& job, ReadOptions reading,
+                                       const JobContext& context) {
+  const auto open = [&] {
+    return open_input_table(reading, job.input_storage, context.notify, context.cancellation,
+                            context.hooks.tables);
+  };
+  std::unique_ptr<InputTable> input = open();
+  // A folder keeps the division that it was begun with.
+  if (input->changed_rules().contains(kWideTableRule) && !job.options.overwrite &&
+      was_begun_without(kWideTableRule, job.options.output, *job.storage)) {
+    int64_t bytes = 0;
+    for (const InputFile& file : input->files()) bytes += file.size;
+    reading.max_partition_bytes = default_partition_bytes(bytes, /*columns=*/0);
+    input = open();
+  }
+  return reading.limit ? take_first_rows(std::move(input), *reading.limit) : std::move(input);
+}
+
+/// Refuses what it can of the tasks of the models that stoker runs, before their weights are
+/// loaded.
+void check_tasks(const Job& job, const OpenedModels& opened) {
+  const std::vector<ModelOptions> models = applicable_options(job.options, opened);
+  std::vector<Branch> branches;
+  for (size_t index = 0; index < opened.size(); ++index) {
+    const OpenedModel& model = *opened[index];
+    if (model.external()) continue;
+    naming_model(models[index].name, [&] { require_flags_of_task(model.model(), models[index]); });
+    branches.push_back(
+        {.task = model.make_task(model.resolve(models[index]), {}), .name = models[index].name});
+  }
+  make_output_schema(*job.input->carried_schema(), branches, job.options.prefix);
+}
+
+/// The output's columns are settled before the job starts, so its first rows are run twice.
+void learn_result_columns(const Predictor& predictor, const InputTable& input,
+                          const Settings& settings) {
+  constexpr int64_t kRowsAtATime = 64;
+  constexpr int kMostReads = 64;
+  if (input.files().empty()) {
+    throw UsageError(
+        "a pipe cannot be sampled for the model's results; give their types in --returns");
+  }
+  int reads = 0;
+  for (size_t partition = 0; partition < input.partition_bytes().size(); ++partition) {
+    const std::unique_ptr<RowSource> source = input.read(partition, 0);
+    while (const std::optional<InputRows> rows = source->next(kRowsAtATime, kMiB)) {
+      if (predictor.learn_from(*rows, settings) || ++reads == kMostReads) return;
+    }
+  }
+}
+
+}  // namespace
+
+Job::Job(JobOptions asked, const JobContext& context)
+    : options(std::move(asked)), predictor(context.predictor), storage(context.storage) {
+  const Stopwatch loading;
+  const std::vector<ModelOptions> models = applicable_options(options);
+  // The table keeps the function that opens them, though it asks only while it is being opened.
+  const auto opened =
+      std::make_shared<OpenedModels>(predictor ? predictor->models() : OpenedModels(models.size()));
+  const auto open_model = [this, models, opened,
+                           &hooks = context.hooks](size_t index) -> const Model& {
+    std::shared_ptr<const OpenedModel>& model = opened->at(index);
+    if (!model) model = std::make_shared<OpenedModel>(models[index], options, hooks);
+    return model->model();
+  };
+  const auto takes_images = [=](size_t index) { return open_model(index).image.has_value(); };
+  for (const ModelOptions& model : models) {
+    if (!predictor) naming_model(model.name, [&] { check_model_options(model, context.hooks); });
+  }
+  for (size_t index = 0; index < models.size(); ++index) {
+    // Only these models can say what they read, so they are opened ahead of the input.
+    if (is_external(models[index]) || models[index].inherited.contains("pair_column"))
+      open_model(index);
+  }
+
+  const Stopwatch opening;
+  const std::vector<ModelOptions> readers = applicable_options(options, *opened);
+  input = open_input(*this, read_options(options, readers, takes_images), context);
+  input_seconds = opening.seconds();
+  for (size_t index = 0; input->lists_images() && index < models.size(); ++index) {
+    if (takes_images(index) || readers[index].columns) continue;
+    throw UsageError("the input is images, such as {}, but --model {} takes text",
+                     input->files().front().path, models[index].model);
+  }
+  check_side_files(options, *input, context.side_files);
+
+  if (!predictor) {
+    for (size_t index = 0; index < models.size(); ++index) open_model(index);
+    check_tasks(*this, *opened);
+    predictor = &loaded_here.emplace(options, context.hooks, context.notify, *opened);
+  }
+  stats.options = options;
+  Settings& settings = stats.settings = predictor->resolve(options);
+  for (size_t index = 0; index < models.size(); ++index)
+    settings.models[index].columns = input->columns(index);
+  settings.lists_images = input->lists_images();
+  if (predictor->needs_sample()) learn_result_columns(*predictor, *input, settings);
+  run_options = predictor->plan_run(settings, *input->carried_schema(), options.prefix);
+
+  stats.passed_over = input->passed_over();
+  stats.partitions = static_cast<int>(input->partition_bytes().size());
+  stats.load_seconds = loading.seconds();
+}
+
+JobDefinition Job::definition() const {
+  JobDefinition job{options, {}, *input, run_options.output_schema, input_storage};
+  for (const auto& model : predictor->models()) {
+    job.models.push_back(
+        {stats.settings.models[job.models.size()], model->model(), model->version()});
+  }
+  return job;
+}
+
+JobStats run_job(const JobOptions& options, const JobContext& context,
+                 const JobObserver& observer) {
+  const Stopwatch loading;
+  const CancellationScope cancellable(context.cancellation);
+
+  check_required_options(options);
+  check_output_options(options);
+  const Job job(options, context);
+  // Last, because --overwrite removes earlier results: by now nothing else can refuse the job.
+  const auto destination = open_destination(job.definition(), job.storage, context.notify);
+
+  JobStats stats = job.stats;
+  stats.resumed_rows = destination->resumed_rows();
+  stats.pending_bytes = destination->pending_bytes();
+  stats.load_seconds = loading.seconds();
+  observer.on_start(stats);
+  if (observer.only_prepares) return stats;
+
+  const Stopwatch running;
+  run_measured(*job.predictor, *destination, job.run_options, context.cancellation,
+               observer.on_progress, stats);
+  observer.on_completing();
+  const Stopwatch completing;
+  job.input_storage->require_unchanged();
+  stats.complete = destination->complete();
+  stats.completing_seconds = completing.seconds();
+  stats.metrics.seconds += stats.completing_seconds;
+  stats.metrics.stages[Stage::kWrite].limiting_seconds += stats.completing_seconds;
+  stats.run_seconds = running.seconds();
+  if (stats.recording) stats.recording->partition_bytes = job.input->partition_bytes();
+  if (options.stats) write_side_file({"--stats", *options.stats}, stats_json(stats));
+  if (options.trace) write_side_file({"--trace", *options.trace}, trace_json(stats));
+  return stats;
+}
+
+}  // namespace stoker

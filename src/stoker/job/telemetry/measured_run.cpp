@@ -1,0 +1,46 @@
+#include "stoker/job/telemetry/measured_run.h"
+
+#include <ctime>
+
+#include "stoker/base/clock.h"
+#include "stoker/job/telemetry/recording.h"
+
+namespace stoker {
+
+void run_measured(const Predictor& predictor, Streams& streams, RunOptions options,
+                  const Cancellation& cancellation,
+                  const std::function<void(const JobStats&)>& on_progress, JobStats& stats) {
+  const Stopwatch running;
+  const std::clock_t first_cpu_time = std::clock();
+  const std::vector<DeviceReading> first_readings = predictor.read_devices();
+  for (const DeviceReading& reading : first_readings)
+    stats.devices.push_back({.first = reading, .latest = reading});
+
+  std::shared_ptr<Recording> recording;
+  if (stats.options.report || stats.options.trace) {
+    recording = std::make_shared<Recording>(Recording{
+        .timeline = Timeline(stats.main_backend(), stats.settings.limits.threads, first_readings)});
+    options.row_lengths = &recording->row_lengths;
+    if (stats.options.trace) options.spans = &recording->spans.emplace(Recording::kSpansAtEachEnd);
+  }
+  const auto update = [&](const Metrics& metrics) {
+    stats.metrics = metrics;
+    stats.agreements.clear();
+    for (const Branch& branch : options.branches)
+      stats.agreements.push_back(branch.agreement ? branch.agreement->so_far() : std::nullopt);
+    const std::vector<DeviceReading> readings = predictor.read_devices();
+    for (size_t i = 0; i < readings.size(); ++i) stats.devices.at(i).add(readings[i]);
+    if (recording) recording->timeline.add(metrics, readings);
+    stats.run_seconds = running.seconds();
+    stats.cpu_seconds = static_cast<double>(std::clock() - first_cpu_time) / CLOCKS_PER_SEC;
+  };
+  options.expected_bytes = stats.pending_bytes;
+  options.on_progress = [&](const Metrics& metrics) {
+    update(metrics);
+    on_progress(stats);
+  };
+  update(predictor.run(streams, options, cancellation));
+  stats.recording = recording;
+}
+
+}  // namespace stoker

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "stoker/backend/backend.h"
+#include "stoker/pipeline/packer.h"
+#include "stoker/pipeline/pipeline.h"
+#include "stoker/pipeline/reuse.h"
+
+namespace stoker {
+
+/// A branch in the course of one run.
+struct BranchState : Branch {
+  BranchState(const Branch& branch, const BackendInfo& backend)
+      : Branch(branch),
+        backend(backend),
+        cache(reuse_bytes > 0 ? std::make_unique<ReuseCache>(reuse_bytes) : nullptr),
+        packer(backend) {}
+
+  const BackendInfo& backend;
+  std::unique_ptr<ReuseCache> cache;  ///< May be null.
+
+  // These are guarded by the scheduler's mutex.
+  Packer packer;
+  double taken_rows = 0;           ///< By lanes, or needing none; in proportion to their sequences.
+  double part_filled_seconds = 0;  ///< For which it has waited with less than a model batch.
+};
+
+}  // namespace stoker

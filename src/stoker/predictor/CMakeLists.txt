@@ -1,0 +1,1 @@
+stoker_layer(predictor stoker_pipeline stoker_table)
