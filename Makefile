@@ -66,9 +66,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/stoker.stamp
-	$(BIN)/stoker run --model distilbert/distilbert-base-uncased-finetuned-sst-2-english \
-	  --input examples/posts.jsonl --output build/demo.jsonl --overwrite
-	@head -n 8 build/demo.jsonl
+	$(BIN)/python examples/demo.py
 
 # The wheel was built in build/release, so only the tests and the program are left to compile.
 test: $(VENV)/stoker.stamp $(VENV)/test.stamp clang java browser

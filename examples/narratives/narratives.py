@@ -25,26 +25,25 @@ parser.add_argument("--topics", default="food,travel,technology,sport,entertainm
 parser.add_argument("--clusters", type=int, default=12)
 options = parser.parse_args()
 
+# The four models run in one pass. Each one's name becomes the prefix of its columns.
+models = {
+    "post": "sentence-transformers/all-MiniLM-L6-v2",
+    "topic": {
+        "model": "cross-encoder/nli-deberta-v3-xsmall",
+        "labels": options.topics,
+        "template": "This post is about {}.",
+    },
+    "sentiment": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "named": "dslim/bert-base-NER",
+}
 with tempfile.TemporaryDirectory() as scratch:
-    embedded = Path(scratch, "embedded.parquet")
-    stoker.run("sentence-transformers/all-MiniLM-L6-v2", options.input, embedded, column="text")
-    posts = pq.read_table(embedded)
-
-# Each model adds its own columns, under a prefix.
-for name, keywords in [
-    (
-        "cross-encoder/nli-deberta-v3-xsmall",
-        {"prefix": "topic_", "labels": options.topics, "template": "This post is about {}."},
-    ),
-    ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", {"prefix": "sentiment_"}),
-    ("dslim/bert-base-NER", {"prefix": "named_"}),
-]:
-    with stoker.load(name, **keywords) as model:
-        posts = model.predict(posts, column="text")
+    scored = Path(scratch, "scored.parquet")
+    stoker.run(models, options.input, scored, column="text")
+    posts = pq.read_table(scored)
 
 # A post with no text has no embedding, and joins no cluster.
-has_text = posts["embedding"].is_valid().to_numpy()
-vectors = stoker.to_numpy(posts.filter(has_text))
+has_text = posts["post_embedding"].is_valid().to_numpy()
+vectors = stoker.to_numpy(posts.filter(has_text), "post_embedding")
 means = MiniBatchKMeans(min(options.clusters, len(vectors)), n_init=10, random_state=0).fit(vectors)
 found = iter(means.labels_)
 posts = posts.append_column("cluster", pa.array([next(found) if ok else None for ok in has_text]))

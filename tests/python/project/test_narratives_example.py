@@ -16,6 +16,16 @@ def test_the_example_runs_on_the_sample(sample_posts, tmp_path):
     assert result.returncode == 0, result.stderr
 
     posts = pq.read_table(output).to_pylist()
+    assert list(posts[0])[-8:] == [
+        "post_embedding",
+        "topic_prediction",
+        "topic_confidence",
+        "sentiment_prediction",
+        "sentiment_confidence",
+        "named_entities",
+        "inference_error",
+        "cluster",
+    ]
     texts = [json.loads(line)["text"] for line in sample_posts.read_bytes().splitlines()]
     assert [post["text"] for post in posts] == texts
     assert [post["cluster"] is None for post in posts] == [text is None for text in texts]
