@@ -224,7 +224,8 @@ class Model:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_model, (self._values, self._functions), self._version.digest()
+        arguments = (self._values, self._functions) if self._functions else (self._values,)
+        return _load_again, arguments, self._version.digest()
 
     def __setstate__(self, digest: str) -> None:
         if self._version.digest() != digest:
@@ -309,6 +310,11 @@ def _absolute_paths(values: Mapping[str, Any], options: Collection[str]) -> dict
     # Unlike Path.exists, os.path.exists does not raise for a name that is too long.
     local = [option for option in options if os.path.exists(values[option])]  # noqa: PTH110
     return {option: os.fspath(Path(values[option]).absolute()) for option in local}
+
+
+def _load_again(values: Mapping[str, Any], functions: Functions | None = None) -> Model:
+    """Stored pickles call this by name."""
+    return open_model(values, functions or {})
 
 
 def _run_files(

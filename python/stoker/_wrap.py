@@ -61,6 +61,11 @@ def wrap(
     return open_model(values, {"": functions} if functions else {})
 
 
+def _wrap_again(functions: Mapping[str, Callable[..., Any]], values: Mapping[str, Any]) -> Model:
+    """The pickles that the first release stored call this by name."""
+    return open_model(values, {"": functions})
+
+
 def _name_of(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func

@@ -208,3 +208,24 @@ def test_importing_stoker_and_running_files_import_no_library(tiny_model, sample
         print(*imported - sys.stdlib_module_names)
     """
     assert run_script(script, tiny_model, sample_posts, tmp_path / "out").stdout == "stoker\n"
+
+
+def test_the_first_releases_pickles_still_load(tiny_model):
+    def stored(call, values):
+        """`call(values)`, in protocol 0, which is text."""
+        return call + b"(" + pickle.dumps(values, 0).removesuffix(b".") + b"tR."
+
+    loading = stored(b"cstoker._model\n_load_again\n", {"model": str(tiny_model), "max_length": 9})
+    assert pickle.loads(loading).settings["max_length"] == 9
+
+    wrapping = stored(
+        b"cfunctools\npartial\n(cstoker._wrap\n_wrap_again\n(Vmodel\n"
+        + f"c{__name__}\ndoubling\n".encode()
+        + b"dtR",
+        {"model": "elsewhere:doubling"},
+    )
+    assert pickle.loads(wrapping).predict({"x": [4]})["output"].to_pylist() == [8]
+
+
+def doubling(device):
+    return lambda x: 2 * x
