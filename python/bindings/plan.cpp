@@ -12,7 +12,7 @@
 #include "stoker/base/cores.h"
 #include "stoker/cli/plan_text.h"
 #include "stoker/cluster/plan/arrangement.h"
-#include "stoker/cluster/plan/gpu_shares.h"
+#include "stoker/cluster/plan/executor_layout.h"
 #include "stoker/cluster/plan/plan_options.h"
 
 namespace stoker::python {

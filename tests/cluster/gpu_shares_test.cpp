@@ -1,10 +1,9 @@
-#include "stoker/cluster/plan/gpu_shares.h"
-
 #include <cmath>
 
 #include <gmock/gmock.h>
 
 #include "stoker/base/error.h"
+#include "stoker/cluster/plan/executor_layout.h"
 
 namespace stoker::cluster {
 namespace {

@@ -130,6 +130,15 @@ std::optional<int64_t> heap_bytes(const Cluster& cluster, const ExecutorLayout& 
   return std::clamp(std::min(share / 2, left), kLeastHeapBytes, kMostHeapBytes);
 }
 
+/// 1 / `count`, rounded down to a whole number of `1 / units`.
+double share_rounded_down(int count, int units) {
+  if (count < 1 || count > kMostTasksPerGpu) {
+    throw UsageError("a GPU can be shared by 1 to {} tasks, not {}", kMostTasksPerGpu, count);
+  }
+  const int share = units / count;
+  return static_cast<double>(share) / units;
+}
+
 }  // namespace
 
 ExecutorLayout lay_out_executors(const PlanRequest& request, std::vector<std::string>& notes) {
@@ -166,5 +175,11 @@ ExecutorLayout lay_out_executors(const PlanRequest& request, std::vector<std::st
   }
   return layout;
 }
+
+std::string task_gpu_amount(int tasks_per_gpu) {
+  return fmt::format("{:g}", share_rounded_down(tasks_per_gpu, 1'000'000));
+}
+
+double ray_gpu_share(int actors_per_gpu) { return share_rounded_down(actors_per_gpu, 10'000); }
 
 }  // namespace stoker::cluster

@@ -33,4 +33,13 @@ struct ExecutorLayout {
 /// or the cluster cannot run the tasks that were asked for.
 ExecutorLayout lay_out_executors(const PlanRequest& request, std::vector<std::string>& notes);
 
+inline constexpr int kMostTasksPerGpu = 64;
+
+/// `spark.task.resource.gpu.amount`. Spark runs floor(1 / amount) tasks, so 1/6 is "0.166666": the
+/// nearer 0.1667 would give five. Both of these throw UsageError outside 1 to kMostTasksPerGpu.
+std::string task_gpu_amount(int tasks_per_gpu);
+
+/// An actor's `num_gpus`, which Ray counts in ten-thousandths.
+double ray_gpu_share(int actors_per_gpu);
+
 }  // namespace stoker::cluster

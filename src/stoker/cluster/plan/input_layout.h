@@ -7,8 +7,8 @@
 
 namespace stoker::cluster {
 
-/// Lists `settings.input`, reads every Parquet footer, and samples rows from all over it: those of
-/// `settings.column`, or else whole ones. Throws as `open_input_table` does.
+/// Lists `options.input`, reads every Parquet footer, and samples rows from all over it: those of
+/// `options.column`, or else whole ones. Throws as `open_input_table` does.
 InputLayout inspect_input(const JobOptions& options, const Hooks& hooks, const Notify& notify,
                           const Cancellation& cancellation);
 

@@ -11,7 +11,6 @@
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
-#include "stoker/cluster/plan/gpu_shares.h"
 #include "stoker/cluster/plan/partition_plan.h"
 
 namespace stoker::cluster {

@@ -1,4 +1,3 @@
-
 #include "stoker/base/json_text.h"
 #include "stoker/cluster/plan/plan.h"
 #include "stoker/cluster/plan/plan_options.h"
@@ -35,14 +34,12 @@ std::string plan_json(const Plan& plan) {
        {"spark", "spark_worker", "ray", "reasons", "current", "affects_other_jobs"}) {
     json[key] = OrderedJson::object();
   }
-  for (const PlannedSetting& setting : plan.spark) json["spark"][setting.key] = setting.value;
-  for (const PlannedSetting& setting : plan.spark_worker) {
-    json["spark_worker"][setting.key] = setting.value;
-  }
-  for (const PlannedSetting& setting : plan.ray)
-    json["ray"][setting.key] = OrderedJson::parse(setting.value);
-  for (const auto* settings : {&plan.spark, &plan.spark_worker, &plan.ray}) {
+  for (const auto& [section, settings] :
+       {std::pair("spark", &plan.spark), std::pair("spark_worker", &plan.spark_worker),
+        std::pair("ray", &plan.ray)}) {
     for (const PlannedSetting& setting : *settings) {
+      json[section][setting.key] =
+          settings == &plan.ray ? OrderedJson::parse(setting.value) : OrderedJson(setting.value);
       json["reasons"][setting.key] = setting.reason;
       if (setting.current) json["current"][setting.key] = *setting.current;
       if (const std::optional<SideEffect>& side_effect = setting.side_effect) {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "stoker/base/strings.h"
-#include "stoker/cluster/plan/gpu_shares.h"
+#include "stoker/cluster/plan/executor_layout.h"
 #include "stoker/cluster/plan/input_layout.h"
 #include "stoker/cluster/plan/model_needs.h"
 #include "stoker/options/option_builders.h"

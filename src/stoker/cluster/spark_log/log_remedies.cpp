@@ -9,7 +9,6 @@
 #include <fmt/core.h>
 
 #include "stoker/base/number_text.h"
-#include "stoker/cluster/plan/gpu_shares.h"
 #include "stoker/cluster/spark_log/logged_conf.h"
 #include "stoker/cluster/spark_log/symptoms.h"
 
