@@ -16,52 +16,52 @@ namespace {
 
 using testing::ElementsAre;
 
-JobOptions run_settings(std::vector<std::string> flags) {
+JobOptions run_options(std::vector<std::string> flags) {
   flags.insert(flags.begin(), "run");
-  return parse_arguments(flags).settings;
+  return parse_arguments(flags).options;
 }
 
 JobOptions configured(std::string_view toml, std::vector<std::string> flags = {}) {
   const test::TemporaryFolder folder;
   flags.insert(flags.end(), {"--config", folder.write("job.toml", toml)});
-  return run_settings(flags);
+  return run_options(flags);
 }
 
 TEST(Arguments, ListsGrowAndOtherFlagsTakeOneValue) {
-  const JobOptions settings = run_settings({"--input", "a,1.csv", "b.csv", "--keep", "x,y",
-                                            "--input", "-", "--keep=z", "--lanes", "2", "--lanes=3",
-                                            "--reuse", "--no-reuse", "--no-header", "--header"});
-  EXPECT_THAT(settings.input, ElementsAre("a,1.csv", "b.csv", "-"));
-  EXPECT_THAT(*settings.keep, ElementsAre("x", "y", "z"));
-  EXPECT_EQ(settings.lanes, 3);
-  EXPECT_EQ(settings.reuse, false);
-  EXPECT_FALSE(settings.no_header);
+  const JobOptions options = run_options({"--input", "a,1.csv", "b.csv", "--keep", "x,y", "--input",
+                                          "-", "--keep=z", "--lanes", "2", "--lanes=3", "--reuse",
+                                          "--no-reuse", "--no-header", "--header"});
+  EXPECT_THAT(options.input, ElementsAre("a,1.csv", "b.csv", "-"));
+  EXPECT_THAT(*options.keep, ElementsAre("x", "y", "z"));
+  EXPECT_EQ(options.lanes, 3);
+  EXPECT_EQ(options.reuse, false);
+  EXPECT_FALSE(options.no_header);
   for (const char* flag : {"--model", "--column", "--output", "--prompt", "--config"}) {
-    EXPECT_THAT([&] { run_settings({flag, "a", flag, "b"}); },
+    EXPECT_THAT([&] { run_options({flag, "a", flag, "b"}); },
                 test::throws<UsageError>(flag, "both 'a' and 'b'"));
   }
 }
 
 TEST(Arguments, ValuesArriveAsTyped) {
   for (const char* text : {"", " query: ", "[a,b]", "-1", "\"quoted\"", "a=b", "{}", "run", "++"}) {
-    EXPECT_EQ(run_settings({"--prompt", text, "--trivial"}).prompt, text);
+    EXPECT_EQ(run_options({"--prompt", text, "--trivial"}).prompt, text);
   }
   for (const char* glob : {"[ab]*.[ct]s[v]", "run", "a b.csv"}) {
-    EXPECT_THAT(run_settings({"--input", glob}).input, ElementsAre(glob));
-    EXPECT_THAT(run_settings({"--input", "x", glob}).input, ElementsAre("x", glob));
+    EXPECT_THAT(run_options({"--input", glob}).input, ElementsAre(glob));
+    EXPECT_THAT(run_options({"--input", "x", glob}).input, ElementsAre("x", glob));
   }
-  EXPECT_EQ(run_settings({"--keep", ""}).keep, std::vector<std::string>());
+  EXPECT_EQ(run_options({"--keep", ""}).keep, std::vector<std::string>());
 }
 
 TEST(Arguments, AFlagIsNotTakenForAMissingValue) {
-  EXPECT_THAT([] { run_settings({"--output", "--overwrite"}); },
+  EXPECT_THAT([] { run_options({"--output", "--overwrite"}); },
               test::throws<UsageError>("--output"));
-  EXPECT_TRUE(run_settings({"--prefix=", "--trivial"}).trivial);
-  EXPECT_THAT([] { run_settings({"--input", "--trivial"}); }, test::throws<UsageError>("--input"));
+  EXPECT_TRUE(run_options({"--prefix=", "--trivial"}).trivial);
+  EXPECT_THAT([] { run_options({"--input", "--trivial"}); }, test::throws<UsageError>("--input"));
 }
 
 TEST(Config, IsReadAsEditorsSaveIt) {
-  const JobOptions settings = configured(
+  const JobOptions options = configured(
       "\xEF\xBB\xBFprompt = \"it's a query, too: \"  # why\r\n"
       "\r\n"
       "input = [\r\n  \"a b.csv\" , # the first\r\n  'c,d.csv',\r\n]\r\n"
@@ -71,22 +71,22 @@ TEST(Config, IsReadAsEditorsSaveIt) {
       "prefix = \"\"\r\n"
       "part_rows = 10_000\r\n"
       "overwrite = true");
-  EXPECT_EQ(settings.prompt, "it's a query, too: ");
-  EXPECT_THAT(settings.input, ElementsAre("a b.csv", "c,d.csv"));
-  EXPECT_EQ(settings.keep, std::vector<std::string>());
-  EXPECT_EQ(settings.delimiter, ',');
-  EXPECT_THAT(settings.device.ordinals, ElementsAre(0, 1));
-  EXPECT_EQ(settings.part_rows, 10'000);
-  EXPECT_TRUE(settings.overwrite);
+  EXPECT_EQ(options.prompt, "it's a query, too: ");
+  EXPECT_THAT(options.input, ElementsAre("a b.csv", "c,d.csv"));
+  EXPECT_EQ(options.keep, std::vector<std::string>());
+  EXPECT_EQ(options.delimiter, ',');
+  EXPECT_THAT(options.device.ordinals, ElementsAre(0, 1));
+  EXPECT_EQ(options.part_rows, 10'000);
+  EXPECT_TRUE(options.overwrite);
 }
 
 TEST(Config, IsOverriddenByFlags) {
-  const JobOptions settings = configured("input = 'a'\nlanes = 3\nthreads = 4\ntrivial = true\n",
-                                         {"--input", "b", "--lanes", "1", "--trivial=false"});
-  EXPECT_THAT(settings.input, ElementsAre("b"));
-  EXPECT_EQ(settings.lanes, 1);
-  EXPECT_EQ(settings.threads, 4);
-  EXPECT_FALSE(settings.trivial);
+  const JobOptions options = configured("input = 'a'\nlanes = 3\nthreads = 4\ntrivial = true\n",
+                                        {"--input", "b", "--lanes", "1", "--trivial=false"});
+  EXPECT_THAT(options.input, ElementsAre("b"));
+  EXPECT_EQ(options.lanes, 1);
+  EXPECT_EQ(options.threads, 4);
+  EXPECT_FALSE(options.trivial);
 }
 
 TEST(Config, HoldsAnyText) {

@@ -86,33 +86,33 @@ std::vector<std::string> values_of(const OptionText& option,
 }
 
 template <class Target>
-void apply_flags(const CLI::App& command, Groups<Target> groups, Target& settings) {
+void apply_flags(const CLI::App& command, Groups<Target> groups, Target& options) {
   for (const auto& group : groups) {
     for (const auto& option : group.options) {
       const std::vector<std::string>& given = command.get_option(option.flag())->results();
-      if (!given.empty()) option.set(settings, values_of(option, given));
+      if (!given.empty()) option.set(options, values_of(option, given));
     }
   }
 }
 
 cluster::PlanOptions plan_options_of(const CLI::App& command) {
-  cluster::PlanOptions settings;
-  apply_flags(command, cluster::plan_option_groups(), settings);
-  if (!command.get_option("--json")->as<bool>()) return settings;
-  if (command.count("--format") > 0 && settings.format != cluster::PlanFormat::kJson) {
+  cluster::PlanOptions options;
+  apply_flags(command, cluster::plan_option_groups(), options);
+  if (!command.get_option("--json")->as<bool>()) return options;
+  if (command.count("--format") > 0 && options.format != cluster::PlanFormat::kJson) {
     throw UsageError("give --json or --format, not both");
   }
-  settings.format = cluster::PlanFormat::kJson;
-  return settings;
+  options.format = cluster::PlanFormat::kJson;
+  return options;
 }
 
-JobOptions settings_of(const CLI::App& command) {
-  JobOptions settings;
+JobOptions job_options_of(const CLI::App& command) {
+  JobOptions options;
   const std::vector<std::string>& configs = command.get_option("--config")->results();
-  if (!configs.empty()) apply_config(only_value("--config", configs), settings);
-  apply_flags(command, option_groups(), settings);
-  read_labels_file(settings);
-  return settings;
+  if (!configs.empty()) apply_config(only_value("--config", configs), options);
+  apply_flags(command, option_groups(), options);
+  read_labels_file(options);
+  return options;
 }
 
 void refuse_other_arguments(const CLI::App& command, auto... groups) {
@@ -153,7 +153,7 @@ void refuse_flags_beside_event_log(const CLI::App& command) {
 Request trial_request(Request::Command kind, const CLI::App& command,
                       Groups<tuning::TrialOptions> groups) {
   refuse_other_arguments(command, groups, option_groups());
-  Request request{.command = kind, .settings = settings_of(command)};
+  Request request{.command = kind, .options = job_options_of(command)};
   apply_flags(command, groups, request.trials);
   if (request.trials.spark_event_log) refuse_flags_beside_event_log(command);
   return request;
@@ -175,6 +175,9 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
   add_flags(plan, cluster::plan_option_groups());
   CLI::App& devices = *program.add_subcommand("devices");
   const CLI::Option& json = *devices.add_flag("--json");
+  const auto command_name = [&] {
+    return program.get_subcommands().empty() ? "" : program.get_subcommands().front()->get_name();
+  };
 
   try {
     const CLI::App* named = &run;
@@ -183,17 +186,12 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
     }
     program.parse(parser_input(*named, arguments));
   } catch (const CLI::CallForHelp&) {
-    if (devices.parsed()) return {.text = devices_help()};
-    if (doctor.parsed()) return {.text = doctor_help()};
-    if (tune.parsed()) return {.text = tune_help()};
-    if (plan.parsed()) return {.text = plan_help()};
-    return {.text = run.parsed() ? run_help() : program_help()};
+    return {.text = help_text(command_name())};
   } catch (const CLI::CallForVersion& version) {
     return {.text = fmt::format("{}\n", version.what())};
   } catch (const CLI::ParseError& error) {
-    const std::vector<CLI::App*> commands = program.get_subcommands();
-    throw UsageError("{}; see stoker {}--help", error.what(),
-                     commands.empty() ? "" : commands.front()->get_name() + ' ');
+    const std::string name = command_name();
+    throw UsageError("{}; see stoker {}--help", error.what(), name.empty() ? "" : name + ' ');
   }
 
   if (const auto extra = program.remaining(); !extra.empty()) {
@@ -213,7 +211,7 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
     return trial_request(Request::Command::kTune, tune, tuning::tune_option_groups());
   if (!run.parsed()) throw UsageError("a command such as run is required; see stoker --help");
   refuse_other_arguments(run, option_groups());
-  return {.command = Request::Command::kRun, .settings = settings_of(run)};
+  return {.command = Request::Command::kRun, .options = job_options_of(run)};
 }
 
 }  // namespace stoker::cli

@@ -12,8 +12,8 @@ namespace stoker::cli {
 /// What a command line asks for.
 struct Request {
   enum class Command { kPrint, kRun, kDoctor, kTune, kPlan, kDevices } command = Command::kPrint;
-  std::string text = {};     ///< For kPrint: the help or the version.
-  JobOptions settings = {};  ///< From `--config`, and then from the flags.
+  std::string text = {};    ///< For kPrint: the help or the version.
+  JobOptions options = {};  ///< From `--config`, and then from the flags.
   tuning::TrialOptions trials = {};
   cluster::PlanOptions plan = {};
   bool json = false;

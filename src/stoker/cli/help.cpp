@@ -1,6 +1,6 @@
 #include "stoker/cli/help.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "stoker/base/strings.h"
 #include "stoker/cluster/plan/plan_options.h"
@@ -134,12 +134,7 @@ std::string help_entry(const OptionText& option) {
 }
 
 std::string table_cell(std::string_view text) {
-  std::string cell;
-  for (const char letter : text) {
-    if (letter == '|') cell += '\\';
-    cell += letter;
-  }
-  return cell;
+  return fmt::format("{}", fmt::join(split(text, '|'), "\\|"));
 }
 
 template <class Target>
@@ -154,17 +149,13 @@ std::string command_help(std::string_view opening, std::span<const OptionGroupOf
 
 }  // namespace
 
-std::string program_help() { return std::string(kProgramHelp); }
-
-std::string devices_help() { return std::string(kDevicesHelp); }
-
-std::string run_help() { return command_help(kRunHelp, option_groups()); }
-
-std::string doctor_help() { return command_help(kDoctorHelp, tuning::doctor_option_groups()); }
-
-std::string tune_help() { return command_help(kTuneHelp, tuning::tune_option_groups()); }
-
-std::string plan_help() { return command_help(kPlanHelp, cluster::plan_option_groups()); }
+std::string help_text(std::string_view command) {
+  if (command == "run") return command_help(kRunHelp, option_groups());
+  if (command == "doctor") return command_help(kDoctorHelp, tuning::doctor_option_groups());
+  if (command == "tune") return command_help(kTuneHelp, tuning::tune_option_groups());
+  if (command == "plan") return command_help(kPlanHelp, cluster::plan_option_groups());
+  return std::string(command == "devices" ? kDevicesHelp : kProgramHelp);
+}
 
 std::string flag_reference() {
   std::string page(kReferenceOpening);

@@ -1,16 +1,12 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace stoker::cli {
 
-/// What `stoker --help` and each command's `--help` print.
-std::string program_help();
-std::string run_help();
-std::string doctor_help();
-std::string tune_help();
-std::string plan_help();
-std::string devices_help();
+/// What `stoker <command> --help` prints; for an empty `command`, what `stoker --help` does.
+std::string help_text(std::string_view command);
 
 /// The text of docs/flags.md.
 std::string flag_reference();

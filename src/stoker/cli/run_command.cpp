@@ -44,27 +44,6 @@ std::string interruption_message(const JobOptions& options, JobPhase phase) {
                      options.output, options.overwrite ? " without --overwrite" : "");
 }
 
-class ProgressDisplay {
- public:
-  explicit ProgressDisplay(Console& console) : console_(console) {}
-
-  void show(const JobStats& stats) {
-    if (console_.is_terminal()) {
-      // Results on the same terminal are progress enough, and would land in the middle of the bar.
-      if (stats.options.output == kStandardStream && isatty(STDOUT_FILENO)) return;
-      console_.status(progress_bar(stats, Console::columns()));
-    } else if (stats.run_seconds >= next_line_seconds_) {
-      console_.line(progress_line(stats));
-      next_line_seconds_ = stats.run_seconds +
-                           std::clamp(stats.run_seconds / 10, kLeastLineSeconds, kMostLineSeconds);
-    }
-  }
-
- private:
-  Console& console_;
-  double next_line_seconds_ = kLeastLineSeconds;
-};
-
 }  // namespace
 
 void run_command(const JobOptions& options, const Hooks& hooks, Console& console) {
@@ -76,16 +55,24 @@ void run_command(const JobOptions& options, const Hooks& hooks, Console& console
   const Notify say = [&](std::string_view line) {
     if (!options.quiet) console.line(line);
   };
-  ProgressDisplay progress(console);
+  double next_line_seconds = kLeastLineSeconds;
   JobObserver observer;
-
   observer.on_start = [&](const JobStats& stats) {
     phase = JobPhase::kRunning;
     for (const ModelSettings& model : stats.settings.models) say(opening_line(model));
   };
   observer.on_progress = [&](const JobStats& stats) {
     if (reader_has_left(options)) throw OutputError("broken pipe");
-    if (!options.quiet) progress.show(stats);
+    if (options.quiet) return;
+    if (console.is_terminal()) {
+      // Results on the same terminal are progress enough, and would land in the middle of the bar.
+      if (options.output == kStandardStream && isatty(STDOUT_FILENO)) return;
+      console.status(progress_bar(stats, Console::columns()));
+    } else if (stats.run_seconds >= next_line_seconds) {
+      console.line(progress_line(stats));
+      next_line_seconds = stats.run_seconds +
+                          std::clamp(stats.run_seconds / 10, kLeastLineSeconds, kMostLineSeconds);
+    }
   };
   observer.on_completing = [&] { phase = JobPhase::kCompleting; };
 
