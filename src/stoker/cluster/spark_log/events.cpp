@@ -1,20 +1,18 @@
 #include "stoker/cluster/spark_log/events.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <initializer_list>
 #include <new>
 
 #include <fmt/core.h>
 
-#include "stoker/cluster/spark_log/logged_conf.h"
 #include "stoker/cluster/spark_log/shortage.h"
 #include "stoker/cluster/spark_log/unlogged_executors.h"
 
 namespace stoker::cluster {
 namespace {
-
-using LogValue = simdjson::simdjson_result<simdjson::dom::element>;
 
 /// A query's plan nests two levels for each operator.
 constexpr size_t kMostEventDepth = 16'384;
@@ -25,6 +23,31 @@ constexpr size_t kMostRunning = 1024;
 // Far beyond any real log, and small enough that no sum or product overflows.
 constexpr int64_t kMostLogged = int64_t{1} << 46;
 constexpr int kMostStagePartitions = 1 << 30;
+
+/// Only these are kept, since each stage of a stream repeats hundreds of others.
+bool is_relevant_key(std::string_view key) {
+  constexpr auto kPrefixes = std::to_array<std::string_view>(
+      {kDatabricksClusterKey, kLoggedTaskCpus, kLoggedTaskGpus, kLoggedExecutorCores,
+       kLoggedExecutorGpus, kLoggedLegacyLists, "spark.hadoop.parquet.", "spark.master",
+       "spark.executor.instances", "spark.executor.memory", "spark.worker.resource.gpu.amount",
+       "spark.sql.execution.arrow.", "spark.sql.adaptive.coalescePartitions.enabled",
+       "spark.databricks.optimizer.adaptive.enabled"});
+  return std::ranges::any_of(kPrefixes,
+                             [&](std::string_view prefix) { return key.starts_with(prefix); });
+}
+
+/// `amount`, if a task could ask for so many cores or GPUs.
+double task_amount(double amount, double otherwise) {
+  return amount >= 1.0 / kMostExecutorCores && amount <= kMostExecutorCores ? amount : otherwise;
+}
+
+/// What a task asks for without a resource profile.
+TaskRequest default_request(const SparkConf& conf) {
+  const auto amount = [&](std::string_view key, double otherwise) {
+    return task_amount(number_in(conf_text(conf, key), 0.0), otherwise);
+  };
+  return {amount(kLoggedTaskCpus, 1), amount(kLoggedTaskGpus, 0)};
+}
 
 // A field that is missing, or of another type, reads as zero or empty.
 
@@ -114,7 +137,7 @@ EventFolder::EventFolder() {
 }
 
 bool EventFolder::add(std::string_view line) {
-  const Event event = parser_.parse(line.data(), line.size(), /*realloc_if_needed=*/false);
+  const LogValue event = parser_.parse(line.data(), line.size(), /*realloc_if_needed=*/false);
   const std::string_view kind = logged_text(event["Event"]);
   if (kind == "SparkListenerTaskEnd") {
     end_task(event);
@@ -123,7 +146,8 @@ bool EventFolder::add(std::string_view line) {
   } else if (kind == "SparkListenerStageSubmitted") {
     begin_stage(event);
   } else if (kind == "SparkListenerStageCompleted") {
-    end_stage(event["Stage Info"]);
+    const size_t index = describe_stage(event["Stage Info"]);
+    stage_notes_[index].completed = advance_clock(event["Stage Info"]["Completion Time"]);
   } else if (kind == "SparkListenerExecutorAdded") {
     add_executor(event);
   } else if (kind == "SparkListenerExecutorRemoved") {
@@ -172,20 +196,20 @@ SparkHistory EventFolder::finish() && {
   history_.is_databricks |= conf_.contains(kDatabricksClusterKey);
   for (size_t index = 0; index < history_.stages.size(); ++index) {
     LoggedStage& stage = history_.stages[index];
+    const StageNotes& notes = stage_notes_[index];
     if (!stage.conf) stage.conf = conf;
-    // So far these told of the stage's whole query.
-    stage.runs_stoker &= stage.runs_python;
-    stage.runs_shards &= stage.runs_python;
-    stage.is_probe &= stage.runs_python;
-    stage.writes_embeddings &= stage.runs_stoker && stage_notes_[index].has_written;
-    const int64_t id = stage_notes_[index].profile;
-    const auto profile = profiles_.find(id);
+    stage.runs_stoker = notes.query.runs_stoker && stage.runs_python;
+    stage.runs_shards = notes.query.runs_shards && stage.runs_python;
+    stage.is_probe = notes.query.is_probe && stage.runs_python;
+    stage.reads_merged_shuffle = notes.query.merges_shuffle && notes.reads_adaptively;
+    stage.writes_embeddings = notes.query.has_embeddings && stage.runs_stoker && notes.has_written;
+    stage.writes_plain_parquet = notes.query.writes_parquet;
+    const auto profile = profiles_.find(notes.profile);
     stage.request = profile == profiles_.end() ? default_request(*stage.conf) : profile->second;
-    stage.request.is_default = id == 0;
+    stage.request.is_default = notes.profile == 0;
     for (LoggedTask& task : stage.tasks) {
-      if (stage_notes_[index].reads_cache || stage.runs_shards) {
+      if (notes.reads_cache || stage.runs_shards)
         task.rows = 0;  // Spark counted batches, or shards.
-      }
       stage.start = std::min(stage.start, task.launched);
       stage.end = std::max(stage.end, task.finished);
     }
@@ -196,7 +220,7 @@ SparkHistory EventFolder::finish() && {
   return std::move(history_);
 }
 
-int64_t EventFolder::advance_clock(const Event& timestamp) {
+int64_t EventFolder::advance_clock(const LogValue& timestamp) {
   const int64_t logged = logged_number(timestamp);
   if (logged == 0) return now_;
   if (std::exchange(is_in_gap_, false)) {
@@ -230,9 +254,9 @@ void EventFolder::add_plan(int64_t query_id, std::string_view line) {
                           mentions(line, {", Parquet, "});
 }
 
-void EventFolder::add_profile(const Event& event) {
+void EventFolder::add_profile(const LogValue& event) {
   const int64_t id = logged_number(event["Resource Profile Id"]);
-  const Event tasks = event["Task Resource Requests"];
+  const LogValue tasks = event["Task Resource Requests"];
   simdjson::dom::object executors;
   const bool has_own_executors =
       !event["Executor Resource Requests"].get(executors) && executors.size() > 0;
@@ -241,8 +265,8 @@ void EventFolder::add_profile(const Event& event) {
                    .executor_profile = has_own_executors ? id : 0};
 }
 
-void EventFolder::add_executor(const Event& event) {
-  const Event info = event["Executor Info"];
+void EventFolder::add_executor(const LogValue& event) {
+  const LogValue info = event["Executor Info"];
   simdjson::dom::array addresses;
   const size_t gpus = info["Resources"]["gpu"]["addresses"].get(addresses) ? 0 : addresses.size();
   executor_indices_.insert_or_assign(std::string(logged_text(event["Executor ID"])),
@@ -256,7 +280,7 @@ void EventFolder::add_executor(const Event& event) {
   });
 }
 
-int EventFolder::executor_of(const Event& task_info) {
+int EventFolder::executor_of(const LogValue& task_info) {
   const auto [found, is_new] =
       executor_indices_.try_emplace(std::string(logged_text(task_info["Executor ID"])),
                                     static_cast<int>(history_.executors.size()));
@@ -267,7 +291,7 @@ int EventFolder::executor_of(const Event& task_info) {
   return found->second;
 }
 
-size_t EventFolder::stage_of(const Event& event) {
+size_t EventFolder::stage_of(const LogValue& event) {
   const StageKey key = stage_key(event);
   const auto [found, is_new] = stage_indices_.try_emplace(key, history_.stages.size());
   if (is_new) {
@@ -279,7 +303,7 @@ size_t EventFolder::stage_of(const Event& event) {
   return found->second;
 }
 
-size_t EventFolder::describe_stage(const Event& info) {
+size_t EventFolder::describe_stage(const LogValue& info) {
   const size_t index = stage_of(info);
   LoggedStage& stage = history_.stages[index];
   StageNotes& notes = stage_notes_[index];
@@ -307,8 +331,8 @@ size_t EventFolder::describe_stage(const Event& info) {
   return index;
 }
 
-void EventFolder::begin_stage(const Event& event) {
-  const Event properties = event["Properties"];
+void EventFolder::begin_stage(const LogValue& event) {
+  const LogValue properties = event["Properties"];
   const size_t index = describe_stage(event["Stage Info"]);
   LoggedStage& stage = history_.stages[index];
   SparkConf conf = conf_;
@@ -320,32 +344,21 @@ void EventFolder::begin_stage(const Event& event) {
 
   const auto query = running_queries_.find(
       number_in<int64_t>(logged_text(properties["spark.sql.execution.id"]), -1));
-  if (query == running_queries_.end()) return;
-  stage.reads_merged_shuffle = stage_notes_[index].reads_adaptively && query->second.merges_shuffle;
-  stage.runs_stoker = query->second.runs_stoker;
-  stage.runs_shards = query->second.runs_shards;
-  stage.is_probe = query->second.is_probe;
-  stage.writes_embeddings = query->second.has_embeddings;
-  stage.writes_plain_parquet = query->second.writes_parquet;
+  if (query != running_queries_.end()) stage_notes_[index].query = query->second;
 }
 
-void EventFolder::end_stage(const Event& info) {
-  const size_t index = describe_stage(info);
-  stage_notes_[index].completed = advance_clock(info["Completion Time"]);
-}
-
-void EventFolder::begin_task(const Event& event) {
-  const Event info = event["Task Info"];
+void EventFolder::begin_task(const LogValue& event) {
+  const LogValue info = event["Task Info"];
   if (logged_number(info["Launch Time"]) == 0) return;
   const int64_t launched = advance_clock(info["Launch Time"]);
   running_tasks_[logged_number(info["Task ID"])] = {
       stage_of(event), {.launched = launched, .executor = executor_of(info)}};
 }
 
-void EventFolder::end_task(const Event& event) {
-  const Event info = event["Task Info"];
-  const Event metrics = event["Task Metrics"];
-  const Event shuffle = metrics["Shuffle Read Metrics"];
+void EventFolder::end_task(const LogValue& event) {
+  const LogValue info = event["Task Info"];
+  const LogValue metrics = event["Task Metrics"];
+  const LogValue shuffle = metrics["Shuffle Read Metrics"];
   const std::string_view reason = logged_text(event["Task End Reason"]["Reason"]);
   if (reason != "Success") note_failure(event["Task End Reason"], stage_key(event).first);
 
@@ -391,20 +404,16 @@ void EventFolder::cut_off_running_tasks() {
   running_tasks_.clear();
 }
 
-void EventFolder::note_failure(const Event& reason, int64_t stage) {
+void EventFolder::note_failure(const LogValue& reason, int64_t stage) {
   // A cluster manager that takes an executor back kills it just as the kernel would.
   if (bool by_application = true;
       !reason["Exit Caused By App"].get(by_application) && !by_application) {
     return;
   }
-  std::optional<ShortageSign> sign = find_shortage(fmt::format(
+  const std::string message = fmt::format(
       "{}\n{}: {}\n{}", logged_text(reason["Full Stack Trace"]), logged_text(reason["Class Name"]),
-      logged_text(reason["Description"]), logged_text(reason["Loss Reason"])));
-  if (!sign) return;
-  MemoryLosses& losses = history_.losses.at(static_cast<size_t>(sign->shortage));
-  if (losses.tasks++ > 0) return;
-  losses.first_stage = stage;
-  losses.first_message = std::move(sign->line);
+      logged_text(reason["Description"]), logged_text(reason["Loss Reason"]));
+  count_memory_loss(message, stage, history_);
 }
 
 }  // namespace stoker::cluster

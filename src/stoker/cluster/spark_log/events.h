@@ -16,6 +16,8 @@
 
 namespace stoker::cluster {
 
+using LogValue = simdjson::simdjson_result<simdjson::dom::element>;
+
 /// Databricks' header on each part of a log.
 struct Rollover {
   int64_t number = 0;  ///< From 0.
@@ -42,7 +44,6 @@ class EventFolder {
   SparkHistory finish() &&;
 
  private:
-  using Event = simdjson::simdjson_result<simdjson::dom::element>;
   using StageKey = std::pair<int64_t, int64_t>;  ///< Its id and its attempt.
 
   struct Query {
@@ -56,6 +57,7 @@ class EventFolder {
 
   /// What is known of a stage only while the log is read.
   struct StageNotes {
+    Query query;  ///< As it was planned when the stage began.
     bool is_described = false;
     bool reads_adaptively = false;
     bool reads_cache = false;
@@ -65,23 +67,22 @@ class EventFolder {
   };
 
   /// Gives the timestamp on the history's clock.
-  int64_t advance_clock(const Event& timestamp);
+  int64_t advance_clock(const LogValue& timestamp);
   std::shared_ptr<const SparkConf> shared_conf(const SparkConf& conf);
 
   // These give an index into the history, and add an entry if the log never announced it.
-  int executor_of(const Event& task_info);
-  size_t stage_of(const Event& event);
-  size_t describe_stage(const Event& info);
+  int executor_of(const LogValue& task_info);
+  size_t stage_of(const LogValue& event);
+  size_t describe_stage(const LogValue& info);
 
   void add_plan(int64_t query_id, std::string_view line);
-  void add_profile(const Event& event);
-  void add_executor(const Event& event);
-  void begin_stage(const Event& event);
-  void end_stage(const Event& info);
-  void begin_task(const Event& event);
-  void end_task(const Event& event);
+  void add_profile(const LogValue& event);
+  void add_executor(const LogValue& event);
+  void begin_stage(const LogValue& event);
+  void begin_task(const LogValue& event);
+  void end_task(const LogValue& event);
   void cut_off_running_tasks();
-  void note_failure(const Event& reason, int64_t stage);
+  void note_failure(const LogValue& reason, int64_t stage);
 
   simdjson::dom::parser parser_;
   bool has_any_ = false;

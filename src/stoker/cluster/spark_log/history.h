@@ -11,9 +11,12 @@
 #include <string>
 #include <vector>
 
-#include "stoker/cluster/plan/plan_request.h"
+#include "stoker/cluster/spark_conf.h"
 
 namespace stoker::cluster {
+
+/// Far beyond any real executor, and small enough that no sum or product overflows.
+inline constexpr int kMostExecutorCores = 4096;
 
 struct LoggedExecutor {
   std::string host = {};
@@ -67,7 +70,7 @@ struct LoggedStage {
   int partitions = 0;
   TaskRequest request;
 
-  /// The keys of logged_conf.h, with what the session had set at the time. Stages share it.
+  /// The keys that the analysis reads, as the session had set them at the time. Stages share it.
   std::shared_ptr<const SparkConf> conf;
 
   bool runs_python = false;
@@ -85,6 +88,7 @@ struct LoggedStage {
   int64_t end = 0;                                      ///< Of its last.
 
   int64_t milliseconds() const { return end - start; }
+  double seconds() const { return static_cast<double>(milliseconds()) / 1000; }
 };
 
 /// What ran out. `kUnknown` is a process that died without a word, as when the kernel ends it.

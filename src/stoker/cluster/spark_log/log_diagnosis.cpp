@@ -8,7 +8,6 @@
 
 #include "stoker/cluster/spark_log/forecast.h"
 #include "stoker/cluster/spark_log/log_remedies.h"
-#include "stoker/cluster/spark_log/logged_conf.h"
 #include "stoker/cluster/spark_log/read_log.h"
 #include "stoker/cluster/spark_log/symptoms.h"
 
@@ -64,9 +63,9 @@ class LogAdviser {
         logged_layout(short_of_memory.stage, short_of_memory.use), *remedies.layout};
   }
 
-  /// JobOptions hold for all stages, so on each kind of executor one stage decides: the costliest
-  /// with a finding, unless the settings suit a costlier one that runs Python. One without Python
-  /// decides only if no model could come to harm by it.
+  /// Spark settings hold for all stages, so on each kind of executor one stage decides: the
+  /// costliest with a finding, unless the settings suit a costlier one that runs Python. One
+  /// without Python decides only if no model could come to harm by it.
   std::vector<const StageVerdict*> deciding_verdicts() const {
     const std::vector<StageVerdict>& verdicts = diagnosis_.verdicts;
     const bool has_python_on_gpus = std::ranges::any_of(verdicts, [&](const StageVerdict& verdict) {
@@ -196,7 +195,7 @@ class LogAdviser {
 
 LogDiagnosis diagnose_log(const std::string& path, const Cancellation& cancellation) {
   LogDiagnosis diagnosis;
-  diagnosis.history = read_spark_log(path, make_storage(), cancellation);
+  diagnosis.history = read_spark_log(path, cancellation);
   const Occupancy occupancy(diagnosis.history);
   diagnosis.hours = occupancy.hours();
   diagnosis.uses = measure_uses(diagnosis.history, occupancy);

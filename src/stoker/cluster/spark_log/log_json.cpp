@@ -44,7 +44,7 @@ OrderedJson logged_stage_json(const LogDiagnosis& diagnosis, const StageVerdict&
   return {{"id", stage.id},
           {"name", stage.name},
           {"retry", stage.is_retry},
-          {"seconds", static_cast<double>(stage.milliseconds()) / 1000},
+          {"seconds", stage.seconds()},
           {"runs_python", stage.runs_python},
           {"runs_stoker", stage.runs_stoker},
           {"executors", use.executors},

@@ -8,8 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "stoker/base/number_text.h"
-#include "stoker/cluster/spark_log/logged_conf.h"
+#include "stoker/base/sizes.h"
 #include "stoker/cluster/spark_log/symptoms.h"
 
 namespace stoker::cluster {
@@ -23,6 +22,15 @@ constexpr std::string_view kArrowRowsKey = "spark.sql.execution.arrow.maxRecords
 constexpr double kWantedTaskMilliseconds = 60'000;
 
 constexpr int kMostLoggedNodes = 65'536;
+
+/// An executor's memory setting, in which a bare number is MiB.
+std::optional<int64_t> conf_mebibytes(const SparkConf& conf, std::string_view key) {
+  std::string text(conf_text(conf, key));
+  if (text.ends_with('b') || text.ends_with('B')) text.pop_back();
+  if (text.find_first_not_of("0123456789") == std::string::npos) text += 'm';
+  const std::optional<int64_t> bytes = parse_size(text);
+  return bytes ? std::optional(*bytes / kMiB) : std::nullopt;
+}
 
 bool has_lost(const SparkHistory& history, Shortage shortage) {
   return history.lost_to(shortage).tasks > 0;
@@ -252,8 +260,6 @@ bool is_short_beside_heap(const SparkHistory& history) {
 }
 
 LogRemedies memory_remedies(const StageContext& context) {
-  const SparkHistory& history = context.history;
-  if (!is_short_beside_heap(history) && !has_lost(history, Shortage::kHeap)) return {};
   return RemedyBuilder(context).relieve_memory();
 }
 

@@ -36,7 +36,7 @@ LogRemedies slot_remedies(const StageContext& context);
 /// would then do harm.
 bool is_short_beside_heap(const SparkHistory& history);
 
-/// For the history's losses; empty if it has none.
+/// For the history's losses, of which it must have some.
 LogRemedies memory_remedies(const StageContext& context);
 
 /// Stops adaptive execution from merging a shuffle.

@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 
 #include "stoker/base/number_text.h"
-#include "stoker/cluster/spark_log/logged_conf.h"
 
 namespace stoker::cluster {
 namespace {
@@ -164,7 +163,7 @@ std::vector<std::string> win_back_assumptions(const LogDiagnosis& diagnosis) {
 std::string stage_sentence(const LogDiagnosis& diagnosis, const StageVerdict& verdict) {
   const LoggedStage& stage = diagnosis.history.stages[verdict.stage];
   const StageUse& use = diagnosis.uses[verdict.stage];
-  const std::string took = duration_text(static_cast<double>(stage.milliseconds()) / 1000);
+  const std::string took = duration_text(stage.seconds());
   std::string text = fmt::format("Stage {}{}", stage.id, stage.is_retry ? ", in a retry," : "");
   if (verdict.alike.size() > 1) {
     text += fmt::format(" is the costliest of {} alike, which took {} in all. It took {}.",

@@ -186,10 +186,6 @@ double StepCurve::area_until(int64_t time) const {
   return step.area + step.level * static_cast<double>(time - step.time);
 }
 
-double StepCurve::integral(int64_t from, int64_t to) const {
-  return area_until(to) - area_until(from);
-}
-
 Occupancy::Occupancy(SparkHistory& history) : periods_(busy_periods(history.stages)) {
   of_gpus_ = std::ranges::any_of(history.executors,
                                  [](const LoggedExecutor& executor) { return executor.gpus > 0; });

@@ -18,7 +18,7 @@ class StepCurve {
   /// Call it once, between the last `add` and the first `integral`.
   void close();
 
-  double integral(int64_t from, int64_t to) const;
+  double integral(int64_t from, int64_t to) const { return area_until(to) - area_until(from); }
   double total() const { return steps_.empty() ? 0 : steps_.back().area; }
 
  private:

@@ -149,8 +149,8 @@ void read_log_file(const ReadContext& context, const std::string& path, EventFol
 
 }  // namespace
 
-SparkHistory read_spark_log(const std::string& path, const std::shared_ptr<Storage>& storage,
-                            const Cancellation& cancellation) {
+SparkHistory read_spark_log(const std::string& path, const Cancellation& cancellation) {
+  const std::shared_ptr<Storage> storage = make_storage();
   LogFiles log = find_log_files(*storage, path);
   const ReadContext context{
       .options = {}, .storage = storage, .notify = {}, .cancellation = cancellation, .pipe = {}};
@@ -174,15 +174,11 @@ SparkHistory read_spark_log(const std::string& path, const std::shared_ptr<Stora
     throw InputError("{} shows no task that ended, with its stage and executor: {}", path, why);
   }
   history.warnings.insert(history.warnings.begin(), log.warnings.begin(), log.warnings.end());
-  if (!history.has_ended && history.is_databricks) {
+  if (!history.has_ended) {
     history.warnings.push_back(fmt::format(
-        "{} has no end, as is usual on Databricks; time after its last event is not counted",
-        path));
-  } else if (!history.has_ended) {
-    history.warnings.push_back(fmt::format(
-        "{} has no end: the application is still running, or its driver died; time after its "
-        "last event is not counted",
-        path));
+        "{} has no end{}; time after its last event is not counted", path,
+        history.is_databricks ? ", as is usual on Databricks"
+                              : ": the application is still running, or its driver died"));
   }
   return history;
 }

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "stoker/base/cancellation.h"
 #include "stoker/cluster/spark_log/history.h"
-#include "stoker/table/storage/storage.h"
 
 namespace stoker::cluster {
 
 /// Streams the log at `path`, which `find_log_files` must take. What is damaged is left out, with a
 /// warning. Throws InputError if it is not an event log, or no task ended in it.
-SparkHistory read_spark_log(const std::string& path, const std::shared_ptr<Storage>& storage,
-                            const Cancellation& cancellation);
+SparkHistory read_spark_log(const std::string& path, const Cancellation& cancellation);
 
 }  // namespace stoker::cluster

@@ -37,18 +37,21 @@ constexpr size_t kMostFromPhrase = 80;
 
 }  // namespace
 
-std::optional<ShortageSign> find_shortage(std::string_view message) {
+void count_memory_loss(std::string_view message, int64_t stage, SparkHistory& history) {
   for (const auto& [phrase, shortage] : kShortagePhrases) {
     const size_t at = message.rfind(phrase);  // A traceback ends with its error.
     if (at == std::string_view::npos) continue;
+    MemoryLosses& losses = history.losses.at(static_cast<size_t>(shortage));
+    if (losses.tasks++ > 0) return;
     const size_t line_end_before = message.rfind('\n', at);
     const size_t line_start = line_end_before == std::string_view::npos ? 0 : line_end_before + 1;
     const size_t start = at - line_start <= kMostBeforePhrase ? line_start : at;
     const size_t end =
         std::min({message.find('\n', at), message.find(". ", at), at + kMostFromPhrase});
-    return ShortageSign{shortage, std::string(message.substr(start, end - start))};
+    losses.first_stage = stage;
+    losses.first_message = message.substr(start, end - start);
+    return;
   }
-  return std::nullopt;
 }
 
 }  // namespace stoker::cluster

@@ -1,7 +1,6 @@
 #include "stoker/cluster/spark_log/stage_verdicts.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <string>
 #include <tuple>
@@ -14,21 +13,6 @@ namespace {
 
 /// Fewer stages than this are told one by one, however alike they are.
 constexpr size_t kLeastGroupedStages = 5;
-
-StageVerdict verdict_on(const LoggedStage& stage, const StageUse& use) {
-  StageVerdict verdict;
-  if (stage.is_probe) return verdict;
-  verdict.findings = slot_symptoms(stage, use);
-  verdict.has_slot_finding = !verdict.findings.empty();
-  for (tuning::Note& finding : partition_symptoms(stage, use)) {
-    verdict.findings.push_back(std::move(finding));
-    verdict.has_partition_finding = true;
-  }
-  if (std::optional<tuning::Note> finding = write_symptom(stage, use)) {
-    verdict.findings.push_back(std::move(*finding));
-  }
-  return verdict;
-}
 
 }  // namespace
 
@@ -65,7 +49,7 @@ std::vector<StageVerdict> analyze_stages(const SparkHistory& history,
     StageVerdict& verdict = verdicts.emplace_back(verdict_on(stages[costliest], uses[costliest]));
     verdict.stage = costliest;
     for (const size_t index : alike) {
-      verdict.seconds += static_cast<double>(stages[index].milliseconds()) / 1000;
+      verdict.seconds += stages[index].seconds();
       verdict.held_hours += uses[index].held_hours;
     }
     verdict.alike = std::move(alike);

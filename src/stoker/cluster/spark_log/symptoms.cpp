@@ -4,13 +4,13 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <tuple>
 
 #include <fmt/core.h>
 
 #include "stoker/base/median.h"
 #include "stoker/base/number_text.h"
 #include "stoker/cluster/plan/arrangement.h"
-#include "stoker/cluster/spark_log/logged_conf.h"
 
 namespace stoker::cluster {
 namespace {
@@ -144,36 +144,10 @@ std::optional<tuning::Note> tiny_symptom(const StageUse& use) {
                                   has_rows ? " for " + count_of(rows, "row") : "")};
 }
 
-}  // namespace
-
-std::vector<tuning::Note> memory_symptoms(const SparkHistory& history) {
-  struct Wording {
-    Shortage shortage;
-    const char* kind;
-    const char* fate;
-  };
-  constexpr std::array kWordings = {
-      Wording{Shortage::kGpu, "gpu_memory", "ran out of GPU memory"},
-      Wording{Shortage::kHeap, "heap_memory", "ran out of the JVM's memory"},
-      Wording{Shortage::kHost, "host_memory", "ran out of the machine's or container's memory"},
-      Wording{Shortage::kUnknown, "killed_process",
-              "lost a process without an error, most often from a lack of memory"},
-  };
-  std::vector<tuning::Note> notes;
-  for (const Wording& wording : kWordings) {
-    const MemoryLosses& lost = history.lost_to(wording.shortage);
-    if (lost.tasks == 0) continue;
-    notes.push_back(
-        {wording.kind, fmt::format("{} {}, first in stage {}: {}", count_of(lost.tasks, "task"),
-                                   wording.fate, lost.first_stage, lost.first_message)});
-  }
-  return notes;
-}
-
-std::vector<tuning::Note> slot_symptoms(const LoggedStage& stage, const StageUse& use) {
-  std::vector<tuning::Note> notes;
-  if (std::optional<tuning::Note> note = gpu_slot_symptom(stage, use))
-    notes.push_back(std::move(*note));
+/// Cores and GPUs that the stage's task slots could not have filled.
+void add_slot_symptoms(const LoggedStage& stage, const StageUse& use,
+                       std::vector<tuning::Note>& notes) {
+  if (const auto note = gpu_slot_symptom(stage, use)) notes.push_back(*note);
   const double held = static_cast<double>(use.slots) * stage.request.cpus;
   // stoker's tasks on GPUs share out the cores that no task holds.
   const bool takes_idle_cores = stage.runs_stoker && use.gpus > 0;
@@ -182,13 +156,13 @@ std::vector<tuning::Note> slot_symptoms(const LoggedStage& stage, const StageUse
     notes.push_back({"idle_cores", fmt::format("tasks can hold only {:g} of the executors' {}",
                                                held, count_of(use.cores, "core"))});
   }
-  return notes;
 }
 
-std::vector<tuning::Note> partition_symptoms(const LoggedStage& stage, const StageUse& use) {
-  std::vector<tuning::Note> notes;
+/// Slots that the stage's partitions did not fill.
+void add_partition_symptoms(const LoggedStage& stage, const StageUse& use,
+                            std::vector<tuning::Note>& notes) {
   const bool is_one_row = stage.partitions == 1 && largest_of(use.rows) == 1;
-  if (stage.partitions == 0 || stage.is_retry || is_one_row) return notes;
+  if (stage.partitions == 0 || stage.is_retry || is_one_row) return;
   const std::string slots = count_of(use.slots, "task slot");
   const bool has_too_few = stage.partitions < use.slots;
   const bool leaves_idle = has_idle_tail(use) && std::ssize(use.rows) >= stage.partitions;
@@ -214,17 +188,46 @@ std::vector<tuning::Note> partition_symptoms(const LoggedStage& stage, const Sta
       notes.push_back({"last_wave", "the last tasks ended far apart; " + idle_tail_text(use)});
     }
   }
-  if (std::optional<tuning::Note> tiny = tiny_symptom(use)) notes.push_back(std::move(*tiny));
+  if (const auto tiny = tiny_symptom(use)) notes.push_back(*tiny);
+}
+
+}  // namespace
+
+std::vector<tuning::Note> memory_symptoms(const SparkHistory& history) {
+  constexpr auto kWordings = std::to_array<std::tuple<Shortage, const char*, const char*>>({
+      {Shortage::kGpu, "gpu_memory", "ran out of GPU memory"},
+      {Shortage::kHeap, "heap_memory", "ran out of the JVM's memory"},
+      {Shortage::kHost, "host_memory", "ran out of the machine's or container's memory"},
+      {Shortage::kUnknown, "killed_process",
+       "lost a process without an error, most often from a lack of memory"},
+  });
+  std::vector<tuning::Note> notes;
+  for (const auto& [shortage, kind, cause] : kWordings) {
+    const MemoryLosses& lost = history.lost_to(shortage);
+    if (lost.tasks == 0) continue;
+    notes.push_back({kind, fmt::format("{} {}, first in stage {}: {}", count_of(lost.tasks, "task"),
+                                       cause, lost.first_stage, lost.first_message)});
+  }
   return notes;
 }
 
-std::optional<tuning::Note> write_symptom(const LoggedStage& stage, const StageUse& use) {
-  if (legacy_lists_gain(stage, use) == 0 && !is_bound_by_writing(stage, use)) return std::nullopt;
-  return tuning::Note{
-      "embedding_writes",
-      fmt::format("the JVM, which writes embeddings one value at a time, worked for {} of "
-                  "the tasks' time",
-                  percent_text(use.jvm_share))};
+StageVerdict verdict_on(const LoggedStage& stage, const StageUse& use) {
+  StageVerdict verdict;
+  if (stage.is_probe) return verdict;
+  std::vector<tuning::Note>& findings = verdict.findings;
+  add_slot_symptoms(stage, use, findings);
+  const size_t of_slots = findings.size();
+  add_partition_symptoms(stage, use, findings);
+  verdict.has_slot_finding = of_slots > 0;
+  verdict.has_partition_finding = findings.size() > of_slots;
+  if (legacy_lists_gain(stage, use) > 0 || is_bound_by_writing(stage, use)) {
+    findings.push_back(
+        {"embedding_writes",
+         fmt::format("the JVM, which writes embeddings one value at a time, worked for {} of "
+                     "the tasks' time",
+                     percent_text(use.jvm_share))});
+  }
+  return verdict;
 }
 
 double legacy_lists_gain(const LoggedStage& stage, const StageUse& use) {

@@ -10,10 +10,14 @@
 #include <fmt/core.h>
 
 #include "stoker/base/number_text.h"
-#include "stoker/cluster/spark_log/logged_conf.h"
 
 namespace stoker::cluster {
 namespace {
+
+/// A number of cores or GPUs; 0 if it is not set.
+int conf_count(const SparkConf& conf, std::string_view key) {
+  return std::clamp(number_in(conf_text(conf, key), 0), 0, kMostExecutorCores);
+}
 
 /// The most cores and GPUs that the tasks of any one unannounced executor held at once.
 std::pair<int, int> most_held_by_tasks(const SparkHistory& history) {
