@@ -5,8 +5,6 @@
 #include <type_traits>
 #include <utility>
 
-#include "stoker/base/json_text.h"
-
 namespace stoker::tuning {
 namespace {
 
@@ -47,12 +45,6 @@ OrderedJson cpu_json(const CpuUse& cpu) {
   return {{"busy", cpu.is_busy()},        {"denied_share", cpu.denied_share()},
           {"own_seconds", cpu.own},       {"displaced_seconds", cpu.displaced()},
           {"stolen_seconds", cpu.stolen}, {"throttled_seconds", cpu.throttled}};
-}
-
-OrderedJson notes_json(const std::vector<Note>& notes) {
-  OrderedJson json = OrderedJson::array();
-  for (const Note& note : notes) json.push_back({{"kind", note.kind}, {"text", note.text}});
-  return json;
 }
 
 OrderedJson trials_json(const std::vector<Trial>& trials) {
@@ -97,6 +89,12 @@ std::string finished(OrderedJson json, const Findings& findings) {
 }
 
 }  // namespace
+
+OrderedJson notes_json(const std::vector<Note>& notes) {
+  OrderedJson json = OrderedJson::array();
+  for (const Note& note : notes) json.push_back({{"kind", note.kind}, {"text", note.text}});
+  return json;
+}
 
 std::string diagnosis_json(const Diagnosis& diagnosis) {
   OrderedJson remedies = OrderedJson::array();

@@ -20,6 +20,9 @@ constexpr double kLeastSlotGain = 0.02;
 /// Of the same: what a stage must have held for its slots to be told, or to decide the settings.
 constexpr double kLeastToldShare = 0.01;
 
+/// Each costs a replay of the whole log.
+constexpr size_t kMostChangedProfiles = 4;
+
 /// Chooses the advice, and keeps only what the replay shows a gain for.
 class LogAdviser {
  public:
@@ -177,9 +180,6 @@ class LogAdviser {
           kLoggedExecutorGpus, kLoggedExecutorCores));
     }
   }
-
-  /// Each costs a replay of the whole log.
-  static constexpr size_t kMostChangedProfiles = 4;
 
   LogDiagnosis& diagnosis_;
   const SparkHistory& history_;

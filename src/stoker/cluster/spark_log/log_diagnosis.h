@@ -2,7 +2,6 @@
 
 // `stoker doctor --spark-event-log`. Texts can hold anything that the log does.
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>

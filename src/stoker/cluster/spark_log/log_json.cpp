@@ -5,6 +5,7 @@
 #include "stoker/base/median.h"
 #include "stoker/cluster/spark_log/log_diagnosis.h"
 #include "stoker/cluster/spark_log/log_sentences.h"
+#include "stoker/tuning/findings_json.h"
 
 namespace stoker::cluster {
 namespace {
@@ -26,18 +27,10 @@ OrderedJson arrangement_json(const std::optional<Arrangement>& next) {
   return {{"count", next->count}, {"action", name_of(next->action)}, {"reason", next->reason}};
 }
 
-OrderedJson log_findings_json(const std::vector<tuning::Note>& findings) {
-  OrderedJson json = OrderedJson::array();
-  for (const tuning::Note& finding : findings)
-    json.push_back({{"kind", finding.kind}, {"text", finding.text}});
-  return json;
-}
-
 OrderedJson logged_stage_json(const LogDiagnosis& diagnosis, const StageVerdict& verdict) {
   const LoggedStage& stage = diagnosis.history.stages[verdict.stage];
   const StageUse& use = diagnosis.uses[verdict.stage];
-  std::vector<int64_t> ids;
-  ids.reserve(verdict.alike.size());
+  OrderedJson ids = OrderedJson::array();
   for (const size_t index : verdict.alike) ids.push_back(diagnosis.history.stages[index].id);
   const bool takes_gpus = use.gpus > 0 && stage.request.gpus > 0;
   const double per_gpu = takes_gpus ? static_cast<double>(use.slots) / use.gpus : 0;
@@ -58,7 +51,7 @@ OrderedJson logged_stage_json(const LogDiagnosis& diagnosis, const StageVerdict&
           {"idle_tail_share", use.idle_tail_share},
           {"task_rows", spread_json(use.rows)},
           {"task_milliseconds", spread_json(use.milliseconds)},
-          {"findings", log_findings_json(verdict.findings)},
+          {"findings", tuning::notes_json(verdict.findings)},
           {"advised_partitions", arrangement_json(verdict.partitions)},
           {"ids", ids},
           {"held_hours", verdict.held_hours},
@@ -103,7 +96,7 @@ std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
                       {"win_back", win_back_json(diagnosis)},
                       {"stage", logged_stage_json(diagnosis, costliest)},
                       {"stages", OrderedJson::array()},
-                      {"findings", log_findings_json(diagnosis.memory_findings)},
+                      {"findings", tuning::notes_json(diagnosis.memory_findings)},
                       {"remedies", OrderedJson::array()},
                       {"spark", OrderedJson::object()},
                       {"affects_other_jobs", OrderedJson::object()},

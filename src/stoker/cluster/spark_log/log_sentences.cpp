@@ -11,10 +11,6 @@
 namespace stoker::cluster {
 namespace {
 
-const char* hours_unit(const HeldHours& hours) {
-  return hours.of_gpus ? "GPU-hours" : "core-hours";
-}
-
 int hours_decimals(const HeldHours& all) {
   return std::max(2 - static_cast<int>(std::floor(std::log10(std::max(all.held, 1e-6)))), 0);
 }
@@ -32,7 +28,7 @@ std::string span_text(const std::string& least, const std::string& most) {
 /// "1.5 to 3.0 GPU-hours, 10% to 20% of those held".
 std::string amount_text(double least, double most, const HeldHours& all) {
   return fmt::format("{} {}, {} of those held",
-                     span_text(hours_figure(least, all), hours_figure(most, all)), hours_unit(all),
+                     span_text(hours_figure(least, all), hours_figure(most, all)), all.unit(),
                      span_text(whole_percent(least, all), whole_percent(most, all)));
 }
 
@@ -102,10 +98,10 @@ std::string hours_figure(double hours, const HeldHours& all) {
 }
 
 std::string idle_sentence(const HeldHours& hours) {
-  std::string text = fmt::format(
-      "The executors held {} {}. For {} of them ({}), the {} was idle: it had no task.",
-      hours_figure(hours.held, hours), hours_unit(hours), hours_figure(hours.idle(), hours),
-      whole_percent(hours.idle(), hours), hours.of_gpus ? "GPU" : "core");
+  std::string text =
+      fmt::format("The executors held {} {}. For {} of them ({}), the {} was idle: it had no task.",
+                  hours_figure(hours.held, hours), hours.unit(), hours_figure(hours.idle(), hours),
+                  whole_percent(hours.idle(), hours), hours.of_gpus ? "GPU" : "core");
   if (hours.without_python > 0.005 * hours.held) {
     text += fmt::format(
         " For another {} ({}), it had only tasks that ran no Python, and was idle too unless the "

@@ -53,6 +53,7 @@ struct HeldHours {
   double idle_between_stages = 0;
   double idle_outside_stages = 0;  ///< Before the first and after the last.
 
+  const char* unit() const { return of_gpus ? "GPU-hours" : "core-hours"; }
   double idle() const { return idle_in_stages + idle_between_stages + idle_outside_stages; }
 };
 
