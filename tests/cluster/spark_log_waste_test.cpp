@@ -210,7 +210,7 @@ TEST_F(LogWaste, EveryStageGetsItsOwnAdviceAndASingleRowGetsNone) {
   add_task("a", 1400, 1880);
   EXPECT_THAT(kinds(), IsEmpty());
   ASSERT_EQ(found_.verdicts.size(), 3);
-  EXPECT_THAT(found_.told, ElementsAre(0, 1));
+  EXPECT_THAT(found_.reported, ElementsAre(0, 1));
   EXPECT_EQ(stage_id(1), 2);
   EXPECT_EQ(verdict(1).partitions.value_or(Arrangement()).count, 8);
   EXPECT_THAT(verdict(2).findings, IsEmpty());

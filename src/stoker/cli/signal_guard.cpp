@@ -27,7 +27,7 @@ void on_stop_signal(int) {
   sem_post(&signalled);
 }
 
-void watch(const std::function<void()>& last_words) {
+void watch(const std::function<void()>& before_exit) {
   while (sem_wait(&signalled) != 0) {
   }
   for (const Stopwatch waited; waited.seconds() < kGraceSeconds;) {
@@ -36,7 +36,7 @@ void watch(const std::function<void()>& last_words) {
   }
   // A standard error that nobody reads must not keep the process alive.
   pollfd messages{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
-  if (poll(&messages, 1, 0) > 0) last_words();
+  if (poll(&messages, 1, 0) > 0) before_exit();
   _exit(1);
 }
 
@@ -49,10 +49,10 @@ void handle(int signal, void (*handler)(int), struct sigaction& outer) {
 
 }  // namespace
 
-SignalGuard::SignalGuard(Cancellation& cancellation, std::function<void()> last_words) {
+SignalGuard::SignalGuard(Cancellation& cancellation, std::function<void()> before_exit) {
   sem_init(&signalled, 0, 0);
   guarded = &cancellation;
-  watchdog_ = start_thread([last_words = std::move(last_words)] { watch(last_words); });
+  watchdog_ = start_thread([before_exit = std::move(before_exit)] { watch(before_exit); });
   handle(SIGINT, on_stop_signal, outer_interrupt_);
   handle(SIGTERM, on_stop_signal, outer_terminate_);
   handle(SIGPIPE, SIG_IGN, outer_pipe_);

@@ -13,7 +13,7 @@
 namespace stoker::cli {
 namespace {
 
-constexpr size_t kMostToldStages = 6;
+constexpr size_t kMostReportedStages = 6;
 
 void add_held_hours(const cluster::HeldHours& hours, Page& page) {
   page.prose(cluster::idle_sentence(hours));
@@ -80,18 +80,19 @@ std::string log_diagnosis_text(const cluster::LogDiagnosis& diagnosis) {
   for (const tuning::Note& finding : diagnosis.memory_findings) add_log_finding(finding, found);
 
   std::set<std::string_view> said;
-  const size_t told = std::min(diagnosis.told.size(), kMostToldStages);
-  size_t untold = 0;
-  for (const cluster::StageVerdict& verdict : diagnosis.verdicts) untold += verdict.alike.size();
-  for (const size_t index : std::span(diagnosis.told).first(told)) {
+  const size_t reported = std::min(diagnosis.reported.size(), kMostReportedStages);
+  size_t unreported = 0;
+  for (const cluster::StageVerdict& verdict : diagnosis.verdicts)
+    unreported += verdict.alike.size();
+  for (const size_t index : std::span(diagnosis.reported).first(reported)) {
     add_stage_verdict(diagnosis, diagnosis.verdicts[index], said, found);
-    untold -= diagnosis.verdicts[index].alike.size();
+    unreported -= diagnosis.verdicts[index].alike.size();
   }
-  if (untold > 0) {
+  if (unreported > 0) {
     found.line();
     found.prose(fmt::format("--json lists {}, {} separate advice.",
-                            count_of(static_cast<int64_t>(untold), "other stage"),
-                            told < diagnosis.told.size() ? "some with" : "without"));
+                            count_of(static_cast<int64_t>(unreported), "other stage"),
+                            reported < diagnosis.reported.size() ? "some with" : "without"));
   }
 
   Page rest;

@@ -15,11 +15,11 @@ using SparkConf = std::map<std::string, std::string, std::less<>>;
 
 inline constexpr std::string_view kDatabricksClusterKey =
     "spark.databricks.clusterUsageTags.clusterId";
-inline constexpr std::string_view kLoggedTaskCpus = "spark.task.cpus";
-inline constexpr std::string_view kLoggedTaskGpus = "spark.task.resource.gpu.amount";
-inline constexpr std::string_view kLoggedExecutorCores = "spark.executor.cores";
-inline constexpr std::string_view kLoggedExecutorGpus = "spark.executor.resource.gpu.amount";
-inline constexpr std::string_view kLoggedLegacyLists = "spark.sql.parquet.writeLegacyFormat";
+inline constexpr std::string_view kTaskCpusKey = "spark.task.cpus";
+inline constexpr std::string_view kTaskGpusKey = "spark.task.resource.gpu.amount";
+inline constexpr std::string_view kExecutorCoresKey = "spark.executor.cores";
+inline constexpr std::string_view kExecutorGpusKey = "spark.executor.resource.gpu.amount";
+inline constexpr std::string_view kLegacyListsKey = "spark.sql.parquet.writeLegacyFormat";
 
 /// Empty if it is not set.
 inline std::string_view conf_text(const SparkConf& conf, std::string_view key) {

@@ -30,7 +30,7 @@ constexpr int64_t kAssumedRowBytes = kKiB;
 constexpr int64_t kAssumedResultBytes = 3 * kKiB;
 
 /// Tasks for each slot when the input is unknown, and batches for each of Ray's actors.
-constexpr int kTurns = 4;
+constexpr int kWaves = 4;
 
 template <class T>
 void advise(std::vector<PlannedSetting>& settings, std::string key, const T& value,
@@ -176,7 +176,7 @@ void advise_discovery(const PlanRequest& request, Plan& plan) {
 void advise_partitions(const PlanRequest& request, Plan& plan) {
   const int slots = plan.layout.slots();
   if (!request.input) {
-    plan.partitions = {Arrangement::Action::kRepartition, kTurns * slots,
+    plan.partitions = {Arrangement::Action::kRepartition, kWaves * slots,
                        "a few for each slot; --input tells whether the shuffle can be avoided"};
     return;
   }
@@ -269,13 +269,13 @@ void advise_ray(int64_t row_bytes, Plan& plan) {
   int64_t most_actors = int64_t{per_node} * cluster.nodes;
   int64_t batch_rows =
       on_gpus ? rows_in(64 * kMiB, row_bytes, 32'768) : rows_in(16 * kMiB, row_bytes, 4096);
-  int64_t blocks = kTurns * most_actors;
+  int64_t blocks = kWaves * most_actors;
   if (plan.input) {
     constexpr int64_t kLeastUsefulRows = 1024;
     batch_rows = std::min(
         batch_rows, std::max(rows_in(plan.input->rows, blocks, batch_rows), kLeastUsefulRows));
     blocks = std::max<int64_t>(ceil_div(plan.input->rows, batch_rows), 1);
-    most_actors = std::min(most_actors, ceil_div(blocks, kTurns));
+    most_actors = std::min(most_actors, ceil_div(blocks, kWaves));
   }
 
   if (on_gpus) {

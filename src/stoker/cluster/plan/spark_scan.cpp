@@ -10,7 +10,7 @@
 namespace stoker::cluster {
 namespace {
 
-constexpr int64_t kMostCuts = 10'000'000;
+constexpr int64_t kMostSplits = 10'000'000;
 
 /// Spark's units are all powers of 1024, "128MB" too. A count reads as a size without a unit.
 std::optional<int64_t> conf_number(const SparkConf& conf, std::string_view key, int64_t least) {
@@ -118,7 +118,7 @@ Scan predict_scan(std::span<const StoredFile> files, const ScanSettings& setting
   }
   const int64_t split_bytes = std::clamp<int64_t>(
       std::max(open_cost, charged / settings.min_partitions), 1, settings.max_partition_bytes);
-  if (stored / split_bytes > kMostCuts) {
+  if (stored / split_bytes > kMostSplits) {
     throw UsageError(
         "Spark would cut {} of input every {}; raise spark.sql.files.maxPartitionBytes",
         format_size(stored), format_size(split_bytes));

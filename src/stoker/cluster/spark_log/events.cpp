@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "stoker/cluster/spark_log/shortage.h"
+#include "stoker/cluster/spark_log/out_of_memory.h"
 #include "stoker/cluster/spark_log/unlogged_executors.h"
 
 namespace stoker::cluster {
@@ -27,10 +27,10 @@ constexpr int kMostStagePartitions = 1 << 30;
 /// Only these are kept, since each stage of a stream repeats hundreds of others.
 bool is_relevant_key(std::string_view key) {
   constexpr auto kPrefixes = std::to_array<std::string_view>(
-      {kDatabricksClusterKey, kLoggedTaskCpus, kLoggedTaskGpus, kLoggedExecutorCores,
-       kLoggedExecutorGpus, kLoggedLegacyLists, "spark.hadoop.parquet.", "spark.master",
-       "spark.executor.instances", "spark.executor.memory", "spark.worker.resource.gpu.amount",
-       "spark.sql.execution.arrow.", "spark.sql.adaptive.coalescePartitions.enabled",
+      {kDatabricksClusterKey, kTaskCpusKey, kTaskGpusKey, kExecutorCoresKey, kExecutorGpusKey,
+       kLegacyListsKey, "spark.hadoop.parquet.", "spark.master", "spark.executor.instances",
+       "spark.executor.memory", "spark.worker.resource.gpu.amount", "spark.sql.execution.arrow.",
+       "spark.sql.adaptive.coalescePartitions.enabled",
        "spark.databricks.optimizer.adaptive.enabled"});
   return std::ranges::any_of(kPrefixes,
                              [&](std::string_view prefix) { return key.starts_with(prefix); });
@@ -46,7 +46,7 @@ TaskRequest default_request(const SparkConf& conf) {
   const auto amount = [&](std::string_view key, double otherwise) {
     return task_amount(number_in(conf_text(conf, key), 0.0), otherwise);
   };
-  return {amount(kLoggedTaskCpus, 1), amount(kLoggedTaskGpus, 0)};
+  return {amount(kTaskCpusKey, 1), amount(kTaskGpusKey, 0)};
 }
 
 // A field that is missing, or of another type, reads as zero or empty.
@@ -132,11 +132,11 @@ void add_python_metrics(const LogValue& info, LoggedTask& task, LoggedStage& sta
 
 }  // namespace
 
-EventFolder::EventFolder() {
+EventLogParser::EventLogParser() {
   if (parser_.allocate(1024, kMostEventDepth) != simdjson::SUCCESS) throw std::bad_alloc();
 }
 
-bool EventFolder::add(std::string_view line) {
+bool EventLogParser::add(std::string_view line) {
   const LogValue event = parser_.parse(line.data(), line.size(), /*realloc_if_needed=*/false);
   const std::string_view kind = logged_text(event["Event"]);
   if (kind == "SparkListenerTaskEnd") {
@@ -185,12 +185,12 @@ bool EventFolder::add(std::string_view line) {
   return !kind.empty();
 }
 
-void EventFolder::skip_time() {
+void EventLogParser::skip_time() {
   cut_off_running_tasks();
   is_in_gap_ = true;
 }
 
-SparkHistory EventFolder::finish() && {
+SparkHistory EventLogParser::finish() && {
   cut_off_running_tasks();
   const auto conf = shared_conf(conf_);
   history_.is_databricks |= conf_.contains(kDatabricksClusterKey);
@@ -201,7 +201,7 @@ SparkHistory EventFolder::finish() && {
     stage.runs_stoker = notes.query.runs_stoker && stage.runs_python;
     stage.runs_shards = notes.query.runs_shards && stage.runs_python;
     stage.is_probe = notes.query.is_probe && stage.runs_python;
-    stage.reads_merged_shuffle = notes.query.merges_shuffle && notes.reads_adaptively;
+    stage.reads_coalesced_shuffle = notes.query.coalesces_shuffle && notes.reads_adaptively;
     stage.writes_embeddings = notes.query.has_embeddings && stage.runs_stoker && notes.has_written;
     stage.writes_plain_parquet = notes.query.writes_parquet;
     const auto profile = profiles_.find(notes.profile);
@@ -220,7 +220,7 @@ SparkHistory EventFolder::finish() && {
   return std::move(history_);
 }
 
-int64_t EventFolder::advance_clock(const LogValue& timestamp) {
+int64_t EventLogParser::advance_clock(const LogValue& timestamp) {
   const int64_t logged = logged_number(timestamp);
   if (logged == 0) return now_;
   if (std::exchange(is_in_gap_, false)) {
@@ -232,17 +232,17 @@ int64_t EventFolder::advance_clock(const LogValue& timestamp) {
   return time;
 }
 
-std::shared_ptr<const SparkConf> EventFolder::shared_conf(const SparkConf& conf) {
+std::shared_ptr<const SparkConf> EventLogParser::shared_conf(const SparkConf& conf) {
   std::shared_ptr<const SparkConf>& shared = confs_[conf];
   if (!shared) shared = std::make_shared<const SparkConf>(conf);
   return shared;
 }
 
 /// Goes by the operators as they print. The functions are those of python/stoker/spark/.
-void EventFolder::add_plan(int64_t query_id, std::string_view line) {
+void EventLogParser::add_plan(int64_t query_id, std::string_view line) {
   if (running_queries_.size() >= kMostRunning) running_queries_.erase(running_queries_.begin());
   Query& query = running_queries_[query_id];
-  query.merges_shuffle =
+  query.coalesces_shuffle =
       mentions(line, {"\"AQEShuffleRead coalesced", "\"CustomShuffleReader coalesced"});
   query.runs_shards = mentions(line, {"MapInArrow stoker_call("});
   query.is_probe = mentions(line, {"MapInArrow stoker_probe("});
@@ -254,7 +254,7 @@ void EventFolder::add_plan(int64_t query_id, std::string_view line) {
                           mentions(line, {", Parquet, "});
 }
 
-void EventFolder::add_profile(const LogValue& event) {
+void EventLogParser::add_profile(const LogValue& event) {
   const int64_t id = logged_number(event["Resource Profile Id"]);
   const LogValue tasks = event["Task Resource Requests"];
   simdjson::dom::object executors;
@@ -265,7 +265,7 @@ void EventFolder::add_profile(const LogValue& event) {
                    .executor_profile = has_own_executors ? id : 0};
 }
 
-void EventFolder::add_executor(const LogValue& event) {
+void EventLogParser::add_executor(const LogValue& event) {
   const LogValue info = event["Executor Info"];
   simdjson::dom::array addresses;
   const size_t gpus = info["Resources"]["gpu"]["addresses"].get(addresses) ? 0 : addresses.size();
@@ -280,7 +280,7 @@ void EventFolder::add_executor(const LogValue& event) {
   });
 }
 
-int EventFolder::executor_of(const LogValue& task_info) {
+int EventLogParser::executor_of(const LogValue& task_info) {
   const auto [found, is_new] =
       executor_indices_.try_emplace(std::string(logged_text(task_info["Executor ID"])),
                                     static_cast<int>(history_.executors.size()));
@@ -291,7 +291,7 @@ int EventFolder::executor_of(const LogValue& task_info) {
   return found->second;
 }
 
-size_t EventFolder::stage_of(const LogValue& event) {
+size_t EventLogParser::stage_of(const LogValue& event) {
   const StageKey key = stage_key(event);
   const auto [found, is_new] = stage_indices_.try_emplace(key, history_.stages.size());
   if (is_new) {
@@ -303,7 +303,7 @@ size_t EventFolder::stage_of(const LogValue& event) {
   return found->second;
 }
 
-size_t EventFolder::describe_stage(const LogValue& info) {
+size_t EventLogParser::describe_stage(const LogValue& info) {
   const size_t index = stage_of(info);
   LoggedStage& stage = history_.stages[index];
   StageNotes& notes = stage_notes_[index];
@@ -331,7 +331,7 @@ size_t EventFolder::describe_stage(const LogValue& info) {
   return index;
 }
 
-void EventFolder::begin_stage(const LogValue& event) {
+void EventLogParser::begin_stage(const LogValue& event) {
   const LogValue properties = event["Properties"];
   const size_t index = describe_stage(event["Stage Info"]);
   LoggedStage& stage = history_.stages[index];
@@ -347,7 +347,7 @@ void EventFolder::begin_stage(const LogValue& event) {
   if (query != running_queries_.end()) stage_notes_[index].query = query->second;
 }
 
-void EventFolder::begin_task(const LogValue& event) {
+void EventLogParser::begin_task(const LogValue& event) {
   const LogValue info = event["Task Info"];
   if (logged_number(info["Launch Time"]) == 0) return;
   const int64_t launched = advance_clock(info["Launch Time"]);
@@ -355,7 +355,7 @@ void EventFolder::begin_task(const LogValue& event) {
       stage_of(event), {.launched = launched, .executor = executor_of(info)}};
 }
 
-void EventFolder::end_task(const LogValue& event) {
+void EventLogParser::end_task(const LogValue& event) {
   const LogValue info = event["Task Info"];
   const LogValue metrics = event["Task Metrics"];
   const LogValue shuffle = metrics["Shuffle Read Metrics"];
@@ -394,7 +394,7 @@ void EventFolder::end_task(const LogValue& event) {
 }
 
 /// Each ran until the log broke off, unless its stage or its executor had ended by then.
-void EventFolder::cut_off_running_tasks() {
+void EventLogParser::cut_off_running_tasks() {
   for (auto& [id, running] : running_tasks_) {
     auto& [stage, task] = running;
     task.finished = std::max(task.launched, std::min({now_, stage_notes_[stage].completed,
@@ -404,7 +404,7 @@ void EventFolder::cut_off_running_tasks() {
   running_tasks_.clear();
 }
 
-void EventFolder::note_failure(const LogValue& reason, int64_t stage) {
+void EventLogParser::note_failure(const LogValue& reason, int64_t stage) {
   // A cluster manager that takes an executor back kills it just as the kernel would.
   if (bool by_application = true;
       !reason["Exit Caused By App"].get(by_application) && !by_application) {

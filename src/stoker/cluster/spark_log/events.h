@@ -25,9 +25,9 @@ struct Rollover {
 };
 
 /// Folds a log's events into a history. Events of other kinds, such as vendors', are passed over.
-class EventFolder {
+class EventLogParser {
  public:
-  EventFolder();
+  EventLogParser();
 
   /// Returns false, and changes nothing, if the line is not an event. It must be followed by
   /// simdjson's padding.
@@ -47,7 +47,7 @@ class EventFolder {
   using StageKey = std::pair<int64_t, int64_t>;  ///< Its id and its attempt.
 
   struct Query {
-    bool merges_shuffle = false;
+    bool coalesces_shuffle = false;
     bool runs_stoker = false;
     bool runs_shards = false;
     bool is_probe = false;

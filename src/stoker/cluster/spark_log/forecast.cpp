@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "stoker/cluster/spark_log/log_findings.h"
 #include "stoker/cluster/spark_log/log_remedies.h"
-#include "stoker/cluster/spark_log/symptoms.h"
 
 namespace stoker::cluster {
 namespace {
@@ -109,7 +109,7 @@ ReplayedStage Forecaster::replay(size_t stage, const SlotLayout& layout,
   const LoggedStage& logged = history_.stages[stage];
   const ReplayAssumption& assumed = kReplayAssumptions.at(assumption);
   // Without Python the time may all be in the reading, which other partitions leave as it is.
-  const bool divides = logged.runs_python || assumed.is_hopeful;
+  const bool divides = logged.runs_python || assumed.is_optimistic;
   // Where no stage runs Python, it may be the JVM that runs the model.
   return replay_stage(logged, uses_[stage], layout, divides ? partitions : std::nullopt, assumed,
                       logged.runs_python || !has_python_);

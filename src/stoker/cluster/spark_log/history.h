@@ -78,7 +78,7 @@ struct LoggedStage {
   bool runs_shards = false;  ///< Of `stoker.spark.run`, whose tasks read their own rows.
   bool is_probe = false;     ///< One task of stoker's, as for a trial load. It has no rows.
   bool groups_rows = false;  ///< Its Python function is called for each key of a shuffle.
-  bool reads_merged_shuffle = false;
+  bool reads_coalesced_shuffle = false;
   bool is_streaming = false;
   bool writes_embeddings = false;     ///< Those of `stoker.spark.predict`, to files.
   bool writes_plain_parquet = false;  ///< Not a Delta table.
@@ -92,7 +92,7 @@ struct LoggedStage {
 };
 
 /// What ran out. `kUnknown` is a process that died without a word, as when the kernel ends it.
-enum class Shortage { kGpu, kHeap, kHost, kUnknown };
+enum class MemoryKind { kGpu, kHeap, kHost, kUnknown };
 
 struct MemoryLosses {
   int64_t tasks = 0;
@@ -109,11 +109,11 @@ struct SparkHistory {
   std::vector<LoggedExecutor> executors;  ///< None is `removed` after the log's end.
   std::vector<LoggedStage> stages;        ///< That ran a task, by `start`.
 
-  std::array<MemoryLosses, 4> losses;  ///< By Shortage, in all stages.
+  std::array<MemoryLosses, 4> losses;  ///< By MemoryKind, in all stages.
   std::vector<std::string> warnings;   ///< What is missing from the log, or could not be read.
 
-  const MemoryLosses& lost_to(Shortage shortage) const {
-    return losses.at(static_cast<size_t>(shortage));
+  const MemoryLosses& lost_to(MemoryKind memory) const {
+    return losses.at(static_cast<size_t>(memory));
   }
 };
 

@@ -7,9 +7,9 @@
 #include <fmt/core.h>
 
 #include "stoker/cluster/spark_log/forecast.h"
+#include "stoker/cluster/spark_log/log_findings.h"
 #include "stoker/cluster/spark_log/log_remedies.h"
 #include "stoker/cluster/spark_log/read_log.h"
-#include "stoker/cluster/spark_log/symptoms.h"
 
 namespace stoker::cluster {
 namespace {
@@ -17,8 +17,9 @@ namespace {
 /// Of what was held during stages: what other slots must gain, at the best, to be advised.
 constexpr double kLeastSlotGain = 0.02;
 
-/// Of the same: what a stage must have held for its slots to be told, or to decide the settings.
-constexpr double kLeastToldShare = 0.01;
+/// Of the same: what a stage must have held for its slots to be reported, or to decide the
+/// settings.
+constexpr double kLeastReportedShare = 0.01;
 
 /// Each costs a replay of the whole log.
 constexpr size_t kMostChangedProfiles = 4;
@@ -35,7 +36,7 @@ class LogAdviser {
     relieve_memory();
     forecast_ = forecaster_.forecast(changes_);
     if (!is_short_beside_heap(history_)) change_slots();
-    settle_stages();
+    record_advice();
     add_notes();
     diagnosis_.remedies = std::move(remedies_.settings);
     diagnosis_.notes = std::move(remedies_.notes);
@@ -47,7 +48,7 @@ class LogAdviser {
   }
 
   bool matters(const StageVerdict& verdict) const {
-    return verdict.held_hours >= kLeastToldShare * forecaster_.held_hours();
+    return verdict.held_hours >= kLeastReportedShare * forecaster_.held_hours();
   }
 
   /// For the stage that was the first to lose a task.
@@ -114,17 +115,17 @@ class LogAdviser {
     }
   }
 
-  void settle_stages() {
+  void record_advice() {
     bool has_gain = !changes_.empty();
-    bool stops_merging = false;
+    bool stops_coalescing = false;
     for (size_t index = 0; index < diagnosis_.verdicts.size(); ++index) {
       StageVerdict& verdict = diagnosis_.verdicts[index];
       verdict.partitions = forecast_.partitions[index];
       verdict.advised_seconds = forecast_.stage_seconds[index];
       has_gain |= verdict.partitions.has_value();
       if (verdict.partitions && verdict.has_finding("merged_by_aqe") &&
-          !std::exchange(stops_merging, true)) {
-        remedies_.add(merging_remedies(context(verdict.stage)));
+          !std::exchange(stops_coalescing, true)) {
+        remedies_.add(coalescing_remedies(context(verdict.stage)));
       }
       const bool gets_writes = verdict.has_finding("embedding_writes") && matters(verdict);
       if (gets_writes) {
@@ -135,7 +136,7 @@ class LogAdviser {
       const bool gets_slots = verdict.has_slot_finding && matters(verdict) &&
                               changes_.contains(diagnosis_.uses[verdict.stage].executor.profile);
       if (index == 0 || verdict.partitions || gets_slots || gets_writes)
-        diagnosis_.told.push_back(index);
+        diagnosis_.reported.push_back(index);
     }
     if (!has_gain) return;
 
@@ -146,7 +147,7 @@ class LogAdviser {
     const ReplayAssumption worst = kReplayAssumptions.at(least - won.begin());
     const ReplayAssumption best = kReplayAssumptions.at(most - won.begin());
     const auto between =
-        std::ranges::find(kReplayAssumptions, ReplayAssumption{worst.limit, best.is_hopeful});
+        std::ranges::find(kReplayAssumptions, ReplayAssumption{worst.limit, best.is_optimistic});
     const double by_limit = *most - won.at(between - kReplayAssumptions.begin());
     diagnosis_.win_back = {.hours = {*least, *most},
                            .for_least = worst,
@@ -171,13 +172,13 @@ class LogAdviser {
     // Most workers with one GPU have no more cores.
     constexpr int kMostCoresBesideOneGpu = 16;
     const bool may_hide_gpus = executor.cores > kMostCoresBesideOneGpu ||
-                               costliest.stage.conf->contains(kLoggedExecutorCores);
+                               costliest.stage.conf->contains(kExecutorCoresKey);
     if (history_.is_databricks && executor.gpus == 1 && executor.unclaimed_gpus == 0 &&
         may_hide_gpus) {
       notes.push_back(fmt::format(
           "each executor held one GPU. If a worker has more, the log does not show them: remove "
           "{} and {} from the cluster's configuration",
-          kLoggedExecutorGpus, kLoggedExecutorCores));
+          kExecutorGpusKey, kExecutorCoresKey));
     }
   }
 
@@ -199,7 +200,7 @@ LogDiagnosis diagnose_log(const std::string& path, const Cancellation& cancellat
   const Occupancy occupancy(diagnosis.history);
   diagnosis.hours = occupancy.hours();
   diagnosis.uses = measure_uses(diagnosis.history, occupancy);
-  diagnosis.memory_findings = memory_symptoms(diagnosis.history);
+  diagnosis.memory_findings = memory_findings(diagnosis.history);
   diagnosis.verdicts = analyze_stages(diagnosis.history, diagnosis.uses);
   LogAdviser(diagnosis, occupancy).advise();
   return diagnosis;

@@ -37,8 +37,8 @@ struct LogDiagnosis {
   std::vector<tuning::Note> memory_findings;
   std::vector<StageVerdict> verdicts;  ///< At least one. The costliest is first.
 
-  /// The verdicts that are worth telling: the first, and those that the advice answers.
-  std::vector<size_t> told;
+  /// The verdicts that are worth reporting: the first, and those that the advice answers.
+  std::vector<size_t> reported;
 
   std::vector<PlannedSetting> remedies;  ///< Only those that answer a finding, and differ.
   std::vector<std::string> notes;        ///< What the remedies assume.

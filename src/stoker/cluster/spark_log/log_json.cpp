@@ -107,7 +107,7 @@ std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
     json["stages"].push_back(logged_stage_json(diagnosis, verdict));
   }
   std::set<std::string_view> kinds;
-  for (const size_t index : diagnosis.told) {
+  for (const size_t index : diagnosis.reported) {
     const StageVerdict& verdict = diagnosis.verdicts[index];
     for (const tuning::Note& finding : verdict.findings) {
       if (!kinds.insert(finding.kind).second) continue;

@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 
 #include "stoker/base/sizes.h"
-#include "stoker/cluster/spark_log/symptoms.h"
+#include "stoker/cluster/spark_log/log_findings.h"
 
 namespace stoker::cluster {
 namespace {
@@ -32,12 +32,12 @@ std::optional<int64_t> conf_mebibytes(const SparkConf& conf, std::string_view ke
   return bytes ? std::optional(*bytes / kMiB) : std::nullopt;
 }
 
-bool has_lost(const SparkHistory& history, Shortage shortage) {
-  return history.lost_to(shortage).tasks > 0;
+bool has_lost(const SparkHistory& history, MemoryKind memory) {
+  return history.lost_to(memory).tasks > 0;
 }
 
 bool is_short_on_host(const SparkHistory& history) {
-  return has_lost(history, Shortage::kHost) || has_lost(history, Shortage::kUnknown);
+  return has_lost(history, MemoryKind::kHost) || has_lost(history, MemoryKind::kUnknown);
 }
 
 ClusterManager manager_in(const StageContext& context) {
@@ -80,17 +80,17 @@ class RemedyBuilder {
         logged_(logged_layout(stage_, context.use)),
         request_{.cluster = cluster_in(context),
                  .runner = stage_.runs_stoker ? Runner::kStoker : Runner::kUdf} {
-    request_.current[std::string(kLoggedTaskCpus)] = fmt::format("{:g}", stage_.request.cpus);
+    request_.current[std::string(kTaskCpusKey)] = fmt::format("{:g}", stage_.request.cpus);
   }
 
-  LogRemedies share_out_again() && {
+  LogRemedies reallocate_slots() && {
     plan_ = make_plan(request_);
     const ExecutorLayout& planned = plan_.layout;
     take("spark.executor.instances", std::to_string(logged_.executors));
-    take(kLoggedExecutorCores, std::to_string(executor_.cores));
-    take(kLoggedExecutorGpus, std::to_string(executor_.gpus));
+    take(kExecutorCoresKey, std::to_string(executor_.cores));
+    take(kExecutorGpusKey, std::to_string(executor_.gpus));
     if (executor_.unclaimed_gpus > 0) {
-      set(kLoggedExecutorGpus, std::to_string(planned.gpus),
+      set(kExecutorGpusKey, std::to_string(planned.gpus),
           "a Databricks worker has one executor, which should hold all of its GPUs",
           std::to_string(executor_.gpus));
     }
@@ -113,23 +113,23 @@ class RemedyBuilder {
 
   LogRemedies relieve_memory() && {
     const Cluster& cluster = request_.cluster;
-    const bool thins_out = cluster.gpus > 0 && is_short_beside_heap(history_);
-    if (thins_out) {
+    const bool reduces_tasks = cluster.gpus > 0 && is_short_beside_heap(history_);
+    if (reduces_tasks) {
       const int most = std::min(cluster.cores / cluster.gpus, kMostTasksPerGpu);
       request_.tasks_per_gpu = std::clamp(tasks_per_gpu() / 2, 1, most);
     }
     plan_ = make_plan(request_);
-    if (thins_out && tasks_per_gpu() > 1) {
+    if (reduces_tasks && tasks_per_gpu() > 1) {
       // The planner's amounts hold on the executors as they are.
       take_task_request(logged_);
       for (PlannedSetting& setting : remedies_.settings) {
-        if (setting.key != kLoggedTaskGpus) continue;
+        if (setting.key != kTaskGpusKey) continue;
         setting.reason = fmt::format("{} at a time on a GPU, since each holds a copy of the model",
                                      plan_.layout.tasks);
       }
     }
     add_memory();
-    if (has_lost(history_, Shortage::kGpu)) {
+    if (has_lost(history_, MemoryKind::kGpu)) {
       remedies_.notes.emplace_back("a smaller batch for the model saves GPU memory too");
     }
     if (stage_.runs_python) {
@@ -142,7 +142,7 @@ class RemedyBuilder {
     return std::move(remedies_);
   }
 
-  LogRemedies stop_merging() && {
+  LogRemedies stop_coalescing() && {
     request_.runner = Runner::kUdf;  // stoker's own calls repartition, unless they are told not to.
     plan_ = make_plan(request_);
     take("spark.sql.adaptive.coalescePartitions.enabled");
@@ -191,8 +191,8 @@ class RemedyBuilder {
   }
 
   void take_task_request(SlotLayout layout) {
-    for (const auto& [key, amount] : {std::pair(kLoggedTaskGpus, &layout.request.gpus),
-                                      std::pair(kLoggedTaskCpus, &layout.request.cpus)}) {
+    for (const auto& [key, amount] : {std::pair(kTaskGpusKey, &layout.request.gpus),
+                                      std::pair(kTaskCpusKey, &layout.request.cpus)}) {
       take(key, fmt::format("{:g}", *amount));
       if (const PlannedSetting* setting = planned_setting(key)) {
         *amount = number_in(setting->value, *amount);
@@ -207,7 +207,7 @@ class RemedyBuilder {
   }
 
   void add_memory() {
-    const bool lacks_heap = has_lost(history_, Shortage::kHeap);
+    const bool lacks_heap = has_lost(history_, MemoryKind::kHeap);
     if (history_.is_databricks) {
       if (!lacks_heap && !is_short_on_host(history_)) return;
       remedies_.notes.emplace_back(
@@ -252,19 +252,19 @@ void LogRemedies::add(const LogRemedies& more) {
 }
 
 LogRemedies slot_remedies(const StageContext& context) {
-  return RemedyBuilder(context).share_out_again();
+  return RemedyBuilder(context).reallocate_slots();
 }
 
 bool is_short_beside_heap(const SparkHistory& history) {
-  return has_lost(history, Shortage::kGpu) || is_short_on_host(history);
+  return has_lost(history, MemoryKind::kGpu) || is_short_on_host(history);
 }
 
 LogRemedies memory_remedies(const StageContext& context) {
   return RemedyBuilder(context).relieve_memory();
 }
 
-LogRemedies merging_remedies(const StageContext& context) {
-  return RemedyBuilder(context).stop_merging();
+LogRemedies coalescing_remedies(const StageContext& context) {
+  return RemedyBuilder(context).stop_coalescing();
 }
 
 LogRemedies write_remedies(const StageContext& context) {
@@ -302,7 +302,7 @@ std::optional<Arrangement> partition_remedy(const LoggedStage& stage, const Stag
     return shuffled("a multiple of the slots, for the keyword `shards` of stoker.spark.run");
   if (stage.groups_rows) {
     // No count of partitions divides a group.
-    if (stage.partitions >= slots && !stage.reads_merged_shuffle) return std::nullopt;
+    if (stage.partitions >= slots && !stage.reads_coalesced_shuffle) return std::nullopt;
     return shuffled("the function is called for each group, so pass the grouping columns too");
   }
   if (std::ssize(use.done) < stage.partitions) {

@@ -39,8 +39,8 @@ bool is_short_beside_heap(const SparkHistory& history);
 /// For the history's losses, of which it must have some.
 LogRemedies memory_remedies(const StageContext& context);
 
-/// Stops adaptive execution from merging a shuffle.
-LogRemedies merging_remedies(const StageContext& context);
+/// Stops adaptive execution from coalescing a shuffle.
+LogRemedies coalescing_remedies(const StageContext& context);
 
 /// For a stage with the finding `embedding_writes`.
 LogRemedies write_remedies(const StageContext& context);

@@ -49,22 +49,23 @@ std::string assumption_text(const LogDiagnosis& diagnosis, ReplayAssumption assu
         return next.action == Arrangement::Action::kRepartition && stage.runs_python &&
                !stage.runs_shards;
       })) {
-    text += assumption.is_hopeful
+    text += assumption.is_optimistic
                 ? ", and the added shuffle is free"
                 : fmt::format(
                       ", and the added shuffle takes {:g} s, plus 1 s for each {:g} MB of a task",
                       kShuffleStageMilliseconds / 1000, kShuffledBytesPerMillisecond / 1000);
   }
   if (any_stage([](const LoggedStage& stage, const Arrangement&) { return !stage.runs_python; })) {
-    text += assumption.is_hopeful ? ", and stages without Python spend no time on reading"
-                                  : ", and stages without Python gain nothing by other partitions";
+    text += assumption.is_optimistic
+                ? ", and stages without Python spend no time on reading"
+                : ", and stages without Python gain nothing by other partitions";
   }
-  if (assumption.is_hopeful && any_stage([](const LoggedStage& stage, const Arrangement& next) {
+  if (assumption.is_optimistic && any_stage([](const LoggedStage& stage, const Arrangement& next) {
         return next.count < stage.partitions;
       })) {
     text += fmt::format(", and each task fewer saves up to {:g} ms", kMostHiddenTaskMilliseconds);
   }
-  if (std::ranges::count(diagnosis.remedies, kLoggedLegacyLists, &PlannedSetting::key) > 0) {
+  if (std::ranges::count(diagnosis.remedies, kLegacyListsKey, &PlannedSetting::key) > 0) {
     text += assumption.waits_for_jvm() ? ", and faster writing saves a third of the JVM's time"
                                        : ", and no task waits for the JVM's writing";
   }

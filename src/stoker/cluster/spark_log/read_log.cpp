@@ -29,9 +29,9 @@ class StoredBytes final : public TableFile {
 };
 
 /// Ends where its source fails, as the log of a driver that was killed does in mid-frame.
-class UpToDamage final : public ByteSource {
+class TruncatingSource final : public ByteSource {
  public:
-  UpToDamage(std::unique_ptr<ByteSource> source, std::vector<std::string>& warnings)
+  TruncatingSource(std::unique_ptr<ByteSource> source, std::vector<std::string>& warnings)
       : source_(std::move(source)), warnings_(warnings) {}
 
   std::optional<size_t> read(std::span<char> out, std::chrono::milliseconds patience) override {
@@ -76,7 +76,7 @@ class EventScanner final : public RecordScanner {
 class RolloverCheck {
  public:
   /// Returns whether the part is new. Throws InputError if it is another application's.
-  bool admit(const Rollover& part, const std::string& path, EventFolder& events,
+  bool admit(const Rollover& part, const std::string& path, EventLogParser& events,
              std::vector<std::string>& warnings) {
     if (last_ && part.context != last_->context) {
       throw InputError("{} and {} are parts of different logs, by their \"SparkContext Id\"",
@@ -104,14 +104,14 @@ class RolloverCheck {
   std::string last_path_;
 };
 
-void read_log_file(const ReadContext& context, const std::string& path, EventFolder& events,
+void read_log_file(const ReadContext& context, const std::string& path, EventLogParser& events,
                    RolloverCheck& rollovers, std::vector<std::string>& warnings) {
   // Its size is taken only now, since the last file of a running application grows.
   InputFile stored;
   stored.path = path;
   stored.size = context.storage->find(path).value_or(FileEntry{}).size;
   const StoredBytes file(context, stored);
-  RecordCursor cursor(file, std::make_unique<UpToDamage>(open_bytes(file), warnings), {});
+  RecordCursor cursor(file, std::make_unique<TruncatingSource>(open_bytes(file), warnings), {});
   if (cursor.peek(kLogStartBytes).starts_with(kByteOrderMark))
     cursor.advance(kByteOrderMark.size());
   const std::string_view start = cursor.peek(kLogStartBytes);
@@ -154,7 +154,7 @@ SparkHistory read_spark_log(const std::string& path, const Cancellation& cancell
   LogFiles log = find_log_files(*storage, path);
   const ReadContext context{
       .options = {}, .storage = storage, .notify = {}, .cancellation = cancellation, .pipe = {}};
-  EventFolder events;
+  EventLogParser events;
   RolloverCheck rollovers;
   for (const LogPart& part : log.parts) {
     if (part.follows_gap) events.skip_time();

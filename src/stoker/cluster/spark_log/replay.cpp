@@ -100,7 +100,7 @@ double work_without_rows(const std::vector<int64_t>& rows, const std::vector<dou
   return mean_work - together / spread * mean_rows;
 }
 
-TaskCosts task_costs(const StageUse& use, bool takes_turns) {
+TaskCosts task_costs(const StageUse& use, bool time_slices_gpu) {
   const int64_t overhead = std::ranges::min(use.done, {}, &LoggedTask::overhead).overhead;
   const auto is_first = [&](const LoggedTask& task) { return task.launched <= use.first_wave_end; };
   const auto rows_of = [](const LoggedTask& task) { return std::max<double>(task.rows, 1); };
@@ -113,7 +113,7 @@ TaskCosts task_costs(const StageUse& use, bool takes_turns) {
   std::vector<double> later_paces;
   for (const LoggedTask& task : use.done) {
     const auto time = static_cast<double>(task.milliseconds() - logged_start(task));
-    costs.works.push_back(takes_turns ? time * task.gpu_share : time);
+    costs.works.push_back(time_slices_gpu ? time * task.gpu_share : time);
     if (is_first(task)) {
       starts.push_back(static_cast<double>(logged_start(task)));
     } else {
@@ -136,7 +136,7 @@ TaskCosts task_costs(const StageUse& use, bool takes_turns) {
   for (size_t index = 0; index < use.done.size(); ++index) {
     if (!is_first(use.done[index])) continue;
     costs.works[index] = std::max(costs.works[index] - loading, 0.0);
-    shares.push_back(takes_turns ? std::max<double>(use.done[index].gpu_share, 1e-4) : 1);
+    shares.push_back(time_slices_gpu ? std::max<double>(use.done[index].gpu_share, 1e-4) : 1);
   }
   costs.start_up = lower_median(std::move(starts)) + loading / lower_median(std::move(shares));
   costs.fixed = std::min(std::max<double>(work_without_rows(use.rows, costs.works), overhead),
@@ -152,9 +152,9 @@ double usable_cores(const LoggedStage& stage, const SlotLayout& layout) {
 }
 
 /// Of the tasks that ask for no GPU, stoker's spread over them, and others all take the first.
-ReplaySlots replay_slots(const LoggedStage& stage, const SlotLayout& layout, bool takes_turns) {
+ReplaySlots replay_slots(const LoggedStage& stage, const SlotLayout& layout, bool time_slices_gpu) {
   ReplaySlots slots{layout.executors, layout.executor_slots()};
-  if (!takes_turns) return slots;
+  if (!time_slices_gpu) return slots;
   if (const double gpus = layout.request.gpus; gpus > 0) {
     slots.sharing = std::max(static_cast<int>(1 / gpus), 1);
   } else if (stage.runs_stoker) {
@@ -189,19 +189,19 @@ SlotLayout logged_layout(const LoggedStage& stage, const StageUse& use) {
 
 ReplayedStage replay_stage(const LoggedStage& stage, const StageUse& use, const SlotLayout& layout,
                            const std::optional<Arrangement>& partitions,
-                           ReplayAssumption assumption, bool takes_turns) {
+                           ReplayAssumption assumption, bool time_slices_gpu) {
   if (use.done.empty()) {
     const auto time = static_cast<double>(stage.milliseconds());
     return {time, time * use.busy_share};
   }
-  takes_turns &= assumption.limit == TaskLimit::kGpu;
-  const ReplaySlots slots = replay_slots(stage, layout, takes_turns);
-  TaskCosts costs = task_costs(use, takes_turns);
+  time_slices_gpu &= assumption.limit == TaskLimit::kGpu;
+  const ReplaySlots slots = replay_slots(stage, layout, time_slices_gpu);
+  TaskCosts costs = task_costs(use, time_slices_gpu);
   std::vector<double>& works = costs.works;
   const int64_t done = std::ssize(works);
   const int64_t before = std::max<int64_t>(stage.partitions, done);
   int64_t after = partitions ? partitions->count : before;
-  if (assumption.is_hopeful && after < before) {
+  if (assumption.is_optimistic && after < before) {
     costs.fixed =
         std::max(costs.fixed, std::min(std::ranges::min(works), kMostHiddenTaskMilliseconds));
   }
@@ -233,7 +233,7 @@ ReplayedStage replay_stage(const LoggedStage& stage, const StageUse& use, const 
   }
 
   double added = costs.start_up;
-  if (is_shuffled && !assumption.is_hopeful && !stage.runs_shards) {
+  if (is_shuffled && !assumption.is_optimistic && !stage.runs_shards) {
     added += shuffle_milliseconds(use, layout);
   }
   const double all_work = total + costs.fixed * static_cast<double>(after);

@@ -25,15 +25,15 @@ struct ReplayAssumption {
   /// A shuffle is free, and up to `kMostHiddenTaskMilliseconds` of a task is a fixed cost.
   /// Otherwise a shuffle costs what the constants below say, and only a fixed cost that shows
   /// counts.
-  bool is_hopeful = false;
+  bool is_optimistic = false;
 
   /// Whether a task ends sooner if the JVM has less to do for it.
-  bool waits_for_jvm() const { return is_hopeful && limit != TaskLimit::kGpu; }
+  bool waits_for_jvm() const { return is_optimistic && limit != TaskLimit::kGpu; }
 
   bool operator==(const ReplayAssumption&) const = default;
 };
 
-/// Where several give the same result, the first is the one that is told.
+/// Where several give the same result, the first is the one that is reported.
 inline constexpr auto kReplayAssumptions = std::to_array<ReplayAssumption>({
     {TaskLimit::kGpu, false},
     {TaskLimit::kGpu, true},
@@ -67,10 +67,10 @@ struct ReplayedStage {
   double load = 0;   ///< If it left no slot idle, as when other stages fill the gaps.
 };
 
-/// `takes_turns` is false for a stage that leaves its GPU alone, under any assumption.
+/// `time_slices_gpu` is false for a stage that leaves its GPU alone, under any assumption.
 ReplayedStage replay_stage(const LoggedStage& stage, const StageUse& use, const SlotLayout& layout,
                            const std::optional<Arrangement>& partitions,
-                           ReplayAssumption assumption, bool takes_turns);
+                           ReplayAssumption assumption, bool time_slices_gpu);
 
 /// The length of a period with these stages, which are in the order of their starts: that of its
 /// longest chain of stages that followed each other, or its load if that is more.

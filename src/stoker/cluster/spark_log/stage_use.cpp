@@ -15,7 +15,7 @@ namespace stoker::cluster {
 namespace {
 
 /// An executor that could run the stage's tasks, from when to when.
-struct Stay {
+struct ExecutorInterval {
   const LoggedExecutor* executor = nullptr;
   int64_t from = 0;
   int64_t to = 0;
@@ -35,23 +35,25 @@ struct Stay {
 };
 
 /// `up` has the executors that were there when the stage started, and `coming` the later ones.
-std::vector<Stay> stays_during(const LoggedStage& stage,
-                               const std::vector<LoggedExecutor>& executors,
-                               const std::set<int>& up, std::span<const int> coming) {
+std::vector<ExecutorInterval> intervals_during(const LoggedStage& stage,
+                                               const std::vector<LoggedExecutor>& executors,
+                                               const std::set<int>& up,
+                                               std::span<const int> coming) {
   std::map<int, std::vector<int64_t>> finishes;
   for (const LoggedTask& task : stage.tasks) finishes[task.executor].push_back(task.finished);
-  std::vector<Stay> stays;
-  const auto stay_of = [&](int index) {
+  std::vector<ExecutorInterval> intervals;
+  const auto interval_of = [&](int index) {
     const LoggedExecutor& executor = executors[index];
     const int64_t from = std::clamp(executor.added, stage.start, stage.end);
-    return Stay{&executor, from, std::clamp(executor.removed, from, stage.end)};
+    return ExecutorInterval{&executor, from, std::clamp(executor.removed, from, stage.end)};
   };
-  for (auto& [index, times] : finishes) stays.emplace_back(stay_of(index)).finishes.swap(times);
+  for (auto& [index, times] : finishes)
+    intervals.emplace_back(interval_of(index)).finishes.swap(times);
   const auto add_unused = [&](int index) {
-    const Stay stay = stay_of(index);
-    if (stay.from < stay.to && !finishes.contains(index) &&
-        stay.executor->profile == stays.front().executor->profile) {
-      stays.push_back(stay);
+    const ExecutorInterval interval = interval_of(index);
+    if (interval.from < interval.to && !finishes.contains(index) &&
+        interval.executor->profile == intervals.front().executor->profile) {
+      intervals.push_back(interval);
     }
   };
   std::ranges::for_each(up, add_unused);
@@ -59,15 +61,19 @@ std::vector<Stay> stays_during(const LoggedStage& stage,
     if (executors[index].added >= stage.end) break;
     add_unused(index);
   }
-  for (Stay& stay : stays) std::ranges::sort(stay.finishes, std::greater());
-  return stays;
+  for (ExecutorInterval& interval : intervals) std::ranges::sort(interval.finishes, std::greater());
+  return intervals;
 }
 
 /// An executor that replaces a lost one is not counted beside it.
-void count_at_peak(const std::vector<Stay>& stays, const TaskRequest& request, StageUse& use) {
-  const auto gone = [](const Stay& stay) { return std::max(stay.to, stay.from + 1); };
+void count_at_peak(const std::vector<ExecutorInterval>& intervals, const TaskRequest& request,
+                   StageUse& use) {
+  const auto gone = [](const ExecutorInterval& interval) {
+    return std::max(interval.to, interval.from + 1);
+  };
   std::vector<std::pair<int64_t, int>> changes;
-  for (const Stay& stay : stays) changes.insert(changes.end(), {{stay.from, 1}, {gone(stay), -1}});
+  for (const ExecutorInterval& interval : intervals)
+    changes.insert(changes.end(), {{interval.from, 1}, {gone(interval), -1}});
   std::ranges::sort(changes);
   int most = 0;
   int up = 0;
@@ -77,12 +83,12 @@ void count_at_peak(const std::vector<Stay>& stays, const TaskRequest& request, S
     most = up;
     use.peak = time;
   }
-  for (const Stay& stay : stays) {
-    if (use.peak < stay.from || use.peak >= gone(stay)) continue;
-    if (use.executors++ == 0) use.executor = *stay.executor;
-    use.cores += stay.executor->cores;
-    use.gpus += stay.executor->gpus;
-    use.slots += task_slots(*stay.executor, request);
+  for (const ExecutorInterval& interval : intervals) {
+    if (use.peak < interval.from || use.peak >= gone(interval)) continue;
+    if (use.executors++ == 0) use.executor = *interval.executor;
+    use.cores += interval.executor->cores;
+    use.gpus += interval.executor->gpus;
+    use.slots += task_slots(*interval.executor, request);
   }
 }
 
@@ -116,10 +122,10 @@ void measure_partitions(const LoggedStage& stage, StageUse& use) {
   use.first_wave_milliseconds = lower_median(std::move(first_wave));
 }
 
-StageUse measure_use(const LoggedStage& stage, const std::vector<Stay>& stays,
+StageUse measure_use(const LoggedStage& stage, const std::vector<ExecutorInterval>& intervals,
                      const SparkHistory& history, const Occupancy& occupancy) {
   StageUse use;
-  count_at_peak(stays, stage.request, use);
+  count_at_peak(intervals, stage.request, use);
 
   double executor_time = 0;
   double held_time = 0;
@@ -128,17 +134,18 @@ StageUse measure_use(const LoggedStage& stage, const std::vector<Stay>& stays,
   double idle_slot_time = 0;
   double idle_gpu_time = 0;
   const int gpus_of_task = static_cast<int>(std::ceil(stage.request.gpus));
-  for (const Stay& stay : stays) {
-    const int slots = task_slots(*stay.executor, stage.request);
-    executor_time += stay.milliseconds();
-    held_time += stay.milliseconds() * (occupancy.is_of_gpus()
-                                            ? stay.executor->gpus + stay.executor->unclaimed_gpus
-                                            : stay.executor->cores);
-    slot_time += slots * stay.milliseconds();
-    idle_slot_time += stay.idle_tail(slots);
-    const int gpus = gpus_of_task > 0 ? stay.executor->gpus / gpus_of_task : 0;
-    gpu_time += gpus * stay.milliseconds();
-    idle_gpu_time += stay.idle_tail(gpus);
+  for (const ExecutorInterval& interval : intervals) {
+    const int slots = task_slots(*interval.executor, stage.request);
+    executor_time += interval.milliseconds();
+    held_time +=
+        interval.milliseconds() * (occupancy.is_of_gpus()
+                                       ? interval.executor->gpus + interval.executor->unclaimed_gpus
+                                       : interval.executor->cores);
+    slot_time += slots * interval.milliseconds();
+    idle_slot_time += interval.idle_tail(slots);
+    const int gpus = gpus_of_task > 0 ? interval.executor->gpus / gpus_of_task : 0;
+    gpu_time += gpus * interval.milliseconds();
+    idle_gpu_time += interval.idle_tail(gpus);
   }
   double task_time = 0;
   double others_time =
@@ -179,7 +186,7 @@ std::vector<StageUse> measure_uses(const SparkHistory& history, const Occupancy&
     }
     std::erase_if(up, [&](int index) { return executors[index].removed <= stage.start; });
     uses.push_back(
-        measure_use(stage, stays_during(stage, executors, up, coming), history, occupancy));
+        measure_use(stage, intervals_during(stage, executors, up, coming), history, occupancy));
   }
   return uses;
 }

@@ -6,12 +6,12 @@
 #include <tuple>
 #include <utility>
 
-#include "stoker/cluster/spark_log/symptoms.h"
+#include "stoker/cluster/spark_log/log_findings.h"
 
 namespace stoker::cluster {
 namespace {
 
-/// Fewer stages than this are told one by one, however alike they are.
+/// Fewer stages than this are reported one by one, however alike they are.
 constexpr size_t kLeastGroupedStages = 5;
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which stages are judged, and which of them are told as one.
+// Which stages are judged, and which of them are reported as one.
 
 #include <optional>
 #include <string_view>

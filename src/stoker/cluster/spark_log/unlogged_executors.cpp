@@ -51,8 +51,8 @@ void size_unannounced(const SparkConf& conf, SparkHistory& history) {
   const int64_t count = std::ranges::count(history.executors, 0, &LoggedExecutor::cores);
   if (count == 0) return;
   auto [cores, gpus] = most_held_by_tasks(history);
-  int known_cores = conf_count(conf, kLoggedExecutorCores);
-  int known_gpus = conf_count(conf, kLoggedExecutorGpus);
+  int known_cores = conf_count(conf, kExecutorCoresKey);
+  int known_gpus = conf_count(conf, kExecutorGpusKey);
   for (const LoggedExecutor& executor : history.executors) {
     if (executor.cores == 0 || executor.profile != 0) continue;
     known_cores = executor.cores;
@@ -72,7 +72,7 @@ void size_unannounced(const SparkConf& conf, SparkHistory& history) {
       known_cores > 0 ? "" : ", the most that tasks held at once, and spare cores go unnoticed"));
 }
 
-void settle_stays(int64_t end, SparkHistory& history) {
+void complete_lifetimes(int64_t end, SparkHistory& history) {
   std::vector<int64_t> first_launches(history.executors.size(), end);
   for (const LoggedStage& stage : history.stages) {
     for (const LoggedTask& task : stage.tasks) {
@@ -90,7 +90,7 @@ void find_unclaimed_gpus(const SparkConf& conf, std::vector<LoggedExecutor>& exe
   std::set<std::string_view> hosts;
   for (const LoggedExecutor& executor : executors) hosts.insert(executor.host);
   const bool may_share_workers =
-      conf.contains(kLoggedExecutorCores) && hosts.size() < executors.size();
+      conf.contains(kExecutorCoresKey) && hosts.size() < executors.size();
   if (may_share_workers) return;
   const int worker_gpus = conf_count(conf, "spark.worker.resource.gpu.amount");
   for (LoggedExecutor& executor : executors) {
@@ -101,7 +101,7 @@ void find_unclaimed_gpus(const SparkConf& conf, std::vector<LoggedExecutor>& exe
 }  // namespace
 
 void complete_executors(const SparkConf& conf, int64_t end, SparkHistory& history) {
-  settle_stays(end, history);
+  complete_lifetimes(end, history);
   size_unannounced(conf, history);
   if (history.is_databricks) find_unclaimed_gpus(conf, history.executors);
 }

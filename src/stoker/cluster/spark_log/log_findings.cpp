@@ -1,4 +1,4 @@
-#include "stoker/cluster/spark_log/symptoms.h"
+#include "stoker/cluster/spark_log/log_findings.h"
 
 #include <algorithm>
 #include <array>
@@ -49,7 +49,7 @@ bool is_skewed_in_rows(const StageUse& use) {
   return has_idle_tail(use) && has_outlier(use.rows, lower_median(use.rows), use.slots);
 }
 
-std::optional<tuning::Note> gpu_slot_symptom(const LoggedStage& stage, const StageUse& use) {
+std::optional<tuning::Note> gpu_slot_finding(const LoggedStage& stage, const StageUse& use) {
   const TaskRequest& request = stage.request;
   const LoggedExecutor& executor = use.executor;
   if (executor.gpus == 0) return std::nullopt;
@@ -106,7 +106,7 @@ std::string idle_tail_text(const StageUse& use) {
   return fmt::format("{}, and GPUs for at least {}", slots, percent_text(use.idle_gpu_tail_share));
 }
 
-std::optional<tuning::Note> skew_symptom(const StageUse& use) {
+std::optional<tuning::Note> skew_finding(const StageUse& use) {
   if (is_skewed_in_rows(use)) {
     return tuning::Note{"skew",
                         fmt::format("the largest partition has {}, and the median one {}; {}",
@@ -121,7 +121,7 @@ std::optional<tuning::Note> skew_symptom(const StageUse& use) {
                           task_time_text(lower_median(use.milliseconds)), idle_tail_text(use))};
 }
 
-std::optional<tuning::Note> tiny_symptom(const StageUse& use) {
+std::optional<tuning::Note> tiny_partitions_finding(const StageUse& use) {
   const int64_t count = std::ssize(use.rows);
   // Some sources report no rows at all.
   const bool has_rows = largest_of(use.rows) > 0;
@@ -145,9 +145,9 @@ std::optional<tuning::Note> tiny_symptom(const StageUse& use) {
 }
 
 /// Cores and GPUs that the stage's task slots could not have filled.
-void add_slot_symptoms(const LoggedStage& stage, const StageUse& use,
+void add_slot_findings(const LoggedStage& stage, const StageUse& use,
                        std::vector<tuning::Note>& notes) {
-  if (const auto note = gpu_slot_symptom(stage, use)) notes.push_back(*note);
+  if (const auto note = gpu_slot_finding(stage, use)) notes.push_back(*note);
   const double held = static_cast<double>(use.slots) * stage.request.cpus;
   // stoker's tasks on GPUs share out the cores that no task holds.
   const bool takes_idle_cores = stage.runs_stoker && use.gpus > 0;
@@ -159,14 +159,14 @@ void add_slot_symptoms(const LoggedStage& stage, const StageUse& use,
 }
 
 /// Slots that the stage's partitions did not fill.
-void add_partition_symptoms(const LoggedStage& stage, const StageUse& use,
+void add_partition_findings(const LoggedStage& stage, const StageUse& use,
                             std::vector<tuning::Note>& notes) {
   const bool is_one_row = stage.partitions == 1 && largest_of(use.rows) == 1;
   if (stage.partitions == 0 || stage.is_retry || is_one_row) return;
   const std::string slots = count_of(use.slots, "task slot");
   const bool has_too_few = stage.partitions < use.slots;
   const bool leaves_idle = has_idle_tail(use) && std::ssize(use.rows) >= stage.partitions;
-  if (stage.reads_merged_shuffle && (has_too_few || leaves_idle)) {
+  if (stage.reads_coalesced_shuffle && (has_too_few || leaves_idle)) {
     notes.push_back({"merged_by_aqe",
                      fmt::format("adaptive execution merged a shuffle into {} for {}, going by "
                                  "bytes and not by work",
@@ -177,7 +177,7 @@ void add_partition_symptoms(const LoggedStage& stage, const StageUse& use,
                      fmt::format("{} cannot fill {}; {}", count_of(stage.partitions, "partition"),
                                  slots, idle_tail_text(use))});
   }
-  const std::optional<tuning::Note> skew = skew_symptom(use);
+  const std::optional<tuning::Note> skew = skew_finding(use);
   if (skew) notes.push_back(*skew);
   if (leaves_idle && !has_too_few && !is_skewed_in_rows(use)) {
     if (const int64_t last = stage.partitions % use.slots; last > 0) {
@@ -188,22 +188,22 @@ void add_partition_symptoms(const LoggedStage& stage, const StageUse& use,
       notes.push_back({"last_wave", "the last tasks ended far apart; " + idle_tail_text(use)});
     }
   }
-  if (const auto tiny = tiny_symptom(use)) notes.push_back(*tiny);
+  if (const auto tiny = tiny_partitions_finding(use)) notes.push_back(*tiny);
 }
 
 }  // namespace
 
-std::vector<tuning::Note> memory_symptoms(const SparkHistory& history) {
-  constexpr auto kWordings = std::to_array<std::tuple<Shortage, const char*, const char*>>({
-      {Shortage::kGpu, "gpu_memory", "ran out of GPU memory"},
-      {Shortage::kHeap, "heap_memory", "ran out of the JVM's memory"},
-      {Shortage::kHost, "host_memory", "ran out of the machine's or container's memory"},
-      {Shortage::kUnknown, "killed_process",
+std::vector<tuning::Note> memory_findings(const SparkHistory& history) {
+  constexpr auto kWordings = std::to_array<std::tuple<MemoryKind, const char*, const char*>>({
+      {MemoryKind::kGpu, "gpu_memory", "ran out of GPU memory"},
+      {MemoryKind::kHeap, "heap_memory", "ran out of the JVM's memory"},
+      {MemoryKind::kHost, "host_memory", "ran out of the machine's or container's memory"},
+      {MemoryKind::kUnknown, "killed_process",
        "lost a process without an error, most often from a lack of memory"},
   });
   std::vector<tuning::Note> notes;
-  for (const auto& [shortage, kind, cause] : kWordings) {
-    const MemoryLosses& lost = history.lost_to(shortage);
+  for (const auto& [memory, kind, cause] : kWordings) {
+    const MemoryLosses& lost = history.lost_to(memory);
     if (lost.tasks == 0) continue;
     notes.push_back({kind, fmt::format("{} {}, first in stage {}: {}", count_of(lost.tasks, "task"),
                                        cause, lost.first_stage, lost.first_message)});
@@ -215,9 +215,9 @@ StageVerdict verdict_on(const LoggedStage& stage, const StageUse& use) {
   StageVerdict verdict;
   if (stage.is_probe) return verdict;
   std::vector<tuning::Note>& findings = verdict.findings;
-  add_slot_symptoms(stage, use, findings);
+  add_slot_findings(stage, use, findings);
   const size_t of_slots = findings.size();
-  add_partition_symptoms(stage, use, findings);
+  add_partition_findings(stage, use, findings);
   verdict.has_slot_finding = of_slots > 0;
   verdict.has_partition_finding = findings.size() > of_slots;
   if (legacy_lists_gain(stage, use) > 0 || is_bound_by_writing(stage, use)) {
@@ -233,7 +233,7 @@ StageVerdict verdict_on(const LoggedStage& stage, const StageUse& use) {
 double legacy_lists_gain(const LoggedStage& stage, const StageUse& use) {
   constexpr double kSavedJvmShare = 1.0 / 3;  // docs/performance.md has the measurement.
   constexpr double kLeastGain = 0.05;
-  const std::string_view setting = conf_text(*stage.conf, kLoggedLegacyLists);
+  const std::string_view setting = conf_text(*stage.conf, kLegacyListsKey);
   const bool is_set = setting.starts_with('t') || setting.starts_with('T');
   const bool applies = stage.writes_embeddings && stage.writes_plain_parquet && !is_set;
   const double gain = applies ? kSavedJvmShare * use.jvm_share : 0;

@@ -12,7 +12,7 @@
 namespace stoker::cluster {
 
 /// Tasks that were lost to memory, in any stage.
-std::vector<tuning::Note> memory_symptoms(const SparkHistory& history);
+std::vector<tuning::Note> memory_findings(const SparkHistory& history);
 
 /// With only the findings: on the stage's slots, its partitions, and its writing of embeddings.
 StageVerdict verdict_on(const LoggedStage& stage, const StageUse& use);
