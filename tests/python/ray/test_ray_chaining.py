@@ -1,5 +1,6 @@
 """stoker.ray.predict on the results of an earlier call."""
 
+import pyarrow as pa
 import pytest
 from api_support import stoker
 from cluster_support import EXACT, assert_embedded, counting_model, posts, untyped_model
@@ -23,7 +24,7 @@ def test_the_driver_checks_the_second_call_without_running_the_first(
     first = stoker.ray.predict(dataset, counting_model(log), prefix="a_")
     with pytest.raises(stoker.UsageError, match='"body" is not in the input'):
         stoker.ray.predict(first, tiny_model, column="body")
-    second = stoker.ray.predict(first, tiny_model, column="text", **EXACT)
+    second = stoker.ray.predict(first, tiny_model, **EXACT)
     assert log.stat().st_size == 0
     assert_embedded(second.take_all(), posts(ROWS), loaded_model)
     assert log.stat().st_size == ROWS
@@ -49,3 +50,13 @@ def test_pools_that_do_not_fit_together_share_the_cluster(dataset, log, asked):
     second = stoker.ray.predict(first, untyped_model("twice"), num_gpus=gpus, prefix="b_")
     assert sorted(row["b_next"] for row in second.take_all()) == list(range(1, 2 * ROWS, 2))
     assert log.stat().st_size == ROWS
+
+
+def test_the_error_column_is_carried_on(ray_cluster, log, tiny_model):
+    dataset = ray_cluster.data.from_arrow(pa.table({"id": [0, 1], "text": [b"a", b"\xff"]}))
+    first = stoker.ray.predict(dataset, tiny_model, column="text", **EXACT)
+    second = stoker.ray.predict(first, counting_model(log))
+    good, bad = sorted(second.take_all(), key=lambda row: row["id"])
+    assert list(bad) == ["id", "text", "embedding", "twice", "inference_error"]
+    assert (good["inference_error"], bad["twice"]) == (None, 2)
+    assert [bad["inference_error"]] == stoker.ray.stats(first)["failure_reasons"]

@@ -70,10 +70,22 @@ def test_a_stage_has_one_number_of_tasks_per_gpu(
     frame, log, tiny_model, loaded_model, tasks_per_gpu, expected
 ):
     first = stoker.spark.predict(frame, counting_model(log), tasks_per_gpu=2, prefix="a_")
-    second = stoker.spark.predict(
-        first, tiny_model, column="text", tasks_per_gpu=tasks_per_gpu, **EXACT
-    )
+    second = stoker.spark.predict(first, tiny_model, tasks_per_gpu=tasks_per_gpu, **EXACT)
     assert shuffles(second) == expected
     assert_embedded(dicts(second), posts(ROWS), loaded_model)
     assert log.stat().st_size == ROWS
     assert stoker.spark.stats(second)["settings"]["threads"] == expected
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"tasks_per_gpu": 2}, {"keep": ["inference_error", "id"]}], ids=str
+)
+def test_the_error_column_is_carried_on(spark, log, tiny_model, options):
+    frame = spark.range(2).selectExpr("id", "unhex(if(id = 0, '61', 'FF')) text")
+    first = stoker.spark.predict(frame, tiny_model, column="text", **EXACT)
+    second = stoker.spark.predict(first, counting_model(log), **options)
+    kept = ["id"] if "keep" in options else ["id", "text", "embedding"]
+    assert second.columns == [*kept, "twice", "inference_error"]
+    rows = sorted((row.twice, row.inference_error) for row in second.collect())
+    assert rows == [(0, None), (2, *stoker.spark.stats(first)["failure_reasons"])]
+    assert stoker.spark.stats(second)["failed_rows"] == 0

@@ -40,7 +40,7 @@ def test_connect(spark, tiny_model, tmp_path):
     assert_embedded(dicts(predictions.where("id >= 0")), posts(310), reference)
     with pytest.raises(stoker.UsageError, match="Spark Connect has no accumulators"):
         stoker.spark.stats(predictions)
-    again = stoker.spark.predict(predictions.where("id >= 0"), model, column="text", prefix="b_")
+    again = stoker.spark.predict(predictions.where("id >= 0"), model, prefix="b_")
     assert again._explain_string().count("Exchange") == 1
     ranked = predictions.selectExpr("text", "rank() over (order by id) place")
     assert stoker.spark.predict(ranked, model, **EXACT)._explain_string().count("Exchange") == 3
