@@ -41,7 +41,7 @@ def place(spec: ModelSpec, assignment: DeviceAssignment) -> tuple[dict[str, Any]
     if spec.device == "cpu" or spec.values.get("trivial"):
         return placement, None
 
-    problems, why_none = _gpu_problems(spec.is_own_model)
+    problems, why_none = _gpu_problems(not spec.has_native_model)
     if assignment.gpus is None:
         usable = [ordinal for ordinal, problem in enumerate(problems) if problem is None]
         ordinals = [usable[_number_on_machine()[0] % len(usable)]] if usable else []

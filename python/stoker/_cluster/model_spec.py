@@ -1,4 +1,4 @@
-"""A model, checked and pinned on the driver, in a form from which any worker can load it."""
+"""A job's models, checked and pinned on the driver, in a form from which any worker loads them."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ from stoker import _native, _options
 from stoker._cluster.artifacts import Artifact
 from stoker._external.downloads import image_processor_folder, tokenizer_folder
 from stoker._external.loading import Functions
-from stoker._model import Model, job_values, open_model
-from stoker._options import LOAD_SCOPES, SCOPES, PathName
+from stoker._model import Model, NamedModels, job_values, open_model
+from stoker._options import LOAD_SCOPES, SCOPES, PathName, models_of
 from stoker.errors import ModelError, UsageError
+
+ModelArgument = PathName | NamedModels | Model | None
 
 Fetch = Callable[[Artifact], Path]
 """Gives the folder of this machine's copy of an artifact."""
@@ -26,9 +28,12 @@ _PERFORMANCE_OPTIONS = {
     *("batch_tokens", "batch_size", "max_records_per_batch", "memory_limit", "gpu_memory_fraction"),
 }
 # Those that a worker gives with each call, so that changing them does not load the model again.
-_PER_CALL_OPTIONS = {"column", "pair_column", "keep", "prefix", "max_errors", "quiet", "limit"}
+# `pair_column` is not one, since it can decide a model's task.
+_PER_CALL_OPTIONS = {"column", "keep", "prefix", "max_errors", "quiet", "limit"}
 # Those that name further folders, on the Hub or on disk.
 _PREPROCESSORS = {"tokenizer": tokenizer_folder, "image_processor": image_processor_folder}
+# Those that say which files a model is.
+_PINNED = ("model", "revision", *_PREPROCESSORS)
 
 _identities: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary()
 
@@ -43,8 +48,8 @@ class ModelSpec:
     identity: str = ""
     """Stands for the `functions`."""
 
-    artifacts: dict[str, Artifact] = field(default_factory=dict)
-    """By the option that names their files."""
+    artifacts: dict[tuple[str, str], Artifact] = field(default_factory=dict)
+    """By the model's name and the option that names their files."""
 
     fetch: Fetch | None = None
     """Set once the artifacts are shipped. Otherwise workers find the model as the user did."""
@@ -53,10 +58,9 @@ class ModelSpec:
 
     @classmethod
     def unchecked(
-        cls, model: PathName | Model | None, config: PathName | None, options: Mapping[str, Any]
+        cls, model: ModelArgument, config: PathName | None, options: Mapping[str, Any]
     ) -> ModelSpec:
         """Settles the keywords, but neither looks for the model nor pins it."""
-        identity = ""
         if isinstance(model, Model):
             given, _ = job_values(None, config, options, LOAD_SCOPES)
             for name in given.keys() - _PERFORMANCE_OPTIONS:
@@ -64,8 +68,6 @@ class ModelSpec:
                     raise UsageError(f"`{name}` cannot change a model that is loaded already")
             values = _options.merge(model._values, given, LOAD_SCOPES)
             functions = model._functions
-            if functions:
-                identity = _identities.setdefault(model, uuid.uuid4().hex)
         elif callable(model):
             raise UsageError("`model` is a name, a path or a stoker.Model; see stoker.wrap")
         else:
@@ -76,6 +78,8 @@ class ModelSpec:
         if ":" in values.get("device", ""):
             raise UsageError("the cluster assigns the GPUs, so `device` is auto, cpu or cuda")
         call_options = {name: values.pop(name) for name in _PER_CALL_OPTIONS & values.keys()}
+        wrapped = (each for each in _loaded_in(model) if each._functions)
+        identity = "".join(_identities.setdefault(each, uuid.uuid4().hex) for each in wrapped)
         return cls(values, call_options, functions, identity)
 
     @property
@@ -89,8 +93,13 @@ class ModelSpec:
         return str(self.values.get("device", "auto"))
 
     @property
-    def is_own_model(self) -> bool:
+    def has_external_model(self) -> bool:
         return bool(_native.external_models(_options.parse(self.values)))
+
+    @property
+    def has_native_model(self) -> bool:
+        external = _native.external_models(_options.parse(self.values))
+        return len(external) < len(models_of(self.values))
 
     def for_small_calls(self) -> ModelSpec:
         """A block or a micro-batch in which every row fails says nothing of the rest of the job."""
@@ -113,10 +122,11 @@ class ModelSpec:
     def load(self, placement: Mapping[str, Any]) -> Model:
         """On a worker."""
         self.require_same_version()
-        values = self.values | dict(placement)
+        models = {name: dict(own) for name, own in models_of(self.values).items()}
         versions = []
-        for option, artifact in self.artifacts.items():
-            named = Path(values[option])
+        for (name, option), artifact in self.artifacts.items():
+            pinned = models_of(self.values)[name]
+            named = Path(pinned[option])
             if artifact.is_here():
                 root = artifact.root
             elif self.fetch:
@@ -125,23 +135,28 @@ class ModelSpec:
                 if not named.exists():
                     raise ModelError(f"a worker cannot see {named}; leave out ship=False")
                 root = artifact.root
-            elif option in _PREPROCESSORS and self.values[option] != self.values["model"]:
-                root = _PREPROCESSORS[option](values[option])
+            elif option in _PREPROCESSORS and pinned[option] != pinned["model"]:
+                root = _PREPROCESSORS[option](pinned[option])
             else:
                 continue  # A commit on the Hub.
             if self.fetch is None or root == artifact.root:
                 versions.append(artifact.require_at(root))
-            values[option] = root / artifact.entry
+            models[name][option] = root / artifact.entry
             if option == "model":
-                values.pop("revision", None)
-        model = open_model(values, self.functions)
+                models[name].pop("revision", None)
+        model = open_model(with_models(self.values, models) | dict(placement), self.functions)
         for version in versions:
             version.require_unchanged()
         return model
 
 
+def with_models(values: Mapping[str, Any], models: Mapping[str, Any]) -> dict[str, Any]:
+    """`values`, with `models` in the place of what `models_of` gives for them."""
+    return dict(models[""]) if "" in models else {**values, "model": dict(models)}
+
+
 def pin(
-    model: PathName | Model | None, config: PathName | None, options: Mapping[str, Any]
+    model: ModelArgument, config: PathName | None, options: Mapping[str, Any]
 ) -> tuple[ModelSpec, Model]:
     """Raises for whatever is wrong with the model or the keywords.
 
@@ -149,33 +164,45 @@ def pin(
     placeholder whose results mean nothing: a driver seldom has a GPU, or memory to spare.
     """
     spec = ModelSpec.unchecked(model, config, options)
+    for loaded in _loaded_in(model):
+        loaded._require_open()
+        loaded._version.require_unchanged()
     if isinstance(model, Model):
-        model._require_open()
         local = model
     else:
-        placeholder = {"device": "cpu", "trivial": not spec.is_own_model}
+        placeholder = {"device": "cpu", "trivial": spec.has_native_model}
         local = open_model(spec.values | placeholder, spec.functions)
-    values = spec.values | {
-        name: local._values[name]
-        for name in ("model", "revision", *_PREPROCESSORS)
-        if name in local._values
-    }
-    artifacts = _artifacts(values, local)
+
+    # A default among these becomes the own value of each model that it applies to.
+    defaults = {option: v for option, v in spec.values.items() if option not in _PINNED}
+    models, artifacts = {}, {}
+    for name, in_force in models_of(local.settings).items():
+        pinned = {option: in_force[option] for option in _PINNED if in_force.get(option)}
+        models[name] = {**models_of(spec.values)[name], **pinned}
+        for option, artifact in _artifacts(pinned, *local._predictor.files()[name]).items():
+            artifacts[name, option] = artifact
     local._version.require_unchanged()
-    return ModelSpec(values, spec.call_options, spec.functions, spec.identity, artifacts), local
+    return replace(spec, values=with_models(defaults, models), artifacts=artifacts), local
 
 
-def _artifacts(values: Mapping[str, Any], local: Model) -> dict[str, Artifact]:
-    files = [Path(file).absolute() for file in local._predictor.files()[""][1]]
+def _loaded_in(model: object) -> list[Model]:
+    """The argument `model` if it is a Model, or those in its mapping."""
+    if isinstance(model, Mapping):
+        return [loaded for member in model.values() for loaded in _loaded_in(member)]
+    return [model] if isinstance(model, Model) else []
+
+
+def _artifacts(pinned: Mapping[str, str], folder: str, names: list[str]) -> dict[str, Artifact]:
+    """Of one model, by option."""
+    files = [Path(file).absolute() for file in names]
     artifacts = {}
-    if not _options.parse(values).names_function():
-        folder = Path(local._predictor.files()[""][0]).absolute()
-        named = Path(values["model"])
-        artifacts["model"] = Artifact.of(folder, files, named if named.is_file() else folder)
-    for option in _PREPROCESSORS.keys() & values.keys():
-        if values[option] == values["model"]:
+    if not _options.parse({"model": pinned["model"]}).names_function():
+        root, named = Path(folder).absolute(), Path(pinned["model"])
+        artifacts["model"] = Artifact.of(root, files, named if named.is_file() else root)
+    for option in _PREPROCESSORS.keys() & pinned.keys():
+        if pinned[option] == pinned["model"]:
             artifacts[option] = artifacts["model"]
             continue
-        folder = _PREPROCESSORS[option](values[option]).absolute()
-        artifacts[option] = Artifact.of(folder, files, folder)
+        root = _PREPROCESSORS[option](pinned[option]).absolute()
+        artifacts[option] = Artifact.of(root, files, root)
     return artifacts

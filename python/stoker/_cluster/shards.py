@@ -16,11 +16,11 @@ from typing import Any, Protocol, TypeVar
 
 from stoker import _native, _options, errors
 from stoker._cluster.assignment import DeviceAssignment
-from stoker._cluster.model_spec import ModelSpec, pin
+from stoker._cluster.model_spec import ModelArgument, ModelSpec, pin
 from stoker._cluster.progress import ShardBar
 from stoker._cluster.totals import Totals
 from stoker._cluster.worker import Report, collected_warnings, worker_for
-from stoker._model import Model, _Host, job_values
+from stoker._model import _Host, job_values
 from stoker._options import SCOPES, PathName
 from stoker._reporting import Stats, warn
 from stoker.errors import OutputError, UsageError
@@ -122,7 +122,7 @@ class _Job:
 
 def run(
     open_cluster: Callable[[ModelSpec], Cluster],
-    model: PathName | Model | None,
+    model: ModelArgument,
     config: PathName | None,
     keywords: Mapping[str, Any],
     ship: bool,
@@ -135,9 +135,12 @@ def run(
     files = _file_options(config, keywords)
     others = {name: value for name, value in keywords.items() if SCOPES.get(name) != "files"}
     spec, _ = pin(model, config, others)
-    if _options.parse(spec.values).names_function() and "version" not in spec.values:
-        # The shards of this run belong together, but nothing says that another's are the same.
-        spec = replace(spec, values=spec.values | {"version": f"unstated-{uuid.uuid4()}"})
+    for name, own in _options.models_of(spec.values).items():
+        is_function = _options.parse({"model": own["model"]}).names_function()
+        if is_function and "version" not in {*spec.values, *own}:
+            # The shards of this run belong together, but nothing says that another's are the same.
+            version = {"version": f"unstated-{uuid.uuid4()}"}
+            spec = replace(spec, values=_options.with_own(spec.values, name, version))
     stats_file, overwrite = files.pop("stats", None), files.pop("overwrite", False)
     is_local = stats_file and not _URL.match(stats_file)
     if is_local and not os.access(Path(stats_file).absolute().parent, os.W_OK):
@@ -152,7 +155,7 @@ def run(
         warn(note)
     count = shards or _shard_count(cluster.slots(), bytes_left, resumed_rows > 0)
     totals, is_complete = Totals(cluster.gpus(), notes), False
-    title, quiet = f"run: {spec.values['model']}", job.options.get("quiet", False)
+    title, quiet = f"run: {_options.title_of(spec.values)}", job.options.get("quiet", False)
     with ShardBar(title, quiet, count, cluster.slots(), resumed_rows) as bar:
         task = bar.reporting(
             lambda index, assignment: job.run_shard(assignment, index, count), accumulate

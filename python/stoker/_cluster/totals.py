@@ -10,8 +10,7 @@ from stoker import _native
 from stoker._cluster.worker import Report
 from stoker._reporting import Stats, warn
 
-_COUNTS = (
-    "rows",
+_MODEL_COUNTS = (
     "null_rows",
     "failed_rows",
     "truncated_rows",
@@ -20,6 +19,7 @@ _COUNTS = (
     "images",
     "model_batches",
 )
+_COUNTS = ("rows", *_MODEL_COUNTS)
 _MOST_REASONS = 5
 _MOST_INTERVALS = 1000
 _SECONDS_BEFORE_JUDGING = 10
@@ -85,6 +85,31 @@ class _GpuTotals:
         }
 
 
+def _lower(*agreements: Stats | None) -> Stats | None:
+    return min(filter(None, agreements), key=lambda each: each["value"], default=None)
+
+
+class _ModelTotals:
+    """The entries of the tasks' "models"."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str | None, Stats] = {}
+
+    def add(self, entries: list[Stats]) -> None:
+        for entry in entries:
+            earlier = self._by_name.get(entry["name"], {})
+            total = {n: earlier.get(n, 0) + entry[n] for n in (*_MODEL_COUNTS, "model_seconds")}
+            agreement = _lower(earlier.get("agreement"), entry["agreement"])
+            self._by_name[entry["name"]] = entry | total | {"agreement": agreement}
+
+    def as_list(self) -> list[Stats]:
+        seconds = sum(entry["model_seconds"] for entry in self._by_name.values())
+        return [
+            entry | {"share": entry["model_seconds"] / seconds} if seconds else dict(entry)
+            for entry in self._by_name.values()
+        ]
+
+
 class _TaskTotals:
     """Of one executor's tasks, or of all."""
 
@@ -107,8 +132,7 @@ class _TaskTotals:
         for name, use in report.gpus.items():
             self._gpus[report.host, name].add(use, report)
         self._peak_memory_bytes = max(self._peak_memory_bytes, report.peak_memory_bytes)
-        agreements = filter(None, [self._lowest_agreement, report.stats["agreement"]])
-        self._lowest_agreement = min(agreements, key=lambda each: each["value"], default=None)
+        self._lowest_agreement = _lower(self._lowest_agreement, report.stats["agreement"])
 
     def call_share(self, run_seconds: float | None) -> float:
         """The share of the time in which a GPU had rows to work on, summed over the GPUs."""
@@ -143,6 +167,7 @@ class Totals:
         self._cluster_gpus = cluster_gpus
         self._lock = threading.RLock()
         self._all = _TaskTotals()
+        self._models = _ModelTotals()
         self._executors: dict[str, _TaskTotals] = defaultdict(_TaskTotals)
         self._locations: dict[str, dict[str, Any]] = {}
         self._intervals = _BusyIntervals()
@@ -156,6 +181,7 @@ class Totals:
     def add(self, report: Report) -> None:
         with self._lock:
             self._all.add(report)
+            self._models.add(report.stats["models"])
             self._executors[report.executor].add(report)
             earlier = self._locations.get(report.executor, {}).get("assigned_gpus", [])
             assigned = sorted({*earlier, *report.assigned_gpus})
@@ -202,6 +228,7 @@ class Totals:
                     name: self._locations[name] | total.as_dict(seconds)
                     for name, total in sorted(self._executors.items())
                 },
+                "models": self._models.as_list(),
                 "settings": self._settings,
             }
 

@@ -45,7 +45,7 @@ class Report:
 
 @dataclass
 class Worker:
-    """A model on one device. Several threads may use it."""
+    """A job's models on one device. Several threads may use it."""
 
     model: Model
     placement: dict[str, Any]
@@ -117,7 +117,8 @@ def _load(
             model = spec.load(placement)
         except DeviceError as error:
             # Only loading tells whether a user's framework was built for GPUs.
-            if not spec.is_own_model or spec.device != "auto":
+            is_too_large = spec.has_native_model and error.code == "out_of_memory"
+            if is_too_large or not spec.has_external_model or spec.device != "auto":
                 raise _with_remedy(error, assignment) from None
             model, obstacle = spec.load(placement | {"device": "cpu"}), str(error)
     if obstacle:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from stoker._cluster.columns import SAMPLE_ROWS, ColumnPlan, find_inputs, predict_sample
+from stoker._cluster.columns import SAMPLE_ROWS, ColumnPlan, Inputs, Paths
 from stoker._cluster.model_spec import ModelSpec
 from stoker._cluster.worker import Report, worker_for
+from stoker._options import title_of
 from stoker._reporting import Stats, warn
 from stoker.errors import ModelError, UsageError
 from stoker.ray import _stats
@@ -20,7 +22,7 @@ from stoker.ray._compat import execution_id
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from stoker._model import Model
+    from stoker._cluster.model_spec import ModelArgument
     from stoker._options import LoadOptions, PathName
 
 
@@ -34,7 +36,7 @@ class Predictor:
 
     def __init__(
         self,
-        model: PathName | Model | None = None,
+        model: ModelArgument = None,
         *,
         config: PathName | None = None,
         **options: Unpack[LoadOptions],
@@ -53,15 +55,16 @@ class Predictor:
 
             batch = BlockAccessor.for_block(BlockAccessor.batch_to_block(batch)).to_arrow()
         stats: list[Stats] = []
-        results = self._worker.model.predict(batch, on_stats=stats.append, **self._options)
+        results = self._model.predict(batch, on_stats=stats.append, **self._options)
         self._record(self._worker.report(self._assignment, stats[0], is_held=True))
         return results
 
     def _load(self, spec: ModelSpec) -> None:
         self._assignment = current_assignment()
         self._worker = worker_for(spec, self._assignment)
+        self._model = self._worker.model
         self._options: dict[str, Any] = spec.call_options | {"quiet": True}
-        self._metrics = _stats.Metrics(spec.values["model"])
+        self._metrics = _stats.Metrics(title_of(spec.values))
 
     def _record(self, report: Report) -> None:
         self._metrics.record(report)
@@ -76,16 +79,16 @@ class StokerPredictor(Predictor):
         self._spec, self._collector = spec, collector
         self._sample_lock = threading.Lock()
         if column_plan:
-            column_plan.infer_result_types(self._worker)
-            self._options = column_plan.options | {"keep": spec.call_options.get("keep")}
+            self._model = column_plan.prepare(self._model)
+            self._options = column_plan.inputs.options | {"keep": spec.call_options.get("keep")}
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        model = self._worker.model
         with self._sample_lock:
-            if model._predictor.needs_sample():
-                options, paths = find_inputs(self._spec, model, batch.schema)
-                sample = _stats.common_sample(self._collector, sample_of(batch, paths))
-                predict_sample(model, sample, options)
+            if self._model._predictor.needs_sample():
+                inputs = Inputs.find(self._spec, self._model, batch.schema)
+                offered = inputs.sample(batch.schema, functools.partial(sample_of, batch))
+                sample = _stats.common_sample(self._collector, offered)
+                inputs.infer_result_types(self._model, sample)
         return super().__call__(batch)
 
     def _record(self, report: Report) -> None:
@@ -93,7 +96,7 @@ class StokerPredictor(Predictor):
         _stats.send(self._collector, report)
 
 
-def sample_of(batch: pa.Table, paths: dict[str, list[str]]) -> pa.Table:
+def sample_of(batch: pa.Table, paths: Paths) -> pa.Table:
     """The first rows that have a value at each of the paths, with only those values."""
     import pyarrow.compute as pc
 
@@ -115,6 +118,6 @@ def _require_same_model(spec: ModelSpec, digest: str) -> None:
         internal_kv._internal_kv_put(key, digest, overwrite=False)
         if internal_kv._internal_kv_get(key) != digest.encode():
             raise ModelError(
-                f"{spec.values['model']} is not the model that this Dataset's first actor "
+                f"{title_of(spec.values)} is not the model that this Dataset's first actor "
                 "loaded; give `revision`, or a folder that nothing writes to"
             )

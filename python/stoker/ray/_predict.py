@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from stoker._cluster.columns import SAMPLE_ROWS, plan_columns
-from stoker._cluster.model_spec import ModelSpec, pin
+from stoker._cluster.columns import SAMPLE_ROWS, Paths, plan_columns
+from stoker._cluster.model_spec import ModelArgument, ModelSpec, pin
 from stoker._cluster.shards import require_counts
+from stoker._options import models_of
 from stoker.errors import UsageError
 from stoker.ray import _chaining, _stats
 from stoker.ray._actor import StokerPredictor, sample_of
@@ -33,7 +34,7 @@ _TEXTS_PER_IMAGE = 32
 
 def predict(
     ds: ray.data.Dataset,
-    model: PathName | Model | None = None,
+    model: ModelArgument = None,
     *,
     num_gpus: float | None = None,
     num_cpus: float | None = None,
@@ -116,12 +117,14 @@ def _arrow_schema(ds: ray.data.Dataset) -> pa.Schema | None:
     return ds.take_batch(SAMPLE_ROWS, batch_format="pyarrow").schema  # Its blocks are pandas'.
 
 
-def _first_rows(ds: ray.data.Dataset, paths: dict[str, list[str]]) -> pa.Table:
+def _first_rows(ds: ray.data.Dataset, paths: Paths) -> pa.Table:
     return sample_of(ds.take_batch(_BLOCK_ROWS_ON_CPU, batch_format="pyarrow"), paths)
 
 
 def _block_rows(spec: ModelSpec, local: Model, has_gpu: bool) -> int:
-    texts = _BLOCK_ROWS_ON_GPU if has_gpu else _BLOCK_ROWS_ON_CPU
-    if local._predictor.takes_images():
-        return texts // _TEXTS_PER_IMAGE
-    return max(texts // len(spec.values.get("labels") or [None]), 1)
+    texts_per_row = 0
+    for name, in_force in models_of(local.settings).items():
+        labels = {**spec.values, **models_of(spec.values)[name]}.get("labels")
+        takes_images = in_force["max_pixels"] is not None
+        texts_per_row += _TEXTS_PER_IMAGE if takes_images else len(labels or [None])
+    return max((_BLOCK_ROWS_ON_GPU if has_gpu else _BLOCK_ROWS_ON_CPU) // texts_per_row, 1)

@@ -11,13 +11,13 @@ from stoker.ray._cluster import RayCluster
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from stoker._model import Model
+    from stoker._cluster.model_spec import ModelArgument
     from stoker._options import JobOptions, PathName
     from stoker._reporting import Stats
 
 
 def run(
-    model: PathName | Model | None = None,
+    model: ModelArgument = None,
     input: PathName | Sequence[PathName] | None = None,
     output: PathName | None = None,
     *,

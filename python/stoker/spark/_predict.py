@@ -11,11 +11,20 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql.types import StructType
 
-from stoker._cluster.columns import SAMPLE_ROWS, ColumnPlan, plan_columns, types_at
-from stoker._cluster.model_spec import ModelSpec, pin
+from stoker._cluster.columns import (
+    INPUT_OPTIONS,
+    SAMPLE_ROWS,
+    ColumnPlan,
+    Paths,
+    bind,
+    input_names,
+    plan_columns,
+    types_at,
+)
+from stoker._cluster.model_spec import ModelArgument, ModelSpec, pin
 from stoker._cluster.totals import Totals
 from stoker._model import Model
-from stoker._options import LoadOptions, PathName
+from stoker._options import CALL_SCOPES, LoadOptions, PathName, merge, models_of
 from stoker._reporting import warn
 from stoker.errors import UsageError
 from stoker.spark import _chaining, _partitions
@@ -31,7 +40,7 @@ if TYPE_CHECKING:
 
 def predict(
     df: DataFrame,
-    model: PathName | Model | None = None,
+    model: ModelArgument = None,
     *,
     partitions: int | Literal["auto"] | None = "auto",
     tasks_per_gpu: int | None = None,
@@ -42,6 +51,7 @@ def predict(
     """`df`, batch or streaming, with the model's result columns and `inference_error` added.
 
     `model` is what `stoker.load` takes, or a stoker.Model, and `options` are that function's.
+    Several models run in the same Python call, behind at most one shuffle.
 
     - `partitions`: "auto" gives every task slot an equal share, a number repartitions to that many,
       and None leaves them as they are. "auto" keeps those of an earlier `predict`.
@@ -87,7 +97,10 @@ def predict(
         df = df.repartition(partitions)
 
     # pandas would round large integers beside nulls, and take NaN for null.
-    has_users_numbers = "columns" in column_plan.options or local.settings["task"] == "auto"
+    has_users_numbers = any(
+        task_name == "auto" or "columns" in column_plan.inputs.by_model[name]
+        for name, task_name in _tasks_of(local).items()
+    )
     if cluster.task.is_default and (_has_arrow_udf(spark) or not has_users_numbers):
         if version_of(spark) >= (4, 2) and any(map(is_vector, column_plan.results.types)):
             df = _as_rows(df)
@@ -110,7 +123,7 @@ def predict(
 
 def udf(
     spark: SparkSession,
-    model: PathName | Model | None = None,
+    model: ModelArgument = None,
     *,
     ship: bool = True,
     config: PathName | None = None,
@@ -119,17 +132,18 @@ def udf(
     """The model as a column function, which `spark.udf.register` makes known to SQL.
 
     It takes the text or the image; for rerank, the pair too; for a user's own model, its
-    `columns` in order. It gives a struct of the columns that `predict` adds.
+    `columns` in order. Several models take their arguments in turn, and share those of the same
+    name, such as the text. It gives a struct of the columns that `predict` adds.
     """
     cluster = SparkCluster(spark)
     spec, local = pin(model, config, options)
     if "limit" in spec.call_options:
         raise UsageError("`limit` is not for a column function; limit the DataFrame or the query")
-    names = {} if "columns" in spec.values else {"column": "input"}
-    if local.settings["task"] == "rerank":
-        names = {"column": "query", "pair_column": "passage"}
-    spec = replace(spec, call_options=names | spec.call_options)
-    column_plan = plan_columns(spec, local, _argument_schema(spec), None)
+    inputs = _argument_names(spec, local)
+    # The arguments' types are not known until the function is called.
+    names = dict.fromkeys(name for own in inputs.values() for name in input_names(own))
+    schema = pa.schema([(name, pa.binary()) for name in names])
+    column_plan = plan_columns(spec, bind(local, inputs), schema, None)
     task, results, collector = _make_task(spark, cluster, spec, local, column_plan, ship)
     function = _as_udf(spark, task, results, [])
     collector.attach(function)
@@ -144,7 +158,10 @@ def _make_task(
     column_plan: ColumnPlan,
     ship: bool,
 ) -> tuple[Task, StructType, StatsCollector]:
-    results = spark_schema(column_plan.results, local.settings["task"])
+    prefix = column_plan.inputs.options.get("prefix", "")
+    embedders = (name for name, task_name in _tasks_of(local).items() if task_name == "embed")
+    embeddings = {f"{prefix}{name}{'_' if name else ''}embedding" for name in embedders}
+    results = spark_schema(column_plan.results, embeddings)
     if ship:
         spec = cluster.ship(spec)
     cluster.check_workers(spec)
@@ -153,6 +170,10 @@ def _make_task(
     collector = StatsCollector(spark, lambda: Totals(cluster.gpus(), cluster.notes))
     task = Task(spec, column_plan, cluster.resources, arrow_schema(results), collector.accumulator)
     return task, results, collector
+
+
+def _tasks_of(model: Model) -> dict[str, str]:
+    return {name: settings["task"] for name, settings in models_of(model.settings).items()}
 
 
 def _has_arrow_udf(spark: SparkSession) -> bool:
@@ -189,7 +210,7 @@ def _as_rows(df: DataFrame) -> DataFrame:
 
 def _refuse_decoded_images(schema: pa.Schema, column_plan: ColumnPlan) -> None:
     """Spark's format `image` has a URL and raw pixels, and either would fail row by row."""
-    for name, path in column_plan.paths.items():
+    for name, path in column_plan.inputs.paths.items():
         (parent,) = types_at(schema, {name: path[:-1]})
         if path[1:] and {"origin", "nChannels", "data"} <= {field.name for field in parent}:
             raise UsageError(
@@ -198,18 +219,28 @@ def _refuse_decoded_images(schema: pa.Schema, column_plan: ColumnPlan) -> None:
             )
 
 
-def _argument_schema(spec: ModelSpec) -> pa.Schema:
-    """Stands for a function's arguments, whose types are not known until it is called."""
-    values = spec.values | spec.call_options
-    names = [*values.get("columns", [values.get("column")]), values.get("pair_column")]
-    return pa.schema([(name, pa.binary()) for name in dict.fromkeys(names) if name is not None])
+def _argument_names(spec: ModelSpec, local: Model) -> dict[str, dict[str, Any]]:
+    """For each model, the names under which it reads a column function's arguments."""
+    inputs = {}
+    for name, task_name in _tasks_of(local).items():
+        own = models_of(spec.values)[name]
+        chosen: dict[str, Any] = {"column": "input"}
+        if task_name == "rerank":
+            chosen = {"column": "query", "pair_column": "passage"}
+        for values in (spec.values | spec.call_options, own):
+            given = {option: values[option] for option in INPUT_OPTIONS if option in values}
+            if name and values is not own:  # Defaults, of which this model may take only some.
+                given = {option: given[option] for option in given.keys() & chosen.keys()}
+            chosen = merge(chosen, given, CALL_SCOPES)
+        inputs[name] = chosen
+    return inputs
 
 
 def _column(path: list[str]) -> Column:
     return functions.col(".".join("`" + name.replace("`", "``") + "`" for name in path))
 
 
-def _first_rows(df: DataFrame, schema: pa.Schema, paths: dict[str, list[str]]) -> pa.Table:
+def _first_rows(df: DataFrame, schema: pa.Schema, paths: Paths) -> pa.Table:
     df = _chaining.before_models(df, {path[0] for path in paths.values()})
     if _chaining.upstream_of(df):
         warn(

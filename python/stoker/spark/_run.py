@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
     from typing_extensions import Unpack
 
-    from stoker._model import Model
+    from stoker._cluster.model_spec import ModelArgument
     from stoker._options import JobOptions, PathName
     from stoker._reporting import Stats
 
 
 def run(
     spark: SparkSession,
-    model: PathName | Model | None = None,
+    model: ModelArgument = None,
     input: PathName | Sequence[PathName] | None = None,
     output: PathName | None = None,
     *,

@@ -65,11 +65,11 @@ class Task:
         if (first := next(batches, None)) is not None:
             assignment = self.resources.assignment()
             worker = worker_for(self.spec, assignment)
-            self.column_plan.infer_result_types(worker)
+            model = self.column_plan.prepare(worker.model)
             # Naming the columns would fail on a table that has two of one name, as after a join.
-            options = self.column_plan.options.copy()
+            options = self.column_plan.inputs.options.copy()
             options["keep"] = None if sorted(keep) == sorted(first.schema.names) else keep
-            yield from worker.model.stream(
+            yield from model.stream(
                 itertools.chain([first], batches),
                 on_stats=lambda stats: reports.append(worker.report(assignment, stats)),
                 **options,

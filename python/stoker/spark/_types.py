@@ -1,6 +1,7 @@
 """Result columns in the types that Spark accepts from Python."""
 
 import inspect
+from collections.abc import Container
 
 import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
@@ -34,7 +35,7 @@ def arrow_schema(schema: StructType) -> pa.Schema:
     return pa.schema([(field.name, converted(field)) for field in schema.fields])
 
 
-def spark_schema(results: pa.Schema, task: str) -> StructType:
+def spark_schema(results: pa.Schema, embeddings: Container[str]) -> StructType:
     """An embedding is null as a whole or not at all. Told so, Spark does not test each element for
     null, and can write it as a two-level Parquet list, which takes far fewer calls."""
     fields = []
@@ -46,7 +47,7 @@ def spark_schema(results: pa.Schema, task: str) -> StructType:
                 f"Spark has no type for the result {field.name!r}, which is {field.type}; give it "
                 "another in `returns`"
             ) from error
-        if task == "embed" and is_vector(field.type):
+        if field.name in embeddings and is_vector(field.type):
             kind = ArrayType(kind.elementType, containsNull=False)
         fields.append(StructField(field.name, kind))
     return StructType(fields)

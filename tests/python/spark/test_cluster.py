@@ -48,15 +48,42 @@ def test_a_hub_model_is_pinned_and_only_its_needed_files_are_shipped(hub_model, 
     commit = hub_model(name).name
     spec, _ = pin(name, None, {"device": "cpu"})
     assert spec.values == {"model": name, "revision": commit, "device": "cpu"}
-    artifact = spec.artifacts["model"]
+    artifact = spec.artifacts["", "model"]
     assert {"model.safetensors", "1_Pooling/config.json"} <= set(artifact.files)
     assert "vocab.txt" not in artifact.files
 
     copy = artifact.unpack_once(tmp_path, lambda: io.BytesIO(artifact.archive().read_bytes()))
     assert artifact.unpack_once(tmp_path, None) == copy
-    elsewhere = {"model": replace(artifact, root=tmp_path / "nowhere")}
+    elsewhere = {("", "model"): replace(artifact, root=tmp_path / "nowhere")}
     shipped = replace(spec, artifacts=elsewhere, fetch=lambda _: copy).load({})
     assert shipped.predict(["Tides."]) == stoker.load(name, device="cpu").predict(["Tides."])
+
+
+def test_a_default_tokenizer_is_shipped_for_the_model_that_it_applies_to(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    tokenizer = shutil.copytree(tiny_model, tmp_path / "tokenizer")
+    (tmp_path / "lengths.py").write_text(
+        "def make(device):\n"
+        "    return lambda input_ids, attention_mask: {'n': attention_mask.sum(1)}\n"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        models = {"topic": folder, "length": "lengths:make"}
+        spec, _ = pin(models, None, {"tokenizer": tokenizer, **EXACT})
+        assert spec.artifacts.keys() == {("topic", "model"), ("length", "tokenizer")}
+        moved = {each.root: tmp_path / each.name for each in spec.artifacts.values()}
+        for root, copy in moved.items():
+            root.rename(copy)
+        model = replace(spec, fetch=lambda artifact: moved[artifact.root]).load({})
+    assert model.predict(["a b", "c"])["length_n"].to_pylist() == [4, 3]
+
+
+def test_a_changed_model_in_a_mapping_is_refused(tiny_model, tmp_path):
+    weights = shutil.copytree(tiny_model, tmp_path / "model") / "model.safetensors"
+    loaded = stoker.load(weights.parent, **EXACT)
+    weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    with pytest.raises(stoker.ModelError, match=r"model\.safetensors has changed"):
+        pin({"topic": {"model": loaded}}, None, {})
 
 
 def test_a_worker_keeps_a_model_and_drops_stale_ones(tiny_model, tmp_path):
@@ -165,6 +192,21 @@ class TestTotals:
         assert stats["executors"]["a"]["gpus"][0]["busy_share"] == 0.9
         assert not caplog.text
 
+    def test_each_models_share_is_of_the_summed_seconds(self, report):
+        totals = Totals()
+        for seconds in [(1, 1), (1, 5)]:
+            task = report("a", "0", 0, 10, 4)
+            (entry,) = task.stats["models"]
+            task.stats["models"] = [
+                entry | {"name": name, "model_seconds": n, "tokens": 10 * n}
+                for name, n in zip("xy", seconds, strict=True)
+            ]
+            totals.add(task)
+        found = [
+            (each["name"], each["share"], each["tokens"]) for each in totals.as_dict()["models"]
+        ]
+        assert found == [("x", 0.25, 20), ("y", 0.75, 60)]
+
     def test_gpus_without_a_task_are_idle(self, report, caplog):
         totals = Totals(cluster_gpus=4)
         totals.add(report("a", "0", 0, 100, 90))
@@ -225,7 +267,7 @@ def test_a_worker_loads_the_drivers_version_or_none(tiny_model, tmp_path):
     weights.touch()  # As a node's own copy has another time.
     spec.load({}).close()
     weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
-    for step in (lambda: spec.load({}), spec.artifacts["model"].archive):
+    for step in (lambda: spec.load({}), spec.artifacts["", "model"].archive):
         with pytest.raises(stoker.ModelError, match="not those that the job began with"):
             step()
     with pytest.raises(stoker.ModelError, match=r"model\.safetensors has changed"):

@@ -87,7 +87,8 @@ def test_spark_takes_vectors_from_a_pandas_udf_without_a_copy():
     ]
     for task, names in [("embed", ["vector", "n"]), ("auto", list(rows[0]))]:
         wanted = [{name: row[name] for name in names} for row in rows]
-        kind = to_arrow_type(spark_schema(pa.Table.from_pylist(wanted).schema, task))
+        schema = pa.Table.from_pylist(wanted).schema
+        kind = to_arrow_type(spark_schema(schema, schema.names if task == "embed" else []))
         results = pa.array(wanted, kind)
         serializer = ArrowStreamPandasUDFSerializer("UTC", True, True, df_for_struct=True)
         (sent,) = serializer._create_batch([(to_pandas(results), kind)]).columns

@@ -196,6 +196,70 @@ def assert_as_on_one_machine(predict, task, folder, tiny_model):
     assert_close(sorted(rows(), key=lambda row: row["id"]), expected)
 
 
+def several_models(folder, tiny_model):
+    """Two models that stoker runs and one of a user's; a table; and its rows with their results.
+
+    Those are what each model gives alone. The user's model fails on the row whose `x` is 3.
+    """
+
+    def halve(x):
+        if 3 in x:
+            raise ValueError("three")
+        return {"half": x / 2}
+
+    ner, _, _ = task_case("ner", folder, tiny_model)
+    models = {
+        "topic": shutil.copytree(tiny_model, folder / "topic"),
+        "names": {"model": ner, "column": "post.title"},
+        "mine": stoker.wrap(lambda: halve, column="x", device="cpu"),
+    }
+    table = posts(60).append_column("x", pa.array(range(60)))
+    table = table.append_column("post", pa.array([{"title": f"title {n}"} for n in range(60)]))
+    alone = {
+        "topic": stoker.load(tiny_model, column="text", **EXACT),
+        "names": stoker.load(ner, column="post.title", **EXACT),
+        "mine": models["mine"],
+    }
+    rows = table.to_pylist()
+    for name, model in alone.items():
+        results = model.predict(table, keep=[], max_errors=1, quiet=True).to_pylist()
+        for row, result in zip(rows, results, strict=True):
+            reason = result.pop("inference_error")
+            row |= {f"{name}_{column}": value for column, value in result.items()}
+            if name == "mine":
+                row["inference_error"] = reason and f"mine: {reason}"
+    return models, table, rows
+
+
+SEVERAL = {"column": "text", "max_errors": 1, **EXACT}
+"""The keywords for `several_models`."""
+
+
+def assert_several_models(rows, expected, stats):
+    assert_close(sorted(rows, key=lambda row: row["id"]), expected)
+    counts = [(each["name"], each["null_rows"], each["failed_rows"]) for each in stats["models"]]
+    assert counts == [("topic", 2, 0), ("names", 0, 0), ("mine", 0, 1)]
+    assert (stats["rows"], stats["failed_rows"]) == (60, 1)
+    assert sum(each["tokens"] for each in stats["models"]) == stats["tokens"]
+    assert_close(sum(each["share"] for each in stats["models"]), 1.0)
+
+
+def assert_run_of_several_models(run, folder, tiny_model):
+    """`run(model, input, output, **options)`."""
+    models, table, expected = several_models(folder, tiny_model)
+    pq.write_table(table, folder / "in.parquet", row_group_size=10)
+    files, options = (folder / "in.parquet", folder / "out"), {"partitions": 3, **SEVERAL}
+    stats = run(models, *files, version=1, **options)
+    assert_several_models(pq.read_table(folder / "out").to_pylist(), expected, stats)
+
+    lost = next((folder / "out").glob("part-00002-*"))
+    rows = pq.read_metadata(lost).num_rows
+    lost.unlink()
+    again = run(models, *files, version=1, **options)
+    assert (again["complete"], again["rows"], again["resumed_rows"]) == (True, rows, 60 - rows)
+    assert run(models, *files, overwrite=True, **options)["rows"] == 60
+
+
 def assert_run_as_on_one_machine(run, task, folder, tiny_model):
     """`run(model, input, output, **options)`. Image files are given as their folder."""
     model, table, options = task_case(task, folder, tiny_model)
