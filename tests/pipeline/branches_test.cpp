@@ -96,6 +96,25 @@ TEST(Branches, AModelWithLargeBatchesStillGetsFullOnes) {
   EXPECT_THAT(std::span(batches).first(3), testing::Each(2000));
 }
 
+TEST(Branches, AModelWithLittleToComputeDoesNotHoldBackTheOutput) {
+  for (const char* device : {"", "another"}) {
+    Rig rig;
+    rig.script.stream_rows = {100'000};
+    rig.limits.patience_seconds = 0.01;
+    rig.limits.memory_limit = int64_t{1} << 40;
+    add_model(rig, [&](BackendInfo& info) {
+      info.device = device;
+      info.batch_tokens = info.batch_size = 1'000'000;  // More than there will ever be.
+    });
+    rig.script.at = [&](Place place, size_t) {
+      if (place == Place::kLane) nap(0.005);
+      if (place == Place::kWrite) rig.cancellation.request();
+    };
+    EXPECT_THROW(rig.run(), Cancelled);
+    EXPECT_LT(rig.streams->rows_under_way.peak(), 50'000) << device;
+  }
+}
+
 TEST(Branches, AFailureNamesItsModel) {
   Rig rig;
   rig.script.stream_rows = {5};

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -19,7 +21,14 @@ class Error : public std::runtime_error {
   /// Says which of a job's models the message is about.
   void name_model(std::string_view name) {
     std::runtime_error::operator=(std::runtime_error(fmt::format("model {}: {}", name, what())));
+    model_ = std::make_shared<const std::string>(name);
   }
+
+  /// That name, or an empty one.
+  std::string_view model() const { return model_ ? *model_ : std::string_view(); }
+
+ private:
+  std::shared_ptr<const std::string> model_;
 };
 
 /// The settings are wrong or contradict each other. The command line exits with status 2.
@@ -65,9 +74,7 @@ auto naming_model(std::string_view name, const auto& work) {
   } catch (const Cancelled&) {
     throw;
   } catch (Error& error) {
-    const bool is_named =
-        std::string_view(error.what()).starts_with(fmt::format("model {}: ", name));
-    if (!name.empty() && !is_named) error.name_model(name);
+    if (!name.empty() && error.model().empty()) error.name_model(name);
     throw;
   }
 }

@@ -103,7 +103,9 @@ int main(const std::vector<std::string>& arguments, const Hooks& hooks) {
     return 2;
   } catch (const FunctionFailure& failure) {
     for (const std::string& line : split(failure.traceback(), '\n')) console.line(line);
-    console.error("the model's own code failed; --max-errors carries on past rows that cause that");
+    console.error(fmt::format(
+        "{}'s own code failed; --max-errors carries on past rows that cause that",
+        failure.model().empty() ? "the model" : fmt::format("model {}", failure.model())));
   } catch (const std::bad_alloc&) {
     console.error("out of memory; lower --memory-limit, --lanes or --batch-tokens");
   } catch (const std::exception& error) {

@@ -102,8 +102,10 @@ Job::Job(JobOptions asked, const JobContext& context)
   input_seconds = opening.seconds();
   for (size_t index = 0; input->lists_images() && index < models.size(); ++index) {
     if (takes_images(index) || readers[index].columns) continue;
-    throw UsageError("the input is images, such as {}, but --model {} takes text",
-                     input->files().front().path, models[index].model);
+    naming_model(models[index].name, [&] {
+      throw UsageError("the input is images, such as {}, but --model {} takes text",
+                       input->files().front().path, models[index].model);
+    });
   }
   check_side_files(options, *input, context.side_files);
 

@@ -95,7 +95,8 @@ TaskKind choose_classifier_task(ModelFiles& files, const fs::path& folder,
   // A default of the job's chooses the task only for a model that was made for it.
   const auto outputs = config["id2label"].members();
   const bool is_for_labels =
-      !options.inherited.contains("labels") || options.entailment_index ||
+      !options.inherited.contains("labels") ||
+      (options.entailment_index && !options.inherited.contains("entailment_index")) ||
       std::ranges::any_of(outputs, [](const auto& output) {
         return output.second.is_string() && names_entailment(output.second.as_string());
       });

@@ -23,7 +23,8 @@ struct BranchState : Branch {
   // These are guarded by the scheduler's mutex.
   Packer packer;
   double taken_rows = 0;           ///< By lanes, or needing none; in proportion to their sequences.
-  double part_filled_seconds = 0;  ///< For which it has waited with less than a model batch.
+  double part_filled_seconds = 0;  ///< For which it has waited while no branch had a full batch.
+  double waited_seconds = 0;       ///< For which it has had sequences and been given no lane.
 };
 
 }  // namespace stoker

@@ -24,6 +24,10 @@ constexpr int kSpareUnprepared = 2;
 /// With this many finished batches for each busy sink, writing is behind.
 constexpr int kBacklogPerSink = 3;
 
+/// A model waits this many times its patience for a full batch while the others keep the lanes
+/// busy.
+constexpr int kPatienceBesideOthers = 10;
+
 void count_lengths(const Batch& batch, LengthCounts& counts) {
   const auto tokens = [](const BranchRows& rows) { return rows.counts.tokens; };
   const PreparedRows& rows = std::ranges::max_element(batch.branches, {}, tokens)->prepared;
@@ -100,7 +104,9 @@ Metrics Run::supervise(const Cancellation& cancellation) {
 void Run::tick(double seconds) {
   const bool short_of_rows = !any_branch_fills(1);
   for (BranchState& branch : branches_) {
-    if (short_of_rows && !branch.packer.empty()) branch.part_filled_seconds += seconds;
+    if (branch.packer.empty()) continue;
+    branch.waited_seconds += seconds;
+    if (short_of_rows) branch.part_filled_seconds += seconds;
   }
   intake_.observe(seconds, short_of_rows && to_prepare_.empty() && scheduler_.has_spare_capacity());
 }
@@ -180,23 +186,37 @@ std::optional<Step> Run::prepare_step() {
               }};
 }
 
+/// A model with little to compute, as for a column of repeats or nulls, would otherwise keep all
+/// the others' results from the output.
+bool Run::is_overdue(const BranchState& branch) const {
+  return branches_.size() > 1 &&
+         branch.waited_seconds > kPatienceBesideOthers * limits_.patience_seconds;
+}
+
+bool Run::has_lane_step(const LaneGroup& group) { return choose_branch(group) != nullptr; }
+
 /// Of the group's branches that have a batch to run, the one that is furthest behind, since a row
 /// holds its memory until the last model is done with it.
 BranchState* Run::choose_branch(const LaneGroup& group) {
+  if (failure_) return nullptr;
   // With nothing else to do, the rows here hold the memory that further rows would need.
   const bool stuck = running_steps_ == 0 && helpers_idle_ && !any_branch_fills(1);
+  const auto urgency = [this](const BranchState& branch) {
+    return std::pair(is_overdue(branch) ? branch.waited_seconds : 0, -branch.taken_rows);
+  };
   BranchState* chosen = nullptr;
   for (BranchState& branch : branches_) {
     if (branch.packer.empty() || std::ranges::count(group.models, branch.model) == 0) continue;
     const bool stalled = unprepared() == 0 && branch.part_filled_seconds > limits_.patience_seconds;
-    if (!branch.packer.fills(1) && !all_prepared() && !stuck && !stalled) continue;
-    if (!chosen || branch.taken_rows < chosen->taken_rows) chosen = &branch;
+    if (!branch.packer.fills(1) && !all_prepared() && !stuck && !stalled && !is_overdue(branch))
+      continue;
+    if (!chosen || urgency(branch) > urgency(*chosen)) chosen = &branch;
   }
   return chosen;
 }
 
 std::optional<Step> Run::next_lane_step(const LaneGroup& group) {
-  BranchState* branch = failure_ ? nullptr : choose_branch(group);
+  BranchState* branch = choose_branch(group);
   if (!branch) return std::nullopt;
   // While other models have batches for these lanes, the lanes need not share this one's out.
   const bool last =
@@ -204,6 +224,7 @@ std::optional<Step> Run::next_lane_step(const LaneGroup& group) {
                           return !each.packer.empty() &&
                                  std::ranges::count(group.models, each.model) > 0;
                         }) == 1;
+  const bool was_full = branch->packer.fills(1);
   const auto work = std::make_shared<LaneWork>(
       LaneWork{static_cast<size_t>(branch - branches_.data()),
                last ? branch->packer.take_last() : branch->packer.take()});
@@ -222,6 +243,8 @@ std::optional<Step> Run::next_lane_step(const LaneGroup& group) {
   for (const Slice& slice : work->slices)
     branch->taken_rows += share_of_rows(slice) * slice.rows->batch->rows;
   branch->part_filled_seconds = 0;
+  // A model that pads takes a part-filled queue in several batches, which must not each wait anew.
+  if (was_full || branch->packer.empty()) branch->waited_seconds = 0;
   ++metrics_.models[work->branch].model_batches;
   ++metrics_.model_batches;
   ++running_steps_;

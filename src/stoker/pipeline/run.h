@@ -27,6 +27,7 @@ class Run final : private Workload {
  private:
   std::optional<Step> next_helper_step() override;
   std::optional<Step> next_lane_step(const LaneGroup& group) override;
+  bool has_lane_step(const LaneGroup& group) override;
   void on_activity(int thread, Stage stage, Activity from, Activity to) noexcept override;
   void on_step_end() noexcept override;
   void on_failure(std::exception_ptr failure) noexcept override;
@@ -39,6 +40,7 @@ class Run final : private Workload {
   Step close_step(StreamState& stream);
 
   struct LaneWork;
+  bool is_overdue(const BranchState& branch) const;
   BranchState* choose_branch(const LaneGroup& group);
   void run_on_lane(Lane& lane, LaneWork& work);
 

@@ -58,6 +58,9 @@ void restrict_to_kind(ModelOptions& options) {
            {{"--trivial", options.trivial},
             {"--precision int16", options.precision == Precision::kInt16},
             {"--precision int8", options.precision == Precision::kInt8}});
+  only_for(!is_users, "a transformers model, unless it is given to one model",
+           {{"--precision",
+             options.precision != Precision::kAuto && options.inherited.contains("precision")}});
   only_for(options.precision == Precision::kInt8, "--precision int8",
            {{"--min-agreement", options.min_agreement.has_value()}});
 }

@@ -12,6 +12,9 @@
 namespace stoker {
 namespace {
 
+/// Long, because cores stand idle whenever they gather for a lane that needs several.
+constexpr double kTurnSeconds = 1;
+
 thread_local int worker_number = 0;
 
 template <class Function>
@@ -202,14 +205,31 @@ bool Scheduler::has_room_for(int group) const {
          (cores == 0 || (free_cores_ > 0 && lane_cores_ + cores <= cores_));
 }
 
-/// A group keeps the cores while it has batches, because cores stand idle at each change to a
-/// group whose lanes need several. Reading pauses for any model's backlog, so none waits for ever.
+bool Scheduler::wants_cores(int group) const {
+  return groups_[group].backend.cores_per_lane > 0 && !idle_lanes_[group].empty() &&
+         std::ranges::any_of(workloads_, [&](Workload* workload) {
+           return workload->has_lane_step(groups_[group]);
+         });
+}
+
+/// Groups take turns with the cores. A turn lasts while its group has batches, or for kTurnSeconds
+/// if another waits.
 bool Scheduler::start_lane_step() noexcept {
   const auto count = static_cast<int>(groups_.size());
+  for (int offset = 1; offset < count && turn_ && turn_->seconds() > kTurnSeconds; ++offset) {
+    if (!wants_cores((turn_group_ + offset) % count)) continue;
+    turn_group_ = (turn_group_ + offset) % count;
+    turn_.reset();
+  }
   for (int offset = 0; offset < count; ++offset) {
-    const int group = (latest_group_ + offset) % count;
+    const int group = (turn_group_ + offset) % count;
+    const bool uses_cores = groups_[group].backend.cores_per_lane > 0;
+    if (uses_cores && offset > 0 && wants_cores(turn_group_)) continue;
     if (!has_room_for(group) || !start_step(group)) continue;
-    if (groups_[group].backend.cores_per_lane > 0) latest_group_ = group;
+    if (uses_cores && (offset > 0 || !turn_)) {
+      turn_group_ = group;
+      turn_.emplace();
+    }
     return true;
   }
   return false;

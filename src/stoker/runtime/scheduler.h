@@ -11,6 +11,7 @@
 
 #include "stoker/backend/backend.h"
 #include "stoker/base/cancellation.h"
+#include "stoker/base/clock.h"
 #include "stoker/base/condition_variable.h"
 #include "stoker/runtime/lane_group.h"
 #include "stoker/runtime/stage_clock.h"
@@ -38,6 +39,7 @@ class Workload {
   /// The most urgent step that needs a core, or that needs a lane. A step that is given is run.
   virtual std::optional<Step> next_helper_step() = 0;
   virtual std::optional<Step> next_lane_step(const LaneGroup& group) = 0;
+  virtual bool has_lane_step(const LaneGroup& group) = 0;
 
   /// Threads are numbered from 0, the lanes first.
   virtual void on_activity(int thread, Stage stage, Activity from, Activity to) noexcept = 0;
@@ -93,6 +95,7 @@ class Scheduler {
   bool start_step(std::optional<int> group) noexcept;
   bool start_lane_step() noexcept;
   bool has_room_for(int group) const;
+  bool wants_cores(int group) const;
   Worker& start_worker(std::optional<int> group, int lane = 0);
   void stop_workers() noexcept;
 
@@ -109,7 +112,8 @@ class Scheduler {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::deque<Worker*> idle_helpers_;
   std::vector<std::deque<Worker*>> idle_lanes_;  ///< By group.
-  int latest_group_ = 0;
+  int turn_group_ = 0;                           ///< Whose lanes get cores first.
+  std::optional<Stopwatch> turn_;                ///< Since its first step in this turn.
   std::deque<Worker*> back_from_blocking_;
 
   int unopened_lanes_ = 0;
