@@ -18,13 +18,19 @@
 namespace stoker::python {
 namespace {
 
-nb::dict option_scopes() {
+/// As `describe_options` in _native.pyi.
+template <class Target>
+nb::list describe(std::span<const OptionGroupOf<Target>> groups) {
   constexpr std::array kScopeNames = {"model", "task", "table", "files"};
-  nb::dict scopes;
-  for (const Option& option : all_options()) {
-    scopes[to_python(option.name)] = kScopeNames.at(static_cast<size_t>(option.scope));
+  nb::list rows;
+  for (const auto& group : groups) {
+    for (const OptionText& option : group.options) {
+      rows.append(nb::make_tuple(to_python(option.name),
+                                 kScopeNames.at(static_cast<size_t>(option.scope)),
+                                 option.per_model, to_python(option.python_type)));
+    }
   }
-  return scopes;
+  return rows;
 }
 
 nb::object python_value(const OptionValue& value) {
@@ -66,14 +72,6 @@ JobOptions parse_job_options(const nb::dict& texts_by_name) {
   JobOptions options = parse_options(texts_by_name, option_groups());
   read_labels_file(options);
   return options;
-}
-
-nb::list per_model_options() {
-  nb::list names;
-  for (const Option& option : all_options()) {
-    if (option.per_model) names.append(to_python(option.name));
-  }
-  return names;
 }
 
 nb::dict read_config(nb::handle path) {
@@ -147,8 +145,8 @@ void bind_options(nb::module_& module) {
       .def("names_function", [](const JobOptions& options) { return names_function(options); });
   module.def("parse_job_options", parse_job_options, nb::arg("texts"));
   module.def("read_config", read_config, nb::arg("path"));
-  module.def("option_scopes", option_scopes);
-  module.def("per_model_options", per_model_options);
+  module.def("describe_options", [] { return describe(option_groups()); });
+  module.def("describe_plan_options", [] { return describe(cluster::plan_option_groups()); });
   module.def(
       "with_keywords",
       [](nb::handle message) { return to_python(with_keywords(from_python(message))); },

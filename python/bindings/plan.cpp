@@ -48,19 +48,10 @@ nb::tuple plan_cluster(const nb::dict& texts_by_name, const nb::dict& current, n
                         to_python(cli::plan_text(plan, options.format)));
 }
 
-nb::list plan_option_names() {
-  nb::list names;
-  for (const auto& group : cluster::plan_option_groups()) {
-    for (const OptionText& option : group.options) names.append(to_python(option.name));
-  }
-  return names;
-}
-
 }  // namespace
 
 void bind_plan(nb::module_& module) {
   module.def("plan", plan_cluster, nb::arg("texts"), nb::arg("current"), nb::arg("host"));
-  module.def("plan_option_names", plan_option_names);
   module.def(
       "task_gpu_amount", [](int tasks) { return to_python(cluster::task_gpu_amount(tasks)); },
       nb::arg("tasks_per_gpu"));

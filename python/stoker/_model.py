@@ -10,16 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from stoker import _native, _options, hub
 from stoker._external.loading import Functions, load_function
+from stoker._keywords import CallOptions, FileOptions, JobOptions, LoadOptions, PathName
 from stoker._options import (
     CALL_SCOPES,
     LOAD_SCOPES,
+    MODEL_PATHS,
     PER_MODEL,
     SCOPES,
-    CallOptions,
-    FileOptions,
-    JobOptions,
-    LoadOptions,
-    PathName,
     models_of,
     title_of,
 )
@@ -104,12 +101,11 @@ def open_model(values: Mapping[str, Any], functions: Functions) -> Model:
 
     # What a copy must be told to load these very weights, in another process or on another day.
     for name, own in models_of(values).items():
-        paths = [option for option in ("model", "tokenizer", "image_processor") if option in own]
-        pin = _absolute_paths(own, paths)
+        pin = _absolute_paths(own, own.keys() & MODEL_PATHS)
         if "model" not in pin and not _options.parse({"model": own["model"]}).names_function():
             pin["revision"] = Path(predictor.files()[name][0]).name
         values = _options.with_own(values, name, pin)
-    values = {**values, **_absolute_paths(values, values.keys() & {"tokenizer", "image_processor"})}
+    values = {**values, **_absolute_paths(values, values.keys() & (MODEL_PATHS - {"model"}))}
     return Model(predictor, values, functions)
 
 

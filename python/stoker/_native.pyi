@@ -61,12 +61,12 @@ class Options:
 
     def names_function(self) -> bool: ...
 
-def per_model_options() -> list[str]: ...
 def parse_job_options(texts: dict[str, Any]) -> Options: ...
 def read_config(path: str | PathLike[str]) -> dict[str, Any]: ...
-def option_scopes() -> dict[str, str]:
-    """Every option's name, with its scope: model, task, table or files."""
+def describe_options() -> list[tuple[str, str, bool, str]]:
+    """The name, scope (model, task, table or files), `per_model` and keyword type of each."""
 
+def describe_plan_options() -> list[tuple[str, str, bool, str]]: ...
 def with_keywords(message: str) -> str:
     """The message, with Python's keywords in the place of flags."""
 
@@ -162,7 +162,6 @@ def run(
 def plan(texts: dict[str, list[str]], current: dict[str, str], host: _Host) -> tuple[str, str]:
     """The plan as JSON, and in its `format`. `current` is Spark's configuration, or empty."""
 
-def plan_option_names() -> list[str]: ...
 def doctor(
     options: Options, texts: dict[str, list[str]], host: _Host, model: Predictor | None
 ) -> tuple[str, str]:

@@ -1,118 +1,24 @@
-"""The keywords. src/stoker/options/option_table.cpp defines them; here they only get their types.
+"""Merges and checks the keywords that src/stoker/options/option_table.cpp defines.
 
 None stands for a keyword that is not given.
 """
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
-from typing import Any, TypedDict
+from typing import Any
 
 from stoker import _native
 from stoker.errors import UsageError
 
-PathName = str | os.PathLike[str]
-
-
-class CallOptions(TypedDict, total=False):
-    """Those that can differ between the calls of one loaded model."""
-
-    prompt: str | None
-    prompt_name: str | None
-    top_k: int | None
-    logits: bool | None
-    labels: str | Sequence[str] | None
-    labels_file: PathName | None
-    template: str | None
-    multi_label: bool | None
-    entailment_index: int | None
-    long: str | None
-    window_overlap: int | None
-    background: str | None
-    max_pixels: int | None
-    column: str | None
-    pair_column: str | None
-    columns: str | Sequence[str] | None
-    limit: int | None
-    max_errors: int | str | None
-    keep: str | Sequence[str] | None
-    prefix: str | None
-    quiet: bool | None
-    reuse: bool | None
-
-
-class _PlainModelOptions(TypedDict, total=False):
-    revision: str | None
-    task: str | None
-    max_length: int | None
-    engine: str | None
-    trust_remote_code: bool | None
-    tokenizer: PathName | None
-    image_processor: PathName | None
-    batch_format: str | None
-    version: str | int | None
-    device: str | None
-    precision: str | None
-    min_agreement: float | None
-    instruction_set: str | None
-    threads: int | None
-    lanes: int | None
-    workers: int | None
-    prefetch: int | None
-    batch_tokens: int | None
-    batch_size: int | None
-    max_records_per_batch: int | None
-    memory_limit: int | str | None
-    gpu_memory_fraction: float | None
-    trivial: bool | None
-
-
-class ModelOptions(_PlainModelOptions, total=False):
-    """Those that are fixed once a model is loaded. `wrap` takes the last three in more forms."""
-
-    prepare: str | None
-    shapes: str | Sequence[str] | None
-    returns: str | Sequence[str] | None
-
-
-class FileOptions(CallOptions, total=False):
-    """Those of a loaded model's run over files."""
-
-    input_format: str | None
-    delimiter: str | None
-    quoting: str | None
-    no_header: bool | None
-    encoding: str | None
-    skip_rows: int | None
-    rows_at: str | None
-    sheet: str | None
-    overwrite: bool | None
-    spreadsheet_safe: bool | None
-    stats: PathName | None
-    report: PathName | None
-    trace: PathName | None
-    max_partition_bytes: int | str | None
-    partitions: int | None
-    part_rows: int | None
-    shard: str | None
-
-
-class LoadOptions(ModelOptions, CallOptions, total=False):
-    pass
-
-
-class WrapOptions(_PlainModelOptions, CallOptions, total=False):
-    pass
-
-
-class JobOptions(ModelOptions, FileOptions, total=False):
-    pass
-
-
-SCOPES = _native.option_scopes()
+_TABLE = _native.describe_options()
+SCOPES = {name: scope for name, scope, _, _ in _TABLE}
 CALL_SCOPES = frozenset({"task", "table"})
 LOAD_SCOPES = frozenset({"model", *CALL_SCOPES})
-PER_MODEL = frozenset(_native.per_model_options())
+PER_MODEL = frozenset(name for name, _, per_model, _ in _TABLE if per_model)
+MODEL_PATHS = {name for name, scope, _, kind in _TABLE if (scope, kind) == ("model", "PathName")}
+"""Those that name a model or a part of one, on the Hub or on disk."""
+
 _ALTERNATIVES = ({"prompt", "prompt_name"}, {"labels", "labels_file"}, {"column", "columns"})
 _TAKEN_BY = {"model": "stoker.load", "files": "a run over files"}
 

@@ -3,45 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from stoker import _native
+from stoker._keywords import PlanOptions
 from stoker._model import _Host
-from stoker._options import PathName, texts_of
+from stoker._options import texts_of
 from stoker._reporting import Printed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-class PlanOptions(TypedDict, total=False):
-    """src/stoker/cluster/plan/plan_options.cpp defines these; here they only get their types."""
-
-    nodes: int | None
-    cores: int | None
-    gpus: int | None
-    memory: int | str | None
-    gpu_memory: int | str | None
-    cluster_manager: str | None
-    discovery_script: PathName | None
-    for_: str | None
-    tasks_per_gpu: int | None
-    task_gpu_memory: int | str | None
-    model: PathName | None
-    revision: str | None
-    task: str | None
-    max_length: int | None
-    precision: str | None
-    lanes: int | None
-    batch_tokens: int | None
-    batch_size: int | None
-    input: PathName | Sequence[PathName] | None
-    column: str | None
-    input_format: str | None
-    delimiter: str | None
-    encoding: str | None
-    format: str | None
 
 
 class Plan(Printed):

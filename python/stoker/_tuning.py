@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stoker import _native, _options
+from stoker._keywords import JobOptions, PathName
 from stoker._model import Model, NamedModels, _Host, job_values
-from stoker._options import CALL_SCOPES, SCOPES, JobOptions, PathName
+from stoker._options import CALL_SCOPES, SCOPES
 from stoker._reporting import Printed
 from stoker.errors import UsageError
 

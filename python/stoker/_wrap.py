@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from stoker._keywords import PathName, WrapOptions
 from stoker._model import Model, job_values, open_model
-from stoker._options import LOAD_SCOPES, PathName, WrapOptions
+from stoker._options import LOAD_SCOPES
 from stoker.errors import UsageError
 
 if TYPE_CHECKING:

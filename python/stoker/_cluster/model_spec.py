@@ -13,8 +13,9 @@ from stoker import _native, _options
 from stoker._cluster.artifacts import Artifact
 from stoker._external.downloads import image_processor_folder, tokenizer_folder
 from stoker._external.loading import Functions
+from stoker._keywords import PathName
 from stoker._model import Model, NamedModels, job_values, open_model
-from stoker._options import LOAD_SCOPES, SCOPES, PathName, models_of
+from stoker._options import LOAD_SCOPES, SCOPES, models_of
 from stoker.errors import ModelError, UsageError
 
 ModelArgument = PathName | NamedModels | Model | None

@@ -20,8 +20,9 @@ from stoker._cluster.model_spec import ModelArgument, ModelSpec, pin
 from stoker._cluster.progress import ShardBar
 from stoker._cluster.totals import Totals
 from stoker._cluster.worker import Report, collected_warnings, worker_for
+from stoker._keywords import PathName
 from stoker._model import _Host, job_values
-from stoker._options import SCOPES, PathName
+from stoker._options import SCOPES
 from stoker._reporting import Stats, warn
 from stoker.errors import OutputError, UsageError
 

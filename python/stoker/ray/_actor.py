@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from stoker._cluster.model_spec import ModelArgument
-    from stoker._options import LoadOptions, PathName
+    from stoker._keywords import LoadOptions, PathName
 
 
 class Predictor:

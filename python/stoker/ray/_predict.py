@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     import ray.data
     from typing_extensions import Unpack
 
+    from stoker._keywords import LoadOptions, PathName
     from stoker._model import Model
-    from stoker._options import LoadOptions, PathName
 
 # A call should last some tenths of a second: long enough to fill the pipeline, and short enough
 # that a modest input has the many blocks for which Ray adds actors.

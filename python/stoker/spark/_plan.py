@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from stoker._plan import Plan, PlanOptions, make_plan
+from stoker._keywords import PlanOptions
+from stoker._plan import Plan, make_plan
 from stoker.spark._capacity import Capacity, executors_of, is_connect, is_local, require_session
 
 if TYPE_CHECKING:

@@ -23,8 +23,9 @@ from stoker._cluster.columns import (
 )
 from stoker._cluster.model_spec import ModelArgument, ModelSpec, pin
 from stoker._cluster.totals import Totals
+from stoker._keywords import LoadOptions, PathName
 from stoker._model import Model
-from stoker._options import CALL_SCOPES, LoadOptions, PathName, merge, models_of
+from stoker._options import CALL_SCOPES, merge, models_of
 from stoker._reporting import warn
 from stoker.errors import UsageError
 from stoker.spark import _chaining, _partitions

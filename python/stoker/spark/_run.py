@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from stoker._cluster.model_spec import ModelArgument
-    from stoker._options import JobOptions, PathName
+    from stoker._keywords import JobOptions, PathName
     from stoker._reporting import Stats
 
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from pyspark.sql import DataFrame
 
 from stoker import _native, _options
+from stoker._keywords import LoadOptions, PathName
 from stoker._model import Model
-from stoker._options import LoadOptions, PathName
 from stoker._tuning import Findings
 from stoker.errors import UsageError
 from stoker.spark._predict import predict

@@ -46,6 +46,7 @@ struct OptionText {
   Effect effect = Effect::kResults;
   bool per_model = false;    ///< Whether it is a member of ModelOptions.
   std::string placeholder;   ///< Stands for the value in help: "N", "auto|fp32".
+  std::string python_type;   ///< Of the keyword: "int | str".
   std::string default_text;  ///< The default, or how it is derived.
   bool required = false;     ///< For a job.
   std::string_view help;

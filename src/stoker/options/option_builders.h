@@ -30,13 +30,14 @@ T parse_or_throw(const ValueType<T>& type, const std::string& flag, const std::s
   throw UsageError("{} takes {}, not '{}'", flag, type.expectation, text);
 }
 
-template <class Target>
-OptionOf<Target> described(std::string_view name, Option::Form form, std::string placeholder,
+template <class Target, class T>
+OptionOf<Target> described(std::string_view name, Option::Form form, const ValueType<T>& type,
                            std::string_view help, std::string default_text) {
   OptionOf<Target> option;
   option.name = name;
   option.form = form;
-  option.placeholder = std::move(placeholder);
+  option.placeholder = type.placeholder;
+  option.python_type = type.python_type;
   option.help = help;
   option.default_text = std::move(default_text);
   option.per_model = std::is_base_of_v<Target, ModelOptions>;
@@ -50,7 +51,7 @@ OptionOf<Target> single(std::string_view name, Member Target::* member, const Va
                         std::string_view help, const char* derivation = "") {
   using Stored = decltype(as_optional(std::declval<Member>()))::value_type;
   const auto form = std::is_same_v<T, bool> ? Option::Form::kSwitch : Option::Form::kValue;
-  OptionOf<Target> option = described<Target>(name, form, type.placeholder, help, derivation);
+  OptionOf<Target> option = described<Target>(name, form, type, help, derivation);
   option.set = [=, flag = option.flag()](Target& options, const std::vector<std::string>& texts) {
     if (texts.size() != 1) throw UsageError("{} takes one value, not {}", flag, texts.size());
     options.*member = static_cast<Stored>(parse_or_throw(type, flag, texts.front()));
@@ -75,7 +76,8 @@ template <class Target, class Member>
 OptionOf<Target> several(std::string_view name, Member Target::* member, Option::Form form,
                          const ValueType<std::string>& type, std::string_view help,
                          const char* derivation = "") {
-  OptionOf<Target> option = described<Target>(name, form, type.placeholder, help, derivation);
+  OptionOf<Target> option = described<Target>(name, form, type, help, derivation);
+  option.python_type += " | Sequence[" + type.python_type + "]";
   option.set = [=, flag = option.flag()](Target& options, const std::vector<std::string>& texts) {
     std::vector<std::string> parsed = texts;
     for (std::string& text : parsed) text = parse_or_throw(type, flag, text);

@@ -53,8 +53,15 @@ Option model_option() {
              "package.module:factory for a function that makes one. To run several in one pass, "
              "repeat the flag and give each a NAME, which its columns begin with.")));
   option.form = Option::Form::kRepeated;
+  option.python_type = "PathName";
   option.set = set_models;
   return option;
+}
+
+ValueType<std::string> text_or_number() {
+  ValueType<std::string> type = values::text("TEXT");
+  type.python_type = "str | int";
+  return type;
 }
 
 std::vector<Option> model_options() {
@@ -136,7 +143,7 @@ std::vector<Option> own_model_options() {
       several("returns", &JobOptions::returns, Option::Form::kCommaList, values::text("A,B:TYPE"),
               "The model's results to keep, or names for them, each with an optional type.",
               "all, with the types that the first rows give"),
-      single("version", &JobOptions::version, values::text("TEXT"),
+      single("version", &JobOptions::version, text_or_number(),
              "Stands for a function's code and weights; an output folder is resumed only under "
              "the same one."),
   };

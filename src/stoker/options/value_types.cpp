@@ -92,13 +92,13 @@ ValueType<bool> boolean() {
           [](const std::string& text) {
             return only_if(text == "true" || text == "false", text == "true");
           },
-          as_it_is<bool>};
+          as_it_is<bool>, "bool"};
 }
 
 ValueType<int64_t> integer(int64_t least, int64_t most) {
   return {"N", fmt::format("a whole number from {} to {}", least, most),
           [=](const std::string& text) { return parse_integer(text, least, most); },
-          as_it_is<int64_t>};
+          as_it_is<int64_t>, "int"};
 }
 
 ValueType<int64_t> size(int64_t least) {
@@ -107,7 +107,7 @@ ValueType<int64_t> size(int64_t least) {
             const int64_t bytes = parse_size(text).value_or(-1);
             return only_if(bytes >= least, bytes);
           },
-          as_it_is<int64_t>};
+          as_it_is<int64_t>, "int | str"};
 }
 
 ValueType<double> fraction() {
@@ -116,7 +116,7 @@ ValueType<double> fraction() {
             const double share = parse_number(text, 0.0, 1.0).value_or(0);
             return only_if(share > 0, share);
           },
-          as_it_is<double>};
+          as_it_is<double>, "float"};
 }
 
 ValueType<double> seconds() {
@@ -127,7 +127,7 @@ ValueType<double> seconds() {
             const double seconds = unit * parse_number(text, 0.0, 86'400 / unit).value_or(0);
             return only_if(seconds >= 0.01, seconds);
           },
-          as_it_is<double>};
+          as_it_is<double>, "float | str"};
 }
 
 ValueType<std::string> text(std::string placeholder) {
@@ -145,11 +145,12 @@ ValueType<std::string> name(std::string placeholder) {
 ValueType<std::string> path(std::string placeholder) {
   ValueType<std::string> type = name(std::move(placeholder));
   type.parse = [](const std::string& text) { return only_if(!text.empty(), canonical_path(text)); };
+  type.python_type = "PathName";
   return type;
 }
 
 ValueType<std::string> local_name(std::string placeholder) {
-  ValueType<std::string> type = name(std::move(placeholder));
+  ValueType<std::string> type = path(std::move(placeholder));
   type.parse = [](const std::string& text) { return only_if(!text.empty(), as_local_path(text)); };
   return type;
 }
@@ -205,7 +206,7 @@ ValueType<Shard> shard() {
 
 ValueType<ErrorBudget> error_budget() {
   return {"N|P%", "a number of rows or a percentage, such as 100 or 0.5%", parse_error_budget,
-          print_error_budget};
+          print_error_budget, "int | str"};
 }
 
 }  // namespace stoker::values

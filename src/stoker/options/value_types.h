@@ -21,6 +21,8 @@ struct ValueType {
   /// Nothing if the text does not meet the expectation.
   std::function<std::optional<T>(const std::string&)> parse;
   std::function<OptionValue(const T&)> print;
+
+  std::string python_type = "str";  ///< As python/stoker/_keywords.py spells it.
 };
 
 namespace values {

@@ -101,19 +101,6 @@ def test_keywords_override_a_config_file(tiny_model, sample_posts, tmp_path):
     assert (stats["settings"]["max_length"], stats["settings"]["memory_limit"]) == (7, 2 << 20)
 
 
-def test_the_typed_keywords_are_the_options_table():
-    from stoker import _options
-
-    def options_of(*scopes):
-        positional = {"model", "input", "output"}
-        return {name for name, scope in _options.SCOPES.items() if scope in scopes} - positional
-
-    assert set(_options.CallOptions.__annotations__) == options_of("task", "table")
-    assert set(_options.LoadOptions.__annotations__) == options_of("model", "task", "table")
-    assert set(_options.FileOptions.__annotations__) == options_of("task", "table", "files")
-    assert set(_options.JobOptions.__annotations__) == options_of(*_options.SCOPES.values())
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -178,8 +178,3 @@ def test_python_gives_what_the_command_does(stoker, run_stoker, plan_of, sample_
         stoker.plan(cores=8, for_="pandas")
     with pytest.raises(stoker.UsageError, match="did you mean 'cores'"):
         stoker.plan(core=8)
-
-
-def test_every_flag_has_a_typed_keyword(stoker):
-    keywords = {name.rstrip("_") for name in stoker._plan.PlanOptions.__annotations__}
-    assert keywords == set(stoker._native.plan_option_names())

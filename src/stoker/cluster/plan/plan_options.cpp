@@ -27,7 +27,7 @@ OptionOf<PlanOptions> as_in_run(std::string_view name, std::string_view help = {
 
 /// It goes into a line of a configuration file, whose reader drops the spaces at its ends.
 ValueType<std::string> one_line_path() {
-  ValueType<std::string> type = values::name("PATH");
+  ValueType<std::string> type = values::path("PATH");
   type.expectation = "a path on one line, in UTF-8, with no space at either end";
   type.parse = [](const std::string& text) {
     const bool is_plain =

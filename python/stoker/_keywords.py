@@ -1,0 +1,4 @@
+import os
+
+PathName = str | os.PathLike[str]
+CallOptions = FileOptions = JobOptions = LoadOptions = WrapOptions = PlanOptions = dict
