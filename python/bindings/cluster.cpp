@@ -16,28 +16,22 @@
 namespace stoker::python {
 namespace {
 
-nb::object text_or_none(const std::optional<std::string>& text) {
-  return text ? to_python(*text) : nb::none();
-}
-
 nb::tuple visible_gpus() {
   const DeviceListing listing = [] {
     const WithoutGil released;
     return list_devices();
   }();
   nb::list gpus;
-  for (const GpuListing& gpu : listing.gpus) {
-    gpus.append(nb::make_tuple(to_python(gpu.uuid), text_or_none(gpu.problem)));
-  }
-  return nb::make_tuple(gpus, text_or_none(listing.why_no_gpus));
+  for (const GpuListing& gpu : listing.gpus) gpus.append(nb::make_tuple(gpu.uuid, gpu.problem));
+  return nb::make_tuple(gpus, listing.why_no_gpus);
 }
 
 nb::list names_on_path(nb::handle schema, nb::handle name) {
   const arrow::FieldVector columns = import_schema(schema)->fields();
   nb::list names;
   if (const std::optional<ColumnPath> path = find_column_path(columns, from_python(name))) {
-    names.append(to_python(columns[path->column]->name()));
-    for (const std::string& field : path->fields) names.append(to_python(field));
+    names.append(columns[path->column]->name());
+    for (const std::string& field : path->fields) names.append(field);
   }
   return names;
 }
@@ -45,16 +39,14 @@ nb::list names_on_path(nb::handle schema, nb::handle name) {
 nb::list external_models(const JobOptions& options) {
   nb::list names;
   for (const ModelOptions& model : applicable_options(options)) {
-    if (is_external(model)) names.append(to_python(model.name));
+    if (is_external(model)) names.append(model.name);
   }
   return names;
 }
 
-void write_stats(nb::handle path, nb::handle text) {
-  const SideFile file{"--stats", from_python(path)};
-  const std::string json = from_python(text);
+void write_stats(const std::string& path, const std::string& json) {
   const WithoutGil released;
-  write_side_file(file, json);
+  write_side_file({"--stats", path}, json);
 }
 
 }  // namespace

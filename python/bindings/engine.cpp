@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <memory>
-#include <optional>
+#include <string>
 #include <utility>
 
 #include <arrow/record_batch.h>
@@ -78,9 +78,8 @@ nb::dict model_files(const PredictorHandle& handle) {
   nb::dict models;
   for (const auto& model : predictor->models()) {
     nb::list files;
-    for (const auto& file : model->model().files) files.append(to_python(file.native()));
-    models[to_python(model->options().name)] =
-        nb::make_tuple(to_python(model->folder().native()), files);
+    for (const auto& file : model->model().files) files.append(file.native());
+    models[to_python(model->options().name)] = nb::make_tuple(model->folder().native(), files);
   }
   return models;
 }
@@ -88,7 +87,7 @@ nb::dict model_files(const PredictorHandle& handle) {
 nb::list readers_of_every_column(const PredictorHandle& handle, const JobOptions& options) {
   nb::list names;
   for (const ModelOptions& model : applicable_options(options, handle.share()->models())) {
-    if (model.columns && model.columns->empty()) names.append(to_python(model.name));
+    if (model.columns && model.columns->empty()) names.append(model.name);
   }
   return names;
 }
@@ -135,6 +134,14 @@ auto released(Result (MemoryRun::*member)()) {
   };
 }
 
+/// Likewise, one that waits for at most some milliseconds.
+auto released(bool (MemoryRun::*member)(std::chrono::milliseconds)) {
+  return [member](const RunHandle& handle, int milliseconds) {
+    const std::chrono::milliseconds limit(milliseconds);
+    return handle.without_gil([&](const auto& run) { return ((*run).*member)(limit); });
+  };
+}
+
 void bind_run(nb::module_& module) {
   nb::class_<Results>(module, "Results")
       .def(
@@ -147,24 +154,10 @@ void bind_run(nb::module_& module) {
   nb::class_<RunHandle>(module, "Run")
       .def("feed", feed, nb::arg("table"))
       .def("wait_until_hungry", released(&MemoryRun::wait_until_hungry))
-      .def(
-          "wait_until_read",
-          [](const RunHandle& handle, int milliseconds) {
-            return handle.without_gil([&](const auto& run) {
-              return run->wait_until_read(std::chrono::milliseconds(milliseconds));
-            });
-          },
-          nb::arg("milliseconds"))
+      .def("wait_until_read", released(&MemoryRun::wait_until_read), nb::arg("milliseconds"))
       .def("end_input", released(&MemoryRun::end_input))
       .def("stats", released(&MemoryRun::stats))
-      .def(
-          "wait_for_results",
-          [](const RunHandle& handle, int milliseconds) {
-            return handle.without_gil([&](const auto& run) {
-              return run->wait_for_results(std::chrono::milliseconds(milliseconds));
-            });
-          },
-          nb::arg("milliseconds"))
+      .def("wait_for_results", released(&MemoryRun::wait_for_results), nb::arg("milliseconds"))
       .def("no_results",
            [](const RunHandle& handle) { return Results{{}, handle.share()->output_schema()}; })
       .def("take",
@@ -184,23 +177,12 @@ void bind_stats(nb::module_& module) {
              const std::string json = stats_json(stats);
              return nb::bytes(json.data(), json.size());
            })
-      .def(
-          "progress_bar",
-          [](const JobStats& stats, int columns) {
-            return to_python(cli::progress_bar(stats, columns));
-          },
-          nb::arg("columns"))
-      .def("progress_line",
-           [](const JobStats& stats) { return to_python(cli::progress_line(stats)); })
-      .def("share_done",
-           [](const JobStats& stats) {
-             const std::optional<double> share = cli::share_done(stats);
-             return share ? nb::cast(*share) : nb::none();
-           })
+      .def("progress_bar", cli::progress_bar, nb::arg("columns"))
+      .def("progress_line", cli::progress_line)
+      .def("share_done", cli::share_done)
       .def("warning_lines", [](const JobStats& stats) {
         nb::list lines;
-        for (const std::string& line : cli::warning_lines(stats))
-          lines.append(to_python(printable(line)));
+        for (const std::string& line : cli::warning_lines(stats)) lines.append(printable(line));
         return lines;
       });
 }
@@ -235,15 +217,11 @@ void bind_engine(nb::module_& module) {
       "printable",
       [](const nb::bytes& text) { return nb::str(printable({text.c_str(), text.size()}).c_str()); },
       nb::arg("text"));
+  module.def("duration_text", duration_text, nb::arg("seconds"));
   module.def(
-      "duration_text", [](double seconds) { return to_python(duration_text(seconds)); },
-      nb::arg("seconds"));
-  module.def(
-      "count_of",
-      [](int64_t count, nb::handle noun) { return to_python(count_of(count, from_python(noun))); },
+      "count_of", [](int64_t count, const std::string& noun) { return count_of(count, noun); },
       nb::arg("count"), nb::arg("noun"));
-  module.def(
-      "rate_figure", [](double rate) { return to_python(rate_figure(rate)); }, nb::arg("rate"));
+  module.def("rate_figure", rate_figure, nb::arg("rate"));
   module.def("is_engine_thread", [] { return thread_cancellation != nullptr; });
   module.def("load", load, nb::arg("options"), nb::arg("host"));
   module.def("prepare", prepare_files, nb::arg("options"), nb::arg("host"), nb::arg("model"));

@@ -1,12 +1,14 @@
 // A user's own model: python/stoker/_external/loaded.py describes what Python hands over.
 
+#include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "bindings.h"
 #include "function_batch.h"
 #include "interpreter.h"
-#include "services.h"
+#include "stoker/options/spellings.h"
 #include "stoker/predictor/external_model.h"
 
 namespace stoker::python {
@@ -124,14 +126,12 @@ Function function_of(nb::handle loaded) {
   const nb::object adapter = loaded.attr("adapter");
   Function function;
   function.framework = from_python(adapter.attr("framework"));
-  function.devices = texts_of(loaded.attr("devices"));
+  function.devices = nb::cast<Strings>(loaded.attr("devices"));
   const std::string precision = from_python(adapter.attr("precision"));
   if (precision == "fp16") function.precision = Precision::kFp16;
   if (precision == "bf16") function.precision = Precision::kBf16;
   function.most_lanes = nb::cast<int>(adapter.attr("most_lanes"));
-  if (const nb::object rows = adapter.attr("most_rows"); !rows.is_none()) {
-    function.most_rows = nb::cast<int>(rows);
-  }
+  function.most_rows = nb::cast<std::optional<int>>(adapter.attr("most_rows"));
   const Held held = hold(loaded);
   function.open_lane = [held](int lane, int device, int threads) {
     in_python([&] { nb::handle(held.get()).attr("open_lane")(lane, device, threads); });
@@ -145,6 +145,12 @@ Function function_of(nb::handle loaded) {
   return function;
 }
 
+TaskKind task_of(nb::handle config) {
+  const std::string name = from_python(config.attr("task"));
+  return static_cast<TaskKind>(std::find(kTaskNames.begin(), kTaskNames.end(), name) -
+                               kTaskNames.begin());
+}
+
 void read_text_use(nb::handle text, LoadedFunction& loaded) {
   Model& model = loaded.model;
   const nb::object tokenizer = text.attr("tokenizer");
@@ -156,10 +162,7 @@ void read_text_use(nb::handle text, LoadedFunction& loaded) {
   } else {
     loaded.tokenizer_folder = from_python(tokenizer);
   }
-  const std::string task = from_python(text.attr("task"));
-  if (task == "embed") model.task = TaskKind::kEmbed;
-  if (task == "classify") model.task = TaskKind::kClassify;
-  if (task == "ner") model.task = TaskKind::kNer;
+  model.task = task_of(text);
   model.embedding.normalizes = nb::cast<bool>(text.attr("normalizes"));
   for (const auto [name, prompt] : nb::dict(text.attr("prompts"))) {
     model.embedding.prompts[from_python(name)] = from_python(prompt);
@@ -182,18 +185,16 @@ LoadedFunction read_loaded(nb::handle from) {
   if (const nb::object folder = from.attr("folder"); !folder.is_none()) {
     loaded.folder = from_python(folder);
   }
-  for (const std::string& file : texts_of(from.attr("files")))
+  for (const std::string& file : nb::cast<Strings>(from.attr("files")))
     loaded.model.files.emplace_back(file);
-  for (const std::string& rule : texts_of(from.attr("changed_rules")))
+  for (const std::string& rule : nb::cast<Strings>(from.attr("changed_rules")))
     loaded.model.changed_rules.insert(rule);
   if (const nb::object text = from.attr("text"); !text.is_none()) read_text_use(text, loaded);
   if (const nb::object images = from.attr("images"); !images.is_none()) {
     loaded.image_processor_folder = from_python(images.attr("processor"));
-    const std::string task = from_python(images.attr("task"));
-    if (task != "auto")
-      loaded.model.task = task == "embed" ? TaskKind::kEmbed : TaskKind::kClassify;
+    if (const TaskKind task = task_of(images); task != TaskKind::kAuto) loaded.model.task = task;
   }
-  loaded.input_names = texts_of(from.attr("adapter").attr("input_names"));
+  loaded.input_names = nb::cast<Strings>(from.attr("adapter").attr("input_names"));
   loaded.takes_text = nb::cast<bool>(from.attr("adapter").attr("takes_text"));
   return loaded;
 }
@@ -216,9 +217,8 @@ LoadFunction function_hook(nb::handle load_function, const WithGil& with_gil) {
     LoadedFunction loaded;
     with_gil([&] {
       in_python([&] {
-        nb::list names;
-        for (const std::string& name : result_names) names.append(to_python(name));
-        loaded = read_loaded(load_function(JobOptions(options), names, thread_count(options)));
+        loaded =
+            read_loaded(load_function(JobOptions(options), result_names, thread_count(options)));
       });
     });
     return loaded;

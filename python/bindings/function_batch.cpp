@@ -105,12 +105,7 @@ NamedColumns take_columns(nb::handle pairs) {
 
 void bind_function_batch(nb::module_& module) {
   nb::class_<FunctionBatch>(module, "Batch")
-      .def("names",
-           [](const FunctionBatch& batch) {
-             nb::list names;
-             for (const auto& name : batch.rows->ColumnNames()) names.append(to_python(name));
-             return names;
-           })
+      .def("names", [](const FunctionBatch& batch) { return batch.rows->ColumnNames(); })
       .def("tensor", tensor_at, nb::arg("column"))
       .def(
           "__arrow_c_stream__",

@@ -8,8 +8,13 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include "stoker/base/cancellation.h"
@@ -22,6 +27,8 @@ namespace nb = nanobind;
 /// Names and paths need not be UTF-8, so they cross as Python passes them to the operating system.
 nb::object to_python(std::string_view text);
 std::string from_python(nb::handle text_or_path);
+
+using Strings = std::vector<std::string>;
 
 /// Releases the GIL for a scope. A daemon thread that leaves the scope while Python is exiting
 /// stays there, as in Python 3.14; earlier versions would unwind it, which aborts the process.
@@ -107,3 +114,22 @@ class Caller {
 };
 
 }  // namespace stoker::python
+
+/// Strings cross by `to_python` and `from_python`, so nanobind/stl/string.h must not be included.
+template <>
+struct nanobind::detail::type_caster<std::string> {
+  NB_TYPE_CASTER(std::string, const_name("str"))
+
+  bool from_python(handle text, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    try {
+      value = stoker::python::from_python(text);
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+  static handle from_cpp(const std::string& text, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return PyUnicode_DecodeFSDefaultAndSize(text.data(), std::ssize(text));
+  }
+};

@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include <arrow/record_batch.h>
 
@@ -22,12 +21,12 @@ namespace stoker::python {
 namespace {
 
 /// Why the architecture in this config.json cannot be run, or None.
-nb::object architecture_refusal(nb::handle config_file) {
+std::optional<std::string> architecture_refusal(const std::string& config_file) {
   try {
-    find_architecture(ModelFiles().json(from_python(config_file)));
-    return nb::none();
+    find_architecture(ModelFiles().json(config_file));
+    return std::nullopt;
   } catch (const ModelError& error) {
-    return to_python(error.what());
+    return error.what();
   }
 }
 
@@ -51,10 +50,8 @@ void with_gil_or_throw(const std::function<void()>& function) {
   }
 }
 
-int run_command(const nb::list& python_arguments, const nb::callable& resolve_model,
+int run_command(const Strings& arguments, const nb::callable& resolve_model,
                 const nb::callable& load_function) {
-  std::vector<std::string> arguments;
-  for (const nb::handle argument : python_arguments) arguments.push_back(from_python(argument));
   Hooks hooks =
       python_hooks(resolve_model, with_gil_or_throw<ModelError>, with_gil_or_throw<InputError>);
   hooks.load_function = function_hook(load_function, with_gil_or_throw<ModelError>);
@@ -86,21 +83,15 @@ Hooks python_hooks(nb::handle resolve_model, const WithGil& for_model, const Wit
   Hooks hooks;
   hooks.resolve_model = [=](const std::string& name, const std::optional<std::string>& revision) {
     std::filesystem::path folder;
-    for_model([&] {
-      const nb::object python_revision = revision ? to_python(*revision) : nb::none();
-      folder = from_python(resolve_model(to_python(name), python_revision));
-    });
+    for_model([&] { folder = from_python(resolve_model(name, revision)); });
     return folder;
   };
   hooks.tables.list_delta_table = [=](const std::string& folder) {
     TableListing listing;
     const auto options = delta_storage_options(folder);
     for_table([&] {
-      const nb::dict storage_options;
-      for (const auto& [name, value] : options) storage_options[to_python(name)] = to_python(value);
       const nb::object schema_and_files =
-          nb::module_::import_("stoker._delta")
-              .attr("list_table")(to_python(folder), storage_options);
+          nb::module_::import_("stoker._delta").attr("list_table")(folder, options);
       listing = {import_schema(schema_and_files[0]), import_batch(schema_and_files[1])};
     });
     return listing;
@@ -112,10 +103,8 @@ Hooks python_hooks(nb::handle resolve_model, const WithGil& for_model, const Wit
     for_table([&] {
       const nb::object sheets_and_cells =
           nb::module_::import_("stoker._workbook")
-              .attr("list_workbook")(to_python(path), nb::bytes(bytes.data(), bytes.size()),
-                                     sheet ? to_python(*sheet) : nb::none());
-      for (const nb::handle name : nb::object(sheets_and_cells[0]))
-        listing.sheets.push_back(from_python(name));
+              .attr("list_workbook")(path, nb::bytes(bytes.data(), bytes.size()), sheet);
+      listing.sheets = nb::cast<Strings>(sheets_and_cells[0]);
       if (!sheets_and_cells[1].is_none()) cells = import_stream(sheets_and_cells[1]);
     });
     if (cells) listing.cells = unwrap<InputError>(cells->ToRecordBatches(), path);

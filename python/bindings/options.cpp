@@ -1,11 +1,8 @@
 // Python's keywords, as the options table defines them, and errors that name them.
 
-#include <algorithm>
 #include <array>
 #include <cctype>
 #include <string>
-#include <type_traits>
-#include <vector>
 
 #include "bindings.h"
 #include "interpreter.h"
@@ -27,41 +24,23 @@ nb::list describe(std::span<const OptionGroupOf<Target>> groups) {
     for (const OptionText& option : group.options) {
       rows.append(nb::make_tuple(to_python(option.name),
                                  kScopeNames.at(static_cast<size_t>(option.scope)),
-                                 option.per_model, to_python(option.python_type)));
+                                 option.per_model, option.python_type));
     }
   }
   return rows;
-}
-
-nb::object python_value(const OptionValue& value) {
-  const auto convert = []<class T>(const T& held) -> nb::object {
-    if constexpr (std::is_same_v<T, std::monostate>) {
-      return nb::none();
-    } else if constexpr (std::is_same_v<T, std::string>) {
-      return to_python(held);
-    } else if constexpr (std::is_arithmetic_v<T>) {
-      return nb::cast(held);
-    } else {
-      nb::list texts;
-      for (const std::string& text : held) texts.append(to_python(text));
-      return texts;
-    }
-  };
-  return std::visit(convert, value);
 }
 
 /// The values that differ from the defaults.
 nb::dict values_given(const JobOptions& options) {
   nb::dict values;
   for (const Option& option : all_options()) {
-    if (option.is_given(options))
-      values[to_python(option.name)] = python_value(option.get(options));
+    if (option.is_given(options)) values[to_python(option.name)] = option.get(options);
   }
   const nb::dict models;
   for (const NamedModel& model : options.models) {
     const nb::dict own;
-    if (!model.model.empty()) own["model"] = to_python(model.model);
-    for (const auto& [name, value] : model.options) own[to_python(name)] = python_value(value);
+    if (!model.model.empty()) own["model"] = model.model;
+    for (const auto& [name, value] : model.options) own[to_python(name)] = value;
     models[to_python(model.name)] = own;
   }
   if (!options.models.empty()) values["model"] = models;
@@ -74,9 +53,9 @@ JobOptions parse_job_options(const nb::dict& texts_by_name) {
   return options;
 }
 
-nb::dict read_config(nb::handle path) {
+nb::dict read_config(const std::string& path) {
   JobOptions options;
-  apply_config(from_python(path), options);
+  apply_config(path, options);
   return values_given(options);
 }
 
@@ -107,7 +86,7 @@ std::string with_keywords(std::string message) {
 
 void raise_as(const char* class_name, const std::string& message, const char* code = nullptr) {
   const nb::object type = nb::module_::import_("stoker.errors").attr(class_name);
-  const nb::object error = type(to_python(with_keywords(message)));
+  const nb::object error = type(with_keywords(message));
   if (code) error.attr("code") = code;
   PyErr_SetObject(type.ptr(), error.ptr());
 }
@@ -141,16 +120,13 @@ void bind_options(nb::module_& module) {
   nb::register_exception_translator(translate_error);
   nb::class_<JobOptions>(module, "Options")
       .def("given", values_given)
-      .def("name", [](const JobOptions& options) { return to_python(options.name); })
+      .def("name", [](const JobOptions& options) { return options.name; })
       .def("names_function", [](const JobOptions& options) { return names_function(options); });
   module.def("parse_job_options", parse_job_options, nb::arg("texts"));
   module.def("read_config", read_config, nb::arg("path"));
   module.def("describe_options", [] { return describe(option_groups()); });
   module.def("describe_plan_options", [] { return describe(cluster::plan_option_groups()); });
-  module.def(
-      "with_keywords",
-      [](nb::handle message) { return to_python(with_keywords(from_python(message))); },
-      nb::arg("message"));
+  module.def("with_keywords", with_keywords, nb::arg("message"));
 }
 
 }  // namespace stoker::python

@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <vector>
 
+#include <nanobind/stl/filesystem.h>
+
 #include "bindings.h"
 #include "interpreter.h"
 #include "stoker/base/error.h"
@@ -14,15 +16,10 @@
 namespace stoker::python {
 namespace {
 
-nb::object python_path(const std::filesystem::path& path) {
-  return nb::module_::import_("pathlib").attr("Path")(to_python(path.native()));
-}
-
 nb::list python_modules(const std::vector<SentenceModule>& modules) {
   nb::list list;
-  for (const SentenceModule& module : modules) {
-    list.append(nb::make_tuple(to_python(module.name), python_path(module.folder)));
-  }
+  for (const SentenceModule& module : modules)
+    list.append(nb::make_tuple(module.name, module.folder));
   return list;
 }
 
@@ -54,9 +51,7 @@ void check_embedder(const SentenceModules& modules, bool has_max_length, bool ne
 
 nb::tuple prompts(const SentenceModules& modules) {
   const EmbeddingConfig config = modules.prompts();
-  const nb::dict by_name;
-  for (const auto& [name, text] : config.prompts) by_name[to_python(name)] = to_python(text);
-  return nb::make_tuple(by_name, to_python(config.default_prompt));
+  return nb::make_tuple(config.prompts, config.default_prompt);
 }
 
 nb::object simple_pooling(nb::handle config_file) {
@@ -90,8 +85,7 @@ void bind_sentence_modules(nb::module_& module) {
                      return std::ranges::all_of(self.modules(), &SentenceModule::is_standard);
                    })
       .def_prop_ro("is_cross_encoder", &SentenceModules::is_cross_encoder)
-      .def_prop_ro("encoder_folder",
-                   [](Modules self) { return python_path(self.encoder_folder()); })
+      .def_prop_ro("encoder_folder", &SentenceModules::encoder_folder)
       .def_prop_ro("lowercases", &SentenceModules::lowercases)
       .def_prop_ro("max_seq_length",
                    [](Modules self) { return limit_of(self.encoder_options()["max_seq_length"]); })

@@ -5,7 +5,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "bindings.h"
 #include "interpreter.h"
@@ -41,19 +40,13 @@ struct Services {
   };
 };
 
-inline std::vector<std::string> texts_of(nb::handle items) {
-  std::vector<std::string> texts;
-  for (const nb::handle item : items) texts.push_back(from_python(item));
-  return texts;
-}
-
 /// From {name: {option: texts}}.
 inline void add_models(const nb::dict& models, JobOptions& options) {
   for (const auto [name, own] : models) {
     NamedModel& model = add_model(options, from_python(name));
     naming_model(model.name, [&, own = own] {
       for (const auto [option, texts] : nb::cast<nb::dict>(own))
-        set_model_option(model, from_python(option), texts_of(texts));
+        set_model_option(model, from_python(option), nb::cast<Strings>(texts));
     });
   }
 }
@@ -73,7 +66,7 @@ Target parse_options(const nb::dict& texts_by_name, std::span<const OptionGroupO
         continue;
       }
     }
-    option->set(options, texts_of(texts));
+    option->set(options, nb::cast<Strings>(texts));
   }
   return options;
 }
