@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -23,31 +23,15 @@ from stoker._external.failures import is_device_fault
 from stoker._external.mapped_files import MappedFiles
 from stoker.errors import DeviceError
 
-
-class Tokenizer(Protocol):
-    size: int
-    leading: int
-    trailing: int
-    padding_id: int
-    truncates_left: bool
-    pair_layout: list[tuple[int, int, int]]
-    """The kind, id and type of each PairPart, as in src/stoker/text/tokenizer.h."""
-
-    max_tokens: int
-    """0 if the model states no limit."""
-
-    def encode(self, text: str, max_tokens: int) -> tuple[list[int], bool]:
-        """The ids, and whether the text was truncated."""
-
-    def spans(self, text: str, max_tokens: int) -> list[tuple[int, int, bool]]:
-        """A TextSpan for each of those ids."""
+if TYPE_CHECKING:
+    from stoker._external.transformers_tokenizer import TransformersTokenizer
 
 
 @dataclass
 class TextConfig:
     """How a model that takes tokens is used."""
 
-    tokenizer: Path | Tokenizer
+    tokenizer: "Path | TransformersTokenizer"
     task: str = "auto"
     """With embed or classify, the model gives one float32 vector a row, for that task to finish.
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stoker import _native, _reporting
@@ -51,7 +50,7 @@ def _load(
     threads: int,
     functions: Mapping[str, Callable[..., Any]],
 ) -> Loaded:
-    with _naming_the_package():
+    try:
         if values.get("engine") == "torch":
             from stoker._external.transformers_model import load_transformers
 
@@ -63,15 +62,10 @@ def _load(
 
             return load_onnx(values, result_names, threads)
         from stoker._external.factories import load_factory
-    return load_factory(values, result_names, functions)
-
-
-@contextmanager
-def _naming_the_package() -> Iterator[None]:
-    try:
-        yield
     except ModuleNotFoundError as error:
         if error.name not in _PACKAGES:
             raise
         package = error.name.replace("_", "-")
         raise ModelError(f"this model needs {package}: pip install {package}") from error
+    # Outside the above, since a module that the factory lacks is its own failure.
+    return load_factory(values, result_names, functions)

@@ -20,7 +20,7 @@ _IMAGE_NAME = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif|heic)(\?\S*)?$",
 
 
 class TransformersTokenizer:
-    """As Tokenizer in loaded.py."""
+    """What PythonTokenizer in python/bindings/function.cpp reads. `max_tokens` is 0 for no limit."""
 
     refuses_images = False
     """For a model that has a vision tower too, whose user may mean a path as its image."""
@@ -38,6 +38,7 @@ class TransformersTokenizer:
         self.pair_layout = _pair_layout(tokenizer, len(added) - sum(added))
 
     def encode(self, text: str, max_tokens: int) -> tuple[list[int], bool]:
+        """The ids, and whether the text was truncated."""
         if self.refuses_images and _names_an_image(text):
             raise UsageError(
                 f"the text {text[:200]!r} names an image, and this model takes both; to embed the "
@@ -48,7 +49,7 @@ class TransformersTokenizer:
             return (ids, False) if len(ids) <= max_tokens else (self._ids(text, max_tokens), True)
 
     def spans(self, text: str, max_tokens: int) -> list[tuple[int, int, bool]]:
-        """Words begin by the rules that src/stoker/text/encoder.cpp gives."""
+        """A TextSpan for each id. Words begin by the rules that src/stoker/text/encoder.cpp gives."""
         tokenizer = self._tokenizer
         with self._lock:
             found = tokenizer(text, truncation=True, max_length=max_tokens).encodings[0]
@@ -153,6 +154,7 @@ def _names_an_image(text: str) -> bool:
 
 
 def _pair_layout(tokenizer: Any, tokens_of_a: int) -> list[tuple[int, int, int]]:
+    """The kind, id and type of each PairPart, as in src/stoker/text/tokenizer.h."""
     pair = tokenizer("a", "a", return_special_tokens_mask=True)
     ids = pair["input_ids"]
     types = pair.get("token_type_ids", [0] * len(ids))
