@@ -1,5 +1,6 @@
 #include "stoker/base/strings.h"
 
+#include <arrow/util/string.h>
 #include <arrow/util/utf8.h>
 #include <fmt/core.h>
 #include <utf8proc.h>
@@ -16,15 +17,8 @@ bool commands_terminal(int32_t code) {
 }  // namespace
 
 std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> pieces(1);
-  for (const char letter : text) {
-    if (letter == separator) {
-      pieces.emplace_back();
-    } else {
-      pieces.back() += letter;
-    }
-  }
-  return pieces;
+  const std::vector<std::string_view> pieces = arrow::internal::SplitString(text, separator);
+  return {pieces.begin(), pieces.end()};
 }
 
 bool is_utf8(std::string_view text) {

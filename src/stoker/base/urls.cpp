@@ -7,17 +7,15 @@
 #include <cstdint>
 #include <filesystem>
 
+#include <arrow/util/string.h>
+
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
 
 namespace stoker {
 namespace {
 
-std::string in_small_letters(std::string_view text) {
-  std::string small(text);
-  for (char& c : small) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return small;
-}
+using arrow::internal::AsciiToLower;
 
 bool is_bucket_name(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](unsigned char c) {
@@ -66,7 +64,7 @@ std::string azure_authority(const std::string& authority) {
 }
 
 void refuse_secret_in_query(const std::string& scheme, std::string_view key) {
-  const std::string query = in_small_letters(key.substr(std::min(key.find('?'), key.size())));
+  const std::string query = AsciiToLower(key.substr(std::min(key.find('?'), key.size())));
   for (const char* name : {"sig=", "signature=", "secret=", "token="}) {
     if (query.find(name) == std::string::npos) continue;
     throw UsageError(
@@ -103,7 +101,7 @@ std::string percent_decoded(std::string_view text) {
 
 std::string as_local_path(const std::string& path) {
   if (!is_url(path)) return path;
-  const std::string scheme = in_small_letters(path.substr(0, path.find(':')));
+  const std::string scheme = AsciiToLower(path.substr(0, path.find(':')));
   std::string_view rest = std::string_view(path).substr(scheme.size() + 1);
   if (scheme == "dbfs") {
     while (rest.starts_with("//")) rest.remove_prefix(1);
@@ -118,7 +116,7 @@ std::string as_local_path(const std::string& path) {
 std::string canonical_path(const std::string& path) {
   if (std::string local = as_local_path(path); !is_url(local)) return local;
   const size_t start = std::min(path.find_first_not_of('/', path.find(':') + 1), path.size());
-  const std::string prefix = in_small_letters(path.substr(0, start));
+  const std::string prefix = AsciiToLower(path.substr(0, start));
   const size_t slash = std::min(path.find('/', start), path.size());
   std::string scheme = prefix.substr(0, prefix.find(':'));
   std::string authority = path.substr(start, slash - start);
@@ -140,7 +138,7 @@ std::string canonical_path(const std::string& path) {
     }
   } else if (prefix == "abfss://" || prefix == "abfs://" || prefix == "wasbs://") {
     scheme = "abfss";
-    authority = azure_authority(in_small_letters(authority));
+    authority = azure_authority(AsciiToLower(authority));
   } else if (scheme == "file") {
     throw UsageError("file:// is followed by an absolute path, as in file:///data/posts/");
   } else {

@@ -3,29 +3,21 @@
 #include <algorithm>
 #include <type_traits>
 
-#include <nlohmann/json.hpp>
-
+#include "stoker/base/json_text.h"
 #include "stoker/options/option.h"
 
 namespace stoker {
 namespace {
 
-using StatsJson = nlohmann::ordered_json;
-
-template <class T>
-StatsJson or_null(const std::optional<T>& value) {
-  return value ? StatsJson(*value) : StatsJson();
-}
-
-StatsJson settings_json(const JobOptions& options, const BackendInfo& backend, bool of_model) {
+OrderedJson settings_json(const JobOptions& options, const BackendInfo& backend, bool of_model) {
   const auto to_json = []<class T>(const T& value) {
     if constexpr (std::is_same_v<T, std::monostate>) {
-      return StatsJson();
+      return OrderedJson();
     } else {
-      return StatsJson(value);
+      return OrderedJson(value);
     }
   };
-  StatsJson json;
+  OrderedJson json;
   for (const Option& option : all_options()) {
     if (of_model && !option.per_model && option.name != "lanes") continue;
     json[std::string(option.name)] = std::visit(to_json, option.get(options));
@@ -35,8 +27,8 @@ StatsJson settings_json(const JobOptions& options, const BackendInfo& backend, b
   return json;
 }
 
-StatsJson stages_json(const Metrics& metrics) {
-  StatsJson json;
+OrderedJson stages_json(const Metrics& metrics) {
+  OrderedJson json;
   for (const Stage stage : kStages) {
     const StageTimes& times = metrics.stages[stage];
     json[std::string(name_of(stage))] = {{"busy_seconds", times.busy_seconds},
@@ -47,7 +39,7 @@ StatsJson stages_json(const Metrics& metrics) {
   return json;
 }
 
-StatsJson agreement_json(const JobStats& stats, size_t model) {
+OrderedJson agreement_json(const JobStats& stats, size_t model) {
   if (model >= stats.agreements.size() || !stats.agreements[model]) return {};
   const std::optional<Agreement>& agreement = stats.agreements[model];
   return {{"measure", agreement->measure},
@@ -57,42 +49,42 @@ StatsJson agreement_json(const JobStats& stats, size_t model) {
           {"conclusive", agreement->conclusive}};
 }
 
-StatsJson passed_over_json(const std::vector<PassedOver>& passed_over) {
-  StatsJson json = StatsJson::array();
+OrderedJson passed_over_json(const std::vector<PassedOver>& passed_over) {
+  OrderedJson json = OrderedJson::array();
   for (const auto& [reason, files, example] : passed_over) {
     json.push_back({{"reason", reason}, {"files", files}, {"example", example}});
   }
   return json;
 }
 
-StatsJson image_rate_json(const JobStats& stats) {
+OrderedJson image_rate_json(const JobStats& stats) {
   if (!stats.takes_images() || stats.run_seconds <= 0) return {};
   return stats.images() / stats.run_seconds;
 }
 
-StatsJson devices_json(const JobStats& stats) {
-  StatsJson json = StatsJson::array();
+OrderedJson devices_json(const JobStats& stats) {
+  OrderedJson json = OrderedJson::array();
   for (const DeviceUse& use : stats.devices) {
     json.push_back({{"device", use.latest.device},
                     {"busy_share", use.busy_share(stats.run_seconds)},
-                    {"mean_utilization_percent", or_null(use.utilization_percent.value())},
-                    {"peak_memory_bytes", or_null(use.peak_memory_bytes)},
-                    {"total_memory_bytes", or_null(use.latest.memory_total_bytes)},
-                    {"mean_power_watts", or_null(use.power_watts.value())},
-                    {"mean_clock_mhz", or_null(use.clock_mhz.value())}});
+                    {"mean_utilization_percent", value_or_null(use.utilization_percent.value())},
+                    {"peak_memory_bytes", value_or_null(use.peak_memory_bytes)},
+                    {"total_memory_bytes", value_or_null(use.latest.memory_total_bytes)},
+                    {"mean_power_watts", value_or_null(use.power_watts.value())},
+                    {"mean_clock_mhz", value_or_null(use.clock_mhz.value())}});
   }
   return json;
 }
 
-StatsJson models_json(const JobStats& stats) {
+OrderedJson models_json(const JobStats& stats) {
   Metrics metrics = stats.metrics;
   metrics.models.resize(stats.settings.models.size());
-  StatsJson json = StatsJson::array();
+  OrderedJson json = OrderedJson::array();
   for (size_t index = 0; index < metrics.models.size(); ++index) {
     const ModelSettings& model = stats.settings.models[index];
     const ModelMetrics& counts = metrics.models[index];
     json.push_back(
-        {{"name", model.options.name.empty() ? StatsJson() : StatsJson(model.options.name)},
+        {{"name", model.options.name.empty() ? OrderedJson() : OrderedJson(model.options.name)},
          {"model", model.options.model},
          {"model_seconds", counts.model_seconds},
          {"share", metrics.share_of(index)},
@@ -193,7 +185,7 @@ JobOptions options_in_force(const JobStats& stats) {
 
 std::string stats_json(const JobStats& stats) {
   const Metrics& metrics = stats.metrics;
-  const StatsJson json = {
+  const OrderedJson json = {
       {"version", STOKER_VERSION},
       {"complete", stats.complete},
       {"rows", metrics.rows},
@@ -204,7 +196,7 @@ std::string stats_json(const JobStats& stats) {
       {"passed_over", passed_over_json(stats.passed_over)},
       {"truncated_rows", metrics.truncated_rows},
       {"reused_rows", metrics.reused_rows},
-      {"agreement", stats.has_named_models() ? StatsJson() : agreement_json(stats, 0)},
+      {"agreement", stats.has_named_models() ? OrderedJson() : agreement_json(stats, 0)},
       {"max_length_source",
        stats.has_named_models() ? "" : stats.settings.models[0].max_length_source},
       {"tokens", metrics.tokens},
@@ -214,7 +206,7 @@ std::string stats_json(const JobStats& stats) {
       {"load_seconds", stats.load_seconds},
       {"run_seconds", stats.run_seconds},
       {"completing_seconds", stats.completing_seconds},
-      {"cpu_seconds", or_null(stats.cpu_seconds)},
+      {"cpu_seconds", value_or_null(stats.cpu_seconds)},
       {"peak_queued_bytes", metrics.peak_queued_bytes},
       {"peak_open_partitions", metrics.peak_open_streams},
       {"limiting_stage", name_of(metrics.limiting_stage())},
@@ -226,7 +218,7 @@ std::string stats_json(const JobStats& stats) {
        settings_json(options_in_force(stats), stats.main_backend(), /*of_model=*/false)},
   };
   // A path need not be UTF-8, but JSON must.
-  return json.dump(2, ' ', false, StatsJson::error_handler_t::replace) + '\n';
+  return indented_json(json);
 }
 
 }  // namespace stoker

@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/base/error.h"
+#include <fmt/core.h>
+
 #include "stoker/options/options.h"
 
 namespace stoker {
@@ -20,19 +21,7 @@ struct ColumnRequest : ColumnOptions {
 
   /// `message` with the request's name before it.
   std::string named(std::string_view message) const {
-    const std::string prefix = name.empty() ? "" : fmt::format("model {}: ", name);
-    return (message.starts_with(prefix) ? "" : prefix) + std::string(message);
-  }
-
-  /// Returns `work()`, and names the request in the errors that it throws.
-  auto naming_errors(const auto& work) const {
-    try {
-      return work();
-    } catch (const UsageError& error) {
-      throw UsageError("{}", named(error.what()));
-    } catch (const InputError& error) {
-      throw InputError("{}", named(error.what()));
-    }
+    return name.empty() ? std::string(message) : fmt::format("model {}: {}", name, message);
   }
 };
 

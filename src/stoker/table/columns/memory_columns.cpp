@@ -52,7 +52,7 @@ MemoryColumns::MemoryColumns(std::shared_ptr<arrow::Schema> schema, const ReadOp
   arrow::FieldVector columns;
   for (const auto& field : schema_->fields()) columns.push_back(plain_field(*field));
   for (const ColumnRequest& request : options.requests) {
-    inputs_.push_back(request.naming_errors([&] { return choose_inputs(columns, request); }));
+    inputs_.push_back(naming_model(request.name, [&] { return choose_inputs(columns, request); }));
   }
   carried_ = kept_columns(columns, options.keep);
   arrow::FieldVector carried;

@@ -50,15 +50,15 @@ TableColumns::TableColumns(const FoundInput& input,
     gather_columns();
   }
   for (const ColumnRequest& request : options.requests) {
-    requests_.push_back(
-        request.naming_errors([&] { return choose_inputs(request, requests_.size(), notify); }));
+    requests_.push_back(naming_model(
+        request.name, [&] { return choose_inputs(request, requests_.size(), notify); }));
   }
   choose_carried(options);
   for (Layout& layout : layouts_) select_fields(layout);
 
   for (size_t index = 0; index < requests_.size(); ++index) {
     const ColumnRequest& request = options.requests[index];
-    request.naming_errors([&] {
+    naming_model(request.name, [&] {
       for (Layout& layout : layouts_) {
         find_inputs(layout, requests_[index], needs_each_input(request));
       }

@@ -6,8 +6,7 @@
 #include <unordered_map>
 
 #include <arrow/buffer.h>
-#include <arrow/io/compressed.h>
-#include <arrow/util/compression.h>
+#include <arrow/io/interfaces.h>
 #include <arrow/util/crc32.h>
 #include <arrow/util/ubsan.h>
 
@@ -24,33 +23,19 @@ constexpr int64_t kComparedBlockBytes = 256 << 10;
 /// A file's bytes, decompressed, in blocks of one size.
 class UnpackedBlocks {
  public:
-  /// `codec` is for a compression that the readers do not know.
   UnpackedBlocks(const ReadContext& context, const InputFile& file,
                  std::optional<arrow::Compression::type> codec = {})
-      : file_(make_arrow_file(context, file)) {  // Any format will do for opening it.
-    if (!codec) {
-      source_ = open_bytes(*file_);
-      return;
-    }
-    codec_ = unwrap(arrow::util::Codec::Create(*codec), file.path);
-    stream_ =
-        unwrap(arrow::io::CompressedInputStream::Make(codec_.get(), file_->open()), file.path);
-  }
+      : file_(make_arrow_file(context, file)),  // Any format will do for opening it.
+        source_(open_bytes(*file_, codec)) {}
 
   /// Empty at the end, and valid until the next call.
   std::string_view next() {
-    const size_t count = source_
-                             ? read_fully(*source_, block_, file_->context())
-                             : unwrap<InputError>(stream_->Read(kComparedBlockBytes, block_.data()),
-                                                  file_->file().path + " is damaged");
-    return {block_.data(), count};
+    return {block_.data(), read_fully(*source_, block_, file_->context())};
   }
 
  private:
   std::unique_ptr<TableFile> file_;
   std::unique_ptr<ByteSource> source_;
-  std::unique_ptr<arrow::util::Codec> codec_;
-  std::shared_ptr<arrow::io::InputStream> stream_;
   std::string block_ = std::string(kComparedBlockBytes, '\0');
 };
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <arrow/scalar.h>
+#include <fmt/ranges.h>
 
 #include "stoker/base/strings.h"
 #include "stoker/table/columns/column_names.h"
@@ -42,12 +43,6 @@ std::vector<std::string> names_in(std::string_view path) {
   std::vector<std::string> names = split(path, '/');
   std::erase(names, "");
   return names;
-}
-
-std::string joined(std::span<const std::string> names) {
-  std::string path;
-  for (const std::string& name : names) path += path.empty() ? name : "/" + name;
-  return path;
 }
 
 /// Whether the pattern matches the path or a folder above it. Both are given as their names.
@@ -157,9 +152,9 @@ class FileFinder {
             "{} is packed other than by gzip or zstd; unpack it, or leave it out with a pattern",
             found.file.path);
       }
+      const std::vector<std::string> names = names_in(full_path(found.file.path));
       found.file.relative_path =
-          joined(std::span<const std::string>(names_in(full_path(found.file.path)))
-                     .subspan(common_->size()));
+          fmt::to_string(fmt::join(std::span(names).subspan(common_->size()), "/"));
     }
     for (const auto& [reason, files, example] : passed_over_) {
       if (reason == kMarkerReason) continue;
@@ -167,10 +162,7 @@ class FileFinder {
           files == 1 ? fmt::format("passing over {}, a file {}", example, reason)
                      : fmt::format("passing over {} files {}, such as {}", files, reason, example));
     }
-    FoundInput input;
-    input.files = std::move(files_);
-    input.passed_over = std::move(passed_over_);
-    return input;
+    return {.files = std::move(files_), .passed_over = std::move(passed_over_)};
   }
 
  private:
@@ -402,7 +394,7 @@ class FileFinder {
 
     for (const FileEntry& entry : entries) {
       const std::vector<std::string> names = names_in(full_path(entry.path));
-      if (!taken_.insert(joined(names)).second) {
+      if (!taken_.insert(fmt::to_string(fmt::join(names, "/"))).second) {
         pass_over(entry.path, "named again");
         continue;
       }
@@ -452,10 +444,7 @@ FoundInput find_input(const ReadContext& context, const TableHooks& hooks) {
     if (format == InputFormat::kAuto) format = format_of_name(*pipe);
     if (format == InputFormat::kAuto) format = InputFormat::kJsonLines;
     const std::string name = *pipe == "-" ? "standard input" : *pipe;
-    FoundInput found;
-    found.files.push_back({{name, name, 0}, format, {}});
-    found.is_pipe = true;
-    return found;
+    return {.files = {{{name, name, 0}, format, {}}}, .is_pipe = true};
   }
 
   if (inputs.size() == 1 && finder.is_folder(inputs[0]) &&

@@ -32,7 +32,7 @@ struct FoundInput {
   bool is_pipe = false;          ///< The one file is a pipe, whose path may be "-".
 
   /// The columns that a Delta table declares; null for any other input.
-  std::shared_ptr<arrow::Schema> declared_schema;
+  std::shared_ptr<arrow::Schema> declared_schema = {};
 
   std::vector<PassedOver> passed_over = {};
 };

@@ -235,7 +235,8 @@ class JsonInputChooser {
 
 std::vector<InputColumn> choose_json_inputs(const JsonSample& sample, const ColumnRequest& request,
                                             const std::optional<std::string>& rows_at) {
-  return request.naming_errors([&] { return JsonInputChooser(sample, request, rows_at).choose(); });
+  return naming_model(request.name,
+                      [&] { return JsonInputChooser(sample, request, rows_at).choose(); });
 }
 
 }  // namespace stoker

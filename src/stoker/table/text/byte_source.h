@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#include <arrow/util/type_fwd.h>
+
 #include "stoker/base/descriptor.h"
 #include "stoker/table/table_file.h"
 
@@ -56,8 +58,9 @@ class Pipe {
 /// The bytes of `file` as they are stored, from `offset` on.
 std::unique_ptr<ByteSource> open_stored_bytes(const TableFile& file, int64_t offset);
 
-/// The bytes of `file`, decompressed if it begins as gzip or zstd do.
-std::unique_ptr<ByteSource> open_bytes(const TableFile& file);
+/// The bytes of `file`, decompressed by `codec` or else if it begins as gzip or zstd do.
+std::unique_ptr<ByteSource> open_bytes(const TableFile& file,
+                                       std::optional<arrow::Compression::type> codec = {});
 
 /// As `open_bytes`, converted from `--encoding` to UTF-8.
 std::unique_ptr<ByteSource> open_text(const TableFile& file);

@@ -76,7 +76,7 @@ arrow::Result<std::unique_ptr<arrow::util::Codec>> make_codec(arrow::Compression
   return arrow::util::Codec::Create(type, options);
 }
 
-/// Reads any number of gzip members or zstd frames, one after another.
+/// Reads any number of gzip members, zstd frames or the like, one after another.
 class Decompressor final : public Decoder {
  public:
   Decompressor(std::unique_ptr<ByteSource> source, std::string start,
@@ -199,7 +199,8 @@ bool begins_as_zstd(std::string_view start) {
 
 }  // namespace
 
-std::unique_ptr<ByteSource> open_bytes(const TableFile& file) {
+std::unique_ptr<ByteSource> open_bytes(const TableFile& file,
+                                       std::optional<arrow::Compression::type> codec) {
   std::unique_ptr<ByteSource> source = open_stored_bytes(file, 0);
 
   // A short first line from a pipe is not kept waiting for the length of a magic number.
@@ -214,13 +215,13 @@ std::unique_ptr<ByteSource> open_bytes(const TableFile& file) {
   }
   start.resize(filled);
 
-  const bool is_gzip = start.starts_with(kGzipMagic);
-  if (!is_gzip && !begins_as_zstd(start)) {
+  if (!codec && start.starts_with(kGzipMagic)) codec = arrow::Compression::GZIP;
+  if (!codec && begins_as_zstd(start)) codec = arrow::Compression::ZSTD;
+  if (!codec || start.empty()) {
     return std::make_unique<PrefixedBytes>(std::move(source), std::move(start));
   }
-  return std::make_unique<Decompressor>(
-      std::move(source), std::move(start),
-      is_gzip ? arrow::Compression::GZIP : arrow::Compression::ZSTD, file.file().path);
+  return std::make_unique<Decompressor>(std::move(source), std::move(start), *codec,
+                                        file.file().path);
 }
 
 std::unique_ptr<ByteSource> open_text(const TableFile& file) {
