@@ -61,30 +61,16 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
   const auto csv_input = std::make_shared<CsvInput>();
   csv_input->file_count = found.size();
 
+  const auto make = [&](const InputFile& file, InputFormat format) -> std::unique_ptr<TableFile> {
+    if (format == InputFormat::kParquet) return make_parquet_file(context, file, latest_footer);
+    if (format == InputFormat::kArrow) return make_arrow_file(context, file);
+    if (format == InputFormat::kCsv) return make_csv_file(context, file, ',', csv_input);
+    if (format == InputFormat::kTsv) return make_csv_file(context, file, '\t', csv_input);
+    if (format == InputFormat::kText) return make_lines_file(context, file);
+    return std::move(format == InputFormat::kWorkbook ? *next_workbook++ : *next_json++);
+  };
   TableFiles files;
-  for (const auto& [file, format, constants] : found) {
-    switch (format) {
-      case InputFormat::kParquet:
-        files.push_back(make_parquet_file(context, file, latest_footer));
-        break;
-      case InputFormat::kArrow:
-        files.push_back(make_arrow_file(context, file));
-        break;
-      case InputFormat::kCsv:
-      case InputFormat::kTsv:
-        files.push_back(
-            make_csv_file(context, file, format == InputFormat::kTsv ? '\t' : ',', csv_input));
-        break;
-      case InputFormat::kText:
-        files.push_back(make_lines_file(context, file));
-        break;
-      case InputFormat::kWorkbook:
-        files.push_back(std::move(*next_workbook++));
-        break;
-      default:
-        files.push_back(std::move(*next_json++));
-    }
-  }
+  for (const FoundFile& file : found) files.push_back(make(file.file, file.format));
   return files;
 }
 
@@ -124,70 +110,6 @@ class ReaderHandoff {
   std::mutex mutex_;
   const FilePiece* piece_ = nullptr;
   std::unique_ptr<ExtentReader> reader_;
-};
-
-class PartitionSource final : public RowSource {
- public:
-  /// `following` is the first piece of the next partition, or null.
-  PartitionSource(const TableFiles& files, const TableColumns& columns, const Partition& pieces,
-                  int64_t skip_rows, const FilePiece* following, ReaderHandoff& handoff)
-      : files_(files),
-        columns_(columns),
-        pieces_(pieces),
-        skip_rows_(skip_rows),
-        following_(following),
-        handoff_(handoff) {}
-
-  std::optional<InputRows> next(int64_t max_rows, int64_t max_bytes) override {
-    // A batch's strings must fit Arrow's 32-bit offsets, even with the longest row escaped.
-    max_bytes = std::clamp<int64_t>(max_bytes, 1, int64_t{256} << 20);
-    for (; piece_ < pieces_.size(); ++piece_, reader_ = nullptr) {
-      const FilePiece& piece = pieces_[piece_];
-      if (!reader_ && !open(piece)) continue;
-      std::optional<FileRows> rows = reader_->next(max_rows, max_bytes);
-      if (!rows) {
-        if (&piece == &pieces_.back()) pass_reader_on(piece);
-        continue;
-      }
-
-      InputRows conformed = columns_.conform(piece.file, std::move(*rows));
-      const int64_t offset = std::max(offset_, reader_->stored_offset());
-      conformed.stored_bytes = offset - std::exchange(offset_, offset);
-      return conformed;
-    }
-    return std::nullopt;
-  }
-
- private:
-  /// Returns false for an empty file.
-  bool open(const FilePiece& piece) {
-    const TableFile& file = *files_[piece.file];
-    file.context().throw_if_cancelled();
-    const Selection* selection = columns_.selection(piece.file);
-    if (!selection) return false;
-    if (skip_rows_ == 0) reader_ = handoff_.take(piece);
-    if (!reader_) reader_ = file.read(piece.extent, *selection);
-    const int64_t skipped = reader_->skip(skip_rows_);
-    skip_rows_ -= skipped;
-    offset_ = skipped == 0 && piece.extent.begin == 0 ? 0 : reader_->stored_offset();
-    return true;
-  }
-
-  void pass_reader_on(const FilePiece& last) {
-    if (following_ && following_->file == last.file && reader_->extend_to(following_->extent.end)) {
-      handoff_.leave(*following_, std::move(reader_));
-    }
-  }
-
-  const TableFiles& files_;
-  const TableColumns& columns_;
-  const Partition& pieces_;
-  int64_t skip_rows_;
-  const FilePiece* following_;
-  ReaderHandoff& handoff_;
-  size_t piece_ = 0;
-  std::unique_ptr<ExtentReader> reader_;
-  int64_t offset_ = 0;  ///< The reader's stored offset after the rows given so far.
 };
 
 class FileTable final : public InputTable {
@@ -249,14 +171,68 @@ class FileTable final : public InputTable {
   }
 
   std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const override {
-    const bool is_followed =
-        partition + 1 < partitions_.size() && !partitions_[partition + 1].empty();
-    const FilePiece* following = is_followed ? &partitions_[partition + 1].front() : nullptr;
-    return std::make_unique<PartitionSource>(files_, *columns_, partitions_.at(partition),
-                                             skip_rows, following, handoff_);
+    return std::make_unique<Source>(*this, partition, skip_rows);
   }
 
  private:
+  class Source final : public RowSource {
+   public:
+    Source(const FileTable& table, size_t partition, int64_t skip_rows)
+        : table_(table), partition_(partition), skip_rows_(skip_rows) {}
+
+    std::optional<InputRows> next(int64_t max_rows, int64_t max_bytes) override {
+      // A batch's strings must fit Arrow's 32-bit offsets, even with the longest row escaped.
+      max_bytes = std::clamp<int64_t>(max_bytes, 1, int64_t{256} << 20);
+      const Partition& pieces = table_.partitions_.at(partition_);
+      for (; piece_ < pieces.size(); ++piece_, reader_ = nullptr) {
+        const FilePiece& piece = pieces[piece_];
+        if (!reader_ && !open(piece)) continue;
+        std::optional<FileRows> rows = reader_->next(max_rows, max_bytes);
+        if (!rows) {
+          if (&piece == &pieces.back()) pass_reader_on(piece);
+          continue;
+        }
+
+        InputRows conformed = table_.columns_->conform(piece.file, std::move(*rows));
+        const int64_t offset = std::max(offset_, reader_->stored_offset());
+        conformed.stored_bytes = offset - std::exchange(offset_, offset);
+        return conformed;
+      }
+      return std::nullopt;
+    }
+
+   private:
+    /// Returns false for an empty file.
+    bool open(const FilePiece& piece) {
+      const TableFile& file = *table_.files_[piece.file];
+      file.context().throw_if_cancelled();
+      const Selection* selection = table_.columns_->selection(piece.file);
+      if (!selection) return false;
+      if (skip_rows_ == 0) reader_ = table_.handoff_.take(piece);
+      if (!reader_) reader_ = file.read(piece.extent, *selection);
+      const int64_t skipped = reader_->skip(skip_rows_);
+      skip_rows_ -= skipped;
+      offset_ = skipped == 0 && piece.extent.begin == 0 ? 0 : reader_->stored_offset();
+      return true;
+    }
+
+    void pass_reader_on(const FilePiece& last) {
+      const std::vector<Partition>& all = table_.partitions_;
+      if (partition_ + 1 == all.size() || all[partition_ + 1].empty()) return;
+      const FilePiece& following = all[partition_ + 1].front();
+      if (following.file == last.file && reader_->extend_to(following.extent.end)) {
+        table_.handoff_.leave(following, std::move(reader_));
+      }
+    }
+
+    const FileTable& table_;
+    size_t partition_;
+    int64_t skip_rows_;
+    size_t piece_ = 0;
+    std::unique_ptr<ExtentReader> reader_;
+    int64_t offset_ = 0;  ///< The reader's stored offset after the rows given so far.
+  };
+
   ReadContext context_;
   FoundInput input_;
   std::vector<InputFile> listed_;

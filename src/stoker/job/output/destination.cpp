@@ -45,8 +45,7 @@ std::unique_ptr<Destination> open_destination(const JobDefinition& job,
   check_output_options(job.options);
   if (job.input.files().empty()) refuse_sharding_a_pipe(job.options);
   refuse_unfinished_input(job.options, job.input.files(), *storage);
-  if (output == kStandardStream) return open_standard_output(job);
-  if (storage->find(output)) refuse_overlap(job.input, output);
+  if (output != kStandardStream && storage->find(output)) refuse_overlap(job.input, output);
   if (const std::optional<OutputFormat> format = single_file_format(output)) {
     return open_file_destination(job, *format, std::move(storage));
   }

@@ -6,75 +6,45 @@
 #include <unistd.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/job/output/output_path.h"
 #include "stoker/table/storage/descriptor_stream.h"
 
 namespace stoker {
 namespace {
 
-/// Sends every partition, one after another, to the same place.
-class SequentialDestination : public Destination {
- public:
-  explicit SequentialDestination(const InputTable& input) : input_(input) {}
-
-  size_t count() const final { return input_.partition_bytes().size(); }
-  bool writes_in_sequence() const final { return true; }
-  std::optional<int64_t> largest_piece_bytes() const final { return input_.largest_piece_bytes(); }
-  std::unique_ptr<RowSource> open_source(size_t stream) final { return input_.read(stream, 0); }
-  std::unique_ptr<RowSink> open_sink(size_t) final { return std::make_unique<Sink>(*this); }
-
-  int64_t resumed_rows() const final { return 0; }
-  int64_t pending_bytes() const final {
-    return std::reduce(input_.partition_bytes().begin(), input_.partition_bytes().end());
-  }
-
- private:
-  class Sink final : public RowSink {
-   public:
-    explicit Sink(SequentialDestination& owner) : owner_(owner) {}
-    void write(const std::shared_ptr<arrow::RecordBatch>& rows) override { owner_.write(rows); }
-    void close() override {}
-
-   private:
-    SequentialDestination& owner_;
-  };
-
-  virtual void write(const std::shared_ptr<arrow::RecordBatch>& rows) = 0;
-
-  const InputTable& input_;
-};
-
-class StandardOutput final : public SequentialDestination {
- public:
-  explicit StandardOutput(const JobDefinition& job)
-      : SequentialDestination(job.input),
-        writer_(make_json_lines_writer({stream_, "standard output", job.output_schema})) {}
-
-  bool complete() override { return true; }
-
- private:
-  void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
-    writer_->write(rows);
-    check<OutputError>(stream_->Flush(), "cannot write standard output");
-  }
-
-  std::shared_ptr<arrow::io::OutputStream> stream_ = make_descriptor_stream(STDOUT_FILENO);
-  std::unique_ptr<TableWriter> writer_;
-};
-
-class FileDestination final : public SequentialDestination {
+/// Sends every partition, one after another, to the same writer.
+class FileDestination final : public Destination {
  public:
   FileDestination(const JobDefinition& job, OutputFormat format, std::shared_ptr<Storage> storage)
-      : SequentialDestination(job.input),
+      : input_(job.input),
         path_(job.options.output),
         overwrite_(job.options.overwrite),
         storage_(std::move(storage)) {
-    refuse_existing();
-    storage_->make_folder(folder_of(path_));
-    file_ = storage_->create(path_);
-    writer_ = make_writer(format, {file_->stream(), path_, job.output_schema}, job.options);
+    if (path_ != kStandardStream) {
+      refuse_existing();
+      storage_->make_folder(folder_of(path_));
+      file_ = storage_->create(path_);
+    }
+    stream_ = file_ ? file_->stream() : make_descriptor_stream(STDOUT_FILENO);
+    const std::string name = file_ ? path_ : "standard output";
+    writer_ = make_writer(format, {stream_, name, job.output_schema}, job.options);
+  }
+
+  size_t count() const override { return input_.partition_bytes().size(); }
+  bool writes_in_sequence() const override { return true; }
+  std::optional<int64_t> largest_piece_bytes() const override {
+    return input_.largest_piece_bytes();
+  }
+  std::unique_ptr<RowSource> open_source(size_t stream) override { return input_.read(stream, 0); }
+  std::unique_ptr<RowSink> open_sink(size_t) override { return std::make_unique<Sink>(*this); }
+
+  int64_t resumed_rows() const override { return 0; }
+  int64_t pending_bytes() const override {
+    return std::reduce(input_.partition_bytes().begin(), input_.partition_bytes().end());
   }
 
   bool complete() override {
+    if (!file_) return true;
     writer_->finish();
     refuse_existing();  // Another run may have finished first.
     file_->publish();
@@ -84,7 +54,19 @@ class FileDestination final : public SequentialDestination {
   }
 
  private:
-  void write(const std::shared_ptr<arrow::RecordBatch>& rows) override { writer_->write(rows); }
+  class Sink final : public RowSink {
+   public:
+    explicit Sink(FileDestination& owner) : owner_(owner) {}
+    void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
+      owner_.writer_->write(rows);
+      if (!owner_.file_)
+        check<OutputError>(owner_.stream_->Flush(), "cannot write standard output");
+    }
+    void close() override {}
+
+   private:
+    FileDestination& owner_;
+  };
 
   void refuse_existing() const { refuse_existing_output(*storage_, path_, overwrite_); }
 
@@ -101,10 +83,12 @@ class FileDestination final : public SequentialDestination {
     }
   }
 
+  const InputTable& input_;
   std::string path_;
   bool overwrite_;
   std::shared_ptr<Storage> storage_;
-  std::unique_ptr<PendingFile> file_;
+  std::unique_ptr<PendingFile> file_;  ///< Null for standard output.
+  std::shared_ptr<arrow::io::OutputStream> stream_;
   std::unique_ptr<TableWriter> writer_;  ///< Destroyed before the file that it writes to.
 };
 
@@ -131,10 +115,6 @@ void refuse_existing_output(Storage& storage, const std::string& path, bool over
 std::unique_ptr<Destination> open_file_destination(const JobDefinition& job, OutputFormat format,
                                                    std::shared_ptr<Storage> storage) {
   return std::make_unique<FileDestination>(job, format, std::move(storage));
-}
-
-std::unique_ptr<Destination> open_standard_output(const JobDefinition& job) {
-  return std::make_unique<StandardOutput>(job);
 }
 
 }  // namespace stoker

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <utility>
 
 #include <arrow/util/string.h>
 #include <fnmatch.h>
@@ -38,33 +37,20 @@ InputFormat format_of_name(std::string_view path) {
   }
 
   using enum InputFormat;
-  constexpr auto kExtensions =
-      std::to_array<std::pair<std::string_view, InputFormat>>({{".parquet", kParquet},
-                                                               {".pq", kParquet},
-                                                               {".arrow", kArrow},
-                                                               {".arrows", kArrow},
-                                                               {".feather", kArrow},
-                                                               {".ipc", kArrow},
-                                                               {".csv", kCsv},
-                                                               {".tsv", kTsv},
-                                                               {".tab", kTsv},
-                                                               {".jsonl", kJsonLines},
-                                                               {".ndjson", kJsonLines},
-                                                               {".json", kJsonLines},
-                                                               {".txt", kText},
-                                                               {".xlsx", kWorkbook},
-                                                               {".xlsm", kWorkbook},
-                                                               {".xlsb", kWorkbook},
-                                                               {".xls", kWorkbook},
-                                                               {".ods", kWorkbook}});
-  for (const auto& [extension, format] : kExtensions) {
-    if (name.ends_with(extension)) return format;
-  }
+  const auto is_any = [&](std::initializer_list<std::string_view> extensions) {
+    return std::ranges::any_of(extensions, [&](auto one) { return name.ends_with(one); });
+  };
+  if (is_any({".parquet", ".pq"})) return kParquet;
+  if (is_any({".arrow", ".arrows", ".feather", ".ipc"})) return kArrow;
+  if (is_any({".csv"})) return kCsv;
+  if (is_any({".tsv", ".tab"})) return kTsv;
+  if (is_any({".jsonl", ".ndjson", ".json"})) return kJsonLines;
+  if (is_any({".txt"})) return kText;
+  if (is_any({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})) return kWorkbook;
   // Images that stoker cannot decode count too, so that they are error rows and not left out.
-  for (const std::string_view extension :
-       {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif",
-        ".heic", ".heif"}) {
-    if (name.ends_with(extension)) return kImage;
+  if (is_any({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff",
+              ".avif", ".heic", ".heif"})) {
+    return kImage;
   }
   return kAuto;
 }

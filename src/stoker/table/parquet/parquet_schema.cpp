@@ -38,29 +38,7 @@ std::string annotated_type(const parquet::LogicalType& type) {
   // clang-format on
 }
 
-class SchemaAnnotator {
- public:
-  explicit SchemaAnnotator(const parquet::FileMetaData& footer)
-      : columns_(*footer.schema()),
-        keys_(footer.key_value_metadata() ? footer.key_value_metadata()
-                                          : std::make_shared<arrow::KeyValueMetadata>()) {}
-
-  arrow::FieldVector annotated(const parquet::arrow::SchemaManifest& manifest) const {
-    arrow::FieldVector fields;
-    fields.reserve(manifest.schema_fields.size());
-    for (const parquet::arrow::SchemaField& stored : manifest.schema_fields) {
-      fields.push_back(annotated(without_annotations(stored.field), stored, {}));
-    }
-    if (const auto spark = keys_->Get(kSparkSchemaKey); spark.ok()) {
-      annotate_from_spark_schema(fields, *spark);
-    }
-    if (const auto geo = keys_->Get(kGeoParquetKey); geo.ok()) {
-      annotate_from_geo_parquet(fields, *geo);
-    }
-    return fields;
-  }
-
- private:
+struct SchemaAnnotator {
   struct Place {
     bool is_nested = false;
     bool is_in_variant = false;
@@ -71,12 +49,11 @@ class SchemaAnnotator {
                                           Place place) const {
     // Arrow's writer knows what to do with the extension types that its reader gives.
     if (field->type()->id() == arrow::Type::EXTENSION) return field;
-    if (stored.is_leaf())
-      return annotated_leaf(field, *columns_.Column(stored.column_index), place);
+    if (stored.is_leaf()) return annotated_leaf(field, *columns.Column(stored.column_index), place);
 
     const auto leaf = std::ranges::find_if(stored.children, &parquet::arrow::SchemaField::is_leaf);
     if (field->type()->id() == arrow::Type::STRUCT && leaf != stored.children.end()) {
-      const auto& group = *columns_.Column(leaf->column_index)->schema_node()->parent();
+      const auto& group = *columns.Column(leaf->column_index)->schema_node()->parent();
       annotate(field, annotation::kParquetType, annotated_type(*group.logical_type()));
     }
     const Place within{.is_nested = true,
@@ -111,18 +88,18 @@ class SchemaAnnotator {
     // To Spark an INT96 is an instant, but our microseconds without a zone would be a local time.
     const bool is_int96 =
         physical == parquet::Type::INT96 && field->type()->id() == arrow::Type::TIMESTAMP;
-    if (is_int96 && keys_->Contains(kSparkVersionKey)) {
+    if (is_int96 && keys.Contains(kSparkVersionKey)) {
       field = field->WithType(arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"));
       if (place.is_nested) annotate(field, annotation::kParquetType, "INT96");
-    } else if (is_int96 && !keys_->Contains(kSparkSchemaKey)) {
+    } else if (is_int96 && !keys.Contains(kSparkSchemaKey)) {
       annotate(field, annotation::kSparkType, R"("timestamp")");
     }
-    annotate_calendar(field, is_int96, *keys_);
+    annotate_calendar(field, is_int96, keys);
     return field;
   }
 
-  const parquet::SchemaDescriptor& columns_;
-  std::shared_ptr<const arrow::KeyValueMetadata> keys_;
+  const parquet::SchemaDescriptor& columns;
+  const arrow::KeyValueMetadata& keys;  ///< Of the footer.
 };
 
 }  // namespace
@@ -142,7 +119,19 @@ std::shared_ptr<arrow::Schema> annotated_schema(const parquet::FileMetaData& foo
       parquet::arrow::SchemaManifest::Make(footer.schema(), footer.key_value_metadata(),
                                            parquet_decoding(), &manifest),
       subject);
-  return arrow::schema(SchemaAnnotator(footer).annotated(manifest));
+  const arrow::KeyValueMetadata no_keys;
+  const auto& keys = footer.key_value_metadata() ? *footer.key_value_metadata() : no_keys;
+  const SchemaAnnotator annotator{*footer.schema(), keys};
+  arrow::FieldVector fields;
+  fields.reserve(manifest.schema_fields.size());
+  for (const parquet::arrow::SchemaField& stored : manifest.schema_fields) {
+    fields.push_back(annotator.annotated(without_annotations(stored.field), stored, {}));
+  }
+  if (const auto spark = keys.Get(kSparkSchemaKey); spark.ok()) {
+    annotate_from_spark_schema(fields, *spark);
+  }
+  if (const auto geo = keys.Get(kGeoParquetKey); geo.ok()) annotate_from_geo_parquet(fields, *geo);
+  return arrow::schema(std::move(fields));
 }
 
 }  // namespace stoker

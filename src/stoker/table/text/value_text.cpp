@@ -56,6 +56,14 @@ void quote_as_json(std::string& out, size_t start) {
   out += '"';
 }
 
+/// Appends one row's value as JSON.
+void append_json(const ValueFormatter& formatter, int64_t row, std::string& out) {
+  const size_t start = out.size();
+  const TextKind kind = formatter(row, out);
+  if (kind == TextKind::kNull) out += "null";
+  if (kind == TextKind::kWord || kind == TextKind::kString) quote_as_json(out, start);
+}
+
 template <class ListArray>
 ValueFormatter lists(const arrow::DataType& type, const arrow::Array& values) {
   const auto& array = static_cast<const ListArray&>(values);
@@ -205,13 +213,6 @@ ValueFormatter make_object_formatter(const arrow::FieldVector& fields,
     out += '}';
     return TextKind::kJson;
   };
-}
-
-void append_json(const ValueFormatter& formatter, int64_t row, std::string& out) {
-  const size_t start = out.size();
-  const TextKind kind = formatter(row, out);
-  if (kind == TextKind::kNull) out += "null";
-  if (kind == TextKind::kWord || kind == TextKind::kString) quote_as_json(out, start);
 }
 
 }  // namespace stoker

@@ -32,11 +32,8 @@ void require_text_forms(const arrow::FieldVector& fields, std::string_view subje
 ValueFormatter make_formatter(const arrow::Field& field,
                               const std::shared_ptr<arrow::Array>& values);
 
-/// Gives each row as a JSON object.
+/// Gives each row as a JSON object. Bytes of a string that are not UTF-8 become U+FFFD.
 ValueFormatter make_object_formatter(const arrow::FieldVector& fields,
                                      const arrow::ArrayVector& columns);
-
-/// Appends one row's value as JSON. Bytes of a string that are not UTF-8 become U+FFFD.
-void append_json(const ValueFormatter& formatter, int64_t row, std::string& out);
 
 }  // namespace stoker
