@@ -13,7 +13,7 @@
 #include "stoker/job/telemetry/trace.h"
 #include "stoker/options/option.h"
 #include "stoker/pipeline/join.h"
-#include "stoker/table/first_rows.h"
+#include "stoker/table/input_table.h"
 #include "stoker/table/partitions.h"
 #include "stoker/task/make_task.h"
 

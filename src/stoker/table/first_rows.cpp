@@ -1,8 +1,8 @@
-#include "stoker/table/first_rows.h"
-
 #include <algorithm>
 
 #include <arrow/record_batch.h>
+
+#include "stoker/table/input_table.h"
 
 namespace stoker {
 namespace {

@@ -6,6 +6,7 @@
 
 #include <parquet/type_fwd.h>
 
+#include "stoker/table/files/find_files.h"
 #include "stoker/table/table_file.h"
 
 namespace stoker {
@@ -50,5 +51,9 @@ TableFiles make_json_files(const ReadContext& context, const std::vector<const I
 /// One sheet of each workbook. A column has one type in all of them, so each is read now.
 TableFiles make_workbook_files(const ReadContext& context,
                                const std::vector<const InputFile*>& files, const TableHooks& hooks);
+
+/// A table with a row for each image file: its `path`, and a column for each `key=value` folder.
+/// The requested column is the path too: it is the workers that read the files, many at once.
+std::unique_ptr<InputTable> make_image_table(FoundInput input, const ReadContext& context);
 
 }  // namespace stoker

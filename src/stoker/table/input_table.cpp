@@ -9,7 +9,6 @@
 #include "stoker/table/columns/carried_field.h"
 #include "stoker/table/columns/table_columns.h"
 #include "stoker/table/files/find_files.h"
-#include "stoker/table/files/image_table.h"
 #include "stoker/table/formats.h"
 #include "stoker/table/partitions.h"
 #include "stoker/table/storage/for_each_file.h"

@@ -73,4 +73,7 @@ std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
                                              const Cancellation& cancellation,
                                              const TableHooks& hooks = {});
 
+/// The first `limit` rows of `table`, as one partition of unknown size. The rest is never read.
+std::unique_ptr<InputTable> take_first_rows(std::unique_ptr<InputTable> table, int64_t limit);
+
 }  // namespace stoker

@@ -4,7 +4,6 @@
 
 #include "stoker/base/error.h"
 #include "stoker/job/output/file_destination.h"
-#include "stoker/job/output/folder_destination.h"
 #include "stoker/job/output/output_path.h"
 #include "stoker/job/output/part_folder.h"
 

@@ -59,4 +59,9 @@ std::unique_ptr<Destination> open_destination(const JobDefinition& job,
                                               std::shared_ptr<Storage> storage,
                                               const Notify& notify);
 
+/// A folder of Parquet parts, of which this run writes those that its shard still lacks.
+std::unique_ptr<Destination> open_folder_destination(const JobDefinition& job,
+                                                     const std::shared_ptr<Storage>& storage,
+                                                     const Notify& notify);
+
 }  // namespace stoker

@@ -1,11 +1,10 @@
-#include "stoker/job/output/folder_destination.h"
-
 #include <algorithm>
 #include <deque>
 
 #include <arrow/io/memory.h>
 
 #include "stoker/base/error.h"
+#include "stoker/job/output/destination.h"
 #include "stoker/job/output/part_stream.h"
 #include "stoker/table/table_writer.h"
 

@@ -1,5 +1,3 @@
-#include "stoker/table/files/image_table.h"
-
 #include <algorithm>
 
 #include <arrow/array/builder_binary.h>
@@ -8,6 +6,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/table/columns/column_choice.h"
+#include "stoker/table/formats.h"
 #include "stoker/table/partitions.h"
 #include "stoker/table/text/text_file.h"
 

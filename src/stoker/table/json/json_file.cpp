@@ -7,8 +7,8 @@
 #include "stoker/table/formats.h"
 #include "stoker/table/json/json_builder.h"
 #include "stoker/table/json/json_first_rows.h"
-#include "stoker/table/json/json_inputs.h"
 #include "stoker/table/json/json_parser.h"
+#include "stoker/table/json/json_schema.h"
 #include "stoker/table/storage/for_each_file.h"
 
 namespace stoker {

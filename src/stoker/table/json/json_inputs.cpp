@@ -1,5 +1,3 @@
-#include "stoker/table/json/json_inputs.h"
-
 #include <algorithm>
 #include <array>
 #include <tuple>
@@ -9,6 +7,7 @@
 #include "stoker/base/strings.h"
 #include "stoker/table/columns/image_column.h"
 #include "stoker/table/json/json_first_rows.h"
+#include "stoker/table/json/json_schema.h"
 #include "stoker/table/limits.h"
 
 namespace stoker {

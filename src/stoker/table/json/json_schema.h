@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 
 #include <arrow/type_fwd.h>
 
+#include "stoker/table/columns/column_choice.h"
 #include "stoker/table/columns/column_request.h"
 
 namespace stoker {
@@ -80,5 +82,11 @@ struct JsonSample {
 /// there are rows and none is an object.
 JsonSample sample_json_rows(const std::vector<const TextFile*>& files,
                             std::span<const ColumnRequest> requests);
+
+/// The columns of `sample`, which has some, that `request` will read. Throws as TableColumns would
+/// if they are not there, and also if the rows may be wrappers around the real ones: the message
+/// then names `--rows-at`, or says what kind of table the file is.
+std::vector<InputColumn> choose_json_inputs(const JsonSample& sample, const ColumnRequest& request,
+                                            const std::optional<std::string>& rows_at);
 
 }  // namespace stoker

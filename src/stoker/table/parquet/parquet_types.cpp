@@ -1,10 +1,9 @@
-#include "stoker/table/parquet/parquet_types.h"
-
 #include <charconv>
 
 #include <arrow/type.h>
 
 #include "stoker/table/columns/annotations.h"
+#include "stoker/table/parquet/parquet_schema.h"
 
 namespace stoker {
 namespace {

@@ -18,7 +18,7 @@
 #include "stoker/table/parquet/buffer_pool.h"
 #include "stoker/table/parquet/geo_parquet.h"
 #include "stoker/table/parquet/parquet_layout.h"
-#include "stoker/table/parquet/parquet_types.h"
+#include "stoker/table/parquet/parquet_schema.h"
 #include "stoker/table/parquet/spark_calendar.h"
 #include "stoker/table/parquet/spark_schema.h"
 #include "stoker/table/parquet/vector_pages.h"

@@ -1,5 +1,3 @@
-#include "stoker/table/storage/local_storage.h"
-
 #include <algorithm>
 #include <filesystem>
 
@@ -13,6 +11,7 @@
 #include "stoker/base/error.h"
 #include "stoker/table/storage/local_pending_file.h"
 #include "stoker/table/storage/positional_file.h"
+#include "stoker/table/storage/storage.h"
 
 namespace stoker {
 namespace {

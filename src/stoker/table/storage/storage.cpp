@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "stoker/base/error.h"
-#include "stoker/table/storage/local_storage.h"
 #include "stoker/table/storage/object_storage.h"
 
 namespace stoker {

@@ -68,6 +68,9 @@ class Storage {
 /// The real storage: local files and object stores, told apart by each path.
 std::shared_ptr<Storage> make_storage();
 
+/// Storage on this machine's file systems, mounted ones included.
+std::unique_ptr<Storage> make_local_storage();
+
 std::string join_path(std::string_view folder, std::string_view name);
 
 /// What follows the last slash.

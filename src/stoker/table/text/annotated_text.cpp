@@ -1,5 +1,3 @@
-#include "stoker/table/text/annotated_text.h"
-
 #include <array>
 #include <cstring>
 
@@ -8,7 +6,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/table/columns/annotations.h"
 #include "stoker/table/parquet/spark_calendar.h"
-#include "stoker/table/text/scalar_text.h"
+#include "stoker/table/text/value_text.h"
 
 namespace stoker {
 namespace {

@@ -1,5 +1,3 @@
-#include "stoker/table/text/scalar_text.h"
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -13,6 +11,7 @@
 #include <arrow/util/formatting.h>
 
 #include "stoker/base/error.h"
+#include "stoker/table/text/value_text.h"
 
 namespace stoker {
 namespace {

@@ -13,7 +13,6 @@
 
 #include "stoker/base/error.h"
 #include "stoker/table/columns/annotations.h"
-#include "stoker/table/text/annotated_text.h"
 
 namespace stoker {
 namespace {

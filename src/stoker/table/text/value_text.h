@@ -36,4 +36,11 @@ ValueFormatter make_formatter(const arrow::Field& field,
 ValueFormatter make_object_formatter(const arrow::FieldVector& fields,
                                      const arrow::ArrayVector& columns);
 
+/// For the values that are not null in an array with no children, which must outlive the formatter.
+ValueFormatter make_scalar_formatter(const arrow::Array& values);
+
+/// As `make_scalar_formatter`, but for what the annotations of `field` say the values are. The
+/// formatter throws OutputError for a date that only Spark's legacy calendar could tell.
+ValueFormatter make_annotated_formatter(const arrow::Field& field, const arrow::Array& values);
+
 }  // namespace stoker
