@@ -1,6 +1,5 @@
 #include "stoker/job/output/output_path.h"
 
-#include <algorithm>
 #include <cctype>
 #include <filesystem>
 

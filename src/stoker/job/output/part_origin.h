@@ -3,7 +3,6 @@
 // What ties a part to the input rows that it was made from. The fingerprint only samples a large
 // input, so that a job starts at once; this is what notices every other edit.
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>

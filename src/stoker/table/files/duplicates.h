@@ -2,7 +2,6 @@
 
 // Files of an input that would give the same rows twice.
 
-#include <cstddef>
 #include <vector>
 
 #include "stoker/table/files/find_files.h"

@@ -2,7 +2,6 @@
 
 #include "stoker/table/parquet/variants.h"
 
-#include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <utility>

@@ -7,8 +7,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "stoker/base/arrow_status.h"
 #include "stoker/base/blocking.h"
+#include "stoker/base/error.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/base/strings.h"
 #include "stoker/table/arrays.h"
