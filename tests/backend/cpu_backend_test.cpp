@@ -299,7 +299,7 @@ TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
                                      expected),
             0.1);
   EXPECT_LT(reference::largest_error(
-                run_lane(*backend->open_wider_lane(), transformer, batch).data(), expected),
+                run_lane(*backend->open_reference_lane(), transformer, batch).data(), expected),
             0.05);
 }
 

@@ -11,10 +11,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view content(reinterpret_cast<const char*>(data), size);
   stoker::image::read_orientation(content, content);
 
-  const stoker::Framing framing{{24, 24}, size % 2 == 0, stoker::Filter::kBicubic, {17, 20}};
-  std::vector<uint8_t> rgb(framing.cropped.bytes());
+  const stoker::ImageGeometry geometry{{24, 24}, size % 2 == 0, stoker::Filter::kBicubic, {17, 20}};
+  std::vector<uint8_t> rgb(geometry.cropped.bytes());
   try {
-    stoker::decode_image(content, framing, {.max_pixels = 1 << 18, .background = {{1, 2, 3}}}, rgb);
+    stoker::decode_image(content, geometry, {.max_pixels = 1 << 18, .background = {{1, 2, 3}}},
+                         rgb);
   } catch (const stoker::BadImage&) {
     return 0;
   }

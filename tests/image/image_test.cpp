@@ -26,10 +26,10 @@ std::vector<std::string> seed_images() {
   return contents;
 }
 
-std::vector<uint8_t> decoded(std::string_view content, const Framing& framing,
+std::vector<uint8_t> decoded(std::string_view content, const ImageGeometry& geometry,
                              InstructionSet instruction_set = InstructionSet::kAuto) {
-  std::vector<uint8_t> rgb(framing.cropped.bytes());
-  decode_image(content, framing, {.instruction_set = instruction_set}, rgb);
+  std::vector<uint8_t> rgb(geometry.cropped.bytes());
+  decode_image(content, geometry, {.instruction_set = instruction_set}, rgb);
   return rgb;
 }
 
@@ -39,24 +39,24 @@ TEST(Image, HasTheSamePixelsOnEveryInstructionSet) {
   for (const std::string& content : seed_images()) {
     for (const Filter filter : {Filter::kBilinear, Filter::kBicubic, Filter::kLanczos}) {
       const int side = up_to(70);
-      const Framing framing{{side, side}, up_to(2) == 1, filter, {up_to(side), up_to(side)}};
-      const std::vector<uint8_t> portable = decoded(content, framing, InstructionSet::kPortable);
-      EXPECT_EQ(decoded(content, framing, InstructionSet::kAvx2), portable);
-      EXPECT_EQ(decoded(content, framing, InstructionSet::kAvx512), portable);
+      const ImageGeometry geometry{{side, side}, up_to(2) == 1, filter, {up_to(side), up_to(side)}};
+      const std::vector<uint8_t> portable = decoded(content, geometry, InstructionSet::kPortable);
+      EXPECT_EQ(decoded(content, geometry, InstructionSet::kAvx2), portable);
+      EXPECT_EQ(decoded(content, geometry, InstructionSet::kAvx512), portable);
     }
   }
 }
 
 TEST(Image, ThatIsCutOffIsRefusedOrWhole) {
-  const Framing framing{{8, 8}, false, Filter::kBilinear, {4, 4}};
+  const ImageGeometry geometry{{8, 8}, false, Filter::kBilinear, {4, 4}};
   for (const std::string& content : seed_images()) {
-    const std::vector<uint8_t> whole = decoded(content, framing);
+    const std::vector<uint8_t> whole = decoded(content, geometry);
     size_t refusals = 0;
     for (size_t size = 0; size < content.size(); ++size) {
       // A copy, so that a sanitizer sees a read past its end.
       const std::vector<char> start(content.data(), content.data() + size);
       try {
-        EXPECT_EQ(decoded({start.data(), size}, framing), whole)
+        EXPECT_EQ(decoded({start.data(), size}, geometry), whole)
             << size << " of " << content.size();
       } catch (const BadImage&) {
         ++refusals;

@@ -12,12 +12,12 @@
 namespace stoker::test {
 namespace {
 
-/// Its wider lanes give 0 for every sequence.
+/// Its reference lanes give 0 for every sequence.
 class ZerosBackend final : public Backend {
  public:
   const BackendInfo& info() const override { return info_; }
   std::unique_ptr<Lane> open_lane(int) const override { return nullptr; }
-  std::unique_ptr<Lane> open_wider_lane() const override { return std::make_unique<Zeros>(); }
+  std::unique_ptr<Lane> open_reference_lane() const override { return std::make_unique<Zeros>(); }
 
  private:
   struct Zeros final : Lane {

@@ -85,7 +85,7 @@ class Backend {
   virtual std::unique_ptr<Lane> open_lane(int index) const = 0;
 
   /// For int8: a lane that runs the same model in 16 bits, to check the others by. Otherwise null.
-  virtual std::unique_ptr<Lane> open_wider_lane() const { return nullptr; }
+  virtual std::unique_ptr<Lane> open_reference_lane() const { return nullptr; }
 
   /// One reading for each GPU in use.
   virtual std::vector<DeviceReading> read_devices() const { return {}; }

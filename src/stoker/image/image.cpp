@@ -74,19 +74,19 @@ class CompositedRows final : public image::RowReader {
   Colour background_;
 };
 
-/// A framing, in terms of the image as it is stored. Only the small result is turned upright.
+/// A geometry, in terms of the image as it is stored. Only the small result is turned upright.
 struct ResizePlan {
   Axis x;
   Axis y;
   bool resizes_x_first = true;
 };
 
-ResizePlan plan_for(const image::Header& header, const Framing& framing) {
+ResizePlan plan_for(const image::Header& header, const ImageGeometry& geometry) {
   const auto [mirrors_x, mirrors_y, transposes] = header.orientation;
   ImageSize upright = header.size;
   if (transposes) std::swap(upright.width, upright.height);
-  ImageSize resized = framing.resized;
-  if (framing.keeps_proportions) {
+  ImageSize resized = geometry.resized;
+  if (geometry.keeps_proportions) {
     const int shorter = std::min(upright.width, upright.height);
     resized = {static_cast<int>(int64_t{resized.width} * upright.width / shorter),
                static_cast<int>(int64_t{resized.height} * upright.height / shorter)};
@@ -97,8 +97,8 @@ ResizePlan plan_for(const image::Header& header, const Framing& framing) {
   const bool height_first =
       removed_rows > 0 && removed_rows > 2 * int64_t{upright.width - resized.width};
 
-  ResizePlan plan{.x = {upright.width, resized.width, framing.cropped.width},
-                  .y = {upright.height, resized.height, framing.cropped.height},
+  ResizePlan plan{.x = {upright.width, resized.width, geometry.cropped.width},
+                  .y = {upright.height, resized.height, geometry.cropped.height},
                   .resizes_x_first = height_first == transposes};
   if (transposes) std::swap(plan.x, plan.y);
   plan.x.is_mirrored = mirrors_x;
@@ -124,15 +124,15 @@ void write_upright(image::RowReader& rows, const ResizePlan& plan, bool transpos
 
 }  // namespace
 
-void decode_image(std::string_view content, const Framing& framing, const DecodeOptions& options,
-                  std::span<uint8_t> rgb) {
+void decode_image(std::string_view content, const ImageGeometry& geometry,
+                  const DecodeOptions& options, std::span<uint8_t> rgb) {
   const std::unique_ptr<image::Decoder> decoder = open_by_content(content);
   const image::Header& header = decoder->header();
   check_limits(header.size, options.max_pixels);
 
-  const ResizePlan plan = plan_for(header, framing);
-  const image::Taps x_taps = make_taps(plan.x, framing.filter);
-  const image::Taps y_taps = make_taps(plan.y, framing.filter);
+  const ResizePlan plan = plan_for(header, geometry);
+  const image::Taps x_taps = make_taps(plan.x, geometry.filter);
+  const image::Taps y_taps = make_taps(plan.y, geometry.filter);
   const image::Range rows = y_taps.span();
   decoder->start(rows.begin, x_taps.span());
 

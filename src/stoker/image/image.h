@@ -31,7 +31,7 @@ struct ImageSize {
 enum class Filter { kBilinear, kBicubic, kLanczos };
 
 /// How an image of any size is brought to one size: it is resized, and its centre is cut out.
-struct Framing {
+struct ImageGeometry {
   ImageSize resized;  ///< No smaller than `cropped`.
 
   /// If set, the image keeps its proportions, and its shorter side gets the length of the sides
@@ -61,7 +61,7 @@ class BadImage : public InputError {
 
 /// Fills `rgb`, [cropped.height, cropped.width, 3], from a file's `content`; of an animation, from
 /// the first frame. Throws BadImage, and does so before decoding for an image past the limits.
-void decode_image(std::string_view content, const Framing& framing, const DecodeOptions& options,
-                  std::span<uint8_t> rgb);
+void decode_image(std::string_view content, const ImageGeometry& geometry,
+                  const DecodeOptions& options, std::span<uint8_t> rgb);
 
 }  // namespace stoker

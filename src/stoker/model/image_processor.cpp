@@ -117,21 +117,21 @@ ImageSize read_image_size(const JsonValue& size, int otherwise) {
 }
 
 /// ConvNeXT crops as part of its resize, unless the size is large.
-void apply_crop_fraction(const JsonValue& saved, Framing& framing) {
+void apply_crop_fraction(const JsonValue& saved, ImageGeometry& geometry) {
   constexpr int kUncroppedSize = 384;
-  const int side = framing.cropped.width;
-  if (!framing.keeps_proportions) saved["size"].fail("must give shortest_edge");
-  framing.keeps_proportions = side < kUncroppedSize;
-  if (!framing.keeps_proportions) return;
+  const int side = geometry.cropped.width;
+  if (!geometry.keeps_proportions) saved["size"].fail("must give shortest_edge");
+  geometry.keeps_proportions = side < kUncroppedSize;
+  if (!geometry.keeps_proportions) return;
   const double fraction = saved["crop_pct"] ? saved["crop_pct"].as_number() : 0.875;
   if (fraction < 0.1 || fraction > 1) saved["crop_pct"].refuse();
   const int resized = static_cast<int>(side / fraction);
-  framing.resized = {resized, resized};
+  geometry.resized = {resized, resized};
 }
 
-Framing read_framing(const JsonValue& saved, const ProcessorClass& kind) {
-  Framing framing;
-  framing.filter = read_filter(saved["resample"], kind.filter);
+ImageGeometry read_geometry(const JsonValue& saved, const ProcessorClass& kind) {
+  ImageGeometry geometry;
+  geometry.filter = read_filter(saved["resample"], kind.filter);
   const JsonValue size = saved["size"];
   const bool is_number = !size || size.is_number();
   if (!is_number && size["longest_edge"]) size["longest_edge"].refuse();
@@ -143,23 +143,23 @@ Framing read_framing(const JsonValue& saved, const ProcessorClass& kind) {
   if (size.is_number() && saved["default_to_square"].bool_or(is_square) != is_square) {
     saved["default_to_square"].refuse("give size as shortest_edge, or as height and width");
   }
-  framing.keeps_proportions = is_number ? !is_square : !!shorter;
-  framing.cropped = framing.resized = read_image_size(shorter ? shorter : size, kind.size);
+  geometry.keeps_proportions = is_number ? !is_square : !!shorter;
+  geometry.cropped = geometry.resized = read_image_size(shorter ? shorter : size, kind.size);
 
   const bool crops = saved["do_center_crop"].bool_or(kind.crops);
   if (kind.rule == SizeRule::kConvNext) {
     if (crops) saved["do_center_crop"].refuse();
-    apply_crop_fraction(saved, framing);
+    apply_crop_fraction(saved, geometry);
   } else if (crops) {
-    framing.cropped = read_image_size(saved["crop_size"], kUsualCrop);
-    if (framing.cropped.width > framing.resized.width ||
-        framing.cropped.height > framing.resized.height) {
+    geometry.cropped = read_image_size(saved["crop_size"], kUsualCrop);
+    if (geometry.cropped.width > geometry.resized.width ||
+        geometry.cropped.height > geometry.resized.height) {
       saved["crop_size"].fail("is larger than size, and padding is not supported");
     }
-  } else if (framing.keeps_proportions) {
+  } else if (geometry.keeps_proportions) {
     saved["do_center_crop"].fail("is off, so images would differ in size");
   }
-  return framing;
+  return geometry;
 }
 
 Channels read_channels(const JsonValue& saved, Channels values) {
@@ -178,8 +178,8 @@ ImageProcessorConfig read_image_processor(ModelFiles& files, const std::filesyst
   const ProcessorClass& kind = find_processor_class(saved, files, folder);
   refuse_other_steps(saved);
 
-  const Framing framing = read_framing(saved, kind);
-  ImageFormat format{.height = framing.cropped.height, .width = framing.cropped.width};
+  const ImageGeometry geometry = read_geometry(saved, kind);
+  ImageFormat format{.height = geometry.cropped.height, .width = geometry.cropped.width};
   if (!saved["do_rescale"].bool_or(true)) {
     format.rescale = 1;
   } else if (saved["rescale_factor"]) {
@@ -190,7 +190,7 @@ ImageProcessorConfig read_image_processor(ModelFiles& files, const std::filesyst
     format.deviation = read_channels(saved["image_std"], kind.statistics.deviation);
     if (std::ranges::count(format.deviation, 0) > 0) saved["image_std"].fail("has a zero");
   }
-  return {framing, format};
+  return {geometry, format};
 }
 
 }  // namespace stoker

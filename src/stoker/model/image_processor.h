@@ -10,7 +10,7 @@ namespace stoker {
 
 /// What a model's image processor does to an image.
 struct ImageProcessorConfig {
-  Framing framing;
+  ImageGeometry geometry;
   ImageFormat format;
 };
 

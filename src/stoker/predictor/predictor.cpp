@@ -122,7 +122,7 @@ Predictor::Predictor(const Predictor& other, const RuntimeOptions& runtime, Back
       pools_agreement_(true),
       tasks_(other.tasks_) {
   for (size_t index = 0; index < backends.size(); ++index) {
-    if (agreements_[index] && !backends[index]->open_wider_lane()) agreements_[index].reset();
+    if (agreements_[index] && !backends[index]->open_reference_lane()) agreements_[index].reset();
   }
   start(runtime, std::move(backends));
 }

@@ -18,7 +18,7 @@ namespace {
 
 constexpr double kShareCompared = 0.005;
 
-/// A comparison reads all of the wider weights, so it waits until it is owed this many tokens.
+/// A comparison reads all of the reference weights, so it waits until it is owed this many tokens.
 constexpr double kTokensComparedAtOnce = 384;
 
 /// Fewer rows say nothing of the spread, and more would not change the verdict.
@@ -67,40 +67,41 @@ double cosine_of(std::span<const float> one, std::span<const float> other) {
 }
 
 /// 1 less the largest difference, which is taken relative to a score beyond ±1.
-double closeness_of(std::span<const float> scores, std::span<const float> wider) {
+double closeness_of(std::span<const float> scores, std::span<const float> reference) {
   double worst = 0;
-  for (size_t i = 0; i < wider.size(); ++i) {
-    worst = std::max<double>(worst,
-                             std::abs(scores[i] - wider[i]) / std::max(1.0F, std::abs(wider[i])));
+  for (size_t i = 0; i < reference.size(); ++i) {
+    worst = std::max<double>(
+        worst, std::abs(scores[i] - reference[i]) / std::max(1.0F, std::abs(reference[i])));
   }
   return std::max(1 - worst, 0.0);
 }
 
 Comparison compare_rows(const Task& task, const FinishedRows& results,
-                        const FinishedRows& wider_results) {
-  const arrow::Array& ours = *results.columns[task.telling_column()];
-  const arrow::Array& wider = *wider_results.columns[task.telling_column()];
-  const bool is_label = wider.type_id() == arrow::Type::STRING;
+                        const FinishedRows& reference_results) {
+  const arrow::Array& ours = *results.columns[task.compared_column()];
+  const arrow::Array& reference = *reference_results.columns[task.compared_column()];
+  const bool is_label = reference.type_id() == arrow::Type::STRING;
   const bool is_vector = task.result_fields().front()->name() == "embedding";
   Comparison comparison;
   if (!is_label) comparison.measure = is_vector ? kMeanCosine : kScoreCloseness;
   const auto likeness = is_vector ? cosine_of : closeness_of;
-  for (int64_t row = 0; row < wider.length(); ++row) {
-    if (wider.IsNull(row)) continue;
-    comparison.likenesses.push_back(is_label || ours.IsNull(row)
-                                        ? ours.RangeEquals(row, row + 1, row, wider)
-                                        : likeness(floats_at(ours, row), floats_at(wider, row)));
+  for (int64_t row = 0; row < reference.length(); ++row) {
+    if (reference.IsNull(row)) continue;
+    comparison.likenesses.push_back(
+        is_label || ours.IsNull(row) ? ours.RangeEquals(row, row + 1, row, reference)
+                                     : likeness(floats_at(ours, row), floats_at(reference, row)));
   }
   return comparison;
 }
 
-Comparison compare_tokens(std::span<const float> ours, std::span<const float> wider, int width) {
+Comparison compare_tokens(std::span<const float> ours, std::span<const float> reference,
+                          int width) {
   Comparison comparison;
-  for (size_t first = 0; first < wider.size(); first += width) {
+  for (size_t first = 0; first < reference.size(); first += width) {
     const auto label = [&](std::span<const float> logits) {
       return std::max_element(&logits[first], &logits[first] + width) - &logits[first];
     };
-    comparison.likenesses.push_back(label(ours) == label(wider));
+    comparison.likenesses.push_back(label(ours) == label(reference));
   }
   return comparison;
 }
@@ -114,10 +115,10 @@ std::string Agreement::text() const {
                      conclusive ? "" : ", too few to be sure");
 }
 
-class AgreementCheck::WiderLanes {
+class AgreementCheck::ReferenceLanes {
  public:
-  explicit WiderLanes(std::shared_ptr<const Backend> backend) : backend_(std::move(backend)) {
-    idle_.push_back(backend_->open_wider_lane());
+  explicit ReferenceLanes(std::shared_ptr<const Backend> backend) : backend_(std::move(backend)) {
+    idle_.push_back(backend_->open_reference_lane());
   }
 
   const BackendInfo& info() const { return backend_->info(); }
@@ -129,13 +130,13 @@ class AgreementCheck::WiderLanes {
   std::vector<std::unique_ptr<Lane>> idle_;
 };
 
-ModelOutputs AgreementCheck::WiderLanes::run(const ModelBatch& all) {
+ModelOutputs AgreementCheck::ReferenceLanes::run(const ModelBatch& all) {
   std::unique_ptr<Lane> lane;
   if (const std::lock_guard lock(mutex_); !idle_.empty()) {
     lane = std::move(idle_.back());
     idle_.pop_back();
   }
-  if (!lane) lane = backend_->open_wider_lane();
+  if (!lane) lane = backend_->open_reference_lane();
 
   const BackendInfo& info = backend_->info();
   const auto& sequences = std::get<TokenBatch>(all);
@@ -158,9 +159,9 @@ ModelOutputs AgreementCheck::WiderLanes::run(const ModelBatch& all) {
 
 AgreementCheck::AgreementCheck(std::shared_ptr<const Backend> backend,
                                std::optional<double> minimum)
-    : AgreementCheck(std::make_shared<WiderLanes>(std::move(backend)), minimum) {}
+    : AgreementCheck(std::make_shared<ReferenceLanes>(std::move(backend)), minimum) {}
 
-AgreementCheck::AgreementCheck(std::shared_ptr<WiderLanes> lanes, std::optional<double> minimum)
+AgreementCheck::AgreementCheck(std::shared_ptr<ReferenceLanes> lanes, std::optional<double> minimum)
     : lanes_(std::move(lanes)), minimum_(minimum), token_allowance_(kTokensComparedAtOnce) {}
 
 std::shared_ptr<AgreementCheck> AgreementCheck::afresh() const {
@@ -172,12 +173,12 @@ void AgreementCheck::sample(const Task& task, const PreparedRows& rows, const Mo
   const int64_t count = rows_to_compare(rows);
   if (rows.first_sequence[count] == 0) return;
   const PreparedRows chosen = first_rows(rows, count);
-  const ModelOutputs wider = lanes_->run(chosen.sequences);
+  const ModelOutputs reference = lanes_->run(chosen.sequences);
   const FloatLayout layout = *lanes_->info().floats;
-  const Comparison comparison = layout.per_token
-                                    ? compare_tokens(outputs.floats()->span_as<float>(),
-                                                     wider.floats()->span_as<float>(), layout.width)
-                                    : compare_rows(task, results, task.finish(chosen, wider));
+  const Comparison comparison =
+      layout.per_token ? compare_tokens(outputs.floats()->span_as<float>(),
+                                        reference.floats()->span_as<float>(), layout.width)
+                       : compare_rows(task, results, task.finish(chosen, reference));
   if (comparison.likenesses.empty()) return;
 
   const std::lock_guard lock(mutex_);

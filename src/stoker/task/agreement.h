@@ -32,7 +32,7 @@ struct Agreement {
 /// agreement is under the minimum. Thread-safe.
 class AgreementCheck {
  public:
-  /// `backend` must have wider lanes. Without a `minimum`, the bound for int8 holds.
+  /// `backend` must have reference lanes. Without a `minimum`, the bound for int8 holds.
   AgreementCheck(std::shared_ptr<const Backend> backend, std::optional<double> minimum);
 
   /// A check that has seen no row yet, on the same lanes.
@@ -47,13 +47,13 @@ class AgreementCheck {
   std::optional<Agreement> so_far() const;
 
  private:
-  class WiderLanes;
-  AgreementCheck(std::shared_ptr<WiderLanes> lanes, std::optional<double> minimum);
+  class ReferenceLanes;
+  AgreementCheck(std::shared_ptr<ReferenceLanes> lanes, std::optional<double> minimum);
 
   int64_t rows_to_compare(const PreparedRows& rows);
   bool is_conclusive() const;
 
-  const std::shared_ptr<WiderLanes> lanes_;
+  const std::shared_ptr<ReferenceLanes> lanes_;
   const std::optional<double> minimum_;
 
   mutable std::mutex mutex_;

@@ -15,7 +15,7 @@ class ClassifyTask final : public Task {
         columns_(model_->classifier, options) {}
 
   arrow::FieldVector result_fields() const override { return columns_.fields(); }
-  int telling_column() const override { return columns_.telling_column(); }
+  int compared_column() const override { return columns_.compared_column(); }
 
   std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
     return make_text_preparer(*model_, encoders, reading_);

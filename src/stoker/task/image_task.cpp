@@ -54,7 +54,7 @@ class ImageTask final : public Task {
   ImageTask(std::shared_ptr<const Task> task, const Model& model, const DecodeOptions& options,
             ReadImage read)
       : task_(std::move(task)),
-        framing_(model.image->framing),
+        geometry_(model.image->geometry),
         tokens_(model.max_tokens),
         options_(options),
         read_(std::move(read)) {}
@@ -62,7 +62,7 @@ class ImageTask final : public Task {
   arrow::FieldVector result_fields() const override { return task_->result_fields(); }
 
   int64_t prepared_row_bytes() const override {
-    return static_cast<int64_t>(framing_.cropped.bytes());
+    return static_cast<int64_t>(geometry_.cropped.bytes());
   }
 
   std::unique_ptr<Preparer> make_preparer(SharedEncoders&) const override {
@@ -84,7 +84,7 @@ class ImageTask final : public Task {
 
   PreparedRows prepare(const std::shared_ptr<arrow::Array>& input) const {
     const ImageColumn column(input);
-    std::vector<uint8_t> rgb(framing_.cropped.bytes());
+    std::vector<uint8_t> rgb(geometry_.cropped.bytes());
     PreparedRows rows;
     rows.tokens().pixels.reserve(rgb.size() * (input->length() - input->null_count()));
     for (int64_t row = 0; row < input->length(); ++row) {
@@ -94,7 +94,7 @@ class ImageTask final : public Task {
       try {
         if (content || !path.empty()) {
           const std::shared_ptr<arrow::Buffer> file = content ? nullptr : read_(std::string(path));
-          decode_image(content ? *content : std::string_view(*file), framing_, options_, rgb);
+          decode_image(content ? *content : std::string_view(*file), geometry_, options_, rgb);
           std::ranges::copy(rgb, rows.tokens().add_image(tokens_, rgb.size()).begin());
         }
       } catch (const BadImage& error) {
@@ -107,7 +107,7 @@ class ImageTask final : public Task {
   }
 
   std::shared_ptr<const Task> task_;
-  Framing framing_;
+  ImageGeometry geometry_;
   int tokens_;
   DecodeOptions options_;
   ReadImage read_;

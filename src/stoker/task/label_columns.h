@@ -16,7 +16,7 @@ class LabelColumns {
   arrow::FieldVector fields() const;
 
   /// As Task's. Where labels stand alone, the best one can stay the same however wrong its score.
-  int telling_column() const { return config_.scoring == Scoring::kSigmoid ? 1 : 0; }
+  int compared_column() const { return config_.scoring == Scoring::kSigmoid ? 1 : 0; }
 
   /// `logits` holds floats, [rows that have a sequence, labels].
   FinishedRows finish(const PreparedRows& rows, std::shared_ptr<arrow::Buffer> logits) const;

@@ -45,8 +45,7 @@ class NerTask final : public Task {
   NerTask(std::shared_ptr<const Model> model, const TaskOptions& options)
       : model_(std::move(model)),
         tags_(read_tags(model_->classifier.labels)),
-        reading_{.window_overlap = choose_window_overlap(*model_, options), .places_tokens = true} {
-  }
+        reading_{.window_overlap = choose_window_overlap(*model_, options), .with_spans = true} {}
 
   arrow::FieldVector result_fields() const override {
     return {arrow::field("entities", entities_type())};

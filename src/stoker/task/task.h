@@ -79,7 +79,7 @@ class Task {
   virtual int passes_per_row() const { return 1; }
 
   /// Which of `result_fields` shows best whether two runs agree.
-  virtual int telling_column() const { return 0; }
+  virtual int compared_column() const { return 0; }
 
   /// The least that a row is expected to add in being prepared.
   virtual int64_t prepared_row_bytes() const { return 0; }

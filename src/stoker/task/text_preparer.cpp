@@ -16,7 +16,7 @@ namespace {
 class TextPreparer final : public Preparer {
  public:
   TextPreparer(const Model& model, SharedEncoders& encoders, TextReading reading)
-      : encoder_(encoders.encoder_for(*model.tokenizer, model.max_tokens, reading.places_tokens)),
+      : encoder_(encoders.encoder_for(*model.tokenizer, model.max_tokens, reading.with_spans)),
         max_tokens_(model.max_tokens),
         trailing_(model.tokenizer->trailing_special_tokens()),
         reading_(std::move(reading)) {
@@ -30,7 +30,7 @@ class TextPreparer final : public Preparer {
     const TextReader read = make_text_reader(column);
 
     PreparedRows rows;
-    if (reading_.places_tokens) rows.texts = inputs.front();
+    if (reading_.with_spans) rows.texts = inputs.front();
     rows.tokens().unpooled_tokens = reading_.prompt.unpooled_tokens;
     rows.tokens().offsets.reserve(column.length() + 1);
     rows.first_sequence.reserve(column.length() + 1);
@@ -51,7 +51,7 @@ class TextPreparer final : public Preparer {
     if (!reading_.prompt.text.empty()) text = prompted_.assign(reading_.prompt.text).append(text);
 
     const bool was_cut =
-        encoder_.encode(text, max_tokens_, rows.tokens().ids, if_placed(rows.spans));
+        encoder_.encode(text, max_tokens_, rows.tokens().ids, if_wanted(rows.spans));
     if (was_cut && reading_.window_overlap) {
       drop_open_sequence(rows);
       add_windows(row, text, rows);
@@ -65,7 +65,7 @@ class TextPreparer final : public Preparer {
   void add_windows(int64_t row, std::string_view text, PreparedRows& rows) {
     std::vector<int32_t> ids;
     std::vector<TextSpan> spans;
-    if (encoder_.encode(text, kMostTextTokens, ids, if_placed(spans))) {
+    if (encoder_.encode(text, kMostTextTokens, ids, if_wanted(spans))) {
       rows.errors.push_back(
           {row, fmt::format("the text has over {} tokens; split it, or give --long truncate",
                             kMostTextTokens)});
@@ -102,11 +102,11 @@ class TextPreparer final : public Preparer {
 
   void drop_open_sequence(PreparedRows& rows) const {
     rows.tokens().ids.resize(rows.tokens().tokens());
-    if (reading_.places_tokens) rows.spans.resize(rows.tokens().tokens());
+    if (reading_.with_spans) rows.spans.resize(rows.tokens().tokens());
   }
 
-  std::vector<TextSpan>* if_placed(std::vector<TextSpan>& spans) const {
-    return reading_.places_tokens ? &spans : nullptr;
+  std::vector<TextSpan>* if_wanted(std::vector<TextSpan>& spans) const {
+    return reading_.with_spans ? &spans : nullptr;
   }
 
   TextEncoder& encoder_;

@@ -29,7 +29,7 @@ struct TextReading {
   std::optional<int> window_overlap = {};
 
   /// Whether to fill in `PreparedRows::texts` and `spans`.
-  bool places_tokens = false;
+  bool with_spans = false;
 };
 
 /// A preparer that makes sequences of each row's text, within the model's limit. Each sequence has

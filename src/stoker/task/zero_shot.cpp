@@ -141,7 +141,7 @@ class ZeroShotTask final : public Task {
   }
 
   arrow::FieldVector result_fields() const override { return columns_.fields(); }
-  int telling_column() const override { return columns_.telling_column(); }
+  int compared_column() const override { return columns_.compared_column(); }
   int passes_per_row() const override { return static_cast<int>(hypotheses_.size()); }
 
   std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {

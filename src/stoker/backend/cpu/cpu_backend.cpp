@@ -72,8 +72,8 @@ struct LoadedWeights {
   TransformerWeights<Ops> weights;
 
   /// For int8: the same transformer in int16, and what that saw of the calibration's batch.
-  std::unique_ptr<Calibration> wider_calibration;
-  std::unique_ptr<const LoadedWeights> wider;
+  std::unique_ptr<Calibration> reference_calibration;
+  std::unique_ptr<const LoadedWeights> reference;
 };
 
 /// A lane's scratch memory.
@@ -120,17 +120,17 @@ class CpuLane : public Lane {
 std::shared_ptr<const LoadedWeights> load_int8(const Transformer& transformer,
                                                const Kernels& kernels, const TokenBatch& batch) {
   auto calibration = std::make_unique<Calibration>();
-  auto wider = std::make_unique<const LoadedWeights>(transformer, kernels, Precision::kInt16,
-                                                     calibration.get());
+  auto reference = std::make_unique<const LoadedWeights>(transformer, kernels, Precision::kInt16,
+                                                         calibration.get());
   std::vector<float> results(static_cast<size_t>(batch.result_rows(transformer.per_token())) *
                              transformer.output_width());
-  CpuLane(*wider, batch.tokens(), batch.sequences()).run(batch, results, Cancellation());
+  CpuLane(*reference, batch.tokens(), batch.sequences()).run(batch, results, Cancellation());
   calibration->tokens = batch.tokens();
 
   auto loaded =
       std::make_shared<LoadedWeights>(transformer, kernels, Precision::kInt8, calibration.get());
-  loaded->wider_calibration = std::move(calibration);
-  loaded->wider = std::move(wider);
+  loaded->reference_calibration = std::move(calibration);
+  loaded->reference = std::move(reference);
   return loaded;
 }
 
@@ -162,9 +162,9 @@ class CpuBackend : public Backend {
     return std::make_unique<CpuLane>(*loaded_, max_tokens_, info_.batch_size);
   }
 
-  std::unique_ptr<Lane> open_wider_lane() const override {
-    if (!loaded_->wider) return nullptr;
-    return std::make_unique<CpuLane>(*loaded_->wider, max_tokens_, info_.batch_size);
+  std::unique_ptr<Lane> open_reference_lane() const override {
+    if (!loaded_->reference) return nullptr;
+    return std::make_unique<CpuLane>(*loaded_->reference, max_tokens_, info_.batch_size);
   }
 
   std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {

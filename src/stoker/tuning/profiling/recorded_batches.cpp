@@ -39,7 +39,9 @@ class Recorder final : public Backend {
   std::unique_ptr<Lane> open_lane(int index) const override {
     return std::make_unique<RecordingLane>(*this, backend_->open_lane(index));
   }
-  std::unique_ptr<Lane> open_wider_lane() const override { return backend_->open_wider_lane(); }
+  std::unique_ptr<Lane> open_reference_lane() const override {
+    return backend_->open_reference_lane();
+  }
 
  private:
   struct RecordingLane final : Lane {
