@@ -2,6 +2,7 @@
 #include <arrow/array/array_dict.h>
 #include <arrow/array/array_run_end.h>
 
+#include "stoker/task/text_column.h"
 #include "task/task_fixture.h"
 
 namespace stoker::test {

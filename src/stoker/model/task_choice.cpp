@@ -1,10 +1,10 @@
 #include "stoker/model/task_choice.h"
 
 #include <algorithm>
-#include <cctype>
 #include <string>
 #include <vector>
 
+#include <arrow/util/string.h>
 #include <fmt/core.h>
 
 #include "stoker/model/readers/architecture.h"
@@ -37,12 +37,6 @@ bool has_cross_encoder_modules(ModelFiles& files, const fs::path& folder) {
   if (!is_present(folder / "modules.json")) return false;
   const JsonValue saved = files.optional_json(folder / "config_sentence_transformers.json");
   return saved["model_type"].string_or("") == "CrossEncoder";
-}
-
-bool names_entailment(std::string label) {
-  for (char& letter : label)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return label.starts_with("entail");
 }
 
 /// transformers finds the output for entailment in label2id, and stoker in id2label.
@@ -123,6 +117,10 @@ void refuse_unstated_head(const JsonValue& config, const Weights& weights) {
           fmt::format("is missing, but the model has the head {}; give --task", head));
     }
   }
+}
+
+bool names_entailment(std::string_view label) {
+  return arrow::internal::AsciiToLower(label).starts_with("entail");
 }
 
 }  // namespace stoker

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "stoker/model/model_files.h"
 #include "stoker/model/weights.h"
@@ -19,5 +20,8 @@ TaskKind choose_classifier_task(ModelFiles& files, const std::filesystem::path& 
 /// For a model that would embed only because its files name no task. Throws ModelError if its
 /// weights have a head all the same.
 void refuse_unstated_head(const JsonValue& config, const Weights& weights);
+
+/// Whether a classifier's label is the one that `--task zero-shot` reads.
+bool names_entailment(std::string_view label);
 
 }  // namespace stoker

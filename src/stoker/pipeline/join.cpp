@@ -12,7 +12,6 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
 #include "stoker/pipeline/batch.h"
-#include "stoker/task/make_task.h"
 #include "stoker/task/text_column.h"
 
 namespace stoker {

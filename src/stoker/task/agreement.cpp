@@ -10,7 +10,7 @@
 #include <arrow/array.h>
 #include <arrow/buffer.h>
 
-#include "stoker/base/arrow_status.h"
+#include "stoker/base/error.h"
 #include "stoker/base/number_text.h"
 
 namespace stoker {

@@ -1,7 +1,6 @@
-#include "stoker/task/embed.h"
-
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
+#include "stoker/task/builtin_tasks.h"
 #include "stoker/task/result_columns.h"
 #include "stoker/task/text_preparer.h"
 #include "stoker/task/windows.h"

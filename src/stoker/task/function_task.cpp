@@ -61,7 +61,7 @@ class FunctionTask final : public Task {
     const arrow::RecordBatch* source_batch = nullptr;
     for (int64_t row = 0; row < rows.rows(); ++row) {
       const int sequence = rows.first_sequence[row];
-      if (sequence == rows.first_sequence[row + 1] || !outputs.results()[sequence].columns) {
+      if (!rows.has_sequences(row) || !outputs.results()[sequence].columns) {
         check(builder->AppendNull(), subject);
         continue;
       }

@@ -2,12 +2,8 @@
 
 #include "stoker/base/error.h"
 #include "stoker/options/named_models.h"
-#include "stoker/task/classify.h"
-#include "stoker/task/embed.h"
-#include "stoker/task/ner.h"
-#include "stoker/task/rerank.h"
+#include "stoker/task/builtin_tasks.h"
 #include "stoker/task/windows.h"
-#include "stoker/task/zero_shot.h"
 
 namespace stoker {
 

@@ -18,7 +18,4 @@ std::shared_ptr<const Task> make_task(std::shared_ptr<const Model> model,
 /// Throws UsageError for a missing flag that a run needs, though loading the model does not.
 void require_flags_of_task(const Model& model, const ModelOptions& options);
 
-/// Whether a column of this type can be a task's text.
-bool holds_text(const arrow::DataType& type);
-
 }  // namespace stoker

@@ -1,5 +1,3 @@
-#include "stoker/task/ner.h"
-
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_nested.h>
 #include <arrow/array/builder_primitive.h>
@@ -7,6 +5,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/finite.h"
+#include "stoker/task/builtin_tasks.h"
 #include "stoker/task/entities.h"
 #include "stoker/task/result_columns.h"
 #include "stoker/task/text_column.h"
@@ -62,7 +61,7 @@ class NerTask final : public Task {
     FinishedRows finished;
     std::vector<ScoredToken> tokens;
     for (int64_t row = 0; row < rows.rows(); ++row) {
-      const bool was_run = rows.first_sequence[row] < rows.first_sequence[row + 1];
+      const bool was_run = rows.has_sequences(row);
       if (was_run && gather_tokens(rows, row, outputs.floats()->span_as<float>(), tokens)) {
         check(append_entities(find_entities(*read(row), tokens, tags_), lists), kGatheringEntities);
         continue;

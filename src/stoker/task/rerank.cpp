@@ -1,5 +1,3 @@
-#include "stoker/task/rerank.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -7,6 +5,7 @@
 #include <arrow/buffer.h>
 
 #include "stoker/base/strings.h"
+#include "stoker/task/builtin_tasks.h"
 #include "stoker/task/result_columns.h"
 #include "stoker/task/text_column.h"
 #include "stoker/task/text_pairs.h"

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include <arrow/array/array_base.h>
+#include <arrow/array/array_binary.h>
+#include <arrow/array/array_primitive.h>
 #include <arrow/array/util.h>
 #include <arrow/buffer.h>
 #include <arrow/util/bit_util.h>
@@ -18,11 +19,6 @@ std::shared_ptr<arrow::Buffer> concatenate(std::span<const std::string_view> val
   std::string bytes;
   for (const std::string_view value : values) bytes += value;
   return arrow::Buffer::FromString(std::move(bytes));
-}
-
-std::shared_ptr<arrow::Array> make_floats(std::shared_ptr<arrow::Buffer> values, int64_t count) {
-  return arrow::MakeArray(
-      arrow::ArrayData::Make(arrow::float32(), count, {nullptr, std::move(values)}, 0));
 }
 
 }  // namespace
@@ -41,7 +37,7 @@ RowOutputs::RowOutputs(const PreparedRows& rows, std::shared_ptr<arrow::Buffer> 
   std::vector<uint8_t> validity(arrow::bit_util::BytesForBits(rows_));
   results_.reserve(rows_);
   for (int64_t row = 0, index = 0; row < rows_; ++row) {
-    if (rows.first_sequence[row] == rows.first_sequence[row + 1]) continue;
+    if (!rows.has_sequences(row)) continue;
     const std::span<const float> result(outputs_->data_as<float>() + index++ * width, width);
     if (all_finite(result)) {
       arrow::bit_util::SetBit(validity.data(), row);
@@ -79,7 +75,7 @@ std::shared_ptr<arrow::Array> RowOutputs::column(std::shared_ptr<arrow::DataType
 std::shared_ptr<arrow::Array> RowOutputs::output_lists(int kept) const {
   const int64_t count = std::ssize(results_) * kept;
   if (kept == width_ && errors_.empty() && count > 0) {
-    return lists(make_floats(outputs_, count), kept);
+    return lists(std::make_shared<arrow::FloatArray>(count, outputs_), kept);
   }
   // A failed row's outputs cannot stay behind its null: the Parquet writer refuses such a list.
   std::vector<float> values;
@@ -122,7 +118,7 @@ std::shared_ptr<arrow::Array> RowOutputs::lists(const std::shared_ptr<arrow::Arr
 
 std::shared_ptr<arrow::Array> float_items(std::vector<float> values) {
   const int64_t count = std::ssize(values);
-  return make_floats(arrow::Buffer::FromVector(std::move(values)), count);
+  return std::make_shared<arrow::FloatArray>(count, arrow::Buffer::FromVector(std::move(values)));
 }
 
 std::shared_ptr<arrow::Array> string_items(std::span<const std::string_view> values) {
@@ -130,9 +126,8 @@ std::shared_ptr<arrow::Array> string_items(std::span<const std::string_view> val
   for (const std::string_view value : values) {
     offsets.push_back(checked_offset(offsets.back() + std::ssize(value)));
   }
-  return arrow::MakeArray(arrow::ArrayData::Make(
-      arrow::utf8(), std::ssize(values),
-      {nullptr, arrow::Buffer::FromVector(std::move(offsets)), concatenate(values)}, 0));
+  return std::make_shared<arrow::StringArray>(
+      std::ssize(values), arrow::Buffer::FromVector(std::move(offsets)), concatenate(values));
 }
 
 }  // namespace stoker

@@ -15,7 +15,6 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
 #include "stoker/task/column_preparers.h"
-#include "stoker/task/make_task.h"
 #include "stoker/task/text_column.h"
 
 namespace stoker {

@@ -6,7 +6,6 @@
 #include <arrow/util/ree_util.h>
 
 #include "stoker/base/error.h"
-#include "stoker/task/make_task.h"
 
 namespace stoker {
 namespace {

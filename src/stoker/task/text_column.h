@@ -9,6 +9,9 @@
 
 namespace stoker {
 
+/// Whether a column of this type can be a task's text.
+bool holds_text(const arrow::DataType& type);
+
 /// Gives one row's bytes, or nothing for a null.
 using TextReader = std::function<std::optional<std::string_view>(int64_t row)>;
 

@@ -1,6 +1,7 @@
 #include "stoker/task/text_pairs.h"
 
 #include <algorithm>
+#include <span>
 
 #include "stoker/base/error.h"
 #include "stoker/task/result_columns.h"

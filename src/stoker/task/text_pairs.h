@@ -3,7 +3,6 @@
 // Two texts in one sequence, for the tasks of a cross-encoder.
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <vector>
 

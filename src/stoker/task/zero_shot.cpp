@@ -1,7 +1,4 @@
-#include "stoker/task/zero_shot.h"
-
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include <arrow/array/array_base.h>
@@ -10,7 +7,9 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
-#include "stoker/task/label_columns.h"
+#include "stoker/model/task_choice.h"
+#include "stoker/task/builtin_tasks.h"
+#include "stoker/task/label_task.h"
 #include "stoker/task/text_column.h"
 #include "stoker/task/text_pairs.h"
 #include "stoker/task/text_preparer.h"
@@ -67,12 +66,8 @@ int find_entailment(const std::vector<std::string>& outputs, std::optional<int> 
                      *asked);
   }
   if (asked) return *asked;
-  for (int index = 0; index < count; ++index) {
-    std::string name = outputs[index];
-    for (char& letter : name)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    if (name.starts_with("entail")) return index;
-  }
+  const auto named = std::ranges::find_if(outputs, names_entailment);
+  if (named != outputs.end()) return static_cast<int>(named - outputs.begin());
   throw UsageError(
       "none of the model's outputs ({:.200}) is named entailment; if one means that, give its "
       "--entailment-index",
@@ -118,16 +113,16 @@ class PremisePreparer final : public Preparer {
   PairText premise_;
 };
 
-class ZeroShotTask final : public Task {
+class ZeroShotTask final : public LabelTask {
  public:
   ZeroShotTask(std::shared_ptr<const Model> model, const TaskOptions& options)
-      : model_(std::move(model)), frame_(*model_), columns_(choose_labels(options), options) {
+      : LabelTask(choose_labels(options), options), model_(std::move(model)), frame_(*model_) {
     if (!options.labels) return;
     entailment_ = find_entailment(model_->classifier.labels, options.entailment_index);
     const std::string pattern = options.hypothesis_template.value_or(kUsualTemplate);
     SharedEncoders encoders;
     PairTextEncoder encoder(*model_, encoders);
-    for (const std::string& label : columns_.config().labels) {
+    for (const std::string& label : config().labels) {
       PairText& hypothesis = hypotheses_.emplace_back();
       encoder.encode(hypothesis_of(pattern, label), frame_.room(), hypothesis);
       if (hypothesis.ids.empty()) throw UsageError("the label '{}' has no token", label);
@@ -140,8 +135,6 @@ class ZeroShotTask final : public Task {
     }
   }
 
-  arrow::FieldVector result_fields() const override { return columns_.fields(); }
-  int compared_column() const override { return columns_.compared_column(); }
   int passes_per_row() const override { return static_cast<int>(hypotheses_.size()); }
 
   std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
@@ -153,19 +146,18 @@ class ZeroShotTask final : public Task {
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {
     const size_t width = model_->output_width;
     const size_t contradiction = entailment_ == 0 ? width - 1 : 0;
-    const bool stands_alone = columns_.config().scoring == Scoring::kSigmoid;
+    const bool stands_alone = config().scoring == Scoring::kSigmoid;
     std::vector<float> logits(rows.sequence_count());
     for (size_t sequence = 0; sequence < logits.size(); ++sequence) {
       const float* output = outputs.floats()->data_as<float>() + sequence * width;
       logits[sequence] = output[entailment_] - (stands_alone ? output[contradiction] : 0);
     }
-    return columns_.finish(rows, arrow::Buffer::FromVector(std::move(logits)));
+    return columns_of(rows, arrow::Buffer::FromVector(std::move(logits)));
   }
 
  private:
   std::shared_ptr<const Model> model_;
   PairFrame frame_;
-  LabelColumns columns_;
   int entailment_ = 0;
   std::vector<PairText> hypotheses_;
 };

@@ -1,4 +1,4 @@
-#include "stoker/task/label_columns.h"
+#include "stoker/task/label_task.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +7,7 @@
 #include <arrow/array/array_nested.h>
 
 #include "stoker/base/error.h"
+#include "stoker/task/result_columns.h"
 
 namespace stoker {
 namespace {
@@ -60,7 +61,7 @@ std::shared_ptr<arrow::Array> top_column(const RowOutputs& logits, const Classif
 
 }  // namespace
 
-LabelColumns::LabelColumns(ClassifierConfig config, const TaskOptions& options)
+LabelTask::LabelTask(ClassifierConfig config, const TaskOptions& options)
     : config_(std::move(config)),
       width_(static_cast<int>(config_.labels.size())),
       top_k_(std::min(options.top_k.value_or(0), width_)),
@@ -70,7 +71,7 @@ LabelColumns::LabelColumns(ClassifierConfig config, const TaskOptions& options)
   }
 }
 
-arrow::FieldVector LabelColumns::fields() const {
+arrow::FieldVector LabelTask::result_fields() const {
   arrow::FieldVector fields;
   if (config_.scoring == Scoring::kNone) {
     fields = {arrow::field("value", RowOutputs::values_type(width_))};
@@ -83,8 +84,8 @@ arrow::FieldVector LabelColumns::fields() const {
   return fields;
 }
 
-FinishedRows LabelColumns::finish(const PreparedRows& rows,
-                                  std::shared_ptr<arrow::Buffer> logits) const {
+FinishedRows LabelTask::columns_of(const PreparedRows& rows,
+                                   std::shared_ptr<arrow::Buffer> logits) const {
   const RowOutputs outputs(rows, std::move(logits), width_);
   arrow::ArrayVector columns;
   if (config_.scoring == Scoring::kNone) {
