@@ -9,7 +9,6 @@
 #include "stoker/model/sentence_modules.h"
 #include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
-#include "stoker/text/tokenizer_folder.h"
 
 namespace stoker {
 namespace {
@@ -46,7 +45,7 @@ JsonValue tokenizer_length_limit(ModelFiles& files, const fs::path& folder) {
 }
 
 void add_tokenizer(Model& model, ModelFiles& files, const fs::path& folder, bool lowercase) {
-  model.tokenizer = text::load_tokenizer(folder, {.lowercase = lowercase}, model.changed_rules);
+  model.tokenizer = load_tokenizer(folder, {.lowercase = lowercase}, &model.changed_rules);
   for (const fs::path& file : model.tokenizer->files()) files.record(file);
   const int embedded = model.transformer.embeddings.words.rows;
   if (model.tokenizer->vocabulary_size() > embedded) {

@@ -2,7 +2,6 @@
 
 #include "stoker/model/model_files.h"
 #include "stoker/model/sentence_modules.h"
-#include "stoker/text/tokenizer_folder.h"
 
 namespace stoker {
 namespace {
@@ -32,8 +31,8 @@ int32_t add_named_tokenizer(Model& model, const std::filesystem::path& folder) {
       std::filesystem::path(sentence.origin()).filename() != "sentence_bert_config.json") {
     model.changed_rules.insert(kOlderOptionsRule);
   }
-  model.tokenizer = text::load_tokenizer(
-      folder, {.lowercase = sentence["do_lower_case"].bool_or(false)}, model.changed_rules);
+  model.tokenizer = load_tokenizer(folder, {.lowercase = sentence["do_lower_case"].bool_or(false)},
+                                   &model.changed_rules);
   for (const std::filesystem::path& file : model.tokenizer->files()) files.record(file);
   model.files.insert(model.files.end(), files.paths().begin(), files.paths().end());
 

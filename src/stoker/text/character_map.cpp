@@ -4,7 +4,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
-#include "stoker/text/graphemes.h"
+#include "stoker/text/unicode.h"
 #include "stoker/text/utf8.h"
 
 namespace stoker::text {

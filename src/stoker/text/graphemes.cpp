@@ -1,4 +1,3 @@
-#include "stoker/text/graphemes.h"
 
 #include "stoker/text/unicode.h"
 

@@ -1,5 +1,3 @@
-#include "stoker/text/normal_forms.h"
-
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -7,6 +5,7 @@
 
 #include <utf8proc.h>
 
+#include "stoker/text/normalizers.h"
 #include "stoker/text/unicode.h"
 
 // Decompositions and combining classes never change once a character exists, so any utf8proc gives

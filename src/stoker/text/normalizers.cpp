@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "stoker/text/normal_forms.h"
 #include "stoker/text/unicode.h"
 
 namespace stoker::text {
@@ -94,6 +93,11 @@ Normalizer bert_normalizer(const BertNormalization& options) {
           apply,
           {fmt::format("{} {} {} {}", options.clean_text, options.isolate_ideographs,
                        options.strip_accents, options.lowercase)}};
+}
+
+Normalizer unicode_normalizer(NormalForm form) {
+  return {fmt::format("NF{}{}", form.compatibility ? "K" : "", form.composed ? 'C' : 'D'),
+          [form](TextRewriter& rewriter) { to_normal_form(rewriter, form); }};
 }
 
 Normalizer lowercase_normalizer() { return {"Lowercase", character_filter(0, true)}; }

@@ -47,4 +47,13 @@ Normalizer space_run_replacer(std::string replacement);
 /// Replaces each run of two or more white-space characters, and each lone tab, CR or LF.
 Normalizer white_space_replacer(std::string replacement);
 
+/// NFD, unless a field is set.
+struct NormalForm {
+  bool compatibility = false;
+  bool composed = false;
+};
+
+void to_normal_form(TextRewriter& rewriter, NormalForm form);
+Normalizer unicode_normalizer(NormalForm form);
+
 }  // namespace stoker::text

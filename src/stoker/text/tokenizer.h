@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -77,8 +79,10 @@ struct TokenizerOptions {
 };
 
 /// Reads the tokenizer in a model's folder. Throws ModelError for a damaged file, and names any
-/// step that is not supported. Saved truncation and padding lengths are ignored.
+/// step that is not supported. Saved truncation and padding lengths are ignored. Adds to
+/// `changed_rules` as base/changed_rules.h describes them.
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::filesystem::path& folder,
-                                                const TokenizerOptions& options = {});
+                                                const TokenizerOptions& options = {},
+                                                std::set<std::string>* changed_rules = nullptr);
 
 }  // namespace stoker

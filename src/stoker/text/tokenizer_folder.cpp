@@ -9,11 +9,11 @@
 
 #include "stoker/base/model_json.h"
 #include "stoker/text/file_errors.h"
-#include "stoker/text/normal_forms.h"
+#include "stoker/text/normalizers.h"
 #include "stoker/text/tokenizer_classes.h"
 #include "stoker/text/tokenizer_json.h"
-#include "stoker/text/unigram_scores.h"
 #include "stoker/text/vocabulary_files.h"
+#include "stoker/text/word_models.h"
 
 namespace stoker::text {
 namespace {
@@ -359,10 +359,7 @@ class FolderReader {
     rebuild_as_sentence_piece(setting("add_prefix_space", true), /*unknown_id=*/1);
     std::vector steps = {text_replacer("``", "\""), text_replacer("''", "\"")};
     if (!setting("keep_accents", false)) {
-      const auto decompose = [](TextRewriter& rewriter) {
-        to_normal_form(rewriter, {.compatibility = true});
-      };
-      steps.insert(steps.end(), {{"NFKD", decompose}, mark_remover()});
+      steps.insert(steps.end(), {unicode_normalizer({.compatibility = true}), mark_remover()});
     }
     if (setting("do_lower_case", true)) steps.push_back(lowercase_normalizer());
     spec_.normalizers.insert(spec_.normalizers.begin(), steps.begin(), steps.end());
@@ -392,10 +389,7 @@ class FolderReader {
     if (map != steps.end()) {
       steps = {*map, strip, space_run_replacer(" ")};
     } else {
-      const auto compose = [](TextRewriter& rewriter) {
-        to_normal_form(rewriter, {.composed = true});
-      };
-      steps = {white_space_replacer(" "), {"NFC", compose}, strip};
+      steps = {white_space_replacer(" "), unicode_normalizer({.composed = true}), strip};
     }
     if (setting("do_lower_case", false)) steps.insert(steps.begin(), lowercase_normalizer());
     spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kMetaspace, .prefix_space = true};

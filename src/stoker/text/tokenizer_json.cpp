@@ -10,7 +10,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/text/character_map.h"
 #include "stoker/text/file_errors.h"
-#include "stoker/text/normal_forms.h"
+#include "stoker/text/normalizers.h"
 #include "stoker/text/vocabulary_files.h"
 
 namespace stoker::text {
@@ -77,8 +77,7 @@ Normalizer parse_normalizer(const std::string& type, const json& step) {
     return {type, [map](TextRewriter& rewriter) { map.apply(rewriter); }, {encoded}};
   }
   if (type == "NFD" || type == "NFKD" || type == "NFC" || type == "NFKC") {
-    const NormalForm form{.compatibility = type[2] == 'K', .composed = type.back() == 'C'};
-    return {type, [form](TextRewriter& rewriter) { to_normal_form(rewriter, form); }};
+    return unicode_normalizer({.compatibility = type[2] == 'K', .composed = type.back() == 'C'});
   }
   if (type == "Lowercase") return lowercase_normalizer();
   if (type == "StripAccents") return mark_remover();

@@ -88,4 +88,7 @@ inline std::string_view trim(std::string_view text) {
   return trim_end(text.substr(skip_spaces(text, 0)), kSpace);
 }
 
+/// The end of the extended grapheme cluster (UAX #29) that starts at the byte `at`.
+size_t grapheme_end(std::string_view text, size_t at);
+
 }  // namespace stoker::text

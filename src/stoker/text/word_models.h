@@ -49,4 +49,11 @@ std::unique_ptr<WordSegmenter> make_word_piece_segmenter(const WordModel& model)
 std::unique_ptr<WordSegmenter> make_byte_pair_segmenter(const WordModel& model);
 std::unique_ptr<WordSegmenter> make_unigram_segmenter(const WordModel& model);
 
+/// For Unigram: sets the score of an unknown character, after rounding the others as the reference
+/// does.
+///
+/// When `tokenizers` reads tokenizer.json itself (`read_by_tokenizers`), its JSON parser can be off
+/// in a number's last bit. That bit decides between cuts such as "!! !" and "! !!".
+void finish_scores(WordModel& model, bool read_by_tokenizers);
+
 }  // namespace stoker::text
