@@ -46,6 +46,7 @@ class JsonValue {
   int as_size() const;
 
   bool bool_or(bool otherwise) const { return *this ? as_bool() : otherwise; }
+  int size_or(int otherwise) const { return *this ? as_size() : otherwise; }
   std::string string_or(std::string_view otherwise) const;
 
   /// Throws "<file>: <key> <complaint>".

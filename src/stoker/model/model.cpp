@@ -3,9 +3,8 @@
 #include <optional>
 
 #include "stoker/base/error.h"
-#include "stoker/model/image_model.h"
+#include "stoker/model/readers/checkpoint.h"
 #include "stoker/model/readers/classifier.h"
-#include "stoker/model/readers/read_transformer.h"
 #include "stoker/model/sentence_modules.h"
 #include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
@@ -86,6 +85,40 @@ void note_changed_rules(Model& model, const JsonValue& config,
   }
 }
 
+bool holds_image_model(const fs::path& folder) {
+  return !is_present(folder / "modules.json") &&
+         find_architecture(JsonValue::read(folder / "config.json")).takes_images;
+}
+
+/// An embedding is the last state of the class token.
+std::shared_ptr<const Model> load_image_model(const fs::path& folder, const ModelOptions& options) {
+  ModelFiles files;
+  const JsonValue config = files.json(folder / "config.json");
+  const Architecture& architecture = find_architecture(config);
+
+  auto model = std::make_shared<Model>();
+  model->architecture = architecture.model_type;
+  model->task = choose_image_task(config, options.task);
+  model->image = read_image_processor(files, folder);
+  const Weights weights(files, folder, std::string(architecture.prefix));
+  const Checkpoint checkpoint{architecture, config, weights};
+  Transformer& transformer = model->transformer;
+  transformer = read_transformer(checkpoint, model->image->format);
+  if (model->task == TaskKind::kClassify) {
+    model->classifier = add_classifier(transformer, checkpoint);
+  } else {
+    if (options.task == TaskKind::kAuto) refuse_unstated_head(config, weights);
+    transformer.pooling = {Pooling::kCls};
+    model->embedding.width = transformer.output_width();
+  }
+
+  model->output_width = transformer.output_width();
+  model->max_tokens = transformer.max_tokens();
+  model->files = files.paths();
+  transformer.storage = model->weight_files = files.weight_files();
+  return model;
+}
+
 }  // namespace
 
 std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptions& options) {
@@ -109,18 +142,19 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   const JsonValue config = files.json(encoder_folder / "config.json");
   const Architecture& architecture = find_architecture(config);
   const Weights weights(files, encoder_folder, std::string(architecture.prefix));
+  const Checkpoint checkpoint{architecture, config, weights};
   if (modules) modules->check_defaults(config);
   if (options.task == TaskKind::kAuto && modules && !modules->are_listed()) {
     refuse_unstated_head(config, weights);
   }
   model->architecture = architecture.model_type;
-  model->transformer = read_transformer(architecture, config, weights);
+  model->transformer = read_transformer(checkpoint);
   if (model->task == TaskKind::kEmbed) {
     model->embedding = modules->add_to(model->transformer, files);
   } else if (model->task == TaskKind::kNer) {
-    model->classifier = add_token_classifier(model->transformer, architecture, config, weights);
+    model->classifier = add_token_classifier(model->transformer, checkpoint);
   } else {
-    model->classifier = add_classifier(model->transformer, architecture, config, weights);
+    model->classifier = add_classifier(model->transformer, checkpoint);
   }
 
   model->output_width = model->transformer.output_width();

@@ -1,7 +1,6 @@
 #include "stoker/model/safetensors.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 #include <tuple>
@@ -18,26 +17,13 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 constexpr uint64_t kMaxHeaderBytes = uint64_t{16} << 20;
 
 int element_bits(const JsonValue& dtype) {
-  static constexpr auto kBits = std::to_array<std::pair<std::string_view, int>>({{"F32", 32},
-                                                                                 {"F16", 16},
-                                                                                 {"BF16", 16},
-                                                                                 {"F64", 64},
-                                                                                 {"C64", 64},
-                                                                                 {"I64", 64},
-                                                                                 {"U64", 64},
-                                                                                 {"I32", 32},
-                                                                                 {"U32", 32},
-                                                                                 {"I16", 16},
-                                                                                 {"U16", 16},
-                                                                                 {"I8", 8},
-                                                                                 {"U8", 8},
-                                                                                 {"BOOL", 8},
-                                                                                 {"F4", 4}});
+  static const std::map<std::string_view, int> kBits = {
+      {"F32", 32}, {"F16", 16}, {"BF16", 16}, {"F64", 64}, {"C64", 64},
+      {"I64", 64}, {"U64", 64}, {"I32", 32},  {"U32", 32}, {"I16", 16},
+      {"U16", 16}, {"I8", 8},   {"U8", 8},    {"BOOL", 8}, {"F4", 4}};
   const std::string name = dtype.as_string();
   if (name.starts_with("F8_")) return 8;
-  for (const auto& [known, bits] : kBits) {
-    if (name == known) return bits;
-  }
+  if (const auto known = kBits.find(name); known != kBits.end()) return known->second;
   dtype.refuse();
 }
 

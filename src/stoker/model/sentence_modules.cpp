@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -116,19 +117,13 @@ void check_works_on_sentence(const JsonValue& config) {
 Activation read_torch_activation(const JsonValue& setting, Activation otherwise) {
   using enum Activation;
   if (!setting) return otherwise;
-  static constexpr auto kClasses = std::to_array<std::pair<std::string_view, Activation>>({
-      {"Identity", kIdentity},
-      {"Tanh", kTanh},
-      {"ReLU", kRelu},
-      {"GELU", kGelu},
-      {"SiLU", kSilu},
-      {"Sigmoid", kSigmoid},
-  });
+  static const std::map<std::string_view, Activation> kClasses = {
+      {"Identity", kIdentity}, {"Tanh", kTanh}, {"ReLU", kRelu},
+      {"GELU", kGelu},         {"SiLU", kSilu}, {"Sigmoid", kSigmoid}};
   const std::string dotted = setting.as_string();
-  for (const auto& [known, activation] : kClasses) {
-    if (dotted.starts_with("torch.nn.") && class_name(dotted) == known) return activation;
-  }
-  setting.refuse();
+  const auto known = kClasses.find(class_name(dotted));
+  if (!dotted.starts_with("torch.nn.") || known == kClasses.end()) setting.refuse();
+  return known->second;
 }
 
 HeadStep read_dense(ModelFiles& files, const fs::path& folder, int inputs) {

@@ -7,6 +7,7 @@
 #include <arrow/util/string.h>
 #include <fmt/core.h>
 
+#include "stoker/base/error.h"
 #include "stoker/model/readers/architecture.h"
 
 namespace stoker {
@@ -106,6 +107,24 @@ TaskKind choose_classifier_task(ModelFiles& files, const fs::path& folder,
                                 has_cross_encoder_modules(files, folder);
   return (options.pair_column && is_for_pairs) || is_cross_encoder ? TaskKind::kRerank
                                                                    : TaskKind::kClassify;
+}
+
+TaskKind choose_image_task(const JsonValue& config, TaskKind asked) {
+  if (asked == TaskKind::kEmbed) return asked;
+  if (asked != TaskKind::kAuto && asked != TaskKind::kClassify) {
+    throw UsageError("--task {} is for text, but this model takes images", name_of(asked));
+  }
+  const std::vector<JsonValue> classes = config["architectures"].elements();
+  if (classes.empty()) return asked == TaskKind::kAuto ? TaskKind::kEmbed : asked;
+  const std::string name = classes.front().as_string();
+  if (name.ends_with("ForImageClassification")) return TaskKind::kClassify;
+  if (asked == TaskKind::kClassify) {
+    classes.front().fail(fmt::format("is {}, which has no head for --task classify", name));
+  }
+  if (!name.ends_with("Model")) {
+    classes.front().refuse("--task embed would run its encoder without the head");
+  }
+  return TaskKind::kEmbed;
 }
 
 void refuse_unstated_head(const JsonValue& config, const Weights& weights) {

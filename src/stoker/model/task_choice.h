@@ -13,6 +13,9 @@ namespace stoker {
 TaskKind choose_task(ModelFiles& files, const std::filesystem::path& folder,
                      const ModelOptions& options);
 
+/// Likewise for a model that takes images. Throws UsageError for a task on text.
+TaskKind choose_image_task(const JsonValue& config, TaskKind asked);
+
 /// The task of a model that is known to classify sequences: classify, zero-shot or rerank.
 TaskKind choose_classifier_task(ModelFiles& files, const std::filesystem::path& folder,
                                 const ModelOptions& options);

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include <fmt/format.h>
+
 #include "stoker/base/error.h"
 
 namespace stoker {
@@ -16,12 +18,6 @@ std::string canonical_name(std::string name, const std::string& prefix) {
   if (name.ends_with(".gamma")) name.replace(name.rfind('.'), name.size(), ".weight");
   if (name.ends_with(".beta")) name.replace(name.rfind('.'), name.size(), ".bias");
   return name;
-}
-
-std::string describe(const std::vector<int64_t>& shape) {
-  std::string sizes;
-  for (const int64_t size : shape) sizes += fmt::format("{}{}", sizes.empty() ? "" : ", ", size);
-  return "[" + sizes + "]";
 }
 
 [[noreturn]] void report_no_safetensors(const fs::path& folder) {
@@ -97,8 +93,8 @@ Tensor Weights::tensor(const std::string& name, const std::vector<int64_t>& shap
                      origin_, name, stored.dtype);
   }
   if (stored.shape != shape) {
-    throw ModelError("{}: tensor {} has shape {}, but the model's configuration calls for {}",
-                     origin_, name, describe(stored.shape), describe(shape));
+    throw ModelError("{}: tensor {} has shape [{}], but the model's configuration calls for [{}]",
+                     origin_, name, fmt::join(stored.shape, ", "), fmt::join(shape, ", "));
   }
   tensor.data = reinterpret_cast<const std::byte*>(stored.bytes.data());
   tensor.rows = rows;

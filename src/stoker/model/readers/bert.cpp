@@ -27,8 +27,7 @@ Embeddings read_bert_embeddings(const Checkpoint& checkpoint) {
   embeddings.positions =
       checkpoint.embedding_table("position", config["max_position_embeddings"].as_size());
   if (const std::string_view key = checkpoint.architecture.keys.token_types; !key.empty()) {
-    embeddings.types =
-        checkpoint.embedding_table("token_type", config[key] ? config[key].as_size() : 2);
+    embeddings.types = checkpoint.embedding_table("token_type", config[key].size_or(2));
   }
   embeddings.norm = checkpoint.norm("embeddings.LayerNorm");
   embeddings.padding_id = read_padding_id(checkpoint.architecture.positions, config);
@@ -46,7 +45,7 @@ int distance_bucket(int offset) {
 RelativeBias read_relative_bias(std::string_view name, const JsonValue& config,
                                 const Weights& weights, Transformer& transformer) {
   const JsonValue saved = config["relative_attention_num_buckets"];
-  const int stored_buckets = saved ? saved.as_size() : kDistanceBuckets;
+  const int stored_buckets = saved.size_or(kDistanceBuckets);
   if (stored_buckets < kDistanceBuckets) saved.refuse("MPNet needs 32");
   const int heads = transformer.attention().heads;
   const Tensor by_bucket = weights.matrix(std::string(name), stored_buckets, heads);

@@ -1,8 +1,7 @@
 #include "stoker/model/readers/checkpoint.h"
 
-#include <array>
 #include <cmath>
-#include <utility>
+#include <map>
 
 #include <fmt/core.h>
 
@@ -76,23 +75,19 @@ TransformerLayer read_layer(const Checkpoint& checkpoint, const LayerShape& shap
 
 Activation read_activation(const JsonValue& setting) {
   using enum Activation;
-  static constexpr auto kNames = std::to_array<std::pair<std::string_view, Activation>>({
-      {"gelu", kGelu},
-      {"gelu_python", kGelu},
-      {"gelu_new", kGeluTanh},
-      {"gelu_fast", kGeluTanh},
-      {"gelu_accurate", kGeluTanh},
-      {"gelu_pytorch_tanh", kGeluTanh},
-      {"gelu_python_tanh", kGeluTanh},
-      {"relu", kRelu},
-      {"silu", kSilu},
-      {"swish", kSilu},
-      {"tanh", kTanh},
-  });
-  const std::string name = setting.string_or("gelu");
-  for (const auto& [known, activation] : kNames) {
-    if (name == known) return activation;
-  }
+  static const std::map<std::string_view, Activation> kNames = {{"gelu", kGelu},
+                                                                {"gelu_python", kGelu},
+                                                                {"gelu_new", kGeluTanh},
+                                                                {"gelu_fast", kGeluTanh},
+                                                                {"gelu_accurate", kGeluTanh},
+                                                                {"gelu_pytorch_tanh", kGeluTanh},
+                                                                {"gelu_python_tanh", kGeluTanh},
+                                                                {"relu", kRelu},
+                                                                {"silu", kSilu},
+                                                                {"swish", kSilu},
+                                                                {"tanh", kTanh}};
+  const auto known = kNames.find(setting.string_or("gelu"));
+  if (known != kNames.end()) return known->second;
   setting.refuse("gelu, gelu_new, relu, silu and tanh are");
 }
 

@@ -55,6 +55,14 @@ Activation read_activation(const JsonValue& setting);
 /// Refuses a size that is stated, and is not `expected`.
 void refuse_other_size(const JsonValue& setting, int expected);
 
+/// The embeddings and layers that config.json describes: a transformer without its pooling, head
+/// and storage. `image` is for an architecture that `takes_images`.
+Transformer read_transformer(const Checkpoint& checkpoint, const ImageFormat& image = {});
+
+/// Whether a ModernBERT's `sliding_window` gives it another window than `local_attention` would.
+bool overrules_local_attention(const JsonValue& config);
+
+// `read_transformer` chooses among these.
 Transformer read_bert(const Checkpoint& checkpoint);
 Transformer read_deberta(const Checkpoint& checkpoint);
 Transformer read_modernbert(const Checkpoint& checkpoint);

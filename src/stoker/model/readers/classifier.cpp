@@ -1,7 +1,5 @@
 #include "stoker/model/readers/classifier.h"
 
-#include "stoker/model/readers/checkpoint.h"
-
 namespace stoker {
 namespace {
 
@@ -9,7 +7,7 @@ int count_labels(const JsonValue& config) {
   if (const size_t named = config["id2label"].members().size(); named > 0) {
     return static_cast<int>(named);
   }
-  return config["num_labels"] ? config["num_labels"].as_size() : 2;
+  return config["num_labels"].size_or(2);
 }
 
 std::vector<std::string> read_labels(const JsonValue& id2label, int count) {
@@ -52,8 +50,8 @@ Pooling read_modernbert_pooling(const JsonValue& setting) {
 
 }  // namespace
 
-ClassifierConfig add_classifier(Transformer& transformer, const Architecture& architecture,
-                                const JsonValue& config, const Weights& weights) {
+ClassifierConfig add_classifier(Transformer& transformer, const Checkpoint& checkpoint) {
+  const auto& [architecture, config, weights] = checkpoint;
   const ClassifierNames& names = architecture.classifier;
   const int width = transformer.hidden_size();
   transformer.pooling = {Pooling::kCls};
@@ -64,7 +62,7 @@ ClassifierConfig add_classifier(Transformer& transformer, const Architecture& ar
     transformer.head.front().activation = read_activation(config["pooler_hidden_act"]);
   } else if (architecture.family == Family::kModernBert) {
     transformer.pooling = {read_modernbert_pooling(config["classifier_pooling"])};
-    transformer.head = {read_modernbert_step({architecture, config, weights})};
+    transformer.head = {read_modernbert_step(checkpoint)};
   } else if (architecture.family == Family::kDinov2) {
     transformer.pooling.push_back(Pooling::kMeanOfPatches);
   }
@@ -73,11 +71,11 @@ ClassifierConfig add_classifier(Transformer& transformer, const Architecture& ar
   return read_classifier_config(config);
 }
 
-ClassifierConfig add_token_classifier(Transformer& transformer, const Architecture& architecture,
-                                      const JsonValue& config, const Weights& weights) {
+ClassifierConfig add_token_classifier(Transformer& transformer, const Checkpoint& checkpoint) {
+  const auto& [architecture, config, weights] = checkpoint;
   transformer.pooling = {};
   if (architecture.family == Family::kModernBert) {
-    transformer.head = {read_modernbert_step({architecture, config, weights})};
+    transformer.head = {read_modernbert_step(checkpoint)};
   }
   transformer.head.push_back(
       {weights.linear("classifier", count_labels(config), transformer.hidden_size())});

@@ -1,19 +1,16 @@
 #pragma once
 
 #include "stoker/model/model.h"
-#include "stoker/model/readers/architecture.h"
-#include "stoker/model/weights.h"
+#include "stoker/model/readers/checkpoint.h"
 
 namespace stoker {
 
 /// Gives an encoder the pooling and head of its sequence or image classifier, and returns what its
 /// outputs mean.
-ClassifierConfig add_classifier(Transformer& transformer, const Architecture& architecture,
-                                const JsonValue& config, const Weights& weights);
+ClassifierConfig add_classifier(Transformer& transformer, const Checkpoint& checkpoint);
 
 /// Likewise for `...ForTokenClassification`, which has no pooling.
-ClassifierConfig add_token_classifier(Transformer& transformer, const Architecture& architecture,
-                                      const JsonValue& config, const Weights& weights);
+ClassifierConfig add_token_classifier(Transformer& transformer, const Checkpoint& checkpoint);
 
 /// What the outputs of the classifier with this config.json mean.
 ClassifierConfig read_classifier_config(const JsonValue& config);

@@ -1,7 +1,6 @@
 #include <cmath>
 
 #include "stoker/model/readers/checkpoint.h"
-#include "stoker/model/readers/read_transformer.h"
 
 namespace stoker {
 namespace {
@@ -38,10 +37,7 @@ Rope make_rope(double base, Transformer& transformer) {
 
 bool is_local_layer(const JsonValue& config, int index) {
   const JsonValue types = config["layer_types"];
-  if (!types) {
-    const JsonValue period = config["global_attn_every_n_layers"];
-    return index % (period ? period.as_size() : 3) != 0;
-  }
+  if (!types) return index % config["global_attn_every_n_layers"].size_or(3) != 0;
   const std::vector<JsonValue> listed = types.elements();
   if (index >= std::ssize(listed)) types.fail("must name every layer");
   if (listed[index].as_string() == "sliding_attention") return true;
@@ -50,7 +46,7 @@ bool is_local_layer(const JsonValue& config, int index) {
 }
 
 int half_of_local_attention(const JsonValue& config) {
-  return (config["local_attention"] ? config["local_attention"].as_size() : 128) / 2;
+  return config["local_attention"].size_or(128) / 2;
 }
 
 }  // namespace

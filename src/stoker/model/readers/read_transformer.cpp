@@ -1,4 +1,3 @@
-#include "stoker/model/readers/read_transformer.h"
 
 #include <array>
 #include <set>
@@ -44,11 +43,9 @@ void refuse_defaults_that_weights_contradict(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-Transformer read_transformer(const Architecture& architecture, const JsonValue& config,
-                             const Weights& weights, const ImageFormat& image) {
-  const Checkpoint checkpoint{architecture, config, weights};
+Transformer read_transformer(const Checkpoint& checkpoint, const ImageFormat& image) {
   refuse_defaults_that_weights_contradict(checkpoint);
-  switch (architecture.family) {
+  switch (checkpoint.architecture.family) {
     case Family::kDeberta:
       return read_deberta(checkpoint);
     case Family::kModernBert:

@@ -1,6 +1,7 @@
 #include "stoker/model/transformer/tensor.h"
 
 #include <bit>
+#include <cstdint>
 #include <cstring>
 #include <string>
 
