@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "backend/cpu_variants.h"
-#include "stoker/backend/cpu/run_once.h"
 #include "support/error_matchers.h"
 #include "support/random_transformer.h"
 #include "support/reference_transformer.h"

@@ -14,7 +14,7 @@ namespace stoker {
 namespace {
 
 std::string message_prefix(const BackendRequest& request) {
-  return request.name.empty() ? "" : request.name + ": ";
+  return request.name.empty() ? "" : "model " + request.name + ": ";
 }
 
 std::shared_ptr<const Backend> make_on_cpu(const BackendRequest& request,
@@ -26,14 +26,12 @@ std::shared_ptr<const Backend> make_on_cpu(const BackendRequest& request,
                                 options);
   }
   const std::string prefix = message_prefix(request);
-  try {
+  return naming_model(request.name, [&] {
     return cpu::make_backend(
         model.transformer, model.max_tokens, options,
         [&](std::string_view notice) { notify(prefix + std::string(notice)); },
         options.precision == Precision::kInt8 ? calibration_batch(model) : TokenBatch());
-  } catch (const UsageError& error) {
-    throw UsageError("{}{}", prefix, error.what());
-  }
+  });
 }
 
 }  // namespace

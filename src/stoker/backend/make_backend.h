@@ -14,7 +14,7 @@ namespace stoker {
 struct BackendRequest {
   const Model& model;
   ComputeOptions options;
-  std::string name = {};  ///< If it has one, a message about this model alone starts with it.
+  std::string name = {};  ///< If it has one, a message about this model alone names it.
 };
 
 /// One back end for each request, in order, with its weights on the device that the options ask

@@ -28,9 +28,8 @@ Backends load_backends(const OpenedModels& models, const RuntimeOptions& runtime
                        const Notify& notify) {
   std::vector<BackendRequest> requests;
   for (const auto& model : models) {
-    const std::string& name = model->options().name;
     if (!model->external())
-      requests.push_back({model->model(), model->options(), name.empty() ? "" : "model " + name});
+      requests.push_back({model->model(), model->options(), model->options().name});
   }
   const Backends native = make_backends(requests, runtime, notify);
   auto next = native.begin();

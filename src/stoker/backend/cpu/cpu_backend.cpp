@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "stoker/backend/cpu/cpu_ops.h"
-#include "stoker/backend/cpu/peak.h"
+#include "stoker/backend/cpu/matmul.h"
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/cpu/weight_loader.h"
 #include "stoker/base/error.h"

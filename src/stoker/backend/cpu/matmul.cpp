@@ -4,7 +4,6 @@
 #include <functional>
 #include <numeric>
 
-#include "stoker/backend/cpu/x86/onednn_matmul.h"
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/x86.h"
 

@@ -48,4 +48,13 @@ std::unique_ptr<const Matmul> make_matmul(const Kernels& kernels, Precision prec
                                           Rows<const float> weights, const float* bias,
                                           Arena& arena, const Smoothing& smoothing = {});
 
+/// For x86 alone: a bf16 matmul on oneDNN, which uses AMX or AVX-512 BF16, and emulates them on
+/// plain AVX-512. Arguments as for make_matmul.
+std::unique_ptr<const Matmul> make_onednn_matmul(const Kernels& kernels, Rows<const float> weights,
+                                                 const float* bias, Arena& arena);
+
+/// The multiply-adds a second of that many cores at once, on matmuls that stay in their caches.
+/// Each core's best trial counts, so other work on the machine lowers it little.
+double measure_peak(const Kernels& kernels, Precision precision, int cores);
+
 }  // namespace stoker::cpu

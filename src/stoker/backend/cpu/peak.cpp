@@ -1,4 +1,3 @@
-#include "stoker/backend/cpu/peak.h"
 
 #include <algorithm>
 #include <future>

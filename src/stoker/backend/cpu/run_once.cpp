@@ -1,7 +1,6 @@
-#include "stoker/backend/cpu/run_once.h"
-
 #include <ranges>
 
+#include "stoker/backend/cpu/cpu_backend.h"
 #include "stoker/backend/cpu/cpu_ops.h"
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/cpu/weight_loader.h"

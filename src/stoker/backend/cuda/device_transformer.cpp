@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "stoker/backend/cuda/self_check.h"
+#include "stoker/backend/cuda/kernels.h"
 #include "stoker/backend/cuda/weight_loader.h"
 
 namespace stoker::cuda {

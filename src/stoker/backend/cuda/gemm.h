@@ -3,12 +3,14 @@
 #include <compare>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include "stoker/backend/cuda/context.h"
 #include "stoker/backend/cuda/kernels/arguments.h"
+#include "stoker/options/options.h"
 
 namespace stoker::cuda {
 
@@ -119,5 +121,9 @@ class GemmRunner {
   std::map<Gemm::Shape, std::map<int, Plan>> plans_;  ///< By shape, and then by rows.
   std::vector<int> tuned_ranks_;
 };
+
+/// The multiply-adds a second of a large square GEMM, by the GPU's own clock; nothing if there
+/// is no memory for one. `gemms` must be those of `stream`.
+std::optional<double> measure_peak(const Stream& stream, GemmRunner& gemms, Precision precision);
 
 }  // namespace stoker::cuda

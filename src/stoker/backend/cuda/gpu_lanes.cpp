@@ -9,7 +9,7 @@
 
 #include <fmt/format.h>
 
-#include "stoker/backend/cuda/peak.h"
+#include "stoker/backend/cuda/gemm.h"
 #include "stoker/base/clock.h"
 #include "stoker/base/finite.h"
 #include "stoker/base/sizes.h"

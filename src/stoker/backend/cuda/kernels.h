@@ -7,6 +7,7 @@
 #include "stoker/backend/cuda/device_batch.h"
 #include "stoker/backend/cuda/kernels/arguments.h"
 #include "stoker/base/arithmetic.h"
+#include "stoker/base/notify.h"
 
 namespace stoker::cuda {
 
@@ -191,5 +192,11 @@ class Kernels {
   Kernel norm_ = stream_.context().kernel("norm_plain_fp32");
   Kernel normalize_ = stream_.context().kernel("normalize_fp32");
 };
+
+/// Runs each fast kernel that could serve the shape beside its plain version, on a few random rows.
+/// Gives those that agree, and tells the user of any that does not. T is Fp16 or Bf16.
+template <class T>
+FastKernels check_fast_kernels(const Stream& stream, const KernelShape& shape,
+                               const Notify& notify);
 
 }  // namespace stoker::cuda

@@ -1,8 +1,7 @@
-#include "stoker/backend/cuda/peak.h"
-
 #include <cstddef>
 
 #include "stoker/backend/cuda/arena.h"
+#include "stoker/backend/cuda/gemm.h"
 
 namespace stoker::cuda {
 namespace {

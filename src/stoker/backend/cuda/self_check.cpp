@@ -1,12 +1,10 @@
-#include "stoker/backend/cuda/self_check.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <random>
 #include <tuple>
 
+#include "stoker/backend/cuda/kernels.h"
 #include "stoker/backend/cuda/transfer.h"
 
 namespace stoker::cuda {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "stoker/backend/cpu/run_once.h"
+#include "stoker/backend/cpu/cpu_backend.h"
 #include "stoker/base/clock.h"
 #include "stoker/base/finite.h"
 

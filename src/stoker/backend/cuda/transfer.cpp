@@ -1,5 +1,7 @@
 #include "stoker/backend/cuda/transfer.h"
 
+#include <algorithm>
+
 namespace stoker::cuda {
 
 Transfer::Transfer(const Stream& stream, DeviceArena& arena)
@@ -38,13 +40,6 @@ DeviceBatch Transfer::upload(const TokenBatch& batch) {
   const DeviceBatch uploaded = lay_out(batch, std::nullopt, staged, arrays);
   stream_.upload(staged, arrays, uploaded.bytes);
   return uploaded;
-}
-
-std::vector<float> Transfer::download_staged(size_t count) {
-  stream_.download(device_.get(), pinned_.get(), count * sizeof(float));
-  stream_.finish();
-  const auto* values = reinterpret_cast<const float*>(pinned_.get());
-  return {values, values + count};
 }
 
 }  // namespace stoker::cuda

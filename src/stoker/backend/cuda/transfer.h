@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -54,7 +53,11 @@ class Transfer {
     const Rows<float> dense{reinterpret_cast<float*>(device_.get()), matrix.count, matrix.width,
                             matrix.width};
     Kernels<T>(stream_).widen({matrix, dense});
-    return download_staged(static_cast<size_t>(matrix.count) * matrix.width);
+    const size_t count = static_cast<size_t>(matrix.count) * matrix.width;
+    stream_.download(device_.get(), pinned_.get(), count * sizeof(float));
+    stream_.finish();
+    const auto* values = reinterpret_cast<const float*>(pinned_.get());
+    return {values, values + count};
   }
 
  private:
@@ -63,8 +66,6 @@ class Transfer {
 
   /// Sends as many rows as fit, from `first` on, to the device's staging buffer.
   Rows<const float> stage(const Tensor& tensor, int first);
-
-  std::vector<float> download_staged(size_t count);
 
   const Stream& stream_;
   DeviceArena& arena_;

@@ -14,7 +14,7 @@ struct Workload {
   Transformer transformer;
   int max_sequence_tokens = 0;
   ComputeOptions options;
-  std::string prefix = {};  ///< Of messages about this model alone: "topic: ", or nothing.
+  std::string prefix = {};  ///< Of messages about this model alone: "model topic: ", or nothing.
 
   // `make_backends` fills these in.
   std::shared_ptr<const StartupCheck> check = nullptr;

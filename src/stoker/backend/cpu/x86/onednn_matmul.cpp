@@ -1,5 +1,4 @@
-#include "stoker/backend/cpu/x86/onednn_matmul.h"
-
+#include "stoker/backend/cpu/matmul.h"
 #include "stoker/base/x86.h"
 
 #if STOKER_X86
