@@ -49,7 +49,7 @@ class TransformersTokenizer:
             return (ids, False) if len(ids) <= max_tokens else (self._ids(text, max_tokens), True)
 
     def spans(self, text: str, max_tokens: int) -> list[tuple[int, int, bool]]:
-        """A TextSpan for each id. Words begin by the rules that src/stoker/text/encoder.cpp gives."""
+        """A TextSpan for each id. Words begin by the rules in src/stoker/text/tokenizer.cpp."""
         tokenizer = self._tokenizer
         with self._lock:
             found = tokenizer(text, truncation=True, max_length=max_tokens).encodings[0]

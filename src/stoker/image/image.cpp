@@ -74,7 +74,7 @@ class CompositedRows final : public image::RowReader {
   Colour background_;
 };
 
-/// A geometry, in terms of the image as it is stored. Only the small result is turned upright.
+/// An ImageGeometry, in terms of the stored image. Only the small result is turned upright.
 struct ResizePlan {
   Axis x;
   Axis y;

@@ -1,4 +1,3 @@
-
 #include "stoker/text/unicode.h"
 
 namespace stoker::text {
