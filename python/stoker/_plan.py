@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from stoker import _native
 from stoker._keywords import PlanOptions
-from stoker._model import _Host
-from stoker._options import texts_of
+from stoker._model import _Host, job_values
+from stoker._options import SCOPES, texts_by_name
 from stoker._reporting import Printed
 
 if TYPE_CHECKING:
@@ -31,12 +31,14 @@ def plan(**options: Unpack[PlanOptions]) -> Plan:
 
 
 def make_plan(options: Mapping[str, Any], current: dict[str, str]) -> Plan:
-    texts = {
-        "for" if name == "for_" else name: texts_of(name, value)
+    given = {
+        "for" if name == "for_" else name: value
         for name, value in options.items()
         if value is not None
     }
-    as_json, text = _native.plan(texts, current, _Host({}))
+    if isinstance(given.get("model"), Mapping):
+        given["model"] = job_values(given["model"], None, {}, SCOPES.values())[0]["model"]
+    as_json, text = _native.plan(texts_by_name(given), current, _Host({}))
     values = json.loads(as_json)
     values["notes"] = [_native.with_keywords(note) for note in values["notes"]]
     if options.get("format") in (None, "text"):

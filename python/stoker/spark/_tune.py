@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 
 from stoker import _native, _options
 from stoker._keywords import LoadOptions, PathName
-from stoker._model import Model
+from stoker._model import Model, NamedModels
 from stoker._tuning import Findings
 from stoker.errors import UsageError
 from stoker.spark._predict import predict
@@ -38,7 +38,7 @@ class _SearchResult:
 
 def tune(
     df: DataFrame,
-    model: PathName | Model | None = None,
+    model: PathName | NamedModels | Model | None = None,
     *,
     budget: float | str = 600,
     rows: int | None = None,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include <arrow/array/array_base.h>
 #include <arrow/io/interfaces.h>
@@ -11,6 +12,7 @@
 
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/options/named_models.h"
 #include "stoker/table/files/file_names.h"
 #include "stoker/table/input_table.h"
 #include "stoker/table/storage/for_each_file.h"
@@ -80,8 +82,9 @@ RowSample sample_rows(const InputTable& table, bool counts_rows) {
       throw_if_thread_cancelled();
       sample.rows += rows->inputs.front().columns.front()->length();
       sample.stored_bytes += rows->stored_bytes;
-      for (const auto& column : rows->inputs.front().columns)
-        sample.bytes += referenced_bytes(*column->data());
+      for (const RequestedColumns& input : rows->inputs) {
+        for (const auto& column : input.columns) sample.bytes += referenced_bytes(*column->data());
+      }
       if (sample.stored_bytes >= enough) break;
     }
   }
@@ -100,6 +103,27 @@ InputLayout layout_of_images(const std::vector<InputFile>& files) {
   return layout;
 }
 
+/// Each column that some model reads, once; or whole rows, unless every model names its column.
+std::vector<ColumnRequest> column_requests(const JobOptions& options) {
+  std::set<std::string> names;
+  for (const ModelOptions& model : models_of(options)) {
+    if (!model.column) {
+      std::vector<ColumnRequest> whole_rows(1);
+      whole_rows.front().columns.emplace();
+      return whole_rows;
+    }
+    names.insert(*model.column);
+    if (model.pair_column) names.insert(*model.pair_column);
+  }
+  std::vector<ColumnRequest> requests;
+  for (const std::string& name : names) {
+    ColumnRequest& request = requests.emplace_back();
+    request.column = name;
+    request.takes_images = [] { return true; };
+  }
+  return requests;
+}
+
 }  // namespace
 
 InputLayout inspect_input(const JobOptions& options, const Hooks& hooks, const Notify& notify,
@@ -107,13 +131,10 @@ InputLayout inspect_input(const JobOptions& options, const Hooks& hooks, const N
   if (std::ranges::count(options.input, "-") > 0) {
     throw UsageError("--input must name files: a cluster cannot read standard input");
   }
-  JobOptions reading = options;
+  ReadOptions reading{options, column_requests(options)};
   reading.keep.emplace();
-  if (!reading.column) reading.columns.emplace();
   const std::shared_ptr<Storage> storage = make_storage();
-  const auto may_be_images = [&] { return options.column.has_value(); };
-  const auto table = open_input_table({reading, {{reading, "", may_be_images}}}, storage, notify,
-                                      cancellation, hooks.tables);
+  const auto table = open_input_table(reading, storage, notify, cancellation, hooks.tables);
   const std::vector<InputFile>& files = table->files();
   if (files.empty()) throw UsageError("--input {} has no files to plan for", options.input.front());
 

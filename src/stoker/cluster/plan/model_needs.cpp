@@ -1,7 +1,17 @@
 #include "stoker/cluster/plan/model_needs.h"
 
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
 #include "stoker/backend/cuda/budget.h"
 #include "stoker/backend/cuda/device_transformer.h"
+#include "stoker/base/error.h"
+#include "stoker/options/named_models.h"
 #include "stoker/predictor/opened_model.h"
 
 namespace stoker::cluster {
@@ -19,9 +29,10 @@ cuda::GpuInfo largest_gpu() {
   return gpu;
 }
 
-void size_for_stoker(const Model& model, const JobOptions& options, ModelNeeds& needs) {
-  cuda::Budget budget({{model.transformer, model.max_tokens, options}}, options.lanes,
-                      largest_gpu());
+/// The models take turns in the same buffers.
+void size_for_stoker(std::vector<cuda::Workload> models, std::optional<int> lanes,
+                     ModelNeeds& needs) {
+  cuda::Budget budget(std::move(models), lanes, largest_gpu());
   const auto needed = [&] {
     return kStokerProcessBytes + static_cast<int64_t>(budget.memory_needed());
   };
@@ -31,46 +42,78 @@ void size_for_stoker(const Model& model, const JobOptions& options, ModelNeeds& 
 
 /// PyTorch on a batch padded to the longest sequence: what stoker's own pass holds for it, and the
 /// attention scores, twice over for an allocator that keeps what it has freed.
-void size_for_udf(const Model& model, const JobOptions& options, ModelNeeds& needs) {
+int64_t udf_bytes(const cuda::Workload& model) {
+  const ComputeOptions& options = model.options;
   constexpr int kUsualBatchRows = 64;
   const bool is_fp32 =
       options.precision == Precision::kAuto || options.precision == Precision::kFp32;
   const Precision precision = is_fp32 ? Precision::kFp32 : Precision::kFp16;
-  const int64_t tokens = model.max_tokens;
+  const int64_t tokens = model.max_sequence_tokens;
   const int64_t score_bytes =
       model.transformer.attention().heads * tokens * tokens * (is_fp32 ? 4 : 2);
-  const auto row_bytes = static_cast<int64_t>(
-      score_bytes + cuda::scratch_bytes(model.transformer, precision, {model.max_tokens, 1}));
-  needs.gpu_bytes = needs.least_gpu_bytes =
-      kTorchProcessBytes + static_cast<int64_t>(cuda::bytes_to_load(model.transformer, precision)) +
-      2 * row_bytes * options.batch_size.value_or(kUsualBatchRows);
+  const auto row_bytes =
+      static_cast<int64_t>(score_bytes + cuda::scratch_bytes(model.transformer, precision,
+                                                             {model.max_sequence_tokens, 1}));
+  return static_cast<int64_t>(cuda::bytes_to_load(model.transformer, precision)) +
+         2 * row_bytes * options.batch_size.value_or(kUsualBatchRows);
 }
 
-}  // namespace
-
-std::optional<ModelNeeds> size_model(const JobOptions& options, Runner runner, const Hooks& hooks,
-                                     const Notify& notify) {
-  if (is_external(options)) {
-    notify(fmt::format("the size of {} is unknown until it runs", options.model));
-    return std::nullopt;
-  }
-  applicable_options(options);
+std::shared_ptr<const Model> read_model(const ModelOptions& options, const Hooks& hooks) {
   check_model_options(options, hooks);
-  std::shared_ptr<const Model> model;
   try {
-    model = load_model(find_model_folder(options, hooks), options);
+    return load_model(find_model_folder(options, hooks), options);
   } catch (const ModelError& error) {
     throw ModelError("{}; a plan can do with --task-gpu-memory in the place of --model",
                      error.what());
   }
+}
 
+}  // namespace
+
+std::optional<ModelNeeds> size_models(const JobOptions& options, Runner runner, const Hooks& hooks,
+                                      const Notify& notify) {
+  if (const auto models = models_of(options); std::ranges::all_of(models, is_external)) {
+    for (const ModelOptions& own : models)
+      notify(fmt::format("the size of {} is unknown until it runs", own.model));
+    return std::nullopt;
+  }
   ModelNeeds needs;
-  needs.weight_bytes =
-      static_cast<int64_t>(cuda::bytes_to_load(model->transformer, Precision::kFp32));
-  needs.result_bytes = model->output_width * int64_t{sizeof(float)};
-  if (model->transformer.per_token()) needs.result_bytes = 0;
-  needs.embeds = model->task == TaskKind::kEmbed;
-  (runner == Runner::kStoker ? size_for_stoker : size_for_udf)(*model, options, needs);
+  std::vector<cuda::Workload> workloads;
+  std::vector<std::string> added;
+  for (const ModelOptions& own : applicable_options(options)) {
+    if (is_external(own)) {
+      needs.result_bytes += kAssumedResultBytes;
+      needs.notes.push_back(
+          fmt::format("the size of model {} is unknown until it runs, so its memory is left out; "
+                      "--task-gpu-memory gives that of a whole task",
+                      own.name));
+      continue;
+    }
+    const auto model = naming_model(own.name, [&] { return read_model(own, hooks); });
+    const Transformer& transformer = model->transformer;
+    const auto weights = static_cast<int64_t>(cuda::bytes_to_load(transformer, Precision::kFp32));
+    const int64_t results = transformer.per_token() ? kAssumedResultBytes
+                                                    : model->output_width * int64_t{sizeof(float)};
+    needs.weight_bytes += weights;
+    needs.result_bytes += results;
+    needs.embeds = needs.embeds || model->task == TaskKind::kEmbed;
+    workloads.push_back({transformer, model->max_tokens, own});
+    added.push_back(fmt::format("{} ({} in fp32, and about {} of results a row)", own.name,
+                                format_size(weights), format_size(results)));
+  }
+  if (!options.models.empty()) {
+    needs.notes.insert(needs.notes.begin(),
+                       fmt::format("a task holds every model, so these were added up: {}",
+                                   fmt::join(added, "; ")));
+  }
+
+  if (runner == Runner::kStoker) {
+    size_for_stoker(std::move(workloads), options.lanes, needs);
+  } else {
+    needs.gpu_bytes = kTorchProcessBytes;
+    for (const cuda::Workload& model : workloads) needs.gpu_bytes += udf_bytes(model);
+    needs.least_gpu_bytes = needs.gpu_bytes;
+  }
   return needs;
 }
 

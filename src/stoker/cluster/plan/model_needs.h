@@ -8,9 +8,10 @@
 
 namespace stoker::cluster {
 
-/// What a task needs for `settings.model`, which is read but not loaded on any device. Nothing for
-/// a user's own model, whose needs cannot be known. Throws as loading a model does.
-std::optional<ModelNeeds> size_model(const JobOptions& options, Runner runner, const Hooks& hooks,
-                                     const Notify& notify);
+/// What a task needs for the job's models, which are read but not loaded on any device. The needs
+/// of a user's own model cannot be known, so it is left out, and there is nothing if all are such.
+/// Throws as loading a model does.
+std::optional<ModelNeeds> size_models(const JobOptions& options, Runner runner, const Hooks& hooks,
+                                      const Notify& notify);
 
 }  // namespace stoker::cluster

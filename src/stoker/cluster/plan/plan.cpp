@@ -25,9 +25,8 @@ gpus=$(echo "${CUDA_VISIBLE_DEVICES:-$gpus}" | tr , '\n' | awk '{ print NR - 1 }
 printf '{"name": "gpu", "addresses": [%s]}\n' "$(printf '"%s"\n' $gpus | paste -sd, -)"
 )sh";
 
-/// Without an input or a model: a long post, and an embedding of 768 floats.
+/// Without an input: a long post.
 constexpr int64_t kAssumedRowBytes = kKiB;
-constexpr int64_t kAssumedResultBytes = 3 * kKiB;
 
 /// Tasks for each slot when the input is unknown, and batches for each of Ray's actors.
 constexpr int kWaves = 4;
@@ -347,6 +346,7 @@ Plan make_plan(const PlanRequest& request) {
   Plan plan;
   plan.cluster = request.cluster;
   plan.runner = request.runner;
+  if (request.model) plan.notes = request.model->notes;
   plan.layout = lay_out_executors(request, plan.notes);
   if (request.cluster.gpus > 0) {
     if (request.model) plan.task_gpu_bytes = request.model->gpu_bytes;

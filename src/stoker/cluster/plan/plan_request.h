@@ -30,13 +30,17 @@ struct Cluster {
 /// What calls the model in each task.
 enum class Runner { kStoker, kUdf };
 
-/// What one task's copy of the model takes.
+/// For a model whose results' size is unknown: an embedding of 768 floats.
+inline constexpr int64_t kAssumedResultBytes = 3 * kKiB;
+
+/// What one task's copies of the job's models take together.
 struct ModelNeeds {
   int64_t gpu_bytes = 0;        ///< At full speed, with the process's CUDA context.
   int64_t least_gpu_bytes = 0;  ///< With the smallest batches.
   int64_t weight_bytes = 0;     ///< In fp32; 0 if unknown.
   int64_t result_bytes = 0;     ///< For each row; 0 if unknown.
   bool embeds = false;
+  std::vector<std::string> notes = {};  ///< What was added up, for named models.
 };
 
 struct RowGroup {
