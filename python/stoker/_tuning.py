@@ -88,7 +88,8 @@ def _run_trials(
         values, functions = job_values(model, config, job, SCOPES.values())
     elif config is None:
         model._require_open()
-        values, functions = _options.merge(model._values, job, {*CALL_SCOPES, "files"}), {}
+        values = _options.merge(model._values, job, {*CALL_SCOPES, "files"})
+        functions = model._functions  # A trial of another precision loads every model again.
     else:
         raise UsageError("give `config` to `load` or `wrap`, since the model is already loaded")
     texts = {

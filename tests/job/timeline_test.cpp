@@ -11,16 +11,46 @@
 namespace stoker::test {
 namespace {
 
-BackendInfo cpu_with_lanes(int lanes) {
-  BackendInfo backend;
-  backend.device = "cpu";
-  backend.lanes = lanes;
-  return backend;
+struct Lanes {
+  const char* device;
+  int count;
+};
+
+/// With a model for each entry.
+Settings settings_with(const std::vector<Lanes>& models, int threads) {
+  Settings settings{.models = {}};
+  settings.limits.threads = threads;
+  for (const auto& [device, lanes] : models) {
+    BackendInfo& backend = settings.models.emplace_back().backend;
+    backend.device = device;
+    backend.lanes = lanes;
+    backend.cores_per_lane = backend.device == "cpu" ? 1 : 0;
+  }
+  return settings;
+}
+
+TEST(Timeline, ChargesEachModelToTheLanesAndTheDeviceThatItRunsOn) {
+  std::vector<DeviceReading> gpus(1);
+  gpus[0].device = "cuda:0";
+  gpus[0].utilization_percent = 90;
+  Timeline timeline(settings_with({{"cpu", 4}, {"cuda:0", 3}, {"cpu", 1}}, 4), gpus);
+  Metrics metrics;
+  metrics.seconds = 10;
+  metrics.models.resize(3);
+  metrics.models[0].model_seconds = 5;
+  metrics.models[1].model_seconds = 9;
+  metrics.models[2].model_seconds = 2;
+  metrics.stages[Stage::kModel].busy_seconds = 4 * 5 + 3 * 9 + 2;
+  timeline.add(metrics, gpus);
+
+  EXPECT_THAT(timeline.devices(), testing::ElementsAre("cuda:0", "cpu"));
+  EXPECT_THAT(timeline.intervals(1).at(0).utilization,
+              testing::ElementsAre(testing::DoubleEq(0.9), testing::DoubleNear(0.7, 1e-6)));
 }
 
 TEST(Timeline, ShowsWhereATenHourJobSlowedDownInBoundedMemory) {
   constexpr double kHour = 3600;
-  Timeline timeline(cpu_with_lanes(8), /*threads=*/4, {});
+  Timeline timeline(settings_with({{"cpu", 8}}, /*threads=*/4), {});
   Metrics metrics;
   for (int tick = 1; tick <= 10 * kHour * 10; ++tick) {
     const bool is_slow = tick > 7 * kHour * 10;
@@ -56,7 +86,7 @@ TEST(Timeline, TakesTheDriversUtilizationOrElseTheBusyTime) {
   gpus[0].utilization_percent = 80;
   gpus[1].device = "cuda:1";
   gpus[1].busy_seconds = 100;
-  Timeline timeline(BackendInfo(), 1, gpus);
+  Timeline timeline(settings_with({{"cuda:0,1", 6}}, 1), gpus);
   Metrics metrics;
   metrics.seconds = 2;
   gpus[1].busy_seconds += 0.5;
@@ -68,7 +98,8 @@ TEST(Timeline, TakesTheDriversUtilizationOrElseTheBusyTime) {
 }
 
 TEST(Trace, SaysWhereSpansWereLeftOut) {
-  Recording recording{.timeline = Timeline(cpu_with_lanes(1), 1, {}), .spans = SpanLog(2)};
+  Recording recording{.timeline = Timeline(settings_with({{"cpu", 1}}, 1), {}),
+                      .spans = SpanLog(2)};
   for (int second = 0; second <= 10; ++second) {
     recording.spans->enter({.begin = 1.0 * second, .activity = Activity::kComputing});
   }

@@ -43,7 +43,7 @@ JobStats long_run_on_gpus() {
     gpus[i].utilization_percent = 0;
     run.devices.push_back({.first = gpus[i], .latest = gpus[i], .peak_memory_bytes = 3 * kGiB});
   }
-  run.recording = std::make_shared<Recording>(Recording{.timeline = Timeline({}, 1, gpus)});
+  run.recording = std::make_shared<Recording>(Recording{.timeline = Timeline({}, gpus)});
   run.recording->partition_bytes.assign(50'000, 16 * kMiB);
   run.recording->partition_bytes[31'234] = 2 * kGiB;
   for (int length = 1; length <= 100'000; ++length) run.recording->row_lengths.add(length);
@@ -62,6 +62,33 @@ JobStats long_run_on_gpus() {
   metrics.rows = static_cast<int64_t>(metrics.computed_rows);
   metrics.model_batches = 1'000'000;
   return run;
+}
+
+TEST(Report, OfSeveralModelsGivesEachItsFactsSettingsAndNotes) {
+  JobStats run = long_run_on_gpus();
+  run.options.models = {{"topic", "x"}, {"mood", "y"}};
+  run.settings.models.resize(2);
+  run.metrics.models.resize(2);
+  for (int index = 0; index < 2; ++index) {
+    ModelSettings& model = run.settings.models[index];
+    model.options.name = run.options.models[index].name;
+    model.options.model = run.options.models[index].model;
+    model.columns = {index == 0 ? "text" : "title"};
+    model.max_length = 100 * (index + 1);
+    model.backend.device = index == 0 ? "cuda:0" : "cpu";
+    run.metrics.models[index].model_seconds = 3 - 2 * index;
+  }
+  run.metrics.models[1].truncated_rows = 7;
+
+  const std::string page = report_html(run);
+  for (const char* text : {"Model topic</dt><dd>x, reading text, on cuda:0 (), fp32: 75% of the",
+                           "Model mood</dt><dd>y, reading title, on cpu (), fp32: 25% of the",
+                           "Model mood: cut at 200 tokens: 7 rows"}) {
+    EXPECT_NE(page.find(text), std::string::npos) << text;
+  }
+  const size_t mood = page.find("<h3>Model mood</h3>");
+  EXPECT_LT(page.find("--max-length</dt><dd>100<"), mood);
+  EXPECT_NE(page.find("--max-length</dt><dd>200<", mood), std::string::npos);
 }
 
 TEST(Report, OfAHugeJobIsSmallAndMissesNothing) {
@@ -94,7 +121,7 @@ TEST(Report, OfTheDoctorGivesEveryRateInOneUnitAndTheTimeBesideItsRows) {
   job.metrics.seconds = 2;
   job.metrics.computed_rows = 20;
   job.metrics.rows = 20;
-  job.recording = std::make_shared<Recording>(Recording{.timeline = Timeline({}, 1, {})});
+  job.recording = std::make_shared<Recording>(Recording{.timeline = Timeline({}, {})});
   job.recording->timeline.add(job.metrics, {});
   diagnosis.trials = {{.seconds = 2, .rows = 20, .rows_per_second = 50}};
 

@@ -132,12 +132,14 @@ class FixedCostRunner final : public TrialRunner {
  public:
   FixedCostRunner(double call_seconds, double row_seconds)
       : call_(call_seconds), row_(row_seconds) {
-    facts_.in_force = facts_.by_default =
+    ModelFacts& model = facts_.models.emplace_back();
+    facts_.in_force = model.in_force = model.by_default =
         SimulatedJob().in_force(given_as({{"lanes", 1}, {"batch_size", 256}}));
-    facts_.backend.lanes = facts_.backend.most_lanes = 1;
-    facts_.backend.batch_size = 256;
+    model.backend.lanes = model.backend.most_lanes = 1;
+    model.backend.batch_size = 256;
     facts_.input.partition_bytes = {kMiB};
     facts_.input.rows = 30'000;
+    model.input = facts_.input;
   }
 
   double seconds_for(double rows) const { return std::ceil(rows / 256) * call_ + rows * row_; }
@@ -223,7 +225,7 @@ TEST(Ratios, HaveStudentsInterval) {
 TEST(Remedies, ThatChangeTheResultsSaySo) {
   JobFacts facts =
       SimulatedRunner({.given = given_as({{"precision", "fp32"}, {"max_length", 256}})}, 1).facts();
-  facts.input.row_tokens = {20, 20, 20, 256};
+  facts.models[0].input.row_tokens = {20, 20, 20, 256};
   std::vector<std::string> caveats;
   for (const Remedy& remedy : propose_remedies(facts, {}, {}, 1)) {
     if (!remedy.caveat.empty())
@@ -238,9 +240,9 @@ TEST(Remedies, LeaveOutWhatTheLengthsMakePointless) {
   const auto flags_for = [](std::vector<int> lengths, double rows) {
     JobFacts facts = SimulatedRunner({.given = given_as({{"max_length", 512}})}, 1).facts();
     if (lengths.front() > 300)
-      facts.backend.floats.reset();  // For which smaller batches are tried too.
-    facts.input.row_tokens = std::move(lengths);
-    facts.input.rows = rows;
+      facts.models[0].backend.floats.reset();  // For which smaller batches are tried too.
+    facts.models[0].input.row_tokens = std::move(lengths);
+    facts.models[0].input.rows = rows;
     std::vector<std::string> flags;
     for (const Remedy& remedy : propose_remedies(facts, {}, {}, 1)) {
       flags.push_back(flags_text(remedy.changes));
@@ -256,15 +258,15 @@ TEST(Remedies, LeaveOutWhatTheLengthsMakePointless) {
 
 TEST(Notes, CompareTheLimitOnlyWithTheLengthsThatItAppliesTo) {
   JobFacts facts = SimulatedRunner({.given = given_as({{"output", "out/"}})}, 1).facts();
-  facts.in_force.max_length = 256;
-  facts.input.row_tokens = {380, 390, 403};
-  facts.input.sequences_per_row = 2;
+  facts.models[0].in_force.max_length = 256;
+  facts.models[0].input.row_tokens = {380, 390, 403};
+  facts.models[0].input.sequences_per_row = 2;
   EXPECT_EQ(notes_on_projection(facts, {}, 100).at(0).text,
             "The sampled rows have 390 tokens at the median, and the longest has 403.");
 
-  facts.in_force.labels.emplace(20, "label");
-  facts.input.row_tokens = {400, 600, 900};
-  facts.input.sequences_per_row = 20;
+  facts.models[0].in_force.labels.emplace(20, "label");
+  facts.models[0].input.row_tokens = {400, 600, 900};
+  facts.models[0].input.sequences_per_row = 20;
   EXPECT_THAT(notes_on_projection(facts, {}, 100).at(0).text,
               testing::HasSubstr(
                   "30 tokens for each of the 20 labels at the median, and the longest has 45, so"));
@@ -279,8 +281,8 @@ TEST(Notes, TellOfSkewTinyFilesAndTruncationOnlyWhereTheyAre) {
   facts.input.partition_bytes = {2 * kMiB, kGiB, 3 * kMiB};
   facts.input.files = 5000;
   facts.input.median_file_bytes = 900;
-  facts.input.truncated_share = 0.125;
-  facts.in_force.max_length = 256;
+  facts.models[0].input.truncated_share = 0.125;
+  facts.models[0].in_force.max_length = 256;
   const auto says = [](const char* text) {
     return testing::Field(&Note::text, testing::HasSubstr(text));
   };
@@ -288,6 +290,73 @@ TEST(Notes, TellOfSkewTinyFilesAndTruncationOnlyWhereTheyAre) {
       take_notes(facts, diagnosis),
       testing::ElementsAre(says("GiB and the median 3"), says("5,000 files with a median of 900 B"),
                            says("12% of the rows will be cut at 256 tokens")));
+}
+
+/// Two models on the CPU, a and b, with the same settings.
+JobFacts two_models(const Changes& given = {}) {
+  JobFacts facts = SimulatedRunner({.given = given_as(given), .int8_cosine = 1}, 1).facts();
+  facts.given.models = {{"a", "x"}, {"b", "y"}};
+  facts.models.resize(2, ModelFacts(facts.models[0]));
+  facts.models[0].in_force.name = "a";
+  facts.models[1].in_force.name = "b";
+  return facts;
+}
+
+std::vector<std::string> proposals_for(const JobFacts& facts) {
+  std::vector<std::string> texts;
+  for (const Remedy& remedy : propose_remedies(facts, {}, {}, 1))
+    texts.push_back(flags_text(remedy.changes) + ": " + remedy.reason + "; " + remedy.caveat);
+  return texts;
+}
+
+auto proposes(const char* pattern) { return testing::Contains(testing::ContainsRegex(pattern)); }
+
+TEST(Remedies, ForSeveralModelsMustReachOneAndNameIt) {
+  JobFacts facts = two_models();
+  EXPECT_THAT(proposals_for(facts), proposes("--precision int8: .*, for a and b;"));
+  facts.models[0].backend.floats.reset();
+  EXPECT_THAT(proposals_for(facts), proposes("--precision int8: .*, for b;"));
+  facts.models[1].own_options = {"precision"};
+  EXPECT_THAT(proposals_for(facts), testing::Not(proposes("--precision")));
+}
+
+TEST(Remedies, ForceOnNoModelABatchSizeThatWasDerivedForAnother) {
+  JobFacts facts = two_models();
+  EXPECT_THAT(proposals_for(facts), proposes("--batch-tokens 768"));
+  facts.models[1].in_force.batch_tokens = 4096;
+  EXPECT_THAT(proposals_for(facts), testing::Not(proposes("--batch")));
+  facts.models[0].own_options = {"batch_tokens"};
+  facts.models[1].by_default.batch_tokens = 4096;
+  EXPECT_THAT(proposals_for(facts), proposes("--batch-tokens 8192"));
+
+  facts = two_models({{"batch_tokens", 32}});
+  facts.models[0].by_default.batch_tokens = 4096;
+  EXPECT_EQ(flags_text(to_defaults(facts)), "--batch-tokens 384");
+  facts.given.batch_tokens = 1000;
+  EXPECT_EQ(flags_text(to_defaults(facts)), "");
+}
+
+TEST(Remedies, CutTextsByTheWholeJobsTokensAndRaiseNoModelsLimit) {
+  JobFacts facts = two_models();
+  for (ModelFacts& model : facts.models) model.in_force.max_length = 256;
+  facts.models[0].input.row_tokens = {20, 20, 20, 20};
+  facts.models[0].input.tokens_per_row = 20;
+  facts.models[1].input.row_tokens = {20, 20, 24, 256};
+  facts.models[1].input.tokens_per_row = 80;
+  EXPECT_THAT(proposals_for(facts),
+              proposes("128: it leaves out 32% of the tokens; it cuts 25% of the rows for b,"));
+  facts.models[0].in_force.max_length = 64;
+  EXPECT_THAT(proposals_for(facts), testing::Not(proposes("--max-length")));
+}
+
+TEST(Notes, NameTheirModel) {
+  JobFacts facts = two_models({{"output", "out/"}, {"max_length", 64}});
+  facts.models[1].input.truncated_share = 0.25;
+  Diagnosis diagnosis;
+  diagnosis.projected_seconds = 100;
+  EXPECT_THAT(take_notes(facts, diagnosis),
+              testing::ElementsAre(testing::Field(
+                  &Note::text, "Model b: about 25% of the rows will be cut at 64 tokens.")));
 }
 
 }  // namespace

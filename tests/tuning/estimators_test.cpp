@@ -14,6 +14,7 @@
 #include "stoker/pipeline/reuse.h"
 #include "stoker/tuning/profiling/cpu_meter.h"
 #include "stoker/tuning/profiling/input_sample.h"
+#include "stoker/tuning/profiling/replay.h"
 #include "support/temporary_folder.h"
 
 namespace stoker::tuning {
@@ -47,7 +48,7 @@ class NumberTable final : public InputTable {
       work.partitions.push_back({.share = share, .committed = {}, .last = std::nullopt});
     }
     rows_read_ = 0;
-    return scan_input(*this, work, cache, NullColumns::kAll, seconds,
+    return scan_input(*this, 0, work, cache, NullColumns::kAll, seconds,
                       [this] { return rows_read_; });
   }
 
@@ -254,6 +255,33 @@ TEST(CpuUse, IsBusyOnlyIfTheJobWasKeptFromACore) {
   EXPECT_FALSE((CpuUse{.elapsed = 1, .own = 2, .waited = 6, .others = 0.01}).is_busy());
   // It waits for a GPU nearly all the time.
   EXPECT_FALSE((CpuUse{.elapsed = 10, .own = 0.1, .waited = 0.1, .others = 20}).is_busy());
+}
+
+TEST(SeveralModels, WeighARowByTheTimeThatEachTakes) {
+  // The first model took 6 s for rows that are twice the mean, and the second 1 s for mean rows. So
+  // mean rows would have taken 4 s in the place of 7.
+  Metrics trial;
+  trial.models.resize(3);
+  trial.models[0].model_seconds = 6;
+  trial.models[1].model_seconds = 1;
+  EXPECT_DOUBLE_EQ(combined_weight(trial, std::vector<double>{2, 1, 0}), 7.0 / 4);
+  EXPECT_EQ(combined_weight(trial, std::vector<double>{0, 0, 0}), 0);
+}
+
+TEST(SeveralModels, AloneTakeTurnsOnOneKindOfDeviceAndOverlapAcrossThem) {
+  const auto alone = [](int64_t rows_in_a_second, bool on_cpu) {
+    ModelAlone model{{.multiply_adds = 1000.0 * static_cast<double>(rows_in_a_second)}, on_cpu};
+    model.measurement.stats.metrics.rows = rows_in_a_second;
+    model.measurement.stats.metrics.seconds = 1;
+    return model;
+  };
+  const auto rate_of = [](const Measurement& all) {
+    return static_cast<double>(all.stats.metrics.rows) * all.row_weight / all.stats.metrics.seconds;
+  };
+  const Measurement in_turn = combine_replays(std::vector{alone(300, true), alone(600, true)});
+  EXPECT_DOUBLE_EQ(rate_of(in_turn), 200);
+  EXPECT_DOUBLE_EQ(in_turn.multiply_adds.value_or(0) / in_turn.stats.metrics.seconds, 2000 * 200);
+  EXPECT_DOUBLE_EQ(rate_of(combine_replays(std::vector{alone(300, true), alone(600, false)})), 300);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include <gmock/gmock.h>
 
@@ -22,12 +23,12 @@ namespace {
 class RealTrials : public testing::Test {
  protected:
   RealTrials() {
-    settings.model = test::TinyModel::embedder().write(folder);
-    settings.input = {folder.path() / "in"};
-    settings.column = "text";
-    settings.threads = 2;
-    settings.reuse = false;
-    settings.max_partition_bytes = kRowsInFile * 30;
+    options.model = test::TinyModel::embedder().write(folder);
+    options.input = {folder.path() / "in"};
+    options.column = "text";
+    options.threads = 2;
+    options.reuse = false;
+    options.max_partition_bytes = kRowsInFile * 30;
   }
 
   /// A row has two tokens more than letters, and always 30 bytes.
@@ -40,7 +41,7 @@ class RealTrials : public testing::Test {
   }
 
   std::unique_ptr<TrialRunner> open() {
-    return open_trial_runner(settings, means, /*sampling_seconds=*/1e6);
+    return open_trial_runner(options, means, /*sampling_seconds=*/1e6);
   }
 
   void slow_down(const std::string& slow_operation) const {
@@ -55,7 +56,7 @@ class RealTrials : public testing::Test {
   static constexpr int64_t kRowsInFile = 50;
 
   test::TemporaryFolder folder;
-  JobOptions settings;
+  JobOptions options;
   Hooks hooks;
   Cancellation cancellation;
   Notify notify = [](std::string_view) {};
@@ -66,7 +67,7 @@ class RealTrials : public testing::Test {
 
 TEST_F(RealTrials, SampleAllOverTheInput) {
   for (int file = 0; file < 64; ++file) write_file(file, file < 48 ? 2 : 18);
-  settings.max_length = 12;
+  options.max_length = 12;
   const auto runner = open();
   const InputProfile& input = runner->facts().input;
   EXPECT_EQ(input.files, 64);
@@ -90,7 +91,7 @@ TEST_F(RealTrials, HaveTheInputsSharesOfRepeatsAndNulls) {
     rows += row < 800 ? fmt::format("{{\"text\":\"a {}\"}}\n", row % 100) : "{\"text\":null}\n";
   }
   folder.write("in/0.jsonl", rows);
-  settings.reuse.reset();
+  options.reuse.reset();
   const auto runner = open();
   EXPECT_DOUBLE_EQ(runner->facts().input.reused_share, 0.7);
   EXPECT_DOUBLE_EQ(runner->facts().input.null_share, 0.2);
@@ -100,26 +101,55 @@ TEST_F(RealTrials, HaveTheInputsSharesOfRepeatsAndNulls) {
   EXPECT_NEAR(trial.null_rows, 100, 30);
 }
 
+TEST_F(RealTrials, GiveEachModelItsOwnColumnsLengthsAndRepeats) {
+  std::string rows;
+  for (int row = 0; row < 1000; ++row) {
+    rows += fmt::format("{{\"text\":\"{}\",\"kind\":\"{}\"}}\n", std::string(8, 'a'),
+                        std::string(1 + row % 10, 'a'));
+  }
+  folder.write("in/0.jsonl", rows);
+  const std::string model = std::exchange(options.model, "");
+  options.models = {{"whole", model},
+                    {"cut", model, {{"max_length", int64_t{6}}}},
+                    {"kind", model, {{"column", "kind"}, {"reuse", true}}}};
+  const auto runner = open();
+  const JobFacts& facts = runner->facts();
+  EXPECT_DOUBLE_EQ(facts.models[1].input.truncated_share, 1);
+  EXPECT_DOUBLE_EQ(facts.models[2].input.reused_share, 0.99);
+  EXPECT_EQ(facts.input.reused_share, 0);
+  EXPECT_NEAR(facts.input.tokens_per_row, 10 + 6 + 7.5, 0.1);
+  EXPECT_FALSE(facts.carries_other_columns);
+
+  const Metrics job = runner->measure({.rows = 500, .records = true}).stats.metrics;
+  EXPECT_EQ(job.models[0].tokens, 500 * 10);
+  EXPECT_EQ(job.models[1].tokens, 500 * 6);
+  EXPECT_EQ(job.models[2].reused_rows, 495);
+  const Metrics trivial = runner->measure({.kind = TrialKind::kTrivial, .rows = 500}).stats.metrics;
+  EXPECT_EQ(trivial.tokens, job.tokens);
+
+  // With no time to repeat them, each model runs its recorded batches once.
+  const Measurement alone = runner->measure({.kind = TrialKind::kModelAlone, .most_seconds = 0});
+  EXPECT_EQ(alone.stats.metrics.tokens, job.tokens);
+}
+
 TEST_F(RealTrials, CountOnlyTheRowsThatARunWouldWrite) {
   for (int file = 0; file < 5; ++file) write_file(file, 5);
-  settings.output = folder.path() / "out/";
-  settings.part_rows = 7;
-  const auto run = [&] {
-    return run_job(settings, {hooks, cancellation, [](std::string_view) {}});
-  };
+  options.output = folder.path() / "out/";
+  options.part_rows = 7;
+  const auto run = [&] { return run_job(options, {hooks, cancellation, [](std::string_view) {}}); };
 
-  settings.shard = Shard{1, 3};
+  options.shard = Shard{1, 3};
   const InputProfile of_shard = open()->facts().input;
   const int64_t written = run().metrics.rows;
   EXPECT_EQ(of_shard.rows, written);
   EXPECT_THAT(open()->facts().input.output_remark, testing::HasSubstr("nothing to do"));
 
-  settings.shard.reset();
+  options.shard.reset();
   const InputProfile rest = open()->facts().input;
   EXPECT_EQ(rest.resumed_rows, written);
   EXPECT_EQ(rest.rows, run().metrics.rows);
 
-  settings.max_length = 12;
+  options.max_length = 12;
   const InputProfile other = open()->facts().input;
   EXPECT_THAT(other.output_remark, testing::HasSubstr("a different job"));
   EXPECT_EQ(other.rows, 5 * kRowsInFile);
@@ -133,7 +163,7 @@ TEST_F(RealTrials, WriteWhereTheJobWouldButPublishNothing) {
     return operation != "publish" && operation != "make_folder" && operation != "remove";
   };
   for (const char* output : {"new/folder/", "a.parquet", "a.arrow", "a.csv", "new/a.jsonl"}) {
-    settings.output = folder.path() / output;
+    options.output = folder.path() / output;
     writes = 0;
     EXPECT_EQ(open()->measure({.rows = 120}).stats.metrics.rows, 120);
     EXPECT_GT(writes, 0) << output;
@@ -143,7 +173,7 @@ TEST_F(RealTrials, WriteWhereTheJobWouldButPublishNothing) {
 
 TEST_F(RealTrials, ChargeSlowStorageToTheStageThatWaitsForIt) {
   for (int file = 0; file < 8; ++file) write_file(file, 5);
-  settings.output = folder.path() / "out/";
+  options.output = folder.path() / "out/";
   const auto runner = open();
   const TrialPlan whole{.kind = TrialKind::kTrivial, .rows = 1e9};
   slow_down("open");

@@ -52,54 +52,54 @@ struct SimulatedJob {
   static constexpr double kTokensPerRow = 30;
   static constexpr double kRows = 5e7;
 
-  JobOptions in_force(JobOptions settings) const {
-    settings.threads = settings.threads.value_or(cores);
-    settings.lanes = settings.lanes.value_or(on_gpu ? 3 : *settings.threads);
-    settings.workers = settings.workers.value_or(*settings.threads);
-    settings.prefetch = settings.prefetch.value_or(std::max(8, 4 * *settings.lanes));
-    settings.batch_tokens = settings.batch_tokens.value_or(384);
-    settings.batch_size = settings.batch_size.value_or(*settings.batch_tokens / 4);
-    settings.max_records_per_batch = settings.max_records_per_batch.value_or(2048);
-    settings.memory_limit = settings.memory_limit.value_or(128 * kMiB);
-    return settings;
+  JobOptions in_force(JobOptions options) const {
+    options.threads = options.threads.value_or(cores);
+    options.lanes = options.lanes.value_or(on_gpu ? 3 : *options.threads);
+    options.workers = options.workers.value_or(*options.threads);
+    options.prefetch = options.prefetch.value_or(std::max(8, 4 * *options.lanes));
+    options.batch_tokens = options.batch_tokens.value_or(384);
+    options.batch_size = options.batch_size.value_or(*options.batch_tokens / 4);
+    options.max_records_per_batch = options.max_records_per_batch.value_or(2048);
+    options.memory_limit = options.memory_limit.value_or(128 * kMiB);
+    return options;
   }
 
-  double model_cost(const JobOptions& settings) const {
-    return settings.precision == Precision::kInt8 ? model / 2 : model;
+  double model_cost(const JobOptions& options) const {
+    return options.precision == Precision::kInt8 ? model / 2 : model;
   }
 
   /// The microseconds a row that each stage would take with all else idle.
   PerStage<double> paces(const JobOptions& asked, tuning::TrialKind kind) const {
-    const JobOptions settings = in_force(asked);
-    const int threads = std::min(*settings.threads, cores);
-    const int streams = std::min(settings.partitions.value_or(partitions),
-                                 std::max({4, threads, *settings.workers}));
-    const int sinks = settings.output.ends_with(".csv") ? 1 : streams;
+    const JobOptions options = in_force(asked);
+    const int threads = std::min(*options.threads, cores);
+    const int streams =
+        std::min(options.partitions.value_or(partitions), std::max({4, threads, *options.workers}));
+    const int sinks = options.output.ends_with(".csv") ? 1 : streams;
     const double tokens =
-        std::min<double>(*settings.batch_tokens, *settings.batch_size * kTokensPerRow);
+        std::min<double>(*options.batch_tokens, *options.batch_size * kTokensPerRow);
     const double misfit = std::log(tokens / best_batch_tokens);
-    const double fed_lanes = std::min(*settings.lanes, 2 * *settings.prefetch);
+    const double fed_lanes = std::min(*options.lanes, 2 * *options.prefetch);
     const double lanes =
         on_gpu ? 1 - 0.4 / (fed_lanes * fed_lanes) : std::min<double>(fed_lanes, threads);
 
     PerStage<double> pace;
     if (kind != tuning::TrialKind::kTrivial) {
-      pace[Stage::kModel] = model_cost(settings) * (1 + 0.1 * misfit * misfit) / lanes;
+      pace[Stage::kModel] = model_cost(options) * (1 + 0.1 * misfit * misfit) / lanes;
     }
     if (kind == tuning::TrialKind::kModelAlone) return pace;
-    pace[Stage::kRead] = (read + read_wait + 100.0 / *settings.max_records_per_batch) / streams;
-    pace[Stage::kPrepare] = prepare / std::min(*settings.workers, threads);
+    pace[Stage::kRead] = (read + read_wait + 100.0 / *options.max_records_per_batch) / streams;
+    pace[Stage::kPrepare] = prepare / std::min(*options.workers, threads);
     pace[Stage::kWrite] = (write + write_wait) / sinks;
     return pace;
   }
 
   /// Rows a second, without noise: what the slowest stage allows, or the cores.
-  double rate(const JobOptions& settings, tuning::TrialKind kind = tuning::TrialKind::kJob) const {
-    const PerStage<double> pace = paces(settings, kind);
+  double rate(const JobOptions& options, tuning::TrialKind kind = tuning::TrialKind::kJob) const {
+    const PerStage<double> pace = paces(options, kind);
     const bool feeds = kind != tuning::TrialKind::kModelAlone;
     const double on_cores =
         (feeds ? read + prepare + write : 0) +
-        (on_gpu || kind == tuning::TrialKind::kTrivial ? 0 : model_cost(settings));
+        (on_gpu || kind == tuning::TrialKind::kTrivial ? 0 : model_cost(options));
     return 1e6 / std::max(std::ranges::max(pace.values), on_cores / cores);
   }
 
@@ -115,20 +115,22 @@ class SimulatedRunner final : public tuning::TrialRunner {
   SimulatedRunner(SimulatedJob job, unsigned seed, double noise = 0.03)
       : job_(std::move(job)), random_(seed), noise_(noise) {
     facts_.given = job_.given;
-    facts_.in_force = job_.in_force(job_.given);
+    ModelFacts& model = facts_.models.emplace_back();
+    model.in_force = facts_.in_force = job_.in_force(job_.given);
     JobOptions plain;
     plain.threads = job_.given.threads;
-    facts_.by_default = job_.in_force(plain);
+    model.by_default = job_.in_force(plain);
     facts_.cores = job_.cores;
-    if (job_.int8_cosine) facts_.backend.device = "cpu";
-    facts_.backend.lanes = *facts_.in_force.lanes;
-    facts_.backend.most_lanes = job_.on_gpu ? 6 : *facts_.in_force.threads;
-    facts_.backend.batch_tokens = *facts_.in_force.batch_tokens;
-    facts_.backend.batch_size = *facts_.in_force.batch_size;
+    if (job_.int8_cosine) model.backend.device = "cpu";
+    model.backend.lanes = *facts_.in_force.lanes;
+    model.backend.most_lanes = job_.on_gpu ? 6 : *facts_.in_force.threads;
+    model.backend.batch_tokens = *facts_.in_force.batch_tokens;
+    model.backend.batch_size = *facts_.in_force.batch_size;
     facts_.input.files = 1;
     facts_.input.partition_bytes.assign(job_.partitions, 100 * kMiB);
     facts_.input.rows = SimulatedJob::kRows;
     facts_.input.tokens_per_row = SimulatedJob::kTokensPerRow;
+    model.input = facts_.input;
   }
 
   const tuning::JobFacts& facts() const override { return facts_; }
@@ -136,18 +138,18 @@ class SimulatedRunner final : public tuning::TrialRunner {
   std::optional<double> measure_peak() override { return std::nullopt; }
 
   tuning::Measurement measure(const tuning::TrialPlan& plan) override {
-    const JobOptions settings = tuning::changed(job_.given, plan.changes);
-    if (job_.is_too_large(job_.in_force(settings))) return {.failure = "out of memory"};
+    const JobOptions options = tuning::changed(job_.given, plan.changes);
+    if (job_.is_too_large(job_.in_force(options))) return {.failure = "out of memory"};
     const double luck = noise_ * std::normal_distribution<>()(random_) +
                         3 * noise_ * std::sin(now_ / 5) - (random_() % 30 == 0 ? 10 * noise_ : 0);
-    double rate = job_.rate(settings, plan.kind) * std::exp(luck) * (1 - job_.denied_share);
+    double rate = job_.rate(options, plan.kind) * std::exp(luck) * (1 - job_.denied_share);
     if (now_ == 0 && job_.warming_seconds > 0) rate = plan.rows / job_.warming_seconds;
     const bool is_alone = plan.kind == tuning::TrialKind::kModelAlone;
     const double needed = is_alone ? plan.most_seconds : plan.rows / rate + kOpeningSeconds;
 
     tuning::Measurement measurement{.cut_short = needed > plan.most_seconds};
-    measurement.stats = stats_with(job_.in_force(settings));
-    if (job_.int8_cosine && settings.precision == Precision::kInt8) {
+    measurement.stats = stats_with(job_.in_force(options));
+    if (job_.int8_cosine && options.precision == Precision::kInt8) {
       measurement.stats.agreements = {Agreement{"mean_cosine", *job_.int8_cosine, 0.998, 40, true}};
     }
     Metrics& metrics = measurement.stats.metrics;
@@ -160,7 +162,7 @@ class SimulatedRunner final : public tuning::TrialRunner {
                        .waited = denied,
                        .others = denied};
 
-    const PerStage<double> pace = job_.paces(settings, plan.kind);
+    const PerStage<double> pace = job_.paces(options, plan.kind);
     double all = 0;
     for (const double stage : pace.values) all += stage;
     for (const Stage stage : kStages) {

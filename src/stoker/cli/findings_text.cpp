@@ -78,6 +78,18 @@ void add_stages(Page& page, const JobStats& job) {
   for (const DeviceUse& use : job.devices) page.line("  " + gpu_summary(use, job.run_seconds));
 }
 
+void add_model_shares(Page& page, const JobStats& job) {
+  if (!job.has_named_models()) return;
+  page.line();
+  page.line("Each model's share of the model time:");
+  for (size_t index = 0; index < job.metrics.models.size(); ++index) {
+    const ModelSettings& model = job.settings.models[index];
+    page.line(fmt::format("  {:<17} {:>5}   {}, {}", model.options.name,
+                          percent_text(job.metrics.share_of(index)), model.backend.device,
+                          name_of(model.backend.precision)));
+  }
+}
+
 }  // namespace
 
 std::string diagnosis_text(const tuning::Diagnosis& diagnosis) {
@@ -95,6 +107,7 @@ std::string diagnosis_text(const tuning::Diagnosis& diagnosis) {
   if (diagnosis.peak_multiply_adds) page.prose(peak_text(diagnosis));
   page.line();
   add_stages(page, diagnosis.job);
+  add_model_shares(page, diagnosis.job);
 
   if (!diagnosis.remedies.empty()) {
     page.line();

@@ -1,6 +1,7 @@
 #include "stoker/report/page.h"
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <type_traits>
 #include <variant>
@@ -25,16 +26,40 @@ Html definition(std::string_view term, std::string_view meaning) {
   return Html::of("<div><dt>{}</dt><dd>{}</dd></div>\n", term, meaning);
 }
 
+constexpr size_t kMostNamed = 3;
+
+std::string model_text(const JobOptions& options) {
+  return options.model + (options.trivial ? " (--trivial)" : "");
+}
+
+std::string device_text(const BackendInfo& backend) {
+  return fmt::format("{} ({}), {}", backend.device, backend.processor, name_of(backend.precision));
+}
+
+Html named_model_fact(const JobStats& job, size_t index) {
+  const ModelSettings& model = job.settings.models[index];
+  std::string text = fmt::format("{}, reading {}, on {}", model_text(options_in_force(job, index)),
+                                 list_text(model.columns, kMostNamed), device_text(model.backend));
+  if (job.metrics.model_batches > 0)
+    text += fmt::format(": {} of the model time", percent_text(job.metrics.share_of(index)));
+  return definition("Model " + model.options.name, text);
+}
+
 Html job_facts(const JobStats& job) {
-  constexpr size_t kMostNamed = 3;
-  const JobOptions settings = options_in_force(job);
-  Html facts = definition("Model", settings.model + (settings.trivial ? " (--trivial)" : ""));
-  facts += definition("Input", list_text(settings.input, kMostNamed));
-  if (settings.column) facts += definition("Column", *settings.column);
-  if (settings.columns) facts += definition("Columns", list_text(*settings.columns, kMostNamed));
-  facts += definition(
-      "Device", fmt::format("{} ({}), {}", job.main_backend().device, job.main_backend().processor,
-                            name_of(job.main_backend().precision)));
+  const JobOptions options = options_in_force(job);
+  const Html input = definition("Input", list_text(options.input, kMostNamed));
+  Html facts;
+  if (job.has_named_models()) {
+    for (size_t index = 0; index < job.settings.models.size(); ++index)
+      facts += named_model_fact(job, index);
+    facts += input;
+    return facts;
+  }
+  facts += definition("Model", model_text(options));
+  facts += input;
+  if (options.column) facts += definition("Column", *options.column);
+  if (options.columns) facts += definition("Columns", list_text(*options.columns, kMostNamed));
+  facts += definition("Device", device_text(job.main_backend()));
   return facts;
 }
 
@@ -94,14 +119,27 @@ std::string setting_text(const OptionValue& value) {
   return std::visit(text, value);
 }
 
-Html settings_section(const JobOptions& settings) {
+Html settings_list(const JobOptions& options, const auto& is_listed) {
   Html entries;
   for (const Option& option : all_options()) {
-    const std::string text = setting_text(option.get(settings));
-    if (!text.empty()) entries += definition(option.flag(), text);
+    const std::string text = setting_text(option.get(options));
+    if (!text.empty() && is_listed(option)) entries += definition(option.flag(), text);
   }
-  return section("Settings", "As in force, with those that stoker derived.",
-                 Html::of(R"(<dl class="settings">{}</dl>)", entries), /*is_wide=*/true);
+  return Html::of(R"(<dl class="settings">{}</dl>)", entries);
+}
+
+Html settings_section(const JobStats& job) {
+  // Models on different devices can differ in their lanes.
+  const auto is_own = [&](const Option& option) {
+    return job.has_named_models() && (option.per_model || option.name == "lanes");
+  };
+  Html lists = settings_list(options_in_force(job), std::not_fn(is_own));
+  for (size_t index = 0; index < job.options.models.size(); ++index) {
+    lists += Html::of("<h3>Model {}</h3>{}", job.options.models[index].name,
+                      settings_list(options_in_force(job, index), is_own));
+  }
+  return section("Settings", "As in force, with those that stoker derived.", lists,
+                 /*is_wide=*/true);
 }
 
 }  // namespace
@@ -124,7 +162,7 @@ std::string page_html(const Page& page) {
 </html>
 )",
                   page.command, page.headline, page_style(), verdict_header(page), page.sections,
-                  settings_section(options_in_force(page.job)), STOKER_VERSION)
+                  settings_section(page.job), STOKER_VERSION)
       .markup();
 }
 

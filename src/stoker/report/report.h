@@ -13,10 +13,10 @@ std::string report_html(const JobStats& run);
 std::string report_html(const tuning::Diagnosis& diagnosis);
 std::string report_html(const tuning::Tuning& tuning);
 
-/// Writes that file, if `settings` ask for it. Throws OutputError.
+/// Writes that file, if `options` ask for it. Throws OutputError.
 template <class Findings>
-void write_report(const JobOptions& settings, const Findings& findings) {
-  if (settings.report) write_side_file({"--report", *settings.report}, report_html(findings));
+void write_report(const JobOptions& options, const Findings& findings) {
+  if (options.report) write_side_file({"--report", *options.report}, report_html(findings));
 }
 
 }  // namespace stoker::report

@@ -61,7 +61,13 @@ void explain_model(const JobStats& run, std::vector<std::string>& sentences) {
                                     percent_text(*busy.value())));
     return;
   }
+  // No one count of lanes stands for models that run on different ones.
   const BackendInfo& backend = run.main_backend();
+  const auto has_other_lanes = [&](const ModelSettings& model) {
+    return model.backend.device != backend.device || model.backend.lanes != backend.lanes ||
+           model.backend.is_external() != backend.is_external();
+  };
+  if (std::ranges::any_of(run.settings.models, has_other_lanes)) return;
   const int threads = run.settings.limits.threads;
   const int lanes = backend.usable_lanes(threads);
   const StageTimes& times = run.metrics.stages[Stage::kModel];

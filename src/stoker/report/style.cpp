@@ -51,6 +51,7 @@ code, .command, .settings dt { font-family: ui-monospace, monospace; font-size: 
 .remedies p { margin-top: .2rem; }
 .facts { display: flex; flex-wrap: wrap; gap: .2rem 1.6rem; margin-top: 1.2rem; padding-top: .8rem; border-top: 1px solid var(--rule); }
 .facts div { display: flex; gap: .5rem; }
+h3 { font-size: .95rem; margin: 1.2rem 0 0; }
 .settings { columns: 19rem; column-gap: 2rem; margin-top: .7rem; }
 .settings div { display: flex; justify-content: space-between; align-items: baseline; gap: 1rem; padding: .2rem 0; border-top: 1px solid var(--rule); break-inside: avoid; }
 .settings dt { white-space: nowrap; }

@@ -67,7 +67,9 @@ Html utilization_section(const JobStats& job, const std::vector<Interval>& inter
   const std::vector<std::string>& devices = timeline.devices();
   Mean mean;
   const std::vector<Interval> whole = timeline.intervals(1);
-  for (const double share : whole.front().utilization) mean.add(share);
+  // Beside GPUs that give readings, the other devices are charted but are not in the mean.
+  const size_t averaged = job.devices.empty() ? devices.size() : job.devices.size();
+  for (size_t i = 0; i < averaged; ++i) mean.add(whole.front().utilization[i]);
   const std::string mean_text = percent_text(*mean.value());
 
   Chart chart = chart_over(intervals, "Device utilisation over time, on average " + mean_text);
@@ -77,16 +79,18 @@ Html utilization_section(const JobStats& job, const std::vector<Interval>& inter
                             figures_of(intervals, share)});
   }
 
-  std::string caption = fmt::format(
-      "The share of the time in which {} running the model",
-      timeline.usable_lanes() == 1 ? "the one lane was"
-                                   : fmt::format("the {} lanes were", timeline.usable_lanes()));
+  const std::vector<int> lanes = usable_lanes(job.settings);
+  std::string caption =
+      fmt::format("The share of the time in which {} running the model",
+                  lanes[0] == 1 ? "the one lane was" : fmt::format("the {} lanes were", lanes[0]));
+  if (lanes.size() > 1) caption = "The share of the time in which a device's lanes ran the models";
   if (!job.devices.empty()) {
     caption = job.devices.front().latest.utilization_percent
                   ? "GPU utilisation, as the driver reports it"
                   : "The share of the time in which a GPU computed batches";
   }
   caption += fmt::format(": {} on average.", mean_text);
+  if (averaged < devices.size()) caption += " For the CPU, it is the share of its lanes in use.";
   std::optional<int64_t> memory;
   for (const DeviceUse& use : job.devices) memory = std::max(memory, use.peak_memory_bytes);
   if (memory) caption += fmt::format(" Peak memory on one GPU: {}.", format_size(*memory));

@@ -24,7 +24,7 @@ Changes combined(const Changes& first, const Changes& second);
 
 bool has_change(const Changes& changes, std::string_view name);
 
-/// `settings` with the changes made. Throws UsageError for a value that its option does not take.
+/// `options` with the changes made. Throws UsageError for a value that its option does not take.
 JobOptions changed(JobOptions options, const Changes& changes);
 
 /// To paste into a shell: "--lanes 2 --keep ''".

@@ -20,6 +20,10 @@ using stoker::name_of;
 
 /// What a scan of the input says about it. Rows are those that `stoker run` would still have to
 /// write: its shard's, less those that the output already has.
+///
+/// Each model has a profile of the columns that it reads. The whole job's has the least of their
+/// shares of nulls and repeats, the most of their other shares, the sum of their tokens, and the
+/// lengths of the text model that has the most.
 struct InputProfile {
   int64_t files = 0;
   int64_t bytes = 0;

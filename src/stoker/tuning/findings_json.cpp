@@ -78,6 +78,7 @@ std::string finished(OrderedJson json, const Findings& findings) {
   json["cpu"] = cpu_json(findings.cpu);
   json["input"] = input_json(findings.input);
   json["stages"] = stats["stages"];
+  if (findings.job.has_named_models()) json["models"] = stats["models"];
   json["trial_seconds"] = findings.job.metrics.seconds;
   json["gpus"] = stats["gpus"];
   json["processor"] = stats["processor"];

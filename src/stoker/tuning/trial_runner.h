@@ -3,27 +3,50 @@
 // `doctor` and `tune` learn of a job and of time only through a
 // TrialRunner, so a simulated one tests all their decisions.
 
+#include <algorithm>
 #include <limits>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "stoker/tuning/findings.h"
 
 namespace stoker::tuning {
 
-/// What is known of a job without timing it.
-struct JobFacts {
-  JobOptions given;
+/// What is known of one of a job's models without timing it.
+struct ModelFacts {
   JobOptions in_force;
 
-  /// As in force if no tunable option, nor `--memory-limit`, had been given.
+  /// As in force if the job had been given no tunable option, nor `--memory-limit`.
   JobOptions by_default;
 
   BackendInfo backend;
   InputProfile input;
+
+  /// The options that it was given for itself, which a change to the job's does not reach.
+  std::set<std::string> own_options;
+
+  const std::string& name() const { return in_force.name; }
+
+  /// If not, it takes columns, and `--batch-tokens` has no effect.
+  bool has_tokens() const { return input.tokens_per_row > 0; }
+
+  /// Whether a change to this option of the job's changes the model's too.
+  bool follows(const std::string& option) const {
+    return !own_options.contains(option) && (option != "batch_tokens" || has_tokens());
+  }
+};
+
+/// What is known of a job without timing it.
+struct JobFacts {
+  JobOptions given;
+  JobOptions in_force;  ///< For the options that the models share.
+  std::vector<ModelFacts> models;
+  InputProfile input;
   int cores = 1;  ///< That the process may use, whatever `--threads` says.
   bool has_unused_gpu = false;
-  bool carries_other_columns = false;  ///< Than those that the model reads.
+  bool carries_other_columns = false;  ///< Than those that the models read.
 
   /// What a trial takes first if it changes how the input is opened.
   double input_open_seconds = 0;
@@ -31,8 +54,12 @@ struct JobFacts {
   /// What `stoker run` takes before its first row.
   double load_seconds = 0;
 
-  /// If not, the model takes columns, and `--batch-tokens` has no effect.
-  bool has_tokens() const { return input.tokens_per_row > 0; }
+  /// Those of the model that has the most.
+  int lanes() const {
+    int most = 1;
+    for (const ModelFacts& model : models) most = std::max(most, model.backend.lanes);
+    return most;
+  }
 };
 
 struct TrialPlan {
@@ -40,8 +67,8 @@ struct TrialPlan {
   Changes changes = {};
   int round = 0;  ///< Decides where in the input it begins.
 
-  /// How many rows to run. The model alone repeats the recorded rows until `most_seconds` have
-  /// passed, and then finishes them.
+  /// How many rows to run. Each model alone repeats its recorded rows until its part of
+  /// `most_seconds` has passed, and then finishes them.
   double rows = 0;
   double most_seconds = std::numeric_limits<double>::infinity();
 
@@ -73,7 +100,7 @@ class TrialRunner {
   /// A failure is thrown if the plan has no changes, since `stoker run` would meet it too.
   virtual Measurement measure(const TrialPlan& plan) = 0;
 
-  /// As Backend::measure_peak.
+  /// As Backend::measure_peak. Nothing if the models differ in their device or precision.
   virtual std::optional<double> measure_peak() = 0;
 };
 

@@ -18,8 +18,8 @@ void run_measured(const Predictor& predictor, Streams& streams, RunOptions optio
 
   std::shared_ptr<Recording> recording;
   if (stats.options.report || stats.options.trace) {
-    recording = std::make_shared<Recording>(Recording{
-        .timeline = Timeline(stats.main_backend(), stats.settings.limits.threads, first_readings)});
+    recording = std::make_shared<Recording>(
+        Recording{.timeline = Timeline(stats.settings, first_readings)});
     options.row_lengths = &recording->row_lengths;
     if (stats.options.trace) options.spans = &recording->spans.emplace(Recording::kSpansAtEachEnd);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <span>
 
 #include <fmt/format.h>
@@ -50,19 +51,43 @@ std::string and_list(const std::vector<std::string>& items) {
                      items.back());
 }
 
+std::vector<double> busy_seconds_by_model(const Metrics& metrics, std::span<const int> lanes) {
+  // A model's own time arrives a batch at a time, so until then they are taken to be equal.
+  std::vector<double> seconds(lanes.size(), 1e-9);
+  for (size_t model = 0; model < metrics.models.size(); ++model)
+    seconds[model] += metrics.models[model].model_seconds * lanes[model];
+  const double all = std::reduce(seconds.begin(), seconds.end());
+  for (double& own : seconds) own = own / all * metrics.stages[Stage::kModel].busy_seconds;
+  return seconds;
+}
+
+std::vector<int> usable_lanes(const Settings& settings) {
+  std::vector<int> lanes;
+  lanes.reserve(settings.models.size());
+  for (const ModelSettings& model : settings.models)
+    lanes.push_back(model.backend.usable_lanes(settings.limits.threads));
+  return lanes;
+}
+
 std::optional<std::string> cpu_shortfall(const JobStats& stats) {
   constexpr double kLeastBusySeconds = 1;
   constexpr double kShortShare = 0.75;
   double busy = 0;
   for (const Stage stage : kStages) {
-    if (stage == Stage::kModel && stats.main_backend().cores_per_lane == 0) continue;
-    busy += stats.metrics.stages[stage].busy_seconds;
+    if (stage != Stage::kModel) busy += stats.metrics.stages[stage].busy_seconds;
+  }
+  const std::vector<double> by_model =
+      busy_seconds_by_model(stats.metrics, usable_lanes(stats.settings));
+  bool model_may_wait = false;
+  for (size_t model = 0; model < by_model.size(); ++model) {
+    const BackendInfo& backend = stats.settings.models[model].backend;
+    if (backend.cores_per_lane == 0) continue;
+    busy += by_model[model];
+    model_may_wait = model_may_wait || backend.is_external();
   }
   if (!stats.cpu_seconds || busy < kLeastBusySeconds || *stats.cpu_seconds > kShortShare * busy) {
     return std::nullopt;
   }
-  const bool model_may_wait =
-      stats.main_backend().is_external() && stats.main_backend().cores_per_lane > 0;
   return fmt::format(
       "the threads were busy for {} in all, but used only {} of CPU time ({}): {}other programs "
       "were using the cores, or there are more threads than cores",

@@ -3,6 +3,7 @@
 // What limited a run, for the summary and the report alike.
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,13 @@ std::string shares_text(const std::vector<TimeShare>& shares);
 
 /// "a", "a and b", "a, b and c".
 std::string and_list(const std::vector<std::string>& items);
+
+/// How much of the model stage's `busy_seconds` each model answers for. `lanes` are those that each
+/// can use at once.
+std::vector<double> busy_seconds_by_model(const Metrics& metrics, std::span<const int> lanes);
+
+/// How many lanes each model can use at once.
+std::vector<int> usable_lanes(const Settings& settings);
 
 /// Stages are timed by the wall clock, so a thread that waits for a core counts as busy. If much of
 /// the busy time was not CPU time, this is a sentence that says so, without a capital or full stop.

@@ -3,12 +3,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "stoker/job/telemetry/time_shares.h"
+
 namespace stoker {
 
-Timeline::Timeline(const BackendInfo& backend, int threads, std::vector<DeviceReading> readings)
-    : usable_lanes_(backend.usable_lanes(threads)), readings_(std::move(readings)) {
+Timeline::Timeline(const Settings& settings, std::vector<DeviceReading> readings)
+    : lanes_(usable_lanes(settings)), readings_(std::move(readings)) {
   for (const DeviceReading& reading : readings_) devices_.push_back(reading.device);
-  if (devices_.empty()) devices_ = {backend.device};
+  for (const ModelSettings& model : settings.models) {
+    const std::string& device = model.backend.device;
+    std::optional<size_t>& place = device_of_.emplace_back();
+    if (!readings_.empty() && device != "cpu") continue;
+    place = std::ranges::find(devices_, device) - devices_.begin();
+    if (place == devices_.size()) devices_.push_back(device);
+  }
   latest_.utilized_seconds.resize(devices_.size());
   moments_ = {latest_};
 }
@@ -20,14 +28,16 @@ void Timeline::add(const Metrics& metrics, std::vector<DeviceReading> readings) 
   for (const Stage stage : kStages) {
     latest_.limiting_seconds[stage] = metrics.stages[stage].limiting_seconds;
   }
-  if (readings.empty()) {
-    latest_.utilized_seconds = {metrics.stages[Stage::kModel].busy_seconds / usable_lanes_};
+  std::vector<double>& utilized = latest_.utilized_seconds;
+  std::fill(utilized.begin() + std::ssize(readings_), utilized.end(), 0);
+  const std::vector<double> busy = busy_seconds_by_model(metrics, lanes_);
+  for (size_t model = 0; model < busy.size(); ++model) {
+    if (const auto device = device_of_[model]) utilized[*device] += busy[model] / lanes_[model];
   }
   for (size_t i = 0; i < readings.size(); ++i) {
     const DeviceReading& now = readings[i];
-    latest_.utilized_seconds.at(i) += now.utilization_percent
-                                          ? elapsed * *now.utilization_percent / 100
-                                          : now.busy_seconds - readings_.at(i).busy_seconds;
+    utilized.at(i) += now.utilization_percent ? elapsed * *now.utilization_percent / 100
+                                              : now.busy_seconds - readings_.at(i).busy_seconds;
   }
   readings_ = std::move(readings);
 

@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "stoker/backend/backend.h"
+#include "stoker/predictor/settings.h"
 #include "stoker/runtime/metrics.h"
 
 namespace stoker {
@@ -26,16 +28,14 @@ class Timeline {
   static constexpr size_t kMostMoments = 2048;
 
   /// `readings` are from just before the run.
-  Timeline(const BackendInfo& backend, int threads, std::vector<DeviceReading> readings);
+  Timeline(const Settings& settings, std::vector<DeviceReading> readings);
 
   /// To be called at an even pace, and at the run's end.
   void add(const Metrics& metrics, std::vector<DeviceReading> readings);
 
-  /// Each GPU that gives readings; without those, the back end's devices as one.
+  /// Each GPU that gives readings, and then the models' other devices, whose utilization is that
+  /// of their lanes.
   const std::vector<std::string>& devices() const { return devices_; }
-
-  /// How many lanes can run at once.
-  int usable_lanes() const { return usable_lanes_; }
 
   /// The whole run so far, in at most `most` intervals of about equal length.
   std::vector<Interval> intervals(size_t most) const;
@@ -50,7 +50,8 @@ class Timeline {
 
   static Interval between(const Moment& begin, const Moment& end);
 
-  int usable_lanes_;
+  std::vector<int> lanes_;                        ///< By model.
+  std::vector<std::optional<size_t>> device_of_;  ///< By model; absent if readings cover it.
   std::vector<std::string> devices_;
   std::vector<DeviceReading> readings_;
 

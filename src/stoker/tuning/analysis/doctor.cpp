@@ -85,7 +85,7 @@ Diagnosis figures_of(const Examination& seen, const CpuUse& cpu) {
 Examination examine(Trials& trials) {
   const auto rate_of = [](const Outcome& outcome) { return outcome.trial.rows_per_second; };
   double job_rate =
-      rate_of(trials.calibrate(TrialKind::kJob, trials.facts().backend.lanes, /*records=*/true));
+      rate_of(trials.calibrate(TrialKind::kJob, trials.facts().lanes(), /*records=*/true));
   double trivial_rate =
       rate_of(trials.calibrate(TrialKind::kTrivial, job_rate * trials.trial_seconds() / 8));
 
@@ -118,6 +118,18 @@ bool does_as_well(const Candidate& part, const Candidate& whole) {
   return part.changes.size() < whole.changes.size() &&
          combined(whole.changes, part.changes) == whole.changes &&
          part.ratios.mean() * kLeastRemedyGain >= whole.ratios.mean();
+}
+
+/// Of the int8 models that agree with 16 bits well enough, or of those that do not; often empty.
+std::string agreements_text(const JobStats& stats, bool are_enough) {
+  std::vector<std::string> texts;
+  for (size_t model = 0; model < stats.agreements.size(); ++model) {
+    const std::optional<Agreement>& agreement = stats.agreements[model];
+    if (!agreement || (agreement->value >= agreement->minimum) != are_enough) continue;
+    const std::string& name = stats.settings.models[model].options.name;
+    texts.push_back(agreement->text() + (name.empty() ? "" : " for model " + name));
+  }
+  return fmt::to_string(fmt::join(texts, "; "));
 }
 
 /// Gives the diagnosis those that prove their gain, and a note for those that noise leaves open.
@@ -160,17 +172,17 @@ void try_remedies(Trials& trials, const std::vector<Remedy>& proposed, Diagnosis
   confirm(trials, given, finalists, kMostRemedyRounds);
   std::ranges::sort(finalists, {}, rank);
   for (const Candidate& candidate : finalists) {
-    const std::optional<Agreement> agreement =
-        candidate.stats.agreements.empty() ? std::nullopt : candidate.stats.agreements.front();
-    const bool narrows = agreement && has_change(candidate.changes, "precision");
-    if (narrows && agreement->value < agreement->minimum) {
+    const bool narrows = has_change(candidate.changes, "precision");
+    const std::string agreeing = agreements_text(candidate.stats, /*are_enough=*/true);
+    const std::string disagreeing = agreements_text(candidate.stats, /*are_enough=*/false);
+    if (narrows && !disagreeing.empty()) {
       diagnosis.notes.push_back(
           {"disagrees", fmt::format("{} agrees too little with 16 bits: {}.",
-                                    flags_text(candidate.changes), agreement->text())});
+                                    flags_text(candidate.changes), disagreeing)});
     } else if (is_proven(candidate, kLeastRemedyGain)) {
       Remedy& remedy = diagnosis.remedies.emplace_back(remedy_of(candidate));
       remedy.gain = candidate.ratios.gain();
-      if (narrows) remedy.caveat += " from 16 bits, with " + agreement->text();
+      if (narrows && !agreeing.empty()) remedy.caveat += " from 16 bits, with " + agreeing;
     } else if (!candidate.failed && candidate.ratios.mean() >= kLeastRemedyGain) {
       diagnosis.notes.push_back(
           {"within_noise",

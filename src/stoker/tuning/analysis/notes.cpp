@@ -1,7 +1,9 @@
 #include "stoker/tuning/analysis/notes.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -22,6 +24,13 @@ constexpr int64_t kTinyFileBytes = 64 * kKiB;
 constexpr double kLeastTellingSeconds = 0.5;
 constexpr double kLeastNotedShare = 0.01;
 
+/// Of one model, which it names if that has a name. `text` begins with a capital or a digit.
+Note note_on(const std::string& name, const char* kind, std::string text) {
+  if (name.empty()) return {kind, std::move(text)};
+  text.front() = static_cast<char>(std::tolower(static_cast<unsigned char>(text.front())));
+  return {kind, fmt::format("Model {}: {}", name, text)};
+}
+
 void note_partitions(const std::vector<int64_t>& sizes, Stage stage, std::vector<Note>& notes) {
   const int64_t largest = std::ranges::max(sizes);
   const int64_t median = lower_median(sizes);
@@ -41,9 +50,11 @@ void note_partitions(const std::vector<int64_t>& sizes, Stage stage, std::vector
 }
 
 void note_agreement(const JobStats& job, std::vector<Note>& notes) {
-  for (const std::optional<Agreement>& agreement : job.agreements) {
-    if (agreement)
-      notes.push_back({"agreement", fmt::format("Agreement with 16 bits: {}.", agreement->text())});
+  for (size_t model = 0; model < job.agreements.size(); ++model) {
+    if (const std::optional<Agreement>& agreement = job.agreements[model]) {
+      notes.push_back(note_on(job.settings.models[model].options.name, "agreement",
+                              fmt::format("Agreement with 16 bits: {}.", agreement->text())));
+    }
   }
 }
 
@@ -59,7 +70,8 @@ void note_busy_machine(const CpuUse& cpu, std::vector<Note>& notes) {
                    percent_text(cpu.denied_share()), cause)});
 }
 
-void note_rows_left_out(const InputProfile& input, std::vector<Note>& notes) {
+void note_rows_left_out(const JobFacts& facts, std::vector<Note>& notes) {
+  const InputProfile& input = facts.input;
   if (!input.output_remark.empty()) {
     notes.push_back({"output", input.output_remark + ". The time is that of starting afresh."});
   }
@@ -67,16 +79,19 @@ void note_rows_left_out(const InputProfile& input, std::vector<Note>& notes) {
     notes.push_back({"resumed", fmt::format("The output already has {}, which the time leaves out.",
                                             count_of(input.resumed_rows, "row"))});
   }
-  const auto note_share = [&](const char* kind, double share, std::string_view what) {
-    if (share < kLeastNotedShare) return;
-    // Rounded down, so that 100% means all.
-    notes.push_back(
-        {kind, fmt::format("{}{:g}% of the {}s {}, and the rates and the time allow for that.",
-                           input.scanned_share < 1 ? "About " : "",
-                           std::floor(1000 * share + 1e-9) / 10, input.noun(), what)});
-  };
-  note_share("reused", input.reused_share, "repeat an earlier one and reuse its results");
-  note_share("null", input.null_share, "are null and skip the model");
+  for (const ModelFacts& model : facts.models) {
+    const auto note_share = [&](const char* kind, double share, std::string_view what) {
+      if (share < kLeastNotedShare) return;
+      // Rounded down, so that 100% means all.
+      notes.push_back(
+          note_on(model.name(), kind,
+                  fmt::format("{}{:g}% of the {}s {}, and the rates and the time allow for that.",
+                              model.input.scanned_share < 1 ? "About " : "",
+                              std::floor(1000 * share + 1e-9) / 10, input.noun(), what)));
+    };
+    note_share("reused", model.input.reused_share, "repeat an earlier one and reuse its results");
+    note_share("null", model.input.null_share, "are null and skip the model");
+  }
   if (input.scanned_share < 1) {
     notes.push_back(
         {"partly_scanned",
@@ -86,23 +101,22 @@ void note_rows_left_out(const InputProfile& input, std::vector<Note>& notes) {
   }
 }
 
-void note_lengths(const JobFacts& facts, std::vector<Note>& notes) {
-  const InputProfile& input = facts.input;
+void note_lengths(const ModelFacts& model, std::vector<Note>& notes) {
+  const InputProfile& input = model.input;
   if (input.is_images || input.row_tokens.empty()) return;
-  const int limit = facts.in_force.max_length.value_or(0);
+  const int limit = model.in_force.max_length.value_or(0);
   // Zero-shot reads a row once for each label. A row of several windows is longer than the limit.
-  const int64_t labels = facts.in_force.labels ? std::ssize(*facts.in_force.labels) : 1;
+  const int64_t labels = model.in_force.labels ? std::ssize(*model.in_force.labels) : 1;
   const double longest = static_cast<double>(input.row_tokens.back()) / labels;
   const bool fits = input.truncated_share == 0 && longest < limit;
-  notes.push_back(
-      {"lengths",
-       fmt::format(
-           "The sampled rows have {} tokens{} at the median, and the longest has {}{}.",
-           with_commas(input.length_at(0.5) * input.sequences_per_row / labels),
-           labels > 1 ? fmt::format(" for each of the {} labels", labels) : "",
-           with_commas(longest),
-           fits ? fmt::format(", so the --max-length of {} cuts none and costs nothing", limit)
-                : "")});
+  notes.push_back(note_on(
+      model.name(), "lengths",
+      fmt::format(
+          "The sampled rows have {} tokens{} at the median, and the longest has {}{}.",
+          with_commas(input.length_at(0.5) * input.sequences_per_row / labels),
+          labels > 1 ? fmt::format(" for each of the {} labels", labels) : "", with_commas(longest),
+          fits ? fmt::format(", so the --max-length of {} cuts none and costs nothing", limit)
+               : "")));
 }
 
 }  // namespace
@@ -110,8 +124,8 @@ void note_lengths(const JobFacts& facts, std::vector<Note>& notes) {
 std::vector<Note> notes_on_projection(const JobFacts& facts, const CpuUse& cpu, double seconds) {
   std::vector<Note> notes;
   note_busy_machine(cpu, notes);
-  note_rows_left_out(facts.input, notes);
-  note_lengths(facts, notes);
+  note_rows_left_out(facts, notes);
+  for (const ModelFacts& model : facts.models) note_lengths(model, notes);
   if (seconds < kLeastTellingSeconds) {
     notes.push_back({"small_input",
                      "The job takes under half a second, so these rates say little of a "
@@ -137,14 +151,18 @@ std::vector<Note> take_notes(const JobFacts& facts, const Diagnosis& diagnosis) 
              "is slow on an object store; fewer and larger files are not.",
              with_commas(input.files), format_size(input.median_file_bytes))});
   }
-  if (input.truncated_share > 0) {
-    notes.push_back({"truncated", fmt::format("About {} of the rows will be cut at {} tokens.",
-                                              percent_text(input.truncated_share),
-                                              facts.in_force.max_length.value_or(0))});
-  }
-  if (input.failed_share > 0) {
-    notes.push_back({"failed", fmt::format("About {} of the {}s cannot be read or prepared.",
-                                           percent_text(input.failed_share), input.noun())});
+  for (const ModelFacts& model : facts.models) {
+    if (model.input.truncated_share > 0) {
+      notes.push_back(note_on(model.name(), "truncated",
+                              fmt::format("About {} of the rows will be cut at {} tokens.",
+                                          percent_text(model.input.truncated_share),
+                                          model.in_force.max_length.value_or(0))));
+    }
+    if (model.input.failed_share > 0) {
+      notes.push_back(note_on(model.name(), "failed",
+                              fmt::format("About {} of the {}s cannot be read or prepared.",
+                                          percent_text(model.input.failed_share), input.noun())));
+    }
   }
   note_agreement(diagnosis.job, notes);
   return notes;
@@ -153,18 +171,25 @@ std::vector<Note> take_notes(const JobFacts& facts, const Diagnosis& diagnosis) 
 std::vector<Note> take_notes(const JobStats& run, Stage stage) {
   const Metrics& metrics = run.metrics;
   std::vector<Note> notes;
-  const auto note_rows = [&](const char* kind, std::string_view what, int64_t rows) {
+  const auto note_rows = [&](const std::string& name, const char* kind, std::string_view what,
+                             int64_t rows) {
     if (rows == 0) return;
-    notes.push_back({kind, fmt::format("{}: {} ({}).", what, count_of(rows, "row"),
-                                       percent_text(static_cast<double>(rows) / metrics.rows))});
+    notes.push_back(note_on(name, kind,
+                            fmt::format("{}: {} ({}).", what, count_of(rows, "row"),
+                                        percent_text(static_cast<double>(rows) / metrics.rows))));
   };
   note_partitions(run.recording->partition_bytes, stage, notes);
-  note_rows("null", "Null input, and so no result", metrics.null_rows);
-  note_rows("reused", "Repeats, which were not computed or measured again", metrics.reused_rows);
-  note_rows("truncated",
-            fmt::format("Cut at {} tokens", run.settings.models.front().max_length.value_or(0)),
-            metrics.truncated_rows);
-  note_rows("failed", "Failed", metrics.failed_rows);
+  for (size_t index = 0; index < metrics.models.size(); ++index) {
+    const ModelSettings& model = run.settings.models[index];
+    const ModelMetrics& counts = metrics.models[index];
+    const std::string& name = model.options.name;
+    note_rows(name, "null", "Null input, and so no result", counts.null_rows);
+    note_rows(name, "reused", "Repeats, which were not computed or measured again",
+              counts.reused_rows);
+    note_rows(name, "truncated", fmt::format("Cut at {} tokens", model.max_length.value_or(0)),
+              counts.truncated_rows);
+  }
+  note_rows("", "failed", "Failed", metrics.failed_rows);
   if (metrics.failed_rows > 0) {
     notes.back().text += " The first reason: " + metrics.failure_reasons.front();
   }

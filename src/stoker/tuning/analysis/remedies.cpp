@@ -8,6 +8,7 @@
 
 #include "stoker/base/number_text.h"
 #include "stoker/job/output/output_path.h"
+#include "stoker/job/telemetry/time_shares.h"
 #include "stoker/tuning/analysis/search_space.h"
 
 namespace stoker::tuning {
@@ -20,12 +21,38 @@ constexpr int kPartitionsAtOnce = 16;
 constexpr double kLeastSavedTokens = 0.2;
 constexpr int kLeastCutLength = 64;
 
+bool is_native(const ModelFacts& model) { return !model.backend.is_external(); }
+bool is_computed_natively(const ModelFacts& model) {
+  return is_native(model) && !model.in_force.trivial;
+}
+
+/// What a lower `--max-length` does to one model's input.
+struct Cut {
+  double saved_tokens = 0;  ///< For each row.
+  double share_of_rows = 0;
+};
+
+Cut cut_at(int limit, const InputProfile& input) {
+  const double row_limit = limit * input.sequences_per_row;
+  double tokens = 0;
+  double saved = 0;
+  double rows = 0;
+  for (const int length : input.row_tokens) {
+    tokens += length;
+    saved += std::max(length - row_limit, 0.0);
+    rows += length > row_limit;
+  }
+  return {input.tokens_per_row * saved / tokens, rows / std::ssize(input.row_tokens)};
+}
+
 class Proposals {
  public:
   Proposals(const JobFacts& facts, double most_setup_seconds)
       : facts_(facts),
         given_(facts.given),
-        may_reopen_(facts.input_open_seconds <= most_setup_seconds) {}
+        may_reopen_(facts.input_open_seconds <= most_setup_seconds) {
+    for (const ModelFacts& model : facts.models) steps_.in_force.push_back(model.in_force);
+  }
 
   void undo_given_options(bool of_the_model) {
     const Changes all = to_defaults(facts_);
@@ -43,22 +70,26 @@ class Proposals {
       add({{"threads", int64_t{facts_.cores}}},
           fmt::format("the job uses {} of the {} cores", *facts_.in_force.threads, facts_.cores));
     }
-    if (facts_.in_force.memory_limit < facts_.by_default.memory_limit) {
-      add({{"memory_limit", *facts_.by_default.memory_limit}},
-          "the limit given leaves little room to work ahead", "it takes more memory");
+    const std::optional<int64_t> usual_limit = facts_.models.front().by_default.memory_limit;
+    if (facts_.in_force.memory_limit < usual_limit) {
+      add({{"memory_limit", *usual_limit}}, "the limit given leaves little room to work ahead",
+          "it takes more memory");
     }
   }
 
   void speed_up_model() {
-    const bool is_native = !facts_.backend.is_external();
-    if (is_native && !given_.trivial) load_differently();
+    if (std::ranges::any_of(facts_.models, is_computed_natively)) load_differently();
     if (given_.engine == Engine::kTorch) {
-      add({{"engine", "native"}}, "stoker's own engine computes no padding");
+      add_for(
+          {"engine", "native"},
+          [](const ModelFacts& model) { return model.in_force.engine == Engine::kTorch; },
+          "stoker's own engine computes no padding");
     }
     add(steps_.more_lanes(), "more batches at once keep the device busier");
     add(steps_.scaled_batch(2), "larger batches spread the cost of each call");
-    if (!is_native) add(steps_.scaled_batch(0.5), "smaller batches stay in the cache");
-    if (is_native) cut_texts();
+    if (!std::ranges::all_of(facts_.models, is_native))
+      add(steps_.scaled_batch(0.5), "smaller batches stay in the cache");
+    cut_texts();
   }
 
   void open_more_partitions(bool for_storage) {
@@ -97,6 +128,18 @@ class Proposals {
     remedies_.push_back({std::move(changes), std::move(reason), std::move(caveat)});
   }
 
+  /// Adds a change to a per-model option if it reaches a model that it `helps`, and names those.
+  void add_for(const Change& change, bool (*helps)(const ModelFacts&), std::string reason,
+               std::string caveat = {}) {
+    std::vector<std::string> names;
+    for (const ModelFacts& model : facts_.models) {
+      if (model.follows(change.name) && helps(model)) names.push_back(model.name());
+    }
+    if (names.empty()) return;
+    if (!given_.models.empty()) reason += ", for " + and_list(names);
+    add({change}, std::move(reason), std::move(caveat));
+  }
+
   void load_differently() {
     if (facts_.has_unused_gpu) add({{"device", "auto"}}, "a GPU is there, and is not used");
     if (given_.instruction_set != InstructionSet::kAuto) {
@@ -104,43 +147,57 @@ class Proposals {
     }
     if (given_.precision == Precision::kInt8) return;
     if (given_.precision != Precision::kAuto) {
-      add({{"precision", "auto"}}, "it takes the device's fastest 16-bit form",
-          "results differ slightly");
+      add_for({"precision", "auto"}, is_computed_natively,
+              "it takes the device's fastest 16-bit form", "results differ slightly");
     }
-    if (facts_.backend.device == "cpu" && given_.precision != Precision::kFp32) {
-      add({{"precision", "int8"}}, "the processor multiplies more bytes at a time",
-          "results differ");
+    const bool leaves_gpu = std::ranges::any_of(facts_.models, [](const ModelFacts& model) {
+      return model.follows("precision") && is_native(model) && model.backend.device != "cpu";
+    });
+    if (!leaves_gpu && given_.precision != Precision::kFp32) {
+      add_for({"precision", "int8"}, is_computed_natively,
+              "the processor multiplies more bytes at a time", "results differ");
     }
   }
 
   void cut_texts() {
-    const InputProfile& input = facts_.input;
-    const std::vector<int>& lengths = input.row_tokens;
-    // In windows, a lower limit leaves as many tokens.
-    if (!facts_.in_force.max_length || facts_.in_force.window_overlap || lengths.empty()) return;
-    const double longest = std::min<double>(input.length_at(0.99), *facts_.in_force.max_length);
-    const int limit = static_cast<int>(std::bit_ceil(static_cast<unsigned>(longest))) / 2;
-    const double row_limit = limit * input.sequences_per_row;
+    std::vector<const ModelFacts*> reached;
     double tokens = 0;
-    double saved = 0;
-    double rows_cut = 0;
-    for (const int length : lengths) {
-      tokens += length;
-      saved += std::max(length - row_limit, 0.0);
-      rows_cut += length > row_limit;
+    double longest = 0;
+    for (const ModelFacts& model : facts_.models) {
+      const std::optional<int> own_limit = model.in_force.max_length;
+      if (!own_limit || model.input.row_tokens.empty()) continue;
+      tokens += model.input.tokens_per_row;
+      if (!model.follows("max_length")) continue;
+      reached.push_back(&model);
+      if (is_native(model))
+        longest = std::max(longest, std::min<double>(model.input.length_at(0.99), *own_limit));
     }
-    if (limit < kLeastCutLength || saved < kLeastSavedTokens * tokens) return;
+    const int limit = static_cast<int>(std::bit_ceil(static_cast<unsigned>(longest))) / 2;
+    if (limit < kLeastCutLength) return;
+
+    double saved = 0;
+    std::vector<std::string> cuts;
+    for (const ModelFacts* model : reached) {
+      if (limit > *model->in_force.max_length) return;
+      // In windows, a lower limit leaves as many tokens.
+      if (model->in_force.window_overlap) return;
+      const Cut cut = cut_at(limit, model->input);
+      if (cut.share_of_rows == 0) continue;
+      saved += cut.saved_tokens;
+      cuts.push_back(fmt::format("{} of the rows{}{}", percent_text(cut.share_of_rows),
+                                 model->name().empty() ? "" : " for ", model->name()));
+    }
+    if (saved < kLeastSavedTokens * tokens) return;
     add({{"max_length", int64_t{limit}}},
         fmt::format("it leaves out {} of the tokens", percent_text(saved / tokens)),
-        fmt::format("it cuts {} of the rows, whose results change",
-                    percent_text(rows_cut / std::ssize(lengths))));
+        fmt::format("it cuts {}, whose results change", and_list(cuts)));
   }
 
   const JobFacts& facts_;
   const JobOptions& given_;
   const bool may_reopen_;
   const Changes none_;
-  const Steps steps_{facts_, none_, facts_.in_force};
+  Steps steps_{facts_, none_, {}};
   std::vector<Remedy> remedies_;
 };
 

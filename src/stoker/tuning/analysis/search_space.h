@@ -25,15 +25,17 @@ inline constexpr std::array kTunables = {
     Tunable{"max_records_per_batch", &JobOptions::max_records_per_batch, false},
 };
 
-/// Puts the tunable options that were given back to their defaults.
+/// Puts the tunable options that were given back to their defaults. Where the models' defaults
+/// differ, it goes only as far as the nearest of them.
 Changes to_defaults(const JobFacts& facts);
 
-/// Steps from the settings that `changes` have put `in_force`. Each is empty at the end of its
-/// range.
+/// Steps from the settings that `changes` have put in force. Each is empty at the end of its range.
+/// A flag gives one value to every model that follows it, so it is stepped only while they all
+/// have the same one.
 struct Steps {
   const JobFacts& facts;
   const Changes& changes;
-  const JobOptions& in_force;
+  std::vector<JobOptions> in_force;  ///< By model.
 
   Changes more_lanes() const;
   Changes fewer_lanes() const;

@@ -28,22 +28,23 @@ constexpr double kBriefShare = 0.6;
 /// A larger trial whose rate is this many times the last one's shows a cost for each call.
 constexpr double kRisingRate = 1.2;
 
-double rows_in_flight(const JobFacts& facts, const Changes& changes) {
-  const InputProfile& input = facts.input;
-  double rows = facts.backend.batch_size / input.sequences_per_row;
-  if (facts.has_tokens()) {
+/// The computed rows that give each of a model's lanes one batch.
+double rows_in_flight(const ModelFacts& model, Changes changes) {
+  const InputProfile& input = model.input;
+  double rows = model.backend.batch_size / input.sequences_per_row;
+  if (model.has_tokens()) {
     const double tokens = input.tokens_per_row / std::max(1 - input.null_share, 1e-9);
-    rows = std::min(facts.backend.batch_tokens / tokens, rows);
-  } else if (!changes.empty()) {
-    const JobOptions settings = changed(facts.in_force, changes);
+    rows = std::min(model.backend.batch_tokens / tokens, rows);
+  } else {
+    std::erase_if(changes, [&](const Change& change) { return !model.follows(change.name); });
+    const JobOptions options = changed(model.in_force, changes);
     using Tunable = std::optional<int> JobOptions::*;
     for (const Tunable tunable : {Tunable(&JobOptions::batch_size), Tunable(&JobOptions::lanes)}) {
-      rows *= static_cast<double>((settings.*tunable).value_or(1)) /
-              (facts.in_force.*tunable).value_or(1);
+      rows *= static_cast<double>((options.*tunable).value_or(1)) /
+              (model.in_force.*tunable).value_or(1);
     }
   }
-  return std::max(rows, 1.0) * facts.backend.lanes /
-         std::max(1 - input.reused_share - input.null_share, 1e-9);
+  return std::max(rows, 1.0) * model.backend.lanes;
 }
 
 }  // namespace
@@ -60,7 +61,11 @@ double pooled_rate(const std::vector<Outcome>& outcomes) {
 }
 
 double Trials::filling_rows(const Changes& changes) const {
-  return std::min(rows_in_flight(facts(), changes), facts().input.rows);
+  const InputProfile& input = facts().input;
+  double rows = 0;
+  for (const ModelFacts& model : facts().models)
+    rows = std::max(rows, rows_in_flight(model, changes));
+  return std::min(rows / std::max(1 - input.reused_share - input.null_share, 1e-9), input.rows);
 }
 
 std::optional<Note> Trials::note_on_batches() const {

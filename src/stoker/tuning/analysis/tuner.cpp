@@ -26,8 +26,10 @@ void climb(Search& search, const JobFacts& facts) {
   search.step({to_defaults(facts)});
   for (Changes runners_up;;) {
     const Candidate from = search.best();
-    const JobOptions in_force = options_in_force(from.stats);
-    std::vector<Changes> neighbours = Steps{facts, from.changes, in_force}.all();
+    Steps steps{facts, from.changes, {}};
+    for (size_t model = 0; model < facts.models.size(); ++model)
+      steps.in_force.push_back(options_in_force(from.stats, model));
+    std::vector<Changes> neighbours = steps.all();
     neighbours.insert(neighbours.begin(), runners_up);
     for (Changes& changes : neighbours) changes = combined(from.changes, changes);
     std::vector<Changes> faster = search.step(neighbours);
@@ -59,7 +61,7 @@ double steady_rate(Trials& trials, const Candidate& candidate, double budget) {
 
 Tuning tune(TrialRunner& runner, double budget) {
   Trials trials(runner, (1 - kSteadyShare) * budget, kTuningTrialShare * budget);
-  Outcome first = trials.calibrate(TrialKind::kJob, runner.facts().backend.lanes);
+  Outcome first = trials.calibrate(TrialKind::kJob, runner.facts().lanes());
   Search search(
       trials,
       {.best_rate = first.trial.rows_per_second, .stats = std::move(first.measurement.stats)},

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <span>
+#include <string>
 #include <utility>
 
 #include <arrow/array/array_base.h>
 
 #include "stoker/base/clock.h"
+#include "stoker/base/error.h"
 #include "stoker/tuning/profiling/replay.h"
 
 namespace stoker::tuning {
@@ -101,7 +104,7 @@ std::vector<int> lengths_of(std::vector<SampledRow> rows) {
   return lengths;
 }
 
-InputProfile profile_files(const Job& job, const PendingWork& work) {
+InputProfile profile_files(const Job& job, const ModelSettings& model, const PendingWork& work) {
   const InputTable& input = *job.input;
   std::vector<int64_t> sizes(input.files().size());
   std::ranges::transform(input.files(), sizes.begin(), &InputFile::size);
@@ -111,18 +114,14 @@ InputProfile profile_files(const Job& job, const PendingWork& work) {
   profile.median_file_bytes = sizes[sizes.size() / 2];
   profile.partition_bytes = input.partition_bytes();
   profile.bytes = std::reduce(profile.partition_bytes.begin(), profile.partition_bytes.end());
-  profile.is_images = job.stats.takes_images() || input.lists_images();
+  profile.is_images = model.takes_images() || input.lists_images();
   profile.is_shard = job.options.shard.value_or(Shard()).count > 1;
   profile.resumed_rows = work.resumed_rows;
   profile.output_remark = work.output_remark;
   return profile;
 }
 
-/// Gives the sum of the partitions' rows, and adds to `start_points`.
-PartitionRows total_of(const InputScan& scan, const std::vector<int64_t>& sizes,
-                       std::vector<StartPoint>& start_points) {
-  std::vector<int64_t> offsets(sizes.size());
-  std::exclusive_scan(sizes.begin(), sizes.end(), offsets.begin(), int64_t{0});
+PartitionRows total_of(const InputScan& scan) {
   PartitionRows total;
   for (const PartitionRows& some : scan.partitions) {
     total.rows += some.rows;
@@ -130,67 +129,65 @@ PartitionRows total_of(const InputScan& scan, const std::vector<int64_t>& sizes,
     total.unreadable += some.unreadable;
     total.reused += some.reused;
     total.input_bytes += some.input_bytes;
-    if (some.computed() + some.reused <= 0) continue;
-    start_points.push_back(
-        {offsets[some.partition], some.bytes_per_row, some.bytes_per_row * some.rows});
   }
   return total;
 }
 
-}  // namespace
-
-StartPoint InputSample::start_at(double share) const {
-  double left = 0;
-  for (const StartPoint& start : start_points) left += share * start.bytes;
-  for (const StartPoint& start : start_points) {
-    left -= start.bytes;
-    if (left < 0) return start;
+std::vector<StartPoint> start_points_of(const InputScan& scan, const std::vector<int64_t>& sizes) {
+  std::vector<int64_t> offsets(sizes.size());
+  std::exclusive_scan(sizes.begin(), sizes.end(), offsets.begin(), int64_t{0});
+  std::vector<StartPoint> points;
+  for (const PartitionRows& some : scan.partitions) {
+    if (some.computed() + some.reused <= 0) continue;
+    points.push_back({offsets[some.partition], some.bytes_per_row, some.bytes_per_row * some.rows});
   }
-  return start_points.back();
+  return points;
 }
 
-double InputSample::io_weight(double input_bytes) const {
-  const double besides = kRowOverheadBytes + result_bytes_per_row;
-  return (besides + input_bytes) / (besides + input_bytes_per_row);
-}
+/// What a scan for one model depends on.
+struct ScanRequest {
+  std::vector<std::string> columns;
+  NullColumns nulls;
+  CacheLimits cache;
 
-double row_weight(const Metrics& trial, double model_weight, double io_weight) {
-  double computing = 0;
-  for (const Stage stage : {Stage::kPrepare, Stage::kPack, Stage::kModel}) {
-    computing += trial.stages[stage].limiting_seconds / trial.seconds;
+  /// Models that differ only in the size of their results share a scan, since reading is slow.
+  bool is_like(const ScanRequest& other) const {
+    return columns == other.columns && nulls == other.nulls &&
+           cache.max_bytes == other.cache.max_bytes;
   }
-  return model_weight > 0 ? 1 / (computing / model_weight + (1 - computing) / io_weight) : 0;
+};
+
+ScanRequest scan_request(const Job& job, size_t index) {
+  const Branch& branch = job.run_options.branches[index];
+  const ModelSettings& own = job.stats.settings.models[index];
+  const int width = own.backend.floats.value_or(FloatLayout()).width;
+  return {own.columns,
+          job.predictor->models()[index]->model().tokenizer ? NullColumns::kAny : NullColumns::kAll,
+          {.max_bytes = branch.reuse_bytes,
+           .result_bytes = result_bytes_of(branch.task->result_fields(), width)}};
 }
 
-InputSample sample_input(const Job& job, const PendingWork& work, double seconds) {
-  const Branch& branch = job.run_options.branches.front();
-  const std::shared_ptr<const Task>& task = branch.task;
-  const CacheLimits cache{
-      .max_bytes = branch.reuse_bytes,
-      .result_bytes = result_bytes_of(
-          task->result_fields(), job.stats.main_backend().floats.value_or(FloatLayout()).width)};
-  const Model& model = job.predictor->models().front()->model();
-  const NullColumns nulls = model.tokenizer ? NullColumns::kAny : NullColumns::kAll;
-  const Stopwatch watch;
-  InputScan scan = scan_input(*job.input, work, cache, nulls, kScanningShare * seconds,
-                              [&] { return watch.seconds(); });
-
-  InputSample sample;
-  InputProfile& profile = sample.profile = profile_files(job, work);
-  const PartitionRows total = total_of(scan, profile.partition_bytes, sample.start_points);
+/// Prepares the scan's sample for that model; if it does not take text, for about `seconds`.
+ModelSample sample_model(const Job& job, size_t index, const PendingWork& work, InputScan scan,
+                         double seconds) {
+  const Model& model = job.predictor->models()[index]->model();
+  const ModelSettings& own = job.stats.settings.models[index];
+  ModelSample sample;
+  InputProfile& profile = sample.profile = profile_files(job, own, work);
+  const PartitionRows total = total_of(scan);
   if (total.rows == 0) {
     throw InputError("{} has no rows to measure", profile.is_shard ? "this --shard" : "the input");
   }
 
   // Tokenizing is quick, and tells each row's work. Other rows are taken to be equal work.
   SharedEncoders encoders;
-  const std::unique_ptr<Preparer> preparer = task->make_preparer(encoders);
+  const std::unique_ptr<Preparer> preparer =
+      job.run_options.branches[index].task->make_preparer(encoders);
   PreparedSums computed;
   PreparedSums reused;
   std::vector<SampledRow> prepared;
   if (model.tokenizer) {
-    const Transformer* transformer =
-        job.stats.main_backend().is_external() ? nullptr : &model.transformer;
+    const Transformer* transformer = own.backend.is_external() ? nullptr : &model.transformer;
     const double unlimited = std::numeric_limits<double>::infinity();
     computed = prepare_sampled(scan.computed, *preparer, transformer, unlimited);
     reused = prepare_sampled(scan.reused, *preparer, nullptr, unlimited);
@@ -204,8 +201,7 @@ InputSample sample_input(const Job& job, const PendingWork& work, double seconds
     for (const SampledRow* row : pick_evenly(scan.computed, count, 0.5, /*distinct=*/true)) {
       prepared.emplace_back(*row).weight = 1;
     }
-    reused = computed =
-        prepare_sampled(prepared, *preparer, nullptr, (1 - kScanningShare) * seconds);
+    reused = computed = prepare_sampled(prepared, *preparer, nullptr, seconds);
   }
   if (computed.sequences == 0) {
     throw InputError(
@@ -234,9 +230,100 @@ InputSample sample_input(const Job& job, const PendingWork& work, double seconds
   sample.model_units_per_row =
       sample.computed_share *
       computed.mean(computed.tokens > 0 ? &PreparedSums::tokens : &PreparedSums::with_sequences);
-  sample.input_bytes_per_row = total.input_bytes / total.rows;
-  sample.result_bytes_per_row = static_cast<double>(cache.result_bytes);
   sample.rows = std::move(scan.computed);
+  return sample;
+}
+
+/// As InputProfile says.
+InputProfile job_profile(const std::vector<ModelSample>& models) {
+  const auto text_tokens = [](const ModelSample& model) {
+    return std::pair(!model.profile.is_images, model.profile.tokens_per_row);
+  };
+  InputProfile all = std::ranges::max_element(models, {}, text_tokens)->profile;
+  all.tokens_per_row = 0;
+  for (const ModelSample& model : models) {
+    const InputProfile& own = model.profile;
+    all.scanned_share = std::min(all.scanned_share, own.scanned_share);
+    all.null_share = std::min(all.null_share, own.null_share);
+    all.reused_share = std::min(all.reused_share, own.reused_share);
+    all.truncated_share = std::max(all.truncated_share, own.truncated_share);
+    all.failed_share = std::max(all.failed_share, own.failed_share);
+    all.tokens_per_row += own.tokens_per_row;
+  }
+  return all;
+}
+
+}  // namespace
+
+StartPoint InputSample::start_at(double share) const {
+  double left = 0;
+  for (const StartPoint& start : start_points) left += share * start.bytes;
+  for (const StartPoint& start : start_points) {
+    left -= start.bytes;
+    if (left < 0) return start;
+  }
+  return start_points.back();
+}
+
+double InputSample::io_weight(double input_bytes) const {
+  const double besides = kRowOverheadBytes + result_bytes_per_row;
+  return (besides + input_bytes) / (besides + input_bytes_per_row);
+}
+
+double row_weight(const Metrics& trial, double model_weight, double io_weight) {
+  double computing = 0;
+  for (const Stage stage : {Stage::kPrepare, Stage::kPack, Stage::kModel}) {
+    computing += trial.stages[stage].limiting_seconds / trial.seconds;
+  }
+  return model_weight > 0 ? 1 / (computing / model_weight + (1 - computing) / io_weight) : 0;
+}
+
+double combined_weight(const Metrics& trial, std::span<const double> weights) {
+  constexpr double kLeastSeconds = 1e-9;  // A trial that is cut short may have timed no batch.
+  double seconds = 0;
+  double for_mean_rows = 0;
+  for (size_t model = 0; model < weights.size(); ++model) {
+    if (weights[model] <= 0) continue;
+    const double own = std::max(trial.models[model].model_seconds, kLeastSeconds);
+    seconds += own;
+    for_mean_rows += own / weights[model];
+  }
+  return seconds > 0 ? seconds / for_mean_rows : 0;
+}
+
+InputSample sample_input(const Job& job, const PendingWork& work, double seconds) {
+  const size_t count = job.stats.settings.models.size();
+  std::vector<ScanRequest> requests;
+  std::vector<size_t> first_alike;
+  std::map<size_t, InputScan> scans;  // By the first model that each is for.
+  for (size_t index = 0; index < count; ++index) {
+    const ScanRequest& request = requests.emplace_back(scan_request(job, index));
+    const auto first =
+        std::ranges::find_if(requests, [&](const auto& other) { return other.is_like(request); });
+    first->cache.result_bytes = std::max(first->cache.result_bytes, request.cache.result_bytes);
+    scans.try_emplace(first_alike.emplace_back(first - requests.begin()));
+  }
+  for (auto& [index, scan] : scans) {
+    const Stopwatch watch;
+    scan = scan_input(*job.input, index, work, requests[index].cache, requests[index].nulls,
+                      kScanningShare * seconds / static_cast<double>(scans.size()),
+                      [&] { return watch.seconds(); });
+  }
+
+  InputSample sample;
+  const double preparing_seconds = (1 - kScanningShare) * seconds / static_cast<double>(count);
+  for (size_t index = 0; index < count; ++index) {
+    const InputScan& scan = scans.at(first_alike[index]);
+    sample.models.push_back(naming_model(job.run_options.branches[index].name, [&] {
+      return sample_model(job, index, work, scan, preparing_seconds);
+    }));
+    sample.models.back().first_alike = first_alike[index];
+    const PartitionRows total = total_of(scan);
+    sample.input_bytes_per_row += total.input_bytes / total.rows;
+    sample.result_bytes_per_row += static_cast<double>(scan_request(job, index).cache.result_bytes);
+  }
+  sample.profile = job_profile(sample.models);
+  sample.start_points = start_points_of(scans.at(0), sample.profile.partition_bytes);
   return sample;
 }
 

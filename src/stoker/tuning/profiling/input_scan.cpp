@@ -61,9 +61,10 @@ void add_share(PartitionRows& sum, const PartitionRows& more, double share) {
 
 class InputScanner {
  public:
-  InputScanner(const InputTable& input, const PendingWork& work, CacheLimits cache,
+  InputScanner(const InputTable& input, size_t request, const PendingWork& work, CacheLimits cache,
                NullColumns nulls)
       : input_(input),
+        request_(request),
         work_(work),
         reuses_(cache.max_bytes > 0),
         nulls_(nulls),
@@ -188,7 +189,7 @@ class InputScanner {
       note_telling(tally);
       return move_on();
     }
-    const int64_t count = rows->inputs.front().columns.front()->length();
+    const int64_t count = rows->inputs[request_].columns.front()->length();
     tally.rows_read += static_cast<double>(count);
     tally.bytes_read += static_cast<double>(rows->stored_bytes);
     rows_read_ += static_cast<double>(count);
@@ -201,7 +202,7 @@ class InputScanner {
   }
 
   void count_rows(const InputRows& rows, PartitionRows& counts) {
-    const arrow::ArrayVector& columns = rows.inputs.front().columns;
+    const arrow::ArrayVector& columns = rows.inputs[request_].columns;
     const int64_t count = columns.front()->length();
     const auto keys = reuses_ ? row_keys(columns) : std::vector<std::optional<RowKey>>(count);
     counts.rows += static_cast<double>(count);
@@ -231,7 +232,7 @@ class InputScanner {
       } else {
         const bool is_unreadable =
             std::ranges::binary_search(rows.errors, row, {}, &RowError::row) ||
-            std::ranges::binary_search(rows.inputs.front().errors, row, {}, &RowError::row);
+            std::ranges::binary_search(rows.inputs[request_].errors, row, {}, &RowError::row);
         ++(is_unreadable ? counts.unreadable : counts.nulls);
       }
     }
@@ -303,6 +304,7 @@ class InputScanner {
   }
 
   const InputTable& input_;
+  const size_t request_;
   const PendingWork& work_;
   const bool reuses_;
   const NullColumns nulls_;
@@ -330,9 +332,10 @@ class InputScanner {
 
 }  // namespace
 
-InputScan scan_input(const InputTable& input, const PendingWork& work, CacheLimits cache,
-                     NullColumns nulls, double seconds, const std::function<double()>& clock) {
-  InputScanner scanner(input, work, cache, nulls);
+InputScan scan_input(const InputTable& input, size_t request, const PendingWork& work,
+                     CacheLimits cache, NullColumns nulls, double seconds,
+                     const std::function<double()>& clock) {
+  InputScanner scanner(input, request, work, cache, nulls);
   scanner.scan(seconds, clock);
   return scanner.result();
 }

@@ -40,10 +40,11 @@ struct InputScan {
 /// Which of the model's columns must be null for a row to skip the model.
 enum class NullColumns { kAll, kAny };
 
-/// Reads the pending rows in the job's order, and counts those that it would not compute. Whenever
-/// it falls behind the pace of finishing in `seconds`, it jumps ahead to a later partition.
-/// `clock` gives the time since it began.
-InputScan scan_input(const InputTable& input, const PendingWork& work, CacheLimits cache,
-                     NullColumns nulls, double seconds, const std::function<double()>& clock);
+/// Reads the pending rows in the job's order, and counts those that the model of this `request`
+/// would not compute. Whenever it falls behind the pace of finishing in `seconds`, it jumps ahead
+/// to a later partition. `clock` gives the time since it began.
+InputScan scan_input(const InputTable& input, size_t request, const PendingWork& work,
+                     CacheLimits cache, NullColumns nulls, double seconds,
+                     const std::function<double()>& clock);
 
 }  // namespace stoker::tuning

@@ -7,6 +7,7 @@
 #include <new>
 #include <numbers>
 #include <utility>
+#include <vector>
 
 #include <arrow/type.h>
 
@@ -18,7 +19,6 @@
 #include "stoker/job/output/destination.h"
 #include "stoker/job/output/output_path.h"
 #include "stoker/job/telemetry/measured_run.h"
-#include "stoker/options/named_models.h"
 #include "stoker/tuning/analysis/search_space.h"
 #include "stoker/tuning/profiling/cpu_meter.h"
 #include "stoker/tuning/profiling/recorded_batches.h"
@@ -43,11 +43,38 @@ JobOptions without_tunables(JobOptions options) {
   return options;
 }
 
-/// What the model ran, in tokens or else in rows.
-double model_units(const Metrics& metrics) {
-  const int64_t rows = metrics.rows - metrics.null_rows - metrics.reused_rows - metrics.failed_rows;
-  return static_cast<double>(metrics.tokens > 0 ? metrics.tokens : std::max<int64_t>(rows, 0));
+/// What a model ran, in tokens or else in rows, of a run that has that many.
+double model_units(int64_t rows, const RowCounts& counts) {
+  const int64_t computed = rows - counts.null_rows - counts.reused_rows - counts.failed_rows;
+  return static_cast<double>(counts.tokens > 0 ? counts.tokens : std::max<int64_t>(computed, 0));
 }
+
+bool carries_other_columns(const Job& job) {
+  std::vector<std::string> others = job.input->carried_schema()->field_names();
+  for (const ModelSettings& model : job.stats.settings.models) {
+    for (const std::string& column : model.columns) std::erase(others, column);
+  }
+  return !others.empty();
+}
+
+/// Whether some model has fewer lanes or smaller batches than the changes ask for.
+bool has_shrunk(const JobStats& stats, const Changes& changes) {
+  for (size_t model = 0; model < stats.settings.models.size(); ++model) {
+    const JobOptions in_force = options_in_force(stats, model);
+    if (has_change(changes, "lanes") && in_force.lanes < stats.options.lanes) return true;
+    if (has_change(changes, "batch_tokens") &&
+        in_force.batch_tokens < stats.settings.models[model].options.batch_tokens) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// What a trial of the job left of one model, for the other kinds of trial.
+struct ModelRecording {
+  RecordedBatches batches;
+  double rows_per_unit = 0;  ///< Of the input, for each of the `model_units`.
+};
 
 bool has_usable_gpu() {
   return std::ranges::any_of(list_devices().gpus,
@@ -72,26 +99,28 @@ class JobTrialRunner final : public TrialRunner {
     facts_.input = sample_.profile;
     facts_.given = options;
     facts_.in_force = options_in_force(job_.stats);
-    facts_.by_default = default_settings();
-    facts_.backend = job_.stats.main_backend();
+    facts_.models = model_facts();
+    recorded_.resize(facts_.models.size());
     facts_.cores = available_cores();
     facts_.has_unused_gpu = options.device.kind == DeviceChoice::Kind::kCpu && has_usable_gpu();
-    const std::vector<std::string> read = job_.input->columns(0);
-    facts_.carries_other_columns = std::ranges::any_of(
-        job_.input->carried_schema()->field_names(),
-        [&](const std::string& name) { return std::ranges::count(read, name) == 0; });
+    facts_.carries_other_columns = carries_other_columns(job_);
     facts_.input_open_seconds = job_.input_seconds;
   }
 
   const JobFacts& facts() const override { return facts_; }
   double seconds() const override { return watch_.seconds(); }
   std::optional<double> measure_peak() override {
-    return job_.predictor->backends().front()->measure_peak();
+    const Backend& first = *job_.predictor->backends().front();
+    const bool are_alike = std::ranges::all_of(facts_.models, [&](const ModelFacts& model) {
+      return model.backend.device == first.info().device &&
+             model.backend.precision == first.info().precision;
+    });
+    return are_alike ? first.measure_peak() : std::nullopt;
   }
 
   Measurement measure(const TrialPlan& plan) override {
     const CancellationScope cancellable(context_.cancellation);
-    if (plan.kind == TrialKind::kModelAlone) return run_model_alone(plan.most_seconds);
+    if (plan.kind == TrialKind::kModelAlone) return run_models_alone(plan.most_seconds);
     if (plan.changes.empty()) return run_job_sample(plan);
     try {
       return run_job_sample(plan);
@@ -105,20 +134,34 @@ class JobTrialRunner final : public TrialRunner {
   }
 
  private:
-  JobOptions default_settings() {
+  std::vector<ModelFacts> model_facts() const {
+    const JobStats by_default = default_stats();
+    std::vector<ModelFacts> models(sample_.models.size());
+    for (size_t index = 0; index < models.size(); ++index) {
+      ModelFacts& model = models[index];
+      model.in_force = options_in_force(job_.stats, index);
+      model.by_default = options_in_force(by_default, index);
+      model.backend = job_.stats.settings.models[index].backend;
+      model.input = sample_.models[index].profile;
+      if (!job_.stats.has_named_models()) continue;
+      for (const auto& own : job_.options.models[index].options)
+        model.own_options.insert(own.first);
+    }
+    return models;
+  }
+
+  JobStats default_stats() const {
     const JobOptions plain = without_tunables(job_.options);
     try {
-      const Predictor predictor(*job_.predictor, plain, rearranged(job_, plain));
-      return options_in_force(initial_stats(job_, predictor, plain));
+      return initial_stats(job_, Predictor(*job_.predictor, plain, rearranged(job_, plain)), plain);
     } catch (const DeviceError&) {
-      return options_in_force(
-          job_.stats);  // The tunable options given are what lets the model fit.
+      return job_.stats;  // The tunable options given are what lets the models fit.
     }
   }
 
   static Backends rearranged(const Job& job, const JobOptions& options) {
     std::vector<RearrangeRequest> requests;
-    for (const ModelOptions& model : models_of(options))
+    for (const ModelOptions& model : applicable_options(options, job.predictor->models()))
       requests.push_back({*job.predictor->backends()[requests.size()], model});
     return rearrange_backends(requests, options);
   }
@@ -157,23 +200,33 @@ class JobTrialRunner final : public TrialRunner {
     return &versions_.try_emplace(&job, job.definition()).first->second;
   }
 
-  int token_width() const {
-    const Model& model = job_.predictor->models().front()->model();
+  int token_width(size_t index) const {
+    const Model& model = job_.predictor->models()[index]->model();
     return model.task == TaskKind::kNer ? model.output_width : 0;
   }
 
-  std::shared_ptr<const Backend> backend_for(const TrialPlan& plan, const Job& job,
-                                             const JobOptions& options,
-                                             RecordedBatches& recording) const {
-    const BackendInfo& info = job.stats.main_backend();
-    if (plan.kind == TrialKind::kTrivial) {
-      if (info.is_external() || info.floats->per_token)
-        return make_playback_backend(info, token_width(), recorded_);
-      return make_trivial_backend(info.floats->width, /*per_token=*/false,
-                                  {without_tunables(options), without_tunables(options)});
+  Backends trivial_backends(const JobOptions& options) const {
+    const JobOptions plain = without_tunables(options);
+    Backends backends(recorded_.size());
+    for (size_t model = 0; model < backends.size(); ++model) {
+      const BackendInfo& info = facts_.models[model].backend;
+      backends[model] =
+          info.is_external() || info.floats->per_token
+              ? make_playback_backend(info, token_width(model), recorded_[model].batches)
+              : make_trivial_backend(info.floats->width, /*per_token=*/false, {plain, plain});
     }
-    const auto backend = rearranged(job, options).front();
-    return plan.records ? make_recording_backend(backend, token_width(), recording) : backend;
+    return backends;
+  }
+
+  Backends backends_for(const TrialPlan& plan, const Job& job, const JobOptions& options,
+                        std::vector<RecordedBatches>& recordings) const {
+    if (plan.kind == TrialKind::kTrivial) return trivial_backends(options);
+    Backends backends = rearranged(job, options);
+    for (size_t model = 0; plan.records && model < backends.size(); ++model) {
+      backends[model] =
+          make_recording_backend(backends[model], token_width(model), recordings[model]);
+    }
+    return backends;
   }
 
   /// Such a trial is of the job's own rows in their order, and its rate needs no correction.
@@ -201,14 +254,16 @@ class JobTrialRunner final : public TrialRunner {
     return trial;
   }
 
-  /// The model's work for a row of the trial, over that for the input's mean row.
-  double model_weight_of(const TrialRows& trial, const Metrics& metrics) const {
-    if (model_units(metrics) == 0) return 0;
+  /// A model's work for a row of the trial, over that for the input's mean row.
+  double weight_of(size_t model, const TrialRows& trial, const Metrics& metrics) const {
+    const double units = model_units(metrics.rows, metrics.models[model]);
+    if (units == 0 || metrics.rows == 0) return 0;
+    const ModelSample& sample = sample_.models[model];
     const auto rows = static_cast<double>(metrics.rows);
-    if (!trial.resampled) return model_units(metrics) / rows / sample_.model_units_per_row;
+    if (!trial.resampled) return units / rows / sample.model_units_per_row;
     // Reads at once can overshoot, and the rows beyond those asked for bring no work.
     const double asked_share = std::min(static_cast<double>(trial.rows) / rows, 1.0);
-    return asked_share * trial.resampled->work_per_row() / sample_.work_per_row;
+    return asked_share * trial.resampled->work_per_row(model) / sample.work_per_row;
   }
 
   Measurement run_job_sample(const TrialPlan& plan) {
@@ -217,18 +272,12 @@ class JobTrialRunner final : public TrialRunner {
     // A budget for the whole input is none for a sample.
     if (blames_rows(options.max_errors)) options.max_errors = {100, /*is_percentage=*/true};
 
-    RecordedBatches recording;
+    std::vector<RecordedBatches> recordings(recorded_.size());
     const Predictor predictor(*job.predictor, options,
-                              {backend_for(plan, job, options, recording)});
+                              backends_for(plan, job, options, recordings));
     Measurement measurement{.stats = initial_stats(job, predictor, options)};
     JobStats& stats = measurement.stats;
-    const auto has_shrunk = [&](const char* name, std::optional<int> JobOptions::* tunable) {
-      return has_change(plan.changes, name) && options_in_force(stats).*tunable < options.*tunable;
-    };
-    if (has_shrunk("lanes", &JobOptions::lanes) ||
-        has_shrunk("batch_tokens", &JobOptions::batch_tokens)) {
-      return {.failure = "the device has too little memory"};
-    }
+    if (has_shrunk(stats, plan.changes)) return {.failure = "the device has too little memory"};
 
     std::optional<ResampledInput> resampled;
     TrialRows trial = rows_for(plan, stats.settings.limits.workers, resampled);
@@ -247,31 +296,47 @@ class JobTrialRunner final : public TrialRunner {
     }
     measurement.cpu = meter.use();
 
-    const Metrics& metrics = stats.metrics;
-    const double model_weight = is_whole_job(plan) ? 1 : model_weight_of(trial, metrics);
+    Metrics& metrics = stats.metrics;
+    metrics.models.resize(recorded_.size());
+    std::vector<double> weights(recorded_.size(), 1);
     if (!is_whole_job(plan)) {
-      const double io_weight = sample_.io_weight(streams->input_bytes_per_row());
-      measurement.row_weight = row_weight(metrics, model_weight, io_weight);
+      for (size_t model = 0; model < weights.size(); ++model)
+        weights[model] = weight_of(model, trial, metrics);
+      measurement.row_weight = row_weight(metrics, combined_weight(metrics, weights),
+                                          sample_.io_weight(streams->input_bytes_per_row()));
     }
-    if (plan.records && !recording.batches.empty()) {
-      recorded_ = std::move(recording);
-      rows_per_recorded_unit_ = metrics.rows * model_weight / std::max(model_units(metrics), 1.0);
+    for (size_t model = 0; model < recordings.size(); ++model) {
+      if (recordings[model].batches.empty()) continue;
+      const double units = std::max(model_units(metrics.rows, metrics.models[model]), 1.0);
+      recorded_[model] = {std::move(recordings[model]), metrics.rows * weights[model] / units};
     }
     stats.options.max_errors = job.options.max_errors;
     return measurement;
   }
 
-  Measurement run_model_alone(double seconds) const {
-    const Backend& backend = *job_.predictor->backends().front();
-    const bool is_native = !backend.info().is_external() && !job_.options.trivial;
-    if (recorded_.batches.empty()) return {};
+  Measurement run_alone(size_t index, double seconds) const {
+    const ModelFacts& model = facts_.models[index];
+    const bool is_native = !model.backend.is_external() && !model.in_force.trivial;
     Measurement measurement =
-        replay(backend, recorded_.batches, *facts_.in_force.threads, seconds,
-               is_native ? &job_.predictor->models().front()->model().transformer : nullptr,
+        replay(*job_.predictor->backends()[index], recorded_[index].batches.batches,
+               *facts_.in_force.threads, seconds,
+               is_native ? &job_.predictor->models()[index]->model().transformer : nullptr,
                context_.cancellation);
     const Metrics& metrics = measurement.stats.metrics;
-    measurement.row_weight = rows_per_recorded_unit_ * model_units(metrics) / metrics.rows;
+    measurement.row_weight =
+        recorded_[index].rows_per_unit * model_units(metrics.rows, metrics) / metrics.rows;
     return measurement;
+  }
+
+  /// Runs them in turn.
+  Measurement run_models_alone(double seconds) const {
+    std::vector<ModelAlone> models;
+    for (size_t index = 0; index < recorded_.size(); ++index) {
+      if (recorded_[index].rows_per_unit <= 0) continue;
+      models.push_back({run_alone(index, seconds / static_cast<double>(recorded_.size())),
+                        facts_.models[index].backend.cores_per_lane > 0});
+    }
+    return models.empty() ? Measurement() : combine_replays(models);
   }
 
   const JobContext& context_;
@@ -282,8 +347,7 @@ class JobTrialRunner final : public TrialRunner {
   JobFacts facts_;
   std::map<const Job*, InputVersion> versions_;
   InputSample sample_;
-  RecordedBatches recorded_;
-  double rows_per_recorded_unit_ = 0;  ///< Of the input, for each of the `model_units`.
+  std::vector<ModelRecording> recorded_;
 };
 
 }  // namespace

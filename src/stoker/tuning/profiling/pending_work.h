@@ -29,6 +29,6 @@ struct PendingWork {
 PendingWork find_pending_work(const JobDefinition& job, const std::shared_ptr<Storage>& storage);
 
 /// Whether `--output` names a folder of parts.
-bool writes_parts(const JobOptions& settings);
+bool writes_parts(const JobOptions& options);
 
 }  // namespace stoker::tuning

@@ -113,7 +113,8 @@ class PlaybackLane final : public Lane {
  private:
   void fill(std::span<float> results) {
     const std::vector<float>& floats = recorded_.token_results;
-    while (!results.empty()) {
+    if (floats.empty()) std::ranges::fill(results, 0.0F);
+    while (!floats.empty() && !results.empty()) {
       const size_t count = std::min(results.size(), floats.size() - next_);
       std::copy_n(&floats[next_], count, results.begin());
       results = results.subspan(count);

@@ -123,4 +123,28 @@ Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batche
   return measurement;
 }
 
+Measurement combine_replays(std::span<const ModelAlone> models) {
+  Measurement all;
+  Metrics& total = all.stats.metrics;
+  // For one row of the input.
+  double cpu_seconds = 0;
+  double gpu_seconds = 0;
+  double multiply_adds = 0;
+  bool are_counted = true;
+  for (const auto& [measurement, on_cpu] : models) {
+    const Metrics& own = measurement.stats.metrics;
+    const double rows = static_cast<double>(own.rows) * measurement.row_weight;
+    (on_cpu ? cpu_seconds : gpu_seconds) += own.seconds / rows;
+    multiply_adds += measurement.multiply_adds.value_or(0) / rows;
+    are_counted = are_counted && measurement.multiply_adds;
+    total.seconds += own.seconds;
+    total.rows += own.rows;
+    total.tokens += own.tokens;
+  }
+  const double rows = total.seconds / std::max(cpu_seconds, gpu_seconds);
+  all.row_weight = rows / static_cast<double>(total.rows);
+  if (are_counted) all.multiply_adds = multiply_adds * rows;
+  return all;
+}
+
 }  // namespace stoker::tuning

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "stoker/base/cancellation.h"
@@ -13,6 +14,15 @@ namespace stoker::tuning {
 Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batches, int threads,
                    double seconds, const Transformer* transformer,
                    const Cancellation& cancellation);
+
+struct ModelAlone {
+  Measurement measurement;  ///< With its `row_weight`, which is not 0.
+  bool on_cpu = true;
+};
+
+/// One measurement with the rate of all the models together, of which there is at least one. Those
+/// on the CPU take turns, as do those on the GPUs, and the two sets work at the same time.
+Measurement combine_replays(std::span<const ModelAlone> models);
 
 /// Those that a forward pass needs in its layers and its head, as `forward` does it.
 double count_multiply_adds(const Transformer& transformer, const TokenBatch& batch);

@@ -20,17 +20,13 @@ constexpr size_t kRepeatedRows = 64;
 constexpr int64_t kMostSkippedRows = 4096;
 constexpr int64_t kMostSkippedBytes = 16 * kMiB;
 
-size_t computed_among(const InputSample& sample, int64_t rows) {
+size_t computed_among(const ModelSample& sample, int64_t rows) {
   return std::max<int64_t>(std::llround(sample.computed_share * static_cast<double>(rows)), 1);
 }
 
 }  // namespace
 
-bool ResampledInput::can_make(const InputSample& sample, int64_t rows) {
-  return computed_among(sample, rows) <= sample.rows.size();
-}
-
-ResampledInput::ResampledInput(const InputSample& sample, int64_t rows, double offset)
+ResampledColumns::ResampledColumns(const ModelSample& sample, int64_t rows, double offset)
     : rows_(rows) {
   const std::vector<const SampledRow*> picks =
       pick_evenly(sample.rows, computed_among(sample, rows), offset, /*distinct=*/true);
@@ -61,8 +57,7 @@ ResampledInput::ResampledInput(const InputSample& sample, int64_t rows, double o
   }
 }
 
-arrow::ArrayVector ResampledInput::next(int64_t count) {
-  const int64_t first = given_.fetch_add(count);
+arrow::ArrayVector ResampledColumns::slice(int64_t first, int64_t count) const {
   const int64_t all_computed = computed_.front()->length();
   const auto computed_before = [&](int64_t row) {
     return ceil_div(std::min(row, rows_) * all_computed, rows_);
@@ -83,6 +78,28 @@ arrow::ArrayVector ResampledInput::next(int64_t count) {
                                          : unwrap(arrow::Concatenate(slices), "a trial's rows"));
   }
   return columns;
+}
+
+bool ResampledInput::can_make(const InputSample& sample, int64_t rows) {
+  return std::ranges::all_of(sample.models, [&](const ModelSample& model) {
+    return computed_among(model, rows) <= model.rows.size();
+  });
+}
+
+ResampledInput::ResampledInput(const InputSample& sample, int64_t rows, double offset)
+    : sample_(sample) {
+  for (const ModelSample& model : sample.models) models_.emplace_back(model, rows, offset);
+}
+
+std::vector<RequestedColumns> ResampledInput::next(int64_t count) {
+  const int64_t first = given_.fetch_add(count);
+  std::vector<RequestedColumns> inputs(models_.size());
+  for (size_t model = 0; model < inputs.size(); ++model) {
+    const size_t alike = sample_.models[model].first_alike;
+    inputs[model].columns =
+        alike < model ? inputs[alike].columns : models_[model].slice(first, count);
+  }
+  return inputs;
 }
 
 }  // namespace stoker::tuning

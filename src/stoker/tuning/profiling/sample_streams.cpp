@@ -32,6 +32,8 @@ constexpr int64_t kSmallestReadsInTrial = 8;
 /// A job removes no files, so a trial's are removed after it. Each takes a descriptor until then.
 constexpr size_t kMostFinishedTables = 128;
 
+int64_t row_count(const InputRows& rows) { return rows.inputs.front().columns.front()->length(); }
+
 /// The partition that holds this stored byte, or else the last.
 size_t partition_at(const InputTable& input, int64_t offset) {
   const std::vector<int64_t>& sizes = input.partition_bytes();
@@ -133,8 +135,7 @@ class TrialStreams final : public SampleStreams {
       std::optional<InputRows> rows = rows_->next(allowed, max_bytes);
       streams_.end_read(held, rows);
       if (rows && streams_.trial_.resampled) {
-        rows->inputs = {
-            {streams_.trial_.resampled->next(rows->inputs.front().columns.front()->length())}};
+        rows->inputs = streams_.trial_.resampled->next(row_count(*rows));
         rows->errors.clear();
       }
       if (rows && recorder_) recorder_->add(*rows);
@@ -191,11 +192,12 @@ class TrialStreams final : public SampleStreams {
   }
 
   void end_read(int64_t held, const std::optional<InputRows>& rows) {
-    const int64_t count = rows ? rows->inputs.front().columns.front()->length() : 0;
+    const int64_t count = rows ? row_count(*rows) : 0;
     int64_t bytes = 0;
     if (rows) {
-      for (const auto& column : rows->inputs.front().columns)
-        bytes += referenced_bytes(*column->data());
+      for (const RequestedColumns& input : rows->inputs) {
+        for (const auto& column : input.columns) bytes += referenced_bytes(*column->data());
+      }
     }
     const std::lock_guard lock(mutex_);
     rows_left_ += held - count;

@@ -16,7 +16,7 @@ struct TrialRows {
   int64_t rows = 0;
   int workers = 1;  ///< That the last reads are shared out among.
 
-  /// If given, its rows go to the model in the place of those that were read.
+  /// If given, its rows go to the models in the place of those that were read.
   ResampledInput* resampled = nullptr;
 
   /// If given, the rows are hashed as they are for the records of a folder's parts.
@@ -25,7 +25,7 @@ struct TrialRows {
 
 class SampleStreams : public Streams {
  public:
-  /// Of the model's columns, as they were read. Ask only after the run.
+  /// Of each model's columns, as they were read, summed. Ask only after the run.
   virtual double input_bytes_per_row() const = 0;
 };
 
