@@ -56,8 +56,7 @@ def test_a_pair_is_null_if_either_text_is(tmp_path):
     assert found["input"]["null_share"] == 0.5
 
 
-@pytest.mark.parametrize("engine", ["native", "torch"])
-def test_a_folder_of_images(engine, tmp_path):
+def save_model_and_images(tmp_path):
     shape = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
     config = transformers.ViTConfig(**shape, num_hidden_layers=1, image_size=24, patch_size=8)
     randomize(transformers.ViTForImageClassification(config)).save_pretrained(tmp_path / "m")
@@ -66,6 +65,29 @@ def test_a_folder_of_images(engine, tmp_path):
     (tmp_path / "in").mkdir()
     for index in range(12):
         (tmp_path / "in" / f"{index}.png").write_bytes(saved(noise(40, 30, seed=index)))
+
+
+def test_several_models_of_images_and_text(tmp_path):
+    save_model_and_images(tmp_path)
+    head, labels, _ = HEADS["ner"]
+    names = save_model(tmp_path / "names", head=head, id2label=dict(enumerate(labels)))
+    paths = sorted(map(str, (tmp_path / "in").iterdir()))
+    pq.write_table(pa.table({"text": POSTS[:12], "photo": paths}), tmp_path / "a.parquet")
+    models = {
+        "photo": {"model": tmp_path / "m", "column": "photo"},
+        "names": names,
+        "torch": {"model": names, "engine": "torch"},
+    }
+    found = assert_measured(models, tmp_path / "a.parquet", column="text")
+    assert (found["input"]["estimated_rows"], found["input"]["unit"]) == (12, "row")
+    assert all(model["share"] > 0 for model in found["models"])
+    measured = [note["text"] for note in found["notes"] if note["kind"] == "lengths"]
+    assert [text.partition(":")[0] for text in measured] == ["Model names", "Model torch"]
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_a_folder_of_images(engine, tmp_path):
+    save_model_and_images(tmp_path)
     found = assert_measured(tmp_path / "m", tmp_path / "in", engine=engine)
     assert (found["input"]["estimated_rows"], found["input"]["unit"]) == (12, "image")
 
