@@ -9,7 +9,7 @@ from pathlib import Path
 # The API, the command line, a user's function and a resumed folder, each from end to end.
 SMOKE_TESTS = [
     "tests/python/api/test_api.py::test_predict_gives_what_the_command_line_writes",
-    "tests/python/api/test_api.py::test_the_typed_keywords_are_the_options_table",
+    "tests/python/project/test_keywords.py::test_the_keyword_types_are_current",
     "tests/python/api/test_wrap.py::test_tokens_are_grouped_by_length_and_put_back_in_order",
     "tests/python/cli/test_command_line.py::test_the_summary_and_the_stats_describe_the_run",
     "tests/python/io/test_resume.py::test_a_folder_of_format_version_1_is_resumed",

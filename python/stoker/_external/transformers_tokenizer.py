@@ -20,7 +20,7 @@ _IMAGE_NAME = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif|heic)(\?\S*)?$",
 
 
 class TransformersTokenizer:
-    """What PythonTokenizer in python/bindings/function.cpp reads. `max_tokens` is 0 for no limit."""
+    """What PythonTokenizer in python/bindings/function.cpp reads. `max_tokens` is 0 if none."""
 
     refuses_images = False
     """For a model that has a vision tower too, whose user may mean a path as its image."""

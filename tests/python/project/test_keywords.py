@@ -5,6 +5,8 @@ import os
 import typing
 from pathlib import Path
 
+from api_support import stoker
+
 SOURCE = Path(__file__).parents[3] / "python" / "stoker" / "_keywords.py"
 
 # Every call has parameters of its own for these.
@@ -60,14 +62,14 @@ def generate(native) -> str:
     return TEMPLATE.format_map({group: "\n".join(lines) for group, lines in fields.items()})
 
 
-def test_the_keyword_types_are_current(stoker):
+def test_the_keyword_types_are_current():
     text = generate(stoker._native)
     if os.environ.get("STOKER_UPDATE_DOCS"):
         SOURCE.write_text(text)
     assert SOURCE.read_text() == text, "run this test with STOKER_UPDATE_DOCS=1"
 
 
-def test_the_package_has_a_type_for_every_keyword(stoker):
+def test_the_package_has_a_type_for_every_keyword():
     job = typing.get_type_hints(stoker._keywords.JobOptions)
     assert job.keys() == stoker._options.SCOPES.keys() - POSITIONAL
     assert job["top_k"] == int | None
