@@ -88,28 +88,28 @@ TEST(Options, EachSetsItsOwnValueAndNoOther) {
   for (const Option& option : all_options()) {
     ASSERT_TRUE(kExamples.contains(option.name)) << option.name << " needs an example";
     const auto& [texts, value] = kExamples.at(option.name);
-    JobOptions settings;
-    option.set(settings, texts);
-    EXPECT_TRUE(option.get(settings) == value) << option.name;
+    JobOptions options;
+    option.set(options, texts);
+    EXPECT_TRUE(option.get(options) == value) << option.name;
     for (const auto& [name, example] : kExamples) {
       const Option& other = option_named(name);
-      EXPECT_EQ(other.get(settings) != other.get(JobOptions()), name == option.name) << name;
+      EXPECT_EQ(other.get(options) != other.get(JobOptions()), name == option.name) << name;
     }
   }
 }
 
 TEST(Options, FillTheStructuredMembers) {
-  JobOptions settings;
-  for (const auto& [name, example] : kExamples) option_named(name).set(settings, example.first);
-  EXPECT_EQ(settings.task, TaskKind::kClassify);
-  EXPECT_EQ(settings.precision, Precision::kInt16);
-  EXPECT_EQ(settings.instruction_set, InstructionSet::kAvx512Vnni);
-  EXPECT_EQ(settings.input_format, InputFormat::kText);
-  EXPECT_EQ(settings.delimiter, '\t');
-  EXPECT_THAT(*settings.shard, testing::FieldsAre(3, 4));
-  EXPECT_THAT(*settings.max_errors, testing::FieldsAre(0.5, true));
-  EXPECT_THAT(settings.device, testing::FieldsAre(DeviceChoice::Kind::kCuda, std::vector{2, 0}));
-  EXPECT_EQ(thread_count(settings), 5);
+  JobOptions options;
+  for (const auto& [name, example] : kExamples) option_named(name).set(options, example.first);
+  EXPECT_EQ(options.task, TaskKind::kClassify);
+  EXPECT_EQ(options.precision, Precision::kInt16);
+  EXPECT_EQ(options.instruction_set, InstructionSet::kAvx512Vnni);
+  EXPECT_EQ(options.input_format, InputFormat::kText);
+  EXPECT_EQ(options.delimiter, '\t');
+  EXPECT_THAT(*options.shard, testing::FieldsAre(3, 4));
+  EXPECT_THAT(*options.max_errors, testing::FieldsAre(0.5, true));
+  EXPECT_THAT(options.device, testing::FieldsAre(DeviceChoice::Kind::kCuda, std::vector{2, 0}));
+  EXPECT_EQ(thread_count(options), 5);
 }
 
 TEST(Options, RefuseBadValuesByFlag) {
@@ -130,8 +130,8 @@ TEST(Options, RefuseBadValuesByFlag) {
   for (const auto& [name, texts] : refused) {
     const Option& option = option_named(name);
     for (const std::string& text : texts) {
-      JobOptions settings;
-      EXPECT_THAT([&] { option.set(settings, {text}); },
+      JobOptions options;
+      EXPECT_THAT([&] { option.set(options, {text}); },
                   test::throws<UsageError>(option.flag() + " takes ", "not '" + text + "'"));
     }
   }

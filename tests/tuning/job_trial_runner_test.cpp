@@ -109,6 +109,7 @@ TEST_F(RealTrials, GiveEachModelItsOwnColumnsLengthsAndRepeats) {
   }
   folder.write("in/0.jsonl", rows);
   const std::string model = std::exchange(options.model, "");
+  options.keep = {"text", "kind"};  // JSON input would carry `_extra` as well.
   options.models = {{"whole", model},
                     {"cut", model, {{"max_length", int64_t{6}}}},
                     {"kind", model, {{"column", "kind"}, {"reuse", true}}}};

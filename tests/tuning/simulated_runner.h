@@ -115,7 +115,7 @@ class SimulatedRunner final : public tuning::TrialRunner {
   SimulatedRunner(SimulatedJob job, unsigned seed, double noise = 0.03)
       : job_(std::move(job)), random_(seed), noise_(noise) {
     facts_.given = job_.given;
-    ModelFacts& model = facts_.models.emplace_back();
+    tuning::ModelFacts& model = facts_.models.emplace_back();
     model.in_force = facts_.in_force = job_.in_force(job_.given);
     JobOptions plain;
     plain.threads = job_.given.threads;

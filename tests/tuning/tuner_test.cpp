@@ -25,11 +25,11 @@ double best_of_grid(const test::SimulatedJob& job) {
   for (const int lanes : {1, 2, 3, 4, 6, 8}) {
     for (int tokens = 48; tokens <= 6144; tokens *= 2) {
       for (const int workers : {1, 8, 32}) {
-        JobOptions settings;
-        settings.lanes = lanes;
-        settings.batch_tokens = tokens;
-        settings.workers = workers;
-        if (!job.is_too_large(job.in_force(settings))) best = std::max(best, job.rate(settings));
+        JobOptions options;
+        options.lanes = lanes;
+        options.batch_tokens = tokens;
+        options.workers = workers;
+        if (!job.is_too_large(job.in_force(options))) best = std::max(best, job.rate(options));
       }
     }
   }
@@ -67,7 +67,7 @@ TEST(Tuner, ClaimsNoGainWhereThereIsNone) {
 TEST(Tuner, GoesOnPastTrialsThatRunOutOfMemory) {
   const test::SimulatedJob job{
       .best_batch_tokens = 6144,
-      .is_too_large = [](const JobOptions& settings) { return settings.batch_tokens > 1536; }};
+      .is_too_large = [](const JobOptions& options) { return options.batch_tokens > 1536; }};
   test::SimulatedRunner runner(job, 1, /*noise=*/0.01);
   const Tuning tuning = tune(runner, 60);
   EXPECT_THAT(tuning.changes, testing::Contains(Change{"batch_tokens", 1536}));
