@@ -35,6 +35,10 @@ class PythonFailure final : public FunctionFailure {
         exception_(hold(nb::object(description[3]))) {}
 
   void raise() const {
+    if (!model().empty() && nb::hasattr(exception_.get(), "add_note")) {  // Since Python 3.11.
+      nb::handle(exception_.get())
+          .attr("add_note")(fmt::format("stoker: raised by the model {}", model()).c_str());
+    }
     PyErr_SetObject(nb::handle(exception_.get()).type().ptr(), exception_.get());
   }
 

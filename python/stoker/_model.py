@@ -230,6 +230,10 @@ class Model:
     def __repr__(self) -> str:
         return f"<stoker.Model {title_of(self._values)!r}{', closed' if self._closed else ''}>"
 
+    @property
+    def _tasks(self) -> dict[str, str]:
+        return {name: own["task"] for name, own in models_of(self.settings).items()}
+
     def _require_open(self) -> None:
         if self._closed:
             raise UsageError("the model is closed")
@@ -241,7 +245,7 @@ class Model:
 
         self._require_open()
         parsed, values = self._default_options, self._values
-        if holds_pairs(data) and self.settings["task"] == "rerank":
+        if holds_pairs(data) and set(self._tasks.values()) == {"rerank"}:
             given = _options.merge(values, options, CALL_SCOPES)
             sides = {
                 "column": given.get("column", "query"),
@@ -251,13 +255,7 @@ class Model:
         if options:
             parsed = _options.parse(_options.merge(values, options, CALL_SCOPES))
             values = parsed.given()
-        owns = [values | dict(own) for own in models_of(values).values()]
-        named = {name for own in owns for name in own.get("columns") or [own.get("column")]}
-        column = next(iter(named - {None})) if len(named - {None}) == 1 else None
-        # It lets a source drop the other columns, which is known to be safe only in this case.
-        keep = values.get("keep") if len(owns) == 1 and "columns" not in owns[0] else None
-        request = Request(column, keep, owns[0].get("pair_column"), values.get("limit"), in_batches)
-        source = open_source(data, request)
+        source = open_source(data, Request.of(values, in_batches))
         if source.index_columns and "keep" in values:
             values = values | {"keep": [*values["keep"], *source.index_columns]}
             parsed = _options.parse(values)

@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from stoker._images import as_image_array, is_bytes_and_path
+from stoker._options import models_of
 from stoker._streams import read_stream
 from stoker._values import find_change, holds_objects, with_copies
 from stoker.errors import InputError, UsageError
@@ -45,13 +46,31 @@ class Request:
     column: str | None
     """Names the texts of a source that has no names."""
 
-    keep: Sequence[str] | None
-    """Can save conversions."""
+    texts: Sequence[str]
+    """The columns that the models read, where an option names them."""
 
-    pair: str | None
+    needed: Sequence[str]
+    """Those, the default for a model that names none, and the ones to keep."""
+
+    needs_others: bool
     limit: int | None
     in_batches: bool
     """Whether the results are read batch by batch."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], in_batches: bool) -> "Request":
+        owns = [{**values, **own} for own in models_of(values).values()]
+        read = [name for own in owns for name in own.get("columns") or [own.get("column")]]
+        named = set(read) - {None}
+        column = named.pop() if len(named) == 1 else None
+        pairs = [own["pair_column"] for own in owns if "pair_column" in own]
+        texts = [own["column"] for own in owns if "column" in own] + pairs
+        needed = [name or column or "text" for name in read] + pairs + values.get("keep", [])
+        needs_others = "keep" not in values or any(
+            "column" not in own or "columns" in own for own in owns
+        )
+        unique = list(dict.fromkeys(needed))
+        return cls(column, texts, unique, needs_others, values.get("limit"), in_batches)
 
 
 def open_source(data: Any, request: Request) -> Source:
@@ -234,10 +253,7 @@ def _chain(chunks: Iterator[Any], request: Request) -> Source:
     tables = convert()
     first = next(tables, None)
     if first is None:
-        names = dict.fromkeys(
-            filter(None, [request.column or "text", request.pair, *(request.keep or [])])
-        )
-        return Source(pa.schema([(name, pa.string()) for name in names]), iter([]), 0)
+        return Source(pa.schema([(name, pa.string()) for name in request.needed]), iter([]), 0)
     schema = first.schema
     conformed = itertools.chain(iter([first]), (_conform(table, schema) for table in tables))
     return Source(schema, conformed, index_columns=_index_columns(first) if keeps_index else ())
@@ -368,14 +384,12 @@ def _has_labels(data: Any) -> bool:
 
 
 def _from_pandas(data: Any, request: Request, keeps_index: bool | None) -> pa.Table:
-    column, keep, pair = request.column, request.keep, request.pair
+    column = request.column
     frame = data
     if data.ndim == 1:
         frame = data.to_frame(column or ("text" if data.name is None else data.name))
-    if keep is not None and pair is not None:
-        keep = [pair, *keep]
-    if column is not None and keep is not None and {column, *keep} <= set(frame.columns):
-        frame = frame[list(dict.fromkeys([column, *keep]))]
+    if not request.needs_others and set(request.needed) <= set(frame.columns):
+        frame = frame[list(request.needed)]
 
     # Unless it is told, pyarrow keeps an index that is a range as a note, which fits no batch.
     is_offset = (getattr(frame.index, "start", 0), getattr(frame.index, "step", 1)) != (0, 1)
@@ -391,7 +405,7 @@ def _from_pandas(data: Any, request: Request, keeps_index: bool | None) -> pa.Ta
         _refuse_change(values, kind, str(name))
 
     first = 0 if frame.shape[1] == 1 else table.schema.get_field_index(column or "")
-    for position in {first, table.schema.get_field_index(pair or "")} - {-1}:
+    for position in {first, *map(table.schema.get_field_index, request.texts)} - {-1}:
         values = _text_if_all_missing(table.column(position))
         table = table.set_column(position, table.field(position).with_type(values.type), values)
     return table

@@ -100,7 +100,7 @@ def predict(
     # pandas would round large integers beside nulls, and take NaN for null.
     has_users_numbers = any(
         task_name == "auto" or "columns" in column_plan.inputs.by_model[name]
-        for name, task_name in _tasks_of(local).items()
+        for name, task_name in local._tasks.items()
     )
     if cluster.task.is_default and (_has_arrow_udf(spark) or not has_users_numbers):
         if version_of(spark) >= (4, 2) and any(map(is_vector, column_plan.results.types)):
@@ -160,7 +160,7 @@ def _make_task(
     ship: bool,
 ) -> tuple[Task, StructType, StatsCollector]:
     prefix = column_plan.inputs.options.get("prefix", "")
-    embedders = (name for name, task_name in _tasks_of(local).items() if task_name == "embed")
+    embedders = (name for name, task_name in local._tasks.items() if task_name == "embed")
     embeddings = {f"{prefix}{name}{'_' if name else ''}embedding" for name in embedders}
     results = spark_schema(column_plan.results, embeddings)
     if ship:
@@ -171,10 +171,6 @@ def _make_task(
     collector = StatsCollector(spark, lambda: Totals(cluster.gpus(), cluster.notes))
     task = Task(spec, column_plan, cluster.resources, arrow_schema(results), collector.accumulator)
     return task, results, collector
-
-
-def _tasks_of(model: Model) -> dict[str, str]:
-    return {name: settings["task"] for name, settings in models_of(model.settings).items()}
 
 
 def _has_arrow_udf(spark: SparkSession) -> bool:
@@ -223,7 +219,7 @@ def _refuse_decoded_images(schema: pa.Schema, column_plan: ColumnPlan) -> None:
 def _argument_names(spec: ModelSpec, local: Model) -> dict[str, dict[str, Any]]:
     """For each model, the names under which it reads a column function's arguments."""
     inputs = {}
-    for name, task_name in _tasks_of(local).items():
+    for name, task_name in local._tasks.items():
         own = models_of(spec.values)[name]
         chosen: dict[str, Any] = {"column": "input"}
         if task_name == "rerank":

@@ -5,6 +5,7 @@ import pickle
 import shutil
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -92,6 +93,34 @@ def test_a_model_that_fails_on_a_row_is_named_and_the_others_results_stand(tiny_
     errors = table["inference_error"].to_pylist()
     assert errors.pop(7) == "mine: ValueError: an unlucky title"
     assert set(errors) == {None}
+
+
+def test_a_users_exception_says_which_model_raised_it(tiny_model):
+    with (
+        stoker.load({"body": tiny_model, "mine": wrapped()}, column="text") as loaded,
+        pytest.raises(ValueError, match="an unlucky title") as raised,
+    ):
+        loaded.predict(POSTS, max_errors=0)
+    assert raised.value.__notes__ == ["stoker: raised by the model mine"]
+
+
+def test_models_that_read_different_columns_take_any_source(tiny_model):
+    models = {name: {"model": tiny_model, "column": name} for name in ("body", "title")}
+    results = ["body_embedding", "title_embedding", "inference_error"]
+    with stoker.load(models, keep=["id"]) as loaded:
+        frame = pd.DataFrame({"id": [1], "body": ["a"], "title": [np.nan], "unused": [object()]})
+        table = loaded.predict(frame)
+        assert table.column_names == ["id", *results]
+        assert [table[name].null_count for name in results] == [0, 1, 1]
+        assert loaded.predict(frame[:0]).column_names == ["id", *results]
+        assert loaded.stream(iter([])).read_all().column_names == ["id", *results]
+
+
+def test_named_rerankers_take_pairs(hub_model):
+    reranker = hub_model("cross-encoder/ms-marco-MiniLM-L6-v2")
+    pairs = [("capital of France", "Paris is the capital."), ("capital of France", "Cats purr.")]
+    with stoker.load({"a": reranker, "b": reranker}, device="cpu") as loaded:
+        assert results_of(loaded.predict(pairs), "b") == alone(reranker, pairs)
 
 
 def test_flags_and_a_config_file_name_the_same_job(run_stoker, tiny_model, posts, tmp_path):

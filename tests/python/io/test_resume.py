@@ -39,13 +39,23 @@ def sources(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", ["rows.jsonl", "rows.jsonl.gz", "rows.parquet"])
+@pytest.mark.parametrize(
+    ("name", "several"),
+    [
+        ("rows.jsonl", False),
+        ("rows.jsonl.gz", False),
+        ("rows.parquet", False),
+        ("rows.jsonl", True),
+    ],
+)
 def test_killed_runs_add_up_to_every_row_once(
-    name, sources, tmp_path, tiny_model, stoker_command, run_stoker
+    name, several, sources, tmp_path, tiny_model, stoker_command, run_stoker
 ):
     output = tmp_path / "out"
     flags = ["--part-rows", 250, "--partitions", 3]
-    arguments = job_arguments(tiny_model, sources / name, output, *flags)
+    flags += ["--model", f"b={tiny_model}"] if several else []
+    model = f"a={tiny_model}" if several else tiny_model
+    arguments = job_arguments(model, sources / name, output, *flags)
     chance = random.Random(name)
     kept, interrupted = {}, 0
     while interrupted < 5 and len(kept) < 60:
@@ -69,6 +79,9 @@ def test_killed_runs_add_up_to_every_row_once(
     run_stoker(*arguments, "--stats", tmp_path / "stats.json")
     assert json.loads((tmp_path / "stats.json").read_text())["rows"] == left
     assert ids_in(output) == list(range(ROWS))
+    results = pq.read_table(output).drop_columns(["id", "text", "inference_error"])
+    computed = [name for name in results.column_names if results[name].null_count == 0]
+    assert computed == (["a_embedding", "b_embedding"] if several else ["embedding"])
     finished = identities_in(output)
     assert kept.items() <= finished.items()
     assert set(finished) == {"_SUCCESS", *(part.name for part in parts_in(output))}
