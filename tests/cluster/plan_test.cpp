@@ -62,7 +62,7 @@ TEST(Plan, AsksForTwoLevelListsOnlyWhereStokersEmbeddingsGoToParquet) {
   request.model = {.gpu_bytes = kGiB, .least_gpu_bytes = kGiB};
   EXPECT_EQ(value_of(make_plan(request), kKey), "");
 
-  request.model = {.gpu_bytes = kGiB, .least_gpu_bytes = kGiB, .embeds = true};
+  request.model = {.gpu_bytes = kGiB, .least_gpu_bytes = kGiB, .embedding_columns = {"embedding"}};
   EXPECT_EQ(value_of(make_plan(request), kKey), "true");
   EXPECT_EQ(value_of(make_plan(request), "spark.hadoop.parquet.enable.dictionary#embedding.array"),
             "false");

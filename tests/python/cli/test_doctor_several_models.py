@@ -104,3 +104,12 @@ def test_a_plan_measures_each_column_once_and_says_what_it_cannot_size(
     assert "the size of model mine is unknown" in str(plan)
     alone = stoker.plan(model=tiny_model, **CLUSTER)
     assert plan["task_gpu_memory_bytes"] == alone["task_gpu_memory_bytes"]
+
+
+def test_a_plan_names_each_embedding_column(tiny_model):
+    def columns(model):
+        keys = stoker.plan(model=model, **CLUSTER)["spark"]
+        return [key.split("#")[1] for key in keys if "enable.dictionary" in key]
+
+    assert columns(tiny_model) == ["embedding.array"]
+    assert columns({"a": tiny_model, "b": tiny_model}) == ["a_embedding.array", "b_embedding.array"]

@@ -96,7 +96,8 @@ std::optional<ModelNeeds> size_models(const JobOptions& options, Runner runner, 
                                                     : model->output_width * int64_t{sizeof(float)};
     needs.weight_bytes += weights;
     needs.result_bytes += results;
-    needs.embeds = needs.embeds || model->task == TaskKind::kEmbed;
+    if (model->task == TaskKind::kEmbed)
+      needs.embedding_columns.push_back(own.name.empty() ? "embedding" : own.name + "_embedding");
     workloads.push_back({transformer, model->max_tokens, own});
     added.push_back(fmt::format("{} ({} in fp32, and about {} of results a row)", own.name,
                                 format_size(weights), format_size(results)));

@@ -246,14 +246,16 @@ void advise_arrow_batches(int64_t row_bytes, Plan& plan) {
 /// Two-level lists need elements that cannot be null, as stoker.spark.predict declares of an
 /// embedding's. Delta makes them nullable, and on Databricks a table is Delta.
 void advise_embedding_writes(const PlanRequest& request, Plan& plan) {
-  if (request.runner != Runner::kStoker || !request.model || !request.model->embeds) return;
+  if (request.runner != Runner::kStoker || !request.model) return;
+  const std::vector<std::string>& columns = request.model->embedding_columns;
+  if (columns.empty()) return;
   if (plan.cluster.manager == ClusterManager::kDatabricks) {
     plan.notes.push_back(fmt::format(
         "to write embeddings as plain Parquet, set {}=true for that write; Delta gains nothing",
-        embedding_write_settings().front().key));
+        kLegacyListsKey));
     return;
   }
-  std::ranges::move(embedding_write_settings(), std::back_inserter(plan.spark));
+  std::ranges::move(embedding_write_settings(columns), std::back_inserter(plan.spark));
 }
 
 void advise_ray(int64_t row_bytes, Plan& plan) {
@@ -332,14 +334,18 @@ void mark_side_effects(Plan& plan) {
 
 }  // namespace
 
-std::vector<PlannedSetting> embedding_write_settings() {
-  return {
-      {"spark.sql.parquet.writeLegacyFormat", "true",
-       "Spark writes embeddings to Parquet much faster as two-level lists; not to Delta"},
-      {"spark.hadoop.parquet.enable.dictionary#embedding.array", "false",
-       "an embedding's values never repeat, which Parquet would find out anew in each row group"},
-      {"spark.hadoop.parquet.page.size", std::to_string(256 * kKiB),
-       "smaller pages of embeddings are less work for the garbage collector"}};
+std::vector<PlannedSetting> embedding_write_settings(const std::vector<std::string>& columns) {
+  std::vector<PlannedSetting> settings;
+  advise(settings, std::string(kLegacyListsKey), "true",
+         "Spark writes embeddings to Parquet much faster as two-level lists; not to Delta");
+  for (const std::string& column : columns) {
+    advise(
+        settings, fmt::format("spark.hadoop.parquet.enable.dictionary#{}.array", column), "false",
+        "an embedding's values never repeat, which Parquet would find out anew in each row group");
+  }
+  advise(settings, "spark.hadoop.parquet.page.size", 256 * kKiB,
+         "smaller pages of embeddings are less work for the garbage collector");
+  return settings;
 }
 
 Plan make_plan(const PlanRequest& request) {

@@ -52,8 +52,9 @@ struct Plan {
   std::vector<std::string> notes;
 };
 
-/// With these, Spark writes stoker's embeddings to plain Parquet faster. The first matters most.
-std::vector<PlannedSetting> embedding_write_settings();
+/// With these, Spark writes those columns of embeddings to plain Parquet faster. The first matters
+/// most.
+std::vector<PlannedSetting> embedding_write_settings(const std::vector<std::string>& columns);
 
 /// Reads nothing. Throws UsageError if the cluster cannot run the model as asked.
 Plan make_plan(const PlanRequest& request);

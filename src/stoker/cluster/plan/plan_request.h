@@ -39,7 +39,7 @@ struct ModelNeeds {
   int64_t least_gpu_bytes = 0;  ///< With the smallest batches.
   int64_t weight_bytes = 0;     ///< In fp32; 0 if unknown.
   int64_t result_bytes = 0;     ///< For each row; 0 if unknown.
-  bool embeds = false;
+  std::vector<std::string> embedding_columns = {};
   std::vector<std::string> notes = {};  ///< What was added up, for named models.
 };
 

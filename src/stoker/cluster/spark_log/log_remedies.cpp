@@ -151,7 +151,7 @@ class RemedyBuilder {
   }
 
   LogRemedies write_embeddings_faster() && {
-    for (const PlannedSetting& setting : embedding_write_settings()) {
+    for (const PlannedSetting& setting : embedding_write_settings({"embedding"})) {
       set(setting.key, setting.value, setting.reason);
     }
     return std::move(remedies_);
