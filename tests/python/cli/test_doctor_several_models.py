@@ -105,6 +105,9 @@ def test_a_plan_measures_each_column_once_and_says_what_it_cannot_size(
     alone = stoker.plan(model=tiny_model, **CLUSTER)
     assert plan["task_gpu_memory_bytes"] == alone["task_gpu_memory_bytes"]
 
+    told = stoker.plan(model={"a": tiny_model, "mine": own_model}, task_gpu_memory="2g", **CLUSTER)
+    assert "is unknown" not in str(told)
+
 
 def test_a_plan_names_each_embedding_column(tiny_model):
     def columns(model):

@@ -70,7 +70,7 @@ std::shared_ptr<const Model> read_model(const ModelOptions& options, const Hooks
 
 }  // namespace
 
-std::optional<ModelNeeds> size_models(const JobOptions& options, Runner runner, const Hooks& hooks,
+std::optional<ModelNeeds> size_models(const PlanOptions& options, const Hooks& hooks,
                                       const Notify& notify) {
   if (const auto models = models_of(options); std::ranges::all_of(models, is_external)) {
     for (const ModelOptions& own : models)
@@ -83,6 +83,7 @@ std::optional<ModelNeeds> size_models(const JobOptions& options, Runner runner, 
   for (const ModelOptions& own : applicable_options(options)) {
     if (is_external(own)) {
       needs.result_bytes += kAssumedResultBytes;
+      if (options.task_gpu_memory) continue;
       needs.notes.push_back(
           fmt::format("the size of model {} is unknown until it runs, so its memory is left out; "
                       "--task-gpu-memory gives that of a whole task",
@@ -108,7 +109,7 @@ std::optional<ModelNeeds> size_models(const JobOptions& options, Runner runner, 
                                    fmt::join(added, "; ")));
   }
 
-  if (runner == Runner::kStoker) {
+  if (options.runner == Runner::kStoker) {
     size_for_stoker(std::move(workloads), options.lanes, needs);
   } else {
     needs.gpu_bytes = kTorchProcessBytes;

@@ -143,7 +143,7 @@ PlanRequest gather_request(const PlanOptions& options, const Hooks& hooks, const
                       .discovery_script = options.discovery_script};
   if (!options.input.empty()) request.input = inspect_input(options, hooks, notify, cancellation);
   if (!options.model.empty() || !options.models.empty())
-    request.model = size_models(options, options.runner, hooks, notify);
+    request.model = size_models(options, hooks, notify);
   if (options.task_gpu_memory) {
     if (!request.model) request.model.emplace();
     request.model->gpu_bytes = request.model->least_gpu_bytes = *options.task_gpu_memory;
