@@ -133,6 +133,23 @@ TEST_F(RealTrials, GiveEachModelItsOwnColumnsLengthsAndRepeats) {
   EXPECT_EQ(alone.stats.metrics.tokens, job.tokens);
 }
 
+TEST_F(RealTrials, GoOnBesideAModelWhoseColumnIsAllNull) {
+  std::string rows = "text,title\n";
+  for (int row = 0; row < 100; ++row) rows += "aaaa,\n";
+  folder.write("in/0.csv", rows);
+  const std::string model = std::exchange(options.model, "");
+  options.models = {{"idle", model, {{"column", "title"}}}, {"busy", model}};
+  const auto runner = open();
+  EXPECT_FALSE(runner->facts().models[0].has_work);
+  EXPECT_DOUBLE_EQ(runner->facts().models[0].input.null_share, 1);
+
+  const Measurement job = runner->measure({.rows = 20, .records = true});
+  EXPECT_EQ(job.stats.metrics.models[0].null_rows, 20);
+  EXPECT_NEAR(job.row_weight, 1, 0.1);
+  const Measurement alone = runner->measure({.kind = TrialKind::kModelAlone, .most_seconds = 0});
+  EXPECT_EQ(alone.stats.metrics.tokens, 20 * 6);
+}
+
 TEST_F(RealTrials, CountOnlyTheRowsThatARunWouldWrite) {
   for (int file = 0; file < 5; ++file) write_file(file, 5);
   options.output = folder.path() / "out/";

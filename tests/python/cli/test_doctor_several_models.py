@@ -116,3 +116,15 @@ def test_a_plan_names_each_embedding_column(tiny_model):
 
     assert columns(tiny_model) == ["embedding.array"]
     assert columns({"a": tiny_model, "b": tiny_model}) == ["a_embedding.array", "b_embedding.array"]
+
+
+@pytest.mark.parametrize("command", [stoker.doctor, stoker.tune])
+def test_one_models_null_column_does_not_stop_the_measuring(command, tiny_model, tmp_path):
+    texts = [f"post {row}" for row in range(200)]
+    path = tmp_path / "posts.parquet"
+    pq.write_table(pa.table({"title": pa.nulls(200, pa.string()), "text": texts}), path)
+    models = {name: {"model": tiny_model, "column": name} for name in ("title", "text")}
+    found = command(models, path, budget=1, report=tmp_path / "page.html", quiet=True)
+
+    assert min(found["rows_per_second"].values()) > 0
+    assert "Model title: 100% of the rows are null" in str(found)

@@ -104,6 +104,7 @@ Changes Steps::fewer_lanes() const {
 Changes Steps::scaled_batch(double factor) const {
   for (size_t index = 0; index < facts.models.size(); ++index) {
     const ModelFacts& model = facts.models[index];
+    if (!model.has_work) continue;
     const bool rows_are_set =
         facts.given.batch_size || has_change(changes, "batch_size") || !model.follows("batch_size");
     Changes step =

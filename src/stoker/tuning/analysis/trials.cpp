@@ -64,7 +64,7 @@ double Trials::filling_rows(const Changes& changes) const {
   const InputProfile& input = facts().input;
   double rows = 0;
   for (const ModelFacts& model : facts().models)
-    rows = std::max(rows, rows_in_flight(model, changes));
+    if (model.has_work) rows = std::max(rows, rows_in_flight(model, changes));
   return std::min(rows / std::max(1 - input.reused_share - input.null_share, 1e-9), input.rows);
 }
 

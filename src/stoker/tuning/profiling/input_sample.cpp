@@ -203,12 +203,6 @@ ModelSample sample_model(const Job& job, size_t index, const PendingWork& work, 
     }
     reused = computed = prepare_sampled(prepared, *preparer, nullptr, seconds);
   }
-  if (computed.sequences == 0) {
-    throw InputError(
-        "all {:.0f} rows sampled are null or unreadable, so there is nothing to measure; check "
-        "--column",
-        scan.scanned_rows);
-  }
 
   const auto per_row = [&](double PreparedSums::* sum) {
     return (total.computed() * computed.mean(sum) + total.reused * reused.mean(sum)) / total.rows;
@@ -219,7 +213,8 @@ ModelSample sample_model(const Job& job, size_t index, const PendingWork& work, 
   profile.reused_share = total.reused / total.rows;
   profile.sampled_rows = computed.count + (model.tokenizer ? reused.count : 0);
   profile.row_tokens = lengths_of(std::move(prepared));
-  profile.sequences_per_row = computed.sequences / computed.with_sequences;
+  if (computed.sequences > 0)
+    profile.sequences_per_row = computed.sequences / computed.with_sequences;
   profile.tokens_per_row = per_row(&PreparedSums::tokens);
   profile.truncated_share = per_row(&PreparedSums::truncated);
   profile.failed_share = per_row(&PreparedSums::failed) + total.unreadable / total.rows;
@@ -230,7 +225,7 @@ ModelSample sample_model(const Job& job, size_t index, const PendingWork& work, 
   sample.model_units_per_row =
       sample.computed_share *
       computed.mean(computed.tokens > 0 ? &PreparedSums::tokens : &PreparedSums::with_sequences);
-  sample.rows = std::move(scan.computed);
+  if (computed.sequences > 0) sample.rows = std::move(scan.computed);
   return sample;
 }
 
@@ -322,8 +317,17 @@ InputSample sample_input(const Job& job, const PendingWork& work, double seconds
     sample.input_bytes_per_row += total.input_bytes / total.rows;
     sample.result_bytes_per_row += static_cast<double>(scan_request(job, index).cache.result_bytes);
   }
+  const auto working = std::ranges::find_if(
+      sample.models, [](const ModelSample& model) { return !model.rows.empty(); });
+  if (working == sample.models.end()) {
+    throw InputError(
+        "all {:.0f} rows sampled are null or unreadable, so there is nothing to measure; check "
+        "--column",
+        scans.at(0).scanned_rows);
+  }
   sample.profile = job_profile(sample.models);
-  sample.start_points = start_points_of(scans.at(0), sample.profile.partition_bytes);
+  sample.start_points =
+      start_points_of(scans.at(working->first_alike), sample.profile.partition_bytes);
   return sample;
 }
 

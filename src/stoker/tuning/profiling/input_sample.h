@@ -25,7 +25,7 @@ struct ModelSample {
   /// Their `rows` differ only in work and tokens.
   size_t first_alike = 0;
 
-  /// Rows that the model computes, in order of size.
+  /// Rows that the model computes, in order of size. Empty if all are null or unreadable to it.
   std::vector<SampledRow> rows;
   double computed_share = 1;
   double scattered_share = 0;  ///< As in InputScan.
@@ -38,7 +38,7 @@ struct ModelSample {
 struct InputSample {
   InputProfile profile;
   std::vector<ModelSample> models;
-  std::vector<StartPoint> start_points;  ///< Each has rows for the first model.
+  std::vector<StartPoint> start_points;  ///< Each has rows for the first model that has any.
 
   // Summed over the models.
   double input_bytes_per_row = 0;
@@ -52,7 +52,7 @@ struct InputSample {
 };
 
 /// Scans the job's pending rows and prepares a sample of them for each model, in about `seconds` at
-/// most. Throws InputError if none of them gives some model anything to do.
+/// most. Throws InputError if none of them gives any model anything to do.
 InputSample sample_input(const Job& job, const PendingWork& work, double seconds);
 
 /// The models' work for a row of a trial, over that for the input's mean row. `weights` are the

@@ -143,6 +143,7 @@ class JobTrialRunner final : public TrialRunner {
       model.by_default = options_in_force(by_default, index);
       model.backend = job_.stats.settings.models[index].backend;
       model.input = sample_.models[index].profile;
+      model.has_work = !sample_.models[index].rows.empty();
       if (!job_.stats.has_named_models()) continue;
       for (const auto& own : job_.options.models[index].options)
         model.own_options.insert(own.first);
@@ -257,7 +258,7 @@ class JobTrialRunner final : public TrialRunner {
   /// A model's work for a row of the trial, over that for the input's mean row.
   double weight_of(size_t model, const TrialRows& trial, const Metrics& metrics) const {
     const double units = model_units(metrics.rows, metrics.models[model]);
-    if (units == 0 || metrics.rows == 0) return 0;
+    if (units == 0 || metrics.rows == 0 || !facts_.models[model].has_work) return 0;
     const ModelSample& sample = sample_.models[model];
     const auto rows = static_cast<double>(metrics.rows);
     if (!trial.resampled) return units / rows / sample.model_units_per_row;

@@ -82,24 +82,26 @@ arrow::ArrayVector ResampledColumns::slice(int64_t first, int64_t count) const {
 
 bool ResampledInput::can_make(const InputSample& sample, int64_t rows) {
   return std::ranges::all_of(sample.models, [&](const ModelSample& model) {
-    return computed_among(model, rows) <= model.rows.size();
+    return model.rows.empty() || computed_among(model, rows) <= model.rows.size();
   });
 }
 
 ResampledInput::ResampledInput(const InputSample& sample, int64_t rows, double offset)
     : sample_(sample) {
-  for (const ModelSample& model : sample.models) models_.emplace_back(model, rows, offset);
+  for (const ModelSample& model : sample.models) {
+    std::optional<ResampledColumns>& columns = models_.emplace_back();
+    if (!model.rows.empty()) columns.emplace(model, rows, offset);
+  }
 }
 
-std::vector<RequestedColumns> ResampledInput::next(int64_t count) {
+void ResampledInput::replace(std::vector<RequestedColumns>& inputs, int64_t count) {
   const int64_t first = given_.fetch_add(count);
-  std::vector<RequestedColumns> inputs(models_.size());
   for (size_t model = 0; model < inputs.size(); ++model) {
+    if (!models_[model]) continue;
     const size_t alike = sample_.models[model].first_alike;
-    inputs[model].columns =
-        alike < model ? inputs[alike].columns : models_[model].slice(first, count);
+    inputs[model] = {alike < model && models_[alike] ? inputs[alike].columns
+                                                     : models_[model]->slice(first, count)};
   }
-  return inputs;
 }
 
 }  // namespace stoker::tuning

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include <arrow/type_fwd.h>
@@ -38,14 +39,16 @@ class ResampledInput {
   /// `offset`, from 0 to 1, decides which of the sample's rows it takes. `sample` must outlive it.
   ResampledInput(const InputSample& sample, int64_t rows, double offset);
 
-  double work_per_row(size_t model) const { return models_[model].work_per_row(); }
+  double work_per_row(size_t model) const { return models_[model]->work_per_row(); }
 
-  /// The next `count` rows, as `InputRows::inputs`. Several threads may ask at once.
-  std::vector<RequestedColumns> next(int64_t count);
+  /// Puts the next `count` rows in the place of those that were read, for each model that the
+  /// sample
+  /// has rows for. Several threads may ask at once.
+  void replace(std::vector<RequestedColumns>& inputs, int64_t count);
 
  private:
   const InputSample& sample_;
-  std::vector<ResampledColumns> models_;
+  std::vector<std::optional<ResampledColumns>> models_;
   std::atomic<int64_t> given_ = 0;
 };
 

@@ -135,7 +135,7 @@ class TrialStreams final : public SampleStreams {
       std::optional<InputRows> rows = rows_->next(allowed, max_bytes);
       streams_.end_read(held, rows);
       if (rows && streams_.trial_.resampled) {
-        rows->inputs = streams_.trial_.resampled->next(row_count(*rows));
+        streams_.trial_.resampled->replace(rows->inputs, row_count(*rows));
         rows->errors.clear();
       }
       if (rows && recorder_) recorder_->add(*rows);
