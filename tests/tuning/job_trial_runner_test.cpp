@@ -150,6 +150,23 @@ TEST_F(RealTrials, GoOnBesideAModelWhoseColumnIsAllNull) {
   EXPECT_EQ(alone.stats.metrics.tokens, 20 * 6);
 }
 
+TEST_F(RealTrials, RunAloneAModelThatTheRecordingTrialPassedBy) {
+  // More rows than a sample holds, so the trial takes the input's first ones.
+  std::string rows = "text,title\n";
+  for (int row = 0; row < 20'000; ++row) rows += row < 19'000 ? "a,\n" : "a,a\n";
+  folder.write("in/0.csv", rows);
+  options.max_partition_bytes.reset();
+  options.trivial = true;
+  const std::string model = std::exchange(options.model, "");
+  options.models = {{"every", model}, {"late", model, {{"column", "title"}}}};
+  const auto runner = open();
+  const Metrics job = runner->measure({.rows = 18'000, .records = true}).stats.metrics;
+  ASSERT_EQ(job.models[1].tokens, 0);
+
+  const Measurement alone = runner->measure({.kind = TrialKind::kModelAlone, .most_seconds = 0});
+  EXPECT_GT(alone.stats.metrics.tokens, job.tokens);
+}
+
 TEST_F(RealTrials, CountOnlyTheRowsThatARunWouldWrite) {
   for (int file = 0; file < 5; ++file) write_file(file, 5);
   options.output = folder.path() / "out/";

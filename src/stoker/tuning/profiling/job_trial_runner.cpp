@@ -306,6 +306,7 @@ class JobTrialRunner final : public TrialRunner {
       measurement.row_weight = row_weight(metrics, combined_weight(metrics, weights),
                                           sample_.io_weight(streams->input_bytes_per_row()));
     }
+    if (plan.records) recorded_rows_ = metrics.rows;
     for (size_t model = 0; model < recordings.size(); ++model) {
       if (recordings[model].batches.empty()) continue;
       const double units = std::max(model_units(metrics.rows, metrics.models[model]), 1.0);
@@ -329,15 +330,31 @@ class JobTrialRunner final : public TrialRunner {
     return measurement;
   }
 
-  /// Runs them in turn.
-  Measurement run_models_alone(double seconds) const {
+  bool is_recorded(size_t model) const { return recorded_[model].rows_per_unit > 0; }
+
+  /// A trial on the input's own rows can pass a model by, where its column is null. One that is
+  /// small enough to be resampled has rows for every model.
+  void record_batches_of(size_t model) {
+    int64_t rows = recorded_rows_;
+    while (!ResampledInput::can_make(sample_, rows)) rows /= 2;
+    std::vector<ModelRecording> earlier =
+        std::exchange(recorded_, std::vector<ModelRecording>(recorded_.size()));
+    run_job_sample({.rows = static_cast<double>(rows), .records = true});
+    earlier[model] = std::move(recorded_[model]);
+    recorded_ = std::move(earlier);
+  }
+
+  /// Runs them in turn. Without one that has work, the rate would be too high, so there is none.
+  Measurement run_models_alone(double seconds) {
     std::vector<ModelAlone> models;
     for (size_t index = 0; index < recorded_.size(); ++index) {
-      if (recorded_[index].rows_per_unit <= 0) continue;
+      if (!facts_.models[index].has_work) continue;
+      if (!is_recorded(index)) record_batches_of(index);
+      if (!is_recorded(index)) return {.failure = "the trials gave a model no batch"};
       models.push_back({run_alone(index, seconds / static_cast<double>(recorded_.size())),
                         facts_.models[index].backend.cores_per_lane > 0});
     }
-    return models.empty() ? Measurement() : combine_replays(models);
+    return combine_replays(models);
   }
 
   const JobContext& context_;
@@ -349,6 +366,7 @@ class JobTrialRunner final : public TrialRunner {
   std::map<const Job*, InputVersion> versions_;
   InputSample sample_;
   std::vector<ModelRecording> recorded_;
+  int64_t recorded_rows_ = 1;  ///< Of the latest trial that recorded.
 };
 
 }  // namespace
