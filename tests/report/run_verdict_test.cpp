@@ -62,6 +62,17 @@ TEST(RunVerdict, NamesASecondPartOnlyIfItIsCloseOrTheFirstHasNoMajority) {
   EXPECT_EQ(headline({{10, 10, 0, 30, 5, 45}}), "Limited by the output and the model");
 }
 
+TEST(RunVerdict, NamesTheModelsThatAreTrivial) {
+  JobStats run = run_with_shares({{1, 1, 1, 9, 1, 1}});
+  run.settings.models.resize(2);
+  run.settings.models[1].options.name = "mood";
+  EXPECT_THAT(run_verdict(run).summary, Not(HasSubstr("--trivial")));
+  run.settings.models[1].options.trivial = true;
+  EXPECT_THAT(run_verdict(run).summary, HasSubstr("random results for mood."));
+  run.settings.models[0].options.trivial = true;
+  EXPECT_THAT(run_verdict(run).summary, HasSubstr("random results."));
+}
+
 TEST(RunVerdict, NeverContradictsItsFigures) {
   const std::map<std::string, std::vector<Stage>> parts = {
       {"the input", {Stage::kRead, Stage::kPrepare}},

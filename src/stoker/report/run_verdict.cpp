@@ -104,8 +104,14 @@ RunVerdict run_verdict(const JobStats& run) {
         fmt::format("Completing the output after the last row took {}, which counts as writing.",
                     fine_duration_text(run.completing_seconds)));
   }
-  if (run.options.trivial) {
-    sentences.emplace_back("With --trivial, the model stage only makes random results.");
+  std::vector<std::string> trivial;
+  for (const ModelSettings& model : run.settings.models) {
+    if (model.options.trivial) trivial.push_back(model.options.name);
+  }
+  if (!trivial.empty()) {
+    sentences.push_back(fmt::format(
+        "With --trivial, the model stage only makes random results{}.",
+        trivial.size() < run.settings.models.size() ? " for " + and_list(trivial) : ""));
   }
   // The doctor cannot sample a pipe.
   if (std::ranges::count(run.options.input, kStandardStream) == 0) {
