@@ -43,7 +43,7 @@ void restrict_to_kind(ModelOptions& options) {
            {{"--image-processor", options.image_processor.has_value()}});
   only_for(is_function, "a --model that is package.module:factory",
            {{"--prepare", options.prepare.has_value()}, {"--batch-format arrow", is_arrow()}});
-  only_for(!is_function, "models with a config.json; a function's results are its own",
+  only_for(!is_function, "a transformers model or an ONNX file; a function's results are its own",
            {{"--task", options.task != TaskKind::kAuto}});
   only_for(!options.image_processor, "a model without --image-processor",
            {{"--tokenizer", options.tokenizer.has_value()}});

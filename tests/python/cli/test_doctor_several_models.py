@@ -128,3 +128,9 @@ def test_one_models_null_column_does_not_stop_the_measuring(command, tiny_model,
 
     assert min(found["rows_per_second"].values()) > 0
     assert "Model title: 100% of the rows are null" in str(found)
+
+
+def test_a_task_that_applies_to_no_model_says_what_it_is_for(run_stoker, posts):
+    flags = ["--model", "mine=no_module:factory", "--task", "embed", "--input", posts]
+    refused = run_stoker("doctor", *flags, status=2)
+    assert "--task is for a transformers model or an ONNX file" in refused.stderr
