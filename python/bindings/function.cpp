@@ -35,11 +35,13 @@ class PythonFailure final : public FunctionFailure {
         exception_(hold(nb::object(description[3]))) {}
 
   void raise() const {
-    if (!model().empty() && nb::hasattr(exception_.get(), "add_note")) {  // Since Python 3.11.
-      nb::handle(exception_.get())
-          .attr("add_note")(fmt::format("stoker: raised by the model {}", model()).c_str());
+    const nb::handle exception(exception_.get());
+    if (!model().empty() && nb::hasattr(exception, "add_note")) {  // Since Python 3.11.
+      const nb::object note = to_python(fmt::format("stoker: raised by the model {}", model()));
+      const nb::object notes = nb::getattr(exception, "__notes__", nb::list());
+      if (!nb::cast<bool>(notes.attr("__contains__")(note))) exception.attr("add_note")(note);
     }
-    PyErr_SetObject(nb::handle(exception_.get()).type().ptr(), exception_.get());
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
 
  private:

@@ -1,6 +1,7 @@
 """The doctor, the tuner, the report and the planner, on jobs with several models."""
 
 import json
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -134,3 +135,17 @@ def test_a_task_that_applies_to_no_model_says_what_it_is_for(run_stoker, posts):
     flags = ["--model", "mine=no_module:factory", "--task", "embed", "--input", posts]
     refused = run_stoker("doctor", *flags, status=2)
     assert "--task is for a transformers model or an ONNX file" in refused.stderr
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="exceptions have no notes")
+def test_an_exception_that_is_raised_again_names_its_model_once(posts):
+    failure = ValueError("the same object each time")
+
+    def fail(x):
+        raise failure
+
+    with stoker.wrap(lambda: fail, columns=["x"], device="cpu") as model:
+        for _ in range(2):
+            with pytest.raises(ValueError, match="the same object"):
+                stoker.doctor({"mine": model}, posts, budget=1, quiet=True)
+    assert failure.__notes__ == ["stoker: raised by the model mine"]
