@@ -254,14 +254,15 @@ std::vector<Option> speed_options() {
                        "CPU cores to use in all.", "what CPU affinity and the cgroup quota allow")),
       for_speed(single("lanes", &JobOptions::lanes, values::integer(1, kMostThreads),
                        "Batches in flight on one device, sharing one copy of the weights.",
-                       "one for each thread on a CPU; from free memory on a GPU")),
+                       "one for each thread on a CPU; 3 on a GPU, or fewer if memory is short")),
       for_speed(single(
           "workers", &JobOptions::workers, values::integer(1, kMostThreads),
           "Batches being tokenized or decoded at once, and the most partitions open (at least 4).",
           "--threads")),
       for_speed(single("prefetch", &JobOptions::prefetch, values::integer(1, kMostInBatch),
                        "Model batches to hold ready for the lanes.",
-                       "4 for each lane, and at least 8; at least 64 for a model that pads")),
+                       "4 for each lane, and at least 8; for a model that pads, 8 for each lane, "
+                       "and at least 64")),
       for_speed(single("batch_tokens", &JobOptions::batch_tokens, values::integer(1, kMostInBatch),
                        "The most tokens in a model batch; a longer row runs alone.",
                        "from the model and the device")),
