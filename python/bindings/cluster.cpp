@@ -1,4 +1,4 @@
-// What the Spark and Ray glue asks of the engine, beside loading and running a model.
+// What the Spark and Ray glue asks of the C++ core, beside loading and running a model.
 
 #include <optional>
 #include <string>

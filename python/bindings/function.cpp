@@ -25,7 +25,7 @@ Held hold(nb::handle object) {
           }};
 }
 
-/// Carries the user's own exception to the Python call that the engine fails.
+/// Carries the user's own exception to the Python call that the C++ core fails.
 class PythonFailure final : public FunctionFailure {
  public:
   /// `description` is what `describe` in failures.py gives.
@@ -55,7 +55,7 @@ void throw_if_instance(nb::handle exception, const char* class_name) {
   }
 }
 
-/// Gives `function()`, called with the GIL. The adapters' errors become the engine's own, and any
+/// Gives `function()`, called with the GIL. The adapters' errors become the C++ core's own, and any
 /// other exception is the user's.
 template <class Function>
 auto in_python(const Function& function) {

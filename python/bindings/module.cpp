@@ -68,7 +68,7 @@ void bind_module(nb::module_& module) {
              nb::arg("load_function"));
   note_package_folders();
   bind_options(module);
-  bind_engine(module);
+  bind_predictor(module);
   bind_cluster(module);
   bind_function(module);
   bind_tuning(module);

@@ -15,7 +15,7 @@
 
 namespace stoker::python {
 
-/// What the engine asks of Python in the course of one call, served on the calling thread.
+/// What the C++ core asks of Python in the course of one call, served on the calling thread.
 struct Services {
   explicit Services(nb::handle host)
       : resolve_model(host.attr("resolve_model")),

@@ -1,6 +1,6 @@
-"""Drives the engine's run over rows in memory, for `predict` and for `stream`.
+"""Drives the C++ core's run over rows in memory, for `predict` and for `stream`.
 
-The engine's threads never run a source's code. Python feeds them and waits in short spells, so
+The C++ threads never run a source's code. Python feeds them and waits in short intervals, so
 Ctrl-C, a source's exception and a source that blocks all behave as they do in any Python loop.
 """
 
@@ -57,7 +57,7 @@ class Call:
 
         def on_drop(_: object) -> None:
             del calls[key]
-            if _native.is_engine_thread():
+            if _native.is_native_thread():
                 # The garbage collector has come by within a user's model, which `stop` waits for.
                 threading.Thread(target=stop, name="stoker-stop", daemon=False).start()
             else:
@@ -100,7 +100,7 @@ class Call:
 
 
 class TableCall(Call):
-    """Reads the source on the calling thread, while the engine works on what has been read."""
+    """Reads the source on the calling thread, while the C++ core works on what has been read."""
 
     def collect(self, source: Source) -> pa.Table:
         with self._progress:
@@ -177,7 +177,7 @@ class StreamCall(Call):
 def _feed(run: _native.Run, tables: Iterator[Any], failures: list[BaseException]) -> None:
     try:
         for table in tables:
-            if not (run.feed(table) and run.wait_until_hungry()):
+            if not (run.feed(table) and run.wait_until_drained()):
                 break
     except BaseException as failure:  # The reader raises it, after the results before it.
         failures.append(failure)

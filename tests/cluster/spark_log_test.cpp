@@ -47,7 +47,7 @@ TEST_F(SparkLog, AHealthyJobGetsNoAdviceWhateverItsBriefStagesDid) {
   EXPECT_DOUBLE_EQ(use().busy_share, 1);
   EXPECT_THAT(found_.remedies, IsEmpty());
   EXPECT_FALSE(verdict().partitions);
-  EXPECT_FALSE(found_.win_back);
+  EXPECT_FALSE(found_.predicted_gain);
 }
 
 TEST_F(SparkLog, ALastWaveIsMeasuredInSlotsAndInGpus) {

@@ -1,4 +1,4 @@
-// The hours that a job wasted, and those that the advice wins back. Every value is worked by hand.
+// The hours that a job wasted, and those that the advice saves. Every value is worked by hand.
 
 #include <string>
 #include <utility>
@@ -42,10 +42,10 @@ class LogWaste : public test::WrittenLog {
     stage_properties_ = {{"spark.sql.execution.id", std::to_string(queries_)}};
   }
 
-  void expect_win_back(double least, double most) const {
-    ASSERT_TRUE(found_.win_back);
-    EXPECT_NEAR(found_.win_back->hours.least, least, kNearHours);
-    EXPECT_NEAR(found_.win_back->hours.most, most, kNearHours);
+  void expect_gain(double least, double most) const {
+    ASSERT_TRUE(found_.predicted_gain);
+    EXPECT_NEAR(found_.predicted_gain->hours.least, least, kNearHours);
+    EXPECT_NEAR(found_.predicted_gain->hours.most, most, kNearHours);
   }
 
   /// Ends a part of a Databricks log.
@@ -99,8 +99,9 @@ TEST_F(LogWaste, UnusedGpusOnDatabricksAreReachedByTheTaskAmountAlone) {
   ASSERT_EQ(found_.remedies.size(), 1);
   EXPECT_EQ(remedy("spark.task.resource.gpu.amount"), "0.5");
   // Eight hours of one GPU become two hours of four, if it was the GPU that the tasks waited for.
-  expect_win_back(0, 32 - 8);
-  EXPECT_THAT(win_back_assumptions(found_), Contains(HasSubstr("spends on the GPU, the nearer")));
+  expect_gain(0, 32 - 8);
+  EXPECT_THAT(predicted_gain_assumptions(found_),
+              Contains(HasSubstr("spends on the GPU, the nearer")));
 }
 
 TEST_F(LogWaste, GpusThatADatabricksExecutorLeftUnclaimedAreIdle) {
@@ -111,7 +112,7 @@ TEST_F(LogWaste, GpusThatADatabricksExecutorLeftUnclaimedAreIdle) {
   EXPECT_THAT(kinds(), ElementsAre("unused_gpus"));
   EXPECT_DOUBLE_EQ(found_.hours.idle(), 8);
   EXPECT_EQ(remedy("spark.executor.resource.gpu.amount"), "8");
-  expect_win_back(0, 8);
+  expect_gain(0, 8);
 }
 
 TEST_F(LogWaste, SharingAGpuWinsNothingOrHalf) {
@@ -121,12 +122,13 @@ TEST_F(LogWaste, SharingAGpuWinsNothingOrHalf) {
   add_tasks(4, "a", kHour, 2 * kHour);
   EXPECT_THAT(kinds(), ElementsAre("one_task_per_gpu", "idle_cores"));
   EXPECT_DOUBLE_EQ(found_.hours.idle(), 0);
-  expect_win_back(0, 4);
-  EXPECT_EQ(win_back_sentence(found_),
+  expect_gain(0, 4);
+  EXPECT_EQ(predicted_gain_sentence(found_),
             "The advice should win back 0.00 to 4.00 GPU-hours, 0% to 50% of those held. With it, "
             "stages would run for 1 h 0 min to 2 h 0 min instead of 2 h 0 min.");
-  EXPECT_THAT(win_back_assumptions(found_).front(), HasSubstr("worst, each task keeps its GPU"));
-  EXPECT_THAT(win_back_assumptions(found_), Contains(HasSubstr("a task spends off the GPU")));
+  EXPECT_THAT(predicted_gain_assumptions(found_).front(),
+              HasSubstr("worst, each task keeps its GPU"));
+  EXPECT_THAT(predicted_gain_assumptions(found_), Contains(HasSubstr("a task spends off the GPU")));
 }
 
 TEST_F(LogWaste, OnePartitionIsSpreadOverTheGpusOrTheSlots) {
@@ -134,7 +136,7 @@ TEST_F(LogWaste, OnePartitionIsSpreadOverTheGpusOrTheSlots) {
   begin_stage(0, 1);
   add_task("a", 0, 8 * kHour, {}, 1'000'000);
   EXPECT_THAT(kinds(), ElementsAre("too_few_partitions"));
-  expect_win_back(4 * (8 - 2 - 0.5 / kHour), 4 * (8 - 1));
+  expect_gain(4 * (8 - 2 - 0.5 / kHour), 4 * (8 - 1));
 }
 
 TEST_F(LogWaste, AStageWithoutPythonMaySpendItsTimeOnReading) {
@@ -142,7 +144,7 @@ TEST_F(LogWaste, AStageWithoutPythonMaySpendItsTimeOnReading) {
   begin_stage(0, 1, "Scan parquet");
   add_task("a", 0, 8 * kHour, {}, 1'000'000);
   EXPECT_THAT(kinds(), ElementsAre("too_few_partitions"));
-  expect_win_back(0, 4 * (8 - 1));
+  expect_gain(0, 4 * (8 - 1));
 }
 
 TEST_F(LogWaste, FasterWritingWinsUpToAThirdOfTheJvmsTime) {
@@ -161,7 +163,7 @@ TEST_F(LogWaste, FasterWritingWinsUpToAThirdOfTheJvmsTime) {
   EXPECT_THAT(kinds(), ElementsAre("embedding_writes"));
   EXPECT_EQ(remedy("spark.sql.parquet.writeLegacyFormat"), "true");
   EXPECT_EQ(remedy("spark.hadoop.parquet.page.size"), "262144");
-  expect_win_back(0, 4 * 0.6 / 3);
+  expect_gain(0, 4 * 0.6 / 3);
 }
 
 TEST_F(LogWaste, StokersShardsAreNotRowsAndItsTasksLeaveNoCoreIdle) {
@@ -173,7 +175,7 @@ TEST_F(LogWaste, StokersShardsAreNotRowsAndItsTasksLeaveNoCoreIdle) {
   for (int shard = 0; shard < 2; ++shard) add_task("a", 0, 8 * kHour, {}, 1);
   EXPECT_THAT(kinds(), ElementsAre("one_task_per_gpu", "too_few_partitions"));
   // Two GPUs become four, two slots become eight, and two cores each become one.
-  expect_win_back(4 * (8 - 4), 4 * (8 - 2));
+  expect_gain(4 * (8 - 4), 4 * (8 - 2));
 }
 
 TEST_F(LogWaste, WithoutGpusCoreHoursAreCountedAndAFixedCostIsPaidByEveryTask) {
@@ -186,8 +188,8 @@ TEST_F(LogWaste, WithoutGpusCoreHoursAreCountedAndAFixedCostIsPaidByEveryTask) {
   EXPECT_FALSE(found_.hours.of_gpus);
   EXPECT_NEAR(found_.hours.idle(), 3.0 * 170 / kHour, kNearHours);
   const double even = 10 + 210.0 / 4;
-  expect_win_back(4 * (190 - even - 0.5) / kHour, 4 * (190 - even) / kHour);
-  EXPECT_THAT(win_back_assumptions(found_), Not(Contains(HasSubstr("the nearer"))));
+  expect_gain(4 * (190 - even - 0.5) / kHour, 4 * (190 - even) / kHour);
+  EXPECT_THAT(predicted_gain_assumptions(found_), Not(Contains(HasSubstr("the nearer"))));
 }
 
 TEST_F(LogWaste, LoadingTheModelIsNotDivided) {
@@ -214,7 +216,7 @@ TEST_F(LogWaste, EveryStageGetsItsOwnAdviceAndASingleRowGetsNone) {
   EXPECT_EQ(stage_id(1), 2);
   EXPECT_EQ(verdict(1).partitions.value_or(Arrangement()).count, 8);
   EXPECT_THAT(verdict(2).findings, IsEmpty());
-  expect_win_back(4 * (480 - 120.5) / kHour, 4.0 * (480 - 60) / kHour);
+  expect_gain(4 * (480 - 120.5) / kHour, 4.0 * (480 - 60) / kHour);
 }
 
 TEST_F(LogWaste, StagesThatFillEachOthersIdleSlotsGetNoAdvice) {
@@ -227,7 +229,7 @@ TEST_F(LogWaste, StagesThatFillEachOthersIdleSlotsGetNoAdvice) {
   EXPECT_DOUBLE_EQ(use().others_share, 0.5);
   EXPECT_DOUBLE_EQ(found_.hours.held, 4);
   EXPECT_DOUBLE_EQ(found_.hours.idle(), 0);
-  EXPECT_FALSE(found_.win_back);
+  EXPECT_FALSE(found_.predicted_gain);
 }
 
 TEST_F(LogWaste, ConcurrentStagesWinTheirTimeBackOnlyOnce) {
@@ -237,7 +239,7 @@ TEST_F(LogWaste, ConcurrentStagesWinTheirTimeBackOnlyOnce) {
     for (int wave = 0; wave < 4; ++wave) add_tasks(2, "a", wave * kHour, (wave + 1) * kHour);
   }
   kinds();
-  expect_win_back(0, 8);
+  expect_gain(0, 8);
 }
 
 TEST_F(LogWaste, ARetryOfLostPartitionsIsNotBlamedForHavingFew) {
@@ -248,7 +250,7 @@ TEST_F(LogWaste, ARetryOfLostPartitionsIsNotBlamedForHavingFew) {
   add_task("a", 100, 300);
   EXPECT_THAT(kinds(), IsEmpty());
   EXPECT_EQ(found_.verdicts.size(), 2);
-  EXPECT_FALSE(found_.win_back);
+  EXPECT_FALSE(found_.predicted_gain);
 }
 
 TEST_F(LogWaste, ExecutorsCountOnlyWhileTheyAreUpAndOnlyForTheirProfile) {
@@ -280,7 +282,7 @@ TEST_F(LogWaste, ExecutorsThatLeftEarlyDoNotMakeTheWorkSmaller) {
   EXPECT_THAT(kinds(), ElementsAre("too_few_partitions"));
   EXPECT_NEAR(found_.hours.held, 1.5, kNearHours);
   // The work takes one GPU-hour wherever it runs, and at worst four GPUs wait for the shuffle.
-  expect_win_back(0.5 - 4 * 0.5 / kHour, 0.5);
+  expect_gain(0.5 - 4 * 0.5 / kHour, 0.5);
   EXPECT_NEAR(verdict().advised_seconds.least, kHour / 1.5, 0.01);
 }
 
@@ -299,7 +301,7 @@ TEST_F(LogWaste, StokersProbesAreHeldTimeButAreNotJudged) {
   EXPECT_EQ(found_.verdicts.size(), 1);
   EXPECT_EQ(stage_id(), 1);
   EXPECT_DOUBLE_EQ(found_.hours.held, 16);
-  expect_win_back(-4 * 0.5 / kHour, 2);  // Eight slots need a shuffle of the four partitions.
+  expect_gain(-4 * 0.5 / kHour, 2);  // Eight slots need a shuffle of the four partitions.
 }
 
 TEST_F(LogWaste, ASingleShardIsNoProbe) {
@@ -322,7 +324,7 @@ TEST_F(LogWaste, AMinorStageDoesNotOverruleACostlierHealthyOne) {
   EXPECT_THAT(kinds(), IsEmpty());
   EXPECT_TRUE(verdict(1).has_finding("idle_cores"));
   EXPECT_THAT(found_.remedies, IsEmpty());
-  EXPECT_FALSE(found_.win_back);
+  EXPECT_FALSE(found_.predicted_gain);
 }
 
 TEST_F(LogWaste, OnlyTheModelsOwnEmbeddingsCountAsWritten) {
@@ -360,7 +362,7 @@ TEST_F(LogWaste, StokersTasksSpreadOverGpusThatTheyDidNotAskFor) {
   ASSERT_THAT(kinds(), ElementsAre("gpus_not_requested"));
   EXPECT_THAT(verdict().findings[0].text, HasSubstr("48 tasks over its 4 GPUs"));
   EXPECT_NEAR(use().done.back().gpu_share, 1.0 / 12, 1e-6);
-  EXPECT_FALSE(found_.win_back);
+  EXPECT_FALSE(found_.predicted_gain);
 }
 
 TEST_F(LogWaste, AStreamsStagesAreToldAsOne) {
@@ -373,7 +375,7 @@ TEST_F(LogWaste, AStreamsStagesAreToldAsOne) {
   EXPECT_THAT(kinds(), ElementsAre("too_few_partitions"));
   ASSERT_EQ(found_.verdicts.size(), 1);
   EXPECT_EQ(verdict().alike.size(), 500);
-  expect_win_back(500 * 4 * (16 - 4.5) / kHour, 500.0 * 4 * (16 - 2) / kHour);
+  expect_gain(500 * 4 * (16 - 4.5) / kHour, 500.0 * 4 * (16 - 2) / kHour);
 }
 
 TEST_F(LogWaste, ATaskThatIsStillRunningIsNotIdleTime) {

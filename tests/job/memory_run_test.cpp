@@ -60,7 +60,7 @@ TEST_F(MemoryRuns, KeepTheirRowsInOrderSideBySide) {
     MemoryRun run(model_, options, schema_, 0, delivery);
     const std::jthread feeder([&] {
       for (int first = 0; first < 1000; first += 100) {
-        EXPECT_TRUE(run.feed(*numbers(first, 100)) && run.wait_until_hungry());
+        EXPECT_TRUE(run.feed(*numbers(first, 100)) && run.wait_until_drained());
       }
       run.end_input();
     });

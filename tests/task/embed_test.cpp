@@ -77,27 +77,27 @@ TEST(Embed, KeepsTheSavedNumberOfDimensions) {
 TEST(Embed, PutsTheChosenPromptBeforeEachText) {
   const TinyModel tiny = embedder_with(
       R"({"prompts": {"query": "q: ", "passage": "pass"}, "default_prompt_name": "query"})");
-  const auto expect_prompted = [&](const ModelOptions& settings, const std::string& whole) {
-    const PreparedRows rows = prepare(*task_of(tiny, settings), R"(["tide", null])");
+  const auto expect_prompted = [&](const ModelOptions& options, const std::string& whole) {
+    const PreparedRows rows = prepare(*task_of(tiny, options), R"(["tide", null])");
     EXPECT_EQ(rows.tokens().ids, prepare(*task_of(TinyModel::embedder()), whole).tokens().ids);
     EXPECT_EQ(rows.tokens().unpooled_tokens, 0);
   };
-  ModelOptions settings;
-  expect_prompted(settings, R"(["q: tide"])");
-  settings.prompt_name = "passage";
-  expect_prompted(settings, R"(["passtide"])");
-  settings = {};
-  settings.prompt = "";
-  expect_prompted(settings, R"(["tide"])");
+  ModelOptions options;
+  expect_prompted(options, R"(["q: tide"])");
+  options.prompt_name = "passage";
+  expect_prompted(options, R"(["passtide"])");
+  options = {};
+  options.prompt = "";
+  expect_prompted(options, R"(["tide"])");
 }
 
 TEST(Embed, LeavesThePromptAndTheOpeningTokenOutOfPoolingIfTheModelSaysSo) {
   TinyModel tiny = embedder_with("{}", R"({"include_prompt": false})");
   EXPECT_EQ(prepare(*task_of(tiny), R"(["a"])").tokens().unpooled_tokens, 0);
 
-  ModelOptions settings;
-  settings.prompt = "abc";
-  const PreparedRows rows = prepare(*task_of(tiny, settings), R"(["\u03a9", "", " d"])");
+  ModelOptions options;
+  options.prompt = "abc";
+  const PreparedRows rows = prepare(*task_of(tiny, options), R"(["\u03a9", "", " d"])");
   EXPECT_EQ(rows.tokens().unpooled_tokens, 4);
   // With the unknown letter, the prompt's three tokens become one [UNK], and nothing is left.
   EXPECT_THAT(rows.errors, ElementsAre(is_row_error(0, "no token")));
@@ -106,25 +106,25 @@ TEST(Embed, LeavesThePromptAndTheOpeningTokenOutOfPoolingIfTheModelSaysSo) {
 }
 
 TEST(Embed, RefusesAPromptThatCannotBeUsed) {
-  ModelOptions settings;
-  const auto making = [&] { task_of(embedder_with(R"({"prompts": {"passage": "p"}})"), settings); };
-  settings.prompt_name = "title";
+  ModelOptions options;
+  const auto making = [&] { task_of(embedder_with(R"({"prompts": {"passage": "p"}})"), options); };
+  options.prompt_name = "title";
   EXPECT_THAT(making, throws<UsageError>("--prompt-name", "title", "passage"));
-  settings.prompt = "\xFF";
+  options.prompt = "\xFF";
   EXPECT_THAT(making, throws<UsageError>("not both"));
-  settings.prompt_name.reset();
+  options.prompt_name.reset();
   EXPECT_THAT(making, throws<UsageError>("--prompt", "UTF-8"));
-  settings.prompt = "a b c";
-  settings.max_length = 5;
+  options.prompt = "a b c";
+  options.max_length = 5;
   EXPECT_THAT(making, throws<UsageError>("no room", "5 tokens", "--max-length"));
 }
 
 TEST(Embed, RefusesTheFlagsOfClassify) {
-  ModelOptions settings;
-  const auto making = [&] { task_of(TinyModel::embedder(), settings); };
-  settings.logits = true;
+  ModelOptions options;
+  const auto making = [&] { task_of(TinyModel::embedder(), options); };
+  options.logits = true;
   EXPECT_THAT(making, throws<UsageError>("--logits", "--task classify"));
-  settings.top_k = 2;
+  options.top_k = 2;
   EXPECT_THAT(making, throws<UsageError>("--top-k", "--task classify"));
 }
 

@@ -41,7 +41,7 @@ class RealTrials : public testing::Test {
   }
 
   std::unique_ptr<TrialRunner> open() {
-    return open_trial_runner(options, means, /*sampling_seconds=*/1e6);
+    return open_trial_runner(options, context, /*sampling_seconds=*/1e6);
   }
 
   void slow_down(const std::string& slow_operation) const {
@@ -61,7 +61,7 @@ class RealTrials : public testing::Test {
   Cancellation cancellation;
   Notify notify = [](std::string_view) {};
   std::shared_ptr<test::WatchedStorage> storage = std::make_shared<test::WatchedStorage>();
-  JobContext means{
+  JobContext context{
       .hooks = hooks, .cancellation = cancellation, .notify = notify, .storage = storage};
 };
 

@@ -31,7 +31,7 @@ class Error : public std::runtime_error {
   std::shared_ptr<const std::string> model_;
 };
 
-/// The settings are wrong or contradict each other. The command line exits with status 2.
+/// The options are wrong or contradict each other. The command line exits with status 2.
 class UsageError : public Error {
   using Error::Error;
 };

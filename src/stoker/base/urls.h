@@ -1,7 +1,7 @@
 #pragma once
 
 // The spellings of a place. Options are brought to one of them as they are parsed, so the rest of
-// the engine sees only local paths and these URLs, whose keys are literal:
+// the C++ core sees only local paths and these URLs, whose keys are literal:
 //
 //   s3://bucket/key   gs://bucket/key   abfss://container@account.dfs.core.windows.net/key
 

@@ -66,9 +66,9 @@ std::string log_diagnosis_text(const cluster::LogDiagnosis& diagnosis) {
   Page found;
   add_held_hours(diagnosis.hours, found);
   found.line();
-  if (diagnosis.win_back) {
-    found.prose(cluster::win_back_sentence(diagnosis));
-    for (const std::string& text : cluster::win_back_assumptions(diagnosis))
+  if (diagnosis.predicted_gain) {
+    found.prose(cluster::predicted_gain_sentence(diagnosis));
+    for (const std::string& text : cluster::predicted_gain_assumptions(diagnosis))
       found.prose(text, "      ");
   } else if (diagnosis.memory_findings.empty()) {
     found.prose(fmt::format(
@@ -76,7 +76,7 @@ std::string log_diagnosis_text(const cluster::LogDiagnosis& diagnosis) {
         diagnosis.hours.of_gpus ? " stoker doctor --model measures how busy a task keeps its GPU."
                                 : ""));
   }
-  if (diagnosis.win_back && !diagnosis.memory_findings.empty()) found.line();
+  if (diagnosis.predicted_gain && !diagnosis.memory_findings.empty()) found.line();
   for (const tuning::Note& finding : diagnosis.memory_findings) add_log_finding(finding, found);
 
   std::set<std::string_view> said;

@@ -86,7 +86,7 @@ class MemoryRun::Source final : public RowSource {
     if (run_.fed_.empty()) return false;
     batch_ = std::move(run_.fed_.front());
     run_.fed_.pop_front();
-    if (run_.fed_.empty()) run_.hungry_.notify_all();
+    if (run_.fed_.empty()) run_.drained_.notify_all();
     rows_left_ = batch_.carried->num_rows();
     return true;
   }
@@ -170,7 +170,7 @@ void MemoryRun::supervise(std::shared_ptr<const Predictor> predictor, RunOptions
   const std::lock_guard lock(mutex_);
   ended_ = true;
   failure_ = std::move(failure);
-  hungry_.notify_all();
+  drained_.notify_all();
   results_due_.notify_all();
 }
 
@@ -182,15 +182,15 @@ bool MemoryRun::feed(const arrow::RecordBatch& batch) {
   return !ended_;
 }
 
-bool MemoryRun::wait_until_hungry() {
+bool MemoryRun::wait_until_drained() {
   std::unique_lock lock(mutex_);
-  hungry_.wait(lock, [this] { return fed_.empty() || ended_; });
+  drained_.wait(lock, [this] { return fed_.empty() || ended_; });
   return !ended_;
 }
 
 bool MemoryRun::wait_until_read(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  return hungry_.wait_for(lock, timeout, [this] { return fed_.empty() || ended_; });
+  return drained_.wait_for(lock, timeout, [this] { return fed_.empty() || ended_; });
 }
 
 void MemoryRun::end_input() {

@@ -44,9 +44,9 @@ class MemoryRun {
   bool feed(const arrow::RecordBatch& batch);
 
   /// Waits until the run has read all that it was fed. False if it has ended.
-  bool wait_until_hungry();
+  bool wait_until_drained();
 
-  /// As `wait_until_hungry`, but false if the time ran out.
+  /// As `wait_until_drained`, but false if the time ran out.
   bool wait_until_read(std::chrono::milliseconds timeout);
 
   void end_input();
@@ -84,7 +84,7 @@ class MemoryRun {
   /// Rows are never dropped while this is held: freeing them can need a lock of their producer's.
   std::mutex mutex_;
   std::condition_variable pipeline_may_go_on_;
-  std::condition_variable hungry_;
+  std::condition_variable drained_;
   std::condition_variable results_due_;
   std::deque<InputRows> fed_;
   bool input_ended_ = false;

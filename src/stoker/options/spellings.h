@@ -1,6 +1,6 @@
 #pragma once
 
-// How users spell the values of the enumerations in settings.h, in the order of the enumerators.
+// How users spell the values of the enumerations in options.h, in the order of the enumerators.
 
 #include <array>
 

@@ -17,7 +17,7 @@ struct LoadedFunction;
 using LoadFunction = std::function<LoadedFunction(const ModelOptions&, const RuntimeOptions&,
                                                   const std::vector<std::string>& result_names)>;
 
-/// What the Python package adds to the engine. Any of them may be empty. They are called on the
+/// What the Python package adds to the C++ core. Any of them may be empty. They are called on the
 /// thread that runs the job unless they say otherwise, and report a failure by throwing one of the
 /// classes of base/error.h.
 struct Hooks {

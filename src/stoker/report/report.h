@@ -7,7 +7,7 @@
 
 namespace stoker::report {
 
-/// The text of the `--report` file of `run`, `doctor` and `tune`. The job's settings must have had
+/// The text of the `--report` file of `run`, `doctor` and `tune`. The job's options must have had
 /// `report` set, so that it was recorded.
 std::string report_html(const JobStats& run);
 std::string report_html(const tuning::Diagnosis& diagnosis);

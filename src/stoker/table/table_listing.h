@@ -1,6 +1,6 @@
 #pragma once
 
-// What the engine asks of the libraries that only a program with Python has.
+// What the C++ core asks of the libraries that only a program with Python has.
 
 #include <cstdint>
 #include <functional>

@@ -13,11 +13,11 @@ namespace {
 /// that character, and the others, in order, as U+0100 and up.
 std::array<std::optional<int32_t>, 256> find_byte_ids(const WordModel& model) {
   std::array<std::optional<int32_t>, 256> ids;
-  int32_t next_stand_in = 0x100;
+  int32_t next_substitute = 0x100;
   for (int byte = 0; byte < 256; ++byte) {
     const bool visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
     std::array<char, 4> spelling{};
-    const size_t size = utf8proc_encode_char(visible ? byte : next_stand_in++,
+    const size_t size = utf8proc_encode_char(visible ? byte : next_substitute++,
                                              reinterpret_cast<utf8proc_uint8_t*>(spelling.data()));
     const auto id = model.vocabulary.find({spelling.data(), size});
     ids[byte] = id ? id : model.unknown_id;

@@ -106,10 +106,10 @@ def test_rows_are_counted_in_parquet_and_estimated_in_text(plan_of, tmp_path):
     (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(lines))
 
     for name, is_exact in [("a.parquet", True), ("a.jsonl", False), ("a.jsonl.gz", False)]:
-        survey = plan_of(*CLUSTER, "--input", tmp_path / name, "--column", "text")["input"]
-        assert survey["rows_are_exact"] == is_exact
-        assert survey["rows"] == pytest.approx(3000, rel=0 if is_exact else 0.02)
-        assert 140 <= survey["row_bytes"] <= 150
+        profile = plan_of(*CLUSTER, "--input", tmp_path / name, "--column", "text")["input"]
+        assert profile["rows_are_exact"] == is_exact
+        assert profile["rows"] == pytest.approx(3000, rel=0 if is_exact else 0.02)
+        assert 140 <= profile["row_bytes"] <= 150
     assert plan_of(*CLUSTER, "--input", tmp_path / "a.parquet")["input"]["row_bytes"] > 640
 
 

@@ -1,7 +1,7 @@
 // Attention within one sequence.
 //
 // Scores are held transposed, with one query in each vector lane. Softmax then needs no reduction
-// across lanes, which on short rows would cost more than the products, and keys and values are read
+// across lanes, which on short rows would cost more than the matmuls, and keys and values are read
 // where the projection left them. One tile of scores is held at a time, so memory is linear in
 // length.
 
@@ -118,7 +118,7 @@ HWY_INLINE void transpose(Rows<const float> from, Rows<float> to) {
 #endif
 }
 
-// The two terms by distance are each an ordinary product of tokens and distances, in which a pair
+// The two terms by distance are each an ordinary matmul of tokens and distances, in which a pair
 // of tokens lies on a diagonal. `table` starts at the head's first row, and at the distance of the
 // first query from the first key. `spare` has room for a tile of scores with kTileQueries more
 // keys.
@@ -127,11 +127,11 @@ HWY_INLINE void transpose(Rows<const float> from, Rows<float> to) {
 inline void add_query_terms(Rows<const float> queries, Rows<const float> table, float* spare,
                             Rows<float> scores) {
   const int keys = scores.count;
-  const Rows<float> products{spare, keys + scores.width - 1, scores.width, kTileQueries};
-  multiply_small({table.data - (keys - 1), 1, table.stride}, queries, products);
+  const Rows<float> terms{spare, keys + scores.width - 1, scores.width, kTileQueries};
+  multiply_small({table.data - (keys - 1), 1, table.stride}, queries, terms);
   for (int column = 0; column < scores.width; column += kLanes) {
     // Lane l must move up by l rows: in a pass for each bit of l, so that nothing is gathered.
-    const Rows<float> lanes = products.slice(column, keys).columns(column, kLanes);
+    const Rows<float> lanes = terms.slice(column, keys).columns(column, kLanes);
     for (int step = 1; step < kLanes; step *= 2) {
       const auto moves =
           hn::RebindMask(kFloats, hn::TestBit(hn::Iota(kInts, 0), hn::Set(kInts, step)));
@@ -151,13 +151,13 @@ inline void add_key_terms(Rows<const float> keys, Rows<const float> table, float
                           Rows<float> scores) {
   for (int first = 0; first < keys.count; first += kLanes) {
     const int last = std::min(first + kLanes, keys.count) - 1;
-    const Rows<float> products{spare, last - first + 1, scores.width + last - first,
-                               kTileQueries + kLanes};
-    multiply_small({keys[first], keys.stride, 1}, table.columns(-last, products.width), products);
+    const Rows<float> terms{spare, last - first + 1, scores.width + last - first,
+                            kTileQueries + kLanes};
+    multiply_small({keys[first], keys.stride, 1}, table.columns(-last, terms.width), terms);
     for (int key = first; key <= last; ++key) {
       for (int column = 0; column < scores.width; column += kLanes) {
         float* at = scores[key] + column;
-        store(hn::Add(load(at), load(products[key - first] + (last - key + column))), at);
+        store(hn::Add(load(at), load(terms[key - first] + (last - key + column))), at);
       }
     }
   }

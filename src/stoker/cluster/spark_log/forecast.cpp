@@ -82,7 +82,7 @@ LogForecast Forecaster::forecast(const SlotChanges& changes) const {
       const double ratio = share_left(length(logged_[assumption]), length(replayed), needed,
                                       period.start, period.end);
       forecast.seconds[assumption] += ratio * static_cast<double>(period.end - period.start) / 1000;
-      forecast.won_hours[assumption] +=
+      forecast.saved_hours[assumption] +=
           (1 - ratio) * occupancy_.held_hours(period.start, period.end);
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a change of slots would win back over a whole application, with the partitions to go with
+// What a change of slots would save over a whole application, with the partitions to go with
 // it.
 
 #include <array>
@@ -32,7 +32,7 @@ struct LogForecast {
   std::vector<std::optional<Arrangement>> partitions;
   std::vector<ReplayRange> stage_seconds;
 
-  ByAssumption<double> won_hours = {};
+  ByAssumption<double> saved_hours = {};
   ByAssumption<double> seconds = {};  ///< In which some stage runs.
 };
 

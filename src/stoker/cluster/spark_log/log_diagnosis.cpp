@@ -103,8 +103,8 @@ class LogAdviser {
                                                 remedies.layout.value()};
       LogForecast forecast = forecaster_.forecast(changes);
       double gain = 0;
-      for (size_t index = 0; index < forecast.won_hours.size(); ++index) {
-        gain = std::max(gain, forecast.won_hours[index] - forecast_.won_hours[index]);
+      for (size_t index = 0; index < forecast.saved_hours.size(); ++index) {
+        gain = std::max(gain, forecast.saved_hours[index] - forecast_.saved_hours[index]);
       }
       if (gain <= kLeastSlotGain * forecaster_.held_hours()) continue;
       // Spark's settings can serve only one kind of executor. The notes tell of the profiles.
@@ -140,28 +140,29 @@ class LogAdviser {
     }
     if (!has_gain) return;
 
-    const auto& won = forecast_.won_hours;
-    const auto least = std::ranges::min_element(won);
-    const auto most = std::ranges::max_element(won);
+    const auto& saved = forecast_.saved_hours;
+    const auto least = std::ranges::min_element(saved);
+    const auto most = std::ranges::max_element(saved);
     const auto [quickest, slowest] = std::ranges::minmax(forecast_.seconds);
-    const ReplayAssumption worst = kReplayAssumptions.at(least - won.begin());
-    const ReplayAssumption best = kReplayAssumptions.at(most - won.begin());
+    const ReplayAssumption worst = kReplayAssumptions.at(least - saved.begin());
+    const ReplayAssumption best = kReplayAssumptions.at(most - saved.begin());
     const auto between =
         std::ranges::find(kReplayAssumptions, ReplayAssumption{worst.limit, best.is_optimistic});
-    const double by_limit = *most - won.at(between - kReplayAssumptions.begin());
-    diagnosis_.win_back = {.hours = {*least, *most},
-                           .for_least = worst,
-                           .for_most = best,
-                           .depends_on_limit = 2 * by_limit > *most - *least,
-                           .logged_seconds = forecaster_.seconds(),
-                           .seconds = {quickest, slowest}};
+    const double by_limit = *most - saved.at(between - kReplayAssumptions.begin());
+    diagnosis_.predicted_gain = {.hours = {*least, *most},
+                                 .for_least = worst,
+                                 .for_most = best,
+                                 .depends_on_limit = 2 * by_limit > *most - *least,
+                                 .logged_seconds = forecaster_.seconds(),
+                                 .seconds = {quickest, slowest}};
   }
 
   void add_notes() {
     const StageContext costliest = context(diagnosis_.verdicts.front().stage);
     const LoggedExecutor& executor = costliest.use.executor;
     std::vector<std::string>& notes = remedies_.notes;
-    if (diagnosis_.win_back && std::ranges::any_of(history_.stages, &LoggedStage::is_streaming)) {
+    if (diagnosis_.predicted_gain &&
+        std::ranges::any_of(history_.stages, &LoggedStage::is_streaming)) {
       notes.emplace_back(
           "a stream keeps its cluster, so what it wins back is room for more rows or fewer nodes");
     }

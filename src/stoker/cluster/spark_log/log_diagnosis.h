@@ -18,7 +18,7 @@
 namespace stoker::cluster {
 
 /// What all the advice together should save, by replaying the log. A loss is negative.
-struct WinBack {
+struct PredictedGain {
   ReplayRange hours;  ///< In the unit of HeldHours.
   ReplayAssumption for_least;
   ReplayAssumption for_most;
@@ -42,7 +42,8 @@ struct LogDiagnosis {
 
   std::vector<PlannedSetting> remedies;  ///< Only those that answer a finding, and differ.
   std::vector<std::string> notes;        ///< What the remedies assume.
-  std::optional<WinBack> win_back;       ///< Absent if no advice changes how long stages take.
+  std::optional<PredictedGain>
+      predicted_gain;  ///< Absent if no advice changes how long stages take.
 };
 
 /// Throws what `read_spark_log` does.

@@ -71,14 +71,14 @@ OrderedJson waste_json(const HeldHours& hours) {
           {"idle_outside_stages", hours.idle_outside_stages}};
 }
 
-OrderedJson win_back_json(const LogDiagnosis& diagnosis) {
-  if (!diagnosis.win_back) return {};
-  const WinBack& won = *diagnosis.win_back;
-  return {{"hours", range_json(won.hours)},
-          {"share", range_json(won.hours, diagnosis.hours.held)},
-          {"seconds", won.logged_seconds},
-          {"advised_seconds", range_json(won.seconds)},
-          {"assumptions", win_back_assumptions(diagnosis)}};
+OrderedJson predicted_gain_json(const LogDiagnosis& diagnosis) {
+  if (!diagnosis.predicted_gain) return {};
+  const PredictedGain& saved = *diagnosis.predicted_gain;
+  return {{"hours", range_json(saved.hours)},
+          {"share", range_json(saved.hours, diagnosis.hours.held)},
+          {"seconds", saved.logged_seconds},
+          {"advised_seconds", range_json(saved.seconds)},
+          {"assumptions", predicted_gain_assumptions(diagnosis)}};
 }
 
 }  // namespace
@@ -87,13 +87,13 @@ std::string log_diagnosis_json(const LogDiagnosis& diagnosis) {
   const SparkHistory& history = diagnosis.history;
   const StageVerdict& costliest = diagnosis.verdicts.front();
   std::string summary = idle_sentence(diagnosis.hours) + ' ';
-  if (diagnosis.win_back) summary += win_back_sentence(diagnosis) + ' ';
+  if (diagnosis.predicted_gain) summary += predicted_gain_sentence(diagnosis) + ' ';
   OrderedJson json = {{"summary", summary + stage_sentence(diagnosis, costliest)},
                       {"application", history.application},
                       {"spark_version", history.spark_version},
                       {"ended", history.has_ended},
                       {"waste", waste_json(diagnosis.hours)},
-                      {"win_back", win_back_json(diagnosis)},
+                      {"win_back", predicted_gain_json(diagnosis)},
                       {"stage", logged_stage_json(diagnosis, costliest)},
                       {"stages", OrderedJson::array()},
                       {"findings", tuning::notes_json(diagnosis.memory_findings)},

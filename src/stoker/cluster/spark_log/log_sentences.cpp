@@ -73,16 +73,16 @@ std::string assumption_text(const LogDiagnosis& diagnosis, ReplayAssumption assu
 }
 
 /// What brings the result nearer to the best end; empty if no one thing does.
-std::string_view deciding_time(const WinBack& won, bool of_gpus) {
-  if (!won.depends_on_limit) return {};
-  if (won.for_most.limit == TaskLimit::kCores) return "working on all of its cores";
-  if (won.for_least.limit == TaskLimit::kCores &&
-      (won.for_most.limit != TaskLimit::kGpu || !of_gpus)) {
+std::string_view deciding_time(const PredictedGain& saved, bool of_gpus) {
+  if (!saved.depends_on_limit) return {};
+  if (saved.for_most.limit == TaskLimit::kCores) return "working on all of its cores";
+  if (saved.for_least.limit == TaskLimit::kCores &&
+      (saved.for_most.limit != TaskLimit::kGpu || !of_gpus)) {
     return "waiting, or working on one core";
   }
   if (!of_gpus) return {};
-  return won.for_most.limit == TaskLimit::kGpu ? "on the GPU"
-                                               : "off the GPU, waiting or working on one core";
+  return saved.for_most.limit == TaskLimit::kGpu ? "on the GPU"
+                                                 : "off the GPU, waiting or working on one core";
 }
 
 }  // namespace
@@ -112,11 +112,11 @@ std::string idle_sentence(const HeldHours& hours) {
   return text;
 }
 
-std::string win_back_sentence(const LogDiagnosis& diagnosis) {
-  if (!diagnosis.win_back) return "";
-  const WinBack& won = *diagnosis.win_back;
+std::string predicted_gain_sentence(const LogDiagnosis& diagnosis) {
+  if (!diagnosis.predicted_gain) return "";
+  const PredictedGain& saved = *diagnosis.predicted_gain;
   const HeldHours& all = diagnosis.hours;
-  const auto [least, most] = won.hours;
+  const auto [least, most] = saved.hours;
   const bool may_lose = least < -0.005 * all.held;
   std::string effect;
   if (!may_lose) {
@@ -127,25 +127,27 @@ std::string win_back_sentence(const LogDiagnosis& diagnosis) {
     effect = fmt::format("may win back up to {}, or cost up to {} more",
                          amount_text(most, most, all), whole_percent(-least, all));
   }
-  return fmt::format("The advice {}. With it, stages would run for {} instead of {}.", effect,
-                     span_text(duration_text(won.seconds.least), duration_text(won.seconds.most)),
-                     duration_text(won.logged_seconds));
+  return fmt::format(
+      "The advice {}. With it, stages would run for {} instead of {}.", effect,
+      span_text(duration_text(saved.seconds.least), duration_text(saved.seconds.most)),
+      duration_text(saved.logged_seconds));
 }
 
-std::vector<std::string> win_back_assumptions(const LogDiagnosis& diagnosis) {
-  if (!diagnosis.win_back) return {};
-  const WinBack& won = *diagnosis.win_back;
+std::vector<std::string> predicted_gain_assumptions(const LogDiagnosis& diagnosis) {
+  if (!diagnosis.predicted_gain) return {};
+  const PredictedGain& saved = *diagnosis.predicted_gain;
   std::vector<std::string> texts;
-  if (won.seconds.most - won.seconds.least > 0.005 * won.logged_seconds) {
-    texts = {fmt::format("At worst, {}.", assumption_text(diagnosis, won.for_least)),
-             fmt::format("At best, {}.", assumption_text(diagnosis, won.for_most))};
-    if (const std::string_view time = deciding_time(won, diagnosis.hours.of_gpus); !time.empty()) {
+  if (saved.seconds.most - saved.seconds.least > 0.005 * saved.logged_seconds) {
+    texts = {fmt::format("At worst, {}.", assumption_text(diagnosis, saved.for_least)),
+             fmt::format("At best, {}.", assumption_text(diagnosis, saved.for_most))};
+    if (const std::string_view time = deciding_time(saved, diagnosis.hours.of_gpus);
+        !time.empty()) {
       texts.push_back(fmt::format(
           "The more of its time a task spends {}, the nearer the result is to the best.", time));
     }
   }
   const HeldHours& hours = diagnosis.hours;
-  if (won.hours.most > hours.idle_in_stages + 0.005 * hours.held) {
+  if (saved.hours.most > hours.idle_in_stages + 0.005 * hours.held) {
     texts.push_back(
         fmt::format("The gain can exceed what was idle while stages ran, since a {} with a task "
                     "also gets more done.",

@@ -18,9 +18,9 @@ std::string whole_percent(double hours, const HeldHours& all);
 /// What was held, and how much of it was idle.
 std::string idle_sentence(const HeldHours& hours);
 
-/// Both are empty without a WinBack.
-std::string win_back_sentence(const LogDiagnosis& diagnosis);
-std::vector<std::string> win_back_assumptions(const LogDiagnosis& diagnosis);
+/// Both are empty without a PredictedGain.
+std::string predicted_gain_sentence(const LogDiagnosis& diagnosis);
+std::vector<std::string> predicted_gain_assumptions(const LogDiagnosis& diagnosis);
 
 std::string stage_sentence(const LogDiagnosis& diagnosis, const StageVerdict& verdict);
 

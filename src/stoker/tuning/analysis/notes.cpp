@@ -21,7 +21,7 @@ constexpr int64_t kLeastSkewedBytes = kMiB;
 constexpr int64_t kManyFiles = 100;
 constexpr int64_t kTinyFileBytes = 64 * kKiB;
 
-constexpr double kLeastTellingSeconds = 0.5;
+constexpr double kLeastMeasurableSeconds = 0.5;
 constexpr double kLeastNotedShare = 0.01;
 
 /// Of one model, which it names if that has a name. `text` begins with a capital or a digit.
@@ -126,7 +126,7 @@ std::vector<Note> notes_on_projection(const JobFacts& facts, const CpuUse& cpu, 
   note_busy_machine(cpu, notes);
   note_rows_left_out(facts, notes);
   for (const ModelFacts& model : facts.models) note_lengths(model, notes);
-  if (seconds < kLeastTellingSeconds) {
+  if (seconds < kLeastMeasurableSeconds) {
     notes.push_back({"small_input",
                      "The job takes under half a second, so these rates say little of a "
                      "larger one."});
@@ -198,7 +198,7 @@ std::vector<Note> take_notes(const JobStats& run, Stage stage) {
     notes.push_back({"resumed", fmt::format("Earlier runs wrote {}, which this page leaves out.",
                                             count_of(run.resumed_rows, "row"))});
   }
-  if (run.run_seconds < kLeastTellingSeconds) {
+  if (run.run_seconds < kLeastMeasurableSeconds) {
     notes.push_back(
         {"small_input", "The run took under half a second, so it says little of a longer one."});
   }

@@ -18,10 +18,10 @@ namespace {
 constexpr int kScanSegments = 16;
 
 constexpr int64_t kScannedAtATime = 1024;
-constexpr double kTellingRows = 100;
+constexpr double kPriorRows = 100;
 
 /// How far past its time a scan reads on, to find a row for the model.
-constexpr double kMostBarrenRows = 1 << 20;
+constexpr double kMostRowsWithoutWork = 1 << 20;
 
 /// Stored rows that differ in size by more than this factor are of different kinds.
 constexpr double kAlikeRowBytes = 1.25;
@@ -46,7 +46,7 @@ struct ScanProgress {
 };
 
 /// A partition that was read, and the share of another's unread rows that are taken to be like it.
-struct StandIn {
+struct Representative {
   size_t index = 0;
   double share = 1;
 };
@@ -86,7 +86,7 @@ class InputScanner {
       const double due = ends.back() * segment_ / kScanSegments;
       double skipped = 0;  // Computed rows.
       for (; segment_ > 0 && current_ + 1 < ends.size() && ends[current_] <= due; move_on()) {
-        for (const auto& [model, share] : stand_ins_for(current_)) {
+        for (const auto& [model, share] : representatives_of(current_)) {
           skipped += share * estimate(current_, tallies_[model]).computed();
         }
         skipped -= tallies_[current_].pending.computed();
@@ -109,7 +109,7 @@ class InputScanner {
       repeats += tallies_[index].pending.reused;
       PartitionRows& all =
           scan.partitions.emplace_back(PartitionRows{.partition = partition_of(index)});
-      for (const auto& [model, share] : stand_ins_for(index)) {
+      for (const auto& [model, share] : representatives_of(index)) {
         const PartitionRows some = estimate(index, tallies_[model]);
         all.bytes_per_row = some.bytes_per_row;
         add_share(all, some, share);
@@ -144,7 +144,7 @@ class InputScanner {
     return static_cast<double>(input_.partition_bytes()[partition_of(index)]);
   }
 
-  bool has_seen_enough() const { return has_telling_rows_ || rows_read_ >= kMostBarrenRows; }
+  bool has_seen_enough() const { return has_computed_rows_ || rows_read_ >= kMostRowsWithoutWork; }
 
   /// How many different rows are yet to be seen, if new ones go on growing rarer as they did from
   /// the first half of the scan to the second.
@@ -159,9 +159,10 @@ class InputScanner {
   }
 
   /// Notes that the current partition's rows can stand for others, once they can.
-  void note_telling(const PartitionTally& tally) {
+  void note_if_representative(const PartitionTally& tally) {
     if (tally.pending.rows == 0 || (!tally.is_ended && tally.bytes_read == 0)) return;
-    if (telling_.empty() || telling_.back() != current_) telling_.push_back(current_);
+    if (representatives_.empty() || representatives_.back() != current_)
+      representatives_.push_back(current_);
   }
 
   void move_on() {
@@ -186,7 +187,7 @@ class InputScanner {
     }
     if (!rows) {
       tally.is_ended = true;
-      note_telling(tally);
+      note_if_representative(tally);
       return move_on();
     }
     const int64_t count = rows->inputs[request_].columns.front()->length();
@@ -195,8 +196,8 @@ class InputScanner {
     rows_read_ += static_cast<double>(count);
     bytes_read_ += static_cast<double>(rows->stored_bytes);
     if (position_ / work_.part_rows == part_) count_rows(*rows, tally.pending);
-    note_telling(tally);
-    has_telling_rows_ |= tally.pending.computed() > 0 && tally.bytes_read > 0;
+    note_if_representative(tally);
+    has_computed_rows_ |= tally.pending.computed() > 0 && tally.bytes_read > 0;
     position_ += count;
     if (position_ / work_.part_rows > part_) part_ = parts_->next();
   }
@@ -243,8 +244,8 @@ class InputScanner {
   /// The partitions whose rows stand for the unread ones of this: the nearest, which may be itself.
   /// If the size of its stored rows is known, it is the nearest with rows of about that size, or
   /// else a mix of one with smaller rows and one with larger.
-  std::vector<StandIn> stand_ins_for(size_t index) const {
-    if (tallies_[index].is_ended || telling_.empty()) return {{index, 1}};
+  std::vector<Representative> representatives_of(size_t index) const {
+    if (tallies_[index].is_ended || representatives_.empty()) return {{index, 1}};
     const auto known = static_cast<double>(input_.known_rows(partition_of(index)).value_or(0));
     const auto ratio_of = [&](size_t other) {
       const PartitionTally& tally = tallies_[other];
@@ -256,13 +257,13 @@ class InputScanner {
       return std::pair(std::max({ratio, 1 / ratio, kAlikeRowBytes}),
                        std::max(index, other) - std::min(index, other));
     };
-    const size_t best = std::ranges::min(telling_, {}, remoteness);
+    const size_t best = std::ranges::min(representatives_, {}, remoteness);
     if (remoteness(best).first <= kAlikeRowBytes) return {{best, 1}};
 
     const auto is_on_same_side = [&](size_t other) {
       return (ratio_of(other) < 1) == (ratio_of(best) < 1);
     };
-    const size_t second = std::ranges::min(telling_, {}, [&](size_t other) {
+    const size_t second = std::ranges::min(representatives_, {}, [&](size_t other) {
       return std::pair(is_on_same_side(other), remoteness(other));
     });
     if (is_on_same_side(second)) return {{best, 1}};
@@ -277,8 +278,7 @@ class InputScanner {
                                    ? stored_bytes(&model - tallies_.data())
                                    : model.bytes_read;
     // A few rows say less of their partition than all the rows that were read do.
-    const double prior =
-        tallies_[index].is_ended ? 0 : std::max(kTellingRows - model.rows_read, 0.0);
+    const double prior = tallies_[index].is_ended ? 0 : std::max(kPriorRows - model.rows_read, 0.0);
     rows.bytes_per_row =
         std::max(model_bytes + prior * bytes_read_ / std::max(rows_read_, 1.0), 1.0) /
         std::max(model.rows_read + prior, 1.0);
@@ -312,11 +312,12 @@ class InputScanner {
   Reservoir computed_{kMostComputedSamples, kMostComputedSampleBytes};
   Reservoir reused_{kMostComputedSamples / 16, kMostComputedSampleBytes / 16};
   std::vector<PartitionTally> tallies_;
-  std::vector<size_t> telling_;  ///< The partitions whose rows can stand for others, in order.
+  std::vector<size_t>
+      representatives_;  ///< The partitions whose rows can stand for others, in order.
   std::vector<ScanProgress> progress_ = {{}};
   double rows_read_ = 0;
   double bytes_read_ = 0;
-  bool has_telling_rows_ = false;
+  bool has_computed_rows_ = false;
   int64_t serial_ = 0;
   int64_t last_repeated_ = -1;
   double scattered_ = 0;

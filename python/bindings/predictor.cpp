@@ -153,7 +153,7 @@ void bind_run(nb::module_& module) {
 
   nb::class_<RunHandle>(module, "Run")
       .def("feed", feed, nb::arg("table"))
-      .def("wait_until_hungry", released(&MemoryRun::wait_until_hungry))
+      .def("wait_until_drained", released(&MemoryRun::wait_until_drained))
       .def("wait_until_read", released(&MemoryRun::wait_until_read), nb::arg("milliseconds"))
       .def("end_input", released(&MemoryRun::end_input))
       .def("stats", released(&MemoryRun::stats))
@@ -189,7 +189,7 @@ void bind_stats(nb::module_& module) {
 
 }  // namespace
 
-void bind_engine(nb::module_& module) {
+void bind_predictor(nb::module_& module) {
   bind_stats(module);
   bind_run(module);
   nb::class_<PredictorHandle>(module, "Predictor")
@@ -222,7 +222,7 @@ void bind_engine(nb::module_& module) {
       "count_of", [](int64_t count, const std::string& noun) { return count_of(count, noun); },
       nb::arg("count"), nb::arg("noun"));
   module.def("rate_figure", rate_figure, nb::arg("rate"));
-  module.def("is_engine_thread", [] { return thread_cancellation != nullptr; });
+  module.def("is_native_thread", [] { return thread_cancellation != nullptr; });
   module.def("load", load, nb::arg("options"), nb::arg("host"));
   module.def("prepare", prepare_files, nb::arg("options"), nb::arg("host"), nb::arg("model"));
   module.def("run", run_files, nb::arg("options"), nb::arg("host"), nb::arg("on_progress"),
