@@ -19,6 +19,7 @@
 #include "stoker/cli/run_text.h"
 #include "stoker/job/job.h"
 #include "stoker/job/memory_run.h"
+#include "stoker/job/telemetry/measured_run.h"
 #include "stoker/report/report.h"
 
 namespace stoker::python {
@@ -197,7 +198,7 @@ void bind_predictor(nb::module_& module) {
       .def(
           "initial_stats",
           [](const PredictorHandle& handle, const JobOptions& options) {
-            return JobStats{.options = options, .settings = handle.share()->resolve(options)};
+            return initial_stats(*handle.share(), options);
           },
           nb::arg("options"))
       .def("takes_images",

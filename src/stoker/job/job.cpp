@@ -73,6 +73,16 @@ void learn_result_columns(const Predictor& predictor, const InputTable& input,
 
 }  // namespace
 
+ReadOptions read_options(const InputOptions& input, std::span<const ModelOptions> models,
+                         const std::function<bool(size_t model)>& takes_images) {
+  ReadOptions options{input, {}};
+  for (size_t index = 0; index < models.size(); ++index) {
+    options.requests.push_back(
+        {models[index], models[index].name, [=] { return takes_images(index); }});
+  }
+  return options;
+}
+
 Job::Job(JobOptions asked, const JobContext& context)
     : options(std::move(asked)), predictor(context.predictor), storage(context.storage) {
   const Stopwatch loading;
@@ -88,7 +98,12 @@ Job::Job(JobOptions asked, const JobContext& context)
   };
   const auto takes_images = [=](size_t index) { return open_model(index).image.has_value(); };
   for (const ModelOptions& model : models) {
-    if (!predictor) naming_model(model.name, [&] { check_model_options(model, context.hooks); });
+    naming_model(model.name, [&] {
+      if (names_function(model) && options.shard && !model.version)
+        throw UsageError(
+            "--shard needs --version, so that every shard is known to run the same code");
+      if (!predictor) check_model_options(model, context.hooks);
+    });
   }
   for (size_t index = 0; index < models.size(); ++index) {
     // Only these models can say what they read, so they are opened ahead of the input.
@@ -114,17 +129,21 @@ Job::Job(JobOptions asked, const JobContext& context)
     check_tasks(*this, *opened);
     predictor = &loaded_here.emplace(options, context.hooks, context.notify, *opened);
   }
-  stats.options = options;
-  Settings& settings = stats.settings = predictor->resolve(options);
-  for (size_t index = 0; index < models.size(); ++index)
-    settings.models[index].columns = input->columns(index);
-  settings.lists_images = input->lists_images();
-  if (predictor->needs_sample()) learn_result_columns(*predictor, *input, settings);
-  run_options = predictor->plan_run(settings, *input->carried_schema(), options.prefix);
-
-  stats.passed_over = input->passed_over();
-  stats.partitions = static_cast<int>(input->partition_bytes().size());
+  stats = stats_for(*predictor, options);
+  if (predictor->needs_sample()) learn_result_columns(*predictor, *input, stats.settings);
+  run_options = predictor->plan_run(stats.settings, *input->carried_schema(), options.prefix);
   stats.load_seconds = loading.seconds();
+}
+
+JobStats Job::stats_for(const Predictor& runner, const JobOptions& changed) const {
+  JobStats run = initial_stats(runner, changed);
+  for (size_t index = 0; index < run.settings.models.size(); ++index)
+    run.settings.models[index].columns = input->columns(index);
+  run.settings.lists_images = input->lists_images();
+  run.passed_over = input->passed_over();
+  run.partitions = static_cast<int>(input->partition_bytes().size());
+  run.load_seconds = stats.load_seconds;
+  return run;
 }
 
 JobDefinition Job::definition() const {

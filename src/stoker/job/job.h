@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "stoker/base/cancellation.h"
@@ -10,6 +11,7 @@
 #include "stoker/job/telemetry/side_files.h"
 #include "stoker/job/telemetry/stats.h"
 #include "stoker/predictor/predictor.h"
+#include "stoker/table/columns/column_request.h"
 
 namespace stoker {
 
@@ -31,6 +33,9 @@ struct Job {
 
   JobDefinition definition() const;
 
+  /// Of a run over the input that has not begun, by its own predictor or another of its models.
+  JobStats stats_for(const Predictor& runner, const JobOptions& changed) const;
+
   const JobOptions options;
   std::optional<Predictor> loaded_here;
   const Predictor* predictor;
@@ -43,6 +48,10 @@ struct Job {
   JobStats stats;  ///< Of a run that has not begun.
   RunOptions run_options;
 };
+
+/// What a table is opened with for these models. `takes_images` is as in ColumnRequest.
+ReadOptions read_options(const InputOptions& input, std::span<const ModelOptions> models,
+                         const std::function<bool(size_t model)>& takes_images);
 
 /// Hears how a job is going. If one of these throws, the job fails.
 struct JobObserver {

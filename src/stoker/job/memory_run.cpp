@@ -9,6 +9,7 @@
 
 #include "stoker/base/blocking.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/job/job.h"
 #include "stoker/job/telemetry/measured_run.h"
 
 namespace stoker {
@@ -129,11 +130,10 @@ class MemoryRun::OneStream final : public Streams {
 MemoryRun::MemoryRun(std::shared_ptr<const Predictor> predictor, const JobOptions& options,
                      std::shared_ptr<arrow::Schema> input_schema, int64_t expected_rows,
                      Delivery delivery)
-    : stats_{.options = options,
-             .settings = predictor->resolve(options),
-             .pending_bytes = expected_rows},
+    : stats_(initial_stats(*predictor, options)),
       columns_(choose_columns(std::move(input_schema), options, stats_.settings)),
       delivery_(delivery) {
+  stats_.pending_bytes = expected_rows;
   const arrow::Schema& carried = *columns_.carried_schema();
   RunOptions run = predictor->plan_run(stats_.settings, carried, options.prefix);
   output_schema_ = run.output_schema = run.output_schema->WithMetadata(carried.metadata());
@@ -144,7 +144,7 @@ MemoryRun::~MemoryRun() { stop(); }
 
 bool MemoryRun::learn_from(const Predictor& predictor, const JobOptions& options,
                            const arrow::RecordBatch& batch) {
-  Settings settings = predictor.resolve(options);
+  Settings settings = initial_stats(predictor, options).settings;
   const InputRows rows = choose_columns(batch.schema(), options, settings).select(batch);
   return predictor.learn_from(rows, settings);
 }

@@ -123,7 +123,7 @@ void set_model_option(NamedModel& model, std::string_view option,
   }
 }
 
-std::vector<ModelOptions> models_of(const JobOptions& job) {
+std::vector<ModelOptions> models_of(const PredictorOptions& job) {
   if (job.models.empty()) return {job};
   std::vector<ModelOptions> models;
   for (const NamedModel& model : job.models) {

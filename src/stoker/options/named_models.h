@@ -24,7 +24,7 @@ void set_model_option(NamedModel& model, std::string_view option,
                       const std::vector<std::string>& texts);
 
 /// The named models in order, or else the job's one model. Throws UsageError if one is missing.
-std::vector<ModelOptions> models_of(const JobOptions& job);
+std::vector<ModelOptions> models_of(const PredictorOptions& job);
 
 struct FlagUse {
   std::string_view flag;  ///< As a message names it: "--top-k", "--engine torch".

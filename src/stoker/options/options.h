@@ -182,14 +182,16 @@ struct RuntimeOptions {
 /// What a back end is made with.
 struct BackendOptions : ComputeOptions, RuntimeOptions {};
 
-/// The flags of `stoker run`. With `models`, its own ModelOptions are their defaults.
-struct JobOptions : ModelOptions, InputOptions, OutputOptions, RuntimeOptions {
+/// What a predictor is loaded with. With `models`, its own ModelOptions are their defaults.
+struct PredictorOptions : ModelOptions, RuntimeOptions {
   std::vector<NamedModel> models;
+};
 
+/// The flags of `stoker run`.
+struct JobOptions : PredictorOptions, InputOptions, OutputOptions {
   JobOptions() = default;
-
   /// Those of a job with this one model, for `Option::get` and `Option::set`.
-  explicit JobOptions(ModelOptions model) : ModelOptions(std::move(model)) {}
+  explicit JobOptions(ModelOptions model) : PredictorOptions{std::move(model), {}, {}} {}
 };
 
 /// `--threads`, or else the cores that affinity and the cgroup quota give this process.

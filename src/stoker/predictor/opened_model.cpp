@@ -121,16 +121,13 @@ std::shared_ptr<const Task> OpenedModel::make_task(const ModelSettings& own, con
   });
 }
 
-std::vector<ModelOptions> applicable_options(const JobOptions& job, const OpenedModels& opened) {
+std::vector<ModelOptions> applicable_options(const PredictorOptions& job,
+                                             const OpenedModels& opened) {
   std::vector<ModelOptions> models = models_of(job);
   for (size_t index = 0; index < models.size(); ++index) {
     ModelOptions& options = models[index];
     naming_model(options.name, [&] {
       restrict_to_kind(options);
-      if (names_function(options) && job.shard && !options.version) {
-        throw UsageError(
-            "--shard needs --version, so that every shard is known to run the same code");
-      }
       if (index >= opened.size() || !opened[index]) return;
       if (opened[index]->external()) opened[index]->external()->restrict(options);
       restrict_to_model(opened[index]->model(), options);

@@ -59,7 +59,7 @@ using OpenedModels = std::vector<std::shared_ptr<const OpenedModel>>;
 /// The job's models, each with the options that apply to it, as far as that is known: an entry of
 /// `opened` may be missing or null. Throws UsageError as `restrict_flags` and
 /// `require_defaults_used` do.
-std::vector<ModelOptions> applicable_options(const JobOptions& job,
+std::vector<ModelOptions> applicable_options(const PredictorOptions& job,
                                              const OpenedModels& opened = {});
 
 }  // namespace stoker

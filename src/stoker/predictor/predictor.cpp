@@ -79,7 +79,7 @@ class Predictor::TaskCache {
   std::deque<Entry> entries_;  ///< The latest first.
 };
 
-Predictor::Predictor(const JobOptions& options, const Hooks& hooks, const Notify& notify,
+Predictor::Predictor(const PredictorOptions& options, const Hooks& hooks, const Notify& notify,
                      OpenedModels opened)
     : models_(std::move(opened)), tasks_(std::make_shared<TaskCache>()) {
   const std::vector<ModelOptions> asked = applicable_options(options);
@@ -147,8 +147,8 @@ std::vector<DeviceReading> Predictor::read_devices() const {
   return {};
 }
 
-Settings Predictor::resolve(const JobOptions& options) const {
-  Settings settings{.models = {}, .limits = limits_, .max_errors = options.max_errors};
+Settings Predictor::resolve(const PredictorOptions& options) const {
+  Settings settings{.models = {}, .limits = limits_};
   for (ModelOptions& own : applicable_options(options, models_)) {
     const size_t index = settings.models.size();
     settings.models.push_back(models_.at(index)->resolve(std::move(own)));
@@ -205,16 +205,6 @@ RunOptions Predictor::plan_run(const Settings& settings, const arrow::Schema& ca
 Metrics Predictor::run(Streams& streams, const RunOptions& options,
                        const Cancellation& cancellation) const {
   return run_pipeline(*scheduler_, limits_, streams, options, cancellation);
-}
-
-ReadOptions read_options(const InputOptions& input, std::span<const ModelOptions> models,
-                         const std::function<bool(size_t model)>& takes_images) {
-  ReadOptions options{input, {}};
-  for (size_t index = 0; index < models.size(); ++index) {
-    options.requests.push_back(
-        {models[index], models[index].name, [=] { return takes_images(index); }});
-  }
-  return options;
 }
 
 }  // namespace stoker

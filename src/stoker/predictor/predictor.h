@@ -1,13 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
 #include "stoker/base/notify.h"
 #include "stoker/pipeline/pipeline.h"
 #include "stoker/predictor/opened_model.h"
-#include "stoker/table/columns/column_request.h"
 
 namespace stoker {
 
@@ -17,12 +15,12 @@ using Backends = std::vector<std::shared_ptr<const Backend>>;
 /// runs, at once or in turn, use its threads, lanes and tokenizer caches. Safe to use from several
 /// threads, but not after a fork.
 ///
-/// The JobOptions that a member takes are those that it was loaded with, changed in any scope but
-/// kModel.
+/// The PredictorOptions that a member takes are those that it was loaded with, changed in any scope
+/// but kModel.
 class Predictor {
  public:
   /// Opens those of the job's models that `opened` lacks, and loads them all.
-  Predictor(const JobOptions& options, const Hooks& hooks, const Notify& notify,
+  Predictor(const PredictorOptions& options, const Hooks& hooks, const Notify& notify,
             OpenedModels opened = {});
 
   /// The models of `other`, which must outlive this, on other back ends and with threads of its
@@ -38,9 +36,10 @@ class Predictor {
   /// One reading for each GPU that stoker's own engine uses.
   std::vector<DeviceReading> read_devices() const;
 
-  /// Those of a run whose table is yet to say which columns are read. Throws UsageError for an
+  /// Those of a run, but for `max_errors` and what its table is yet to say. Throws UsageError for
+  /// an
   /// option that does not apply.
-  Settings resolve(const JobOptions& options) const;
+  Settings resolve(const PredictorOptions& options) const;
 
   /// Whether some result columns depend on rows that their model has yet to see.
   bool needs_sample() const;
@@ -68,9 +67,5 @@ class Predictor {
   PipelineLimits limits_;
   std::unique_ptr<Scheduler> scheduler_;
 };
-
-/// What a table is opened with for these models. `takes_images` is as in ColumnRequest.
-ReadOptions read_options(const InputOptions& input, std::span<const ModelOptions> models,
-                         const std::function<bool(size_t model)>& takes_images);
 
 }  // namespace stoker

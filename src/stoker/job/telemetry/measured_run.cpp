@@ -7,6 +7,13 @@
 
 namespace stoker {
 
+JobStats initial_stats(const Predictor& predictor, const JobOptions& options) {
+  JobStats stats{.options = options, .settings = predictor.resolve(options)};
+  stats.settings.max_errors = options.max_errors;
+  stats.metrics.models.resize(stats.settings.models.size());
+  return stats;
+}
+
 void run_measured(const Predictor& predictor, Streams& streams, RunOptions options,
                   const Cancellation& cancellation,
                   const std::function<void(const JobStats&)>& on_progress, JobStats& stats) {

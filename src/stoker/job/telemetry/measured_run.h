@@ -7,6 +7,9 @@
 
 namespace stoker {
 
+/// Of a run that has not begun, and has no table yet. Throws as `Predictor::resolve` does.
+JobStats initial_stats(const Predictor& predictor, const JobOptions& options);
+
 /// Runs the streams as `Predictor::run` does, and keeps `stats` up to date. `on_progress` is called
 /// ten times a second on this thread.
 void run_measured(const Predictor& predictor, Streams& streams, RunOptions options,

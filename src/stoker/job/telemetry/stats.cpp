@@ -77,8 +77,7 @@ OrderedJson devices_json(const JobStats& stats) {
 }
 
 OrderedJson models_json(const JobStats& stats) {
-  Metrics metrics = stats.metrics;
-  metrics.models.resize(stats.settings.models.size());
+  const Metrics& metrics = stats.metrics;
   OrderedJson json = OrderedJson::array();
   for (size_t index = 0; index < metrics.models.size(); ++index) {
     const ModelSettings& model = stats.settings.models[index];

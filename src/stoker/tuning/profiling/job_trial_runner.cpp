@@ -154,7 +154,7 @@ class JobTrialRunner final : public TrialRunner {
   JobStats default_stats() const {
     const JobOptions plain = without_tunables(job_.options);
     try {
-      return initial_stats(job_, Predictor(*job_.predictor, plain, rearranged(job_, plain)), plain);
+      return job_.stats_for(Predictor(*job_.predictor, plain, rearranged(job_, plain)), plain);
     } catch (const DeviceError&) {
       return job_.stats;  // The tunable options given are what lets the models fit.
     }
@@ -165,18 +165,6 @@ class JobTrialRunner final : public TrialRunner {
     for (const ModelOptions& model : applicable_options(options, job.predictor->models()))
       requests.push_back({*job.predictor->backends()[requests.size()], model});
     return rearrange_backends(requests, options);
-  }
-
-  /// Of a run of the job's input through another predictor.
-  static JobStats initial_stats(const Job& job, const Predictor& predictor,
-                                const JobOptions& options) {
-    JobStats stats = job.stats;
-    stats.options = options;
-    stats.settings = predictor.resolve(options);
-    stats.settings.lists_images = job.stats.settings.lists_images;
-    for (size_t model = 0; model < stats.settings.models.size(); ++model)
-      stats.settings.models[model].columns = job.input->columns(model);
-    return stats;
   }
 
   /// The job with those of the changes that take opening it again.
@@ -276,7 +264,7 @@ class JobTrialRunner final : public TrialRunner {
     std::vector<RecordedBatches> recordings(recorded_.size());
     const Predictor predictor(*job.predictor, options,
                               backends_for(plan, job, options, recordings));
-    Measurement measurement{.stats = initial_stats(job, predictor, options)};
+    Measurement measurement{.stats = job.stats_for(predictor, options)};
     JobStats& stats = measurement.stats;
     if (has_shrunk(stats, plan.changes)) return {.failure = "the device has too little memory"};
 
@@ -298,7 +286,6 @@ class JobTrialRunner final : public TrialRunner {
     measurement.cpu = meter.use();
 
     Metrics& metrics = stats.metrics;
-    metrics.models.resize(recorded_.size());
     std::vector<double> weights(recorded_.size(), 1);
     if (!is_whole_job(plan)) {
       for (size_t model = 0; model < weights.size(); ++model)
