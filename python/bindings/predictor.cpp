@@ -34,11 +34,9 @@ struct Results {
 };
 
 PredictorHandle load(const JobOptions& options, nb::handle host) {
-  Services services(host);
-  std::shared_ptr<Predictor> model;
-  services.caller.wait_for(
-      [&] { model = std::make_shared<Predictor>(options, services.hooks, services.notify); });
-  return PredictorHandle(std::move(model));
+  return PredictorHandle(Services(host).run(nullptr, [&](const JobContext& context) {
+    return std::make_shared<Predictor>(options, context.hooks, context.notify);
+  }));
 }
 
 void close_model(PredictorHandle& model) {
@@ -50,26 +48,19 @@ void close_model(PredictorHandle& model) {
 JobStats run_files(const JobOptions& options, nb::handle host, const nb::callable& on_progress,
                    const PredictorHandle* loaded) {
   Services services(host);
-  std::shared_ptr<Predictor> shared = loaded ? loaded->share() : nullptr;
   const JobObserver observer{.on_progress = [&](const JobStats& stats) {
     services.caller.call([&] { on_progress(JobStats(stats)); });
   }};
-  JobStats stats;
-  services.caller.wait_for([&] {
-    const std::shared_ptr<Predictor> model = std::move(shared);
-    stats = run_job(options, services.context(model.get()), observer);
+  return services.run(loaded, [&](const JobContext& context) {
+    JobStats stats = run_job(options, context, observer);
     report::write_report(options, stats);
+    return stats;
   });
-  return stats;
 }
 
 nb::tuple prepare_files(const JobOptions& options, nb::handle host, const PredictorHandle& loaded) {
-  Services services(host);
-  std::shared_ptr<Predictor> shared = loaded.share();
-  JobStats stats;
-  services.caller.wait_for([&] {
-    const std::shared_ptr<Predictor> model = std::move(shared);
-    stats = run_job(options, services.context(model.get()), {.only_prepares = true});
+  const JobStats stats = Services(host).run(&loaded, [&](const JobContext& context) {
+    return run_job(options, context, {.only_prepares = true});
   });
   return nb::make_tuple(stats.resumed_rows, stats.pending_bytes);
 }

@@ -65,9 +65,8 @@ nb::object simple_pooling(nb::handle config_file) {
 
 void bind_sentence_modules(nb::module_& module) {
   using Modules = const SentenceModules&;
-  nb::list option_files;
-  for (const char* name : kEncoderOptionFiles) option_files.append(name);
-  module.attr("encoder_option_files") = option_files;
+  module.attr("encoder_option_files") =
+      Strings(kEncoderOptionFiles.begin(), kEncoderOptionFiles.end());
   module.def("read_modules", [](nb::handle file) {
     return python_modules(read_modules(JsonValue::read(from_python(file)), {}));
   });

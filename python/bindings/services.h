@@ -2,9 +2,12 @@
 
 // What the bindings of the commands share.
 
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 
 #include "bindings.h"
 #include "interpreter.h"
@@ -24,9 +27,16 @@ struct Services {
     hooks.load_function = function_hook(load_function, on_caller);
   }
 
-  /// `predictor` may be null.
-  JobContext context(const Predictor* predictor) const {
-    return {hooks, caller.cancellation(), notify, predictor};
+  /// Gives `work(context)`, run as by `Caller::wait_for`. `loaded` may be null.
+  template <class Work>
+  auto run(const Threaded<Predictor>* loaded, const Work& work) {
+    std::shared_ptr<Predictor> shared = loaded ? loaded->share() : nullptr;
+    std::invoke_result_t<Work, JobContext> result{};
+    caller.wait_for([&] {
+      const std::shared_ptr<Predictor> predictor = std::move(shared);  // Let go of without the GIL.
+      result = work(JobContext{hooks, caller.cancellation(), notify, predictor.get()});
+    });
+    return result;
   }
 
   const nb::object resolve_model;

@@ -26,8 +26,7 @@ nb::tuple diagnose_spark_log(const nb::dict& texts) {
   Caller caller;
   cluster::LogDiagnosis diagnosis;
   caller.wait_for([&] { diagnosis = cluster::diagnose_log(path, caller.cancellation()); });
-  return nb::make_tuple(to_python(cluster::log_diagnosis_json(diagnosis)),
-                        to_python(cli::log_diagnosis_text(diagnosis)));
+  return nb::make_tuple(cluster::log_diagnosis_json(diagnosis), cli::log_diagnosis_text(diagnosis));
 }
 
 double budget_seconds(const nb::dict& texts) {

@@ -53,8 +53,7 @@ std::string tune_output(const Request& request, const JobContext& context) {
 }
 
 std::string plan_output(const Request& request, const JobContext& context) {
-  const cluster::Plan plan = cluster::make_plan(
-      cluster::gather_request(request.plan, context.hooks, context.notify, context.cancellation));
+  const cluster::Plan plan = cluster::make_plan(cluster::gather_request(request.plan, context));
   if (omits_notes(request.plan.format)) {
     for (const std::string& note : plan.notes) context.notify(note);
   }

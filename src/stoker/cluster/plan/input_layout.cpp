@@ -126,15 +126,14 @@ std::vector<ColumnRequest> column_requests(const JobOptions& options) {
 
 }  // namespace
 
-InputLayout inspect_input(const JobOptions& options, const Hooks& hooks, const Notify& notify,
-                          const Cancellation& cancellation) {
+InputLayout inspect_input(const JobOptions& options, const JobContext& context) {
   if (std::ranges::count(options.input, "-") > 0) {
     throw UsageError("--input must name files: a cluster cannot read standard input");
   }
   ReadOptions reading{options, column_requests(options)};
   reading.keep.emplace();
-  const std::shared_ptr<Storage> storage = make_storage();
-  const auto table = open_input_table(reading, storage, notify, cancellation, hooks.tables);
+  const auto table = open_input_table(reading, context.storage, context.notify,
+                                      context.cancellation, context.hooks.tables);
   const std::vector<InputFile>& files = table->files();
   if (files.empty()) throw UsageError("--input {} has no files to plan for", options.input.front());
 
@@ -154,11 +153,12 @@ InputLayout inspect_input(const JobOptions& options, const Hooks& hooks, const N
       stored.is_splittable = spark_cuts_text(format_of(file), file.path);
       return;
     }
-    stored.row_groups = read_row_groups(*storage, file);
+    stored.row_groups = read_row_groups(*context.storage, file);
     for (const RowGroup& group : *stored.row_groups) stored.rows += static_cast<double>(group.rows);
   });
   if (format_of(files.front()) == InputFormat::kArrow) {
-    notify("Spark does not read Arrow files; its partitions are planned as for whole files");
+    context.notify(
+        "Spark does not read Arrow files; its partitions are planned as for whole files");
   }
 
   const auto is_uncounted = [](const StoredFile& file) { return !file.row_groups; };

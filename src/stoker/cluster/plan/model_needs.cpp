@@ -70,11 +70,10 @@ std::shared_ptr<const Model> read_model(const ModelOptions& options, const Hooks
 
 }  // namespace
 
-std::optional<ModelNeeds> size_models(const PlanOptions& options, const Hooks& hooks,
-                                      const Notify& notify) {
+std::optional<ModelNeeds> size_models(const PlanOptions& options, const JobContext& context) {
   if (const auto models = models_of(options); std::ranges::all_of(models, is_external)) {
     for (const ModelOptions& own : models)
-      notify(fmt::format("the size of {} is unknown until it runs", own.model));
+      context.notify(fmt::format("the size of {} is unknown until it runs", own.model));
     return std::nullopt;
   }
   ModelNeeds needs;
@@ -90,7 +89,7 @@ std::optional<ModelNeeds> size_models(const PlanOptions& options, const Hooks& h
                       own.name));
       continue;
     }
-    const auto model = naming_model(own.name, [&] { return read_model(own, hooks); });
+    const auto model = naming_model(own.name, [&] { return read_model(own, context.hooks); });
     const Transformer& transformer = model->transformer;
     const auto weights = static_cast<int64_t>(cuda::bytes_to_load(transformer, Precision::kFp32));
     const int64_t results = transformer.per_token() ? kAssumedResultBytes

@@ -120,9 +120,8 @@ std::span<const OptionGroupOf<PlanOptions>> plan_option_groups() {
   return groups;
 }
 
-PlanRequest gather_request(const PlanOptions& options, const Hooks& hooks, const Notify& notify,
-                           const Cancellation& cancellation) {
-  const CancellationScope cancellable(cancellation);
+PlanRequest gather_request(const PlanOptions& options, const JobContext& context) {
+  const CancellationScope cancellable(context.cancellation);
   if (!options.cores) throw UsageError("--cores is required");
   if (options.gpus == 0 && (options.gpu_memory || options.task_gpu_memory)) {
     throw UsageError("{} needs --gpus", options.gpu_memory ? "--gpu-memory" : "--task-gpu-memory");
@@ -141,9 +140,9 @@ PlanRequest gather_request(const PlanOptions& options, const Hooks& hooks, const
                       .runner = options.runner,
                       .tasks_per_gpu = options.tasks_per_gpu,
                       .discovery_script = options.discovery_script};
-  if (!options.input.empty()) request.input = inspect_input(options, hooks, notify, cancellation);
+  if (!options.input.empty()) request.input = inspect_input(options, context);
   if (!options.model.empty() || !options.models.empty())
-    request.model = size_models(options, hooks, notify);
+    request.model = size_models(options, context);
   if (options.task_gpu_memory) {
     if (!request.model) request.model.emplace();
     request.model->gpu_bytes = request.model->least_gpu_bytes = *options.task_gpu_memory;

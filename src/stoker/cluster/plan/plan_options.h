@@ -8,11 +8,9 @@
 #include <string>
 #include <string_view>
 
-#include "stoker/base/cancellation.h"
-#include "stoker/base/notify.h"
 #include "stoker/cluster/plan/plan_request.h"
+#include "stoker/job/job.h"
 #include "stoker/options/option.h"
-#include "stoker/predictor/hooks.h"
 
 namespace stoker::cluster {
 
@@ -41,7 +39,6 @@ std::span<const OptionGroupOf<PlanOptions>> plan_option_groups();
 
 /// Checks the flags, inspects the input and sizes the model, downloading it if need be. Throws
 /// UsageError, InputError or ModelError.
-PlanRequest gather_request(const PlanOptions& options, const Hooks& hooks, const Notify& notify,
-                           const Cancellation& cancellation);
+PlanRequest gather_request(const PlanOptions& options, const JobContext& context);
 
 }  // namespace stoker::cluster
