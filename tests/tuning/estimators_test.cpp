@@ -45,7 +45,7 @@ class NumberTable final : public InputTable {
   InputScan scan(CacheLimits cache, double seconds) const {
     PendingWork work{.partitions = {}, .part_rows = 50'000};
     for (const PartitionShare& share : shares_of(bytes_, {})) {
-      work.partitions.push_back({.share = share, .committed = {}, .last = std::nullopt});
+      work.partitions.push_back({share, {}, work.part_rows});
     }
     rows_read_ = 0;
     return scan_input(*this, 0, work, cache, NullColumns::kAll, seconds,

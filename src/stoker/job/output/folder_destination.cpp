@@ -11,23 +11,6 @@
 namespace stoker {
 namespace {
 
-/// The entries of a map by PartStart that belong to one partition.
-template <class Map>
-auto in_partition(const Map& parts, int64_t partition) {
-  return std::ranges::subrange(parts.lower_bound({partition, 0}),
-                               parts.lower_bound({partition + 1, 0}));
-}
-
-/// Calls `visit(value)` for the entries of a map by PartStart that belong to the share.
-template <class Map, class Visit>
-void for_each_in_share(const Map& parts, PartitionShare share, int64_t part_rows, Visit visit) {
-  int64_t own = share.next_part();
-  for (const auto& [start, value] : in_partition(parts, share.partition())) {
-    while (own < start.first_row / part_rows) own = share.next_part();
-    if (own == start.first_row / part_rows) visit(value);
-  }
-}
-
 class FolderDestination final : public Destination {
  public:
   FolderDestination(const JobDefinition& job, const std::shared_ptr<Storage>& storage,
@@ -134,10 +117,7 @@ class FolderDestination final : public Destination {
 
   /// Another shard may have read the input before or after an edit that the fingerprint misses.
   bool other_shards_are_current(const FolderListing& listing) const {
-    std::vector<PartStart> starts;
-    starts.reserve(listing.own_parts.size());
-    for (const auto& [start, path] : listing.own_parts) starts.push_back(start);
-    std::map<PartStart, PartExtent> parts = folder_.read_extents(starts, notify_);
+    std::map<PartStart, PartExtent> parts = folder_.read_extents(listing.own_starts(), notify_);
     std::erase_if(parts, [&](const auto& part) {
       return part.second.origin && version_.has_stamp_of(*part.second.origin);
     });
@@ -173,12 +153,7 @@ class FolderDestination final : public Destination {
 
   /// Adds a stream for what is missing of the share, if anything is.
   void plan(const PartitionShare& share, const std::map<PartStart, PartExtent>& committed) {
-    MissingParts missing{.share = share, .committed = {}, .last = std::nullopt};
-    for (const auto& [start, extent] : in_partition(committed, share.partition())) {
-      const int64_t part = start.first_row / folder_.part_rows();
-      missing.committed.insert(part);
-      if (extent.ends_partition) missing.last = part;
-    }
+    MissingParts missing(share, committed, folder_.part_rows());
     const auto partition_bytes =
         static_cast<double>(job_.input.partition_bytes()[share.partition()]);
     auto bytes_left = static_cast<int64_t>(share.fraction() * partition_bytes);

@@ -10,19 +10,6 @@
 namespace stoker {
 namespace {
 
-/// One spelling for each place, which need not exist: absolute, with no link and no last slash.
-std::string resolved(const std::string& path) {
-  std::string result = path;
-  if (!is_url(path)) {
-    std::error_code error;
-    const std::filesystem::path absolute = std::filesystem::absolute(path, error);
-    const std::filesystem::path real = std::filesystem::weakly_canonical(absolute, error);
-    result = error ? absolute.lexically_normal() : real;
-  }
-  while (result.ends_with('/')) result.pop_back();
-  return result;
-}
-
 bool is_within(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
 }
@@ -43,6 +30,18 @@ bool glob_reaches(const std::string& glob, const std::string& path) {
 
 }  // namespace
 
+std::string resolved_path(const std::string& path) {
+  std::string result = path;
+  if (!is_url(path)) {
+    std::error_code error;
+    const std::filesystem::path absolute = std::filesystem::absolute(path, error);
+    const std::filesystem::path real = std::filesystem::weakly_canonical(absolute, error);
+    result = error ? absolute.lexically_normal() : real;
+  }
+  while (result.ends_with('/')) result.pop_back();
+  return result;
+}
+
 std::optional<OutputFormat> single_file_format(const std::string& output) {
   if (output == kStandardStream) return OutputFormat::kJsonLines;
   if (is_url(output) && folder_of(output).ends_with(":/")) return std::nullopt;  // A whole bucket.
@@ -61,15 +60,15 @@ std::optional<OutputFormat> single_file_format(const std::string& output) {
 }
 
 bool would_be_read(const std::string& input, const std::string& path) {
-  const std::string source = resolved(input);
-  const std::string file = resolved(path);
+  const std::string source = resolved_path(input);
+  const std::string file = resolved_path(path);
   return input != kStandardStream && (is_within(file, source) || glob_reaches(source, file));
 }
 
 void refuse_overlap(const std::string& input, const std::string& output) {
   if (input == kStandardStream || output == kStandardStream) return;
-  const std::string source = resolved(input);
-  const std::string target = resolved(output);
+  const std::string source = resolved_path(input);
+  const std::string target = resolved_path(output);
   const std::string written = single_file_format(output) ? target : target + "/part-0.parquet";
   if (is_within(source, target) || would_be_read(input, written)) {
     throw_overlap(input, output);
@@ -77,9 +76,9 @@ void refuse_overlap(const std::string& input, const std::string& output) {
 }
 
 void refuse_overlap(const InputTable& input, const std::string& output) {
-  const std::string target = resolved(output);
+  const std::string target = resolved_path(output);
   for (const InputFile& file : input.files()) {
-    if (is_within(resolved(file.path), target)) throw_overlap(file.path, output);
+    if (is_within(resolved_path(file.path), target)) throw_overlap(file.path, output);
   }
 }
 

@@ -16,6 +16,9 @@ inline constexpr std::string_view kStandardStream = "-";
 /// Throws UsageError for any other extension.
 std::optional<OutputFormat> single_file_format(const std::string& output);
 
+/// One spelling for each place, which need not exist: absolute, with no link and no last slash.
+std::string resolved_path(const std::string& path);
+
 /// Whether a file at `path` would lie within what `input` names, which may be a glob.
 bool would_be_read(const std::string& input, const std::string& path);
 

@@ -1,5 +1,6 @@
 #include "stoker/job/output/part_folder.h"
 
+#include <algorithm>
 #include <optional>
 #include <set>
 
@@ -197,11 +198,8 @@ bool PartFolder::tiles_input(const FolderListing& listing, const Notify& notify)
     }
   }
   if (std::ssize(last_parts) != partition_count_) return false;
-  int64_t ended = 0;
-  for (const auto& [start, extent] : read_extents(last_parts, notify)) {
-    ended += extent.ends_partition ? 1 : 0;
-  }
-  return ended == partition_count_;
+  const auto ends = [](const auto& part) { return part.second.ends_partition; };
+  return std::ranges::count_if(read_extents(last_parts, notify), ends) == partition_count_;
 }
 
 bool PartFolder::mark_if_complete(

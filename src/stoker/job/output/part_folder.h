@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,11 @@ struct FolderListing {
   std::vector<std::string> leftovers;          ///< Unpublished parts, of any job.
   std::vector<std::string> foreign_tables;     ///< Not stoker's, but readers would take them in.
   bool marked_complete = false;
+
+  std::vector<PartStart> own_starts() const {
+    const auto starts = std::views::keys(own_parts);
+    return {starts.begin(), starts.end()};
+  }
 };
 
 /// Throws InputError if `files` are parts of a job that is not complete, unless `--input` names

@@ -9,6 +9,15 @@
 
 namespace stoker {
 
+MissingParts::MissingParts(PartitionShare own, const std::map<PartStart, PartExtent>& parts,
+                           int64_t part_rows)
+    : share(std::move(own)) {
+  for (const auto& [start, extent] : in_partition(parts, share.partition())) {
+    committed.insert(start.first_row / part_rows);
+    if (extent.ends_partition) last = start.first_row / part_rows;
+  }
+}
+
 std::optional<int64_t> MissingParts::next() {
   int64_t part = share.next_part();
   while (committed.contains(part)) part = share.next_part();

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <ranges>
 #include <set>
 
 #include "stoker/job/output/part_folder.h"
@@ -14,9 +15,28 @@
 
 namespace stoker {
 
+/// The entries of a map by PartStart that belong to one partition.
+template <class Map>
+auto in_partition(const Map& parts, int64_t partition) {
+  return std::ranges::subrange(parts.lower_bound({partition, 0}),
+                               parts.lower_bound({partition + 1, 0}));
+}
+
+/// Calls `visit(value)` for the entries of a map by PartStart that belong to the share.
+template <class Map, class Visit>
+void for_each_in_share(const Map& parts, PartitionShare share, int64_t part_rows, Visit visit) {
+  int64_t own = share.next_part();
+  for (const auto& [start, value] : in_partition(parts, share.partition())) {
+    while (own < start.first_row / part_rows) own = share.next_part();
+    if (own == start.first_row / part_rows) visit(value);
+  }
+}
+
 /// The parts of one partition that this run has to write, in order. Part n holds the partition's
 /// rows from n · `--part-rows` on.
 struct MissingParts {
+  MissingParts(PartitionShare own, const std::map<PartStart, PartExtent>& parts, int64_t part_rows);
+
   PartitionShare share;
   std::set<int64_t> committed;
   std::optional<int64_t> last;  ///< The partition's last part, if that is committed.

@@ -16,15 +16,6 @@
 namespace stoker {
 namespace {
 
-/// A URL or an absolute path, without links or a trailing slash, whether or not it exists.
-std::filesystem::path real_path_of(const std::string& path) {
-  std::error_code ignored;
-  const auto real =
-      is_url(path) ? std::filesystem::path(path)
-                   : std::filesystem::weakly_canonical(std::filesystem::absolute(path), ignored);
-  return real.has_filename() ? real : real.parent_path();
-}
-
 void check_side_file(std::string_view flag, const std::string& path, const JobOptions& options,
                      const InputTable& input) {
   namespace fs = std::filesystem;
@@ -36,8 +27,8 @@ void check_side_file(std::string_view flag, const std::string& path, const JobOp
     throw UsageError("{} takes the name of a file, not '{}'", flag, path);
   }
 
-  const fs::path file = real_path_of(path);
-  const fs::path output = options.output.empty() ? fs::path() : real_path_of(options.output);
+  const fs::path file = resolved_path(path);
+  const fs::path output = options.output.empty() ? "" : resolved_path(options.output);
   if (file == output) throw UsageError("{} and --output are both {}", flag, path);
   const bool is_hidden = file.filename().string().find_first_of("_.") == 0;
   if (file.parent_path() == output) {
@@ -85,7 +76,7 @@ void check_side_files(const JobOptions& options, const InputTable& input,
   for (auto file = more.begin(); file != more.end(); ++file) {
     check_side_file(file->flag, file->path, options, input);
     for (auto other = more.begin(); other != file; ++other) {
-      if (real_path_of(other->path) != real_path_of(file->path)) continue;
+      if (resolved_path(other->path) != resolved_path(file->path)) continue;
       throw UsageError("{} and {} are both {}", other->flag, file->flag, file->path);
     }
   }

@@ -31,28 +31,16 @@ CommittedParts read_committed_parts(const JobDefinition& job,
   }
   const FolderListing listing = folder.list();
   folder.refuse_other_jobs(listing);
-  std::vector<PartStart> starts;
-  starts.reserve(listing.own_parts.size());
-  for (const auto& [start, path] : listing.own_parts) starts.push_back(start);
-  return folder.read_extents(starts, [](std::string_view) {});
+  return folder.read_extents(listing.own_starts(), [](std::string_view) {});
 }
 
 PendingWork work_beside(const JobDefinition& job, const CommittedParts& committed) {
   PendingWork work{.partitions = {}, .part_rows = job.options.part_rows};
   for (const PartitionShare& share :
        shares_of(job.input.partition_bytes(), job.options.shard.value_or(Shard()))) {
-    MissingParts missing{.share = share, .committed = {}, .last = std::nullopt};
-    PartitionShare own_parts = share;
-    int64_t own = own_parts.next_part();
-    for (const auto& [start, extent] :
-         std::ranges::subrange(committed.lower_bound({share.partition(), 0}),
-                               committed.lower_bound({share.partition() + 1, 0}))) {
-      const int64_t part = start.first_row / work.part_rows;
-      missing.committed.insert(part);
-      if (extent.ends_partition) missing.last = part;
-      while (own < part) own = own_parts.next_part();
-      if (own == part) work.resumed_rows += extent.rows;
-    }
+    MissingParts missing(share, committed, work.part_rows);
+    for_each_in_share(committed, share, work.part_rows,
+                      [&](const PartExtent& extent) { work.resumed_rows += extent.rows; });
     if (MissingParts(missing).next()) work.partitions.push_back(std::move(missing));
   }
   return work;
