@@ -27,8 +27,7 @@ std::string precise_duration(double seconds) {
 
 bool qualifies_projection(const tuning::Note& note) { return note.kind == "short_trials"; }
 
-template <class Findings>
-void add_projection(Page& page, const Findings& findings) {
+void add_projection(Page& page, const tuning::Findings& findings) {
   const tuning::InputProfile& input = findings.input;
   std::string_view scope = input.is_shard ? "this shard" : "the whole input";
   if (input.resumed_rows > 0)

@@ -3,9 +3,6 @@
 #include <string>
 #include <string_view>
 
-#include <fmt/core.h>
-
-#include "stoker/base/number_text.h"
 #include "stoker/base/strings.h"
 
 namespace stoker::cli {
@@ -25,11 +22,6 @@ class Page {
       words += (words.empty() ? std::string(indent) : " ") + word;
     }
     line(words);
-  }
-
-  void rate(std::string_view subject, double rows_per_second, const std::string& remark = "") {
-    line(fmt::format("  {:<18}{:>11} rows/s{}{}", subject, rate_figure(rows_per_second),
-                     remark.empty() ? "" : "   ", remark));
   }
 
   const std::string& text() const { return text_; }

@@ -51,8 +51,7 @@ std::vector<tuning::Note> run_page_notes(const JobStats& run) {
 }
 
 /// The projected time, beside the count that the rate was divided into.
-template <class Findings>
-void add_projection_figures(const Findings& findings, std::vector<Page::Figure>& figures) {
+void add_projection_figures(const tuning::Findings& findings, std::vector<Page::Figure>& figures) {
   const tuning::InputProfile& input = findings.input;
   std::string_view scope = input.is_shard ? "of this shard" : "to run";
   if (input.resumed_rows > 0) scope = "still to run";
@@ -75,17 +74,16 @@ Html charted_trial(const JobStats& job, const std::vector<tuning::Trial>& trials
                        trial->rows_per_second * trial->seconds / trial->rows);
 }
 
-Html trial_sections(const JobStats& job, const tuning::InputProfile& input,
-                    const std::vector<tuning::Trial>& trials,
-                    const std::vector<tuning::Changes>& chosen) {
+Html trial_sections(const tuning::Findings& findings, const std::vector<tuning::Changes>& chosen) {
+  const tuning::InputProfile& input = findings.input;
   LengthCounts lengths;
   if (!input.is_images) {
     for (const int length : input.row_tokens) lengths.add(length);
   }
-  return Html::of("{}{}{}{}", charted_trial(job, trials, input.noun()),
+  return Html::of("{}{}{}{}", charted_trial(findings.job, findings.trials, input.noun()),
                   partition_section(input.partition_bytes),
                   length_section(lengths, "sampled row", input.truncated_share > 0),
-                  trial_section(trials, chosen, input.noun()));
+                  trial_section(findings.trials, chosen, input.noun()));
 }
 
 }  // namespace
@@ -138,7 +136,7 @@ std::string report_html(const tuning::Diagnosis& diagnosis) {
   std::vector<tuning::Changes> chosen;
   chosen.reserve(diagnosis.remedies.size());
   for (const tuning::Remedy& remedy : diagnosis.remedies) chosen.push_back(remedy.changes);
-  page.sections = trial_sections(diagnosis.job, diagnosis.input, diagnosis.trials, chosen);
+  page.sections = trial_sections(diagnosis, chosen);
   return page_html(page);
 }
 
@@ -151,7 +149,7 @@ std::string report_html(const tuning::Tuning& tuning) {
             .figures = {{fmt::format("As given, {}s/s", tuning.input.noun()),
                          tuning::precise_rate(tuning.given_rate)}},
             .notes = tuning.notes,
-            .sections = trial_sections(tuning.job, tuning.input, tuning.trials, {tuning.changes})};
+            .sections = trial_sections(tuning, {tuning.changes})};
   if (!tuning.changes.empty()) {
     page.headline = "This job can run " + times_as_fast(tuning.gain.factor);
     page.figures.push_back({fmt::format("Tuned, {}s/s", tuning.input.noun()),

@@ -14,8 +14,7 @@ std::string report_html(const tuning::Diagnosis& diagnosis);
 std::string report_html(const tuning::Tuning& tuning);
 
 /// Writes that file, if `options` ask for it. Throws OutputError.
-template <class Findings>
-void write_report(const JobOptions& options, const Findings& findings) {
+void write_report(const JobOptions& options, const auto& findings) {
   if (options.report) write_side_file({"--report", *options.report}, report_html(findings));
 }
 

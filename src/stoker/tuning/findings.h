@@ -137,11 +137,23 @@ struct Note {
   std::string text;
 };
 
-struct Diagnosis {
+/// What the doctor and the tuner both report.
+struct Findings {
+  std::string summary;           ///< The verdict or the outcome, in a sentence or two.
+  double projected_seconds = 0;  ///< `input.rows` over the job's rate, or the tuned one.
+  double load_seconds = 0;       ///< What `stoker run` takes before that.
+  CpuUse cpu;                    ///< During the job's trials.
+  std::vector<Note> notes;
+  InputProfile input;
+  JobStats job;  ///< Of the doctor's median trial of the job, or of one with the tuner's changes.
+  std::vector<Trial> trials;
+  double seconds = 0;  ///< Of the budget.
+};
+
+struct Diagnosis : Findings {
   Bottleneck bottleneck = Bottleneck::kModel;
   Stage stage = Stage::kModel;
   bool conclusive = false;  ///< False if the rates that decide it are within noise of each other.
-  std::string summary;      ///< The verdict, in a sentence or two.
 
   // In rows of the input's mean cost a second. The job is never faster than either of its halves.
   double job_rate = 0;
@@ -157,17 +169,7 @@ struct Diagnosis {
   std::optional<double> model_multiply_adds;
   std::optional<double> peak_multiply_adds;
 
-  double projected_seconds = 0;  ///< `input.rows` over `job_rate`.
-  double load_seconds = 0;       ///< What `stoker run` takes before that.
-  CpuUse cpu;                    ///< During the job's trials.
-
   std::vector<Remedy> remedies;  ///< At most three. Those without a caveat come first.
-  std::vector<Note> notes;
-
-  InputProfile input;
-  JobStats job;  ///< Of the median trial of the job: its settings, stages and GPUs.
-  std::vector<Trial> trials;
-  double seconds = 0;  ///< Of the budget.
 
   /// The model alone over the peak. Absent also on a busy machine, which slows the two unequally.
   std::optional<double> peak_share() const {
@@ -176,24 +178,13 @@ struct Diagnosis {
   }
 };
 
-struct Tuning {
+struct Tuning : Findings {
   Changes changes;  ///< Empty unless they are faster beyond noise.
   Gain gain;
-  std::string summary;  ///< The outcome, in a sentence or two.
 
   // In rows of the input's mean cost a second. Their ratio is the gain.
   double given_rate = 0;
   double tuned_rate = 0;
-
-  double projected_seconds = 0;  ///< `input.rows` over `tuned_rate`.
-  double load_seconds = 0;       ///< What `stoker run` takes before that.
-  CpuUse cpu;                    ///< During the job's trials.
-  std::vector<Note> notes;
-
-  InputProfile input;
-  JobStats job;  ///< Of a trial with the changes.
-  std::vector<Trial> trials;
-  double seconds = 0;  ///< Of the budget.
 };
 
 /// As in the JSON: "input", "model_alone".

@@ -70,7 +70,6 @@ OrderedJson gain_json(const Changes& changes, const Gain& gain) {
 }
 
 /// Adds what both commands end with, and gives the text.
-template <class Findings>
 std::string finished(OrderedJson json, const Findings& findings) {
   const OrderedJson stats = OrderedJson::parse(stats_json(findings.job));
   json["projected_seconds"] = findings.projected_seconds;

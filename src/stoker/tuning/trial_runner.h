@@ -29,6 +29,8 @@ struct ModelFacts {
 
   const std::string& name() const { return in_force.name; }
 
+  bool is_computed_natively() const { return !backend.is_external() && !in_force.trivial; }
+
   /// If not, it takes columns, and `--batch-tokens` has no effect.
   bool has_tokens() const { return input.tokens_per_row > 0; }
 

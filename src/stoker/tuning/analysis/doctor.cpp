@@ -45,19 +45,17 @@ struct Examination {
   std::vector<Outcome> job, trivial, model;
 };
 
+double rate_of(const Outcome& outcome) { return outcome.trial.rows_per_second; }
+
 /// The fastest trial's rate over the slowest's.
 double spread_of(const std::vector<Outcome>& outcomes) {
-  const auto [least, most] = std::ranges::minmax_element(
-      outcomes, {}, [](const Outcome& one) { return one.trial.rows_per_second; });
-  const double slowest = least->trial.rows_per_second;
-  return slowest > 0 ? most->trial.rows_per_second / slowest : kFewRoundsNoise;
+  const auto [least, most] = std::ranges::minmax_element(outcomes, {}, rate_of);
+  return rate_of(*least) > 0 ? rate_of(*most) / rate_of(*least) : kFewRoundsNoise;
 }
 
 const Outcome& median_outcome(const std::vector<Outcome>& outcomes) {
-  std::vector<double> rates;
-  rates.reserve(outcomes.size());
-  const auto rate_of = [](const Outcome& one) { return one.trial.rows_per_second; };
-  for (const Outcome& outcome : outcomes) rates.push_back(rate_of(outcome));
+  std::vector<double> rates(outcomes.size());
+  std::ranges::transform(outcomes, rates.begin(), rate_of);
   return *std::ranges::find(outcomes, median_of(rates), rate_of);
 }
 
@@ -83,7 +81,6 @@ Diagnosis figures_of(const Examination& seen, const CpuUse& cpu) {
 }
 
 Examination examine(Trials& trials) {
-  const auto rate_of = [](const Outcome& outcome) { return outcome.trial.rows_per_second; };
   double job_rate =
       rate_of(trials.calibrate(TrialKind::kJob, trials.facts().lanes(), /*records=*/true));
   double trivial_rate =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <utility>
 
 #include <fmt/core.h>
@@ -22,9 +23,6 @@ constexpr double kLeastSavedTokens = 0.2;
 constexpr int kLeastCutLength = 64;
 
 bool is_native(const ModelFacts& model) { return !model.backend.is_external(); }
-bool is_computed_natively(const ModelFacts& model) {
-  return is_native(model) && !model.in_force.trivial;
-}
 
 /// What a lower `--max-length` does to one model's input.
 struct Cut {
@@ -78,7 +76,7 @@ class Proposals {
   }
 
   void speed_up_model() {
-    if (std::ranges::any_of(facts_.models, is_computed_natively)) load_differently();
+    if (std::ranges::any_of(facts_.models, &ModelFacts::is_computed_natively)) load_differently();
     if (given_.engine == Engine::kTorch) {
       add_for(
           {"engine", "native"},
@@ -129,11 +127,11 @@ class Proposals {
   }
 
   /// Adds a change to a per-model option if it reaches a model that it `helps`, and names those.
-  void add_for(const Change& change, bool (*helps)(const ModelFacts&), std::string reason,
+  void add_for(const Change& change, const auto& helps, std::string reason,
                std::string caveat = {}) {
     std::vector<std::string> names;
     for (const ModelFacts& model : facts_.models) {
-      if (model.follows(change.name) && helps(model)) names.push_back(model.name());
+      if (model.follows(change.name) && std::invoke(helps, model)) names.push_back(model.name());
     }
     if (names.empty()) return;
     if (!given_.models.empty()) reason += ", for " + and_list(names);
@@ -147,14 +145,14 @@ class Proposals {
     }
     if (given_.precision == Precision::kInt8) return;
     if (given_.precision != Precision::kAuto) {
-      add_for({"precision", "auto"}, is_computed_natively,
+      add_for({"precision", "auto"}, &ModelFacts::is_computed_natively,
               "it takes the device's fastest 16-bit form", "results differ slightly");
     }
     const bool leaves_gpu = std::ranges::any_of(facts_.models, [](const ModelFacts& model) {
       return model.follows("precision") && is_native(model) && model.backend.device != "cpu";
     });
     if (!leaves_gpu && given_.precision != Precision::kFp32) {
-      add_for({"precision", "int8"}, is_computed_natively,
+      add_for({"precision", "int8"}, &ModelFacts::is_computed_natively,
               "the processor multiplies more bytes at a time", "results differ");
     }
   }

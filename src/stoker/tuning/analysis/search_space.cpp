@@ -114,17 +114,15 @@ Changes Steps::scaled_batch(double factor) const {
   return {};
 }
 
-Changes Steps::scaled_workers(double factor) const {
-  const JobOptions& job = in_force.front();
-  return step_to("workers", *job.workers, factor * *job.workers, 1,
-                 std::max(kMostWaitingWorkers, *job.threads));
-}
-
 std::vector<Changes> Steps::all() const {
   const auto both = [](const Changes& one, const Changes& other) {
     return one.empty() || other.empty() ? Changes() : combined(one, other);
   };
   const JobOptions& job = in_force.front();
+  const auto scaled_workers = [&](double factor) {
+    return step_to("workers", *job.workers, factor * *job.workers, 1,
+                   std::max(kMostWaitingWorkers, *job.threads));
+  };
   const int records = *job.max_records_per_batch;
   const auto scaled_records = [&](double factor) {
     return step_to("max_records_per_batch", records, factor * records, kLeastRecords, kMostRecords);

@@ -40,7 +40,6 @@ struct Steps {
   Changes more_lanes() const;
   Changes fewer_lanes() const;
   Changes scaled_batch(double factor) const;
-  Changes scaled_workers(double factor) const;
 
   /// Every step that the tuner tries, those most likely to matter first.
   std::vector<Changes> all() const;

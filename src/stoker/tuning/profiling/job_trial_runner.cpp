@@ -304,8 +304,7 @@ class JobTrialRunner final : public TrialRunner {
   }
 
   Measurement run_alone(size_t index, double seconds) const {
-    const ModelFacts& model = facts_.models[index];
-    const bool is_native = !model.backend.is_external() && !model.in_force.trivial;
+    const bool is_native = facts_.models[index].is_computed_natively();
     Measurement measurement =
         replay(*job_.predictor->backends()[index], recorded_[index].batches.batches,
                *facts_.in_force.threads, seconds,
