@@ -27,8 +27,8 @@ std::optional<double> quota_of(const fs::path& group) {
 
 }  // namespace
 
-std::optional<double> cgroup_cpu_quota(const fs::path& root) {
-  std::optional<double> tightest;
+std::vector<fs::path> cpu_cgroups(const fs::path& root) {
+  std::vector<fs::path> folders;
   std::ifstream groups(root / "proc/self/cgroup");
   // A line is "id:controllers:path"; version 2 has no controllers.
   std::string id, controllers, path;
@@ -41,10 +41,18 @@ std::optional<double> cgroup_cpu_quota(const fs::path& root) {
     // A container may be told the host's path yet see its own group at the mount, which the walk up
     // reaches last.
     for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      const std::optional<double> quota = quota_of(mount / group);
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
+      folders.push_back(mount / group);
       if (group.empty()) break;
     }
+  }
+  return folders;
+}
+
+std::optional<double> cgroup_cpu_quota(const fs::path& root) {
+  std::optional<double> tightest;
+  for (const fs::path& group : cpu_cgroups(root)) {
+    const std::optional<double> quota = quota_of(group);
+    if (quota && (!tightest || *quota < *tightest)) tightest = quota;
   }
   return tightest;
 }

@@ -84,12 +84,9 @@ class ReuseCache {
       uint32_t batch;
       uint32_t row;
     };
-    struct Bucket {
-      size_t operator()(const RowKey& key) const noexcept { return key.low; }
-    };
 
     std::pmr::monotonic_buffer_resource memory{mapped_memory()};
-    std::pmr::unordered_map<RowKey, Place, Bucket> places{&memory};
+    std::pmr::unordered_map<RowKey, Place, RowKey::Hash> places{&memory};
     std::vector<std::shared_ptr<const SharedResults>> batches;
     int64_t bytes = 0;
   };

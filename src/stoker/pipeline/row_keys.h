@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -14,6 +15,10 @@ struct RowKey {
   uint64_t high = 0;
 
   bool operator==(const RowKey&) const = default;
+
+  struct Hash {
+    size_t operator()(const RowKey& key) const noexcept { return key.low; }
+  };
 };
 
 /// A key for each row, but none where a column is null or has a type that is not hashed, such as a

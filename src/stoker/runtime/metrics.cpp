@@ -24,6 +24,13 @@ double Metrics::share_of(size_t model) const {
   return all > 0 ? models[model].model_seconds / all : 0;
 }
 
+PerStage<double> Metrics::limiting_shares() const {
+  PerStage<double> shares;
+  for (const Stage stage : kStages)
+    shares[stage] = seconds > 0 ? stages[stage].limiting_seconds / seconds : 0;
+  return shares;
+}
+
 Stage Metrics::limiting_stage() const {
   return std::ranges::max(kStages, {}, [&](Stage stage) { return stages[stage].limiting_seconds; });
 }

@@ -81,6 +81,9 @@ struct Metrics : RowCounts {
   /// Its part of all the models' `model_seconds`.
   double share_of(size_t model) const;
 
+  /// Each stage's `limiting_seconds` over `seconds`, or 0 without any.
+  PerStage<double> limiting_shares() const;
+
   /// The stage with the most `limiting_seconds`.
   Stage limiting_stage() const;
 };

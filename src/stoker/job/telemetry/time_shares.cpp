@@ -12,15 +12,13 @@
 namespace stoker {
 
 std::vector<TimeShare> time_shares(const Metrics& metrics) {
-  const auto seconds_of = [&](Stage stage) { return metrics.stages[stage].limiting_seconds; };
-  auto stages = kStages;
-  std::ranges::stable_sort(stages, std::greater(), seconds_of);
+  const PerStage<double> exact = metrics.limiting_shares();
   std::vector<TimeShare> shares;
-  shares.reserve(stages.size());
-  for (const Stage stage : stages) {
-    const double share = metrics.seconds > 0 ? seconds_of(stage) / metrics.seconds : 0;
-    shares.push_back({stage, static_cast<int>(std::lround(100 * share))});
-  }
+  shares.reserve(kStages.size());
+  for (const Stage stage : kStages)
+    shares.push_back({stage, static_cast<int>(std::lround(100 * exact[stage]))});
+  std::ranges::stable_sort(shares, std::greater(),
+                           [&](TimeShare share) { return exact[share.stage]; });
   return shares;
 }
 

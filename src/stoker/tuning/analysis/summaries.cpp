@@ -14,7 +14,7 @@ namespace {
 std::string verdict_sentences(const Diagnosis& diagnosis) {
   const Verdict verdict = find_bottleneck(diagnosis);
   const Metrics& metrics = diagnosis.job.metrics;
-  const PerStage<double> shares = limiting_shares(metrics);
+  const PerStage<double> shares = metrics.limiting_shares();
   const std::string halves = fmt::format("model alone does {} {}s/s, and the job without it {}",
                                          precise_rate(diagnosis.model_rate), diagnosis.input.noun(),
                                          precise_rate(diagnosis.trivial_rate));

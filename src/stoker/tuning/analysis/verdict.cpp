@@ -34,14 +34,6 @@ Verdict weigh_against_model(Verdict sides, double side, double model, double mar
 
 }  // namespace
 
-PerStage<double> limiting_shares(const Metrics& metrics) {
-  PerStage<double> shares;
-  for (const Stage stage : kStages) {
-    shares[stage] = metrics.stages[stage].limiting_seconds / metrics.seconds;
-  }
-  return shares;
-}
-
 double side_share(const PerStage<double>& shares, Bottleneck side) {
   if (side == Bottleneck::kInput) return shares[Stage::kRead] + shares[Stage::kPrepare];
   if (side == Bottleneck::kModel) return shares[Stage::kPack] + shares[Stage::kModel];
@@ -49,7 +41,7 @@ double side_share(const PerStage<double>& shares, Bottleneck side) {
 }
 
 Verdict find_bottleneck(const Diagnosis& figures) {
-  const PerStage<double> shares = limiting_shares(figures.job.metrics);
+  const PerStage<double> shares = figures.job.metrics.limiting_shares();
   const Verdict sides = slower_side(shares, figures.noise_factor);
   const bool is_stalled =
       side_share(shares, Bottleneck::kModel) < kStalledShare &&

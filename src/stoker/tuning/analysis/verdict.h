@@ -12,8 +12,6 @@ struct Verdict {
   std::optional<Bottleneck> level_with = {};  ///< Another that noise does not tell it from.
 };
 
-PerStage<double> limiting_shares(const Metrics& metrics);
-
 /// The share of the time that the stages of one side answer for.
 double side_share(const PerStage<double>& shares, Bottleneck side);
 

@@ -9,28 +9,20 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "stoker/base/cores.h"
+
 namespace stoker::tuning {
 namespace {
 
 /// The longest that this process's cgroup, or one above it, has been throttled for.
 double throttled_seconds(const std::filesystem::path& root) {
   double longest = 0;
-  std::ifstream groups(root / "proc/self/cgroup");
-  // A line is "id:controllers:path"; version 2 has no controllers.
-  std::string id, controllers, path;
-  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
-         std::getline(groups, path)) {
-    const bool is_version_1 = !controllers.empty();
-    if (is_version_1 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::filesystem::path mount = root / "sys/fs/cgroup" / (is_version_1 ? "cpu" : "");
-    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      std::ifstream stat(mount / group / "cpu.stat");
-      std::string key;
-      for (double value = 0; stat >> key >> value;) {
-        if (key == "throttled_usec") longest = std::max(longest, value / 1e6);
-        if (key == "throttled_time") longest = std::max(longest, value / 1e9);
-      }
-      if (group.empty()) break;
+  for (const std::filesystem::path& group : cpu_cgroups(root)) {
+    std::ifstream stat(group / "cpu.stat");
+    std::string key;
+    for (double value = 0; stat >> key >> value;) {
+      if (key == "throttled_usec") longest = std::max(longest, value / 1e6);
+      if (key == "throttled_time") longest = std::max(longest, value / 1e9);
     }
   }
   return longest;

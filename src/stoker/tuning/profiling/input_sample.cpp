@@ -121,18 +121,6 @@ InputProfile profile_files(const Job& job, const ModelSettings& model, const Pen
   return profile;
 }
 
-PartitionRows total_of(const InputScan& scan) {
-  PartitionRows total;
-  for (const PartitionRows& some : scan.partitions) {
-    total.rows += some.rows;
-    total.nulls += some.nulls;
-    total.unreadable += some.unreadable;
-    total.reused += some.reused;
-    total.input_bytes += some.input_bytes;
-  }
-  return total;
-}
-
 std::vector<StartPoint> start_points_of(const InputScan& scan, const std::vector<int64_t>& sizes) {
   std::vector<int64_t> offsets(sizes.size());
   std::exclusive_scan(sizes.begin(), sizes.end(), offsets.begin(), int64_t{0});
@@ -174,7 +162,7 @@ ModelSample sample_model(const Job& job, size_t index, const PendingWork& work, 
   const ModelSettings& own = job.stats.settings.models[index];
   ModelSample sample;
   InputProfile& profile = sample.profile = profile_files(job, own, work);
-  const PartitionRows total = total_of(scan);
+  const PartitionRows& total = scan.total;
   if (total.rows == 0) {
     throw InputError("{} has no rows to measure", profile.is_shard ? "this --shard" : "the input");
   }
@@ -266,10 +254,8 @@ double InputSample::io_weight(double input_bytes) const {
 }
 
 double row_weight(const Metrics& trial, double model_weight, double io_weight) {
-  double computing = 0;
-  for (const Stage stage : {Stage::kPrepare, Stage::kPack, Stage::kModel}) {
-    computing += trial.stages[stage].limiting_seconds / trial.seconds;
-  }
+  const PerStage<double> shares = trial.limiting_shares();
+  const double computing = shares[Stage::kPrepare] + shares[Stage::kPack] + shares[Stage::kModel];
   return model_weight > 0 ? 1 / (computing / model_weight + (1 - computing) / io_weight) : 0;
 }
 
@@ -288,11 +274,13 @@ double combined_weight(const Metrics& trial, std::span<const double> weights) {
 
 InputSample sample_input(const Job& job, const PendingWork& work, double seconds) {
   const size_t count = job.stats.settings.models.size();
+  InputSample sample;
   std::vector<ScanRequest> requests;
   std::vector<size_t> first_alike;
   std::map<size_t, InputScan> scans;  // By the first model that each is for.
   for (size_t index = 0; index < count; ++index) {
     const ScanRequest& request = requests.emplace_back(scan_request(job, index));
+    sample.result_bytes_per_row += static_cast<double>(request.cache.result_bytes);
     const auto first =
         std::ranges::find_if(requests, [&](const auto& other) { return other.is_like(request); });
     first->cache.result_bytes = std::max(first->cache.result_bytes, request.cache.result_bytes);
@@ -305,7 +293,6 @@ InputSample sample_input(const Job& job, const PendingWork& work, double seconds
                       [&] { return watch.seconds(); });
   }
 
-  InputSample sample;
   const double preparing_seconds = (1 - kScanningShare) * seconds / static_cast<double>(count);
   for (size_t index = 0; index < count; ++index) {
     const InputScan& scan = scans.at(first_alike[index]);
@@ -313,9 +300,7 @@ InputSample sample_input(const Job& job, const PendingWork& work, double seconds
       return sample_model(job, index, work, scan, preparing_seconds);
     }));
     sample.models.back().first_alike = first_alike[index];
-    const PartitionRows total = total_of(scan);
-    sample.input_bytes_per_row += total.input_bytes / total.rows;
-    sample.result_bytes_per_row += static_cast<double>(scan_request(job, index).cache.result_bytes);
+    sample.input_bytes_per_row += scan.total.input_bytes / scan.total.rows;
   }
   const auto working = std::ranges::find_if(
       sample.models, [](const ModelSample& model) { return !model.rows.empty(); });

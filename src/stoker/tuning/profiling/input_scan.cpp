@@ -115,6 +115,7 @@ class InputScanner {
         add_share(all, some, share);
         add_share(stood_for[model], some, share);
       }
+      add_share(scan.total, all, 1);
       scan.scanned_rows += tallies_[index].pending.rows;
     }
     scan.scattered_share = scattered_ / std::max(repeats, 1.0);
@@ -295,11 +296,8 @@ class InputScanner {
     // While the cache holds everything, a row that recurs all over the input is computed only once,
     // however much more is read. This is Good and Turing's estimate of what is yet unseen.
     const double once_only = repeats_.has_forgotten() ? 0 : model.recurring;
-    rows.rows += scale * seen.rows;
-    rows.nulls += scale * seen.nulls;
-    rows.unreadable += scale * seen.unreadable;
-    rows.reused += scale * (seen.reused + once_only);
-    rows.input_bytes += scale * seen.input_bytes;
+    add_share(rows, seen, scale);
+    rows.reused += scale * once_only;
     return rows;
   }
 

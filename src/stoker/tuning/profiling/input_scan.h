@@ -26,6 +26,7 @@ struct PartitionRows {
 
 struct InputScan {
   std::vector<PartitionRows> partitions;  ///< As PendingWork::partitions.
+  PartitionRows total;                    ///< Their counts, summed.
   double scanned_rows = 0;
   bool is_whole = false;
 

@@ -53,7 +53,7 @@ class Recorder final : public Backend {
       lane->run(batch, results, cancellation);
       const std::lock_guard lock(recorder.mutex_);
       if (recorder.bytes_ >= kMostRecordedBytes) return;
-      recorder.keep_batch(batch);
+      recorder.bytes_ += recorded_bytes(recorder.recorded_.batches.emplace_back(batch));
       if (const auto* sequences = std::get_if<SequenceResults>(&results)) {
         for (const SequenceResult& result : sequences->results) {
           if (result.columns) recorder.keep_result(result);
@@ -66,11 +66,6 @@ class Recorder final : public Backend {
     const Recorder& recorder;
     std::unique_ptr<Lane> lane;
   };
-
-  void keep_batch(ModelBatch batch) const {
-    bytes_ += recorded_bytes(batch);
-    recorded_.batches.push_back(std::move(batch));
-  }
 
   void keep_floats(std::span<const float> floats) const {
     bytes_ += static_cast<int64_t>(floats.size_bytes());

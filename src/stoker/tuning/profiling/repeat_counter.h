@@ -43,10 +43,7 @@ class RepeatCounter {
   bool has_forgotten() const { return has_forgotten_; }
 
  private:
-  struct Bucket {
-    size_t operator()(const RowKey& key) const noexcept { return key.low; }
-  };
-  using Generation = std::unordered_map<RowKey, Origin, Bucket>;
+  using Generation = std::unordered_map<RowKey, Origin, RowKey::Hash>;
 
   int64_t row_bytes() const;
   void begin_generation();
