@@ -13,10 +13,6 @@
 namespace stoker {
 namespace {
 
-std::string message_prefix(const BackendRequest& request) {
-  return request.name.empty() ? "" : "model " + request.name + ": ";
-}
-
 std::shared_ptr<const Backend> make_on_cpu(const BackendRequest& request,
                                            const RuntimeOptions& runtime, const Notify& notify) {
   const Model& model = request.model;
@@ -25,11 +21,10 @@ std::shared_ptr<const Backend> make_on_cpu(const BackendRequest& request,
     return make_trivial_backend(model.transformer.output_width(), model.transformer.per_token(),
                                 options);
   }
-  const std::string prefix = message_prefix(request);
   return naming_model(request.name, [&] {
     return cpu::make_backend(
         model.transformer, model.max_tokens, options,
-        [&](std::string_view notice) { notify(prefix + std::string(notice)); },
+        [&](std::string_view notice) { notify(model_prefix(request.name).append(notice)); },
         options.precision == Precision::kInt8 ? calibration_batch(model) : TokenBatch());
   });
 }
@@ -46,7 +41,7 @@ std::vector<std::shared_ptr<const Backend>> make_backends(std::span<const Backen
     if (request.options.trivial || runtime.device.kind == DeviceChoice::Kind::kCpu) continue;
     places.push_back(place);
     workloads.push_back({request.model.transformer, request.model.max_tokens, request.options,
-                         message_prefix(request)});
+                         model_prefix(request.name)});
   }
   std::vector<std::shared_ptr<const Backend>> backends(requests.size());
   if (!workloads.empty()) {

@@ -10,6 +10,11 @@
 
 namespace stoker {
 
+/// What a message about one of a job's models begins with; nothing for a model without a name.
+inline std::string model_prefix(std::string_view name) {
+  return name.empty() ? "" : fmt::format("model {}: ", name);
+}
+
 /// The root of everything that stoker throws. A message is one sentence for the user, in lower case
 /// with no full stop: it names the file, row or flag at fault and, where there is one, the remedy.
 class Error : public std::runtime_error {
@@ -20,7 +25,7 @@ class Error : public std::runtime_error {
 
   /// Says which of a job's models the message is about.
   void name_model(std::string_view name) {
-    std::runtime_error::operator=(std::runtime_error(fmt::format("model {}: {}", name, what())));
+    std::runtime_error::operator=(std::runtime_error(model_prefix(name) + what()));
     model_ = std::make_shared<const std::string>(name);
   }
 

@@ -1,10 +1,10 @@
 #include "stoker/base/sizes.h"
 
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 
+#include <arrow/util/string.h>
 #include <fmt/core.h>
 
 namespace stoker {
@@ -17,8 +17,7 @@ std::optional<int64_t> parse_size(std::string_view text) {
   if (error != std::errc()) return std::nullopt;
   if (rest != end && *rest == ' ') ++rest;
 
-  std::string unit(rest, end);
-  for (char& letter : unit) letter = std::tolower(static_cast<unsigned char>(letter));
+  const std::string unit = arrow::internal::AsciiToLower({rest, end});
   if (!unit.empty() && unit != "b") {
     const size_t power = std::string_view("kmgt").find(unit.front());
     const std::string suffix = unit.substr(1);

@@ -51,6 +51,9 @@ struct OptionText {
   bool required = false;     ///< For a job.
   std::string_view help;
 
+  /// Whether each model has a value in force. Those on different devices differ in their lanes.
+  bool differs_by_model() const { return per_model || name == "lanes"; }
+
   /// "--max-length".
   std::string flag() const;
 

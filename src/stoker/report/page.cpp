@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <span>
-#include <type_traits>
 #include <variant>
 
 #include <fmt/format.h>
@@ -105,18 +104,10 @@ Html verdict_header(const Page& page) {
 /// Empty for a setting that is unset or off.
 std::string setting_text(const OptionValue& value) {
   constexpr size_t kMostListed = 50;
-  const auto text = []<class T>(const T& held) -> std::string {
-    if constexpr (std::is_same_v<T, std::monostate>) {
-      return "";
-    } else if constexpr (std::is_same_v<T, bool>) {
-      return held ? "on" : "";
-    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-      return held.empty() ? "''" : list_text(held, kMostListed);
-    } else {
-      return fmt::to_string(held);
-    }
-  };
-  return std::visit(text, value);
+  if (const bool* is_on = std::get_if<bool>(&value)) return *is_on ? "on" : "";
+  return value == OptionValue(std::vector<std::string>())
+             ? "''"
+             : list_text(value_texts(value), kMostListed);
 }
 
 Html settings_list(const JobOptions& options, const auto& is_listed) {
@@ -129,9 +120,8 @@ Html settings_list(const JobOptions& options, const auto& is_listed) {
 }
 
 Html settings_section(const JobStats& job) {
-  // Models on different devices can differ in their lanes.
   const auto is_own = [&](const Option& option) {
-    return job.has_named_models() && (option.per_model || option.name == "lanes");
+    return job.has_named_models() && option.differs_by_model();
   };
   Html lists = settings_list(options_in_force(job), std::not_fn(is_own));
   for (size_t index = 0; index < job.options.models.size(); ++index) {

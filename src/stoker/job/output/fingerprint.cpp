@@ -12,6 +12,7 @@
 
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/arrow_status.h"
+#include "stoker/base/error.h"
 #include "stoker/base/strings.h"
 #include "stoker/job/output/destination.h"
 #include "stoker/job/output/digest.h"
@@ -216,8 +217,7 @@ std::string describe_changes(const Fingerprint& before, const Fingerprint& now) 
     const std::string name = entry.substr(end + 1);
     const std::string model = entry.substr(0, end + 1);
     const auto add_cause = [&](std::string_view cause) {
-      causes.push_back(model.empty() ? std::string(cause)
-                                     : fmt::format("model {}: {}", entry.substr(0, end), cause));
+      causes.push_back(model_prefix(entry.substr(0, model.empty() ? 0 : end)).append(cause));
     };
     if (name == "columns" || name == "partitions") {
       effects.push_back(fmt::format("the {} have changed", name));

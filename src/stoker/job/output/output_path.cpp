@@ -1,8 +1,8 @@
 #include "stoker/job/output/output_path.h"
 
-#include <cctype>
 #include <filesystem>
 
+#include <arrow/util/string.h>
 #include <fnmatch.h>
 
 #include "stoker/base/error.h"
@@ -46,8 +46,8 @@ std::optional<OutputFormat> single_file_format(const std::string& output) {
   if (output == kStandardStream) return OutputFormat::kJsonLines;
   if (is_url(output) && folder_of(output).ends_with(":/")) return std::nullopt;  // A whole bucket.
 
-  std::string extension = std::filesystem::path(file_name_of(output)).extension();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::filesystem::path name = file_name_of(output);
+  const std::string extension = arrow::internal::AsciiToLower(name.extension().native());
   if (extension.empty()) return std::nullopt;
   if (extension == ".parquet") return OutputFormat::kParquet;
   if (extension == ".arrow") return OutputFormat::kArrow;

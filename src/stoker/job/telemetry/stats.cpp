@@ -19,7 +19,7 @@ OrderedJson settings_json(const JobOptions& options, const BackendInfo& backend,
   };
   OrderedJson json;
   for (const Option& option : all_options()) {
-    if (of_model && !option.per_model && option.name != "lanes") continue;
+    if (of_model && !option.differs_by_model()) continue;
     json[std::string(option.name)] = std::visit(to_json, option.get(options));
   }
   json["device"] = backend.device;

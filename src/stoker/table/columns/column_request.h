@@ -5,8 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include <fmt/core.h>
-
+#include "stoker/base/error.h"
 #include "stoker/options/options.h"
 
 namespace stoker {
@@ -20,9 +19,7 @@ struct ColumnRequest : ColumnOptions {
   std::function<bool()> takes_images = {};
 
   /// `message` with the request's name before it.
-  std::string named(std::string_view message) const {
-    return name.empty() ? std::string(message) : fmt::format("model {}: {}", name, message);
-  }
+  std::string named(std::string_view message) const { return model_prefix(name).append(message); }
 };
 
 /// What a table is opened with. Each request gets the values and errors that it would get alone.
