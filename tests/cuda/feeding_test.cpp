@@ -71,9 +71,9 @@ struct TextStreams : Streams {
 class PacedBackend : public Backend {
  public:
   PacedBackend(const Backend& gpus, Simulator& simulator, int rows)
-      : gpus_(gpus), simulator_(simulator), rows_left_(rows) {}
-
-  const BackendInfo& info() const override { return gpus_.info(); }
+      : gpus_(gpus), simulator_(simulator), rows_left_(rows) {
+    info_ = gpus.info();
+  }
 
   std::unique_ptr<Lane> open_lane(int index) const override {
     return std::make_unique<PacedLane>(*this, gpus_.open_lane(index));

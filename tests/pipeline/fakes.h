@@ -152,9 +152,7 @@ class FakeTask : public Task {
 
 class FakeBackend : public Backend {
  public:
-  FakeBackend(const Script& script, BackendInfo info) : script_(script), info_(std::move(info)) {}
-
-  const BackendInfo& info() const override { return info_; }
+  FakeBackend(const Script& script, BackendInfo info) : script_(script) { info_ = std::move(info); }
 
   std::unique_ptr<Lane> open_lane(int index) const override {
     script_.at_open_lane(index);
@@ -196,7 +194,6 @@ class FakeBackend : public Backend {
   };
 
   const Script& script_;
-  BackendInfo info_;
   mutable std::mutex mutex_;
   mutable std::vector<int> batches_;
 };

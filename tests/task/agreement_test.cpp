@@ -15,7 +15,12 @@ namespace {
 /// Its reference lanes give 0 for every sequence.
 class ZerosBackend final : public Backend {
  public:
-  const BackendInfo& info() const override { return info_; }
+  ZerosBackend() {
+    info_.batch_tokens = 100;
+    info_.batch_size = 8;
+    info_.floats = FloatLayout{1};
+  }
+
   std::unique_ptr<Lane> open_lane(int) const override { return nullptr; }
   std::unique_ptr<Lane> open_reference_lane() const override { return std::make_unique<Zeros>(); }
 
@@ -28,12 +33,6 @@ class ZerosBackend final : public Backend {
       std::ranges::fill(results, 0);
     }
   };
-  BackendInfo info_{.device = "",
-                    .processor = "",
-                    .instruction_set = "",
-                    .batch_tokens = 100,
-                    .batch_size = 8,
-                    .floats = FloatLayout{1}};
 };
 
 /// Labels a row by whether its output is 0.

@@ -78,7 +78,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual const BackendInfo& info() const = 0;
+  const BackendInfo& info() const { return info_; }
 
   /// Opens lane `index`, below `info().lanes`. Call it on the thread that will run the lane. The
   /// lane must not outlive the back end.
@@ -99,6 +99,9 @@ class Backend {
   /// Times the GEMMs that suit the devices best, in the back end's precision, for about
   /// a tenth of a second. Gives multiply-adds a second, or nothing if it does not do the GEMMs.
   virtual std::optional<double> measure_peak() const { return std::nullopt; }
+
+ protected:
+  BackendInfo info_;  ///< Set by the constructor.
 };
 
 }  // namespace stoker

@@ -54,8 +54,6 @@ class TrivialBackend : public Backend {
     info_.floats = {output_width, per_token};
   }
 
-  const BackendInfo& info() const override { return info_; }
-
   std::unique_ptr<Lane> open_lane(int) const override {
     return std::make_unique<TrivialLane>(info_.floats->width, info_.floats->per_token);
   }
@@ -63,9 +61,6 @@ class TrivialBackend : public Backend {
   std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {
     return std::make_shared<TrivialBackend>(info_.floats->width, info_.floats->per_token, options);
   }
-
- private:
-  BackendInfo info_;
 };
 
 }  // namespace

@@ -156,8 +156,6 @@ class CpuBackend : public Backend {
         std::max(info_.batch_tokens, std::min(max_sequence_tokens, kUsualLongestSequence));
   }
 
-  const BackendInfo& info() const override { return info_; }
-
   std::unique_ptr<Lane> open_lane(int) const override {
     return std::make_unique<CpuLane>(*loaded_, max_tokens_, info_.batch_size);
   }
@@ -180,7 +178,6 @@ class CpuBackend : public Backend {
   std::shared_ptr<const LoadedWeights> loaded_;
   int max_sequence_tokens_;
   InstructionSet instruction_set_;
-  BackendInfo info_;
   int max_tokens_ = 0;
 };
 

@@ -75,8 +75,6 @@ class CudaBackend : public Backend {
   size_t gpu_count() const { return gpus_.size(); }
   const std::shared_ptr<Replica>& replica(size_t gpu) const { return gpus_[gpu]->replica(model_); }
 
-  const BackendInfo& info() const override { return info_; }
-
   std::unique_ptr<Lane> open_lane(int index) const override {
     return std::make_unique<GpuLane>(lanes_.at(index));
   }
@@ -106,7 +104,6 @@ class CudaBackend : public Backend {
   Gpus gpus_;
   size_t model_;
   std::vector<GpuLane> lanes_;
-  BackendInfo info_;
 };
 
 /// New lanes on one of the GPUs of `models`.

@@ -32,9 +32,10 @@ std::span<const float> floats_in(const SequenceResult& result) {
 class Recorder final : public Backend {
  public:
   Recorder(std::shared_ptr<const Backend> backend, int token_width, RecordedBatches& recorded)
-      : backend_(std::move(backend)), is_per_token_(token_width > 0), recorded_(recorded) {}
+      : backend_(std::move(backend)), is_per_token_(token_width > 0), recorded_(recorded) {
+    info_ = backend_->info();
+  }
 
-  const BackendInfo& info() const override { return backend_->info(); }
   std::vector<DeviceReading> read_devices() const override { return backend_->read_devices(); }
   std::unique_ptr<Lane> open_lane(int index) const override {
     return std::make_unique<RecordingLane>(*this, backend_->open_lane(index));
@@ -138,15 +139,15 @@ class PlaybackLane final : public Lane {
 class PlaybackBackend final : public Backend {
  public:
   PlaybackBackend(BackendInfo info, int token_width, const RecordedBatches& recorded)
-      : info_(std::move(info)), token_width_(token_width), recorded_(recorded) {}
+      : token_width_(token_width), recorded_(recorded) {
+    info_ = std::move(info);
+  }
 
-  const BackendInfo& info() const override { return info_; }
   std::unique_ptr<Lane> open_lane(int) const override {
     return std::make_unique<PlaybackLane>(token_width_, recorded_);
   }
 
  private:
-  BackendInfo info_;
   int token_width_;
   const RecordedBatches& recorded_;
 };
