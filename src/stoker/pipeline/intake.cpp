@@ -32,10 +32,11 @@ constexpr int kLongBacklog = 2;
 
 }  // namespace
 
-Intake::Intake(const Streams& streams, const PipelineLimits& limits, std::vector<RowCost> costs)
+Intake::Intake(const Streams& streams, const PipelineLimits& limits,
+               std::vector<BranchState>& branches)
     : inputs_(streams),
       limits_(limits),
-      costs_(std::move(costs)),
+      branches_(branches),
       stream_count_(streams.count()),
       in_sequence_(streams.writes_in_sequence()),
       batch_overhead_(kBatchOverheadBytes) {}
@@ -95,7 +96,7 @@ void Intake::after_read(std::unique_ptr<Batch> batch) {
 
 void Intake::after_prepare(Batch& batch) {
   int64_t bytes = batch_overhead_ + batch.input_bytes;
-  for (const BranchRows& rows : batch.branches) bytes += costs_[rows.branch].add(rows);
+  for (const BranchRows& rows : batch.branches) bytes += branches_[rows.branch].cost.add(rows);
   reserve(batch, bytes);
 }
 
@@ -129,7 +130,7 @@ void Intake::observe(double seconds, bool starved) {
 
 int64_t Intake::rows_to_read(double run_seconds) const {
   double rows = limits_.max_records_per_batch;
-  for (const RowCost& cost : costs_) rows = std::min(rows, cost.rows_per_model_batch());
+  for (const BranchState& each : branches_) rows = std::min(rows, each.cost.rows_per_model_batch());
   rows = std::max(rows, written_rows_ * kSecondsPerRead / std::max(run_seconds, kSecondsPerRead));
   const int64_t rows_that_fit = limits_.memory_limit / 16 / derived_bytes_per_row();
   return std::clamp<int64_t>(std::min(static_cast<int64_t>(rows), rows_that_fit), 1,
@@ -157,13 +158,13 @@ int64_t Intake::sources_that_fit() const {
 int64_t Intake::bytes_to_read() const {
   const int64_t wide = std::min(2 * batch_overhead_, limits_.memory_limit / 4);
   int passes = 0;
-  for (const RowCost& cost : costs_) passes += cost.passes_per_row();
+  for (const BranchState& each : branches_) passes += each.cost.passes_per_row();
   return std::clamp<int64_t>(std::max(limits_.memory_limit / 32, wide) / passes, 1, 16 * kMiB);
 }
 
 int64_t Intake::derived_bytes_per_row() const {
   int64_t bytes = 0;
-  for (const RowCost& cost : costs_) bytes += cost.bytes_per_row();
+  for (const BranchState& each : branches_) bytes += each.cost.bytes_per_row();
   return bytes;
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "stoker/pipeline/batch.h"
-#include "stoker/pipeline/row_cost.h"
+#include "stoker/pipeline/branch_state.h"
 #include "stoker/runtime/limits.h"
 #include "stoker/runtime/memory_budget.h"
 
@@ -26,8 +26,8 @@ struct Admission {
 /// until it has been written.
 class Intake {
  public:
-  /// `costs` are by branch.
-  Intake(const Streams& streams, const PipelineLimits& limits, std::vector<RowCost> costs);
+  /// `branches` are kept, and may be filled in until the first `admit`.
+  Intake(const Streams& streams, const PipelineLimits& limits, std::vector<BranchState>& branches);
 
   /// Nothing if every stream that may be open is being read, or memory is short. The oldest stream
   /// is admitted whenever it has nothing under way, so some batch can always reach its sink.
@@ -36,8 +36,6 @@ class Intake {
   /// Adds a batch to its stream, which it ends if the batch has no rows.
   void after_read(std::unique_ptr<Batch> batch);
   void after_prepare(Batch& batch);
-
-  RowCost& cost(size_t branch) { return costs_[branch]; }
 
   /// Drops the stream's first batch.
   void after_write(StreamState& stream);
@@ -66,7 +64,7 @@ class Intake {
 
   const Streams& inputs_;
   const PipelineLimits& limits_;
-  std::vector<RowCost> costs_;
+  std::vector<BranchState>& branches_;
   const size_t stream_count_;
   const bool in_sequence_;
 

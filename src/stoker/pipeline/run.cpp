@@ -37,14 +37,6 @@ void count_lengths(const Batch& batch, LengthCounts& counts) {
   }
 }
 
-std::vector<RowCost> row_costs(const Scheduler& scheduler, std::span<const Branch> branches) {
-  std::vector<RowCost> costs;
-  costs.reserve(branches.size());
-  for (const Branch& branch : branches)
-    costs.emplace_back(*branch.task, scheduler.backends()[branch.model]->info());
-  return costs;
-}
-
 double share_of_rows(const Slice& slice) {
   return static_cast<double>(slice.count) / slice.rows->prepared.sequence_count();
 }
@@ -73,7 +65,7 @@ Run::Run(Scheduler& scheduler, const PipelineLimits& limits, Streams& streams,
       in_sequence_(streams.writes_in_sequence()),
       preparers_(options.preparers ? options.preparers
                                    : std::make_shared<PreparerPool>(options.branches)),
-      intake_(streams, limits, row_costs(scheduler, options.branches)),
+      intake_(streams, limits, branches_),
       streams_to_close_(streams.count()),
       clock_(limits.threads, scheduler.groups()) {
   for (const Branch& branch : options.branches)
@@ -231,7 +223,7 @@ std::optional<Step> Run::next_lane_step(const LaneGroup& group) {
   Step step{Stage::kPack, [this, work](Lane* lane) { run_on_lane(*lane, *work); },
             [this, work, lanes = group.backend.usable_lanes(limits_.threads)] {
               if (work->result_bytes > 0)
-                intake_.cost(work->branch).expect_results_of(work->result_bytes);
+                branches_[work->branch].cost.expect_results_of(work->result_bytes);
               metrics_.models[work->branch].model_seconds += work->seconds / lanes;
               for (const Slice& slice : work->slices) {
                 count_computed(*slice.rows, share_of_rows(slice));

@@ -64,8 +64,8 @@ class Run final : private Workload {
   const PipelineLimits& limits_;
   Streams& streams_;
   const RunOptions& options_;
-  const bool in_sequence_;
 
+  const bool in_sequence_;
   const std::shared_ptr<PreparerPool> preparers_;
   std::vector<BranchState> branches_;
   Intake intake_;
