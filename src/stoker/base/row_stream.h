@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <arrow/type_fwd.h>
@@ -85,6 +86,16 @@ class Streams {
   /// The size of the largest piece of input that a source has had to hold whole so far, such as a
   /// Parquet page; nothing if there are no such pieces. It is asked while the sources are read.
   virtual std::optional<int64_t> largest_piece_bytes() const { return std::nullopt; }
+};
+
+struct SingleStream final : Streams {
+  size_t count() const override { return 1; }
+  std::unique_ptr<RowSource> open_source(size_t) override { return std::move(source); }
+  std::unique_ptr<RowSink> open_sink(size_t) override { return std::move(sink); }
+  bool writes_in_sequence() const override { return true; }
+
+  std::unique_ptr<RowSource> source;
+  std::unique_ptr<RowSink> sink;
 };
 
 }  // namespace stoker

@@ -114,19 +114,6 @@ class MemoryRun::Sink final : public RowSink {
   MemoryRun& run_;
 };
 
-class MemoryRun::OneStream final : public Streams {
- public:
-  explicit OneStream(MemoryRun& run) : run_(run) {}
-
-  size_t count() const override { return 1; }
-  std::unique_ptr<RowSource> open_source(size_t) override { return std::make_unique<Source>(run_); }
-  std::unique_ptr<RowSink> open_sink(size_t) override { return std::make_unique<Sink>(run_); }
-  bool writes_in_sequence() const override { return true; }
-
- private:
-  MemoryRun& run_;
-};
-
 MemoryRun::MemoryRun(std::shared_ptr<const Predictor> predictor, const JobOptions& options,
                      std::shared_ptr<arrow::Schema> input_schema, int64_t expected_rows,
                      Delivery delivery)
@@ -158,7 +145,9 @@ void MemoryRun::supervise(std::shared_ptr<const Predictor> predictor, RunOptions
   std::exception_ptr failure;
   try {
     JobStats latest = stats();
-    OneStream stream(*this);
+    SingleStream stream;
+    stream.source = std::make_unique<Source>(*this);
+    stream.sink = std::make_unique<Sink>(*this);
     run_measured(*predictor, stream, std::move(options), cancellation_, publish, latest);
     latest.complete = true;
     publish(latest);

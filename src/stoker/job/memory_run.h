@@ -67,7 +67,6 @@ class MemoryRun {
  private:
   class Source;
   class Sink;
-  class OneStream;
 
   void supervise(std::shared_ptr<const Predictor> predictor, RunOptions options);
 

@@ -11,33 +11,17 @@
 namespace stoker {
 namespace {
 
-class SampleStream final : public Streams {
- public:
-  explicit SampleStream(InputRows rows) : rows_(std::move(rows)) {}
-
-  size_t count() const override { return 1; }
-  bool writes_in_sequence() const override { return true; }
-  std::unique_ptr<RowSink> open_sink(size_t) override { return std::make_unique<Sink>(); }
-  std::unique_ptr<RowSource> open_source(size_t) override {
-    auto source = std::make_unique<Source>();
-    source->rows = std::move(rows_);
-    return source;
+struct SampleSource final : RowSource {
+  explicit SampleSource(InputRows all) : rows(std::move(all)) {}
+  std::optional<InputRows> next(int64_t, int64_t) override {
+    return std::exchange(rows, std::nullopt);
   }
+  std::optional<InputRows> rows;
+};
 
- private:
-  struct Source final : RowSource {
-    std::optional<InputRows> next(int64_t, int64_t) override {
-      return std::exchange(rows, std::nullopt);
-    }
-    std::optional<InputRows> rows;
-  };
-
-  struct Sink final : RowSink {
-    void write(const std::shared_ptr<arrow::RecordBatch>&) override {}
-    void close() override {}
-  };
-
-  InputRows rows_;
+struct NullSink final : RowSink {
+  void write(const std::shared_ptr<arrow::RecordBatch>&) override {}
+  void close() override {}
 };
 
 }  // namespace
@@ -47,8 +31,10 @@ void run_sample(Scheduler& scheduler, const PipelineLimits& limits, const Branch
   const auto no_columns = arrow::schema(arrow::FieldVector());
   auto carried =
       arrow::RecordBatch::Make(no_columns, inputs.front()->length(), arrow::ArrayVector());
-  SampleStream stream(
-      {.carried = std::move(carried), .inputs = {{std::move(inputs)}}, .errors = {}});
+  SingleStream stream;
+  stream.source =
+      std::make_unique<SampleSource>(InputRows{std::move(carried), {{std::move(inputs)}}, {}});
+  stream.sink = std::make_unique<NullSink>();
   RunOptions options{.branches = {branch},
                      .output_schema = make_output_schema(*no_columns, {&branch, 1}, "")};
   if (blames_rows) options.max_errors = {.amount = 100, .is_percentage = true};

@@ -32,8 +32,6 @@ constexpr int64_t kSmallestReadsInTrial = 8;
 /// A job removes no files, so a trial's are removed after it. Each takes a descriptor until then.
 constexpr size_t kMostFinishedTables = 128;
 
-int64_t row_count(const InputRows& rows) { return rows.inputs.front().columns.front()->length(); }
-
 /// The partition that holds this stored byte, or else the last.
 size_t partition_at(const InputTable& input, int64_t offset) {
   const std::vector<int64_t>& sizes = input.partition_bytes();
@@ -135,7 +133,7 @@ class TrialStreams final : public SampleStreams {
       std::optional<InputRows> rows = rows_->next(allowed, max_bytes);
       streams_.end_read(held, rows);
       if (rows && streams_.trial_.resampled) {
-        streams_.trial_.resampled->replace(rows->inputs, row_count(*rows));
+        streams_.trial_.resampled->replace(rows->inputs, rows->carried->num_rows());
         rows->errors.clear();
       }
       if (rows && recorder_) recorder_->add(*rows);
@@ -192,7 +190,7 @@ class TrialStreams final : public SampleStreams {
   }
 
   void end_read(int64_t held, const std::optional<InputRows>& rows) {
-    const int64_t count = rows ? row_count(*rows) : 0;
+    const int64_t count = rows ? rows->carried->num_rows() : 0;
     int64_t bytes = 0;
     if (rows) {
       for (const RequestedColumns& input : rows->inputs) {
