@@ -38,10 +38,10 @@ std::unique_ptr<TrialRunner> open_runner(JobOptions options, const JobContext& c
                            std::max(kSamplingShare * budget, kLeastSamplingSeconds));
 }
 
-/// The trace is of the trial that the report charts.
-void write_trace(const JobOptions& options, const JobStats& trial) {
-  if (!options.trace) return;
-  write_side_file({"--trace", *options.trace}, trace_json(trial));
+/// What both commands end with. The trace is of the trial that the report charts.
+void finish(const JobOptions& options, const TrialOptions& trials, Findings& findings) {
+  findings.load_seconds += trials.start_seconds;
+  if (options.trace) write_side_file({"--trace", *options.trace}, trace_json(findings.job));
 }
 
 }  // namespace
@@ -72,8 +72,7 @@ Diagnosis diagnose_job(const JobOptions& options, const TrialOptions& trials,
                        const JobContext& context) {
   const double budget = trials.budget.value_or(kDoctorBudget);
   Diagnosis diagnosis = diagnose(*open_runner(options, context, budget), budget);
-  diagnosis.load_seconds += trials.start_seconds;
-  write_trace(options, diagnosis.job);
+  finish(options, trials, diagnosis);
   return diagnosis;
 }
 
@@ -84,11 +83,10 @@ Tuning tune_job(const JobOptions& options, const TrialOptions& trials, JobContex
   }
   const double budget = trials.budget.value_or(kTuningBudget);
   Tuning tuning = tune(*open_runner(options, context, budget), budget);
-  tuning.load_seconds += trials.start_seconds;
   if (trials.save) {
     write_side_file({"--save", *trials.save}, config_text(changed(options, tuning.changes)));
   }
-  write_trace(options, tuning.job);
+  finish(options, trials, tuning);
   return tuning;
 }
 

@@ -1,7 +1,6 @@
 #include "stoker/backend/cpu/matmul.h"
 
 #include <algorithm>
-#include <functional>
 #include <numeric>
 
 #include "stoker/base/arithmetic.h"

@@ -1,7 +1,6 @@
 #include "stoker/tuning/profiling/input_scan.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <set>
 #include <utility>

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "stoker/job/job.h"
 #include "stoker/tuning/trial_runner.h"

@@ -3,7 +3,6 @@
 // What `stoker run` would have left to do, found without changing its output.
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
