@@ -6,9 +6,7 @@
 #include <arrow/array/array_base.h>
 #include <fmt/core.h>
 
-#include "stoker/base/strings.h"
 #include "stoker/task/result_columns.h"
-#include "stoker/task/text_column.h"
 
 namespace stoker {
 namespace {
@@ -27,26 +25,18 @@ class TextPreparer final : public Preparer {
 
   PreparedRows prepare(const arrow::ArrayVector& inputs) override {
     const arrow::Array& column = *inputs.front();
-    const TextReader read = make_text_reader(column);
 
     PreparedRows rows;
     if (reading_.with_spans) rows.texts = inputs.front();
     rows.tokens().unpooled_tokens = reading_.prompt.unpooled_tokens;
     rows.tokens().offsets.reserve(column.length() + 1);
     rows.first_sequence.reserve(column.length() + 1);
-    for (int64_t row = 0; row < column.length(); ++row) {
-      if (const std::optional<std::string_view> text = read(row)) add(row, *text, rows);
-      rows.first_sequence.push_back(rows.tokens().sequences());
-    }
+    add_text_rows(column, rows, [&](int64_t row, auto text) { add(row, text, rows); });
     return rows;
   }
 
  private:
   void add(int64_t row, std::string_view text, PreparedRows& rows) {
-    if (!is_utf8(text)) {
-      rows.errors.push_back({row, kNotUtf8});
-      return;
-    }
     // A token can span the end of the prompt and the start of the text.
     if (!reading_.prompt.text.empty()) text = prompted_.assign(reading_.prompt.text).append(text);
 

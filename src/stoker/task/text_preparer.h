@@ -4,8 +4,12 @@
 #include <optional>
 #include <string>
 
+#include <arrow/array/array_base.h>
+
+#include "stoker/base/strings.h"
 #include "stoker/model/model.h"
 #include "stoker/task/task.h"
+#include "stoker/task/text_column.h"
 
 namespace stoker {
 
@@ -31,6 +35,16 @@ struct TextReading {
   /// Whether to fill in `PreparedRows::texts` and `spans`.
   bool with_spans = false;
 };
+
+/// Makes `rows` of a column. `add(row, text)` appends the sequences of a row that has valid text.
+void add_text_rows(const arrow::Array& column, PreparedRows& rows, const auto& add) {
+  const TextReader read = make_text_reader(column);
+  for (int64_t row = 0; row < column.length(); ++row) {
+    const std::optional<std::string_view> text = read(row);
+    if (text) is_utf8(*text) ? add(row, *text) : rows.errors.push_back({row, kNotUtf8});
+    rows.first_sequence.push_back(rows.tokens().sequences());
+  }
+}
 
 /// A preparer that makes sequences of each row's text, within the model's limit. Each sequence has
 /// at least one token to pool; a row that would have none is an error row.

@@ -1,16 +1,13 @@
 #include <algorithm>
 #include <set>
 
-#include <arrow/array/array_base.h>
 #include <arrow/buffer.h>
 #include <fmt/format.h>
 
 #include "stoker/base/error.h"
-#include "stoker/base/strings.h"
 #include "stoker/model/task_choice.h"
 #include "stoker/task/builtin_tasks.h"
 #include "stoker/task/label_task.h"
-#include "stoker/task/text_column.h"
 #include "stoker/task/text_pairs.h"
 #include "stoker/task/text_preparer.h"
 #include "stoker/text/unicode.h"
@@ -82,21 +79,13 @@ class PremisePreparer final : public Preparer {
       : frame_(frame), hypotheses_(hypotheses), encoder_(model, encoders) {}
 
   PreparedRows prepare(const arrow::ArrayVector& inputs) override {
-    const TextReader read = make_text_reader(*inputs.front());
     PreparedRows rows;
-    for (int64_t row = 0; row < inputs.front()->length(); ++row) {
-      if (const std::optional<std::string_view> text = read(row)) add(row, *text, rows);
-      rows.first_sequence.push_back(rows.tokens().sequences());
-    }
+    add_text_rows(*inputs.front(), rows, [&](int64_t row, auto text) { add(row, text, rows); });
     return rows;
   }
 
  private:
   void add(int64_t row, std::string_view text, PreparedRows& rows) {
-    if (!is_utf8(text)) {
-      rows.errors.push_back({row, kNotUtf8});
-      return;
-    }
     encoder_.encode(text, frame_.room(), premise_);
     bool was_cut = false;
     for (const PairText& hypothesis : hypotheses_) {
