@@ -10,6 +10,7 @@
 #include "stoker/base/number_text.h"
 #include "stoker/base/shell_word.h"
 #include "stoker/base/strings.h"
+#include "stoker/base/transformed.h"
 
 namespace stoker::cli {
 namespace {
@@ -30,11 +31,9 @@ std::string side_effect_line(std::string_view prefix, const PlannedSetting& sett
 }
 
 std::string as_conf_flags(const Plan& plan) {
-  std::vector<std::string> flags;
-  flags.reserve(plan.spark.size());
-  for (const PlannedSetting& setting : plan.spark) {
-    flags.push_back("--conf " + shell_word(setting.key + '=' + setting.value));
-  }
+  const auto flags = transformed(plan.spark, [](const PlannedSetting& setting) {
+    return "--conf " + shell_word(setting.key + '=' + setting.value);
+  });
   return fmt::format("{}\n", fmt::join(flags, " \\\n"));
 }
 

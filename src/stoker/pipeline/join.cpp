@@ -11,6 +11,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
+#include "stoker/base/transformed.h"
 #include "stoker/pipeline/batch.h"
 #include "stoker/task/text_column.h"
 
@@ -49,10 +50,7 @@ std::vector<RowError> joined_errors(const Batch& batch, std::span<const Branch> 
       append_reason(by_row[row], name.empty() ? reason : fmt::format("{}: {}", name, reason));
     }
   }
-  std::vector<RowError> errors;
-  errors.reserve(by_row.size());
-  for (auto& [row, reasons] : by_row) errors.push_back({row, std::move(reasons)});
-  return errors;
+  return transformed(by_row, [](const auto& entry) { return RowError{entry.first, entry.second}; });
 }
 
 /// `earlier` may be null. An empty text in it is no error, since CSV has no other null.

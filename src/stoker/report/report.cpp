@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "stoker/base/number_text.h"
+#include "stoker/base/transformed.h"
 #include "stoker/job/telemetry/recording.h"
 #include "stoker/job/telemetry/time_shares.h"
 #include "stoker/report/page.h"
@@ -133,10 +134,8 @@ std::string report_html(const tuning::Diagnosis& diagnosis) {
   }
   add_projection_figures(diagnosis, page.figures);
 
-  std::vector<tuning::Changes> chosen;
-  chosen.reserve(diagnosis.remedies.size());
-  for (const tuning::Remedy& remedy : diagnosis.remedies) chosen.push_back(remedy.changes);
-  page.sections = trial_sections(diagnosis, chosen);
+  page.sections =
+      trial_sections(diagnosis, transformed(diagnosis.remedies, &tuning::Remedy::changes));
   return page_html(page);
 }
 

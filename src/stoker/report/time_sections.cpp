@@ -4,6 +4,7 @@
 
 #include "stoker/base/number_text.h"
 #include "stoker/base/sizes.h"
+#include "stoker/base/transformed.h"
 #include "stoker/job/telemetry/recording.h"
 #include "stoker/job/telemetry/time_shares.h"
 #include "stoker/report/chart.h"
@@ -36,16 +37,9 @@ Chart chart_over(const std::vector<Interval>& intervals, std::string description
   return chart;
 }
 
-template <class Figure>
-std::vector<double> figures_of(const std::vector<Interval>& intervals, const Figure& figure) {
-  std::vector<double> figures(intervals.size());
-  std::ranges::transform(intervals, figures.begin(), figure);
-  return figures;
-}
-
 Html throughput_section(const JobStats& job, const std::vector<Interval>& intervals,
                         std::string_view unit, std::string_view subject) {
-  const std::vector<double> rates = figures_of(intervals, &Interval::rows_per_second);
+  const std::vector<double> rates = transformed(intervals, &Interval::rows_per_second);
   const auto [least, most] = std::ranges::minmax(rates);
   std::string caption = fmt::format("{} over {}", rate_title(unit), subject);
   if (rate_figure(least) != rate_figure(most)) {
@@ -76,7 +70,7 @@ Html utilization_section(const JobStats& job, const std::vector<Interval>& inter
   for (size_t i = 0; i < devices.size(); ++i) {
     const auto share = [i](const Interval& interval) { return interval.utilization[i]; };
     chart.series.push_back({devices[i], devices.size() == 1 ? colour_of(Stage::kModel) : i,
-                            figures_of(intervals, share)});
+                            transformed(intervals, share)});
   }
 
   const std::vector<int> lanes = usable_lanes(job.settings);
@@ -125,7 +119,7 @@ Html stage_section(const Metrics& metrics, const std::vector<Interval>& interval
   for (const Stage stage : kStages) {
     const auto share = [=](const Interval& interval) { return interval.limiting_share[stage]; };
     chart.series.push_back(
-        {std::string(name_of(stage)), colour_of(stage), figures_of(intervals, share)});
+        {std::string(name_of(stage)), colour_of(stage), transformed(intervals, share)});
   }
   return section("Where the time went",
                  "A stage's share is the time for which it used the lanes or kept them waiting. "

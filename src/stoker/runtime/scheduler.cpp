@@ -8,6 +8,7 @@
 
 #include "stoker/base/blocking.h"
 #include "stoker/base/threads.h"
+#include "stoker/base/transformed.h"
 
 namespace stoker {
 namespace {
@@ -25,13 +26,6 @@ std::exception_ptr failure_of(const Function& function) noexcept {
   } catch (...) {
     return std::current_exception();
   }
-}
-
-std::vector<BackendInfo> infos_of(std::span<const std::shared_ptr<const Backend>> backends) {
-  std::vector<BackendInfo> infos;
-  infos.reserve(backends.size());
-  for (const auto& backend : backends) infos.push_back(backend->info());
-  return infos;
 }
 
 }  // namespace
@@ -156,7 +150,7 @@ class Scheduler::Worker final : public BlockingObserver {
 
 Scheduler::Scheduler(std::vector<std::shared_ptr<const Backend>> backends, int cores)
     : backends_(std::move(backends)),
-      groups_(group_lanes(infos_of(backends_))),
+      groups_(group_lanes(transformed(backends_, &Backend::info))),
       cores_(cores),
       free_cores_(cores),
       idle_lanes_(groups_.size()) {

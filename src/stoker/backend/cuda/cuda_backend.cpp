@@ -8,6 +8,8 @@
 
 #include <fmt/format.h>
 
+#include "stoker/base/transformed.h"
+
 namespace stoker::cuda {
 namespace {
 
@@ -80,9 +82,7 @@ class CudaBackend : public Backend {
   }
 
   std::vector<DeviceReading> read_devices() const override {
-    std::vector<DeviceReading> readings;
-    for (const auto& gpu : gpus_) readings.push_back(gpu->read());
-    return readings;
+    return transformed(gpus_, &GpuLanes::read);
   }
 
   std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {

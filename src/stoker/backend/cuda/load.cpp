@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 
 #include "stoker/backend/cuda/cuda_backend.h"
+#include "stoker/base/transformed.h"
 
 namespace stoker::cuda {
 namespace {
@@ -147,11 +148,9 @@ class Loader {
 
   /// All GPUs at once, since making a context takes a good part of a second.
   Gpus load_all() const {
-    std::vector<std::future<std::shared_ptr<GpuLanes>>> loading;
-    loading.reserve(chosen_.size());
-    for (const GpuInfo* gpu : chosen_) {
-      loading.push_back(std::async(std::launch::async, [this, gpu] { return load_one(*gpu); }));
-    }
+    auto loading = transformed(chosen_, [this](const GpuInfo* gpu) {
+      return std::async(std::launch::async, [this, gpu] { return load_one(*gpu); });
+    });
     Gpus gpus;
     std::vector<std::string> problems;
     for (auto& loaded : loading) {

@@ -11,6 +11,7 @@
 
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/median.h"
+#include "stoker/base/transformed.h"
 
 namespace stoker::cluster {
 namespace {
@@ -168,12 +169,10 @@ ReplaySlots replay_slots(const LoggedStage& stage, const SlotLayout& layout, boo
 /// The stage that `repartition` adds: it reads the partitions as they are, and writes them out.
 double shuffle_milliseconds(const StageUse& use, const SlotLayout& layout) {
   const int64_t overhead = std::ranges::min(use.done, {}, &LoggedTask::overhead).overhead;
-  std::vector<double> works;
-  works.reserve(use.done.size());
-  for (const LoggedTask& task : use.done) {
-    works.push_back(static_cast<double>(overhead) +
-                    static_cast<double>(task.bytes) / kShuffledBytesPerMillisecond);
-  }
+  const auto works = transformed(use.done, [&](const LoggedTask& task) {
+    return static_cast<double>(overhead) +
+           static_cast<double>(task.bytes) / kShuffledBytesPerMillisecond;
+  });
   return kShuffleStageMilliseconds + makespan(works, {layout.executors, layout.executor_slots()});
 }
 

@@ -5,11 +5,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <ranges>
 #include <string>
 #include <vector>
 
 #include "stoker/base/notify.h"
+#include "stoker/base/transformed.h"
 #include "stoker/job/output/part_record.h"
 #include "stoker/table/input_table.h"
 #include "stoker/table/storage/storage.h"
@@ -25,8 +25,7 @@ struct FolderListing {
   bool marked_complete = false;
 
   std::vector<PartStart> own_starts() const {
-    const auto starts = std::views::keys(own_parts);
-    return {starts.begin(), starts.end()};
+    return transformed(own_parts, [](const auto& part) { return part.first; });
   }
 };
 

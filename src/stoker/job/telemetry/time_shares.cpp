@@ -8,15 +8,15 @@
 #include <fmt/format.h>
 
 #include "stoker/base/number_text.h"
+#include "stoker/base/transformed.h"
 
 namespace stoker {
 
 std::vector<TimeShare> time_shares(const Metrics& metrics) {
   const PerStage<double> exact = metrics.limiting_shares();
-  std::vector<TimeShare> shares;
-  shares.reserve(kStages.size());
-  for (const Stage stage : kStages)
-    shares.push_back({stage, static_cast<int>(std::lround(100 * exact[stage]))});
+  std::vector<TimeShare> shares = transformed(kStages, [&](Stage stage) {
+    return TimeShare{stage, static_cast<int>(std::lround(100 * exact[stage]))};
+  });
   std::ranges::stable_sort(shares, std::greater(),
                            [&](TimeShare share) { return exact[share.stage]; });
   return shares;
@@ -60,11 +60,9 @@ std::vector<double> busy_seconds_by_model(const Metrics& metrics, std::span<cons
 }
 
 std::vector<int> usable_lanes(const Settings& settings) {
-  std::vector<int> lanes;
-  lanes.reserve(settings.models.size());
-  for (const ModelSettings& model : settings.models)
-    lanes.push_back(model.backend.usable_lanes(settings.limits.threads));
-  return lanes;
+  return transformed(settings.models, [&](const ModelSettings& model) {
+    return model.backend.usable_lanes(settings.limits.threads);
+  });
 }
 
 std::optional<std::string> cpu_shortfall(const JobStats& stats) {

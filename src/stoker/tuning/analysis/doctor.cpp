@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "stoker/base/number_text.h"
+#include "stoker/base/transformed.h"
 #include "stoker/tuning/analysis/comparison.h"
 #include "stoker/tuning/analysis/notes.h"
 #include "stoker/tuning/analysis/remedies.h"
@@ -54,9 +55,7 @@ double spread_of(const std::vector<Outcome>& outcomes) {
 }
 
 const Outcome& median_outcome(const std::vector<Outcome>& outcomes) {
-  std::vector<double> rates(outcomes.size());
-  std::ranges::transform(outcomes, rates.begin(), rate_of);
-  return *std::ranges::find(outcomes, median_of(rates), rate_of);
+  return *std::ranges::find(outcomes, median_of(transformed(outcomes, rate_of)), rate_of);
 }
 
 /// The figures that the verdict is drawn from.

@@ -4,6 +4,8 @@
 #include <span>
 #include <utility>
 
+#include "stoker/base/transformed.h"
+
 namespace stoker::tuning {
 
 Search::Search(Trials& trials, const Candidate& given, SearchLimits limits)
@@ -28,9 +30,7 @@ std::vector<Changes> Search::step(const std::vector<Changes>& neighbours) {
     return {};
   }
   if (!faster.empty()) path_.push_back(faster.front());
-  std::vector<Changes> changes(faster.size());
-  std::ranges::transform(faster, changes.begin(), &Candidate::changes);
-  return changes;
+  return transformed(faster, &Candidate::changes);
 }
 
 bool Search::confirm_best() {

@@ -12,6 +12,7 @@
 
 #include "stoker/base/clock.h"
 #include "stoker/base/error.h"
+#include "stoker/base/transformed.h"
 #include "stoker/tuning/profiling/replay.h"
 
 namespace stoker::tuning {
@@ -57,9 +58,7 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
     if (sums.sequences > 0 && watch.seconds() > seconds) break;
     const std::span<SampledRow> some = rows.first(std::min(wanted, rows.size()));
     rows = rows.subspan(some.size());
-    std::vector<const SampledRow*> pointers;
-    pointers.reserve(some.size());
-    for (const SampledRow& row : some) pointers.push_back(&row);
+    const auto pointers = transformed(some, [](const SampledRow& row) { return &row; });
     const PreparedRows prepared = preparer.prepare(columns_of(pointers, some.front()));
 
     for (int64_t index = 0; index < prepared.rows(); ++index) {
@@ -95,10 +94,8 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
 std::vector<int> lengths_of(std::vector<SampledRow> rows) {
   std::erase_if(rows, [](const SampledRow& row) { return row.tokens == 0; });
   std::ranges::sort(rows, {}, &SampledRow::tokens);
-  std::vector<int> lengths;
-  for (const SampledRow* row : pick_evenly(rows, rows.size(), 0.5, /*distinct=*/false)) {
-    lengths.push_back(row->tokens);
-  }
+  std::vector<int> lengths =
+      transformed(pick_evenly(rows, rows.size(), 0.5, /*distinct=*/false), &SampledRow::tokens);
   std::ranges::sort(lengths);
   if (!rows.empty()) lengths.back() = rows.back().tokens;
   return lengths;
@@ -106,8 +103,7 @@ std::vector<int> lengths_of(std::vector<SampledRow> rows) {
 
 InputProfile profile_files(const Job& job, const ModelSettings& model, const PendingWork& work) {
   const InputTable& input = *job.input;
-  std::vector<int64_t> sizes(input.files().size());
-  std::ranges::transform(input.files(), sizes.begin(), &InputFile::size);
+  std::vector<int64_t> sizes = transformed(input.files(), &InputFile::size);
   std::ranges::sort(sizes);
   InputProfile profile;
   profile.files = std::ssize(sizes);

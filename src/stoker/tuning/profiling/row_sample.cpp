@@ -15,6 +15,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/base/transformed.h"
 
 namespace stoker::tuning {
 namespace {
@@ -83,9 +84,7 @@ std::vector<const SampledRow*> pick_evenly(std::span<const SampledRow> rows, siz
     picks.emplace_back(std::fmod((start + 1) * std::numbers::phi, 1), &rows[index]);
   }
   std::ranges::sort(picks);
-  std::vector<const SampledRow*> ordered(count);
-  std::ranges::transform(picks, ordered.begin(), [](const auto& pick) { return pick.second; });
-  return ordered;
+  return transformed(picks, [](const auto& pick) { return pick.second; });
 }
 
 arrow::ArrayVector columns_of(std::span<const SampledRow* const> rows, const SampledRow& like) {
@@ -93,9 +92,8 @@ arrow::ArrayVector columns_of(std::span<const SampledRow* const> rows, const Sam
   for (size_t column = 0; column < like.values.size(); ++column) {
     const auto null =
         unwrap(arrow::MakeArrayOfNull(like.values[column]->type(), 1), kSampleSubject);
-    arrow::ArrayVector values;
-    values.reserve(rows.size());
-    for (const SampledRow* row : rows) values.push_back(row ? row->values[column] : null);
+    const auto values =
+        transformed(rows, [&](const SampledRow* row) { return row ? row->values[column] : null; });
     columns.push_back(unwrap(arrow::Concatenate(values), kSampleSubject));
   }
   return columns;
