@@ -9,8 +9,6 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/sizes.h"
-#include "stoker/job/output/digest.h"
-#include "stoker/pipeline/value_hasher.h"
 #include "stoker/predictor/image_input.h"
 #include "stoker/table/storage/for_each_file.h"
 #include "stoker/task/image_task.h"
@@ -45,35 +43,14 @@ InputVersion::InputVersion(const JobDefinition& job) : job_(job) {
   last_changed_file_ = files[latest - stamps.begin()].path;
 }
 
-struct InputVersion::Recorder::Hashes {
-  /// Each piece is hashed with the hash so far as its seed.
-  struct SeededChain {
-    uint64_t hash = 0;
-
-    void add_bytes(std::string_view bytes) {
-      hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
-    }
-    void add_number(int64_t number) { hash = XXH3_64bits_withSeed(&number, sizeof number, ~hash); }
-  };
-
-  ValueHasher<SeededChain> rows;
-  Digest image_stamps;
-  Digest images;
-};
-
-InputVersion::Recorder::Recorder(const InputVersion& version, bool reads_images)
-    : version_(version), reads_images_(reads_images), hashes_(std::make_unique<Hashes>()) {}
-
-InputVersion::Recorder::~Recorder() = default;
-
 void InputVersion::Recorder::add(const InputRows& rows) {
   arrow::ArrayVector columns = rows.carried->columns();
   for (const RequestedColumns& input : rows.inputs)
     columns.insert(columns.end(), input.columns.begin(), input.columns.end());
   for (int64_t row = 0; row < rows.carried->num_rows(); ++row) {
     for (const auto& column : columns) {
-      if (hashes_->rows.add(*column, row)) continue;
-      hashes_->rows.chain.add_bytes(unwrap(column->GetScalar(row), "hashing a row")->ToString());
+      if (rows_.add(*column, row)) continue;
+      rows_.chain.add_bytes(unwrap(column->GetScalar(row), "hashing a row")->ToString());
     }
   }
   const std::vector<ModelDefinition>& models = version_.job_.models;
@@ -94,30 +71,30 @@ void InputVersion::Recorder::add_image(const std::string& path) {
   if (is_url(path)) {
     // A column's URLs are never fetched, and a listed object is not fetched a second time.
     if (!job.input.lists_images()) return;
-    add_stamp(hashes_->image_stamps, job.input_storage->stamp_of(path));
-    return add_stamp(hashes_->images, job.input_storage->stamp_of(path));
+    add_stamp(image_stamps_, job.input_storage->stamp_of(path));
+    return add_stamp(images_, job.input_storage->stamp_of(path));
   }
   throw_if_thread_cancelled();
   try {
     Storage& storage = *version_.image_storage_;
     const FileStamp stamp = storage.find(path).value_or(FileEntry()).stamp;
-    add_stamp(hashes_->image_stamps, stamp);
+    add_stamp(image_stamps_, stamp);
     if (!reads_images_) return;
     const auto file = storage.open(path);
     const int64_t size = unwrap<InputError>(file->GetSize(), path);
-    hashes_->images.add(std::to_string(size));
-    if (size <= kMaxImageBytes) hashes_->images.add(*file, 0, size, path);
+    images_.add(std::to_string(size));
+    if (size <= kMaxImageBytes) images_.add(*file, 0, size, path);
   } catch (const InputError&) {
-    hashes_->images.add("");  // It is an error row.
+    images_.add("");  // It is an error row.
   }
 }
 
 PartOrigin InputVersion::Recorder::origin() const {
   PartOrigin origin{.input_stamp = version_.stamp_,
-                    .rows = fmt::format("{:016x}", hashes_->rows.chain.hash)};
+                    .rows = fmt::format("{:016x}", rows_.chain.hash)};
   if (version_.job_.reads_images()) {
-    origin.image_stamps = hashes_->image_stamps.hex();
-    origin.images = hashes_->images.hex();
+    origin.image_stamps = image_stamps_.hex();
+    origin.images = images_.hex();
   }
   return origin;
 }

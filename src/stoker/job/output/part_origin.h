@@ -7,10 +7,13 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "stoker/base/notify.h"
 #include "stoker/job/output/destination.h"
+#include "stoker/job/output/digest.h"
 #include "stoker/job/output/part_record.h"
+#include "stoker/pipeline/value_hasher.h"
 
 namespace stoker {
 
@@ -24,19 +27,30 @@ class InputVersion {
   class Recorder {
    public:
     /// Without `reads_images`, it leaves out the one hash that needs their content.
-    explicit Recorder(const InputVersion& version, bool reads_images = true);
-    ~Recorder();
+    explicit Recorder(const InputVersion& version, bool reads_images = true)
+        : version_(version), reads_images_(reads_images) {}
 
     void add(const InputRows& rows);
     PartOrigin origin() const;
 
    private:
-    struct Hashes;
+    /// Each piece is hashed with the hash so far as its seed.
+    struct SeededChain {
+      uint64_t hash = 0;
+      void add_bytes(std::string_view bytes) {
+        hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+      }
+      void add_number(int64_t number) {
+        hash = XXH3_64bits_withSeed(&number, sizeof number, ~hash);
+      }
+    };
     void add_image(const std::string& path);
 
     const InputVersion& version_;
     const bool reads_images_;
-    std::unique_ptr<Hashes> hashes_;
+    ValueHasher<SeededChain> rows_;
+    Digest image_stamps_;
+    Digest images_;
   };
 
   /// Throws InputError if what was read so far may be from two versions.
