@@ -12,7 +12,7 @@ namespace stoker::python {
 
 void bind_options(nanobind::module_& module);
 void bind_predictor(nanobind::module_& module);
-void bind_function(nanobind::module_& module);
+void translate_function_failures();
 void bind_function_batch(nanobind::module_& module);
 void bind_cluster(nanobind::module_& module);
 void bind_tuning(nanobind::module_& module);

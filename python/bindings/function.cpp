@@ -230,9 +230,6 @@ LoadFunction function_hook(nb::handle load_function, const WithGil& with_gil) {
   };
 }
 
-void bind_function(nb::module_& module) {
-  nb::register_exception_translator(translate_failure);
-  bind_function_batch(module);
-}
+void translate_function_failures() { nb::register_exception_translator(translate_failure); }
 
 }  // namespace stoker::python

@@ -70,7 +70,8 @@ void bind_module(nb::module_& module) {
   bind_options(module);
   bind_predictor(module);
   bind_cluster(module);
-  bind_function(module);
+  translate_function_failures();
+  bind_function_batch(module);
   bind_tuning(module);
   bind_sentence_modules(module);
   bind_plan(module);

@@ -16,6 +16,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/number_text.h"
 #include "stoker/base/strings.h"
+#include "stoker/base/transformed.h"
 #include "stoker/cli/run_text.h"
 #include "stoker/job/job.h"
 #include "stoker/job/memory_run.h"
@@ -172,11 +173,8 @@ void bind_stats(nb::module_& module) {
       .def("progress_bar", cli::progress_bar, nb::arg("columns"))
       .def("progress_line", cli::progress_line)
       .def("share_done", cli::share_done)
-      .def("warning_lines", [](const JobStats& stats) {
-        nb::list lines;
-        for (const std::string& line : cli::warning_lines(stats)) lines.append(printable(line));
-        return lines;
-      });
+      .def("warning_lines",
+           [](const JobStats& stats) { return transformed(cli::warning_lines(stats), printable); });
 }
 
 }  // namespace

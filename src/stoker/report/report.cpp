@@ -18,11 +18,6 @@
 namespace stoker::report {
 namespace {
 
-std::string limit_headline(tuning::Bottleneck bottleneck, bool is_conclusive) {
-  if (!is_conclusive) return "No clear bottleneck";
-  return fmt::format("Limited by the {}", name_of(bottleneck));
-}
-
 std::vector<Page::Figure> run_figures(const JobStats& run) {
   const auto rate = [&](int64_t count) { return rate_figure(count / run.run_seconds); };
   const Metrics& metrics = run.metrics;
@@ -121,7 +116,9 @@ std::string report_html(const JobStats& run) {
 std::string report_html(const tuning::Diagnosis& diagnosis) {
   Page page{.command = "doctor",
             .job = diagnosis.job,
-            .headline = limit_headline(diagnosis.bottleneck, diagnosis.conclusive),
+            .headline = diagnosis.conclusive
+                            ? fmt::format("Limited by the {}", name_of(diagnosis.bottleneck))
+                            : "No clear bottleneck",
             .summary = diagnosis.summary,
             .figures = {{fmt::format("The job, {}s/s", diagnosis.input.noun()),
                          tuning::precise_rate(diagnosis.job_rate)},

@@ -113,7 +113,6 @@ std::string idle_sentence(const HeldHours& hours) {
 }
 
 std::string predicted_gain_sentence(const LogDiagnosis& diagnosis) {
-  if (!diagnosis.predicted_gain) return "";
   const PredictedGain& saved = *diagnosis.predicted_gain;
   const HeldHours& all = diagnosis.hours;
   const auto [least, most] = saved.hours;
@@ -134,7 +133,6 @@ std::string predicted_gain_sentence(const LogDiagnosis& diagnosis) {
 }
 
 std::vector<std::string> predicted_gain_assumptions(const LogDiagnosis& diagnosis) {
-  if (!diagnosis.predicted_gain) return {};
   const PredictedGain& saved = *diagnosis.predicted_gain;
   std::vector<std::string> texts;
   if (saved.seconds.most - saved.seconds.least > 0.005 * saved.logged_seconds) {

@@ -18,7 +18,7 @@ std::string whole_percent(double hours, const HeldHours& all);
 /// What was held, and how much of it was idle.
 std::string idle_sentence(const HeldHours& hours);
 
-/// Both are empty without a PredictedGain.
+/// For a diagnosis that has a PredictedGain.
 std::string predicted_gain_sentence(const LogDiagnosis& diagnosis);
 std::vector<std::string> predicted_gain_assumptions(const LogDiagnosis& diagnosis);
 

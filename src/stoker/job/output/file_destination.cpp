@@ -21,7 +21,7 @@ class FileDestination final : public Destination {
         overwrite_(job.options.overwrite),
         storage_(std::move(storage)) {
     if (path_ != kStandardStream) {
-      refuse_existing();
+      refuse_existing_output(*storage_, path_, overwrite_);
       storage_->make_folder(folder_of(path_));
       file_ = storage_->create(path_);
     }
@@ -46,7 +46,7 @@ class FileDestination final : public Destination {
   bool complete() override {
     if (!file_) return true;
     writer_->finish();
-    refuse_existing();  // Another run may have finished first.
+    refuse_existing_output(*storage_, path_, overwrite_);  // Another run may have finished first.
     file_->publish();
     // The other object stores keep unfinished uploads out of sight.
     if (!is_url(path_) || path_.starts_with("abfss:")) remove_leftovers();
@@ -67,8 +67,6 @@ class FileDestination final : public Destination {
    private:
     FileDestination& owner_;
   };
-
-  void refuse_existing() const { refuse_existing_output(*storage_, path_, overwrite_); }
 
   /// Removes what killed runs left of this file.
   void remove_leftovers() const {
