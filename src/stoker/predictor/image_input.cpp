@@ -58,11 +58,6 @@ std::shared_ptr<const Task> reading_images(std::shared_ptr<const Task> task, con
   return with_image_input(std::move(task), model, decoding, read);
 }
 
-std::optional<ImageCost> image_cost(const Model& model) {
-  if (!model.image) return std::nullopt;
-  return ImageCost{model.max_tokens, static_cast<int64_t>(model.image->format.bytes())};
-}
-
 std::shared_ptr<arrow::Array> sample_images() {
   constexpr std::string_view kGrayPixelPng =
       "89504E470D0A1A0A0000000D49484452000000010000000108000000003A7E9B550000"

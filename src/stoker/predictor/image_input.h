@@ -3,10 +3,8 @@
 // What a job needs for a model that takes images.
 
 #include <memory>
-#include <optional>
 
 #include "stoker/model/model.h"
-#include "stoker/runtime/limits.h"
 #include "stoker/task/task.h"
 
 namespace stoker {
@@ -19,9 +17,6 @@ inline constexpr int64_t kMaxImageBytes = int64_t{512} << 20;
 std::shared_ptr<const Task> reading_images(std::shared_ptr<const Task> task, const Model& model,
                                            const TaskOptions& options,
                                            InstructionSet instruction_set, bool are_listed);
-
-/// Nothing for a model that takes no images.
-std::optional<ImageCost> image_cost(const Model& model);
 
 /// Images whose results show what a model gives.
 std::shared_ptr<arrow::Array> sample_images();

@@ -13,7 +13,6 @@
 #include "stoker/pipeline/preparer_pool.h"
 #include "stoker/predictor/external_model.h"
 #include "stoker/predictor/image_input.h"
-#include "stoker/predictor/sample_run.h"
 #include "stoker/runtime/scheduler.h"
 #include "stoker/task/agreement.h"
 #include "stoker/task/make_task.h"
@@ -103,8 +102,7 @@ Predictor::Predictor(const PredictorOptions& options, const Hooks& hooks, const 
     const Model& model = opened_model.model();
     if (!model.tokenizer && !model.image) continue;
     if (opened_model.needs_sample()) {
-      run_sample(*scheduler_, limits_, sampler(index, settings),
-                 {model.image ? sample_images() : ExternalModel::sample_texts()},
+      run_sample(index, settings, {model.image ? sample_images() : ExternalModel::sample_texts()},
                  /*blames_rows=*/false);
     }
     if (opened_model.external())
@@ -130,8 +128,12 @@ Predictor::~Predictor() = default;
 
 void Predictor::start(const RuntimeOptions& runtime, Backends backends) {
   std::vector<ModelLoad> loads;
-  for (size_t index = 0; index < backends.size(); ++index)
-    loads.push_back({backends[index]->info(), image_cost(models_[index]->model())});
+  for (size_t index = 0; index < backends.size(); ++index) {
+    const Model& model = models_[index]->model();
+    ModelLoad& load = loads.emplace_back(ModelLoad{backends[index]->info(), std::nullopt});
+    if (model.image)
+      load.image = {model.max_tokens, static_cast<int64_t>(model.image->format.bytes())};
+  }
   limits_ = derive_limits(runtime, loads);
   scheduler_ = std::make_unique<Scheduler>(std::move(backends), limits_.threads);
 }
@@ -161,20 +163,13 @@ bool Predictor::needs_sample() const {
   return std::ranges::any_of(models_, &OpenedModel::needs_sample);
 }
 
-Branch Predictor::sampler(int model, const Settings& settings) const {
-  const ModelSettings& own = settings.models[model];
-  return {models_[model]->make_task(own, settings, /*drops_results=*/true), model,
-          own.options.name};
-}
-
 bool Predictor::learn_from(const InputRows& rows, const Settings& settings) const {
   const int64_t count = std::min(rows.inputs.front().columns.front()->length(), kMostSampledRows);
   for (int index = 0; index < std::ssize(models_); ++index) {
     for (int64_t first = 0; first < count && models_[index]->needs_sample(); first += kSampleRows) {
       arrow::ArrayVector sample = rows.inputs[index].columns;
       for (auto& column : sample) column = column->Slice(first, kSampleRows);
-      run_sample(*scheduler_, limits_, sampler(index, settings), std::move(sample),
-                 blames_rows(settings.max_errors));
+      run_sample(index, settings, std::move(sample), blames_rows(settings.max_errors));
     }
   }
   return !needs_sample() || count == kMostSampledRows;

@@ -58,7 +58,11 @@ class Predictor {
  private:
   class TaskCache;
   void start(const RuntimeOptions& runtime, Backends backends);
-  Branch sampler(int model, const Settings& settings) const;
+
+  /// Runs a few rows through one model and drops the output. With `blames_rows`, rows that fail do
+  /// not fail the run.
+  void run_sample(int model, const Settings& settings, arrow::ArrayVector inputs,
+                  bool blames_rows) const;
 
   OpenedModels models_;
   std::vector<std::shared_ptr<AgreementCheck>> agreements_;  ///< By model; null but for int8.

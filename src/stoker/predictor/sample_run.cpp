@@ -1,4 +1,4 @@
-#include "stoker/predictor/sample_run.h"
+// Runs of a few rows, from which a predictor learns what a user's own model gives.
 
 #include <utility>
 
@@ -7,6 +7,7 @@
 #include <arrow/type.h>
 
 #include "stoker/pipeline/join.h"
+#include "stoker/predictor/predictor.h"
 
 namespace stoker {
 namespace {
@@ -26,8 +27,11 @@ struct NullSink final : RowSink {
 
 }  // namespace
 
-void run_sample(Scheduler& scheduler, const PipelineLimits& limits, const Branch& branch,
-                arrow::ArrayVector inputs, bool blames_rows) {
+void Predictor::run_sample(int model, const Settings& settings, arrow::ArrayVector inputs,
+                           bool blames_rows) const {
+  const ModelSettings& own = settings.models[model];
+  const Branch branch{models_[model]->make_task(own, settings, /*drops_results=*/true), model,
+                      own.options.name};
   const auto no_columns = arrow::schema(arrow::FieldVector());
   auto carried =
       arrow::RecordBatch::Make(no_columns, inputs.front()->length(), arrow::ArrayVector());
@@ -39,8 +43,7 @@ void run_sample(Scheduler& scheduler, const PipelineLimits& limits, const Branch
                      .output_schema = make_output_schema(*no_columns, {&branch, 1}, "")};
   if (blames_rows) options.max_errors = {.amount = 100, .is_percentage = true};
   const Cancellation never;
-  run_pipeline(scheduler, limits, stream, options,
-               thread_cancellation ? *thread_cancellation : never);
+  run(stream, options, thread_cancellation ? *thread_cancellation : never);
 }
 
 }  // namespace stoker
