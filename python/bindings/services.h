@@ -67,16 +67,14 @@ template <class Target>
 Target parse_options(const nb::dict& texts_by_name, std::span<const OptionGroupOf<Target>> groups) {
   Target options;
   for (const auto [python_name, texts] : texts_by_name) {
-    const std::string name = from_python(python_name);
-    const auto* option = option_like(name, groups);
-    require_option_name(name, option);
+    const auto& option = option_named(from_python(python_name), groups);
     if constexpr (std::derived_from<Target, JobOptions>) {
       if (nb::isinstance<nb::dict>(texts)) {
         add_models(nb::cast<nb::dict>(texts), options);
         continue;
       }
     }
-    option->set(options, nb::cast<Strings>(texts));
+    option.set(options, nb::cast<Strings>(texts));
   }
   return options;
 }

@@ -51,19 +51,6 @@ std::optional<size_t> nearest_name(std::string_view name, std::span<const std::s
   return nearest;
 }
 
-void require_option_name(std::string_view name, const OptionText* nearest) {
-  if (!nearest) throw UsageError("there is no setting '{}'", name);
-  if (nearest->name != name) {
-    throw UsageError("there is no setting '{}'; did you mean '{}'?", name, nearest->name);
-  }
-}
-
-const Option& option_named(std::string_view name) {
-  const Option* option = option_like(name, option_groups());
-  require_option_name(name, option);
-  return *option;
-}
-
 std::span<const Option> all_options() {
   static const std::vector<Option> all = [] {
     std::vector<Option> options;

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "stoker/base/error.h"
 #include "stoker/options/options.h"
 
 namespace stoker {
@@ -117,11 +118,15 @@ const OptionOf<Target>* option_like(std::string_view name,
   return nearest ? options[*nearest] : nullptr;
 }
 
-/// Throws UsageError unless `nearest`, which may be null, has this name.
-void require_option_name(std::string_view name, const OptionText* nearest);
-
 /// Throws UsageError, suggesting a similar name, if there is no such option.
-const Option& option_named(std::string_view name);
+template <class Target = JobOptions>
+const OptionOf<Target>& option_named(
+    std::string_view name, std::span<const OptionGroupOf<Target>> groups = option_groups()) {
+  const OptionOf<Target>* nearest = option_like(name, groups);
+  if (!nearest) throw UsageError("there is no setting '{}'", name);
+  if (nearest->name == name) return *nearest;
+  throw UsageError("there is no setting '{}'; did you mean '{}'?", name, nearest->name);
+}
 
 /// Throws UsageError unless everything that a job requires is set.
 void check_required_options(const JobOptions& options);
