@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "stoker/base/number_text.h"
 #include "stoker/cli/page.h"
 #include "stoker/cli/plan_text.h"
 #include "stoker/cluster/spark_log/log_sentences.h"

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 
 #include "stoker/base/row_bytes.h"
 #include "stoker/base/sizes.h"

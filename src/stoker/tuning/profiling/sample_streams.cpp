@@ -8,6 +8,7 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/io/memory.h>
+#include <arrow/record_batch.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/row_bytes.h"
