@@ -1,7 +1,7 @@
 """A job from files to files, as tasks that each run one shard.
 
-Tasks may run twice, or at once with a twin. That is safe because a part's name follows from its
-rows, and because only `prepare`, which is done before any shard starts, ever removes a part.
+A task may be retried, or run beside a speculative copy. That is safe because a part's name follows
+from its rows, and because only `prepare`, which ends before any shard starts, removes parts.
 """
 
 import json

@@ -22,7 +22,7 @@ _MODEL_COUNTS = (
 _COUNTS = ("rows", *_MODEL_COUNTS)
 _MOST_REASONS = 5
 _MOST_INTERVALS = 1000
-_SECONDS_BEFORE_JUDGING = 10
+_MIN_SECONDS_FOR_IDLE_WARNING = 10
 _MOSTLY_IDLE_PERCENT = 50
 
 
@@ -213,7 +213,7 @@ class Totals:
 
     def as_dict(self) -> Stats:
         with self._lock:
-            seconds = self._judged_seconds()
+            seconds = self._available_seconds()
             idling = self._idle_warning()
             total, run_seconds = self._all.as_dict(seconds), self._intervals.seconds
             has_image_rate = self._takes_images and run_seconds > 0
@@ -232,13 +232,13 @@ class Totals:
                 "settings": self._settings,
             }
 
-    def _judged_seconds(self) -> float | None:
+    def _available_seconds(self) -> float | None:
         return None if self._cluster_gpus is None else self._intervals.seconds
 
     def _idle_warning(self) -> str | None:
         seconds = self._intervals.seconds
-        total = self._all.as_dict(self._judged_seconds())
-        if seconds < _SECONDS_BEFORE_JUDGING or not total["gpus"]:
+        total = self._all.as_dict(self._available_seconds())
+        if seconds < _MIN_SECONDS_FOR_IDLE_WARNING or not total["gpus"]:
             return None
         count = max(len(total["gpus"]), self._cluster_gpus or 0)
         busy = round(100 * sum(gpu["busy_share"] for gpu in total["gpus"]) / count)
@@ -248,7 +248,7 @@ class Totals:
         opening = f"the GPUs were mostly idle ({count} in all, busy for {busy}% of {span}): "
 
         # The stages explain only the idle time within calls, so see first whether that is most.
-        without_work = round(100 - 100 * self._all.call_share(self._judged_seconds()) / count)
+        without_work = round(100 - 100 * self._all.call_share(self._available_seconds()) / count)
         if 2 * without_work >= 100 - busy:
             unused = count - len(total["gpus"])
             return (

@@ -75,7 +75,7 @@ class ChatTokenizer(TransformersTokenizer):
         super().__init__(module.tokenizer, max_tokens)
         self._module = module
         one, other = self._ids("a", NO_LIMIT), self._ids("b", NO_LIMIT)
-        are_same = [token == twin for token, twin in zip(one, other, strict=False)]
+        are_same = [token == second for token, second in zip(one, other, strict=False)]
         self.leading = [*are_same, False].index(False)
         self.trailing = [*are_same[self.leading :][::-1], False].index(False)
 

@@ -23,8 +23,8 @@ _TASKS_PER_GPU = (1, 2, 4)
 _PARTITIONS_PER_SLOT = (1, 2, 4)
 _BATCH_SIZES = (256, 2048, 10_000)
 _SAMPLE_ROWS_PER_SLOT = 5000
-_WARMING_ROWS_PER_SLOT = 32
-_MOST_FAILURE_LETTERS = 300
+_WARMUP_ROWS_PER_SLOT = 32
+_MAX_FAILURE_LENGTH = 300
 
 
 @dataclass(frozen=True)
@@ -73,16 +73,16 @@ class TrialRunner:
         share = (rows or _SAMPLE_ROWS_PER_SLOT * self._capacity.slots(self._task)) / self.input_rows
         # `predict` sees a file's partitions through a filter, but not through `sample`.
         self._sample = df if share >= 1 else df.where(functions.rand(0) < share)
-        self._cuts: dict[int | None, list[int]] = {None: sizes} if share >= 1 else {}
+        self._splits: dict[int | None, list[int]] = {None: sizes} if share >= 1 else {}
         self._warm: TaskShape | None = None
-        self.sample_rows = sum(self._cut(None))
+        self.sample_rows = sum(self._split(None))
         if not self.sample_rows:
             raise InputError("the sample of `df` has no rows; raise `rows`")
         self.notes: list[str] = []
 
     def time(self, choice: Choice) -> Timing:
         """Raises whatever the job does."""
-        rows = sum(self._cut(choice.max_partition_bytes))
+        rows = sum(self._split(choice.max_partition_bytes))
         self._warm_up(choice)
         with _configured(self._spark, spark_settings(choice)):
             frame = self._sample.coalesce(choice.coalesce) if choice.coalesce else self._sample
@@ -116,7 +116,7 @@ class TrialRunner:
         slots = self._capacity.slots(self._shape(leader))
         for count in (slots * each for each in _PARTITIONS_PER_SLOT):
             yield replace(leader, partitions=count)
-            if count < len(self._cut(None)):
+            if count < len(self._split(None)):
                 yield replace(as_read, coalesce=count)
         for size in self._other_partition_bytes():
             yield replace(as_read, max_partition_bytes=size)
@@ -132,22 +132,22 @@ class TrialRunner:
         if not self._sample.inputFiles():
             return []
         current = _spark_bytes(self._spark.conf.get(_PARTITION_BYTES) or "")
-        counts = {len(self._cut(None))}
+        counts = {len(self._split(None))}
         sizes: list[int] = []
         for size in (current << 2, *(current >> shift for shift in (2, 4, 6, 8))):
             if size == 0 or sum(chosen < current for chosen in sizes) == 2:
                 break
-            if len(self._cut(size)) not in counts:
-                counts.add(len(self._cut(size)))
+            if len(self._split(size)) not in counts:
+                counts.add(len(self._split(size)))
                 sizes.append(size)
         return sizes
 
-    def _cut(self, max_partition_bytes: int | None) -> list[int]:
-        if max_partition_bytes not in self._cuts:
+    def _split(self, max_partition_bytes: int | None) -> list[int]:
+        if max_partition_bytes not in self._splits:
             settings = spark_settings(Choice(max_partition_bytes=max_partition_bytes))
             with _configured(self._spark, settings):
-                self._cuts[max_partition_bytes] = _partition_rows(self._sample)
-        return self._cuts[max_partition_bytes]
+                self._splits[max_partition_bytes] = _partition_rows(self._sample)
+        return self._splits[max_partition_bytes]
 
     def _shape(self, choice: Choice) -> TaskShape:
         if choice.tasks_per_gpu is None:
@@ -159,7 +159,7 @@ class TrialRunner:
         shape = self._shape(choice)
         if shape != self._warm:
             slots = self._capacity.slots(shape)
-            few = self._sample.limit(_WARMING_ROWS_PER_SLOT * slots)
+            few = self._sample.limit(_WARMUP_ROWS_PER_SLOT * slots)
             _compute(self._predict(few, partitions=2 * slots, tasks_per_gpu=choice.tasks_per_gpu))
             self._warm = shape
 
@@ -198,4 +198,4 @@ def _reason(failure: Exception) -> str:
     text = str(shards.plain_error(failure, "Spark") or failure).strip()
     errors = re.findall(r"^[\w.]+(?:Error|Exception): .+", text, re.MULTILINE)
     line: str = errors[-1] if errors else text.partition("\n")[0] or repr(failure)
-    return line[:_MOST_FAILURE_LETTERS]
+    return line[:_MAX_FAILURE_LENGTH]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 # In a shorter trial, Spark's own work of starting a job outweighs the settings.
-_LEAST_TELLING_SECONDS = 3
+_MIN_RELIABLE_SECONDS = 3
 _MOST_ROUNDS = 6
 
 
@@ -145,7 +145,7 @@ def _notes(result: _SearchResult) -> list[str]:
         notes.append(
             f"there was no time for {result.untried} of the trials; raise `budget` or lower `rows`"
         )
-    if max(timing.seconds for _, timing in result.trials) < _LEAST_TELLING_SECONDS:
+    if max(timing.seconds for _, timing in result.trials) < _MIN_RELIABLE_SECONDS:
         notes.append("the trials were so short that they mostly timed Spark itself; raise `rows`")
     return notes
 

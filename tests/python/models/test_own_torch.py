@@ -109,9 +109,9 @@ def test_large_gemms_go_to_onednn_on_amd_with_the_same_results(monkeypatch, is_a
                 assert self.large(x).dtype == torch.bfloat16
             return self.small(strided).flatten(1)
 
-    products, onednn = [], torch.ops.mkldnn._linear_pointwise
+    matmuls, onednn = [], torch.ops.mkldnn._linear_pointwise
     monkeypatch.setattr(
-        torch.ops.mkldnn, "_linear_pointwise", lambda *args: products.append(1) or onednn(*args)
+        torch.ops.mkldnn, "_linear_pointwise", lambda *args: matmuls.append(1) or onednn(*args)
     )
     monkeypatch.setattr("stoker._external.onednn_linear._is_amd", lambda: is_amd)
     module = randomize(Layers())
@@ -119,7 +119,7 @@ def test_large_gemms_go_to_onednn_on_amd_with_the_same_results(monkeypatch, is_a
     with stoker.wrap(lambda: module, returns="y:list<float32>", device="cpu") as model:
         vectors = stoker.to_numpy(model.predict({"x": x}), "y")
     assert_vectors_match(vectors, module(torch.tensor(x)).detach().numpy(), fp32_bound=1e-5)
-    assert len(products) == (2 if is_amd else 0)
+    assert len(matmuls) == (2 if is_amd else 0)
 
 
 def test_pytorchs_own_failure_to_allocate_halves_the_batch():

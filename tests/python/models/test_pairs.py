@@ -104,7 +104,7 @@ def test_rerank_on_every_architecture(tmp_path, architecture):
 
 @pytest.mark.parametrize("engine", ["native", "torch"])
 @pytest.mark.parametrize("outputs", [1, 2])
-def test_a_saved_cross_encoder_keeps_its_recipe(tmp_path, engine, outputs):
+def test_a_saved_cross_encoder_keeps_its_settings(tmp_path, engine, outputs):
     CrossEncoder(
         str(save_model(tmp_path / "plain", head=HEAD, num_labels=outputs)),
         device="cpu",

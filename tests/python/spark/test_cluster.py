@@ -233,7 +233,7 @@ class TestTotals:
         assert totals.as_dict()["warnings"] == []
 
 
-class Twins:
+class SpeculativeCluster:
     """A cluster that runs every task twice at once, and again after the first has ended."""
 
     ship = staticmethod(lambda spec: spec)
@@ -257,7 +257,9 @@ def test_speculative_tasks_lose_no_part_even_with_overwrite(tiny_model, loaded_m
     files = {"input": tmp_path / "in", "output": tmp_path / "out", "overwrite": True}
     for prefix in ("old_", ""):
         keywords = files | EXACT | {"prefix": prefix, "partitions": 4, "part_rows": 30}
-        assert shards.run(lambda _: Twins(), tiny_model, None, keywords, True, None)["complete"]
+        assert shards.run(lambda _: SpeculativeCluster(), tiny_model, None, keywords, True, None)[
+            "complete"
+        ]
     assert_embedded(pq.read_table(files["output"]), table, loaded_model)
 
 
@@ -286,5 +288,5 @@ def test_the_flags_for_reading_reach_every_shard(tiny_model, tmp_path, monkeypat
     monkeypatch.setattr(stoker.Model, "run", run)
     keywords = {"input": tmp_path / "in", "output": tmp_path / "out", **flags}
     with pytest.raises(KeyError):
-        shards.run(lambda _: Twins(), tiny_model, None, keywords, True, 1)
+        shards.run(lambda _: SpeculativeCluster(), tiny_model, None, keywords, True, 1)
     assert seen == [flags]

@@ -245,7 +245,7 @@ def test_each_task_runs_on_the_gpu_that_spark_assigned(spark, tiny_model, monkey
     assert {(row.device, row.assigned) for row in rows} == {("cuda:0",) * 2, ("cuda:1",) * 2}
 
     # The simulated GPUs' clock counts microseconds for what takes the emulator far longer.
-    monkeypatch.setattr("stoker._cluster.totals._SECONDS_BEFORE_JUDGING", 0)
+    monkeypatch.setattr("stoker._cluster.totals._MIN_SECONDS_FOR_IDLE_WARNING", 0)
     frame = spark.range(8).selectExpr("'a b' text")
     predictions = stoker.spark.predict(frame, tiny_model, tasks_per_gpu=2, batch_tokens=32)
     assert all(len(row.embedding) == 32 for row in predictions.collect())
