@@ -23,6 +23,10 @@ _ALTERNATIVES = ({"prompt", "prompt_name"}, {"labels", "labels_file"}, {"column"
 _TAKEN_BY = {"model": "stoker.load", "files": "a run over files"}
 
 
+def names_in(scope: str) -> set[str]:
+    return {name for name in SCOPES if SCOPES[name] == scope}
+
+
 def merge(
     defaults: Mapping[str, Any], keywords: Mapping[str, Any], scopes: Collection[str]
 ) -> dict[str, Any]:

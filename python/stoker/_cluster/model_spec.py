@@ -15,7 +15,7 @@ from stoker._external.downloads import image_processor_folder, tokenizer_folder
 from stoker._external.loading import Functions
 from stoker._keywords import PathName
 from stoker._model import Model, NamedModels, job_values, open_model
-from stoker._options import LOAD_SCOPES, SCOPES, models_of
+from stoker._options import LOAD_SCOPES, MODEL_PATHS, PER_MODEL, models_of, names_in
 from stoker.errors import ModelError, UsageError
 
 ModelArgument = PathName | NamedModels | Model | None
@@ -23,18 +23,15 @@ ModelArgument = PathName | NamedModels | Model | None
 Fetch = Callable[[Artifact], Path]
 """Gives the folder of this machine's copy of an artifact."""
 
-# The options that a Model which is loaded on the driver can have otherwise on the workers.
-_PERFORMANCE_OPTIONS = {
-    *("device", "precision", "instruction_set", "threads", "lanes", "workers", "prefetch"),
-    *("batch_tokens", "batch_size", "max_records_per_batch", "memory_limit", "gpu_memory_fraction"),
-}
+# The options that a Model which is loaded on the driver cannot have otherwise on the workers.
+_FIXED_OPTIONS = (PER_MODEL & names_in("model")) - {"precision", "batch_tokens", "batch_size"}
 # Those that a worker gives with each call, so that changing them does not load the model again.
-# `pair_column` is not one, since it can decide a model's task.
-_PER_CALL_OPTIONS = {"column", "keep", "prefix", "max_errors", "quiet", "limit"}
+# `columns` and `pair_column` can decide a model's task.
+_PER_CALL_OPTIONS = names_in("table") - {"columns", "pair_column"}
 # Those that name further folders, on the Hub or on disk.
 _PREPROCESSORS = {"tokenizer": tokenizer_folder, "image_processor": image_processor_folder}
 # Those that say which files a model is.
-_PINNED = ("model", "revision", *_PREPROCESSORS)
+_PINNED = ("revision", *sorted(MODEL_PATHS))
 
 _identities: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary()
 
@@ -64,8 +61,8 @@ class ModelSpec:
         """Settles the keywords, but neither looks for the model nor pins it."""
         if isinstance(model, Model):
             given, _ = job_values(None, config, options, LOAD_SCOPES)
-            for name in given.keys() - _PERFORMANCE_OPTIONS:
-                if SCOPES[name] == "model" and given[name] != model._values.get(name):
+            for name in given.keys() & _FIXED_OPTIONS:
+                if given[name] != model._values.get(name):
                     raise UsageError(f"`{name}` cannot change a model that is loaded already")
             values = _options.merge(model._values, given, LOAD_SCOPES)
             functions = model._functions
