@@ -3,8 +3,6 @@
 import contextvars
 import threading
 import time
-from collections.abc import Callable
-from typing import Any
 
 from stoker import _native
 from stoker._cluster.worker import Report
@@ -60,30 +58,15 @@ class ShardBar:
             target=contextvars.copy_context().run, args=(self._draw,), name="stoker-progress"
         )
 
-    def add(self, report: Report) -> None:
-        self.extend([_counts_of(report)])
+    @property
+    def is_shown(self) -> bool:
+        return self._bar is not None
 
-    def extend(self, shards: list[Stats]) -> None:
-        for shard in shards:
-            self._ended.setdefault(shard["shard"], shard | {"ended_at": self._seconds()})
-
-    def reporting(
-        self, task: Callable[..., Report], accumulate: Callable[["ShardBar"], Any] | None
-    ) -> Callable[..., Report]:
-        """For a cluster whose results come all at once, `task` also tells the bar of its end.
-
-        `accumulate(bar)` gives an object whose `add(list)` in a task becomes `bar.extend(list)`.
-        """
-        if not (self._bar and accumulate):
-            return task
-        accumulator = accumulate(self)
-
-        def run(*arguments: Any) -> Report:
-            report = task(*arguments)
-            accumulator.add([_counts_of(report)])
-            return report
-
-        return run
+    def extend(self, reports: list[Report]) -> None:
+        for stats in (report.stats for report in reports):
+            self._ended.setdefault(
+                stats["settings"]["shard"], stats | {"ended_at": self._seconds()}
+            )
 
     def __enter__(self) -> "ShardBar":
         if self._bar:
@@ -108,8 +91,3 @@ class ShardBar:
         progress = shard_progress(ended, self._count, self._slots, self._seconds())
         progress.totals["resumed_rows"] = self._resumed_rows
         return progress
-
-
-def _counts_of(report: Report) -> Stats:
-    counts = {name: report.stats[name] for name in (*_SUMMED, "images_per_second")}
-    return counts | {"shard": report.stats["settings"]["shard"]}

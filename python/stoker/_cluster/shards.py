@@ -4,6 +4,7 @@ A task may be retried, or run beside a speculative copy. That is safe because a 
 from its rows, and because only `prepare`, which ends before any shard starts, removes parts.
 """
 
+import functools
 import json
 import os
 import re
@@ -45,6 +46,9 @@ class Cluster(Protocol):
 
         `is_probe` marks them in the cluster's logs as checks, which compute no rows.
         """
+
+    def accumulator(self, receiver: Any) -> Any:
+        """An object whose `add(list)` in a task becomes `receiver.extend(list)` here, or None."""
 
     def slots(self) -> int:
         """How many tasks run at once."""
@@ -105,11 +109,17 @@ class _Job:
             )
         return done_rows, bytes_left, [*worker.notes, *notes]
 
-    def run_shard(self, assignment: DeviceAssignment, index: int, count: int) -> Report:
+    def run_shard(
+        self, count: int, progress: Any, index: int, assignment: DeviceAssignment
+    ) -> Report:
+        """`progress` is an accumulator, for a cluster whose results come all at once."""
         worker = worker_for(self.spec, assignment)
         # What there is to say of the input, `prepare` has said once.
         options: dict[str, Any] = self.options | {"shard": f"{index}/{count}", "quiet": True}
-        return worker.report(assignment, worker.model.run(**options))
+        report = worker.report(assignment, worker.model.run(**options))
+        if progress is not None:
+            progress.add([report])
+        return report
 
     def finish(self, assignment: DeviceAssignment) -> Report:
         """For when the last shards did not see each other's parts, as can happen on NFS."""
@@ -118,7 +128,7 @@ class _Job:
                 f"every shard ran, but {self.options['output']} lacks some of their parts; "
                 "`output` must be on storage that all nodes share"
             )
-        return self.run_shard(assignment, 0, 1)
+        return self.run_shard(1, None, 0, assignment)
 
 
 def run(
@@ -128,9 +138,7 @@ def run(
     keywords: Mapping[str, Any],
     ship: bool,
     shards: int | None,
-    accumulate: Callable[[ShardBar], Any] | None = None,
 ) -> Stats:
-    """`accumulate` is as in `ShardBar.reporting`."""
     started = time.monotonic()
     require_counts(shards=shards)
     files = _file_options(config, keywords)
@@ -158,12 +166,10 @@ def run(
     totals, is_complete = Totals(cluster.gpus(), notes), False
     title, quiet = f"run: {_options.title_of(spec.values)}", job.options.get("quiet", False)
     with ShardBar(title, quiet, count, cluster.slots(), resumed_rows) as bar:
-        task = bar.reporting(
-            lambda index, assignment: job.run_shard(assignment, index, count), accumulate
-        )
-        for report in cluster.map(task, count):
+        progress = cluster.accumulator(bar) if bar.is_shown else None
+        for report in cluster.map(functools.partial(job.run_shard, count, progress), count):
             totals.add(report)
-            bar.add(report)
+            bar.extend([report])
             is_complete |= report.stats["complete"]
         if not is_complete:
             totals.add(report := probe(cluster, job.finish))

@@ -53,6 +53,9 @@ class RayCluster:
     def gpus(self) -> None:
         """The autoscaler and other jobs take GPUs away."""
 
+    def accumulator(self, receiver: Any) -> None:
+        """`map` gives each result as soon as its task ends."""
+
     def slots(self) -> int:
         kinds = {"num_gpus": "GPU", "num_cpus": "CPU"}
         fits = (self.total.get(kinds[name], 0) / n for name, n in self.resources.items())

@@ -43,18 +43,12 @@ class SparkCluster:
         self._spark = spark
         self._done = _done.setdefault(spark if is_connect(spark) else spark.sparkContext, {})
         self.task = TaskShape.of(spark)
-        self.resources = ResourceConfig.of(spark, self.task)
         self.notes: list[str] = []
         if tasks_per_gpu is not None:
             shards.probe(self, lambda _: None)  # Waits for an executor, whose cores decide.
-            task, obstacle = share_gpus(spark, Capacity.of(spark), self.task, tasks_per_gpu)
-            self.set_task(task)
+            self.task, obstacle = share_gpus(spark, Capacity.of(spark), self.task, tasks_per_gpu)
             if obstacle:
                 self._note([f"tasks_per_gpu={tasks_per_gpu} is not applied: {obstacle}"])
-
-    def set_task(self, task: TaskShape) -> None:
-        self.task = task
-        self.resources = replace(self.resources, task_gpus=task.gpus)
 
     @cached_property
     def _capacity(self) -> Capacity:
@@ -66,6 +60,11 @@ class SparkCluster:
     def gpus(self) -> int | None:
         capacity = self._capacity
         return capacity.executors * capacity.executor_gpus if capacity.is_fixed else None
+
+    def accumulator(self, receiver: Any) -> Any:
+        if is_connect(self._spark):
+            return None
+        return self._spark.sparkContext.accumulator(receiver, _Lists())
 
     def ship(self, spec: ModelSpec) -> ModelSpec:
         """Spark fetches an archive once for each machine, also for executors that join later."""
@@ -95,7 +94,7 @@ class SparkCluster:
         return frame.mapInArrow(function, schema, **profile)
 
     def map(self, task: shards.Task[T], count: int, is_probe: bool = False) -> list[T]:
-        resources = self.resources
+        resources = ResourceConfig.of(self._spark, self.task)
 
         def run_tasks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
@@ -117,6 +116,17 @@ class SparkCluster:
         for note in notes:
             warn(note)
         self.notes += notes
+
+
+class _Lists:
+    """An AccumulatorParam."""
+
+    def zero(self, value: object) -> list[Any]:
+        return []
+
+    def addInPlace(self, value: Any, items: list[Any]) -> Any:
+        value.extend(items)
+        return value
 
 
 def _unpacked(artifact: Artifact) -> Path:

@@ -4,7 +4,6 @@ import functools
 import logging
 import uuid
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
@@ -28,10 +27,10 @@ from stoker._model import Model
 from stoker._options import CALL_SCOPES, merge, models_of
 from stoker._reporting import warn
 from stoker.errors import UsageError
-from stoker.spark import _chaining, _partitions
+from stoker.spark import _chaining, _partitions, _stats
+from stoker.spark._assignment import ResourceConfig
 from stoker.spark._capacity import is_connect, version_of
 from stoker.spark._cluster import SparkCluster
-from stoker.spark._stats import StatsCollector
 from stoker.spark._task import Task
 from stoker.spark._types import arrow_schema, is_vector, spark_schema
 
@@ -76,15 +75,13 @@ def predict(
     if local._predictor.takes_images():
         _refuse_decoded_images(schema, column_plan)
     cluster = SparkCluster(spark, tasks_per_gpu)
-    task, results, collector = _make_task(spark, cluster, spec, local, column_plan, ship)
-
     source = df
     upstream = _chaining.upstream_of(df) if limit is None and partitions in ("auto", None) else None
     # A stage has one resource profile, so another number of tasks per GPU needs another stage.
     if upstream and (tasks_per_gpu is None or upstream.task.gpus == cluster.task.gpus):
         logging.getLogger("stoker").info("partitions: kept as the earlier `predict` left them")
-        cluster.set_task(upstream.task)
-        task, partitions = replace(task, resources=cluster.resources), None
+        cluster.task, partitions = upstream.task, None
+    task, results, totals = _make_task(spark, cluster, spec, local, column_plan, ship)
 
     if limit is not None:
         df = df.limit(limit)
@@ -118,7 +115,7 @@ def predict(
         output = StructType(fields[: len(column_plan.kept)] + results.fields)
         predictions = cluster.map_in_arrow(df, task.add_results, output)
     _chaining.mark(predictions, source, cluster.task)
-    collector.attach(predictions)
+    _stats.attach(predictions, totals)
     return predictions
 
 
@@ -145,9 +142,9 @@ def udf(
     names = dict.fromkeys(name for own in inputs.values() for name in input_names(own))
     schema = pa.schema([(name, pa.binary()) for name in names])
     column_plan = plan_columns(spec, bind(local, inputs), schema, None)
-    task, results, collector = _make_task(spark, cluster, spec, local, column_plan, ship)
+    task, results, totals = _make_task(spark, cluster, spec, local, column_plan, ship)
     function = _as_udf(spark, task, results, [])
-    collector.attach(function)
+    _stats.attach(function, totals)
     return function
 
 
@@ -158,7 +155,7 @@ def _make_task(
     local: Model,
     column_plan: ColumnPlan,
     ship: bool,
-) -> tuple[Task, StructType, StatsCollector]:
+) -> tuple[Task, StructType, Totals | None]:
     prefix = column_plan.inputs.options.get("prefix", "")
     embedders = (name for name, task_name in local._tasks.items() if task_name == "embed")
     embeddings = {f"{prefix}{name}{'_' if name else ''}embedding" for name in embedders}
@@ -166,11 +163,14 @@ def _make_task(
     if ship:
         spec = cluster.ship(spec)
     cluster.check_workers(spec)
+    totals = accumulator = None
     if is_connect(spark):
         logging.getLogger("stoker").info("Spark Connect brings no statistics back from the tasks")
-    collector = StatsCollector(spark, lambda: Totals(cluster.gpus(), cluster.notes))
-    task = Task(spec, column_plan, cluster.resources, arrow_schema(results), collector.accumulator)
-    return task, results, collector
+    else:
+        totals = Totals(cluster.gpus(), cluster.notes)
+        accumulator = cluster.accumulator(_stats.Receiver(spark.sparkContext, totals))
+    resources = ResourceConfig.of(spark, cluster.task)
+    return Task(spec, column_plan, resources, arrow_schema(results), accumulator), results, totals
 
 
 def _has_arrow_udf(spark: SparkSession) -> bool:

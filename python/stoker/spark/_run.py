@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from stoker._cluster import shards as _shards
-from stoker.spark._capacity import is_connect
 from stoker.spark._cluster import SparkCluster
-from stoker.spark._stats import ListAccumulator
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -41,10 +39,4 @@ def run(
     """
     keywords = {"input": input, "output": output, **options}
     cluster = SparkCluster(spark, tasks_per_gpu)
-    # Spark Connect has no accumulators, so there the bar hears of no shard before the last.
-    accumulate = (
-        None
-        if is_connect(spark)
-        else lambda bar: spark.sparkContext.accumulator(bar, ListAccumulator())
-    )
-    return _shards.run(lambda _: cluster, model, config, keywords, ship, shards, accumulate)
+    return _shards.run(lambda _: cluster, model, config, keywords, ship, shards)

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
-
-from pyspark.sql import SparkSession
 
 from stoker._cluster.totals import Totals
 from stoker._cluster.worker import Report
 from stoker._reporting import Stats
 from stoker.errors import UsageError
-from stoker.spark._capacity import is_connect
 
 _ATTRIBUTE = "_stoker_totals"
 
@@ -36,24 +32,12 @@ def stats(predictions: Any) -> Stats:
     return totals.as_dict()
 
 
-class StatsCollector:
-    def __init__(self, spark: SparkSession, make_totals: Callable[[], Totals]) -> None:
-        self._totals = None if is_connect(spark) else make_totals()
-        self.accumulator = None
-        """Tasks add a list of TaskEnd to it."""
-
-        if self._totals:
-            context = spark.sparkContext
-            self.accumulator = context.accumulator(
-                _Receiver(context, self._totals), ListAccumulator()
-            )
-
-    def attach(self, predictions: Any) -> None:
-        vars(predictions)[_ATTRIBUTE] = self._totals
+def attach(predictions: Any, totals: Totals | None) -> None:
+    vars(predictions)[_ATTRIBUTE] = totals
 
 
-class _Receiver:
-    """The accumulator's value on the driver."""
+class Receiver:
+    """The accumulator's value on the driver. Tasks add a list of TaskEnd to it."""
 
     def __init__(self, context: Any, totals: Totals) -> None:
         self._context = context
@@ -69,14 +53,3 @@ class _Receiver:
             if info is None or self._ended_tasks[stage] >= info.numTasks:
                 del self._ended_tasks[stage]
                 self._totals.warn_if_idle()
-
-
-class ListAccumulator:
-    """An AccumulatorParam."""
-
-    def zero(self, value: object) -> list[TaskEnd]:
-        return []
-
-    def addInPlace(self, value: Any, ends: list[TaskEnd]) -> Any:
-        value.extend(ends)
-        return value

@@ -171,6 +171,7 @@ from stoker._cluster import assignment, shards
 class OneByOne:
     slots = staticmethod(lambda: 1)
     gpus = staticmethod(lambda: None)
+    accumulator = staticmethod(lambda receiver: None)
     def map(self, function, count, is_probe=False):
         for index in range(count):
             time.sleep(0.2)
@@ -199,9 +200,9 @@ def test_sparks_shards_reach_the_bar_apart_from_the_results(
 ):
     heard = set()
 
-    def extend(_, shards):
+    def extend(_, reports):
         if threading.current_thread() is not threading.main_thread():
-            heard.update(shard["shard"] for shard in shards)
+            heard.update(report.stats["settings"]["shard"] for report in reports)
 
     monkeypatch.setattr(progress, "is_notebook", lambda: True)
     monkeypatch.setattr(progress.NotebookBar, "show", lambda *_: None)
