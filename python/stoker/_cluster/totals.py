@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -89,32 +89,24 @@ def _lower(*agreements: Stats | None) -> Stats | None:
     return min(filter(None, agreements), key=lambda each: each["value"], default=None)
 
 
-class _ModelTotals:
-    """The entries of the tasks' "models"."""
+def _model_sum(earlier: Stats, entry: Stats) -> Stats:
+    """Of two entries of "models". The first may be empty."""
+    total = {n: earlier.get(n, 0) + entry[n] for n in (*_MODEL_COUNTS, "model_seconds")}
+    return entry | total | {"agreement": _lower(earlier.get("agreement"), entry["agreement"])}
 
-    def __init__(self) -> None:
-        self._by_name: dict[str | None, Stats] = {}
 
-    def add(self, entries: list[Stats]) -> None:
-        for entry in entries:
-            earlier = self._by_name.get(entry["name"], {})
-            total = {n: earlier.get(n, 0) + entry[n] for n in (*_MODEL_COUNTS, "model_seconds")}
-            agreement = _lower(earlier.get("agreement"), entry["agreement"])
-            self._by_name[entry["name"]] = entry | total | {"agreement": agreement}
-
-    def as_list(self) -> list[Stats]:
-        seconds = sum(entry["model_seconds"] for entry in self._by_name.values())
-        return [
-            entry | {"share": entry["model_seconds"] / seconds} if seconds else dict(entry)
-            for entry in self._by_name.values()
-        ]
+def _with_shares(models: Collection[Stats]) -> list[Stats]:
+    seconds = sum(entry["model_seconds"] for entry in models)
+    return [
+        entry | ({"share": entry["model_seconds"] / seconds} if seconds else {}) for entry in models
+    ]
 
 
 class _TaskTotals:
     """Of one executor's tasks, or of all."""
 
     def __init__(self) -> None:
-        self._counts = dict.fromkeys([*_COUNTS, "tasks", "model_loads", "load_seconds"], 0.0)
+        self._counts = dict.fromkeys([*_COUNTS, "tasks", "model_loads"], 0) | {"load_seconds": 0.0}
         self._stages: dict[str, Counter[str]] = defaultdict(Counter)
         self._gpus: dict[tuple[str, str], _GpuTotals] = defaultdict(_GpuTotals)
         self._peak_memory_bytes = 0
@@ -142,7 +134,7 @@ class _TaskTotals:
     def as_dict(self, run_seconds: float | None) -> Stats:
         stages = {stage: dict(times) for stage, times in self._stages.items()}
         return {
-            **{name: n if name == "load_seconds" else int(n) for name, n in self._counts.items()},
+            **self._counts,
             "agreement": self._lowest_agreement,
             "peak_memory_bytes": self._peak_memory_bytes,
             "limiting_stage": max(
@@ -167,7 +159,7 @@ class Totals:
         self._cluster_gpus = cluster_gpus
         self._lock = threading.RLock()
         self._all = _TaskTotals()
-        self._models = _ModelTotals()
+        self._models: dict[str | None, Stats] = defaultdict(dict)
         self._executors: dict[str, _TaskTotals] = defaultdict(_TaskTotals)
         self._locations: dict[str, dict[str, Any]] = {}
         self._intervals = _BusyIntervals()
@@ -181,7 +173,8 @@ class Totals:
     def add(self, report: Report) -> None:
         with self._lock:
             self._all.add(report)
-            self._models.add(report.stats["models"])
+            for entry in report.stats["models"]:
+                self._models[entry["name"]] = _model_sum(self._models[entry["name"]], entry)
             self._executors[report.executor].add(report)
             earlier = self._locations.get(report.executor, {}).get("assigned_gpus", [])
             assigned = sorted({*earlier, *report.assigned_gpus})
@@ -228,7 +221,7 @@ class Totals:
                     name: self._locations[name] | total.as_dict(seconds)
                     for name, total in sorted(self._executors.items())
                 },
-                "models": self._models.as_list(),
+                "models": _with_shares(self._models.values()),
                 "settings": self._settings,
             }
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -17,12 +17,6 @@ class Inputs:
     values: dict[str, Any]
     form: Literal["tokens", "columns", "positional", "keywords"]
     unpooled_tokens: int = 0
-
-
-@dataclass
-class Arguments:
-    positional: Sequence[Any] = ()
-    keywords: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Parameters:
@@ -45,23 +39,24 @@ class Parameters:
         self.takes_any_number = any(p.kind == p.VAR_POSITIONAL for p in parameters)
         self._takes_any_name = any(p.kind == p.VAR_KEYWORD for p in parameters)
 
-    def arrange(self, inputs: Inputs) -> Arguments:
+    def arrange(self, inputs: Inputs) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """The positional arguments and the keywords."""
         values = inputs.values
         if inputs.form == "positional":
-            return Arguments(list(values.values()))
+            return list(values.values()), {}
         if values.keys() <= self.names:
-            return Arguments(keywords=values)
+            return [], values
         if inputs.form == "tokens" and "input_ids" in self.names and not self._takes_any_name:
-            return Arguments(keywords={"input_ids": values["input_ids"]})
+            return [], {"input_ids": values["input_ids"]}
         # A wrapper's (*args, **kwargs) says nothing of whether the model knows the columns' names.
         is_opaque = inputs.form == "columns" and self.takes_any_number
         if self._takes_any_name and self._required_names <= values.keys() and not is_opaque:
-            return Arguments(keywords=values)
+            return [], values
         if inputs.form == "keywords":
-            return Arguments([values]) if self.required == 1 else Arguments(keywords=values)
+            return ([values], {}) if self.required == 1 else ([], values)
         if self.required == 1 and len(values) > 1 and not self.takes_any_number:
-            return Arguments([as_one(values)])
-        return Arguments(list(values.values()))
+            return [as_one(values)], {}
+        return list(values.values()), {}
 
 
 def as_one(values: dict[str, Any]) -> Any:
@@ -118,6 +113,6 @@ class Adapter:
 
     def run(self, lane: int, inputs: Inputs, collect: Callable[[Any], Any]) -> Any:
         """Gives `collect` of the model's output, which brings it to host memory."""
-        model, arguments = self._models[self._lanes[lane]], self._parameters.arrange(inputs)
+        positional, keywords = self._parameters.arrange(inputs)
         with device_scope(self.device_of(lane), self._frameworks):
-            return collect(model(*arguments.positional, **arguments.keywords))
+            return collect(self._models[self._lanes[lane]](*positional, **keywords))

@@ -102,9 +102,9 @@ class TorchAdapter(Adapter):
             return collect(self._forward(self._models[self._lanes[lane]], inputs, device))
 
     def _forward(self, module: Any, inputs: Inputs, device: Any) -> Any:
-        arguments = self._parameters.arrange(inputs)
-        positional = [self._moved(value, device) for value in arguments.positional]
-        return module(*positional, **self._moved(arguments.keywords, device))
+        positional, keywords = self._parameters.arrange(inputs)
+        moved = [self._moved(value, device) for value in positional]
+        return module(*moved, **self._moved(keywords, device))
 
     def _moved(self, value: Any, device: Any) -> Any:
         if isinstance(value, Mapping):
