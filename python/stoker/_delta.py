@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
+import pyarrow as pa
+
 from stoker._packages import require_version
 from stoker.errors import InputError
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from deltalake import DeltaTable
 
 # Reader features that leave the table's rows equal to the rows of its files. The first two do only
@@ -42,7 +43,7 @@ def list_table(
     try:
         table = deltalake.DeltaTable(_location(folder), storage_options=storage_options or None)
         _refuse_unsupported(table, folder)
-        return _schema(table), _files(table, folder)
+        return pa.schema(table.schema().to_arrow()), _files(table, folder)
     except InputError:
         raise
     except Exception as error:
@@ -73,12 +74,6 @@ def _refuse_unsupported(table: DeltaTable, folder: str) -> None:
         )
 
 
-def _schema(table: DeltaTable) -> pa.Schema:
-    import pyarrow as pa
-
-    return pa.schema(table.schema().to_arrow())
-
-
 def _count_deletion_vectors(table: DeltaTable, actions: pa.Table, folder: str) -> int:
     """Before 1.7, deltalake lists a file that has one just as it lists any other."""
     if "deletion_vector" in actions.column_names:
@@ -98,8 +93,6 @@ def _count_deletion_vectors(table: DeltaTable, actions: pa.Table, folder: str) -
 
 
 def _files(table: DeltaTable, folder: str) -> pa.RecordBatch:
-    import pyarrow as pa
-
     # The log's order changes with each checkpoint. These two never do, and keep appends in order.
     order = [("modification_time", "ascending"), ("path", "ascending")]
     actions = pa.table(table.get_add_actions(flatten=False)).sort_by(order)
@@ -110,13 +103,10 @@ def _files(table: DeltaTable, folder: str) -> pa.RecordBatch:
             "stoker cannot read; run REORG TABLE ... APPLY (PURGE) on it first"
         )
 
-    names = ["path", "size"]
+    partitions = table.metadata().partition_columns if len(actions) else []
     columns = [
         pa.array([unquote(path) for path in actions["path"].to_pylist()], pa.string()),
         pa.array(actions["size_bytes"].to_pylist(), pa.int64()),
+        *(actions["partition"].combine_chunks().field(name) for name in partitions),
     ]
-    if len(actions) > 0:
-        for name in table.metadata().partition_columns:
-            names.append(name)
-            columns.append(actions["partition"].combine_chunks().field(name))
-    return pa.RecordBatch.from_arrays(columns, names=names)
+    return pa.RecordBatch.from_arrays(columns, names=["path", "size", *partitions])
