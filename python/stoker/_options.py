@@ -53,11 +53,15 @@ def models_of(values: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     return dict(model) if isinstance(model, Mapping) else {"": values}
 
 
+def with_models(values: Mapping[str, Any], models: Mapping[str, Any]) -> dict[str, Any]:
+    """`values`, with `models` in the place of what `models_of` gives for them."""
+    return dict(models[""]) if "" in models else {**values, "model": dict(models)}
+
+
 def with_own(values: Mapping[str, Any], name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     """`values`, with changes to those of one of its models."""
-    if not name:
-        return {**values, **changes}
-    return {**values, "model": {**values["model"], name: {**values["model"][name], **changes}}}
+    models = models_of(values)
+    return with_models(values, models | {name: {**models[name], **changes}})
 
 
 def title_of(values: Mapping[str, Any]) -> str:
@@ -70,6 +74,7 @@ def texts_by_name(values: Mapping[str, Any]) -> dict[str, Any]:
         if name == "model" and isinstance(value, Mapping)
         else texts_of(name, value)
         for name, value in values.items()
+        if value is not None
     }
 
 

@@ -31,11 +31,7 @@ def plan(**options: Unpack[PlanOptions]) -> Plan:
 
 
 def make_plan(options: Mapping[str, Any], current: dict[str, str]) -> Plan:
-    given = {
-        "for" if name == "for_" else name: value
-        for name, value in options.items()
-        if value is not None
-    }
+    given = {"for" if name == "for_" else name: value for name, value in options.items()}
     if isinstance(given.get("model"), Mapping):
         given["model"] = job_values(given["model"], None, {}, SCOPES.values())[0]["model"]
     as_json, text = _native.plan(texts_by_name(given), current, _Host({}))

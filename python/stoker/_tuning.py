@@ -72,8 +72,7 @@ def _diagnose_log(path: PathName, **others: Any) -> Findings:
     for name, value in others.items():
         if value is not None and name != "quiet":
             raise UsageError(f"`spark_event_log` judges a job by its log alone; leave out `{name}`")
-    texts = {"spark_event_log": _options.texts_of("spark_event_log", path)}
-    as_json, text = _native.diagnose_spark_log(texts)
+    as_json, text = _native.diagnose_spark_log(_options.texts_by_name({"spark_event_log": path}))
     return Findings(json.loads(as_json), text.rstrip("\n"))
 
 
@@ -92,12 +91,7 @@ def _run_trials(
         functions = model._functions  # A trial of another precision loads every model again.
     else:
         raise UsageError("give `config` to `load` or `wrap`, since the model is already loaded")
-    texts = {
-        name: _options.texts_of(name, value)
-        for name, value in trial_options.items()
-        if value is not None
-    }
-    parsed = _options.parse(values)
+    texts, parsed = _options.texts_by_name(trial_options), _options.parse(values)
     predictor = model._predictor if isinstance(model, Model) else None
     as_json, text = command(parsed, texts, _Host(parsed.given(), functions), predictor)
     return Findings(json.loads(as_json), text.rstrip("\n"))

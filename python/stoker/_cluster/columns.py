@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from stoker import _native, _options
-from stoker._cluster.model_spec import ModelSpec, with_models
+from stoker._cluster.model_spec import ModelSpec
 from stoker._model import Model
-from stoker._options import CALL_SCOPES, SCOPES, models_of
+from stoker._options import CALL_SCOPES, SCOPES, models_of, with_models
 from stoker._reporting import Stats
 from stoker.errors import UsageError
 

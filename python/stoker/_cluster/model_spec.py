@@ -15,7 +15,7 @@ from stoker._external.downloads import image_processor_folder, tokenizer_folder
 from stoker._external.loading import Functions
 from stoker._keywords import PathName
 from stoker._model import Model, NamedModels, job_values, open_model
-from stoker._options import LOAD_SCOPES, MODEL_PATHS, PER_MODEL, models_of, names_in
+from stoker._options import LOAD_SCOPES, MODEL_PATHS, PER_MODEL, models_of, names_in, with_models
 from stoker.errors import ModelError, UsageError
 
 ModelArgument = PathName | NamedModels | Model | None
@@ -146,11 +146,6 @@ class ModelSpec:
         for version in versions:
             version.require_unchanged()
         return model
-
-
-def with_models(values: Mapping[str, Any], models: Mapping[str, Any]) -> dict[str, Any]:
-    """`values`, with `models` in the place of what `models_of` gives for them."""
-    return dict(models[""]) if "" in models else {**values, "model": dict(models)}
 
 
 def pin(

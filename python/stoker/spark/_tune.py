@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pyspark.sql import DataFrame
 
 from stoker import _native, _options
+from stoker._cluster.shards import require_counts
 from stoker._keywords import LoadOptions, PathName
 from stoker._model import Model, NamedModels
 from stoker._tuning import Findings
@@ -63,8 +64,7 @@ def tune(
     """
     start = time.monotonic()
     seconds = _native.budget_seconds({"budget": _options.texts_of("budget", budget)})
-    if rows is not None and (type(rows) is not int or rows < 1):
-        raise UsageError(f"`rows` takes a number from 1, not {rows!r}")
+    require_counts(rows=rows)
     if hasattr(df, "mapInArrow") and df.isStreaming:
         raise UsageError("a stream cannot be timed; give `tune` some of its rows as a batch")
     options["reuse"] = False  # Or the trials with the fewest tasks would compute the fewest rows.
