@@ -12,6 +12,7 @@ from stoker.model_files import fetch_needed_files
 
 _HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 _LISTING_TIMEOUT_SECONDS = 30
+_OTHER_FORMATS = ["onnx/*", "openvino/*", "coreml/*", "data_config.json"]
 
 
 def resolve_model(name: str, revision: str | None = None) -> Path:
@@ -44,15 +45,17 @@ def resolve_model(name: str, revision: str | None = None) -> Path:
         raise ModelError(_explain(error, name, revision, cache_state)) from error
 
 
-def download_matching(name: str, revision: str | None, allow: list[str], ignore: list[str]) -> Path:
-    """The folder of a Hub repository, with its files that match. Raises ModelError."""
+def folder_with(name: str, revision: str | None, patterns: list[str]) -> Path:
+    """The folder `name`, or that of a Hub repository's files that match. Raises ModelError."""
+    if Path(name).is_dir():
+        return Path(name)
     if not _HUB_NAME.fullmatch(name):
         raise ModelError(f"the folder '{name}' does not exist")
     from huggingface_hub import snapshot_download
 
     try:
         folder = snapshot_download(
-            name, revision=revision, allow_patterns=allow, ignore_patterns=ignore
+            name, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_FORMATS
         )
     except Exception as error:  # The HTTP and Xet clients' errors have no other common base.
         state = "it is not in the cache"

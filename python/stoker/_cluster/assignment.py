@@ -41,7 +41,12 @@ def place(spec: ModelSpec, assignment: DeviceAssignment) -> tuple[dict[str, Any]
     if spec.device == "cpu" or spec.values.get("trivial"):
         return placement, None
 
-    problems, why_none = _gpu_problems(not spec.has_native_model)
+    gpus, why_none = _listing()
+    why_none = why_none or "the NVIDIA driver sees no GPU"
+    problems = [problem for _, problem in gpus]  # For each visible GPU, why it cannot be used.
+    if not spec.has_native_model:
+        # Asking the framework could initialize it before its memory is limited.
+        problems = [None] * len(driver.gpu_memory())
     if assignment.gpus is None:
         usable = [ordinal for ordinal, problem in enumerate(problems) if problem is None]
         ordinals = [usable[_number_on_machine()[0] % len(usable)]] if usable else []
@@ -61,9 +66,8 @@ def place(spec: ModelSpec, assignment: DeviceAssignment) -> tuple[dict[str, Any]
         return placement, None
     if spec.device == "cuda":
         raise DeviceError(f"`device` cuda, on {socket.gethostname()}: {obstacle}")
-    return placement, obstacle if assignment.gpus or (
-        assignment.gpus is None and problems
-    ) else None
+    has_gpus = problems if assignment.gpus is None else assignment.gpus
+    return placement, obstacle if has_gpus else None
 
 
 def gpu_name(device: str) -> str:
@@ -84,14 +88,6 @@ def _listing() -> tuple[list[tuple[str, str | None]], str | None]:
     # Schedulers number GPUs as nvidia-smi does; CUDA would put the fastest first.
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     return _native.list_gpus()
-
-
-def _gpu_problems(for_framework: bool) -> tuple[list[str | None], str]:
-    """For each visible GPU, why it cannot be used; and what to say if there is none."""
-    gpus, why_none = _listing()
-    if for_framework:  # Asking the framework could initialize it before its memory is limited.
-        return [None] * len(driver.gpu_memory()), why_none or "the NVIDIA driver sees no GPU"
-    return [problem for _, problem in gpus], why_none or "the NVIDIA driver sees no GPU"
 
 
 def _ordinal_of(address: str, visible: int) -> int:

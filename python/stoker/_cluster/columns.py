@@ -62,11 +62,8 @@ class Inputs:
         tables = [pa.Table.from_batches([], fields)]
         for names in dict.fromkeys(tuple(input_names(self.by_model[n])) for n in self.untyped):
             rows = read({name: self.paths[name] for name in names})
-            columns = [
-                rows[f.name] if f.name in names else pa.nulls(len(rows), f.type) for f in fields
-            ]
-            tables.append(pa.Table.from_arrays(columns, schema=fields))
-        return pa.concat_tables(tables).combine_chunks()
+            tables.append(rows.cast(pa.schema(map(fields.field, rows.column_names))))
+        return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
     def infer_result_types(self, model: Model, sample: pa.Table) -> None:
         """A bad row among these is for the job itself to judge."""

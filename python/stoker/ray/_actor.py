@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from stoker._cluster.columns import SAMPLE_ROWS, ColumnPlan, Inputs, Paths
-from stoker._cluster.model_spec import ModelSpec
-from stoker._cluster.worker import Report, worker_for
+from stoker._cluster.model_spec import ModelArgument, ModelSpec
+from stoker._cluster.worker import worker_for
+from stoker._keywords import LoadOptions, PathName
 from stoker._options import title_of
 from stoker._reporting import Stats, warn
 from stoker.errors import ModelError, UsageError
@@ -21,9 +22,6 @@ from stoker.ray._compat import execution_id
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from stoker._cluster.model_spec import ModelArgument
-    from stoker._keywords import LoadOptions, PathName
 
 
 class Predictor:
@@ -56,18 +54,19 @@ class Predictor:
             batch = BlockAccessor.for_block(BlockAccessor.batch_to_block(batch)).to_arrow()
         stats: list[Stats] = []
         results = self._model.predict(batch, on_stats=stats.append, **self._options)
-        self._record(self._worker.report(self._assignment, stats[0], is_held=True))
+        report = self._worker.report(self._assignment, stats[0], is_held=True)
+        self._metrics.record(report)
+        if self._collector is not None:
+            _stats.send(self._collector, report)
         return results
 
-    def _load(self, spec: ModelSpec) -> None:
+    def _load(self, spec: ModelSpec, collector: Any = None) -> None:
+        self._spec, self._collector = spec, collector
         self._assignment = current_assignment()
         self._worker = worker_for(spec, self._assignment)
         self._model = self._worker.model
         self._options: dict[str, Any] = spec.call_options | {"quiet": True}
         self._metrics = _stats.Metrics(title_of(spec.values))
-
-    def _record(self, report: Report) -> None:
-        self._metrics.record(report)
 
 
 class StokerPredictor(Predictor):
@@ -75,8 +74,7 @@ class StokerPredictor(Predictor):
 
     def __init__(self, spec: ModelSpec, column_plan: ColumnPlan | None, collector: Any) -> None:
         """There is no `column_plan` if the driver could not know the input's columns or rows."""
-        self._load(spec)
-        self._spec, self._collector = spec, collector
+        self._load(spec, collector)
         self._sample_lock = threading.Lock()
         if column_plan:
             self._model = column_plan.prepare(self._model)
@@ -90,10 +88,6 @@ class StokerPredictor(Predictor):
                 sample = _stats.common_sample(self._collector, offered)
                 inputs.infer_result_types(self._model, sample)
         return super().__call__(batch)
-
-    def _record(self, report: Report) -> None:
-        super()._record(report)
-        _stats.send(self._collector, report)
 
 
 def sample_of(batch: pa.Table, paths: Paths) -> pa.Table:

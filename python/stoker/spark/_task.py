@@ -50,10 +50,8 @@ class Task:
         return map(to_pandas, self.arrow_results(map(as_arrow, arguments)))
 
     def _named(self, values: Any) -> pa.RecordBatch:
-        columns, names = (
-            values if isinstance(values, tuple) else (values,),
-            list(self.column_plan.arguments),
-        )
+        columns = values if isinstance(values, tuple) else (values,)
+        names = list(self.column_plan.arguments)
         if len(columns) != len(names):
             raise UsageError(f"the function takes ({', '.join(names)}), not {len(columns)} values")
         return pa.RecordBatch.from_arrays(list(columns), names)
