@@ -5,7 +5,6 @@ import threading
 import time
 
 from stoker import _native
-from stoker._cluster.worker import Report
 from stoker._notebook import SECONDS_BETWEEN_UPDATES, NotebookBar, Progress, end_state, is_notebook
 from stoker._reporting import Stats
 
@@ -48,7 +47,7 @@ class ShardBar:
     """A context, within which a thread draws the bar while the caller waits for Spark or Ray."""
 
     def __init__(self, title: str, quiet: bool, count: int, slots: int, resumed_rows: int) -> None:
-        self._bar = NotebookBar(title) if not quiet and is_notebook() else None
+        self.display = NotebookBar(title) if not quiet and is_notebook() else None
         self._count, self._slots, self._resumed_rows = count, max(slots, 1), resumed_rows
         self._started = time.monotonic()
         self._ended: dict[str, Stats] = {}  # By `shard`, so one that ran twice counts once.
@@ -58,33 +57,29 @@ class ShardBar:
             target=contextvars.copy_context().run, args=(self._draw,), name="stoker-progress"
         )
 
-    @property
-    def is_shown(self) -> bool:
-        return self._bar is not None
-
-    def extend(self, reports: list[Report]) -> None:
-        for stats in (report.stats for report in reports):
-            self._ended.setdefault(
-                stats["settings"]["shard"], stats | {"ended_at": self._seconds()}
-            )
+    def __iadd__(self, ended: list[Stats]) -> "ShardBar":
+        for stats in ended:
+            shard = stats["settings"]["shard"]
+            self._ended.setdefault(shard, stats | {"ended_at": self._seconds()})
+        return self
 
     def __enter__(self) -> "ShardBar":
-        if self._bar:
+        if self.display:
             self._thread.start()
         return self
 
     def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
-        if self._bar:
+        if self.display:
             self._stop.set()
             self._thread.join()
-            self._bar.end(end_state(failure))
+            self.display.end(end_state(failure))
 
     def _seconds(self) -> float:
         return time.monotonic() - self._started
 
     def _draw(self) -> None:
-        while self._bar and not self._stop.wait(SECONDS_BETWEEN_UPDATES):
-            self._bar.show(self._read)
+        while self.display and not self._stop.wait(SECONDS_BETWEEN_UPDATES):
+            self.display.show(self._read)
 
     def _read(self) -> Progress:
         ended = list(self._ended.copy().values())

@@ -48,7 +48,7 @@ class Cluster(Protocol):
         """
 
     def accumulator(self, receiver: Any) -> Any:
-        """An object whose `add(list)` in a task becomes `receiver.extend(list)` here, or None."""
+        """An object whose `add(list)` in a task becomes `receiver += list` here, or None."""
 
     def slots(self) -> int:
         """How many tasks run at once."""
@@ -118,7 +118,7 @@ class _Job:
         options: dict[str, Any] = self.options | {"shard": f"{index}/{count}", "quiet": True}
         report = worker.report(assignment, worker.model.run(**options))
         if progress is not None:
-            progress.add([report])
+            progress.add([report.stats])
         return report
 
     def finish(self, assignment: DeviceAssignment) -> Report:
@@ -132,13 +132,14 @@ class _Job:
 
 
 def run(
-    open_cluster: Callable[[ModelSpec], Cluster],
+    open_cluster: Callable[[str], Cluster],
     model: ModelArgument,
     config: PathName | None,
     keywords: Mapping[str, Any],
     ship: bool,
     shards: int | None,
 ) -> Stats:
+    """`open_cluster` is given the job's `device`."""
     started = time.monotonic()
     require_counts(shards=shards)
     files = _file_options(config, keywords)
@@ -154,7 +155,7 @@ def run(
     is_local = stats_file and not _URL.match(stats_file)
     if is_local and not os.access(Path(stats_file).absolute().parent, os.W_OK):
         raise OutputError(f"cannot write `stats` {stats_file}: its folder is missing or read-only")
-    cluster = open_cluster(spec)
+    cluster = open_cluster(spec.device)
     job = _Job(cluster.ship(spec) if ship else spec, spec.call_options | files)
 
     resumed_rows, bytes_left, notes = probe(
@@ -166,10 +167,10 @@ def run(
     totals, is_complete = Totals(cluster.gpus(), notes), False
     title, quiet = f"run: {_options.title_of(spec.values)}", job.options.get("quiet", False)
     with ShardBar(title, quiet, count, cluster.slots(), resumed_rows) as bar:
-        progress = cluster.accumulator(bar) if bar.is_shown else None
+        progress = cluster.accumulator(bar) if bar.display else None
         for report in cluster.map(functools.partial(job.run_shard, count, progress), count):
             totals.add(report)
-            bar.extend([report])
+            bar += [report.stats]
             is_complete |= report.stats["complete"]
         if not is_complete:
             totals.add(report := probe(cluster, job.finish))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -38,11 +39,5 @@ def run(
     Raises any subclass of stoker.Error.
     """
     keywords = {"input": input, "output": output, **options}
-    return _shards.run(
-        lambda spec: RayCluster(spec.device, num_gpus, num_cpus),
-        model,
-        config,
-        keywords,
-        ship,
-        shards,
-    )
+    open_cluster = functools.partial(RayCluster, num_gpus=num_gpus, num_cpus=num_cpus)
+    return _shards.run(open_cluster, model, config, keywords, ship, shards)

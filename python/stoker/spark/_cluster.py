@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from pyspark.accumulators import AddingAccumulatorParam
 from pyspark.sql import DataFrame, SparkSession
 
 from stoker._cluster import shards
@@ -64,7 +65,7 @@ class SparkCluster:
     def accumulator(self, receiver: Any) -> Any:
         if is_connect(self._spark):
             return None
-        return self._spark.sparkContext.accumulator(receiver, _Lists())
+        return self._spark.sparkContext.accumulator(receiver, AddingAccumulatorParam([]))
 
     def ship(self, spec: ModelSpec) -> ModelSpec:
         """Spark fetches an archive once for each machine, also for executors that join later."""
@@ -116,17 +117,6 @@ class SparkCluster:
         for note in notes:
             warn(note)
         self.notes += notes
-
-
-class _Lists:
-    """An AccumulatorParam."""
-
-    def zero(self, value: object) -> list[Any]:
-        return []
-
-    def addInPlace(self, value: Any, items: list[Any]) -> Any:
-        value.extend(items)
-        return value
 
 
 def _unpacked(artifact: Artifact) -> Path:

@@ -44,7 +44,7 @@ class Receiver:
         self._totals = totals
         self._ended_tasks: Counter[int] = Counter()
 
-    def extend(self, ends: list[TaskEnd]) -> None:
+    def __iadd__(self, ends: list[TaskEnd]) -> Receiver:
         for stage, report in ends:
             if report:
                 self._totals.add(report)
@@ -53,3 +53,4 @@ class Receiver:
             if info is None or self._ended_tasks[stage] >= info.numTasks:
                 del self._ended_tasks[stage]
                 self._totals.warn_if_idle()
+        return self

@@ -200,13 +200,14 @@ def test_sparks_shards_reach_the_bar_apart_from_the_results(
 ):
     heard = set()
 
-    def extend(_, reports):
+    def add(bar, ended):
         if threading.current_thread() is not threading.main_thread():
-            heard.update(report.stats["settings"]["shard"] for report in reports)
+            heard.update(stats["settings"]["shard"] for stats in ended)
+        return bar
 
     monkeypatch.setattr(progress, "is_notebook", lambda: True)
     monkeypatch.setattr(progress.NotebookBar, "show", lambda *_: None)
-    monkeypatch.setattr(progress.ShardBar, "extend", extend)
+    monkeypatch.setattr(progress.ShardBar, "__iadd__", add)
     options = {"column": "text", "device": "cpu", "shards": 2}
     assert stoker.spark.run(spark, tiny_model, sample_posts, tmp_path / "out", **options)[
         "complete"
