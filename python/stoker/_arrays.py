@@ -32,9 +32,7 @@ def to_numpy(results: pa.Table | pa.RecordBatch, column: str = "embedding") -> n
 
     vectors = results.column(column)
     chunks = vectors.chunks if isinstance(vectors, pa.ChunkedArray) else [vectors]
-    widths = {width for chunk in chunks for width in chunk.value_lengths().unique().to_pylist()} - {
-        None
-    }
+    widths = {n for chunk in chunks for n in chunk.value_lengths().unique().drop_null().to_pylist()}
     if len(widths) > 1:
         raise UsageError(f"the vectors of {column!r} have {min(widths)} to {max(widths)} values")
     width = max(widths, default=0)

@@ -75,8 +75,8 @@ def _cells(sheet: Any, xml: SheetXml) -> Iterator[_Cell]:
 
 def _kind_and_text(value: Any) -> tuple[int, str]:
     match value:
-        case str():
-            return _TEXT, value
+        case str() | datetime.time():
+            return _TEXT, str(value)
         case bool():
             return _BOOLEAN, "TRUE" if value else "FALSE"
         case int():
@@ -90,8 +90,6 @@ def _kind_and_text(value: Any) -> tuple[int, str]:
             return _TIMESTAMP, str(value)
         case datetime.date():
             return _DATE, str(value)
-        case datetime.time():
-            return _TEXT, str(value)
         case datetime.timedelta():
             hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
             return _TEXT, f"{'-' if value.days < 0 else ''}{hours}{str(rest)[1:]}"

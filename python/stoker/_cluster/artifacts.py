@@ -60,16 +60,15 @@ class Artifact:
         path = _archive_folder() / f"{self.name}.zip"
         if not path.exists():
             version = self.require_at(self.root)
-            handle, partial = tempfile.mkstemp(dir=path.parent)
             # Weights do not compress, and some file systems date their files to 1970.
             with (
-                os.fdopen(handle, "wb") as stream,
+                tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as stream,
                 zipfile.ZipFile(stream, "w", strict_timestamps=False) as archive,
             ):
                 for file in self.files:
                     archive.write(self.root / file, file)
             version.require_unchanged()
-            Path(partial).replace(path)
+            Path(stream.name).replace(path)
         return path
 
     def unpack_once(self, parent: Path, open_archive: Callable[[], IO[bytes]]) -> Path:
