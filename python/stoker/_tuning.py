@@ -42,9 +42,14 @@ def doctor(
     Raises any subclass of stoker.Error.
     """
     job = {"input": input, "output": output, **options}
-    if spark_event_log is not None:
-        return _diagnose_log(spark_event_log, model=model, budget=budget, config=config, **job)
-    return _run_trials(_native.doctor, model, job, config, {"budget": budget})
+    if spark_event_log is None:
+        return _run_trials(_native.doctor, model, job, config, {"budget": budget})
+    for name, value in {"model": model, "budget": budget, "config": config, **job}.items():
+        if value is not None and name != "quiet":
+            raise UsageError(f"`spark_event_log` judges a job by its log alone; leave out `{name}`")
+    texts = _options.texts_by_name({"spark_event_log": spark_event_log})
+    as_json, text = _native.diagnose_spark_log(texts)
+    return Findings(json.loads(as_json), text.rstrip("\n"))
 
 
 def tune(
@@ -66,14 +71,6 @@ def tune(
     """
     job = {"input": input, "output": output, **options}
     return _run_trials(_native.tune, model, job, config, {"budget": budget, "save": save})
-
-
-def _diagnose_log(path: PathName, **others: Any) -> Findings:
-    for name, value in others.items():
-        if value is not None and name != "quiet":
-            raise UsageError(f"`spark_event_log` judges a job by its log alone; leave out `{name}`")
-    as_json, text = _native.diagnose_spark_log(_options.texts_by_name({"spark_event_log": path}))
-    return Findings(json.loads(as_json), text.rstrip("\n"))
 
 
 def _run_trials(

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from stoker._cluster.columns import SAMPLE_ROWS, Paths, plan_columns
+from stoker._cluster.columns import SAMPLE_ROWS, plan_columns
 from stoker._cluster.model_spec import ModelArgument, ModelSpec, pin
 from stoker._cluster.shards import require_counts
+from stoker._keywords import LoadOptions, PathName
+from stoker._model import Model
 from stoker._options import models_of
 from stoker.errors import UsageError
 from stoker.ray import _chaining, _stats
@@ -21,9 +23,6 @@ from stoker.ray._compat import in_blocks, pool_options
 if TYPE_CHECKING:
     import ray.data
     from typing_extensions import Unpack
-
-    from stoker._keywords import LoadOptions, PathName
-    from stoker._model import Model
 
 # A call should last some tenths of a second: long enough to fill the pipeline, and short enough
 # that a modest input has the many blocks for which Ray adds actors.
@@ -80,7 +79,8 @@ def predict(
         if schema is not None and not local._predictor.needs_sample():
             column_plan = plan_columns(spec, local, schema, None)
     elif (schema := _arrow_schema(ds)) is not None:
-        column_plan = plan_columns(spec, local, schema, functools.partial(_first_rows, ds))
+        head = functools.partial(ds.take_batch, _BLOCK_ROWS_ON_CPU, batch_format="pyarrow")
+        column_plan = plan_columns(spec, local, schema, lambda paths: sample_of(head(), paths))
     else:  # Ray knows no columns of a Dataset that has no blocks.
         _stats.attach(ds, None)
         return ds
@@ -115,10 +115,6 @@ def _arrow_schema(ds: ray.data.Dataset) -> pa.Schema | None:
     if isinstance(schema.base_schema, pa.Schema):
         return schema.base_schema
     return ds.take_batch(SAMPLE_ROWS, batch_format="pyarrow").schema  # Its blocks are pandas'.
-
-
-def _first_rows(ds: ray.data.Dataset, paths: Paths) -> pa.Table:
-    return sample_of(ds.take_batch(_BLOCK_ROWS_ON_CPU, batch_format="pyarrow"), paths)
 
 
 def _block_rows(spec: ModelSpec, local: Model, has_gpu: bool) -> int:

@@ -26,10 +26,7 @@ def stats(predictions: Any) -> Stats:
     if _ATTRIBUTE not in getattr(predictions, "__dict__", {}):
         raise UsageError("`stats` takes the very Dataset that stoker.ray.predict gave")
     collector = vars(predictions)[_ATTRIBUTE]
-    totals: Stats = (
-        ray.get(collector.as_dict.remote()) if collector is not None else Totals().as_dict()
-    )
-    return totals
+    return Totals().as_dict() if collector is None else ray.get(collector.as_dict.remote())
 
 
 class _PoolTotals(Totals):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import median
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -116,8 +116,7 @@ def _as_settings(choice: Choice) -> dict[str, Any]:
 
 
 def _trial(choice: Choice, timing: Timing) -> dict[str, Any]:
-    measured = {"rows": timing.rows, "seconds": timing.seconds, "rows_per_second": timing.rate}
-    return {**_as_settings(choice), **measured, "tasks": timing.tasks, "failure": timing.failure}
+    return {**_as_settings(choice), **asdict(timing), "rows_per_second": timing.rate}
 
 
 def _changes(choice: Choice, given: Choice) -> str:
