@@ -3,7 +3,14 @@
 import pyarrow as pa
 import pytest
 from api_support import stoker
-from cluster_support import EXACT, assert_embedded, counting_model, posts, untyped_model
+from cluster_support import (
+    EXACT,
+    assert_chain_of_several_models,
+    assert_embedded,
+    counting_model,
+    posts,
+    untyped_model,
+)
 
 ROWS = 120
 
@@ -60,3 +67,13 @@ def test_the_error_column_is_carried_on(ray_cluster, log, tiny_model):
     assert list(bad) == ["id", "text", "embedding", "twice", "inference_error"]
     assert (good["inference_error"], bad["twice"]) == (None, 2)
     assert [bad["inference_error"]] == stoker.ray.stats(first)["failure_reasons"]
+
+
+def test_three_calls_of_several_models(ray_cluster, tiny_model, tmp_path):
+    def chain(file, *calls):
+        dataset = ray_cluster.data.read_parquet(str(file))
+        for models, options in calls:
+            dataset = stoker.ray.predict(dataset, models, max_actors=1, **options)
+        return dataset.take_all()
+
+    assert_chain_of_several_models(chain, tmp_path, tiny_model)

@@ -2,7 +2,15 @@
 
 import pytest
 from api_support import stoker
-from cluster_support import EXACT, assert_embedded, counting_model, dicts, posts, untyped_model
+from cluster_support import (
+    EXACT,
+    assert_chain_of_several_models,
+    assert_embedded,
+    counting_model,
+    dicts,
+    posts,
+    untyped_model,
+)
 
 ROWS = 120
 
@@ -89,3 +97,14 @@ def test_the_error_column_is_carried_on(spark, log, tiny_model, options):
     rows = sorted((row.twice, row.inference_error) for row in second.collect())
     assert rows == [(0, None), (2, *stoker.spark.stats(first)["failure_reasons"])]
     assert stoker.spark.stats(second)["failed_rows"] == 0
+
+
+def test_three_calls_of_several_models(spark, tiny_model, tmp_path):
+    def chain(file, *calls):
+        frame = spark.read.parquet(str(file))
+        for models, options in calls:
+            frame = stoker.spark.predict(frame, models, **options)
+        assert shuffles(frame) == 1
+        return dicts(frame)
+
+    assert_chain_of_several_models(chain, tmp_path, tiny_model)

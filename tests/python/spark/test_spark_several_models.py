@@ -13,7 +13,9 @@ from cluster_support import (
     assert_close,
     assert_run_of_several_models,
     assert_several_models,
+    counting_model,
     dicts,
+    run_guide,
     several_models,
 )
 
@@ -71,3 +73,24 @@ def test_a_column_function_takes_each_argument_once(spark, case):
 
 def test_run_and_resume(spark, tiny_model, tmp_path):
     assert_run_of_several_models(functools.partial(stoker.spark.run, spark), tmp_path, tiny_model)
+
+
+def test_the_guide(spark, tiny_model, tmp_path):
+    run_guide("spark", tmp_path, tiny_model, spark=spark)
+
+
+def test_the_plan_counts_every_models_memory(spark, tiny_model):
+    cluster = {"nodes": 1, "cores": 4, "gpus": 2, "memory": "16GiB", "gpu_memory": "16GiB"}
+    one = stoker.spark.plan(spark, model={"a": tiny_model}, **cluster)
+    two = stoker.spark.plan(spark, model={"a": tiny_model, "b": {"model": tiny_model}}, **cluster)
+    assert two["task_gpu_memory_bytes"] > one["task_gpu_memory_bytes"]
+    assert re.search(r"added up: a \(.*; b \(", str(two))
+
+
+def test_tune_times_every_model(spark, tiny_model, tmp_path):
+    log = tmp_path / "rows"
+    frame = spark.range(0, 40, 1, 2).selectExpr("id", "string(id) text")
+    models = {"topic": tiny_model, "mine": counting_model(log)}
+    found = stoker.spark.tune(frame, models, budget=0.1, column="text", **EXACT)
+    assert {(trial["rows"], trial["failure"]) for trial in found["trials"]} == {(40, None)}
+    assert log.stat().st_size >= 40 * len(found["trials"])

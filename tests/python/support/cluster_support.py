@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from api_support import assert_same_vectors, stoker
-from docs_examples import CHECKOUT, script_of
+from docs_examples import CHECKOUT, CODE, script_of
 
 EXACT = {"device": "cpu", "precision": "fp32"}
 
@@ -102,6 +102,23 @@ def run_examples(page, folder, tiny_model, **names):
     script = script.replace('"sentence-transformers/all-MiniLM-L6-v2"', "tiny")
     exec(compile(script, page, "exec"), {"tiny": stoker.load(tiny_model, **EXACT), **names})
     assert pq.read_table(folder / "vectors").num_rows == 20
+
+
+def run_guide(scheduler, folder, tiny_model, **names):
+    """Runs the guide's lines for "spark" or "ray", with a tiny embedder and a tiny classifier."""
+    other = "ray" if scheduler == "spark" else "spark"
+    blocks = CODE.finditer((CHECKOUT / "docs/guide.md").read_text())
+    code = "".join(block["code"] for block in blocks if block["excuse"])
+    script = "\n".join(line for line in code.splitlines() if other not in line)
+    models = {"minilm": tiny_model, "mood": task_case("zero-shot", folder, tiny_model)[0]}
+    table = write_files(folder / "posts", [20, 10])
+    exec(script.replace('"/data/', f'"{folder}/'), {"stoker": stoker, "models": models, **names})
+    expected = stoker.load(models).predict(table)
+    for output in ("scored", "parts"):
+        results = pq.read_table(folder / output).sort_by("id")
+        assert results.column_names == expected.column_names
+        assert results["mood_prediction"].to_pylist() == expected["mood_prediction"].to_pylist()
+        assert_same_vectors(*(stoker.to_numpy(t, "minilm_embedding") for t in (results, expected)))
 
 
 TASKS = ["ner", "zero-shot", "rerank", "images", "image paths"]
@@ -269,3 +286,29 @@ def assert_run_as_on_one_machine(run, task, folder, tiny_model):
     stoker.run(model, source, folder / "alone", **options)
     assert run(model, source, folder / "parts", **options)["failed_rows"] == 0
     assert_close(*(pq.read_table(folder / name).to_pylist() for name in ("parts", "alone")))
+
+
+def assert_chain_of_several_models(chain, folder, tiny_model):
+    """`chain(parquet_file, *calls)` gives the rows, as dicts. A call is the models and keywords.
+
+    The later models read the input, an earlier result and a row on which an earlier model failed.
+    """
+
+    def refuse(x):
+        if 3 in x or 4 in x:
+            raise ValueError("no")
+        return {"same": x}
+
+    models, table, expected = several_models(folder, tiny_model)
+    pq.write_table(table, folder / "in.parquet")
+    later = {"again": tiny_model, "picky": stoker.wrap(lambda: refuse, column="x", device="cpu")}
+    last = {"count": counting_model(folder / "rows"), "plus": untyped_model("picky_same")}
+    calls = (models, SEVERAL), (later, SEVERAL | {"max_errors": 2}), (last, {})
+    errors = {3: "mine: ValueError: three; picky: ValueError: no", 4: "picky: ValueError: no"}
+    for n, row in enumerate(expected):
+        del row["inference_error"]
+        same = None if n in errors else n
+        row |= {"again_embedding": row["topic_embedding"], "picky_same": same, "count_twice": 2 * n}
+        row |= {"plus_next": None if n in errors else n + 1, "inference_error": errors.get(n)}
+    assert_close(sorted(chain(folder / "in.parquet", *calls), key=lambda row: row["id"]), expected)
+    assert (folder / "rows").stat().st_size == len(expected)
