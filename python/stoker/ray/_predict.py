@@ -120,7 +120,8 @@ def _arrow_schema(ds: ray.data.Dataset) -> pa.Schema | None:
 def _block_rows(spec: ModelSpec, local: Model, has_gpu: bool) -> int:
     texts_per_row = 0
     for name, in_force in models_of(local.settings).items():
-        labels = {**spec.values, **models_of(spec.values)[name]}.get("labels")
+        given = {**spec.values, **models_of(spec.values)[name]}
+        labels = given.get("labels") if in_force["task"] == "zero-shot" else None
         takes_images = in_force["max_pixels"] is not None
         texts_per_row += _TEXTS_PER_IMAGE if takes_images else len(labels or [None])
     return max((_BLOCK_ROWS_ON_GPU if has_gpu else _BLOCK_ROWS_ON_CPU) // texts_per_row, 1)

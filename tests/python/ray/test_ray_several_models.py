@@ -4,11 +4,15 @@ import shutil
 
 from api_support import stoker
 from cluster_support import (
+    EXACT,
     SEVERAL,
     assert_close,
     assert_run_of_several_models,
     assert_several_models,
+    posts,
+    run_guide,
     several_models,
+    task_case,
 )
 
 
@@ -38,3 +42,16 @@ def test_the_plain_class(ray_cluster, tiny_model, tmp_path):
 
 def test_run_and_resume(ray_cluster, tiny_model, tmp_path):
     assert_run_of_several_models(stoker.ray.run, tmp_path, tiny_model)
+
+
+def test_the_guide(ray_cluster, tiny_model, tmp_path):
+    run_guide("ray", tmp_path, tiny_model)
+
+
+def test_default_labels_count_only_for_the_zero_shot_model(ray_cluster, tiny_model, tmp_path):
+    """1,024 texts a block are 64 rows, of one text for the embedder and 15 for the labels."""
+    models = {"topic": tiny_model, "kind": task_case("zero-shot", tmp_path, tiny_model)[0]}
+    options = {"labels": list("abcdefghijklmno"), "num_gpus": 0, "max_actors": 1, **EXACT}
+    predictions = stoker.ray.predict(ray_cluster.data.from_arrow(posts(64)), models, **options)
+    assert len(predictions.take_all()) == 64
+    assert stoker.ray.stats(predictions)["tasks"] == 1
