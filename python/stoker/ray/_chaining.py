@@ -56,7 +56,7 @@ def fit_together(pools: Sequence[Pool], cluster_resources: Mapping[str, float]) 
         room = max(cluster_resources[kind] - spare, 0)
         # An actor that asks only for GPUs is given a core too, which it can do without.
         amounts = [pool.remote_args.get(name, int(kind == "CPU")) for pool in pools]
-        while sum(pool.min_actors * n for pool, n in zip(pools, amounts, strict=True)) > room:
+        while _needed(pools, amounts, kind) > room:
             largest = amounts.index(max(amounts))
             asked = pools[largest].remote_args
             half = asked.get(name, 0) / 2 if room else 0
@@ -65,3 +65,13 @@ def fit_together(pools: Sequence[Pool], cluster_resources: Mapping[str, float]) 
             logging.getLogger("stoker").info(
                 "chained calls share the cluster: a pool's `%s` is now %g", name, asked[name]
             )
+
+
+def _needed(pools: Sequence[Pool], amounts: Sequence[float], kind: str) -> float:
+    """Ray spreads actors over the nodes, so small shares of a GPU can leave none for a larger one.
+
+    Each therefore counts as the largest share that any actor has of one GPU.
+    """
+    least = min(max(amounts), 1) if kind == "GPU" else 0
+    pairs = zip(pools, amounts, strict=True)
+    return sum(pool.min_actors * max(amount, least) for pool, amount in pairs if amount)

@@ -77,3 +77,19 @@ def test_three_calls_of_several_models(ray_cluster, tiny_model, tmp_path):
         return dataset.take_all()
 
     assert_chain_of_several_models(chain, tmp_path, tiny_model)
+
+
+@pytest.mark.parametrize(
+    ("asked", "given"),
+    [
+        ([(1, 1), (1, 1), (1, 1)], [0.5, 0.5, 0.5]),
+        ([(2, 0.5), (1, 1)], [0.5, 0.5]),
+        ([(1, 0.5), (1, 1)], [0.5, 1]),
+    ],
+)
+def test_shares_that_are_spread_over_two_gpus_leave_room_for_every_pool(asked, given):
+    from stoker.ray._chaining import Pool, fit_together
+
+    pools = [Pool(actors, {"num_gpus": gpus}, None) for actors, gpus in asked]
+    fit_together(pools, {"GPU": 2, "CPU": 16})
+    assert [pool.remote_args["num_gpus"] for pool in pools] == given
