@@ -155,9 +155,9 @@ def _as_table(data: Any, request: Request, keeps_index: bool | None) -> pa.Table
     column = request.column
     if isinstance(data, pa.Table):
         return data
-    if isinstance(data, list | tuple):
-        if data and _is_chunk(data[0]):
-            return None
+    if isinstance(data, list | tuple) and data and _is_chunk(data[0]):
+        return None
+    if isinstance(data, list | tuple) or _is(data, "numpy", "ndarray"):
         return _of_one_column(_as_array(data, column or "text"), column)
     if isinstance(data, pa.RecordBatch):
         return pa.Table.from_batches([data])
@@ -169,8 +169,6 @@ def _as_table(data: Any, request: Request, keeps_index: bool | None) -> pa.Table
         return _from_polars(data, column)
     if isinstance(data, Mapping):
         return _from_columns(data)
-    if _is(data, "numpy", "ndarray"):
-        return _of_one_column(_as_array(data, column or "text"), column)
     return None
 
 

@@ -50,9 +50,8 @@ class KerasAdapter(Adapter):
     ) -> None:
         super().__init__(models, devices, frameworks)
         inputs = _declared(models[0], "inputs") or []
-        is_keyed = len(inputs) > 0 and isinstance(_declared(models[0], "input"), Mapping)
-        self._names = list(models[0].input) if is_keyed else [tensor.name for tensor in inputs]
-        self._is_keyed = is_keyed
+        self._is_keyed = len(inputs) > 0 and isinstance(_declared(models[0], "input"), Mapping)
+        self._names = list(models[0].input) if self._is_keyed else [each.name for each in inputs]
         self.takes_text = any(tensor.dtype == "string" for tensor in inputs)
 
     def run(self, lane: int, inputs: Inputs, collect: Callable[[Any], Any]) -> Any:
