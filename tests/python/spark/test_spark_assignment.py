@@ -60,7 +60,7 @@ class TestOneTask:
         from stoker._cluster import assignment
         from stoker._cluster.model_spec import pin
 
-        monkeypatch.setattr(assignment, "_gpu_problems", lambda _: ([None], ""))
+        monkeypatch.setattr(assignment, "_listing", lambda: ([("GPU-0", None)], None))
         monkeypatch.setattr(assignment, "_number_on_machine", lambda: (0, None))
         assigned = assign(gpus=0, amount=0, addresses=(), cpus=cpus, master=master)
         for options, threads in [({}, on_gpu), ({"device": "cpu"}, cpus), ({"threads": 3}, 3)]:
