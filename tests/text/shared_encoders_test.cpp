@@ -98,6 +98,21 @@ TEST(SharedEncoders, AreSharedOnlyByTokenizersWithTheSameSteps) {
   EXPECT_FALSE(plain->encodes_like(*with("/model/max_input_chars_per_word", 3)));
   EXPECT_FALSE(plain->encodes_like(*with("/pre_tokenizer", {{"type", "WhitespaceSplit"}})));
   EXPECT_FALSE(plain->encodes_like(*with("/post_processor", nullptr)));
+
+  // BERT's and DistilBERT's published tokenizers differ in these two ways.
+  EXPECT_TRUE(plain->encodes_like(*with("/post_processor", parse(R"({
+    "type": "TemplateProcessing",
+    "single": [{"SpecialToken": {"id": "[CLS]", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}},
+               {"SpecialToken": {"id": "[SEP]", "type_id": 0}}],
+    "pair": [{"Sequence": {"id": "A", "type_id": 0}}, {"Sequence": {"id": "B", "type_id": 0}}],
+    "special_tokens": {"[CLS]": {"ids": [1]}, "[SEP]": {"ids": [2]}}})"))));
+  const auto adding = [&](const char* first, const char* second, bool normalized) {
+    return with("/added_tokens", {{{"id", 0}, {"content", first}, {"normalized", normalized}},
+                                  {{"id", 0}, {"content", second}, {"normalized", normalized}}});
+  };
+  EXPECT_TRUE(adding("tea", "time", false)->encodes_like(*adding("time", "tea", false)));
+  EXPECT_FALSE(adding("tea", "time", true)->encodes_like(*adding("time", "tea", true)));
+  EXPECT_FALSE(adding("tea", "time", false)->encodes_like(*adding("tea", "a", false)));
 }
 
 }  // namespace

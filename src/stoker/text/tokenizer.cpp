@@ -132,8 +132,16 @@ class SpecTokenizer final : public Tokenizer {
 
   bool encodes_like(const Tokenizer& other) const override {
     const auto steps = [](const TokenizerSpec& spec) {
-      return std::tie(spec.added_tokens, spec.normalizers, spec.pre_tokenizer, spec.post_processor,
-                      spec.truncates_left, spec.named_unknown_id, spec.model);
+      // Order matters only among added tokens that may normalize to the same text.
+      std::vector<AddedToken> added = spec.added_tokens;
+      std::ranges::stable_sort(added, {}, [](const AddedToken& token) {
+        return token.normalized ? std::string_view() : token.content;
+      });
+      const PostProcessor& post = spec.post_processor;  // An encoder makes no pairs.
+      return std::pair(
+          std::move(added),
+          std::tie(spec.normalizers, spec.pre_tokenizer, post.leading_ids, post.trailing_ids,
+                   post.trims, spec.truncates_left, spec.named_unknown_id, spec.model));
     };
     const auto* alike = dynamic_cast<const SpecTokenizer*>(&other);
     return alike && steps(spec_) == steps(alike->spec_);

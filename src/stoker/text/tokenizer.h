@@ -26,8 +26,6 @@ struct PairPart {
   Kind kind = Kind::kToken;
   int32_t id = 0;    ///< Of the token.
   int32_t type = 0;  ///< The token type of all that it holds.
-
-  bool operator==(const PairPart&) const = default;
 };
 
 /// How two texts make one sequence: each of them once, and any tokens. Empty if they cannot.

@@ -30,8 +30,6 @@ struct PostProcessor {
   std::vector<int32_t> trailing_ids;
   std::vector<SpanTrim> trims;
   PairLayout pair = {{PairPart::Kind::kFirstText, 0, 0}, {PairPart::Kind::kSecondText, 0, 1}};
-
-  bool operator==(const PostProcessor&) const = default;
 };
 
 /// `first A last B last`, where B and what follows it have the type 1.
