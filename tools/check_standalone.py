@@ -30,7 +30,7 @@ def flags_of(build: Path) -> list[str]:
     """The macros and include folders of all targets, since precompiled headers are shared."""
     flags: dict[str, None] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if "/site-packages/" in entry["command"].split()[-1]:  # nanobind's own source.
+        if "nanobind" in entry["file"]:  # Its own source is built with other macros.
             continue
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         flags |= {word: None for word in words if word.startswith(("-D", "-I", "-isystem"))}

@@ -4,6 +4,7 @@
 #include "cuda/gpu_test.h"
 #include "stoker/backend/cuda/gemm.h"
 #include "stoker/backend/cuda/machine.h"
+#include "support/error_matchers.h"
 
 namespace stoker::test {
 namespace {
