@@ -74,7 +74,9 @@ class GpuTest : public testing::Test {
   }
 
   std::shared_ptr<const Backend> load(const Transformer& transformer) {
-    return load_together({{transformer, transformer.max_tokens(), options}}).front();
+    return load_together(
+               {{transformer, transformer.max_tokens(), part_of<ComputeOptions>(options)}})
+        .front();
   }
 
   static std::vector<float> run(const Backend& backend, const TokenBatch& batch, int lane = 0) {

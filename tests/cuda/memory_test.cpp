@@ -96,8 +96,9 @@ TEST_F(GpuMemory, WhatIsNeededIsKnownWithoutAGpu) {
   info.architecture = gpu().architecture;
   for (const Precision precision : {Precision::kFp16, Precision::kFp32}) {
     options.precision = precision;
-    const cuda::Budget budget({{transformer, transformer.max_tokens(), options}}, options.lanes,
-                              info);
+    const cuda::Budget budget(
+        {{transformer, transformer.max_tokens(), part_of<ComputeOptions>(options)}}, options.lanes,
+        info);
     const int64_t needed = budget.memory_needed();
     const auto backend = load(transformer);
     // The staging buffer is gone once the weights are in place.

@@ -81,7 +81,8 @@ TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
     cuda::GpuInfo gpu;
     gpu.multiprocessors = multiprocessors;
     gpu.l2_cache_bytes = l2_mib * kMiB;
-    return cuda::Budget({{transformer, longest, options}}, options.lanes, gpu, optimizations)
+    return cuda::Budget({{transformer, longest, part_of<ComputeOptions>(options)}}, options.lanes,
+                        gpu, optimizations)
         .batch_tokens(0);
   };
   EXPECT_EQ(tokens(768, 58, 48), 64 * 58);  // An L4, with BERT-base and with MiniLM.

@@ -30,7 +30,7 @@ class SeveralModels : public GpuTest {
   }
 
   Workload named(const std::string& name, const Transformer& transformer) const {
-    return {transformer, transformer.max_tokens(), options, name + ": "};
+    return {transformer, transformer.max_tokens(), part_of<ComputeOptions>(options), name + ": "};
   }
 
   TokenBatch batch_for(const Workload& model) {
@@ -81,6 +81,7 @@ TEST_F(SeveralModels, EachGivesTheBitsThatItGivesAloneOnOneGpuOrTwo) {
     EXPECT_EQ(backends[0]->info().batch_tokens, 64);
     EXPECT_EQ(backends[1]->info().batch_tokens, 96);
     std::vector<std::jthread> lanes;
+    lanes.reserve(size_t{3} * gpus);
     for (int lane = 0; lane < 3 * gpus; ++lane) {
       lanes.emplace_back([&, lane] {
         for (size_t turn = 0; turn <= models.size(); ++turn) {
@@ -285,7 +286,8 @@ TEST_F(SeveralModels, RearrangedTogetherTheyKeepEqualLanesWhenMemoryIsShort) {
   expect_right(*second[2], small, 3);
 
   const auto apart = load_together({small}).front();
-  const std::vector<RearrangeRequest> mixed = {{*first[0], options}, {*apart, options}};
+  const std::vector<RearrangeRequest> mixed = {{*first[0], part_of<ComputeOptions>(options)},
+                                               {*apart, part_of<ComputeOptions>(options)}};
   EXPECT_THROW(rearrange_backends(mixed, options), std::invalid_argument);
 }
 

@@ -102,7 +102,7 @@ class CountingJob {
   Ids computed;  ///< By the latest run.
 
   JobDefinition definition() const {
-    resolved_ = {.options = options, .columns = input.columns(0)};
+    resolved_ = {.options = part_of<ModelOptions>(options), .columns = input.columns(0)};
     resolved_.backend.precision = precision;
     return {options,
             {{resolved_, model, model_version}},

@@ -108,7 +108,7 @@ TEST(SharedEncoders, AreSharedOnlyByTokenizersWithTheSameSteps) {
     "special_tokens": {"[CLS]": {"ids": [1]}, "[SEP]": {"ids": [2]}}})"))));
   const auto adding = [&](const char* first, const char* second, bool normalized) {
     return with("/added_tokens", {{{"id", 0}, {"content", first}, {"normalized", normalized}},
-                                  {{"id", 0}, {"content", second}, {"normalized", normalized}}});
+                                  {{"id", 1}, {"content", second}, {"normalized", normalized}}});
   };
   EXPECT_TRUE(adding("tea", "time", false)->encodes_like(*adding("time", "tea", false)));
   EXPECT_FALSE(adding("tea", "time", true)->encodes_like(*adding("time", "tea", true)));

@@ -23,7 +23,7 @@ inline JobStats stats_with(const JobOptions& in_force) {
   limits.max_records_per_batch = in_force.max_records_per_batch.value_or(1);
   limits.memory_limit = in_force.memory_limit.value_or(1);
   ModelSettings& model = stats.settings.models.front();
-  model = {.options = in_force, .max_length = in_force.max_length};
+  model = {.options = part_of<ModelOptions>(in_force), .max_length = in_force.max_length};
   model.backend.precision = in_force.precision;
   model.backend.lanes = in_force.lanes.value_or(1);
   model.backend.batch_tokens = in_force.batch_tokens.value_or(0);

@@ -116,7 +116,7 @@ std::string opening_line(const ModelSettings& model) {
     return fmt::format("{}run {} over '{}' on {}", label_of(model), options.model,
                        fmt::join(model.columns, "', '"), model.backend.device);
   }
-  const std::string line = fmt::format(
+  std::string line = fmt::format(
       "{}{} {}column '{}' with {} {}", label_of(model),
       model.task == TaskKind::kAuto ? "read" : name_of(model.task),
       model.takes_images() ? "the images of " : "", fmt::join(model.columns, "' and '"),

@@ -9,6 +9,7 @@
 
 #include "stoker/base/blocking.h"
 #include "stoker/base/row_bytes.h"
+#include "stoker/base/transformed.h"
 #include "stoker/job/job.h"
 #include "stoker/job/telemetry/measured_run.h"
 
@@ -20,8 +21,7 @@ constexpr std::chrono::milliseconds kCancellationPoll{100};
 /// Notes in `settings` which columns each model reads.
 MemoryColumns choose_columns(std::shared_ptr<arrow::Schema> schema, const InputOptions& input,
                              Settings& settings) {
-  std::vector<ModelOptions> models;
-  for (const ModelSettings& model : settings.models) models.push_back(model.options);
+  const std::vector<ModelOptions> models = transformed(settings.models, &ModelSettings::options);
   MemoryColumns columns(std::move(schema), read_options(input, models, [&](size_t model) {
                           return settings.models[model].takes_images();
                         }));

@@ -124,7 +124,7 @@ void set_model_option(NamedModel& model, std::string_view option,
 }
 
 std::vector<ModelOptions> models_of(const PredictorOptions& job) {
-  if (job.models.empty()) return {job};
+  if (job.models.empty()) return {part_of<ModelOptions>(job)};
   std::vector<ModelOptions> models;
   for (const NamedModel& model : job.models) {
     if (model.model.empty()) throw UsageError("model {}: --model is required", model.name);

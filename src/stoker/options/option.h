@@ -79,7 +79,7 @@ struct OptionOf : OptionText {
 
   template <std::derived_from<Target> Derived>
   operator OptionOf<Derived>() const {
-    return {*this, set, get, clear};
+    return {part_of<OptionText>(*this), set, get, clear};
   }
 };
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -193,6 +194,12 @@ struct JobOptions : PredictorOptions, InputOptions, OutputOptions {
   /// Those of a job with this one model, for `Option::get` and `Option::set`.
   explicit JobOptions(ModelOptions model) : PredictorOptions{std::move(model), {}, {}} {}
 };
+
+/// A copy of one group of a larger set of options, for a layer that needs only that.
+template <class Part>
+Part part_of(const std::type_identity_t<Part>& options) {
+  return options;
+}
 
 /// `--threads`, or else the cores that affinity and the cgroup quota give this process.
 int thread_count(const RuntimeOptions& options);

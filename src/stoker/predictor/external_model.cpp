@@ -53,7 +53,8 @@ ExternalModel::ExternalModel(const ModelOptions& options, const RuntimeOptions& 
   }
   const auto padding = model_->tokenizer ? std::optional(loaded_.padding_id) : std::nullopt;
   const auto image = model_->image ? std::optional(model_->image->format) : std::nullopt;
-  backend_ = make_function_backend(loaded_.function, columns_, padding, image, {options, runtime});
+  backend_ = make_function_backend(loaded_.function, columns_, padding, image,
+                                   {part_of<ComputeOptions>(options), runtime});
 }
 
 void ExternalModel::settle_tokenizer(const ModelOptions& options) {

@@ -28,7 +28,8 @@ Backends load_backends(const OpenedModels& models, const RuntimeOptions& runtime
   std::vector<BackendRequest> requests;
   for (const auto& model : models) {
     if (!model->external())
-      requests.push_back({model->model(), model->options(), model->options().name});
+      requests.push_back(
+          {model->model(), part_of<ComputeOptions>(model->options()), model->options().name});
   }
   const Backends native = make_backends(requests, runtime, notify);
   auto next = native.begin();
@@ -58,6 +59,7 @@ class Predictor::TaskCache {
       std::rotate(entries_.begin(), found, found + 1);
     } else {
       std::vector<Branch> branches;
+      branches.reserve(models.size());
       for (size_t index = 0; index < models.size(); ++index)
         branches.push_back({models[index]->make_task(settings.models[index], settings)});
       entries_.emplace_front(std::move(keys), std::make_shared<PreparerPool>(branches));

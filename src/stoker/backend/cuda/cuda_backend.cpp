@@ -86,7 +86,7 @@ class CudaBackend : public Backend {
   }
 
   std::shared_ptr<const Backend> rearranged(const BackendOptions& options) const override {
-    const RearrangeRequest request{*this, options};
+    const RearrangeRequest request{*this, part_of<ComputeOptions>(options)};
     return cuda::rearrange_backends({&request, 1}, options).front();
   }
 

@@ -35,7 +35,7 @@ bool has_fusable_norms(const Transformer& transformer) {
   const bool is_pre = is_pre_norm(transformer);
   const bool is_text = !transformer.image;
   for (size_t layer = 0; layer < transformer.layers.size(); ++layer) {
-    const bool needs_norm = !(is_pre && is_text && layer == 0);
+    const bool needs_norm = layer > 0 || !is_pre || !is_text;
     if (transformer.layers[layer].attention_norm.has_value() != needs_norm) return false;
   }
   return transformer.embeddings.norm.has_value() == is_text &&

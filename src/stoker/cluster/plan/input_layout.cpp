@@ -130,7 +130,7 @@ InputLayout inspect_input(const JobOptions& options, const JobContext& context) 
   if (std::ranges::count(options.input, "-") > 0) {
     throw UsageError("--input must name files: a cluster cannot read standard input");
   }
-  ReadOptions reading{options, column_requests(options)};
+  ReadOptions reading{part_of<InputOptions>(options), column_requests(options)};
   reading.keep.emplace();
   const auto table = open_input_table(reading, context.storage, context.notify,
                                       context.cancellation, context.hooks.tables);

@@ -98,7 +98,7 @@ std::optional<ModelNeeds> size_models(const PlanOptions& options, const JobConte
     needs.result_bytes += results;
     if (model->task == TaskKind::kEmbed)
       needs.embedding_columns.push_back(own.name.empty() ? "embedding" : own.name + "_embedding");
-    workloads.push_back({transformer, model->max_tokens, own});
+    workloads.push_back({transformer, model->max_tokens, part_of<ComputeOptions>(own)});
     added.push_back(fmt::format("{} ({} in fp32, and about {} of results a row)", own.name,
                                 format_size(weights), format_size(results)));
   }

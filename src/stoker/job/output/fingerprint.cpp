@@ -185,7 +185,8 @@ Fingerprint take_fingerprint(const JobDefinition& job, Storage& storage) {
   for (const ModelDefinition& model : job.models) {
     const std::string& name = model.settings.options.name;
     for (const auto& [entry, value] : model_fingerprint(model, storage)) {
-      fingerprint[name.empty() ? entry : name + kAfterModelName + entry] = value;
+      fingerprint[name.empty() ? entry : fmt::format("{}{}{}", name, kAfterModelName, entry)] =
+          value;
     }
   }
   return fingerprint;

@@ -1,6 +1,7 @@
 #include "stoker/job/telemetry/measured_run.h"
 
 #include <ctime>
+#include <utility>
 
 #include "stoker/base/clock.h"
 #include "stoker/job/telemetry/recording.h"
@@ -47,7 +48,7 @@ void run_measured(const Predictor& predictor, Streams& streams, RunOptions optio
     on_progress(stats);
   };
   update(predictor.run(streams, options, cancellation));
-  stats.recording = recording;
+  stats.recording = std::move(recording);
 }
 
 }  // namespace stoker

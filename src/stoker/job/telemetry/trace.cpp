@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "stoker/base/transformed.h"
 #include "stoker/job/telemetry/recording.h"
 #include "stoker/runtime/lane_group.h"
 
@@ -82,8 +83,7 @@ void add_span(TraceEvents& events, const Span& span, std::string_view model) {
 
 std::string trace_json(const JobStats& stats) {
   const Recording& recording = *stats.recording;
-  std::vector<BackendInfo> backends;
-  for (const ModelSettings& model : stats.settings.models) backends.push_back(model.backend);
+  const auto backends = transformed(stats.settings.models, &ModelSettings::backend);
   int lanes = 0;
   for (const LaneGroup& group : group_lanes(backends)) lanes += group.backend.lanes;
   const std::vector<Span> spans = recording.spans->spans();

@@ -163,7 +163,8 @@ class JobTrialRunner final : public TrialRunner {
   static Backends rearranged(const Job& job, const JobOptions& options) {
     std::vector<RearrangeRequest> requests;
     for (const ModelOptions& model : applicable_options(options, job.predictor->models()))
-      requests.push_back({*job.predictor->backends()[requests.size()], model});
+      requests.push_back(
+          {*job.predictor->backends()[requests.size()], part_of<ComputeOptions>(model)});
     return rearrange_backends(requests, options);
   }
 
@@ -202,7 +203,9 @@ class JobTrialRunner final : public TrialRunner {
       backends[model] =
           info.is_external() || info.floats->per_token
               ? make_playback_backend(info, token_width(model), recorded_[model].batches)
-              : make_trivial_backend(info.floats->width, /*per_token=*/false, {plain, plain});
+              : make_trivial_backend(
+                    info.floats->width, /*per_token=*/false,
+                    {part_of<ComputeOptions>(plain), part_of<RuntimeOptions>(plain)});
     }
     return backends;
   }
