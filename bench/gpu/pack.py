@@ -92,10 +92,10 @@ def add_wheel(wheel: Path, bundle: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(bundle / "site-packages")
     for library in (bundle / "site-packages/stoker/lib").iterdir():
-        twin = bundle / "lib/stoker" / library.name
-        if twin.exists() and filecmp.cmp(library, twin, shallow=False):
+        bundled = bundle / "lib/stoker" / library.name
+        if bundled.exists() and filecmp.cmp(library, bundled, shallow=False):
             library.unlink()
-            link_to(twin, library)
+            link_to(bundled, library)
 
 
 def link_to(file: Path, link: Path) -> None:

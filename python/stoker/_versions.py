@@ -3,11 +3,21 @@
 import functools
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from stoker.errors import ModelError
 
-State = tuple[int, int, int]
-"""A file's size, mtime and ctime."""
+
+class State(NamedTuple):
+    """A file's size and times."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+    def was_written_since(self, earlier: "State") -> bool:
+        """The ctime does not tell: chmod moves it, and so do some FUSE mounts by themselves."""
+        return (self.size, self.modified_ns) != (earlier.size, earlier.modified_ns)
 
 
 def state_of(file: Path) -> State | None:
@@ -16,7 +26,7 @@ def state_of(file: Path) -> State | None:
         found = file.stat()
     except OSError:
         return None
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return State(found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 
 class Version:
@@ -28,8 +38,7 @@ class Version:
     def require_unchanged(self) -> None:
         for file, state in self._states.items():
             now = state_of(file)
-            # The ctime does not tell: chmod moves it, and so do some FUSE mounts by themselves.
-            if state is None or now is None or now[:2] != state[:2]:
+            if state is None or now is None or now.was_written_since(state):
                 raise ModelError(
                     f"{file} has changed or gone since the model was opened; use a copy that "
                     "nothing writes to, or load the model again"

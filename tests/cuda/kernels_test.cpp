@@ -24,7 +24,7 @@ class KernelsOnGpu : public GpuTest {
   }
 
   /// Whether to use the fast kernel: no, and then yes if it can serve.
-  static std::vector<bool> twins(bool can_be_fast) {
+  static std::vector<bool> forms(bool can_be_fast) {
     return can_be_fast && !std::is_same_v<T, float> ? std::vector{false, true} : std::vector{false};
   }
 
@@ -48,7 +48,7 @@ TYPED_TEST(KernelsOnGpu, EmbedAndNorm) {
     TokenBatch batch{{3, 0, 1, 3, 2}, {0, 1, 1, 0, 1}, {0, 2, 5}};
     if (width == 264) batch.types.clear();
     const cuda::DeviceBatch tokens = bench.transfer.upload(batch);
-    for (const bool fast : this->twins(width % 8 == 0)) {
+    for (const bool fast : this->forms(width % 8 == 0)) {
       const Rows<T> hidden = bench.unwritten<T>(5, width);
       cuda::Kernels<T>(bench.stream, {.embed_norm = fast})
           .embed_norm({tokens.ids, tokens.positions, tokens.types, this->upload(tables.words),
@@ -81,7 +81,7 @@ TYPED_TEST(KernelsOnGpu, AddAndNormEvenWithALargeOffset) {
       const auto sum = reference::add(reference::row_of(gemm_out, row), reference::row_of(bias, 0));
       expected[row] = reference::layer_norm(norm, reference::add(expected[row], sum));
     }
-    for (const bool fast : this->twins(width % 8 == 0 && width <= 1024)) {
+    for (const bool fast : this->forms(width % 8 == 0 && width <= 1024)) {
       const Rows<T> hidden = this->upload(residual);
       cuda::Kernels<T>(bench.stream, {.add_norm = fast})
           .add_norm({this->upload(gemm_out), bench.transfer.upload<float>(bias).data,
@@ -104,7 +104,7 @@ TYPED_TEST(KernelsOnGpu, ActivateAndKeepNan) {
     for (reference::Vector& row : expected) {
       for (double& value : row) value = reference::activate(activation, value);
     }
-    for (const bool fast : this->twins(activation == kGelu)) {
+    for (const bool fast : this->forms(activation == kGelu)) {
       const Rows<T> values = this->upload(input);
       cuda::Kernels<T>(bench.stream, {.gelu = fast}).activate({values, nullptr, activation});
       EXPECT_LT(bench.error(values, expected), this->kTolerance) << static_cast<int>(activation);

@@ -58,9 +58,10 @@ class ShardBar:
         )
 
     def __iadd__(self, ended: list[Stats]) -> "ShardBar":
+        """As the receiver of a `Cluster.accumulator`."""
         for stats in ended:
-            shard = stats["settings"]["shard"]
-            self._ended.setdefault(shard, stats | {"ended_at": self._seconds()})
+            kept = {name: stats[name] for name in (*_SUMMED, "images_per_second")}
+            self._ended.setdefault(stats["settings"]["shard"], kept | {"ended_at": self._seconds()})
         return self
 
     def __enter__(self) -> "ShardBar":

@@ -26,28 +26,9 @@ def load_function(
     warn: Callable[[str], None] = _reporting.warn,
 ) -> Loaded:
     values = options.given()
-    loaded = None
-    try:
-        if values.get("engine") == "torch":
-            from stoker._external.transformers_model import load_transformers
-
-            loaded = load_transformers(values)
-        elif options.names_function():
-            from stoker._external.factories import load_factory
-        else:
-            # ONNX Runtime reports on its use over the network unless this is set when it starts.
-            os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-            from stoker._external.onnx_file import load_onnx
-
-            loaded = load_onnx(values, result_names, threads)
-    except ModuleNotFoundError as error:
-        if error.name not in _PACKAGES:
-            raise
-        package = error.name.replace("_", "-")
-        raise ModelError(f"this model needs {package}: pip install {package}") from error
-    if loaded is None:  # Outside the above, as a module that the factory lacks is its own failure.
-        loaded = load_factory(values, result_names, (functions or {}).get(options.name(), {}))
-
+    loaded = _load(
+        options, values, result_names, threads, (functions or {}).get(options.name(), {})
+    )
     if not values.get("quiet"):
         for message in loaded.warnings:
             warn(message)
@@ -60,3 +41,31 @@ def load_function(
             task = loaded.images.task if loaded.images else "auto"
             loaded.images = ImageConfig(image_processor_folder(values["image_processor"]), task)
     return loaded
+
+
+def _load(
+    options: _native.Options,
+    values: Mapping[str, Any],
+    result_names: Sequence[str],
+    threads: int,
+    functions: Mapping[str, Callable[..., Any]],
+) -> Loaded:
+    try:
+        if values.get("engine") == "torch":
+            from stoker._external.transformers_model import load_transformers
+
+            return load_transformers(values)
+        if not options.names_function():
+            # ONNX Runtime reports on its use over the network unless this is set when it starts.
+            os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+            from stoker._external.onnx_file import load_onnx
+
+            return load_onnx(values, result_names, threads)
+        from stoker._external.factories import load_factory
+    except ModuleNotFoundError as error:
+        if error.name not in _PACKAGES:
+            raise
+        package = error.name.replace("_", "-")
+        raise ModelError(f"this model needs {package}: pip install {package}") from error
+    # Outside the above, since a module that the factory lacks is its own failure.
+    return load_factory(values, result_names, functions)

@@ -64,7 +64,7 @@ class SparkCluster:
 
     def accumulator(self, receiver: Any) -> Any:
         if is_connect(self._spark):
-            return None
+            return None  # It has no accumulators, so the driver hears nothing before a job ends.
         return self._spark.sparkContext.accumulator(receiver, AddingAccumulatorParam([]))
 
     def ship(self, spec: ModelSpec) -> ModelSpec:

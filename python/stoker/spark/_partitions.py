@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -23,6 +24,14 @@ _MOST_FOOTERS = 16
 
 _KEEP_PARTITIONS = {"ProjectExec", "FilterExec", "GenerateExec", "ColumnarToRowExec"}
 _FILE_PIECE = re.compile(r"path: (\S+), range: (\d+)-(\d+), partition values")
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    """The partitions' sizes in any one unit, and their bytes in all if those are known."""
+
+    each: list[int]
+    total_bytes: int | None = None
 
 
 def arrange(frame: DataFrame, slots: int) -> DataFrame:
@@ -54,37 +63,36 @@ def _choose(frame: DataFrame, slots: int) -> tuple[str, int, str]:
         return "repartition", unknown, "this build of Spark does not tell the partitions' sizes"
     if sizes is None:
         return "repartition", unknown, "their sizes cannot be known without computing the input"
-    each, is_in_bytes = sizes
-    waves = max(-(-sum(each) // (slots * _BYTES_FOR_ANOTHER_WAVE)), 1)
-    return _native.arrange_partitions(
-        each, slots, slots * waves if is_in_bytes else max(len(each), slots)
-    )
+    if sizes.total_bytes is None:
+        wanted = max(len(sizes.each), slots)
+    else:
+        wanted = slots * max(-(-sizes.total_bytes // (slots * _BYTES_FOR_ANOTHER_WAVE)), 1)
+    return _native.arrange_partitions(sizes.each, slots, wanted)
 
 
 def _kind(node: Any) -> str:
     return str(node.getClass().getSimpleName())
 
 
-def _sizes(plan: Any, jvm: Any) -> tuple[list[int], bool] | None:
-    """The partitions' sizes in any one unit, and whether that unit is the byte."""
+def _sizes(plan: Any, jvm: Any) -> _Sizes | None:
     kind = _kind(plan)
     if kind == "FileSourceScanExec":
         return _file_sizes(plan, jvm)
     if kind == "RangeExec":
-        return [1] * plan.numSlices(), False
+        return _Sizes([1] * plan.numSlices())
     if kind == "ShuffleExchangeExec" and plan.shuffleOrigin().toString() == "REPARTITION_BY_NUM":
         partitioning = plan.outputPartitioning()
         if _kind(partitioning) == "RoundRobinPartitioning":
-            return [1] * partitioning.numPartitions(), False
+            return _Sizes([1] * partitioning.numPartitions())
     return None
 
 
-def _file_sizes(scan: Any, jvm: Any) -> tuple[list[int], bool] | None:
+def _file_sizes(scan: Any, jvm: Any) -> _Sizes | None:
     if "dynamicpruning" in scan.partitionFilters().toString():
         return None  # Which files are read depends on a query that has not run.
     partitions = scan.inputRDD().partitions()
     if len(partitions) > _MOST_LISTED_PARTITIONS:
-        return [1] * len(partitions), False  # Among so many, none holds the others up for long.
+        return _Sizes([1] * len(partitions))  # Among so many, none holds the others up for long.
     listings = (jvm.scala.runtime.ScalaRunTime.stringOf(each.files()) for each in partitions)
     pieces = [
         [(path, int(start), int(end)) for path, start, end in _FILE_PIECE.findall(listing)]
@@ -100,7 +108,8 @@ def _file_sizes(scan: Any, jvm: Any) -> tuple[list[int], bool] | None:
             return end - start
         return sum(size for middle, size in row_groups[path] if start <= middle < end)
 
-    return [sum(bytes_of(*piece) for piece in listed) for listed in pieces], True
+    each = [sum(bytes_of(*piece) for piece in listed) for listed in pieces]
+    return _Sizes(each, sum(each))
 
 
 def _row_groups(url: str, scan: Any, jvm: Any) -> list[tuple[int, int]]:

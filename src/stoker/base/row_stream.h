@@ -88,6 +88,7 @@ class Streams {
   virtual std::optional<int64_t> largest_piece_bytes() const { return std::nullopt; }
 };
 
+/// Both ends are set before the run, which opens each of them once.
 struct SingleStream final : Streams {
   size_t count() const override { return 1; }
   std::unique_ptr<RowSource> open_source(size_t) override { return std::move(source); }

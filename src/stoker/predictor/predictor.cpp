@@ -92,7 +92,7 @@ Predictor::Predictor(const PredictorOptions& options, const Hooks& hooks, const 
   applicable_options(options, models_);  // Refuses what it can before the weights are loaded.
 
   start(options, load_backends(models_, options, notify));
-  const Settings settings = resolve(options);
+  const Settings settings = resolve(options, /*max_errors=*/std::nullopt);
   for (int index = 0; index < std::ssize(models_); ++index) {
     const OpenedModel& opened_model = *models_[index];
     const std::shared_ptr<const Backend>& backend = backends()[index];
@@ -151,8 +151,8 @@ std::vector<DeviceReading> Predictor::read_devices() const {
   return {};
 }
 
-Settings Predictor::resolve(const PredictorOptions& options) const {
-  Settings settings{.models = {}, .limits = limits_};
+Settings Predictor::resolve(const PredictorOptions& options, std::optional<ErrorBudget> max_errors) const {
+  Settings settings{.models = {}, .limits = limits_, .max_errors = max_errors};
   for (ModelOptions& own : applicable_options(options, models_)) {
     const size_t index = settings.models.size();
     settings.models.push_back(models_.at(index)->resolve(std::move(own)));

@@ -36,10 +36,9 @@ class Predictor {
   /// One reading for each GPU that stoker's own engine uses.
   std::vector<DeviceReading> read_devices() const;
 
-  /// Those of a run, but for `max_errors` and what its table is yet to say. Throws UsageError for
-  /// an
+  /// Those of a run whose table is yet to say which columns are read. Throws UsageError for an
   /// option that does not apply.
-  Settings resolve(const PredictorOptions& options) const;
+  Settings resolve(const PredictorOptions& options, std::optional<ErrorBudget> max_errors) const;
 
   /// Whether some result columns depend on rows that their model has yet to see.
   bool needs_sample() const;

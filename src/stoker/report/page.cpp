@@ -105,9 +105,8 @@ Html verdict_header(const Page& page) {
 std::string setting_text(const OptionValue& value) {
   constexpr size_t kMostListed = 50;
   if (const bool* is_on = std::get_if<bool>(&value)) return *is_on ? "on" : "";
-  return value == OptionValue(std::vector<std::string>())
-             ? "''"
-             : list_text(value_texts(value), kMostListed);
+  const auto* list = std::get_if<std::vector<std::string>>(&value);
+  return list && list->empty() ? "''" : list_text(value_texts(value), kMostListed);
 }
 
 Html settings_list(const JobOptions& options, const auto& is_listed) {

@@ -41,7 +41,11 @@ void add_text_rows(const arrow::Array& column, PreparedRows& rows, const auto& a
   const TextReader read = make_text_reader(column);
   for (int64_t row = 0; row < column.length(); ++row) {
     const std::optional<std::string_view> text = read(row);
-    if (text) is_utf8(*text) ? add(row, *text) : rows.errors.push_back({row, kNotUtf8});
+    if (text && is_utf8(*text)) {
+      add(row, *text);
+    } else if (text) {
+      rows.errors.push_back({row, kNotUtf8});
+    }
     rows.first_sequence.push_back(rows.tokens().sequences());
   }
 }

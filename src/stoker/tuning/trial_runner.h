@@ -24,6 +24,7 @@ struct ModelFacts {
   BackendInfo backend;
   InputProfile input;
   bool has_work = true;  ///< False if every sampled row is null or unreadable to it.
+
   /// The options that it was given for itself, which a change to the job's does not reach.
   std::set<std::string> own_options;
 

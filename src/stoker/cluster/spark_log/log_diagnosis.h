@@ -42,8 +42,8 @@ struct LogDiagnosis {
 
   std::vector<PlannedSetting> remedies;  ///< Only those that answer a finding, and differ.
   std::vector<std::string> notes;        ///< What the remedies assume.
-  std::optional<PredictedGain>
-      predicted_gain;  ///< Absent if no advice changes how long stages take.
+  /// Absent if no advice changes how long stages take.
+  std::optional<PredictedGain> predicted_gain;
 };
 
 /// Throws what `read_spark_log` does.

@@ -167,7 +167,7 @@ void PartFolder::publish(PendingFile& file, PartStart start) {
     try {
       file.publish();
     } catch (const OutputError&) {
-      // A twin of this run that completes the job takes our hidden file for a leftover.
+      // A copy of this run that completes the job takes our hidden file for a leftover.
       if (!storage_->find(marker_path_) || !storage_->find(path)) throw;
     }
     // Of two jobs that both publish and then look, at least one sees the other.
@@ -207,7 +207,7 @@ bool PartFolder::mark_if_complete(
   const FolderListing listing = list();
   refuse_other_jobs(listing);
   if (!tiles_input(listing, notify) || !is_current(listing)) return false;
-  // These go after the marker is written, by which a twin knows why its hidden file has gone.
+  // These go after the marker is written, which tells another run why its hidden file has gone.
   const auto finish = [&] {
     for (const std::string& leftover : listing.leftovers) storage_->remove(leftover);
     return true;

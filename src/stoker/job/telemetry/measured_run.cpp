@@ -9,8 +9,7 @@
 namespace stoker {
 
 JobStats initial_stats(const Predictor& predictor, const JobOptions& options) {
-  JobStats stats{.options = options, .settings = predictor.resolve(options)};
-  stats.settings.max_errors = options.max_errors;
+  JobStats stats{.options = options, .settings = predictor.resolve(options, options.max_errors)};
   stats.metrics.models.resize(stats.settings.models.size());
   return stats;
 }

@@ -309,8 +309,8 @@ class InputScanner {
   Reservoir computed_{kMostComputedSamples, kMostComputedSampleBytes};
   Reservoir reused_{kMostComputedSamples / 16, kMostComputedSampleBytes / 16};
   std::vector<PartitionTally> tallies_;
-  std::vector<size_t>
-      representatives_;  ///< The partitions whose rows can stand for others, in order.
+  /// The partitions whose rows can stand for others, in order.
+  std::vector<size_t> representatives_;
   std::vector<ScanProgress> progress_ = {{}};
   double rows_read_ = 0;
   double bytes_read_ = 0;

@@ -42,8 +42,7 @@ class ResampledInput {
   double work_per_row(size_t model) const { return models_[model]->work_per_row(); }
 
   /// Puts the next `count` rows in the place of those that were read, for each model that the
-  /// sample
-  /// has rows for. Several threads may ask at once.
+  /// sample has rows for. Several threads may ask at once.
   void replace(std::vector<RequestedColumns>& inputs, int64_t count);
 
  private:

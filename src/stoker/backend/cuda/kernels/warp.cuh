@@ -83,7 +83,7 @@ __device__ __forceinline__ void store_floats(T* at, const Floats& x) {
   }
 }
 
-/// For a kernel whose plain twin takes one value at a time, and its fast twin a pack.
+/// For a kernel whose plain form takes one value at a time, and its fast form a pack.
 template <int kCount, class T>
 __device__ __forceinline__ Floats load_some(const T* at) {
   if constexpr (kCount == kPackValues) {
