@@ -153,7 +153,7 @@ TEST_F(LogWaste, FasterWritingWinsUpToAThirdOfTheJvmsTime) {
       {{"executionId", 3},
        {"physicalPlanDescription",
         "Execute InsertIntoHadoopFsRelationCommand /out, false, Parquet, [embedding] "
-        "Project [stoker_1f#6.embedding AS embedding#7] "
+        "Project [stoker_1f#6.embedding AS embedding#7, stoker_1f#6.b_embedding AS b_embedding#8] "
         "ArrowEvalPython [stoker(text#1)#5]"}});
   stage_properties_ = {{"spark.sql.execution.id", "3"}};
   task_metrics_ = {{"Executor CPU Time", int64_t{2160} * 1'000'000'000},
@@ -163,6 +163,8 @@ TEST_F(LogWaste, FasterWritingWinsUpToAThirdOfTheJvmsTime) {
   EXPECT_THAT(kinds(), ElementsAre("embedding_writes"));
   EXPECT_EQ(remedy("spark.sql.parquet.writeLegacyFormat"), "true");
   EXPECT_EQ(remedy("spark.hadoop.parquet.page.size"), "262144");
+  EXPECT_EQ(remedy("spark.hadoop.parquet.enable.dictionary#embedding.array"), "false");
+  EXPECT_EQ(remedy("spark.hadoop.parquet.enable.dictionary#b_embedding.array"), "false");
   expect_gain(0, 4 * 0.6 / 3);
 }
 
@@ -337,6 +339,9 @@ TEST_F(LogWaste, OnlyTheModelsOwnEmbeddingsCountAsWritten) {
       {udf + "[post#2.embedding AS embedding#3, stoker_1f#6.output AS output#7]", false},
       {map + "(old_embedding#0, text#1)#2, [old_embedding#3, text#4, embedding#5]", true},
       {map + "(text#1)#2, [text#4, ... 9 more fields] Input [10]: [text#4, embedding#5]", true},
+      {udf + "[stoker_1f#6.topic_embedding AS topic_embedding#7]", true},
+      {map + "(text#1)#2, [text#4, topic_embedding#5]", true},
+      {map + "(a_embedding#0, text#1)#2, [a_embedding#3, text#4, reembedding#5]", false},
       {map + "(embedding#0, text#1)#2, [embedding#3, text#4, output#5]", false},
       {map + "(text#1)#2, [text#4, output#5] Scan [embedding#6]", false},
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <functional>
 #include <initializer_list>
 #include <new>
@@ -82,27 +83,43 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> par
       parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
 }
 
-/// Whether the plan takes `embedding` out of a UDF's result, as in `stoker_1f#6.embedding AS`.
-bool unpacks_embedding(std::string_view plan) {
-  constexpr std::string_view kField = ".embedding AS ";
-  for (size_t at = plan.find(kField); at != plan.npos; at = plan.find(kField, at + 1)) {
-    const std::string_view owner = plan.substr(plan.find_last_of(" [(", at) + 1);
-    if (owner.starts_with("stoker_") || owner.starts_with("pythonUDF")) return true;
+/// The names in a plan that are `embedding` or end in `_embedding`, and that `suffix` follows.
+std::vector<std::string_view> embedding_names(std::string_view plan, std::string_view suffix) {
+  constexpr std::string_view kName = "embedding";
+  const auto is_in_name = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; };
+  const std::string ending = fmt::format("{}{}", kName, suffix);
+  std::vector<std::string_view> names;
+  for (size_t at = plan.find(ending); at != plan.npos; at = plan.find(ending, at + 1)) {
+    size_t start = at;
+    while (start > 0 && is_in_name(plan[start - 1])) --start;
+    if (start == at || plan[at - 1] == '_')
+      names.push_back(plan.substr(start, at + kName.size() - start));
   }
-  return false;
+  return names;
 }
 
-/// Whether `add_results(id#0, text#1)#2, [id#3, text#4, embedding#5]` gives an `embedding` that it
-/// was not given. Spark cuts the second list short for a wide table.
-bool appends_embedding(std::string_view plan) {
-  const auto lists_it = [](std::string_view columns) {
-    return mentions(columns, {"(embedding#", "[embedding#", " embedding#"});
-  };
+/// Adds those that the plan takes out of a UDF's result, as in `stoker_1f#6.embedding AS`.
+void add_unpacked_embeddings(std::string_view plan, std::set<std::string>& columns) {
+  for (const std::string_view name : embedding_names(plan, " AS ")) {
+    const std::string_view before = plan.substr(0, name.data() - plan.data());
+    const std::string_view owner = before.substr(before.find_last_of(" [(") + 1);
+    if (owner.ends_with('.') && (owner.starts_with("stoker_") || owner.starts_with("pythonUDF")))
+      columns.emplace(name);
+  }
+}
+
+/// Adds those that `add_results(id#0, text#1)#2, [id#3, text#4, embedding#5]` gives and was not
+/// given. Spark cuts the second list short for a wide table.
+void add_appended_embeddings(std::string_view plan, std::set<std::string>& columns) {
   const size_t call = plan.find("MapInArrow add_results(");
   const size_t results = plan.find(")#", call);
-  if (results == plan.npos || lists_it(plan.substr(call, results - call))) return false;
+  if (results == plan.npos) return;
+  const auto listed = embedding_names(plan.substr(call, results - call), "#");
+  const std::set<std::string_view> inputs(listed.begin(), listed.end());
   const std::string_view given = plan.substr(results, plan.find(']', results) - results);
-  return lists_it(given.ends_with(" more fields") ? plan : given);
+  for (const auto name : embedding_names(given.ends_with(" more fields") ? plan : given, "#")) {
+    if (!inputs.contains(name)) columns.emplace(name);
+  }
 }
 
 std::pair<int64_t, int64_t> stage_key(const LogValue& value) {
@@ -202,7 +219,8 @@ SparkHistory EventLogParser::finish() && {
     stage.runs_shards = notes.query.runs_shards && stage.runs_python;
     stage.is_probe = notes.query.is_probe && stage.runs_python;
     stage.reads_coalesced_shuffle = notes.query.coalesces_shuffle && notes.reads_adaptively;
-    stage.writes_embeddings = notes.query.has_embeddings && stage.runs_stoker && notes.has_written;
+    if (stage.runs_stoker && notes.has_written)
+      stage.written_embeddings.assign(notes.query.embeddings.begin(), notes.query.embeddings.end());
     stage.writes_plain_parquet = notes.query.writes_parquet;
     const auto profile = profiles_.find(notes.profile);
     stage.request = profile == profiles_.end() ? default_request(*stage.conf) : profile->second;
@@ -249,7 +267,8 @@ void EventLogParser::add_plan(int64_t query_id, std::string_view line) {
   query.runs_stoker = query.runs_shards || query.is_probe ||
                       mentions(line, {"[stoker(", "[stoker_pandas(", "MapInArrow add_results("});
   if (!query.runs_stoker) return;
-  query.has_embeddings |= unpacks_embedding(line) || appends_embedding(line);
+  add_unpacked_embeddings(line, query.embeddings);
+  add_appended_embeddings(line, query.embeddings);
   query.writes_parquet |= mentions(line, {"Execute InsertIntoHadoopFsRelationCommand"}) &&
                           mentions(line, {", Parquet, "});
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -51,7 +52,7 @@ class EventLogParser {
     bool runs_stoker = false;
     bool runs_shards = false;
     bool is_probe = false;
-    bool has_embeddings = false;
+    std::set<std::string> embeddings;
     bool writes_parquet = false;
   };
 

@@ -80,8 +80,8 @@ struct LoggedStage {
   bool groups_rows = false;  ///< Its Python function is called for each key of a shuffle.
   bool reads_coalesced_shuffle = false;
   bool is_streaming = false;
-  bool writes_embeddings = false;     ///< Those of `stoker.spark.predict`, to files.
-  bool writes_plain_parquet = false;  ///< Not a Delta table.
+  std::vector<std::string> written_embeddings;  ///< Columns of `stoker.spark.predict`, in files.
+  bool writes_plain_parquet = false;            ///< Not a Delta table.
 
   std::vector<LoggedTask> tasks;
   int64_t start = std::numeric_limits<int64_t>::max();  ///< Of its first task.

@@ -235,13 +235,13 @@ double legacy_lists_gain(const LoggedStage& stage, const StageUse& use) {
   constexpr double kLeastGain = 0.05;
   const std::string_view setting = conf_text(*stage.conf, kLegacyListsKey);
   const bool is_set = setting.starts_with('t') || setting.starts_with('T');
-  const bool applies = stage.writes_embeddings && stage.writes_plain_parquet && !is_set;
+  const bool applies = !stage.written_embeddings.empty() && stage.writes_plain_parquet && !is_set;
   const double gain = applies ? kSavedJvmShare * use.jvm_share : 0;
   return gain >= kLeastGain ? gain : 0;
 }
 
 bool is_bound_by_writing(const LoggedStage& stage, const StageUse& use) {
-  return stage.writes_embeddings && use.jvm_share >= 0.5;
+  return !stage.written_embeddings.empty() && use.jvm_share >= 0.5;
 }
 
 bool is_skewed_in_time_alone(const StageUse& use) {

@@ -150,8 +150,8 @@ class RemedyBuilder {
     return std::move(remedies_);
   }
 
-  LogRemedies write_embeddings_faster() && {
-    for (const PlannedSetting& setting : embedding_write_settings({"embedding"})) {
+  LogRemedies write_embeddings_faster(const std::vector<std::string>& columns) && {
+    for (const PlannedSetting& setting : embedding_write_settings(columns)) {
       set(setting.key, setting.value, setting.reason);
     }
     return std::move(remedies_);
@@ -270,7 +270,7 @@ LogRemedies coalescing_remedies(const StageContext& context) {
 LogRemedies write_remedies(const StageContext& context) {
   LogRemedies remedies;
   if (legacy_lists_gain(context.stage, context.use) > 0) {
-    remedies = RemedyBuilder(context).write_embeddings_faster();
+    remedies = RemedyBuilder(context).write_embeddings_faster(context.stage.written_embeddings);
   }
   if (is_bound_by_writing(context.stage, context.use)) {
     remedies.notes.emplace_back(
