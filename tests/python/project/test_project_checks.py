@@ -60,7 +60,7 @@ def test_a_file_may_not_lean_on_the_includes_of_others(tmp_path):
         "lacks_our_header.cpp": "#include <vector>\nList list;",
         "lacks_a_branch.h": "#if 0\n#include <vector>\n#endif\nstd::vector<int> list();",
     }
-    commands = json.dumps([{"command": f"c++ -I{tmp_path} -c good_0.cpp"}])
+    commands = json.dumps([{"file": "good_0.cpp", "command": f"c++ -I{tmp_path} -c good_0.cpp"}])
     write(tmp_path, {**sources, "compile_commands.json": commands, "CMakeCache.txt": ""})
     tool = runpy.run_path(CHECKOUT / "tools" / "check_standalone.py")
     files = [tmp_path / name for name in sources]
