@@ -151,7 +151,8 @@ std::vector<DeviceReading> Predictor::read_devices() const {
   return {};
 }
 
-Settings Predictor::resolve(const PredictorOptions& options, std::optional<ErrorBudget> max_errors) const {
+Settings Predictor::resolve(const PredictorOptions& options,
+                            std::optional<ErrorBudget> max_errors) const {
   Settings settings{.models = {}, .limits = limits_, .max_errors = max_errors};
   for (ModelOptions& own : applicable_options(options, models_)) {
     const size_t index = settings.models.size();

@@ -112,8 +112,10 @@ def run_guide(scheduler, folder, tiny_model, **names):
     script = "\n".join(line for line in code.splitlines() if other not in line)
     models = {"minilm": tiny_model, "mood": task_case("zero-shot", folder, tiny_model)[0]}
     table = write_files(folder / "posts", [20, 10])
+    # Otherwise the workers would take the cluster's simulated GPUs, and compute in fp16.
+    script = script.replace('column="text"', f'column="text", **{EXACT}')
     exec(script.replace('"/data/', f'"{folder}/'), {"stoker": stoker, "models": models, **names})
-    expected = stoker.load(models).predict(table)
+    expected = stoker.load(models, **EXACT).predict(table)
     for output in ("scored", "parts"):
         results = pq.read_table(folder / output).sort_by("id")
         assert results.column_names == expected.column_names
