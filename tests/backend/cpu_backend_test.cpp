@@ -13,8 +13,9 @@ namespace {
 std::shared_ptr<const Backend> cpu_backend_for(const Transformer& transformer,
                                                const BackendOptions& options) {
   RandomWeights random;
+  const int length = std::min(20, transformer.max_tokens());
   TokenBatch calibration = transformer.image ? random.images(transformer, 8)
-                                             : random.batch(transformer, std::vector(8, 20));
+                                             : random.batch(transformer, std::vector(8, length));
   std::ranges::replace(calibration.ids, 0, 1);  // Tests are free to damage the first word.
   return cpu::make_backend(
       transformer, transformer.max_tokens(), options, [](std::string_view) {}, calibration);
