@@ -39,6 +39,12 @@ int64_t referenced_bytes(const arrow::ArrayData& column) {
                                                            int64_t{sizeof(int64_t)});
 }
 
+int64_t referenced_bytes(const arrow::ArrayVector& columns) {
+  int64_t bytes = 0;
+  for (const auto& column : columns) bytes += referenced_bytes(*column->data());
+  return bytes;
+}
+
 int64_t rows_that_fit(const arrow::ArrayVector& columns, int64_t first, int64_t max_rows,
                       int64_t max_bytes) {
   int64_t rows = max_rows;

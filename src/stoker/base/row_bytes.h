@@ -18,6 +18,7 @@ int64_t count_leaves(const arrow::FieldVector& fields);
 /// About the memory that the rows of `column` take. A slice counts only its own, and a dictionary,
 /// which all the slices share, does not count.
 int64_t referenced_bytes(const arrow::ArrayData& column);
+int64_t referenced_bytes(const arrow::ArrayVector& columns);
 
 /// How many rows from `first` on take about `max_bytes` or less: from 1 to `max_rows`.
 int64_t rows_that_fit(const arrow::ArrayVector& columns, int64_t first, int64_t max_rows,

@@ -90,7 +90,7 @@ bool holds_image_model(const fs::path& folder) {
          find_architecture(JsonValue::read(folder / "config.json")).takes_images;
 }
 
-/// An embedding is the last state of the class token.
+/// An embedding is the last state of the CLS token.
 std::shared_ptr<const Model> load_image_model(const fs::path& folder, const ModelOptions& options) {
   ModelFiles files;
   const JsonValue config = files.json(folder / "config.json");

@@ -82,9 +82,8 @@ RowSample sample_rows(const InputTable& table, bool counts_rows) {
       throw_if_thread_cancelled();
       sample.rows += rows->inputs.front().columns.front()->length();
       sample.stored_bytes += rows->stored_bytes;
-      for (const RequestedColumns& input : rows->inputs) {
-        for (const auto& column : input.columns) sample.bytes += referenced_bytes(*column->data());
-      }
+      for (const RequestedColumns& input : rows->inputs)
+        sample.bytes += referenced_bytes(input.columns);
       if (sample.stored_bytes >= enough) break;
     }
   }

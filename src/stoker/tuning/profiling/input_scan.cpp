@@ -207,9 +207,7 @@ class InputScanner {
     const int64_t count = columns.front()->length();
     const auto keys = reuses_ ? row_keys(columns) : std::vector<std::optional<RowKey>>(count);
     counts.rows += static_cast<double>(count);
-    for (const auto& column : columns) {
-      counts.input_bytes += static_cast<double>(referenced_bytes(*column->data()));
-    }
+    counts.input_bytes += static_cast<double>(referenced_bytes(columns));
     for (int64_t row = 0; row < count; ++row) {
       const auto is_null = [row](const auto& column) { return column->IsNull(row); };
       const bool skips_model =

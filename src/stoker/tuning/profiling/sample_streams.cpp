@@ -194,9 +194,7 @@ class TrialStreams final : public SampleStreams {
     const int64_t count = rows ? rows->carried->num_rows() : 0;
     int64_t bytes = 0;
     if (rows) {
-      for (const RequestedColumns& input : rows->inputs) {
-        for (const auto& column : input.columns) bytes += referenced_bytes(*column->data());
-      }
+      for (const RequestedColumns& input : rows->inputs) bytes += referenced_bytes(input.columns);
     }
     const std::lock_guard lock(mutex_);
     rows_left_ += held - count;
