@@ -73,6 +73,10 @@ class FileOptions(CallOptions, total=False):
     skip_rows: int | None
     rows_at: str | None
     sheet: str | None
+    output_format: str | None
+    partition_by: str | Sequence[str] | None
+    incremental: bool | None
+    missing_files: str | None
     overwrite: bool | None
     spreadsheet_safe: bool | None
     stats: PathName | None

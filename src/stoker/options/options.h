@@ -31,6 +31,8 @@ enum class InputFormat {
   kWorkbook,
 };
 enum class Quoting { kAuto, kRfc4180, kBackslash, kNone };
+enum class FolderFormat { kParquet, kDelta };
+enum class MissingFiles { kKeep, kDrop };
 
 /// The spelling that a user types, such as "avx512-vnni".
 std::string_view name_of(TaskKind task);
@@ -157,7 +159,11 @@ struct OutputOptions {
   std::string output;
   std::string prefix;
   std::optional<ErrorBudget> max_errors;
+  std::optional<FolderFormat> output_format;
+  std::optional<std::vector<std::string>> partition_by;
   bool overwrite = false;
+  bool incremental = false;
+  std::optional<MissingFiles> missing_files;
   std::optional<bool> spreadsheet_safe;
   int64_t part_rows = 50'000;
   std::optional<Shard> shard;

@@ -17,5 +17,7 @@ inline constexpr std::array kInstructionSetNames = {"auto", "portable", "avx2", 
 inline constexpr std::array kInputFormatNames = {"auto",  "parquet", "arrow", "csv",   "tsv",
                                                  "jsonl", "json",    "txt",   "image", "xlsx"};
 inline constexpr std::array kQuotingNames = {"auto", "rfc4180", "backslash", "none"};
+inline constexpr std::array kFolderFormatNames = {"parquet", "delta"};
+inline constexpr std::array kMissingFilesNames = {"keep", "drop"};
 
 }  // namespace stoker

@@ -21,6 +21,10 @@ struct InputFile {
   std::string path;
   std::string relative_path;  ///< Stays the same when the input is moved or mounted elsewhere.
   int64_t size = 0;
+
+  /// Of a Delta table's file, which never changes: it differs whenever the rows that are deleted
+  /// from the file do. Empty if none are.
+  std::string deletions_id = {};
 };
 
 /// A job's input: rows in a fixed order, divided into consecutive partitions. The division depends

@@ -12,6 +12,8 @@
 
 #include <arrow/type_fwd.h>
 
+#include "stoker/table/delta/delta_log.h"
+
 namespace stoker {
 
 /// What the log of a Delta table says that the table holds now.
@@ -55,6 +57,8 @@ struct TableHooks {
   std::function<WorkbookListing(const std::string& path, std::string_view bytes,
                                 const std::optional<std::string>& sheet)>
       list_workbook = {};
+
+  DeltaLogHooks delta_log = {};
 };
 
 }  // namespace stoker

@@ -53,6 +53,8 @@ class InputVersion {
     Digest images_;
   };
 
+  const JobDefinition& job() const { return job_; }
+
   /// Throws InputError if what was read so far may be from two versions.
   void require_unchanged() const { job_.input_storage->require_unchanged(); }
 

@@ -85,6 +85,9 @@ static void from_json(const nlohmann::json& json, PartOrigin& origin) {
             json.at("pictures")};
 }
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelProvenance, name, model, revision, task, precision,
+                                   stoker_version)
+
 std::string format_part_name(const PartName& name, int64_t partition_count) {
   const size_t digits = std::max(kPartitionDigits, std::to_string(partition_count - 1).size());
   return fmt::format("part-{:0{}}-{:0{}}-{}.parquet", name.start.partition, digits,
@@ -114,6 +117,7 @@ std::string format_part_record(const PartRecord& record) {
                         {"input_bytes", record.input_bytes},
                         {"job", record.job}};
   if (record.origin) object["origin"] = *record.origin;
+  if (!record.made_by.empty()) object["made_by"] = record.made_by;
   return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
@@ -131,7 +135,8 @@ PartRecord parse_part_record(std::string_view text) {
             .input_bytes = record_count(object, "input_bytes"),
             .job = object.at("job").get<Fingerprint>(),
             .origin = object.contains("origin") ? std::optional(object["origin"].get<PartOrigin>())
-                                                : std::nullopt};
+                                                : std::nullopt,
+            .made_by = object.value("made_by", Provenance())};
   } catch (const nlohmann::json::exception&) {
     throw OutputError("its record is malformed");
   }

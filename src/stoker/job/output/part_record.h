@@ -10,6 +10,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/job/output/fingerprint.h"
+#include "stoker/job/output/provenance.h"
 
 namespace stoker {
 
@@ -51,6 +52,7 @@ struct PartRecord {
   int64_t input_bytes = 0;  ///< About how much of the stored input the rows came from.
   Fingerprint job;
   std::optional<PartOrigin> origin = {};  ///< The first release recorded none.
+  Provenance made_by = {};                ///< Likewise.
 
   bool operator==(const PartRecord&) const = default;
 };

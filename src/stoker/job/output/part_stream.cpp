@@ -127,7 +127,8 @@ class PartStream::Sink final : public RowSink {
                       .rows = rows_,
                       .input_bytes = std::max<int64_t>(reading.input_bytes, 0),
                       .job = folder_.job(),
-                      .origin = reading.recorder.origin()};
+                      .origin = reading.recorder.origin(),
+                      .made_by = provenance_of(stream_.version_.job())};
     {
       const std::lock_guard lock(stream_.mutex_);
       record.ends_partition = stream_.partition_rows_ == record.start.first_row + rows_;

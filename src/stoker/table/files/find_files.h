@@ -34,6 +34,12 @@ struct FoundInput {
   /// The columns that a Delta table declares; null for any other input.
   std::shared_ptr<arrow::Schema> declared_schema = {};
 
+  /// What tells a Delta table from every other, wherever it is; empty for any other input.
+  std::string table_id = {};
+
+  /// The full path of the folder from which the files' relative paths begin.
+  std::string root = {};
+
   std::vector<PassedOver> passed_over = {};
 };
 
