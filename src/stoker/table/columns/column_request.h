@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include <arrow/type_fwd.h>
+
 #include "stoker/base/error.h"
 #include "stoker/options/options.h"
 
@@ -25,6 +27,10 @@ struct ColumnRequest : ColumnOptions {
 /// What a table is opened with. Each request gets the values and errors that it would get alone.
 struct ReadOptions : InputOptions {
   std::vector<ColumnRequest> requests = {{}};  ///< At least one.
+
+  /// The carried columns of earlier rows that these are to join, as a `carried_schema` gave them.
+  /// They count as columns of the input, and its carried columns begin with them.
+  arrow::FieldVector known_columns = {};
 };
 
 }  // namespace stoker
