@@ -82,7 +82,8 @@ inline void describe_rows(const InputRows& rows, std::vector<std::string>& lines
   }
   for (const RowError& error : rows.errors) lines.at(first + error.row) += " ! " + error.reason;
   for (const RequestedColumns& requested : rows.inputs) {
-    for (const auto& [row, reason] : requested.errors) lines.at(first + row) += " ! " + reason;
+    for (const auto& [row, reason, may_pass] : requested.errors)
+      lines.at(first + row) += " ! " + reason;
   }
 }
 

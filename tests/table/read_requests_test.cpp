@@ -73,8 +73,8 @@ std::string written_as(const std::string& extension, const Batch& rows) {
 void describe_request(const InputRows& rows, size_t request, Lines& lines) {
   const RequestedColumns& requested = rows.inputs.at(request);
   std::vector<std::string> reasons(rows.carried->num_rows());
-  for (const auto& [row, reason] : rows.errors) reasons[row] = " ! " + reason;
-  for (const auto& [row, reason] : requested.errors) reasons[row] = " ! " + reason;
+  for (const auto& [row, reason, may_pass] : rows.errors) reasons[row] = " ! " + reason;
+  for (const auto& [row, reason, may_pass] : requested.errors) reasons[row] = " ! " + reason;
   for (int64_t row = 0; row < rows.carried->num_rows(); ++row) {
     std::string line;
     for (const auto& column : requested.columns) {

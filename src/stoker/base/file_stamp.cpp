@@ -13,15 +13,14 @@ int64_t stamp_nanoseconds(const timespec& time) {
   return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
 }
 
-/// Network and FUSE file systems can report another ctime for a file that nothing has touched.
+}  // namespace
+
 bool has_exact_ctime(const char* path) {
   constexpr auto kLocal = std::to_array<int64_t>(
       {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC});
   struct statfs system{};
   return statfs(path, &system) == 0 && std::ranges::count(kLocal, system.f_type) > 0;
 }
-
-}  // namespace
 
 FileStamp FileStamp::of(const struct stat& status) {
   return {.size = status.st_size,

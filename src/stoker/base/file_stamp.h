@@ -20,4 +20,7 @@ struct FileStamp {
   bool was_written_since(const FileStamp& earlier, const char* path) const;
 };
 
+/// Network and FUSE file systems can report another ctime for a file that nothing has touched.
+bool has_exact_ctime(const char* path);
+
 }  // namespace stoker

@@ -17,6 +17,13 @@ namespace stoker {
 struct RowError {
   int64_t row = 0;
   std::string reason;
+  bool may_pass = false;  ///< A user's code raised, and might not do so another time.
+};
+
+/// The results that an earlier run gave some rows of a batch.
+struct StoredResults {
+  std::vector<int64_t> rows = {};   ///< Ascending.
+  arrow::ArrayVector columns = {};  ///< The request's result columns, for those rows alone.
 };
 
 /// What one request reads of some rows. Its columns may also be among the carried ones. Requests
@@ -26,6 +33,9 @@ struct RequestedColumns {
 
   /// In row order: rows whose value is unusable for this request, and null in `columns`.
   std::vector<RowError> errors = {};
+
+  /// These rows are not computed, and their values in `columns` are not looked at.
+  StoredResults stored = {};
 };
 
 /// Consecutive rows of a stream; at least one.
@@ -43,6 +53,9 @@ struct InputRows {
 
   /// About how much of the stored input these rows account for, for the estimate of time left.
   int64_t stored_bytes = 0;
+
+  /// Which of a table's files they are from. Where each file is a row, the first row's.
+  size_t file = 0;
 };
 
 /// Used by one thread at a time. Waits belong in a BlockingScope.
@@ -61,6 +74,9 @@ class RowSource {
 class RowSink {
  public:
   virtual ~RowSink() = default;
+
+  /// Called for each request ahead of a `write`, with those of its rows that have no result.
+  virtual void note_failures(size_t /*request*/, const std::vector<RowError>& /*errors*/) {}
 
   /// Takes the carried columns followed by the result columns, in the source's row order.
   virtual void write(const std::shared_ptr<arrow::RecordBatch>& rows) = 0;

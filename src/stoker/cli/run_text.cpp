@@ -63,7 +63,8 @@ std::string rows_summary(const JobStats& stats) {
   }
   line += with_commas(metrics.failed_rows) + " failed";
   if (metrics.reused_rows > 0) {
-    line += fmt::format(", {} repeated and not computed again", with_commas(metrics.reused_rows));
+    line += fmt::format(", {} {} and not computed again", with_commas(metrics.reused_rows),
+                        stats.options.incremental ? "stored or repeated" : "repeated");
   }
   if (metrics.null_rows > 0) {
     line += fmt::format(", {} with a null input and so no result", with_commas(metrics.null_rows));
@@ -177,6 +178,10 @@ std::string gpu_summary(const DeviceUse& use, double seconds) {
 std::vector<std::string> summary_lines(const JobStats& stats) {
   const Metrics& metrics = stats.metrics;
   const JobOptions& options = stats.options;
+  if (const auto& changes = stats.input_changes; changes && metrics.rows == 0 && stats.complete) {
+    return {fmt::format("{}{} is up to date, with {}", changes->any() ? "" : "nothing to compute: ",
+                        options.output, count_of(stats.resumed_rows, "row"))};
+  }
   if (metrics.rows == 0 && stats.resumed_rows > 0 && stats.complete) {
     return {fmt::format("nothing to do: {} is complete; --overwrite would run the job again",
                         options.output)};

@@ -9,8 +9,7 @@
 #include "stoker/base/sizes.h"
 #include "stoker/job/output/part_folder.h"
 #include "stoker/job/telemetry/measured_run.h"
-#include "stoker/job/telemetry/recording.h"
-#include "stoker/job/telemetry/trace.h"
+#include "stoker/job/update/update.h"
 #include "stoker/options/option.h"
 #include "stoker/pipeline/join.h"
 #include "stoker/table/input_table.h"
@@ -21,14 +20,15 @@ namespace stoker {
 namespace {
 
 std::unique_ptr<InputTable> open_input(const Job& job, ReadOptions reading,
-                                       const JobContext& context) {
+                                       const JobContext& context, Update* update) {
   const auto open = [&] {
     return open_input_table(reading, job.input_storage, context.notify, context.cancellation,
-                            context.hooks.tables);
+                            context.hooks.tables,
+                            update ? update->file_choice(job.input_storage) : FileChoice());
   };
   std::unique_ptr<InputTable> input = open();
   // A folder keeps the division that it was begun with.
-  if (input->changed_rules().contains(kWideTableRule) && !job.options.overwrite &&
+  if (!update && input->changed_rules().contains(kWideTableRule) && !job.options.overwrite &&
       was_begun_without(kWideTableRule, job.options.output, *job.storage)) {
     int64_t bytes = 0;
     for (const InputFile& file : input->files()) bytes += file.size;
@@ -83,7 +83,7 @@ ReadOptions read_options(const InputOptions& input, std::span<const ModelOptions
   return options;
 }
 
-Job::Job(JobOptions asked, const JobContext& context)
+Job::Job(JobOptions asked, const JobContext& context, Update* update)
     : options(std::move(asked)), predictor(context.predictor), storage(context.storage) {
   const Stopwatch loading;
   const std::vector<ModelOptions> models = applicable_options(options);
@@ -113,7 +113,7 @@ Job::Job(JobOptions asked, const JobContext& context)
 
   const Stopwatch opening;
   const std::vector<ModelOptions> readers = applicable_options(options, *opened);
-  input = open_input(*this, read_options(options, readers, takes_images), context);
+  input = open_input(*this, read_options(options, readers, takes_images), context, update);
   input_seconds = opening.seconds();
   for (size_t index = 0; input->lists_images() && index < models.size(); ++index) {
     if (takes_images(index) || readers[index].columns) continue;
@@ -130,8 +130,12 @@ Job::Job(JobOptions asked, const JobContext& context)
     predictor = &loaded_here.emplace(options, context.hooks, context.notify, *opened);
   }
   stats = stats_for(*predictor, options);
-  if (predictor->needs_sample()) learn_result_columns(*predictor, *input, stats.settings);
+  const auto stored_schema =
+      update && predictor->needs_sample() ? update->unchanged_schema() : nullptr;
+  if (predictor->needs_sample() && !stored_schema)
+    learn_result_columns(*predictor, *input, stats.settings);
   run_options = predictor->plan_run(stats.settings, *input->carried_schema(), options.prefix);
+  if (stored_schema) run_options.output_schema = stored_schema;
   stats.load_seconds = loading.seconds();
 }
 
@@ -149,45 +153,12 @@ JobStats Job::stats_for(const Predictor& runner, const JobOptions& changed) cons
 JobDefinition Job::definition() const {
   JobDefinition job{options, {}, *input, run_options.output_schema, input_storage};
   for (const auto& model : predictor->models()) {
+    const size_t index = job.models.size();
     job.models.push_back(
-        {stats.settings.models[job.models.size()], model->model(), model->version()});
+        {stats.settings.models[index], model->model(), model->version(),
+         static_cast<int>(run_options.branches[index].task->result_fields().size())});
   }
   return job;
-}
-
-JobStats run_job(const JobOptions& options, const JobContext& context,
-                 const JobObserver& observer) {
-  const Stopwatch loading;
-  const CancellationScope cancellable(context.cancellation);
-
-  check_required_options(options);
-  check_output_options(options);
-  const Job job(options, context);
-  // Last, because --overwrite removes earlier results: by now nothing else can refuse the job.
-  const auto destination = open_destination(job.definition(), job.storage, context.notify);
-
-  JobStats stats = job.stats;
-  stats.resumed_rows = destination->resumed_rows();
-  stats.pending_bytes = destination->pending_bytes();
-  stats.load_seconds = loading.seconds();
-  observer.on_start(stats);
-  if (observer.only_prepares) return stats;
-
-  const Stopwatch running;
-  run_measured(*job.predictor, *destination, job.run_options, context.cancellation,
-               observer.on_progress, stats);
-  observer.on_completing();
-  const Stopwatch completing;
-  job.input_storage->require_unchanged();
-  stats.complete = destination->complete();
-  stats.completing_seconds = completing.seconds();
-  stats.metrics.seconds += stats.completing_seconds;
-  stats.metrics.stages[Stage::kWrite].limiting_seconds += stats.completing_seconds;
-  stats.run_seconds = running.seconds();
-  if (stats.recording) stats.recording->partition_bytes = job.input->partition_bytes();
-  if (options.stats) write_side_file({"--stats", *options.stats}, stats_json(stats));
-  if (options.trace) write_side_file({"--trace", *options.trace}, trace_json(stats));
-  return stats;
 }
 
 }  // namespace stoker

@@ -15,6 +15,8 @@
 
 namespace stoker {
 
+class Update;
+
 /// What a job is opened with. What these refer to must outlive it.
 struct JobContext {
   const Hooks& hooks;
@@ -29,7 +31,8 @@ struct JobContext {
 struct Job {
   /// Mistakes in the options and the input are thrown before a model is downloaded or loaded, as
   /// far as they can be known without it.
-  Job(JobOptions asked, const JobContext& context);
+  /// With an `update`, the input has only the files that it chooses.
+  Job(JobOptions asked, const JobContext& context, Update* update = nullptr);
 
   JobDefinition definition() const;
 
@@ -62,10 +65,8 @@ struct JobObserver {
   /// Called when every row is written. From then on, the output may become complete at any moment.
   std::function<void()> on_completing = [] {};
 
-  /// Ends the job after `on_start`: everything is checked, and `--overwrite` has done its removing.
-  /// A cluster's driver has that done once, so that no shard, however often it runs, removes a
-  /// part.
-  bool only_prepares = false;
+  /// With kPrepare, the output is never completed.
+  JobRole role = JobRole::kWhole;
 };
 
 /// Runs the models over the input into the output, and writes `--stats` and `--trace` if that

@@ -29,7 +29,9 @@ struct BranchRows {
   RowResults results = {};  ///< Of all the rows, from `finish` until the branches are joined.
   RowCounts counts = {};
 
-  int64_t reused_rows() const { return reuse ? reuse->reused_rows() : 0; }
+  int64_t stored_rows = 0;  ///< That came with their results. `reuse` sees only the others.
+
+  int64_t reused_rows() const { return stored_rows + (reuse ? reuse->reused_rows() : 0); }
 };
 
 /// The rows of one read, on their way to the sink.

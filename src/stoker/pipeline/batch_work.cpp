@@ -9,6 +9,7 @@
 #include "stoker/base/error.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/base/strings.h"
+#include "stoker/pipeline/stored_rows.h"
 #include "stoker/task/agreement.h"
 
 namespace stoker {
@@ -22,6 +23,7 @@ int64_t bytes_of(const InputRows& rows) {
     for (const auto& column : input.columns) {
       if (std::ranges::count(columns, column->data()) == 0) columns.push_back(column->data());
     }
+    for (const auto& column : input.stored.columns) columns.push_back(column->data());
     for (const RowError& error : input.errors) bytes += std::ssize(error.reason);
   }
   for (const auto& column : columns) bytes += referenced_bytes(*column);
@@ -33,7 +35,8 @@ std::vector<RowError> merge_errors(std::initializer_list<const std::vector<RowEr
   std::vector<RowError> merged;
   for (const std::vector<RowError>* errors : stages) {
     // A reason may quote the very bytes that were not valid text.
-    for (const RowError& error : *errors) merged.push_back({error.row, printable(error.reason)});
+    for (const RowError& error : *errors)
+      merged.push_back({error.row, printable(error.reason), error.may_pass});
   }
   std::ranges::stable_sort(merged, {}, &RowError::row);
   merged.erase(std::ranges::unique(merged, {}, &RowError::row).begin(), merged.end());
@@ -86,7 +89,12 @@ void prepare_batch(Batch& batch, std::span<const BranchState> branches, Preparer
   for (BranchRows& rows : batch.branches) {
     const BranchState& branch = branches[rows.branch];
     arrow::ArrayVector inputs = std::exchange(batch.input.inputs[rows.branch].columns, {});
-    if (branch.cache) inputs = rows.reuse.emplace(branch.cache->plan(inputs)).new_rows(inputs);
+    const StoredResults& stored = batch.input.inputs[rows.branch].stored;
+    rows.stored_rows = std::ssize(stored.rows);
+    const bool has_others = rows.stored_rows < batch.rows;
+    if (has_others && rows.stored_rows > 0) inputs = without_stored_rows(inputs, stored);
+    if (has_others && branch.cache)
+      inputs = rows.reuse.emplace(branch.cache->plan(inputs)).new_rows(inputs);
     if (rows.reused_rows() < batch.rows) {
       rows.prepared = naming_model(
           branch.name, [&] { return preparers.by_branch[rows.branch]->prepare(inputs); });
@@ -98,14 +106,16 @@ void prepare_batch(Batch& batch, std::span<const BranchState> branches, Preparer
 }
 
 void finish_rows(BranchRows& rows, const BranchState& branch) {
-  const Batch& batch = *rows.batch;
+  Batch& batch = *rows.batch;
   RowResults& results = rows.results;
   if (rows.reused_rows() < batch.rows) {
     results = naming_model(branch.name,
                            [&] { return own_results(rows, *branch.task, branch.agreement.get()); });
     if (rows.reuse) branch.cache->keep(*rows.reuse, results);
   }
-  if (rows.reuse && rows.reused_rows() > 0) results = rows.reuse->assemble();
+  if (rows.reuse && rows.reuse->reused_rows() > 0) results = rows.reuse->assemble();
+  if (rows.stored_rows > 0)
+    add_stored_rows(std::exchange(batch.input.inputs[rows.branch].stored, {}), batch.rows, results);
 
   results.errors =
       merge_errors({&batch.input.inputs[rows.branch].errors, &batch.input.errors, &results.errors});
@@ -121,7 +131,10 @@ void finish_rows(BranchRows& rows, const BranchState& branch) {
 }
 
 void write_batch(Batch& batch, Streams& streams) {
-  sink_of(*batch.stream, streams).write(batch.output);
+  RowSink& sink = sink_of(*batch.stream, streams);
+  for (const BranchRows& rows : batch.branches)
+    sink.note_failures(rows.branch, rows.results.errors);
+  sink.write(batch.output);
   batch.output.reset();
   batch.branches.clear();
 }

@@ -41,13 +41,13 @@ void append_reason(std::string& reasons, std::string_view reason) {
 std::vector<RowError> joined_errors(const Batch& batch, std::span<const Branch> branches) {
   std::map<int64_t, std::string> by_row;
   std::map<int64_t, std::string> unread;
-  for (const auto& [row, reason] : batch.input.errors)
+  for (const auto& [row, reason, may_pass] : batch.input.errors)
     unread[row] = by_row[row] = printable(reason);
   for (const BranchRows& rows : batch.branches) {
     const std::string& name = branches[rows.branch].name;
-    for (const auto& [row, reason] : rows.results.errors) {
+    for (const auto& [row, reason, may_pass] : rows.results.errors) {
       if (unread.contains(row) && unread[row] == reason) continue;
-      append_reason(by_row[row], name.empty() ? reason : fmt::format("{}: {}", name, reason));
+      append_reason(by_row[row], model_reason(name, reason));
     }
   }
   return transformed(by_row, [](const auto& entry) { return RowError{entry.first, entry.second}; });
@@ -123,6 +123,10 @@ std::shared_ptr<arrow::Schema> make_output_schema(const arrow::Schema& carried,
   return arrow::schema(std::move(fields));
 }
 
+std::string model_reason(const std::string& name, const std::string& reason) {
+  return name.empty() ? reason : fmt::format("{}: {}", name, reason);
+}
+
 void join_branches(Batch& batch, const RunOptions& options) {
   batch.errors = joined_errors(batch, options.branches);
   batch.counts = joined_counts(batch);
@@ -133,7 +137,7 @@ void join_branches(Batch& batch, const RunOptions& options) {
       find_carried_errors(*carried->schema(), options.output_schema->fields().back()->name());
   if (earlier >= 0) columns.erase(columns.begin() + earlier);
   for (BranchRows& rows : batch.branches) {
-    std::ranges::move(std::exchange(rows.results, {}).columns, std::back_inserter(columns));
+    std::ranges::move(std::exchange(rows.results.columns, {}), std::back_inserter(columns));
   }
   columns.push_back(error_column(batch, earlier >= 0 ? carried->column(earlier).get() : nullptr));
   batch.output = arrow::RecordBatch::Make(options.output_schema, batch.rows, std::move(columns));

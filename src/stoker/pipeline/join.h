@@ -21,6 +21,9 @@ std::shared_ptr<arrow::Schema> make_output_schema(const arrow::Schema& carried,
                                                   std::span<const Branch> branches,
                                                   const std::string& prefix);
 
+/// A model's `reason` for one row, as the error column gives it.
+std::string model_reason(const std::string& name, const std::string& reason);
+
 /// Makes the batch's output, errors and counts, once every branch has its results.
 void join_branches(Batch& batch, const RunOptions& options);
 

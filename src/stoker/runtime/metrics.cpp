@@ -18,6 +18,17 @@ void RowCounts::add(const RowCounts& more) {
   tokens += more.tokens;
 }
 
+void Metrics::add_counts(const Metrics& more) {
+  add(more);
+  rows += more.rows;
+  model_batches += more.model_batches;
+  if (failure_reasons.empty()) failure_reasons = more.failure_reasons;
+  for (size_t model = 0; model < more.models.size(); ++model) {
+    models.at(model).add(more.models[model]);
+    models[model].model_batches += more.models[model].model_batches;
+  }
+}
+
 double Metrics::share_of(size_t model) const {
   double all = 0;
   for (const ModelMetrics& each : models) all += each.model_seconds;

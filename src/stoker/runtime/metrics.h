@@ -78,6 +78,9 @@ struct Metrics : RowCounts {
   PerStage<StageTimes> stages;
   std::vector<ModelMetrics> models;
 
+  /// Adds another run's rows, batches and reasons, and leaves the times.
+  void add_counts(const Metrics& more);
+
   /// Its part of all the models' `model_seconds`.
   double share_of(size_t model) const;
 

@@ -143,6 +143,7 @@ class FileTable final : public InputTable {
 
   const std::vector<InputFile>& files() const override { return listed_; }
   std::vector<PassedOver> passed_over() const override { return input_.passed_over; }
+  DeltaIdentity delta_identity() const override { return input_.delta_identity(); }
   std::shared_ptr<arrow::Schema> carried_schema() const override {
     return columns_->carried_schema();
   }
@@ -195,6 +196,7 @@ class FileTable final : public InputTable {
         InputRows conformed = table_.columns_->conform(piece.file, std::move(*rows));
         const int64_t offset = std::max(offset_, reader_->stored_offset());
         conformed.stored_bytes = offset - std::exchange(offset_, offset);
+        conformed.file = piece.file;
         return conformed;
       }
       return std::nullopt;
@@ -247,10 +249,16 @@ class FileTable final : public InputTable {
 std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
-                                             const TableHooks& hooks) {
+                                             const TableHooks& hooks, const FileChoice& choice) {
   ReadContext context{options, std::move(storage), notify, cancellation, nullptr};
-  FoundInput input = find_input(context, hooks);
-  refuse_unused_flags(options, input.files);
+  FoundInput input = find_input(context, hooks, choice);
+  if (!input.files.empty() || !choice.allows_no_files) refuse_unused_flags(options, input.files);
+  if (choice.choose) choice.choose(input, context.options);
+  return open_found_table(std::move(context), std::move(input), hooks);
+}
+
+std::unique_ptr<InputTable> open_found_table(ReadContext context, FoundInput input,
+                                             const TableHooks& hooks) {
   if (std::ranges::count(input.files, InputFormat::kImage, &FoundFile::format) > 0) {
     return make_image_table(std::move(input), context);
   }

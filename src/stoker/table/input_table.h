@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -27,6 +28,14 @@ struct InputFile {
   std::string deletions_id = {};
 };
 
+/// Empty for any input but a Delta table.
+struct DeltaIdentity {
+  std::string table_id = {};
+  std::string columns = {};  ///< Their names and types.
+
+  bool operator==(const DeltaIdentity&) const = default;
+};
+
 /// A job's input: rows in a fixed order, divided into consecutive partitions. The division depends
 /// only on the files and the partition flags, never on the machine. Safe to use from several
 /// threads.
@@ -42,6 +51,8 @@ class InputTable {
 
   /// Whether the files are images. Each is then a row, whose input is the file's path.
   virtual bool lists_images() const { return false; }
+
+  virtual DeltaIdentity delta_identity() const { return {}; }
 
   /// The schema of `InputRows::carried`: `--keep` applied, and no metadata but annotations.
   virtual std::shared_ptr<arrow::Schema> carried_schema() const = 0;
@@ -69,13 +80,25 @@ class InputTable {
   virtual std::unique_ptr<RowSource> read(size_t partition, int64_t skip_rows) const = 0;
 };
 
+struct FoundInput;
+
+/// For reading only some of an input's files.
+struct FileChoice {
+  /// Takes files out, maybe all, and may change how the others are read.
+  std::function<void(FoundInput&, ReadOptions&)> choose = {};
+
+  bool allows_no_files = false;   ///< In a folder, or for a pattern.
+  bool allows_no_folder = false;  ///< In an object store, where an empty folder does not exist.
+};
+
 /// Finds the files of `options.input`, settles their schema and divides them. Throws InputError
 /// for a missing, damaged or ambiguous file, and UsageError for a column that is not there.
 /// `cancellation` and what `notify` uses must outlive the table, and the table its sources.
 std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
                                              std::shared_ptr<Storage> storage, const Notify& notify,
                                              const Cancellation& cancellation,
-                                             const TableHooks& hooks = {});
+                                             const TableHooks& hooks = {},
+                                             const FileChoice& choice = {});
 
 /// The first `limit` rows of `table`, as one partition of unknown size. The rest is never read.
 std::unique_ptr<InputTable> take_first_rows(std::unique_ptr<InputTable> table, int64_t limit);

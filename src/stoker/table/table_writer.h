@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include <arrow/io/type_fwd.h>
 #include <arrow/type_fwd.h>
@@ -39,6 +40,9 @@ class ParquetWriter : public TableWriter {
  public:
   /// Adds an entry to the footer; call it before `finish`.
   virtual void annotate(const std::string& key, const std::string& value) = 0;
+
+  /// Stores bytes after the last row, where readers do not look. Returns their place in the file.
+  virtual int64_t attach(std::string_view bytes) = 0;
 };
 
 /// Throws OutputError, naming the column, for a type that Parquet cannot hold.

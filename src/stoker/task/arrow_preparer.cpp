@@ -72,7 +72,7 @@ class ArrowPreparer final : public Preparer {
           prepared(all->Slice(first, count), {begin, begin + count});
         },
         [&](int64_t row, std::string reason) {
-          errors.push_back({row, std::move(reason)});
+          errors.push_back({row, std::move(reason), /*may_pass=*/true});
           is_used[row] = false;
         });
     return errors;

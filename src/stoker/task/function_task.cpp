@@ -17,7 +17,8 @@ std::vector<RowError> blamed_rows(const PreparedRows& rows, const ModelOutputs& 
   std::vector<RowError> errors;
   for (int64_t row = 0; row < rows.rows(); ++row) {
     for (int s = rows.first_sequence[row]; s < rows.first_sequence[row + 1]; ++s) {
-      if (!outputs.results()[s].columns) errors.push_back({row, outputs.results()[s].error});
+      if (!outputs.results()[s].columns)
+        errors.push_back({row, outputs.results()[s].error, /*may_pass=*/true});
     }
   }
   return errors;

@@ -25,6 +25,9 @@ class Destination : public Streams {
   /// About the sum of `InputRows::stored_bytes` over the streams; 0 if unknown.
   virtual int64_t pending_bytes() const = 0;
 
+  /// For a destination that only prepares: whether its streams must be run all the same.
+  virtual bool writes_to_prepare() const { return false; }
+
   /// Called once every stream is closed: publishes the single file, or marks the folder complete if
   /// no other shard is missing. Returns whether the whole output is complete.
   virtual bool complete() = 0;
@@ -34,6 +37,7 @@ struct ModelDefinition {
   const ModelSettings& settings;
   const Model& model;
   const ModelVersion& version;
+  int result_count = 0;  ///< Of the output's columns.
 };
 
 /// What a job computes. The references must outlive the destination.
@@ -53,15 +57,31 @@ struct JobDefinition {
 /// Throws UsageError for an `--output` that no job could write, before the model is loaded.
 void check_output_options(const JobOptions& options);
 
-/// Throws OutputError or UsageError, having changed nothing, if the output holds another job's
-/// results or overlaps the input.
+/// Throws UsageError if the input's files and the output overlap, and InputError if they are those
+/// of an unfinished job.
+void check_input_files(const JobDefinition& job, Storage& storage);
+
+/// What a process does for a job.
+enum class JobRole {
+  kWhole,
+
+  /// For a cluster's driver: it checks everything and settles what is to be done, so that no shard,
+  /// however often it runs, has to decide or remove anything. With `--overwrite`, that may mean
+  /// writing one part.
+  kPrepare,
+
+  kPreparedShard,
+};
+
+/// One file, or a folder of version 1. Throws OutputError or UsageError, having changed nothing, if
+/// the output holds another job's results or overlaps the input.
 std::unique_ptr<Destination> open_destination(const JobDefinition& job,
                                               std::shared_ptr<Storage> storage,
-                                              const Notify& notify);
+                                              const Notify& notify, JobRole role = JobRole::kWhole);
 
 /// A folder of Parquet parts, of which this run writes those that its shard still lacks.
 std::unique_ptr<Destination> open_folder_destination(const JobDefinition& job,
                                                      const std::shared_ptr<Storage>& storage,
-                                                     const Notify& notify);
+                                                     const Notify& notify, JobRole role);
 
 }  // namespace stoker

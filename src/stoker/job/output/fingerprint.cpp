@@ -1,6 +1,7 @@
 #include "stoker/job/output/fingerprint.h"
 
 #include <algorithm>
+#include <array>
 #include <random>
 #include <set>
 #include <utility>
@@ -16,6 +17,7 @@
 #include "stoker/base/strings.h"
 #include "stoker/job/output/destination.h"
 #include "stoker/job/output/digest.h"
+#include "stoker/job/output/table_description.h"
 #include "stoker/options/option.h"
 #include "stoker/table/storage/for_each_file.h"
 
@@ -37,6 +39,8 @@ constexpr size_t kLongestValue = 200;
 constexpr const char* kUnversioned = "unversioned";
 constexpr std::string_view kRulePrefix = "rule: ";
 constexpr char kAfterModelName = '/';
+constexpr const char* kFirstPath = "the first path";
+constexpr std::array kDivisionFlags{"--partitions", "--max-partition-bytes"};
 
 std::string never_twice() {
   std::random_device random;
@@ -56,55 +60,6 @@ std::string model_digest(const Model& model, Storage& storage) {
     digest.add(std::to_string(size)).add(*file, 0, size, path);
   }
   return digest.hex();
-}
-
-/// Of the whole file or, if it is larger than `allowance`, of windows spread from its first byte to
-/// its last.
-std::string sample_digest(const InputFile& input, int64_t allowance, Storage& storage) {
-  const auto file = storage.open(input.path);
-  Digest digest;
-  if (input.size <= allowance) {
-    digest.add(*file, 0, input.size, input.path);
-    return digest.hex();
-  }
-  const int64_t windows = std::clamp<int64_t>(allowance / (64 << 10), 2, kMostWindows);
-  const int64_t window = allowance / windows;
-  for (int64_t index = 0; index < windows; ++index) {
-    digest.add(*file, (input.size - window) * index / (windows - 1), window, input.path);
-  }
-  return digest.hex();
-}
-
-std::string input_description(const InputTable& input, Storage& storage) {
-  const std::vector<InputFile>& files = input.files();
-  if (files.empty()) return "standard input, " + never_twice();
-  int64_t bytes = 0;
-  for (const InputFile& file : files) bytes += file.size;
-  const int64_t allowance =
-      bytes <= kSampledInputBytes
-          ? bytes
-          : std::max<int64_t>(kSampledInputBytes / std::ssize(files), 2 * kSmallestWindow);
-  const size_t stride =
-      bytes <= kSampledInputBytes ? 1 : ceil_div(std::ssize(files), kMostSampledFiles);
-
-  std::vector<std::string> samples(files.size());
-  for_each_file(ceil_div(files.size(), stride), is_url(files[0].path), [&](size_t sampled) {
-    const size_t index = sampled * stride;
-    try {
-      samples[index] = sample_digest(files[index], allowance, storage);
-    } catch (const InputError&) {
-      // A local image that cannot be read is an error row.
-      if (!input.lists_images() || is_url(files[index].path)) throw;
-    }
-  });
-  Digest digest;
-  for (size_t index = 0; index < files.size(); ++index) {
-    digest.add(files[index].relative_path)
-        .add(std::to_string(files[index].size))
-        .add(samples[index]);
-  }
-  return fmt::format("{} {}, {} bytes, {}", files.size(), files.size() == 1 ? "file" : "files",
-                     bytes, digest.hex());
 }
 
 /// The 16-bit forms are held to one bound, so a job may move between them. A back end that was
@@ -133,8 +88,63 @@ void add_flags(const JobOptions& options, bool per_model, Fingerprint& fingerpri
   }
 }
 
+std::string shown_value(const Fingerprint& fingerprint, const std::string& name) {
+  const auto entry = fingerprint.find(name);
+  return entry == fingerprint.end() ? "not given" : fmt::format("{:?}", entry->second);
+}
+
+}  // namespace
+
+std::string sample_digest(const InputFile& input, int64_t allowance, Storage& storage) {
+  const auto file = storage.open(input.path);
+  Digest digest;
+  if (input.size <= allowance) {
+    digest.add(*file, 0, input.size, input.path);
+    return digest.hex();
+  }
+  const int64_t windows = std::clamp<int64_t>(allowance / (64 << 10), 2, kMostWindows);
+  const int64_t window = allowance / windows;
+  for (int64_t index = 0; index < windows; ++index) {
+    digest.add(*file, (input.size - window) * index / (windows - 1), window, input.path);
+  }
+  return digest.hex();
+}
+
+std::string input_description(const std::vector<InputFile>& files, bool are_images,
+                              Storage& storage) {
+  if (files.empty()) return "standard input, " + never_twice();
+  int64_t bytes = 0;
+  for (const InputFile& file : files) bytes += file.size;
+  const int64_t allowance =
+      bytes <= kSampledInputBytes
+          ? bytes
+          : std::max<int64_t>(kSampledInputBytes / std::ssize(files), 2 * kSmallestWindow);
+  const size_t stride =
+      bytes <= kSampledInputBytes ? 1 : ceil_div(std::ssize(files), kMostSampledFiles);
+
+  std::vector<std::string> samples(files.size());
+  for_each_file(ceil_div(files.size(), stride), is_url(files[0].path), [&](size_t sampled) {
+    const size_t index = sampled * stride;
+    try {
+      samples[index] = sample_digest(files[index], allowance, storage);
+    } catch (const InputError&) {
+      // A local image that cannot be read is an error row.
+      if (!are_images || is_url(files[index].path)) throw;
+    }
+  });
+  Digest digest;
+  for (size_t index = 0; index < files.size(); ++index) {
+    digest.add(files[index].relative_path)
+        .add(std::to_string(files[index].size))
+        .add(samples[index]);
+    if (!files[index].deletions_id.empty()) digest.add(files[index].deletions_id);
+  }
+  return fmt::format("{} {}, {} bytes, {}", files.size(), files.size() == 1 ? "file" : "files",
+                     bytes, digest.hex());
+}
+
 Fingerprint model_fingerprint(const ModelDefinition& definition, Storage& storage) {
-  const auto& [settings, model, version] = definition;
+  const auto& [settings, model, version, result_count] = definition;
   Fingerprint fingerprint{{"model", model_digest(model, storage)}};
   version.require_unchanged();
   add_flags(JobOptions(settings.options), /*per_model=*/true, fingerprint);
@@ -157,39 +167,70 @@ Fingerprint model_fingerprint(const ModelDefinition& definition, Storage& storag
   return fingerprint;
 }
 
-std::string shown_value(const Fingerprint& fingerprint, const std::string& name) {
-  const auto entry = fingerprint.find(name);
-  return entry == fingerprint.end() ? "not given" : fmt::format("{:?}", entry->second);
+Fingerprint table_flags(const JobOptions& options) {
+  Fingerprint flags;
+  add_flags(options, /*per_model=*/false, flags);
+  for (const char* flag : kDivisionFlags) flags.erase(flag);
+  add_entry(flags, "--part-rows", options.part_rows);
+  // A tab is recorded as itself, and not spelled out as the option has it.
+  if (options.delimiter) add_entry(flags, "--delimiter", *options.delimiter);
+  return flags;
 }
 
-}  // namespace
+void add_model_entries(const std::string& name, const Fingerprint& own, Fingerprint& fingerprint) {
+  for (const auto& [entry, value] : own)
+    fingerprint[name.empty() ? entry : fmt::format("{}{}{}", name, kAfterModelName, entry)] = value;
+}
 
-Fingerprint take_fingerprint(const JobDefinition& job, Storage& storage) {
+Fingerprint take_fingerprint(const JobDefinition& job, const TableDescription& table) {
   // These two follow from the rest, unless another version of stoker derives them differently.
   Digest columns;
   for (const auto& field : job.output_schema->fields()) columns.add(field->ToString());
   Digest partitions;
   for (const int64_t bytes : job.input.partition_bytes()) partitions.add(std::to_string(bytes));
 
-  Fingerprint fingerprint{{"input", input_description(job.input, *job.input_storage)},
-                          {"columns", columns.hex()},
-                          {"partitions", partitions.hex()}};
+  Fingerprint fingerprint{
+      {"input", input_description(job.input.files(), job.input.lists_images(), *job.input_storage)},
+      {"columns", columns.hex()},
+      {"partitions", partitions.hex()}};
   add_flags(job.options, /*per_model=*/false, fingerprint);
+  for (const auto& [name, value] : table.fingerprint()) fingerprint[name] = value;
   add_rules(job.input.changed_rules(), fingerprint);
-  add_entry(fingerprint, "--part-rows", job.options.part_rows);
-  // A tab is recorded as itself, and not spelled out as the option has it.
-  if (job.options.delimiter) add_entry(fingerprint, "--delimiter", *job.options.delimiter);
   // Paths are in the output, and all parts must spell them alike.
   if (job.input.lists_images())
-    add_entry(fingerprint, "the first path", printable(job.input.files().front().path));
-  for (const ModelDefinition& model : job.models) {
-    const std::string& name = model.settings.options.name;
-    for (const auto& [entry, value] : model_fingerprint(model, storage)) {
-      fingerprint[name.empty() ? entry : fmt::format("{}{}{}", name, kAfterModelName, entry)] =
-          value;
+    add_entry(fingerprint, kFirstPath, printable(job.input.files().front().path));
+  return fingerprint;
+}
+
+bool is_rule_entry(std::string_view name) { return name.starts_with(kRulePrefix); }
+
+TableDescription split_fingerprint(const Fingerprint& fingerprint) {
+  std::set<std::string> job_flags;
+  for (const Option& option : all_options()) {
+    if (!option.per_model) job_flags.insert(option.flag());
+  }
+  TableDescription table{.lists_images = fingerprint.contains(kFirstPath)};
+  std::map<std::string, Fingerprint> models;
+  for (const auto& [entry, value] : fingerprint) {
+    const size_t end = is_rule_entry(entry) ? std::string::npos : entry.find(kAfterModelName);
+    if (job_flags.contains(entry)) {
+      table.flags[entry] = value;
+    } else if (entry != "input" && entry != "columns" && entry != "partitions" &&
+               entry != kFirstPath) {
+      models[end == std::string::npos ? "" : entry.substr(0, end)][entry.substr(end + 1)] = value;
     }
   }
-  return fingerprint;
+  for (const char* flag : kDivisionFlags) table.flags.erase(flag);
+  for (auto& [name, own] : models) {
+    if (!own.contains("model")) continue;
+    // One name may have a comma in it.
+    const bool has_several = own.contains("--columns") ||
+                             own["--task"] == name_of(TaskKind::kRerank) ||
+                             own["--task"] == name_of(TaskKind::kAuto);
+    const std::string& columns = own["--column"];
+    table.models.push_back({name, own, has_several ? split(columns, ',') : std::vector{columns}});
+  }
+  return table;
 }
 
 void add_rules(const std::set<std::string>& rules, Fingerprint& fingerprint) {
@@ -213,8 +254,7 @@ std::string describe_changes(const Fingerprint& before, const Fingerprint& now) 
     const std::string was = shown_value(before, entry);
     const std::string is = shown_value(now, entry);
     if (was == is) continue;
-    const size_t end =
-        entry.starts_with(kRulePrefix) ? std::string::npos : entry.find(kAfterModelName);
+    const size_t end = is_rule_entry(entry) ? std::string::npos : entry.find(kAfterModelName);
     const std::string name = entry.substr(end + 1);
     const std::string model = entry.substr(0, end + 1);
     const auto add_cause = [&](std::string_view cause) {
@@ -232,7 +272,7 @@ std::string describe_changes(const Fingerprint& before, const Fingerprint& now) 
     } else if (before.contains(model + "model") != now.contains(model + "model") &&
                (!model.empty() || before.contains(entry) != now.contains(entry))) {
       continue;  // The model's own entry says it all.
-    } else if (name.starts_with(kRulePrefix)) {
+    } else if (is_rule_entry(name)) {
       add_cause(fmt::format("{} made by the rule that {}",
                             now.contains(entry) ? "its parts were not" : "only its parts were",
                             name.substr(kRulePrefix.size())));

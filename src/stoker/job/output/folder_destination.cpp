@@ -1,39 +1,25 @@
 #include <algorithm>
-#include <deque>
-
-#include <arrow/io/memory.h>
 
 #include "stoker/base/error.h"
 #include "stoker/job/output/destination.h"
+#include "stoker/job/output/part_folder.h"
 #include "stoker/job/output/part_stream.h"
-#include "stoker/table/table_writer.h"
 
 namespace stoker {
 namespace {
 
-class FolderDestination final : public Destination {
+class FolderDestination final : public PartStreams {
  public:
   FolderDestination(const JobDefinition& job, const std::shared_ptr<Storage>& storage,
-                    Notify notify)
-      : job_(job),
+                    Notify notify, JobRole role)
+      : PartStreams(job, storage, describe_table(job, *storage), FolderFormat::kParquet),
+        job_(target_.job),
         notify_(std::move(notify)),
-        version_(job),
-        folder_(storage, job.options.output, take_fingerprint(job, *storage),
-                std::ssize(job.input.partition_bytes()), job.options.part_rows) {
-    const std::string& path = job.options.output;
-    // A column that Parquet cannot hold is refused here, before anything is removed.
-    make_parquet_writer({std::make_shared<arrow::io::MockOutputStream>(), path, job.output_schema});
-
-    const std::optional<FileEntry> existing = storage->find(path);
-    if (existing && !existing->is_folder) {
-      throw OutputError(
-          "{} is a file, not a folder; --output takes a folder, a .parquet, .arrow, .csv or .jsonl "
-          "file, or - for standard output",
-          path);
-    }
-    const FolderListing listing = existing ? folder_.list() : FolderListing();
+        folder_(storage, job, target_.table) {
+    aim_at_folder();
+    const FolderListing listing = folder_.list();
     refuse_conflicts(listing);
-    if (!existing) storage->make_folder(path);
+    if (!listing.exists) storage->make_folder(job.options.output);
 
     const Shard shard = job.options.shard.value_or(Shard());
     if (std::ssize(job.input.partition_bytes()) < shard.count) {
@@ -48,27 +34,16 @@ class FolderDestination final : public Destination {
     } else {
       resume(listing, shares);
     }
+    writes_to_prepare_ = role == JobRole::kPrepare && folder_.is_yet_to_replace();
+    if (writes_to_prepare_) keep_first_part();
   }
 
-  size_t count() const override { return streams_.size(); }
-  bool writes_in_sequence() const override { return false; }
-  std::optional<int64_t> largest_piece_bytes() const override {
-    return job_.input.largest_piece_bytes();
-  }
-  int64_t resumed_rows() const override { return resumed_rows_; }
-  int64_t pending_bytes() const override { return pending_bytes_; }
-
-  std::unique_ptr<RowSource> open_source(size_t stream) override {
-    return streams_[stream].open_source(job_.input, folder_.part_rows());
-  }
-
-  std::unique_ptr<RowSink> open_sink(size_t stream) override {
-    return streams_[stream].open_sink(folder_, job_.output_schema);
-  }
+  bool writes_to_prepare() const override { return writes_to_prepare_; }
 
   bool complete() override {
+    if (folder_.is_yet_to_replace()) return false;  // This shard had no part to write.
     const auto is_current = [&](const FolderListing& listing) {
-      return !job_.options.shard || (listing.marked_complete && streams_.empty()) ||
+      return !job_.options.shard || (listing.marked_complete && count() == 0) ||
              other_shards_are_current(listing);
     };
     if (folder_.mark_if_complete(notify_, is_current)) return true;
@@ -78,14 +53,37 @@ class FolderDestination final : public Destination {
   }
 
  private:
+  void aim_at_folder() {
+    version_.emplace(job_);
+    input_ = std::make_unique<HashedInput>(job_, folder_.job_id());
+    target_.table.salt = target_.job_id = folder_.job_id();
+    target_.partition_count = std::ssize(job_.input.partition_bytes());
+    target_.fingerprint = folder_.job();
+    target_.publish = [this](PendingFile& file, const std::string& path) {
+      folder_.publish(file, path);
+    };
+
+    const std::vector<InputFile>& files = job_.input.files();
+    if (files.empty()) return;
+    std::map<size_t, std::string> samples;
+    for (size_t file = 0; file < files.size(); ++file) {
+      if (is_sampled(file, files.size()))
+        samples[file] = sample_of(files[file], *job_.input_storage);
+    }
+    const SourceFiles sources(*job_.input_storage, files.front(),
+                              job_.input.delta_identity() != DeltaIdentity());
+    target_.source_file = [&files, sources, samples](size_t file) {
+      SourceFile source = sources.describe(files[file]);
+      if (samples.contains(file)) source.sample = samples.at(file);
+      return source;
+    };
+  }
+
   void refuse_conflicts(const FolderListing& listing) const {
     const JobOptions& options = job_.options;
-    if (!listing.foreign_tables.empty()) {
-      throw OutputError(
-          "{} holds {}, which is not a part that stoker wrote, so --overwrite does not remove it, "
-          "and readers would mix it with the results; move it, or choose another --output",
-          options.output, file_name_of(listing.foreign_tables.front()));
-    }
+    refuse_foreign_files(listing, options.output);
+    if (listing.is_delta)
+      refuse_different_job(options.output, "another run has made it a Delta table");
     if (options.overwrite) return;
     if (job_.input.files().empty() && !listing.other_parts.empty()) {
       throw OutputError(
@@ -98,13 +96,13 @@ class FolderDestination final : public Destination {
 
   /// Why these parts of this job's name do not belong to its input, if they do not.
   std::optional<std::string> find_change(const std::map<PartStart, PartExtent>& parts) const {
-    if (const std::optional<PartStart> stale = version_.find_stale(parts, notify_)) {
+    if (const std::optional<PartStart> stale = version_->find_stale(parts, notify_)) {
       const bool names_images = job_.reads_images() && !job_.input.lists_images();
       return fmt::format(
           "the input has changed: {} was made from other rows{}; the input's file that changed "
           "last is {}",
           file_name_of(folder_.path_of(*stale)), names_images ? " or other images" : "",
-          version_.last_changed_file());
+          version_->last_changed_file());
     }
     // The first release's parts record no rows, and it may have found others far into a file.
     const auto has_origin = [](const auto& part) { return part.second.origin.has_value(); };
@@ -119,23 +117,24 @@ class FolderDestination final : public Destination {
   bool other_shards_are_current(const FolderListing& listing) const {
     std::map<PartStart, PartExtent> parts = folder_.read_extents(listing.own_starts(), notify_);
     std::erase_if(parts, [&](const auto& part) {
-      return part.second.origin && version_.has_stamp_of(*part.second.origin);
+      return part.second.origin && version_->has_stamp_of(*part.second.origin);
     });
     const std::optional<std::string> change = find_change(parts);
     // With --overwrite, the shard that the part belongs to is yet to replace it.
-    if (change && !job_.options.overwrite) folder_.refuse_as_different_job(*change);
+    if (change && !job_.options.overwrite) folder_.refuse(folder_.job(), *change);
     return !change;
   }
 
   /// The other shards' parts of this job stay: those shards may be running, or done.
   void start_afresh(const FolderListing& listing, const std::vector<PartitionShare>& shares) {
-    std::vector<std::string> stale = listing.other_parts;
+    std::vector<std::string> stale;
     for (const PartitionShare& share : shares) {
-      for_each_in_share(listing.own_parts, share, folder_.part_rows(),
+      for_each_in_share(listing.own_parts, share, job_.options.part_rows,
                         [&](const std::string& path) { stale.push_back(path); });
       plan(share, {});
     }
-    if (listing.marked_complete || !stale.empty()) folder_.reopen(stale);
+    if (listing.marked_complete || !listing.other_parts.empty() || !stale.empty())
+      folder_.replace_after_first_part(std::move(stale));
   }
 
   void resume(const FolderListing& listing, const std::vector<PartitionShare>& shares) {
@@ -146,41 +145,23 @@ class FolderDestination final : public Destination {
       }
     }
     const std::map<PartStart, PartExtent> committed = folder_.read_extents(starts, notify_);
-    if (const auto change = find_change(committed)) folder_.refuse_as_different_job(*change);
+    if (const auto change = find_change(committed)) folder_.refuse(folder_.job(), *change);
     for (const PartitionShare& share : shares) plan(share, committed);
-    if (listing.marked_complete && !streams_.empty()) folder_.reopen({});
+    if (listing.marked_complete && count() > 0) folder_.remove_success_marker();
   }
 
-  /// Adds a stream for what is missing of the share, if anything is.
-  void plan(const PartitionShare& share, const std::map<PartStart, PartExtent>& committed) {
-    MissingParts missing(share, committed, folder_.part_rows());
-    const auto partition_bytes =
-        static_cast<double>(job_.input.partition_bytes()[share.partition()]);
-    auto bytes_left = static_cast<int64_t>(share.fraction() * partition_bytes);
-    for_each_in_share(committed, share, folder_.part_rows(), [&](const PartExtent& extent) {
-      resumed_rows_ += extent.rows;
-      bytes_left = std::max<int64_t>(bytes_left - extent.input_bytes, 0);
-    });
-    if (!MissingParts(missing).next()) return;
-    pending_bytes_ += bytes_left;
-    streams_.emplace_back(std::move(missing), version_);
-  }
-
-  JobDefinition job_;
+  const JobDefinition& job_;
   Notify notify_;
-  InputVersion version_;
   PartFolder folder_;
-  std::deque<PartStream> streams_;
-  int64_t resumed_rows_ = 0;
-  int64_t pending_bytes_ = 0;
+  bool writes_to_prepare_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Destination> open_folder_destination(const JobDefinition& job,
                                                      const std::shared_ptr<Storage>& storage,
-                                                     const Notify& notify) {
-  return std::make_unique<FolderDestination>(job, storage, notify);
+                                                     const Notify& notify, JobRole role) {
+  return std::make_unique<FolderDestination>(job, storage, notify, role);
 }
 
 }  // namespace stoker

@@ -4,23 +4,13 @@
 #include <optional>
 #include <set>
 
+#include "stoker/base/blocking.h"
 #include "stoker/base/error.h"
+#include "stoker/job/output/destination.h"
+#include "stoker/table/files/file_names.h"
 #include "stoker/table/storage/for_each_file.h"
 
 namespace stoker {
-namespace {
-
-constexpr std::string_view kMarkerName = "_SUCCESS";
-
-/// Parquet files, and the folders of a partitioned or Delta table.
-bool is_table_data(const FileEntry& entry) {
-  const std::string_view name = file_name_of(entry.path);
-  if (name == "_delta_log") return true;
-  if (name.starts_with('.') || name.starts_with('_')) return false;
-  return name.ends_with(".parquet") || (entry.is_folder && name.find('=') != name.npos);
-}
-
-}  // namespace
 
 void refuse_unfinished_input(const JobOptions& options, const std::vector<InputFile>& files,
                              Storage& storage) {
@@ -29,13 +19,23 @@ void refuse_unfinished_input(const JobOptions& options, const std::vector<InputF
   for (const InputFile& file : files) {
     if (parse_part_name(file_name_of(file.path))) folders.insert(folder_of(file.path));
   }
+  std::set<std::string> complete;
+  const auto is_complete = [&](std::string folder) {
+    // With --partition-by, the marker lies above the key=value folders.
+    for (; !complete.contains(folder); folder = folder_of(full_path(folder))) {
+      if (storage.find(join_path(folder, kSuccessMarker))) break;
+      if (!parse_folder_key(file_name_of(full_path(folder)))) return false;
+    }
+    complete.insert(folder);
+    return true;
+  };
   for (const std::string& folder : folders) {
-    if (storage.find(join_path(folder, kMarkerName))) continue;
+    if (is_complete(folder)) continue;
     throw InputError(
         "{0} has no {1}: the job that writes it is unfinished, and rows may be missing; finish "
         "that "
         "job or, to read the parts as they are, copy them and add an empty {1}",
-        folder, kMarkerName);
+        folder, kSuccessMarker);
   }
 }
 
@@ -55,63 +55,55 @@ bool was_begun_without(const std::string& rule, const std::string& output, Stora
   return false;
 }
 
-PartFolder::PartFolder(std::shared_ptr<Storage> storage, std::string path, Fingerprint job,
-                       int64_t partition_count, int64_t part_rows)
+PartFolder::PartFolder(std::shared_ptr<Storage> storage, const JobDefinition& job,
+                       TableDescription table)
     : storage_(std::move(storage)),
-      path_(std::move(path)),
-      marker_path_(join_path(path_, kMarkerName)),
-      job_(std::move(job)),
+      path_(job.options.output),
+      marker_path_(join_path(path_, kSuccessMarker)),
+      table_(std::move(table)),
+      job_(take_fingerprint(job, table_)),
       job_id_(job_id_of(job_)),
-      partition_count_(partition_count),
-      part_rows_(part_rows) {}
+      partition_count_(std::ssize(job.input.partition_bytes())),
+      part_rows_(job.options.part_rows) {}
 
 std::string PartFolder::path_of(PartStart start) const {
   return join_path(path_, format_part_name({start, job_id_}, partition_count_));
 }
 
 FolderListing PartFolder::list() const {
-  FolderListing listing;
-  for (FileEntry& entry : storage_->list(path_)) {
-    const std::string_view name = file_name_of(entry.path);
-    if (const auto part = entry.is_folder ? std::nullopt : parse_part_name(name)) {
-      const bool own = name == file_name_of(path_of(part->start)) &&
-                       part->start.partition < partition_count_ &&
-                       part->start.first_row % part_rows_ == 0;
-      // Azure shows a blob as empty while it is being copied into place.
-      if (own && entry.size == 0 && is_url(path_)) continue;
-      (own ? listing.own_parts[part->start] : listing.other_parts.emplace_back()) =
-          std::move(entry.path);
-    } else if (name == kMarkerName) {
-      listing.marked_complete = true;
-    } else if (const auto intended = intended_name_of(name)) {
-      if (intended == kMarkerName || parse_part_name(*intended)) {
-        listing.leftovers.push_back(std::move(entry.path));
-      }
-    } else if (is_table_data(entry)) {
-      listing.foreign_tables.push_back(std::move(entry.path));
-    }
+  FolderListing listing{list_output(*storage_, path_)};
+  for (const auto* paths : {&listing.commit_markers, &listing.manifests}) {
+    for (const auto& [generation, path] : *paths) listing.other_parts.push_back(path);
+  }
+  for (const auto& [name, relative_path, size] : listing.parts) {
+    std::string path = join_path(path_, relative_path);
+    const bool own = path == path_of(name.start) && name.start.partition < partition_count_ &&
+                     name.start.first_row % part_rows_ == 0;
+    // Azure shows a blob as empty while it is being copied into place.
+    if (own && size == 0 && is_url(path_)) continue;
+    (own ? listing.own_parts[name.start] : listing.other_parts.emplace_back()) = std::move(path);
   }
   return listing;
 }
 
 void PartFolder::refuse_other_jobs(const FolderListing& listing) const {
   if (listing.other_parts.empty()) return;
+  if (listing.has_generations()) refuse_different_job(path_, "another run has begun to update it");
   const std::string& part = listing.other_parts.front();
-  std::string reason;
+  Fingerprint stored;
   try {
-    reason = describe_changes(read_part_record(*storage_, part).job, job_);
-    if (reason.empty()) reason = fmt::format("{} has been renamed", file_name_of(part));
+    stored = read_part_record(*storage_, part).job;
   } catch (const OutputError& fault) {
-    reason = fmt::format("{}: {}", file_name_of(part), fault.what());
+    refuse_different_job(path_, fmt::format("{}: {}", file_name_of(part), fault.what()));
   }
-  refuse_as_different_job(reason);
+  if (stored != job_) refuse(stored, describe_changes(stored, job_));
+  refuse_different_job(path_, fmt::format("{} has been renamed", file_name_of(part)));
 }
 
-void PartFolder::refuse_as_different_job(std::string_view reason) const {
-  throw OutputError(
-      "{} holds the results of a different job ({}); undo the change to carry on with them, "
-      "replace them with --overwrite, or choose another --output",
-      path_, reason);
+void PartFolder::refuse(const Fingerprint& stored, std::string_view reason) const {
+  if (stored.contains("--limit") || find_conflict(split_fingerprint(stored), table_))
+    refuse_different_job(path_, reason);
+  refuse_without_incremental(path_, reason);
 }
 
 std::map<PartStart, PartExtent> PartFolder::read_extents(const std::vector<PartStart>& starts,
@@ -140,16 +132,20 @@ std::map<PartStart, PartExtent> PartFolder::read_extents(const std::vector<PartS
   return extents;
 }
 
-void PartFolder::reopen(const std::vector<std::string>& files_to_remove) const {
-  storage_->remove(marker_path_);
-  if (files_to_remove.empty()) return;
-  for_each_file(files_to_remove.size(), is_url(path_),
-                [&](size_t index) { storage_->remove(files_to_remove[index]); });
-  storage_->remove(marker_path_);  // A shard may have counted those files just before they went.
-}
-
-std::unique_ptr<PendingFile> PartFolder::create(PartStart start) const {
-  return storage_->create(path_of(start));
+bool PartFolder::publish_in_place_of_others(PendingFile& file, const std::string& path) {
+  const BlockingScope blocking;
+  const std::lock_guard lock(replacing_);
+  if (!replaced_) return false;
+  remove_success_marker();
+  file.publish();
+  const FolderListing listing = list();
+  std::erase(*replaced_, path);
+  remove_files(*storage_, listing.other_parts);
+  remove_files(*storage_, *replaced_);
+  remove_empty_folders(*storage_, listing);
+  remove_success_marker();  // A shard may have counted those files just before they went.
+  replaced_.reset();
+  return true;
 }
 
 bool PartFolder::is_ours() {
@@ -161,11 +157,11 @@ bool PartFolder::is_ours() {
   return claim.empty() ? list().other_parts.empty() : storage_->find(claim).has_value();
 }
 
-void PartFolder::publish(PendingFile& file, PartStart start) {
-  const std::string path = path_of(start);
-  if (is_ours()) {
+void PartFolder::publish(PendingFile& file, const std::string& path) {
+  const bool is_published = publish_in_place_of_others(file, path);
+  if (is_published || is_ours()) {
     try {
-      file.publish();
+      if (!is_published) file.publish();
     } catch (const OutputError&) {
       // A copy of this run that completes the job takes our hidden file for a leftover.
       if (!storage_->find(marker_path_) || !storage_->find(path)) throw;

@@ -53,11 +53,6 @@ class InputVersion {
     Digest images_;
   };
 
-  const JobDefinition& job() const { return job_; }
-
-  /// Throws InputError if what was read so far may be from two versions.
-  void require_unchanged() const { job_.input_storage->require_unchanged(); }
-
   /// Whether the input's files have the sizes and times that they had for this part, so that it
   /// came from this version. False for a copy.
   bool has_stamp_of(const PartOrigin& origin) const { return origin.input_stamp == stamp_; }

@@ -17,12 +17,13 @@
 namespace stoker {
 namespace {
 
-constexpr int kRecordVersion = 1;
+constexpr int kLatestRecordVersion = 2;
 constexpr size_t kLongestRecord = 64 << 10;
 
 /// Counts stay far enough below 2⁶³ that they can be added.
 constexpr int64_t kLargestCount = int64_t{1} << 56;
 
+constexpr size_t kGenerationDigits = 6;
 constexpr size_t kPartitionDigits = 5;
 constexpr size_t kRowDigits = 12;
 constexpr size_t kJobIdDigits = 16;
@@ -44,8 +45,10 @@ int64_t record_count(const nlohmann::json& record, const char* key) {
   return value.get<int64_t>();
 }
 
-/// The footer is fetched here, and not by Parquet's reader, to tell a failing store from a damaged
-/// file.
+}  // namespace
+
+// The footer is fetched here, and not by Parquet's reader, to tell a failing store from a damaged
+// file.
 std::shared_ptr<parquet::FileMetaData> read_part_footer(Storage& storage, const std::string& path) {
   constexpr int64_t kUsualFooterBytes = 32 << 10;
   constexpr int64_t kTrailerBytes = 8;  // The footer's length, and "PAR1".
@@ -70,8 +73,6 @@ std::shared_ptr<parquet::FileMetaData> read_part_footer(Storage& storage, const 
   }
 }
 
-}  // namespace
-
 // The stored keys are fixed by docs/part-format.md.
 static void to_json(nlohmann::json& json, const PartOrigin& origin) {
   json = {{"input_stamp", origin.input_stamp},
@@ -90,26 +91,37 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelProvenance, name, model, revision, task,
 
 std::string format_part_name(const PartName& name, int64_t partition_count) {
   const size_t digits = std::max(kPartitionDigits, std::to_string(partition_count - 1).size());
-  return fmt::format("part-{:0{}}-{:0{}}-{}.parquet", name.start.partition, digits,
-                     name.start.first_row, kRowDigits, name.job_id);
+  const std::string range = fmt::format("{:0{}}-{:0{}}-{}", name.start.partition, digits,
+                                        name.start.first_row, kRowDigits, name.job_id);
+  if (name.generation == 0) return fmt::format("part-{}.parquet", range);
+  return fmt::format("part-g{:0{}}-{}-{:08x}.parquet", name.generation, kGenerationDigits, range,
+                     name.variant);
 }
 
 std::optional<PartName> parse_part_name(std::string_view file_name) {
   constexpr std::string_view kPrefix = "part-";
   if (!file_name.starts_with(kPrefix)) return std::nullopt;
   std::string_view rest = file_name.substr(kPrefix.size());
-  PartStart start;
-  if (!take_name_number(rest, kPartitionDigits, start.partition) ||
-      !take_name_number(rest, kRowDigits, start.first_row) ||
-      rest.find_first_not_of("0123456789abcdef") != kJobIdDigits ||
-      rest.substr(kJobIdDigits) != ".parquet") {
+  PartName name;
+  if (rest.starts_with('g')) {
+    rest.remove_prefix(1);
+    if (!take_name_number(rest, kGenerationDigits, name.generation) || name.generation == 0)
+      return std::nullopt;
+  }
+  if (!take_name_number(rest, kPartitionDigits, name.start.partition) ||
+      !take_name_number(rest, kRowDigits, name.start.first_row) ||
+      rest.find_first_not_of("0123456789abcdef") != kJobIdDigits) {
     return std::nullopt;
   }
-  return PartName{start, std::string(rest.substr(0, kJobIdDigits))};
+  name.job_id = rest.substr(0, kJobIdDigits);
+  rest.remove_prefix(kJobIdDigits);
+  if (name.generation == 0) return rest == ".parquet" ? std::optional(name) : std::nullopt;
+  std::from_chars(rest.begin() + 1, rest.end(), name.variant, 16);
+  return rest == fmt::format("-{:08x}.parquet", name.variant) ? std::optional(name) : std::nullopt;
 }
 
 std::string format_part_record(const PartRecord& record) {
-  nlohmann::json object{{"version", kRecordVersion},
+  nlohmann::json object{{"version", record.generation == 0 ? 1 : 2},
                         {"partition", record.start.partition},
                         {"first_row", record.start.first_row},
                         {"rows", record.rows},
@@ -118,6 +130,11 @@ std::string format_part_record(const PartRecord& record) {
                         {"job", record.job}};
   if (record.origin) object["origin"] = *record.origin;
   if (!record.made_by.empty()) object["made_by"] = record.made_by;
+  if (record.partitions) object["partitions"] = *record.partitions;
+  if (record.index)
+    object["index"] = {{"offset", record.index->offset}, {"bytes", record.index->bytes}};
+  if (record.generation > 0)
+    object.update({{"generation", record.generation}, {"files", record.files}});
   return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
@@ -125,18 +142,27 @@ PartRecord parse_part_record(std::string_view text) {
   if (text.size() > kLongestRecord) throw OutputError("its record is too long");
   try {
     const nlohmann::json object = nlohmann::json::parse(text);
-    if (const int64_t version = record_count(object, "version"); version != kRecordVersion) {
-      throw UnknownPartVersion("its record has version {}, and this stoker reads version {}",
-                               version, kRecordVersion);
+    const int64_t version = record_count(object, "version");
+    if (version < 1 || version > kLatestRecordVersion) {
+      throw UnknownPartVersion("its record has version {}, and this stoker reads up to version {}",
+                               version, kLatestRecordVersion);
     }
-    return {.start = {record_count(object, "partition"), record_count(object, "first_row")},
-            .rows = record_count(object, "rows"),
-            .ends_partition = object.at("ends_partition").get<bool>(),
-            .input_bytes = record_count(object, "input_bytes"),
-            .job = object.at("job").get<Fingerprint>(),
-            .origin = object.contains("origin") ? std::optional(object["origin"].get<PartOrigin>())
-                                                : std::nullopt,
-            .made_by = object.value("made_by", Provenance())};
+    PartRecord record{
+        .start = {record_count(object, "partition"), record_count(object, "first_row")},
+        .rows = record_count(object, "rows"),
+        .ends_partition = object.at("ends_partition").get<bool>(),
+        .input_bytes = record_count(object, "input_bytes"),
+        .job = object.at("job").get<Fingerprint>(),
+        .origin = object.contains("origin") ? std::optional(object["origin"].get<PartOrigin>())
+                                            : std::nullopt,
+        .made_by = object.value("made_by", Provenance())};
+    if (const auto index = object.find("index"); index != object.end())
+      record.index = {record_count(*index, "offset"), record_count(*index, "bytes")};
+    if (object.contains("partitions")) record.partitions = record_count(object, "partitions");
+    if (version == 1) return record;
+    record.generation = record_count(object, "generation");
+    record.files = record_count(object, "files");
+    return record;
   } catch (const nlohmann::json::exception&) {
     throw OutputError("its record is malformed");
   }

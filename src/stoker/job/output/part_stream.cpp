@@ -1,11 +1,12 @@
 #include "stoker/job/output/part_stream.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include <arrow/record_batch.h>
 
 #include "stoker/base/cancellation.h"
-#include "stoker/table/table_writer.h"
+#include "stoker/pipeline/join.h"
 
 namespace stoker {
 
@@ -25,19 +26,42 @@ std::optional<int64_t> MissingParts::next() {
   return part;
 }
 
-PartStream::Reading& PartStream::reading_of(int64_t part) {
-  const std::lock_guard lock(mutex_);
-  return readings_.try_emplace(part, version_).first->second;
-}
+/// What one partition's source finds out, and its sink records.
+struct PartStreams::Stream {
+  /// What a part's rows came from.
+  struct Reading {
+    int64_t input_bytes = 0;
+    std::optional<InputVersion::Recorder> recorder;
+    RowOrigins origins;
+  };
+
+  MissingParts parts;
+  std::mutex mutex;
+  std::map<int64_t, Reading> readings;  ///< By part. The sink takes one after its last row.
+  std::optional<int64_t> partition_rows;
+
+  explicit Stream(MissingParts parts) : parts(std::move(parts)) {}
+
+  Reading& reading_of(int64_t part, const std::optional<InputVersion>& version) {
+    const std::lock_guard lock(mutex);
+    Reading& reading = readings[part];
+    if (version && !reading.recorder) reading.recorder.emplace(*version);
+    return reading;
+  }
+};
 
 /// Gives the rows of the missing parts, and passes over the others.
-class PartStream::Source final : public RowSource {
+class PartStreams::Source final : public RowSource {
  public:
-  Source(PartStream& stream, const InputTable& input, int64_t part_rows)
-      : stream_(stream), parts_(stream.parts_), part_rows_(part_rows), part_(parts_.next()) {
+  Source(const PartStreams& owner, Stream& stream)
+      : owner_(owner),
+        stream_(stream),
+        parts_(stream.parts),
+        part_rows_(owner.target_.job.options.part_rows),
+        part_(parts_.next()) {
     if (!part_) return;
     position_ = *part_ * part_rows_;
-    rows_ = input.read(parts_.share.partition(), position_);
+    rows_ = owner.input_->read(parts_.share.partition(), position_);
   }
 
   std::optional<InputRows> next(int64_t max_rows, int64_t max_bytes) override {
@@ -45,14 +69,16 @@ class PartStream::Source final : public RowSource {
       const int64_t first_row = *part_ * part_rows_;
       if (position_ - first_row == part_rows_) {
         part_ = parts_.next();
+        if (!part_) read(1, max_bytes);  // Only to learn whether the partition has ended.
       } else if (position_ < first_row) {
         throw_if_thread_cancelled();
         read(std::min(kSkippedBatchRows, first_row - position_), max_bytes);
       } else if (auto rows =
                      read(std::min(max_rows, part_rows_ - (position_ - first_row)), max_bytes)) {
-        Reading& reading = stream_.reading_of(*part_);
+        Stream::Reading& reading = stream_.reading_of(*part_, owner_.version_);
         reading.input_bytes += rows->stored_bytes;
-        reading.recorder.add(*rows);
+        if (reading.recorder) reading.recorder->add(*rows);
+        reading.origins.append(rows_->trace(*rows));
         return rows;
       }
     }
@@ -68,98 +94,129 @@ class PartStream::Source final : public RowSource {
       position_ += rows->carried->num_rows();
     } else {
       part_.reset();
-      const std::lock_guard lock(stream_.mutex_);
-      stream_.partition_rows_ = position_;
+      const std::lock_guard lock(stream_.mutex);
+      stream_.partition_rows = position_;
     }
     return rows;
   }
 
-  PartStream& stream_;
+  const PartStreams& owner_;
+  Stream& stream_;
   MissingParts parts_;
   int64_t part_rows_;
   std::optional<int64_t> part_;  ///< Being read or approached; nothing at the end.
   int64_t position_ = 0;         ///< In the partition, of the next row that `rows_` gives.
-  std::unique_ptr<RowSource> rows_;
+  std::unique_ptr<TracedSource> rows_;
 };
 
 /// Cuts the source's rows into the parts that they came from. A full part stays open until the next
 /// row or the end, because its record says whether it ends the partition.
-class PartStream::Sink final : public RowSink {
+class PartStreams::Sink final : public RowSink {
  public:
-  Sink(PartStream& stream, PartFolder& folder, std::shared_ptr<arrow::Schema> schema)
-      : stream_(stream), parts_(stream.parts_), folder_(folder), schema_(std::move(schema)) {
-    ++folder_.open_writers();
+  Sink(PartStreams& owner, Stream& stream)
+      : owner_(owner),
+        target_(owner.target_),
+        stream_(stream),
+        parts_(stream.parts),
+        part_rows_(target_.job.options.part_rows) {
+    ++target_.open_writers;
   }
-  ~Sink() override { --folder_.open_writers(); }
+  ~Sink() override { --target_.open_writers; }
 
-  void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
-    for (int64_t done = 0; done < rows->num_rows();) {
-      if (file_ && rows_ == folder_.part_rows()) commit();
-      if (!file_) begin(parts_.next().value());
-      const int64_t count = std::min(rows->num_rows() - done, folder_.part_rows() - rows_);
-      writer_->write(rows->Slice(done, count));
-      rows_ += count;
-      done += count;
+  void note_failures(size_t model, const std::vector<RowError>& errors) override {
+    for (const RowError& error : errors) {
+      next_failures_.push_back({error.row, model,
+                                model_reason(target_.table.models[model].name, error.reason),
+                                error.may_pass});
     }
+  }
+
+  /// The source ends a batch where a part does.
+  void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
+    if (writer_ && rows_ == part_rows_) commit();
+    if (!writer_) begin(parts_.next().value());
+    for (ModelFailure& failure : std::exchange(next_failures_, {}))
+      failures_.emplace_back(std::move(failure)).row += rows_;
+    writer_->write(rows);
+    rows_ += rows->num_rows();
   }
 
   void close() override {
     // A partition with no rows has one empty part, which is the record that it is done.
-    if (!file_ && parts_.next() == 0) begin(0);
-    if (file_) commit();
+    if (!writer_ && parts_.next() == 0) begin(0);
+    if (writer_) commit();
   }
 
  private:
-  PartStart start() const { return {parts_.share.partition(), part_ * folder_.part_rows()}; }
-
   void begin(int64_t part) {
     part_ = part;
     rows_ = 0;
-    file_ = folder_.create(start());
-    writer_ = make_parquet_writer(
-        {file_->stream(), folder_.path_of(start()), schema_, &folder_.open_writers()});
+    writer_.emplace(target_, PartStart{parts_.share.partition(), part * part_rows_});
   }
 
   void commit() {
-    stream_.version_.require_unchanged();
-    const Reading& reading = stream_.reading_of(part_);
-    PartRecord record{.start = start(),
-                      .rows = rows_,
-                      .input_bytes = std::max<int64_t>(reading.input_bytes, 0),
-                      .job = folder_.job(),
-                      .origin = reading.recorder.origin(),
-                      .made_by = provenance_of(stream_.version_.job())};
+    target_.job.input_storage->require_unchanged();
+    Stream::Reading& reading = stream_.reading_of(part_, owner_.version_);
+    PartRecord record{.input_bytes = std::max<int64_t>(reading.input_bytes, 0), .job = {}};
+    if (reading.recorder) record.origin = reading.recorder->origin();
+    RowOrigins origins = std::move(reading.origins);
+    origins.settle(std::exchange(failures_, {}));
     {
-      const std::lock_guard lock(stream_.mutex_);
-      record.ends_partition = stream_.partition_rows_ == record.start.first_row + rows_;
-      stream_.readings_.erase(part_);
+      const std::lock_guard lock(stream_.mutex);
+      record.ends_partition = stream_.partition_rows == part_ * part_rows_ + rows_;
+      stream_.readings.erase(part_);
     }
-    writer_->annotate(kPartRecordKey, format_part_record(record));
-    writer_->finish();
+    writer_->finish(std::move(record), std::move(origins));
     writer_.reset();
-    folder_.publish(*file_, record.start);
-    file_.reset();
   }
 
-  PartStream& stream_;
+  const PartStreams& owner_;
+  PartTarget& target_;
+  Stream& stream_;
   MissingParts parts_;
-  PartFolder& folder_;
-  std::shared_ptr<arrow::Schema> schema_;
+  int64_t part_rows_;
+  std::vector<ModelFailure> next_failures_;
 
   // The open part.
   int64_t part_ = 0;
   int64_t rows_ = 0;
-  std::unique_ptr<PendingFile> file_;
-  std::unique_ptr<ParquetWriter> writer_;  ///< Destroyed before the file that it writes to.
+  std::vector<ModelFailure> failures_;
+  std::optional<PartWriter> writer_;
 };
 
-std::unique_ptr<RowSource> PartStream::open_source(const InputTable& input, int64_t part_rows) {
-  return std::make_unique<Source>(*this, input, part_rows);
+PartStreams::PartStreams(const JobDefinition& job, std::shared_ptr<Storage> storage,
+                         TableDescription table, FolderFormat format)
+    : target_(job, std::move(storage), std::move(table), format) {}
+
+PartStreams::~PartStreams() = default;
+
+void PartStreams::plan(const PartitionShare& share,
+                       const std::map<PartStart, PartExtent>& committed) {
+  const int64_t part_rows = target_.job.options.part_rows;
+  MissingParts missing(share, committed, part_rows);
+  const auto partition_bytes = static_cast<double>(input_->partition_bytes()[share.partition()]);
+  auto bytes_left = static_cast<int64_t>(share.fraction() * partition_bytes);
+  for_each_in_share(committed, share, part_rows, [&](const PartExtent& extent) {
+    resumed_rows_ += extent.rows;
+    bytes_left = std::max<int64_t>(bytes_left - extent.input_bytes, 0);
+  });
+  if (!MissingParts(missing).next()) return;
+  pending_bytes_ += bytes_left;
+  streams_.push_back(std::make_unique<Stream>(std::move(missing)));
 }
 
-std::unique_ptr<RowSink> PartStream::open_sink(PartFolder& folder,
-                                               std::shared_ptr<arrow::Schema> schema) {
-  return std::make_unique<Sink>(*this, folder, std::move(schema));
+void PartStreams::keep_first_part() {
+  streams_.resize(1);
+  MissingParts& parts = streams_.front()->parts;
+  parts.last = MissingParts(parts).next();
+}
+
+std::unique_ptr<RowSource> PartStreams::open_source(size_t stream) {
+  return std::make_unique<Source>(*this, *streams_[stream]);
+}
+
+std::unique_ptr<RowSink> PartStreams::open_sink(size_t stream) {
+  return std::make_unique<Sink>(*this, *streams_[stream]);
 }
 
 }  // namespace stoker

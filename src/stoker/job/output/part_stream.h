@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <ranges>
 #include <set>
+#include <vector>
 
-#include "stoker/job/output/part_folder.h"
 #include "stoker/job/output/part_origin.h"
+#include "stoker/job/output/part_writer.h"
 #include "stoker/job/output/shares.h"
 #include "stoker/table/input_table.h"
 
@@ -45,34 +45,43 @@ struct MissingParts {
   std::optional<int64_t> next();
 };
 
-/// The source and the sink for the missing parts of one partition. It must outlive them.
-class PartStream {
+/// A stream for each partition that lacks parts.
+class PartStreams : public Destination {
  public:
-  PartStream(MissingParts parts, const InputVersion& version)
-      : parts_(std::move(parts)), version_(version) {}
+  ~PartStreams() override;
 
-  std::unique_ptr<RowSource> open_source(const InputTable& input, int64_t part_rows);
-  std::unique_ptr<RowSink> open_sink(PartFolder& folder, std::shared_ptr<arrow::Schema> schema);
+  size_t count() const override { return streams_.size(); }
+  bool writes_in_sequence() const override { return false; }
+  std::unique_ptr<RowSource> open_source(size_t stream) override;
+  std::unique_ptr<RowSink> open_sink(size_t stream) override;
+  std::optional<int64_t> largest_piece_bytes() const override {
+    return target_.job.input.largest_piece_bytes();
+  }
+  int64_t resumed_rows() const override { return resumed_rows_; }
+  int64_t pending_bytes() const override { return pending_bytes_; }
+
+ protected:
+  PartStreams(const JobDefinition& job, std::shared_ptr<Storage> storage, TableDescription table,
+              FolderFormat format);
+
+  /// Adds a stream for what is missing of the share, if anything is.
+  void plan(const PartitionShare& share, const std::map<PartStart, PartExtent>& committed);
+
+  /// Leaves only the first part to be written.
+  void keep_first_part();
+
+  PartTarget target_;
+  std::unique_ptr<PartInput> input_;
+  std::optional<InputVersion> version_;  ///< With it, each part records its origin.
+  int64_t resumed_rows_ = 0;
 
  private:
+  struct Stream;
   class Source;
   class Sink;
 
-  /// What a part's rows came from.
-  struct Reading {
-    explicit Reading(const InputVersion& version) : recorder(version) {}
-    int64_t input_bytes = 0;
-    InputVersion::Recorder recorder;
-  };
-  Reading& reading_of(int64_t part);
-
-  const MissingParts parts_;
-  const InputVersion& version_;
-
-  // What the source finds out and the sink records.
-  std::mutex mutex_;
-  std::map<int64_t, Reading> readings_;  ///< By part. The sink takes one after its last row.
-  std::optional<int64_t> partition_rows_;
+  std::vector<std::unique_ptr<Stream>> streams_;
+  int64_t pending_bytes_ = 0;
 };
 
 }  // namespace stoker

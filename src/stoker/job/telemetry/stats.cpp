@@ -102,6 +102,15 @@ OrderedJson models_json(const JobStats& stats) {
   return json;
 }
 
+OrderedJson input_files_json(const std::optional<InputChanges>& changes) {
+  if (!changes) return nullptr;
+  const int64_t gone = changes->missing.files + changes->kept.files;
+  return {
+      {"unchanged", changes->unchanged.files},     {"added", changes->added.files},
+      {"changed", changes->changed.files},         {"retried", changes->retried.files},
+      {"kept", changes->drops_missing ? 0 : gone}, {"dropped", changes->drops_missing ? gone : 0}};
+}
+
 /// Of the options that the models share.
 JobOptions shared_options_in_force(const JobStats& stats, const BackendInfo& backend) {
   const PipelineLimits& limits = stats.settings.limits;
@@ -193,6 +202,7 @@ std::string stats_json(const JobStats& stats) {
       {"failed_rows", metrics.failed_rows},
       {"failure_reasons", metrics.failure_reasons},
       {"passed_over", passed_over_json(stats.passed_over)},
+      {"input_files", input_files_json(stats.input_changes)},
       {"truncated_rows", metrics.truncated_rows},
       {"reused_rows", metrics.reused_rows},
       {"agreement", stats.has_named_models() ? OrderedJson() : agreement_json(stats, 0)},

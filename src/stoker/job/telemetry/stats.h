@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stoker/backend/backend.h"
+#include "stoker/job/update/input_changes.h"
 #include "stoker/predictor/settings.h"
 #include "stoker/runtime/metrics.h"
 #include "stoker/table/passed_over.h"
@@ -68,6 +69,13 @@ struct JobStats {
   bool complete = false;  ///< The whole output is there; false also if other shards are not done.
 
   std::vector<PassedOver> passed_over = {};
+
+  /// With `--incremental`.
+  std::optional<InputChanges> input_changes = {};
+
+  /// For a cluster's driver: the plan that it has prepared was made before the input's latest
+  /// changes, so another must follow.
+  bool leaves_changes = false;
 
   Metrics metrics = {};
   std::vector<std::optional<Agreement>> agreements =

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stoker/base/notify.h"
+#include "stoker/job/update/input_changes.h"
 #include "stoker/options/options.h"
 #include "stoker/table/storage/storage.h"
 #include "stoker/table/table_listing.h"
@@ -26,6 +27,9 @@ struct OutputContents {
   /// never been complete, those that it has finished.
   std::vector<std::string> parts = {};
 
+  /// Of a Delta table: the rows of parts that have been compacted and then vacuumed.
+  int64_t vacuumed_rows = 0;
+
   /// Those of an unfinished run that is to add to them or replace them.
   std::vector<std::string> pending_parts = {};
 };
@@ -33,27 +37,6 @@ struct OutputContents {
 /// Throws OutputError if `folder` is missing or holds no job of stoker's.
 OutputContents inspect_output(const std::string& folder, const std::shared_ptr<Storage>& storage,
                               const TableHooks& hooks, const Notify& notify);
-
-struct FileCount {
-  int64_t files = 0;
-  int64_t bytes = 0;
-  int64_t stored_rows = 0;  ///< That the output has of them.
-  std::string example = {};
-};
-
-/// How the input differs from what an output was made from.
-struct InputChanges {
-  FileCount unchanged = {};
-  FileCount added = {};
-  FileCount changed = {};
-  FileCount retried = {};      ///< Unchanged, but some of their rows are to be tried again.
-  FileCount missing = {};      ///< Gone since the last run.
-  FileCount kept = {};         ///< Gone earlier, and their rows were kept.
-  bool drops_missing = false;  ///< The rows of those two are to go.
-
-  /// Why the run would stop, if it would.
-  std::optional<std::string> refusal = {};
-};
 
 /// What `--incremental` would find for `options.input`, `output` and `missing_files`. The flags
 /// that find files, such as `--input-format`, are taken from the output.

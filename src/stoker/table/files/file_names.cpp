@@ -59,10 +59,11 @@ bool is_marker(std::string_view name, bool is_folder) {
   constexpr auto kFolders = std::to_array<std::string_view>(
       {"_temporary", "_spark_metadata", "_delta_log", "_symlink_format_manifest", "_metadata",
        "_logs", "_checkpoint", "_checkpoints", "_schemas", "_impala_insert_staging", "_tmp",
-       "__MACOSX", "__pycache__", "__magic", "@eaDir", "$RECYCLE.BIN"});
+       "_stoker", "__MACOSX", "__pycache__", "__magic", "@eaDir", "$RECYCLE.BIN"});
   constexpr auto kFiles = std::to_array<std::string_view>(
       {"_metadata.json", "_manifest.json", "_schema.json", "Thumbs.db", "desktop.ini"});
-  for (const std::string_view start : {".", "~$", "_tmp.", "_task_tmp.", "_SCRATCH", "_SUCCESS"}) {
+  for (const std::string_view start :
+       {".", "~$", "_tmp.", "_task_tmp.", "_SCRATCH", "_SUCCESS", "_stoker-"}) {
     if (name.starts_with(start)) return true;
   }
   if (name.ends_with("._COPYING_") || name.ends_with("_$folder$")) return true;

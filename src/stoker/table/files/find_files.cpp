@@ -65,8 +65,9 @@ bool may_be_table_file(std::string_view path) {
 
 class FileFinder {
  public:
-  explicit FileFinder(const ReadContext& context)
+  FileFinder(const ReadContext& context, const FileChoice& choice)
       : context_(context),
+        choice_(choice),
         storage_(*context.storage),
         records_(storage_),
         given_format_(context.options.input_format == InputFormat::kJson
@@ -102,9 +103,11 @@ class FileFinder {
       root = slash == std::string::npos ? "." : input.substr(0, std::max<size_t>(slash, 1));
       patterns = split(input.substr(slash + 1), '/');
       if (is_folder(root)) match(root, patterns, 0, entries);
-      if (entries.empty()) throw InputError("no file matches {}", input);
+      if (entries.empty() && !choice_.allows_no_files)
+        throw InputError("no file matches {}", input);
       std::erase(patterns, "");
     } else {
+      if (choice_.allows_no_folder && is_url(input)) return;
       throw InputError("{} does not exist", input);
     }
 
@@ -114,7 +117,7 @@ class FileFinder {
     std::erase_if(entries, [&](const FileEntry& file) { return is_left_out(file.path); });
     records_.refuse_missing(
         root, [&](std::string_view path) { return pattern_reaches(patterns, names_in(path)); });
-    if (!has_files) throw InputError("{} holds no files", input);
+    if (!has_files && !choice_.allows_no_files) throw InputError("{} holds no files", input);
     if (entries.empty()) return;
 
     const InputFormat format = choose_format(input, entries);
@@ -126,7 +129,7 @@ class FileFinder {
 
   /// Gives each file its path from the deepest folder that holds all the inputs.
   FoundInput finish() {
-    if (!common_) {
+    if (!common_ && !choice_.allows_no_files) {
       const PassedOver& left_out = *std::ranges::min_element(
           passed_over_, {}, [](const PassedOver& files) { return files.reason == kMarkerReason; });
       throw InputError("the input has only files {}, such as {}", left_out.reason,
@@ -421,6 +424,7 @@ class FileFinder {
   }
 
   const ReadContext& context_;
+  const FileChoice& choice_;
   Storage& storage_;
   FolderRecords records_;
   InputFormat given_format_;
@@ -433,10 +437,16 @@ class FileFinder {
 
 }  // namespace
 
-FoundInput find_input(const ReadContext& context, const TableHooks& hooks) {
+DeltaIdentity FoundInput::delta_identity() const {
+  if (!declared_schema) return {};
+  return {table_id, declared_schema->ToString()};
+}
+
+FoundInput find_input(const ReadContext& context, const TableHooks& hooks,
+                      const FileChoice& choice) {
   const std::vector<std::string>& inputs = context.options.input;
   if (inputs.empty()) throw UsageError("--input is required");
-  FileFinder finder(context);
+  FileFinder finder(context, choice);
 
   if (const auto pipe = std::ranges::find_if(inputs, is_pipe_path); pipe != inputs.end()) {
     if (inputs.size() > 1) throw UsageError("the pipe {} must be the only --input", *pipe);

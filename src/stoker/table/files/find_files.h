@@ -37,13 +37,17 @@ struct FoundInput {
   /// What tells a Delta table from every other, wherever it is; empty for any other input.
   std::string table_id = {};
 
-  /// The full path of the folder from which the files' relative paths begin.
-  std::string root = {};
-
   std::vector<PassedOver> passed_over = {};
+
+  DeltaIdentity delta_identity() const;
 };
 
 /// The files of `--input`, in the order given, and each folder's in byte order of their names.
-FoundInput find_input(const ReadContext& context, const TableHooks& hooks);
+FoundInput find_input(const ReadContext& context, const TableHooks& hooks,
+                      const FileChoice& choice = {});
+
+/// The rest of `open_input_table`.
+std::unique_ptr<InputTable> open_found_table(ReadContext context, FoundInput input,
+                                             const TableHooks& hooks);
 
 }  // namespace stoker

@@ -100,7 +100,8 @@ class ImageTable final : public InputTable {
     const RequestedColumns paths{{column_of([&](int64_t file) { return files_[file].path; })}};
     InputRows rows{.carried = arrow::RecordBatch::Make(carried_schema_, end - first, carried),
                    .inputs = std::vector(request_count_, paths),
-                   .errors = {}};
+                   .errors = {},
+                   .file = static_cast<size_t>(first)};
     for (int64_t file = first; file < end; ++file) rows.stored_bytes += files_[file].size;
     return rows;
   }

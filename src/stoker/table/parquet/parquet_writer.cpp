@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <arrow/chunked_array.h>
+#include <arrow/io/interfaces.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -89,6 +90,7 @@ class GatheringParquetWriter final : public ParquetWriter {
  public:
   explicit GatheringParquetWriter(const TableTarget& target)
       : subject_("cannot write " + target.name),
+        stream_(target.stream),
         schema_(stored_schema(*target.schema, without_text_views)),
         calendar_(schema_->fields()),
         open_writers_(target.open_writers),
@@ -96,7 +98,7 @@ class GatheringParquetWriter final : public ParquetWriter {
                                     kLeastColumnChunkBytes * count_leaves(schema_->fields()))) {
     refuse_foreign_types(*schema_, subject_);
     describe_columns();
-    naming_the_file([&] { open(target.stream); });
+    naming_the_file([&] { open(); });
   }
 
   void write(const std::shared_ptr<arrow::RecordBatch>& rows) override {
@@ -110,6 +112,13 @@ class GatheringParquetWriter final : public ParquetWriter {
 
   void annotate(const std::string& key, const std::string& value) override {
     footer_entries_->Append(key, value);
+  }
+
+  int64_t attach(std::string_view bytes) override {
+    if (!gathered_.empty()) naming_the_file([&] { write_row_group(); });
+    const int64_t position = unwrap<OutputError>(stream_->Tell(), subject_);
+    check<OutputError>(stream_->Write(bytes), subject_);
+    return position;
   }
 
   void finish() override {
@@ -147,10 +156,10 @@ class GatheringParquetWriter final : public ParquetWriter {
     annotate("ARROW:schema", arrow::util::base64_encode(std::string_view(*bytes)));
   }
 
-  void open(const std::shared_ptr<arrow::io::OutputStream>& stream) {
+  void open() {
     const auto columns = parquet_columns_of(*schema_);
     auto layout = std::make_unique<ParquetLayout>(
-        stream, with_annotated_types(*columns->group_node(), schema_->fields()),
+        stream_, with_annotated_types(*columns->group_node(), schema_->fields()),
         properties_for(*columns));
     layout_ = layout.get();
     auto file = std::make_unique<parquet::ParquetFileWriter>();
@@ -179,6 +188,7 @@ class GatheringParquetWriter final : public ParquetWriter {
   }
 
   std::string subject_;
+  std::shared_ptr<arrow::io::OutputStream> stream_;
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<arrow::KeyValueMetadata> footer_entries_ =
       std::make_shared<arrow::KeyValueMetadata>();

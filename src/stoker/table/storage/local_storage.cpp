@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdio>
 #include <filesystem>
 
 #include <arrow/status.h>
@@ -120,7 +121,7 @@ class LocalStorage final : public Storage {
   }
 
   void remove(const std::string& path) override {
-    if (unlink(path.c_str()) != 0 && errno != ENOENT) {
+    if (std::remove(path.c_str()) != 0 && errno != ENOENT && errno != ENOTEMPTY) {
       throw OutputError("cannot remove {}: {}", path, system_reason());
     }
   }

@@ -61,7 +61,7 @@ class Storage {
   /// Makes the folder and its parents, if they are missing.
   virtual void make_folder(const std::string& folder) = 0;
 
-  /// Removes a file, if it exists.
+  /// Removes a file, if it exists, or a local folder, if it is empty.
   virtual void remove(const std::string& path) = 0;
 };
 

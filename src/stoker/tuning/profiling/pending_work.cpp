@@ -8,6 +8,8 @@
 #include "stoker/job/output/file_destination.h"
 #include "stoker/job/output/fingerprint.h"
 #include "stoker/job/output/output_path.h"
+#include "stoker/job/output/part_folder.h"
+#include "stoker/job/update/update.h"
 
 namespace stoker::tuning {
 namespace {
@@ -24,8 +26,7 @@ CommittedParts read_committed_parts(const JobDefinition& job,
     return {};
   }
   // A run takes the fingerprint in any case, so it is part of the time to load.
-  const PartFolder folder(storage, options.output, take_fingerprint(job, *storage),
-                          std::ssize(job.input.partition_bytes()), options.part_rows);
+  const PartFolder folder(storage, job, describe_table(job, *storage));
   if (options.overwrite || !storage->find(options.output).value_or(FileEntry()).is_folder) {
     return {};
   }
@@ -66,6 +67,11 @@ PendingWork find_pending_work(const JobDefinition& job, const std::shared_ptr<St
   PendingWork all = work_beside(job, {});
   if (all.partitions.empty()) throw InputError("this --shard has no rows to measure");
   try {
+    if (is_updated_by_manifest(job.options, *storage)) {
+      if (!job.options.overwrite && !list_output(*storage, job.options.output).parts.empty())
+        all.output_remark = "A run may have less to do, which `stoker status --input` shows";
+      return all;
+    }
     PendingWork rest = work_beside(job, read_committed_parts(job, storage));
     if (!rest.partitions.empty()) return rest;
     all.output_remark = "The output already has every row, so a run would have nothing to do";
