@@ -18,7 +18,8 @@ class SpillFile {
   /// Returns the batch's number.
   size_t put(const arrow::RecordBatch& rows);
 
-  /// Reads only that batch.
+  /// Maps that batch and copies nothing. The pages that are touched stay in memory until its arrays
+  /// are let go and another batch has been asked for. It may outlive this.
   std::shared_ptr<arrow::RecordBatch> get(size_t number);
 
  private:

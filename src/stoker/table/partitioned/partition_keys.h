@@ -26,17 +26,27 @@ class PartitionKeys {
 
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
 
-  /// The other columns.
+  /// The other columns. If there are keys, dictionaries and views of text are plain types in it,
+  /// since sorting would copy their shared buffers over and over.
   const std::shared_ptr<arrow::Schema>& stored_schema() const { return stored_schema_; }
 
   /// That of the rows whose keys are all null, such as "a=__HIVE_DEFAULT_PARTITION__"; "" if there
   /// are no keys.
   std::string null_folder() const;
 
+  /// Each row's folder. Throws OutputError, naming the column, for a value that no folder's name
+  /// can hold.
+  std::vector<std::string> folders_of(const arrow::RecordBatch& rows) const;
+
+  /// `rows` in the stored schema.
+  std::shared_ptr<arrow::RecordBatch> without_keys(const arrow::RecordBatch& rows) const;
+
  private:
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<arrow::Schema> stored_schema_;
   std::vector<std::string> names_;
+  std::vector<int> key_columns_;
+  std::vector<int> stored_columns_;
 };
 
 /// The text of each value in a `PartitionedRows::Group::folder`, as Delta's log has it.
