@@ -74,11 +74,10 @@ std::string text_of_row(const arrow::Array& array, int64_t row) {
   return unwrap(array.GetScalar(row), "row")->ToString();
 }
 
-/// The folder of each row of `key`, as a column named `name`.
-std::vector<std::string> folders_for(const std::shared_ptr<arrow::Array>& key,
-                                     const std::string& name = "k") {
-  const auto schema = arrow::schema({{name, key->type()}, {"other", key->type()}});
-  return PartitionKeys(schema, {name}, FolderFormat::kParquet)
+/// The folder of each row of `key`, as a column named "k".
+std::vector<std::string> folders_for(const std::shared_ptr<arrow::Array>& key) {
+  const auto schema = arrow::schema({{"k", key->type()}, {"other", key->type()}});
+  return PartitionKeys(schema, {"k"}, FolderFormat::kParquet)
       .folders_of(*arrow::RecordBatch::Make(schema, key->length(), {key, key}));
 }
 
@@ -205,6 +204,29 @@ TEST(PartitionKeys, KeepsOddTextAValue) {
     EXPECT_THAT(folders_for(key), testing::ElementsAre(folder));
     EXPECT_THAT(partition_values(folder + "/" + folder), testing::ElementsAre(text, text));
   }
+}
+
+TEST(PartitionKeys, PutsEmptyTextWithTheNulls) {
+  EXPECT_THAT(folders_for(array_from_json(arrow::utf8(), R"([""])")),
+              testing::ElementsAre("k=__HIVE_DEFAULT_PARTITION__"));
+}
+
+TEST(PartitionKeys, EscapesColumnNamesOnlyWhereALogHoldsThem) {
+  using enum FolderFormat;
+  const auto null_folder = [](const std::string& name, FolderFormat format) {
+    const auto schema = arrow::schema({{name, arrow::utf8()}, {"other", arrow::utf8()}});
+    return PartitionKeys(schema, {name}, format).null_folder();
+  };
+  EXPECT_THAT(null_folder("é (a+b)", kParquet), testing::StartsWith("é (a+b)="));
+  const std::map<std::string, std::string> escaped = {
+      {"_a", "%5Fa="},     {".a", "%2Ea="},   {"../a", "%2E.%2Fa="}, {"a=b", "a%3Db="},
+      {"a%41", "a%2541="}, {"a:b", "a%3Ab="}, {"a\nb", "a%0Ab="},    {"a\\b", "a%5Cb="}};
+  for (const auto& entry : escaped) {
+    EXPECT_THAT(null_folder(entry.first, kDelta), testing::StartsWith(entry.second));
+    EXPECT_THAT([&] { null_folder(entry.first, kParquet); }, throws<UsageError>("--partition-by"));
+  }
+  EXPECT_THAT([&] { null_folder("", kDelta); }, throws<UsageError>("empty"));
+  EXPECT_THAT([&] { null_folder(std::string(229, 'a'), kDelta); }, throws<UsageError>("too long"));
 }
 
 TEST(PartitionKeys, RefusesValuesThatNoNameCanHold) {

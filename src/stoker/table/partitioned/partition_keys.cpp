@@ -1,6 +1,7 @@
 #include "stoker/table/partitioned/partition_keys.h"
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include <arrow/array/array_base.h>
@@ -36,18 +37,41 @@ bool is_plain_in_folder_name(char byte) {
   return code >= 0x80 || std::isalnum(code) || byte == '-' || byte == '_' || byte == '.';
 }
 
-void append_folder_value(std::string_view text, std::string& folder) {
-  // DuckDB takes this word for null, unless it is escaped.
-  const bool spells_null = arrow::internal::AsciiEqualsCaseInsensitive(text, "null");
+void append_folder_text(std::string_view text, bool escapes_first, std::string& folder) {
   for (size_t at = 0; at < text.size(); ++at) {
     // Azure drops a last dot, and Hadoop hides a name that ends with "._COPYING_".
     const bool is_odd_dot = text[at] == '.' && (at + 1 == text.size() || text[at + 1] == '_');
-    if (is_plain_in_folder_name(text[at]) && !is_odd_dot && !(spells_null && at == 0)) {
+    if (is_plain_in_folder_name(text[at]) && !is_odd_dot && (at > 0 || !escapes_first)) {
       folder += text[at];
     } else {
       folder += fmt::format("%{:02X}", static_cast<unsigned char>(text[at]));
     }
   }
+}
+
+/// What the names of a column's folders begin with, such as "day=".
+std::string folder_prefix(const std::string& name, FolderFormat format) {
+  const bool is_hidden = name.starts_with('_') || is_marker(name, /*is_folder=*/true);
+  std::string prefix;
+  if (format == FolderFormat::kDelta) {
+    append_folder_text(name, is_hidden, prefix);
+  } else if (!is_hidden && name.find_first_of("/\\=%:?*[") == name.npos &&
+             printable(name) == name) {
+    prefix = name;  // DuckDB and Polars would take an escape for part of the name.
+  } else {
+    throw UsageError(
+        "--partition-by cannot name folders after \"{}\", as readers mistake a name that begins "
+        "with _ or . or holds a control character or one of / \\ = % : ? * [; rename the column, "
+        "or "
+        "use --output-format delta",
+        printable(name));
+  }
+  prefix += '=';
+  if (name.empty() || prefix.size() + kNullPartition.size() > kMaxFolderNameBytes) {
+    throw UsageError("--partition-by cannot name folders after \"{:.60}\", as it is {}", name,
+                     name.empty() ? "empty" : "too long");
+  }
+  return prefix;
 }
 
 void require_key_column(const arrow::Field& field) {
@@ -82,7 +106,7 @@ std::shared_ptr<arrow::DataType> without_shared_buffers(
 }  // namespace
 
 PartitionKeys::PartitionKeys(std::shared_ptr<arrow::Schema> schema,
-                             const std::vector<std::string>& names, FolderFormat /*format*/)
+                             const std::vector<std::string>& names, FolderFormat format)
     : schema_(std::move(schema)), stored_schema_(schema_) {
   if (names.empty()) return;
   for (const std::string& name : names) {
@@ -96,6 +120,7 @@ PartitionKeys::PartitionKeys(std::shared_ptr<arrow::Schema> schema,
     require_key_column(*schema_->field(*column));
     key_columns_.push_back(*column);
     names_.push_back(schema_->field(*column)->name());
+    prefixes_.push_back(folder_prefix(names_.back(), format));
   }
 
   arrow::FieldVector others;
@@ -110,8 +135,8 @@ PartitionKeys::PartitionKeys(std::shared_ptr<arrow::Schema> schema,
 
 std::string PartitionKeys::null_folder() const {
   std::string folder;
-  for (const std::string& name : names_) {
-    folder += fmt::format("{}{}={}", folder.empty() ? "" : "/", name, kNullPartition);
+  for (const std::string& prefix : prefixes_) {
+    folder += fmt::format("{}{}{}", folder.empty() ? "" : "/", prefix, kNullPartition);
   }
   return folder;
 }
@@ -119,7 +144,8 @@ std::string PartitionKeys::null_folder() const {
 std::vector<std::string> PartitionKeys::folders_of(const arrow::RecordBatch& rows) const {
   std::vector<std::string> folders(rows.num_rows());
   std::string text;
-  for (const int column : key_columns_) {
+  for (size_t key = 0; key < key_columns_.size(); ++key) {
+    const int column = key_columns_[key];
     const arrow::Field& field = *schema_->field(column);
     const auto type = without_dictionary(field.type());
     const ValueFormatter format = make_formatter(field, rows.column(column));
@@ -127,14 +153,15 @@ std::vector<std::string> PartitionKeys::folders_of(const arrow::RecordBatch& row
       std::string& folder = folders[row];
       if (!folder.empty()) folder += '/';
       const size_t start = folder.size();
-      folder += field.name();
-      folder += '=';
+      folder += prefixes_[key];
       text.clear();
+      // Delta's protocol reads an empty text as null, and Spark fails on a folder named "key=".
       if (format(row, text) == TextKind::kNull || text.empty()) {
         folder += kNullPartition;
         continue;
       }
-      append_folder_value(text, folder);
+      // DuckDB 1 takes this word for null, unless it is escaped.
+      append_folder_text(text, arrow::internal::AsciiEqualsCaseInsensitive(text, "null"), folder);
       const std::string_view fault = folder.size() - start > kMaxFolderNameBytes
                                          ? "the name would pass 255 bytes"
                                          : fault_of_key(*type, text);

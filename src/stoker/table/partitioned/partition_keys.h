@@ -34,8 +34,8 @@ class PartitionKeys {
   /// are no keys.
   std::string null_folder() const;
 
-  /// Each row's folder. Throws OutputError, naming the column, for a value that no folder's name
-  /// can hold.
+  /// Each row's folder. An empty text goes with the nulls, as in Spark. Throws OutputError, naming
+  /// the column, for any other value that no folder's name can hold.
   std::vector<std::string> folders_of(const arrow::RecordBatch& rows) const;
 
   /// `rows` in the stored schema.
@@ -45,6 +45,7 @@ class PartitionKeys {
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<arrow::Schema> stored_schema_;
   std::vector<std::string> names_;
+  std::vector<std::string> prefixes_;  ///< Such as "day=".
   std::vector<int> key_columns_;
   std::vector<int> stored_columns_;
 };
