@@ -34,30 +34,33 @@ std::shared_ptr<arrow::Array> array_from_json(const std::shared_ptr<arrow::DataT
 
 /// Four rows of each.
 arrow::ArrayVector arrays_of_every_layout() {
-  using namespace arrow;
   const std::string texts = R"(["a", null, "longer than a view can hold", ""])";
   const std::string lists = R"([["a"], null, [], ["longer than a view can hold", null]])";
   return {
-      array_from_json(null(), "[null, null, null, null]"),
-      array_from_json(boolean(), "[true, null, false, true]"),
-      array_from_json(decimal128(5, 2), R"(["1.50", "2.00", null, "-3.25"])"),
-      array_from_json(large_utf8(), texts),
-      array_from_json(utf8_view(), texts),
-      array_from_json(dictionary(int8(), utf8()), texts),
-      array_from_json(list(utf8_view()), lists),
-      array_from_json(list_view(utf8()), lists),
-      array_from_json(list(dictionary(int8(), utf8())), lists),
-      array_from_json(fixed_size_list(float32(), 2), "[[1, 2], [3, 4], null, [5, 6]]"),
-      array_from_json(map(utf8(), int8()), R"([[["a", 1]], [], null, [["b", 2], ["c", 3]]])"),
-      array_from_json(struct_({field("a", utf8())}), R"([["x"], null, [null], ["y"]])"),
-      array_from_json(dense_union({field("a", int8()), field("b", utf8())}),
-                      R"([[0, 1], [1, "b"], [0, 2], [1, "c"]])"),
-      unwrap(RunEndEncodedArray::Make(4, array_from_json(int32(), "[2, 4]"),
-                                      array_from_json(utf8(), R"(["a", "b"])")),
+      array_from_json(arrow::null(), "[null, null, null, null]"),
+      array_from_json(arrow::boolean(), "[true, null, false, true]"),
+      array_from_json(arrow::decimal128(5, 2), R"(["1.50", "2.00", null, "-3.25"])"),
+      array_from_json(arrow::large_utf8(), texts),
+      array_from_json(arrow::utf8_view(), texts),
+      array_from_json(arrow::dictionary(arrow::int8(), arrow::utf8()), texts),
+      array_from_json(arrow::list(arrow::utf8_view()), lists),
+      array_from_json(arrow::list_view(arrow::utf8()), lists),
+      array_from_json(arrow::list(arrow::dictionary(arrow::int8(), arrow::utf8())), lists),
+      array_from_json(arrow::fixed_size_list(arrow::float32(), 2),
+                      "[[1, 2], [3, 4], null, [5, 6]]"),
+      array_from_json(arrow::map(arrow::utf8(), arrow::int8()),
+                      R"([[["a", 1]], [], null, [["b", 2], ["c", 3]]])"),
+      array_from_json(arrow::struct_({arrow::field("a", arrow::utf8())}),
+                      R"([["x"], null, [null], ["y"]])"),
+      array_from_json(
+          arrow::dense_union({arrow::field("a", arrow::int8()), arrow::field("b", arrow::utf8())}),
+          R"([[0, 1], [1, "b"], [0, 2], [1, "c"]])"),
+      unwrap(arrow::RunEndEncodedArray::Make(4, array_from_json(arrow::int32(), "[2, 4]"),
+                                             array_from_json(arrow::utf8(), R"(["a", "b"])")),
              "runs"),
-      ExtensionType::WrapArray(
-          extension::uuid(),
-          array_from_json(fixed_size_binary(16),
+      arrow::ExtensionType::WrapArray(
+          arrow::extension::uuid(),
+          array_from_json(arrow::fixed_size_binary(16),
                           R"(["0123456789abcdef", null, "fedcba9876543210", null])")),
   };
 }
@@ -154,18 +157,18 @@ TEST(PartitionKeys, MatchesNamesAndRefusesOtherColumns) {
 }
 
 TEST(PartitionKeys, WritesAndParsesEachType) {
-  using namespace arrow;
-  const std::vector<std::tuple<std::shared_ptr<DataType>, std::string, std::string>> cases = {
-      {boolean(), "true", "k=true"},
-      {int8(), "-128", "k=-128"},
-      {uint64(), "18446744073709551615", "k=18446744073709551615"},
-      {date32(), "20455", "k=2026-01-02"},
-      {date64(), "86400000", "k=1970-01-02"},
-      {large_utf8(), R"("a/b")", "k=a%2Fb"},
-      {utf8_view(), R"("a/b")", "k=a%2Fb"},
-      {dictionary(int8(), utf8()), R"("a/b")", "k=a%2Fb"},
-      {dictionary(int16(), int32()), "7", "k=7"},
-      {null(), "null", "k=__HIVE_DEFAULT_PARTITION__"},
+  const std::vector<std::tuple<std::shared_ptr<arrow::DataType>, std::string, std::string>> cases =
+      {
+          {arrow::boolean(), "true", "k=true"},
+          {arrow::int8(), "-128", "k=-128"},
+          {arrow::uint64(), "18446744073709551615", "k=18446744073709551615"},
+          {arrow::date32(), "20455", "k=2026-01-02"},
+          {arrow::date64(), "86400000", "k=1970-01-02"},
+          {arrow::large_utf8(), R"("a/b")", "k=a%2Fb"},
+          {arrow::utf8_view(), R"("a/b")", "k=a%2Fb"},
+          {arrow::dictionary(arrow::int8(), arrow::utf8()), R"("a/b")", "k=a%2Fb"},
+          {arrow::dictionary(arrow::int16(), arrow::int32()), "7", "k=7"},
+          {arrow::null(), "null", "k=__HIVE_DEFAULT_PARTITION__"},
   };
   for (const auto& [type, json, folder] : cases) {
     SCOPED_TRACE(type->ToString());
@@ -176,7 +179,7 @@ TEST(PartitionKeys, WritesAndParsesEachType) {
                     ->Equals(*unwrap(key->GetScalar(0), "row")));
     EXPECT_FALSE(parse_partition_value(partition_values(folders[1]).at(0), type)->is_valid);
   }
-  EXPECT_TRUE(parse_partition_value("7", float64())->Equals(DoubleScalar(7)));
+  EXPECT_TRUE(parse_partition_value("7", arrow::float64())->Equals(arrow::DoubleScalar(7)));
   EXPECT_THAT(partition_values(""), testing::IsEmpty());
 }
 
@@ -202,7 +205,7 @@ TEST(PartitionKeys, KeepsOddTextAValue) {
   for (const auto& [text, folder] : folders) {
     const auto key = unwrap(arrow::MakeArrayFromScalar(arrow::StringScalar(text), 1), "key");
     EXPECT_THAT(folders_for(key), testing::ElementsAre(folder));
-    EXPECT_THAT(partition_values(folder + "/" + folder), testing::ElementsAre(text, text));
+    EXPECT_THAT(partition_values(fmt::format("{0}/{0}", folder)), testing::ElementsAre(text, text));
   }
 }
 

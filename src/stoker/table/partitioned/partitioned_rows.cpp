@@ -23,6 +23,7 @@ namespace {
 
 constexpr int64_t kSortedRunBytes = 8 << 20;
 constexpr size_t kMaxFoldersInPart = 10'000;
+constexpr std::string_view kSortSubject = "sorting rows for --partition-by";
 
 /// A folder for each row. The views are of the keys of `State::rows_by_folder`.
 using RowFolders = std::vector<std::string_view>;
@@ -39,7 +40,7 @@ std::shared_ptr<arrow::RecordBatch> sorted_by_folder(arrow::RecordBatchVector ba
                                                      RowFolders& folders) {
   const auto schema = batches.front()->schema();
   arrow::ArrayVector columns =
-      unwrap<OutputError>(arrow::ConcatenateRecordBatches(batches), "--partition-by")->columns();
+      unwrap<OutputError>(arrow::ConcatenateRecordBatches(batches), kSortSubject)->columns();
   batches.clear();
   if (!std::ranges::is_sorted(folders)) {
     std::vector<int64_t> order(folders.size());
@@ -104,7 +105,8 @@ struct PartitionedRows::State {
 
     arrow::RecordBatchVector slices;
     slice_runs(first, count, [&](const auto& rows, auto folders) {
-      slices.push_back(rows);
+      // A copy, so that only one run is mapped at a time.
+      slices.push_back(unwrap<OutputError>(arrow::ConcatenateRecordBatches({rows}), kSortSubject));
       merged_folders.insert(merged_folders.end(), folders.begin(), folders.end());
     });
     merged = sorted_by_folder(std::move(slices), merged_folders);
