@@ -100,15 +100,12 @@ std::vector<std::string> names_of(const std::vector<InputColumn>& inputs) {
 }
 
 std::vector<int> kept_columns(const arrow::FieldVector& columns,
-                              const std::optional<std::vector<std::string>>& keep) {
-  std::vector<int> kept;
-  if (!keep) {
-    kept.resize(columns.size());
-    std::iota(kept.begin(), kept.end(), 0);
-    return kept;
-  }
+                              const std::optional<std::vector<std::string>>& keep, size_t known) {
+  std::vector<int> kept(keep ? known : columns.size());
+  std::iota(kept.begin(), kept.end(), 0);
+  if (!keep) return kept;
   const auto by_name = index_by_exact_name(columns);
-  std::unordered_set<int> taken;
+  std::unordered_set<int> taken(kept.begin(), kept.end());
   for (const std::string& name : *keep) {
     const auto exact = by_name.find(name);
     const std::optional<int> column =

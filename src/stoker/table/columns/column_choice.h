@@ -32,6 +32,9 @@ inline std::string ignored_by_key(size_t request) {
 inline constexpr std::string_view kMissingColumnRule =
     "a file that lacks the model's column gives error rows";
 
+/// Where the known columns are, for messages.
+inline constexpr std::string_view kEarlierRows = "the output's earlier rows";
+
 /// A column that a request reads.
 struct InputColumn {
   std::string name;
@@ -61,9 +64,11 @@ std::vector<std::string> named_columns(const ColumnOptions& request);
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs);
 
-/// The indices of the columns to carry, in order. Throws UsageError for one that is not there.
+/// The indices of the columns to carry, in order, beginning with the first `known` of `columns`.
+/// Throws UsageError for one that is not there.
 std::vector<int> kept_columns(const arrow::FieldVector& columns,
-                              const std::optional<std::vector<std::string>>& keep);
+                              const std::optional<std::vector<std::string>>& keep,
+                              size_t known = 0);
 
 /// What `path.fields` lead to from `column`; null where any struct on the way is.
 std::shared_ptr<arrow::Array> field_at(std::shared_ptr<arrow::Array> column,

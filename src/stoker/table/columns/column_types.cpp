@@ -2,11 +2,64 @@
 
 #include <arrow/result.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 
+#include "stoker/table/columns/annotations.h"
 #include "stoker/table/columns/column_names.h"
 #include "stoker/table/parquet/variants.h"
 
 namespace stoker {
+namespace {
+
+/// `type` with the layout of `known` at each depth where that holds the same values.
+std::shared_ptr<arrow::DataType> in_layout_of(const std::shared_ptr<arrow::DataType>& known,
+                                              const std::shared_ptr<arrow::DataType>& type) {
+  using arrow::Type;
+  const auto is_text = [](Type::type id) {
+    return arrow::is_string(id) || id == Type::STRING_VIEW;
+  };
+  const auto is_bytes = [](Type::type id) {
+    return arrow::is_binary(id) || id == Type::BINARY_VIEW;
+  };
+  const auto is_list = [](Type::type id) { return id == Type::LIST || id == Type::LARGE_LIST; };
+  const Type::type id = without_dictionary(type)->id();
+  if (is_text(id) && is_text(known->id())) return known;
+  if ((is_text(id) || is_bytes(id) || id == Type::FIXED_SIZE_BINARY) && is_bytes(known->id())) {
+    return known;
+  }
+
+  const bool are_lists = is_list(known->id()) && (is_list(id) || id == Type::FIXED_SIZE_LIST);
+  if (type->id() == Type::DICTIONARY || (id != known->id() && !are_lists)) return type;
+  if (id == Type::STRUCT) {
+    return with_children(
+               arrow::field("", type),
+               [&](const auto& child, int) {
+                 const auto own =
+                     static_cast<const arrow::StructType&>(*known).GetFieldByName(child->name());
+                 return own ? child->WithType(in_layout_of(own->type(), child->type())) : child;
+               })
+        ->type();
+  }
+  if (id == Type::MAP) {
+    const auto& ours = static_cast<const arrow::MapType&>(*known);
+    const auto& theirs = static_cast<const arrow::MapType&>(*type);
+    return std::make_shared<arrow::MapType>(
+        ours.key_field()->WithType(in_layout_of(ours.key_type(), theirs.key_type())),
+        ours.item_field()
+            ->WithType(in_layout_of(ours.item_type(), theirs.item_type()))
+            ->WithNullable(theirs.item_field()->nullable()),
+        theirs.keys_sorted());
+  }
+  return with_children(arrow::field("", are_lists ? known : type),
+                       [&](const auto&, int) {
+                         const std::shared_ptr<arrow::Field>& element = type->field(0);
+                         return element->WithName(known->field(0)->name())
+                             ->WithType(in_layout_of(known->field(0)->type(), element->type()));
+                       })
+      ->type();
+}
+
+}  // namespace
 
 std::shared_ptr<arrow::DataType> without_dictionary(const std::shared_ptr<arrow::DataType>& type) {
   if (type->id() != arrow::Type::DICTIONARY) return type;
@@ -29,6 +82,12 @@ std::shared_ptr<arrow::DataType> common_type(const std::shared_ptr<arrow::DataTy
   const auto merged = arrow::field("", unshredded_type(first))
                           ->MergeWith(arrow::field("", unshredded_type(second)), options);
   return merged.ok() ? (*merged)->type() : nullptr;
+}
+
+std::shared_ptr<arrow::DataType> widened_type(const std::shared_ptr<arrow::DataType>& known,
+                                              const std::shared_ptr<arrow::DataType>& other) {
+  const auto common = common_type(known, in_layout_of(known, other));
+  return common && common->Equals(known) ? known : common;
 }
 
 }  // namespace stoker

@@ -17,4 +17,9 @@ std::shared_ptr<arrow::Field> plain_field(const arrow::Field& field);
 std::shared_ptr<arrow::DataType> common_type(const std::shared_ptr<arrow::DataType>& first,
                                              const std::shared_ptr<arrow::DataType>& second);
 
+/// As `common_type`, but with the layout of `known` wherever the two differ only in that, as
+/// `string` and `large_string` do.
+std::shared_ptr<arrow::DataType> widened_type(const std::shared_ptr<arrow::DataType>& known,
+                                              const std::shared_ptr<arrow::DataType>& other);
+
 }  // namespace stoker

@@ -44,10 +44,11 @@ TableColumns::TableColumns(const FoundInput& input,
                            const ReadOptions& options, const Notify& notify)
     : input_(input) {
   gather_layouts(schemas);
-  if (layouts_.empty() && !input.declared_schema) {
+  if (layouts_.empty() && !input.declared_schema && options.known_columns.empty()) {
     invent_columns(options);
   } else {
-    gather_columns();
+    gather_columns(options.known_columns);
+    invent_requested_columns(options);
   }
   for (const ColumnRequest& request : options.requests) {
     requests_.push_back(naming_model(
@@ -88,6 +89,20 @@ void TableColumns::invent_columns(const ReadOptions& options) {
   }
   std::ranges::for_each(options.keep.value_or(std::vector<std::string>()), add);
   conflicts_.resize(columns_.size());
+  are_invented_ = true;
+}
+
+/// Earlier files may have had a column that these lack and that `--keep` left out.
+void TableColumns::invent_requested_columns(const ReadOptions& options) {
+  if (options.known_columns.empty() || (!options.keep && !layouts_.empty())) return;
+  for (const ColumnRequest& request : options.requests) {
+    for (const std::string& name : named_columns(request)) {
+      if (find_column_path(columns_, name)) continue;
+      absent_columns_.insert(static_cast<int>(columns_.size()));
+      columns_.push_back(arrow::field(name, arrow::utf8()));
+      conflicts_.emplace_back();
+    }
+  }
 }
 
 void TableColumns::gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas) {
@@ -111,26 +126,29 @@ void TableColumns::gather_layouts(const std::vector<std::shared_ptr<arrow::Schem
   }
 }
 
-void TableColumns::gather_columns() {
+void TableColumns::gather_columns(const arrow::FieldVector& known) {
   std::unordered_map<std::string, int> by_name;
   std::unordered_map<std::string, int> by_folded_name;
-  std::vector<size_t> first_file;
-  const auto add = [&](const std::shared_ptr<arrow::Field>& field, size_t file) {
+  std::vector<std::string_view> first_source;
+  const auto add = [&](const std::shared_ptr<arrow::Field>& field, std::string_view source) {
     if (columns_.size() > kMaxColumns) {
-      throw InputError("with {}, the input has more than the limit of {} columns",
-                       input_.files[file].file.path, kMaxColumns);
+      throw InputError("with {}, the input has more than the limit of {} columns", source,
+                       kMaxColumns);
     }
     by_name.emplace(field->name(), columns_.size());
     by_folded_name.emplace(fold_name(field->name()), columns_.size());
     columns_.push_back(field);
     conflicts_.emplace_back();
-    first_file.push_back(file);
+    first_source.push_back(source);
     return static_cast<int>(columns_.size()) - 1;
   };
   if (input_.declared_schema) {
-    for (const auto& field : input_.declared_schema->fields()) add(plain_field(*field), 0);
+    for (const auto& field : input_.declared_schema->fields())
+      add(plain_field(*field), "the table's schema");
   }
+  for (const auto& field : known) add(plain_field(*field), kEarlierRows);
 
+  std::vector<bool> is_stored(known.size());
   for (Layout& layout : layouts_) {
     const std::string& path = input_.files[layout.first_file].file.path;
     std::unordered_set<int> used;
@@ -144,30 +162,34 @@ void TableColumns::gather_columns() {
                  layout.schema->GetAllFieldIndices(columns_[alike->second]->name()).empty()) {
         column = alike->second;
       } else if (!input_.declared_schema) {
-        column = add(field, layout.first_file);
+        column = add(field, path);
       }
       layout.column_of_field.push_back(column);
       if (input_.declared_schema || !conflicts_[column].empty()) continue;
 
-      const auto type = common_type(columns_[column]->type(), field->type());
+      const bool is_known = column < std::ssize(known);
+      if (is_known) is_stored[column] = true;
+      const auto type =
+          (is_known ? widened_type : common_type)(columns_[column]->type(), field->type());
       if (!used.insert(column).second) {
         conflicts_[column] = fmt::format("{} has two columns named \"{}\"", path, field->name());
       } else if (!type) {
         conflicts_[column] = fmt::format("the column \"{}\" is {} in {} but {} in {}",
                                          field->name(), columns_[column]->type()->ToString(),
-                                         input_.files[first_file[column]].file.path,
-                                         field->type()->ToString(), path);
+                                         first_source[column], field->type()->ToString(), path);
       } else {
         columns_[column] = columns_[column]->WithType(type);
       }
     }
   }
 
-  stored_columns_ = columns_.size();
-  for (size_t file = 0; file < input_.files.size(); ++file) {
-    for (const FileConstant& constant : input_.files[file].constants) {
-      if (!by_name.contains(constant.name) && !by_folded_name.contains(fold_name(constant.name))) {
-        add(arrow::field(constant.name, constant.value->type), file);
+  for (const FoundFile& found : input_.files) {
+    for (const auto& [name, value] : found.constants) {
+      const auto column = by_folded_name.find(fold_name(name));
+      if (column == by_folded_name.end()) {
+        folder_columns_.insert(add(arrow::field(name, value->type), found.file.path));
+      } else if (column->second < std::ssize(known) && !is_stored[column->second]) {
+        folder_columns_.insert(column->second);
       }
     }
   }
@@ -188,6 +210,7 @@ std::set<int> TableColumns::columns_marked(std::string_view key) const {
 TableColumns::Request TableColumns::choose_inputs(const ColumnRequest& request, size_t index,
                                                   const Notify& notify) const {
   std::set<std::string> ignored = {std::string(kExtraColumn)};
+  for (const int column : absent_columns_) ignored.insert(columns_[column]->name());
   for (const Layout& layout : layouts_) {
     const auto& metadata = layout.schema->metadata();
     for (int64_t entry = 0; metadata && entry < metadata->size(); ++entry) {
@@ -216,8 +239,9 @@ InputColumn TableColumns::choose_text(const ColumnRequest& request,
                                       const std::set<std::string>& ignored,
                                       const Notify& notify) const {
   std::string name = request.column.value_or("text");
-  if (!request.column && (!layouts_.empty() || input_.declared_schema)) {
-    arrow::FieldVector stored(columns_.begin(), columns_.begin() + std::ptrdiff_t(stored_columns_));
+  if (!request.column && !are_invented_) {
+    arrow::FieldVector stored = columns_;
+    for (const int column : folder_columns_) stored[column] = nullptr;
     for (const int column : columns_marked(kNeverGuessed)) stored[column] = nullptr;
     std::erase_if(stored,
                   [&](const auto& column) { return !column || ignored.contains(column->name()); });
@@ -239,11 +263,16 @@ InputColumn TableColumns::choose_text(const ColumnRequest& request,
 }
 
 void TableColumns::choose_carried(const ReadOptions& options) {
-  carried_ = kept_columns(columns_, options.keep);
+  const arrow::FieldVector& known = options.known_columns;
+  carried_ = kept_columns(columns_, options.keep, known.size());
+  std::erase_if(carried_, [&](int column) { return absent_columns_.contains(column); });
   for (const int column : columns_marked(kAlwaysKept)) {
     if (std::ranges::count(carried_, column) == 0) carried_.push_back(column);
   }
   std::vector<std::vector<StoredField>> stored(columns_.size());
+  for (size_t column = 0; column < known.size(); ++column) {
+    stored[column].push_back({known[column].get(), kEarlierRows});
+  }
   for (const Layout& layout : layouts_) {
     for (int field = 0; field < std::ssize(layout.column_of_field); ++field) {
       if (const int column = layout.column_of_field[field]; column >= 0) {
@@ -304,7 +333,7 @@ void TableColumns::find_inputs(Layout& layout, const Request& request, bool need
       }
     }
     // A column can be added to a folder of Parquet over time. In text it is a file with no header.
-    if (!is_columnar(found.format) && path.column < static_cast<int>(stored_columns_)) {
+    if (!is_columnar(found.format) && !folder_columns_.contains(path.column)) {
       throw InputError("{} has no column \"{}\", only {}", found.file.path, name,
                        list_columns(layout.schema->fields()));
     }

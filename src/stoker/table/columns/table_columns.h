@@ -60,8 +60,9 @@ class TableColumns {
   };
 
   void gather_layouts(const std::vector<std::shared_ptr<arrow::Schema>>& schemas);
-  void gather_columns();
+  void gather_columns(const arrow::FieldVector& known);
   void invent_columns(const ReadOptions& options);
+  void invent_requested_columns(const ReadOptions& options);
   std::set<int> columns_marked(std::string_view key) const;
   Request choose_inputs(const ColumnRequest& request, size_t index, const Notify& notify) const;
   InputColumn choose_text(const ColumnRequest& request, const std::set<std::string>& ignored,
@@ -83,8 +84,10 @@ class TableColumns {
   std::vector<Layout> layouts_;
   std::vector<int> layout_of_file_;
 
-  arrow::FieldVector columns_;
-  size_t stored_columns_ = 0;           ///< The first ones; the others come from folder names.
+  arrow::FieldVector columns_;    ///< The known ones first.
+  std::set<int> folder_columns_;  ///< Those that come only from folder names.
+  std::set<int> absent_columns_;  ///< Those that are only requested, and so are never carried.
+  bool are_invented_ = false;     ///< Nothing tells what columns the input has.
   std::vector<std::string> conflicts_;  ///< By column: why it cannot be read, or "".
 
   std::vector<Request> requests_;

@@ -20,13 +20,14 @@ class ImageTable final : public InputTable {
         passed_over_(std::move(input.passed_over)),
         changed_rules_(context.changed_rules->all()) {
     const ReadOptions& options = context.options;
-    arrow::FieldVector columns = {arrow::field(path_name_, arrow::utf8())};
+    arrow::FieldVector columns = options.known_columns;
+    const auto add = [&](const std::string& name) {
+      if (!find_field(columns, name)) columns.push_back(arrow::field(name, arrow::utf8()));
+    };
+    add(path_name_);
     std::vector<int64_t> sizes;
     for (FoundFile& image : input.files) {
-      for (const FileConstant& key : image.constants) {
-        if (!find_field(columns, key.name))
-          columns.push_back(arrow::field(key.name, arrow::utf8()));
-      }
+      for (const FileConstant& key : image.constants) add(key.name);
       sizes.push_back(image.file.size);
       files_.push_back(std::move(image.file));
       folder_keys_.push_back(std::move(image.constants));
@@ -41,7 +42,14 @@ class ImageTable final : public InputTable {
     }
 
     arrow::FieldVector carried;
-    for (const int column : kept_columns(columns, options.keep)) carried.push_back(columns[column]);
+    for (const int column : kept_columns(columns, options.keep, options.known_columns.size())) {
+      const arrow::Field& field = *columns[column];
+      if (field.type()->id() != arrow::Type::STRING) {
+        throw InputError("the column \"{}\" is {} in {}, but image files have only strings",
+                         field.name(), field.type()->ToString(), kEarlierRows);
+      }
+      carried.push_back(columns[column]);
+    }
     carried_schema_ = arrow::schema(std::move(carried));
     for (const Partition& partition : divide_whole_files(sizes, options)) {
       int64_t& bytes = partition_bytes_.emplace_back();
