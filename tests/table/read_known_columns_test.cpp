@@ -137,6 +137,45 @@ TEST(KnownColumns, StandInForTheModelsColumn) {
   }
 }
 
+TEST(KnownColumns, DoNotReorderWhatAModelOfAllColumnsGets) {
+  MemoryInput input("a.csv", "id,name,text\n1,n,t\n");
+  input.request().columns.emplace();
+  input.options.keep = {"text", "name"};
+  input.options.known_columns = {field("text", utf8()), field("name", utf8())};
+  EXPECT_THAT(input.open()->columns(0), ElementsAre("id", "name", "text"));
+}
+
+TEST(KnownColumns, KeepOneColumnWithoutAHeaderFromBeingCut) {
+  MemoryInput input("a.csv", "red,green\nup,down\n");
+  input.options.no_header = true;
+  input.options.known_columns = {field("_c0", utf8())};
+  input.request().column = "_c0";
+  EXPECT_THAT([&] { input.open(); }, throws<InputError>("earlier files", "a.csv", "--delimiter"));
+  input.options.delimiter = '\t';
+  EXPECT_THAT(input.rows(), ElementsAre("red,green", "up,down"));
+}
+
+TEST(KnownColumns, GiveAWorkbooksCellsTheirTypes) {
+  // The cells are of the kinds text (0), integer (1), number (2) and timestamp (5).
+  const auto type = arrow::struct_({field("row", arrow::int32()), field("column", arrow::int32()),
+                                    field("kind", arrow::uint8()), field("text", utf8())});
+  const auto cells =
+      *arrow::RecordBatch::FromStructArray(*arrow::json::ArrayFromJSONString(type, R"([
+      [0,0,0,"text"], [0,1,0,"zip"], [0,2,0,"blank"], [0,3,0,"price"], [0,4,0,"age"], [0,5,0,"at"],
+      [1,0,1,"42"], [1,1,1,"10115"], [1,3,2,"1.5"], [1,4,0,"n/a"], [1,5,5,"2020-01-02 03:04:05"]])"));
+  const TableHooks hooks{.list_workbook = [&](const auto&, auto, const auto&) {
+    return WorkbookListing{{"posts"}, arrow::RecordBatchVector{cells}};
+  }};
+  MemoryInput input("a.xlsx", "a workbook");
+  join_to(input,
+          {field("zip", utf8()), field("blank", arrow::boolean()), field("price", arrow::int64()),
+           field("age", arrow::int64()), field("at", arrow::date32())});
+  input.options.keep = {"zip", "blank", "price", "age", "at"};
+  EXPECT_EQ(input.open(hooks)->carried_schema()->ToString(/*show_metadata=*/true),
+            "zip: string\nblank: bool\nprice: double\nage: string\nat: timestamp[us]");
+  EXPECT_THAT(input.rows(hooks), ElementsAre("10115|null|1.5|n/a|2020-01-02 03:04:05.000000"));
+}
+
 TEST(KnownColumns, AreAllThatAnInputWithNoFilesHas) {
   ReadOptions options;
   options.known_columns = {field("id", arrow::int64()), field("body", utf8()),

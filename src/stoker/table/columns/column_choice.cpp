@@ -93,6 +93,13 @@ std::vector<std::string> named_columns(const ColumnOptions& request) {
   return names;
 }
 
+std::vector<std::string> named_text_columns(const ColumnOptions& request) {
+  std::vector<std::string> names;
+  if (request.column && !request.columns) names.push_back(*request.column);
+  if (request.pair_column) names.push_back(*request.pair_column);
+  return names;
+}
+
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs) {
   std::vector<std::string> names(inputs.size());
   std::ranges::transform(inputs, names.begin(), &InputColumn::name);

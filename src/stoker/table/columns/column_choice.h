@@ -21,6 +21,9 @@ namespace stoker {
 inline constexpr std::string_view kAlwaysKept = "stoker.always_kept";
 inline constexpr std::string_view kNeverGuessed = "stoker.never_guessed";
 
+/// Another: the field's type was chosen to hold the values of the known column too.
+inline constexpr std::string_view kWidensKnown = "stoker.widens_known";
+
 /// A key in the metadata of a file's schema, which may repeat. Each value is the dotted name of a
 /// field that the file has only because another request named it or a field beside it. The request
 /// does not guess such a field, nor count it among all columns.
@@ -61,6 +64,9 @@ bool needs_each_input(const ColumnOptions& request);
 
 /// The names that a request gives in `--column`, `--pair-column` and `--columns`.
 std::vector<std::string> named_columns(const ColumnOptions& request);
+
+/// Those of them that must hold text, unless the request is for images.
+std::vector<std::string> named_text_columns(const ColumnOptions& request);
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs);
 

@@ -50,6 +50,7 @@ std::shared_ptr<arrow::DataType> in_layout_of(const std::shared_ptr<arrow::DataT
             ->WithNullable(theirs.item_field()->nullable()),
         theirs.keys_sorted());
   }
+  if (!are_lists && id != Type::FIXED_SIZE_LIST) return type;
   return with_children(arrow::field("", are_lists ? known : type),
                        [&](const auto&, int) {
                          const std::shared_ptr<arrow::Field>& element = type->field(0);

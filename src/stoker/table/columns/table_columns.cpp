@@ -42,7 +42,7 @@ std::optional<std::vector<std::string>> spell_fields(const arrow::DataType* type
 TableColumns::TableColumns(const FoundInput& input,
                            const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
                            const ReadOptions& options, const Notify& notify)
-    : input_(input) {
+    : input_(input), knows_only_kept_(options.keep && !options.known_columns.empty()) {
   gather_layouts(schemas);
   if (layouts_.empty() && !input.declared_schema && options.known_columns.empty()) {
     invent_columns(options);
@@ -168,7 +168,12 @@ void TableColumns::gather_columns(const arrow::FieldVector& known) {
       if (input_.declared_schema || !conflicts_[column].empty()) continue;
 
       const bool is_known = column < std::ssize(known);
-      if (is_known) is_stored[column] = true;
+      if (is_known && !is_stored[column]) {
+        is_stored[column] = true;
+        if (stored->metadata() && stored->metadata()->Contains(kWidensKnown)) {
+          columns_[column] = columns_[column]->WithType(field->type());
+        }
+      }
       const auto type =
           (is_known ? widened_type : common_type)(columns_[column]->type(), field->type());
       if (!used.insert(column).second) {
@@ -221,6 +226,7 @@ TableColumns::Request TableColumns::choose_inputs(const ColumnRequest& request, 
   Request chosen{.inputs = {}, .reads_text = false};
   if (request.columns) {
     chosen.inputs = require_columns(columns_, *request.columns, ignored);
+    if (request.columns->empty() && knows_only_kept_) sort_as_stored(chosen.inputs);
   } else if (const auto images = choose_image_column(columns_, request, ignored)) {
     chosen.inputs = {*images};
   } else {
@@ -233,6 +239,18 @@ TableColumns::Request TableColumns::choose_inputs(const ColumnRequest& request, 
     if (!conflicts_[path.column].empty()) throw InputError("{}", conflicts_[path.column]);
   }
   return chosen;
+}
+
+void TableColumns::sort_as_stored(std::vector<InputColumn>& inputs) const {
+  std::vector<size_t> ranks(columns_.size(), columns_.size());
+  size_t next = 0;
+  for (const Layout& layout : layouts_) {
+    for (const int column : layout.column_of_field) {
+      if (ranks[column] == columns_.size()) ranks[column] = next++;
+    }
+  }
+  std::ranges::stable_sort(inputs, {},
+                           [&](const InputColumn& input) { return ranks[input.path.column]; });
 }
 
 InputColumn TableColumns::choose_text(const ColumnRequest& request,

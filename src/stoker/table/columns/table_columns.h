@@ -65,6 +65,9 @@ class TableColumns {
   void invent_requested_columns(const ReadOptions& options);
   std::set<int> columns_marked(std::string_view key) const;
   Request choose_inputs(const ColumnRequest& request, size_t index, const Notify& notify) const;
+
+  /// Known columns in the order of `--keep` must not change the order in which a model gets them.
+  void sort_as_stored(std::vector<InputColumn>& inputs) const;
   InputColumn choose_text(const ColumnRequest& request, const std::set<std::string>& ignored,
                           const Notify& notify) const;
   void choose_carried(const ReadOptions& options);
@@ -81,6 +84,7 @@ class TableColumns {
   void blank_error_rows(InputFormat format, InputRows& rows) const;
 
   const FoundInput& input_;
+  bool knows_only_kept_;  ///< Earlier rows may have had other columns than the known ones.
   std::vector<Layout> layouts_;
   std::vector<int> layout_of_file_;
 

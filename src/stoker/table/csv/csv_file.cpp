@@ -214,16 +214,25 @@ class CsvFile final : public TextFile {
   /// A small part of one column can look divided by chance, and its texts would then be cut.
   void require_same_delimiter() const {
     if (layout_.columns == 0 || usual_delimiter_ == '\t') return;
+    const ReadOptions& options = context().options;
+    if (layout_.columns > 1 && !options.keep && find_field(options.known_columns, "_c0") &&
+        !find_field(options.known_columns, "_c1")) {
+      refuse_other_delimiter("the earlier files");
+    }
     const std::lock_guard lock(input_->mutex);
     if (input_->first_file == nullptr) {
       input_->first_file = &file();
       input_->delimiter = layout_.separators.delimiter;
     }
     if (input_->delimiter == layout_.separators.delimiter) return;
+    refuse_other_delimiter(input_->first_file->path);
+  }
+
+  [[noreturn]] void refuse_other_delimiter(std::string_view others) const {
     throw InputError(
         "the rows of {} and of {} do not seem to be divided alike; name their delimiter with "
         "--delimiter, or give --delimiter tab for a single column",
-        input_->first_file->path, file().path);
+        others, file().path);
   }
 
   void read_header(RecordCursor& cursor, CsvRowScanner& scanner) const {

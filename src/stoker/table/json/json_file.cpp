@@ -217,9 +217,10 @@ class JsonFileChecker {
       JsonType& column = type_.row.children[field];
       if (is_input[field] && column.children.empty()) continue;  // Its row is an error.
       context_.changed_rules->note("a kept JSON value of another kind is carried");
-      if (!column.children.empty()) {
+      if (is_string_type(*fields[field]->type())) continue;
+      if (!column.children.empty() || find_field(context_.options.known_columns, column.name)) {
         fields.back() = fields.back()->WithMetadata(mark(kAlwaysKept));
-      } else if (!is_string_type(*fields[field]->type())) {
+      } else {
         column.kind = JsonType::Kind::kString;
         fields[field] = arrow::field(column.name, arrow::utf8(), mark(kNeverGuessed));
       }

@@ -92,7 +92,7 @@ class JsonInputChooser {
       throw UsageError("{}{}", error.what(), advice());
     }
 
-    if (has_rows_at_) return inputs;
+    if (has_rows_at_ || sample_.follows_known_rows) return inputs;
     if (is_guess) refuse_doubtful_text(inputs.front());
     if (request_.columns && request_.columns->empty()) refuse_doubtful_row();
     return inputs;

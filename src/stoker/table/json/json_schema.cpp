@@ -13,6 +13,7 @@
 #include "stoker/table/columns/column_names.h"
 #include "stoker/table/files/file_names.h"
 #include "stoker/table/json/json_first_rows.h"
+#include "stoker/table/json/json_known_columns.h"
 #include "stoker/table/json/json_parser.h"
 #include "stoker/table/limits.h"
 #include "stoker/table/text/text_file.h"
@@ -270,17 +271,21 @@ class JsonSampler {
       lacks_path_.emplace(std::move(rows));
   }
 
-  JsonSample finish() const {
-    if (lacks_path_ && !has_found_path_) lacks_path_->refuse_path();
-    if (rows_ > 0 && !has_object_) {
+  JsonSample finish(const std::vector<const TextFile*>& files,
+                    std::span<const ColumnRequest> requests) const {
+    const bool is_first = context_.options.known_columns.empty();
+    if (is_first && lacks_path_ && !has_found_path_) lacks_path_->refuse_path();
+    if (is_first && rows_ > 0 && !has_object_) {
       throw InputError("the input does not begin with JSON objects ({}); {}", first_fault_,
                        advice_);
     }
     JsonSample sample{.row = seen_.settle_members(*context_.changed_rules, kExtraColumn),
-                      .first_path = first_path_,
+                      .first_path = rows_ > 0 ? first_path_ : files.front()->file().path,
                       .has_one_row_a_file = rows_ == files_with_rows_,
                       .search_was_cut_short = !unseen_.empty() && is_done(),
-                      .has_late_rows = has_late_rows_};
+                      .has_late_rows = has_late_rows_,
+                      .follows_known_rows = !is_first};
+    if (!is_first && (rows_ > 0 || lacks_path_)) fit_known_columns(sample.row, files, requests);
     if (rows_ > 0 && sample.row.children.empty()) {
       throw InputError("the first rows of {} have no keys", first_path_);
     }
@@ -392,7 +397,7 @@ JsonSample sample_json_rows(const std::vector<const TextFile*>& files,
     if (sampler.is_done()) break;
     sampler.add(*file);
   }
-  return sampler.finish();
+  return sampler.finish(files, requests);
 }
 
 }  // namespace stoker

@@ -74,12 +74,13 @@ struct JsonSample {
   bool has_one_row_a_file = false;
   bool search_was_cut_short = false;  ///< Later rows may have a column that a request names.
   bool has_late_rows = false;         ///< Rows after the first ones count, for such a column.
+  bool follows_known_rows = false;    ///< Earlier rows have shown that these are no wrappers.
 };
 
 /// The type of a row, from the first rows of `files` taken as one, and from the first row to have
 /// each column that `requests` name. Each place gets the kind of value that it holds most often
 /// there, whatever its strings look like. A key named `_extra` is left out. Throws InputError if
-/// there are rows and none is an object.
+/// there are rows and none is an object. See also `fit_known_columns`.
 JsonSample sample_json_rows(const std::vector<const TextFile*>& files,
                             std::span<const ColumnRequest> requests);
 

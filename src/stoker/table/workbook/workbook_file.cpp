@@ -5,6 +5,7 @@
 
 #include <arrow/array/array_binary.h>
 #include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
 #include <fmt/format.h>
 
 #include "stoker/base/blocking.h"
@@ -12,7 +13,7 @@
 #include "stoker/base/row_bytes.h"
 #include "stoker/base/strings.h"
 #include "stoker/table/arrays.h"
-#include "stoker/table/columns/column_names.h"
+#include "stoker/table/columns/column_choice.h"
 #include "stoker/table/files/signatures.h"
 #include "stoker/table/formats.h"
 #include "stoker/table/text/byte_source.h"
@@ -23,6 +24,25 @@ namespace {
 
 /// The kind of each column over all the workbooks of an input, by its folded name.
 using ColumnKinds = std::map<std::string, std::optional<CellKind>>;
+
+/// The kinds that the earlier rows have shown.
+ColumnKinds known_kinds(const ReadOptions& options) {
+  using enum CellKind;
+  ColumnKinds kinds;
+  for (const auto& field : options.known_columns) {
+    std::optional<CellKind>& known = kinds[fold_name(field->name())];
+    if (is_string_type(*field->type())) known = kText;
+    for (const CellKind kind : {kInteger, kNumber, kBoolean, kDate, kTimestamp}) {
+      if (field->type()->Equals(type_of_kind(kind))) known = kind;
+    }
+  }
+  if (!options.keep || kinds.empty()) return kinds;
+  for (const ColumnRequest& request : options.requests) {
+    for (const std::string& name : named_text_columns(request))
+      kinds.try_emplace(fold_name(name), kText);
+  }
+  return kinds;
+}
 
 class SheetReader final : public ExtentReader {
  public:
@@ -87,8 +107,12 @@ class WorkbookFile final : public TableFile {
   /// Reads the sheet, and adds its columns to `kinds`. Unless `keeps_sheet`, it is read again for
   /// its rows, so that memory does not grow with the number of workbooks.
   WorkbookFile(const ReadContext& context, const InputFile& file, const TableHooks& hooks,
-               const std::shared_ptr<ColumnKinds>& kinds, bool keeps_sheet)
-      : TableFile(context, file), list_workbook_(hooks.list_workbook), kinds_(kinds) {
+               std::shared_ptr<const ColumnKinds> known, const std::shared_ptr<ColumnKinds>& kinds,
+               bool keeps_sheet)
+      : TableFile(context, file),
+        list_workbook_(hooks.list_workbook),
+        known_(std::move(known)),
+        kinds_(kinds) {
     std::shared_ptr<const Sheet> sheet = read_sheet();
     for (const SheetColumn& column : sheet->columns) {
       names_.push_back(column.name);
@@ -101,7 +125,14 @@ class WorkbookFile final : public TableFile {
   std::shared_ptr<arrow::Schema> read_schema() const override {
     arrow::FieldVector fields;
     for (const std::string& name : names_) {
-      fields.push_back(arrow::field(name, type_of_kind(kinds_->at(fold_name(name)))));
+      const std::string folded = fold_name(name);
+      const auto type = type_of_kind(kinds_->at(folded));
+      const auto known = known_->find(folded);
+      const bool widens =
+          known != known_->end() && known->second && !type->Equals(type_of_kind(known->second));
+      fields.push_back(arrow::field(
+          name, type,
+          widens ? arrow::key_value_metadata({std::string(kWidensKnown)}, {""}) : nullptr));
     }
     return fields.empty() ? nullptr : arrow::schema(std::move(fields));
   }
@@ -162,6 +193,7 @@ class WorkbookFile final : public TableFile {
   }
 
   decltype(TableHooks::list_workbook) list_workbook_;
+  std::shared_ptr<const ColumnKinds> known_;
   std::shared_ptr<const ColumnKinds> kinds_;
   std::vector<std::string> names_;
   std::shared_ptr<const Sheet> sheet_;
@@ -172,7 +204,8 @@ class WorkbookFile final : public TableFile {
 TableFiles make_workbook_files(const ReadContext& context,
                                const std::vector<const InputFile*>& files,
                                const TableHooks& hooks) {
-  const auto kinds = std::make_shared<ColumnKinds>();
+  const auto known = std::make_shared<const ColumnKinds>(known_kinds(context.options));
+  const auto kinds = std::make_shared<ColumnKinds>(*known);
   TableFiles workbooks;
   for (const InputFile* file : files) {
     if (!hooks.list_workbook) {
@@ -182,7 +215,7 @@ TableFiles make_workbook_files(const ReadContext& context,
           file->path);
     }
     workbooks.push_back(
-        std::make_unique<WorkbookFile>(context, *file, hooks, kinds, files.size() == 1));
+        std::make_unique<WorkbookFile>(context, *file, hooks, known, kinds, files.size() == 1));
   }
   return workbooks;
 }
