@@ -87,6 +87,14 @@ TEST(KnownJson, GivesErrorRowsOnADayWithNoUsableText) {
   }
 }
 
+TEST(KnownJson, FollowsEarlierRowsThatCarryNoColumn) {
+  DailyJson input;
+  input.options.keep.emplace();
+  input.options.has_earlier_rows = true;
+  EXPECT_THAT(input.day(R"({"id":1})"), ElementsAre(HasSubstr("has no key \"text\"")));
+  EXPECT_EQ(input.schema->num_fields(), 0);
+}
+
 TEST(KnownJson, LeavesAFoldersKeyToTheFolder) {
   DailyJson input;
   input.day(R"({"text":"a"})", "day=1/a.jsonl");

@@ -58,7 +58,10 @@ TEST(KnownColumns, FromFoldersAreNotGuessedAndCanBeRead) {
 }
 
 TEST(KnownColumns, WidenOnlyWhenTheyMust) {
-  using namespace arrow;
+  using arrow::binary, arrow::binary_view, arrow::boolean, arrow::DataType, arrow::dictionary,
+      arrow::fixed_size_list, arrow::float32, arrow::float64, arrow::int32, arrow::int64,
+      arrow::int8, arrow::large_list, arrow::large_utf8, arrow::list, arrow::map, arrow::null,
+      arrow::struct_, arrow::timestamp, arrow::TimeUnit, arrow::utf8_view;
   struct Case {
     std::shared_ptr<DataType> known, stored, expected;
     std::string value;
@@ -98,7 +101,7 @@ TEST(KnownColumns, WidenOnlyWhenTheyMust) {
     const auto expected = widened ? widened : known;
     EXPECT_EQ(table->carried_schema()->field(0)->type()->ToString(), expected->ToString());
     EXPECT_TRUE(table->read(0, 0)->next(9, 999)->carried->column(0)->Equals(
-        unwrap(json::ArrayFromJSONString(expected, "[" + value + "]"), value)));
+        unwrap(arrow::json::ArrayFromJSONString(expected, "[" + value + "]"), value)));
   }
 }
 

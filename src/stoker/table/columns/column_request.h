@@ -31,6 +31,11 @@ struct ReadOptions : InputOptions {
   /// The carried columns of earlier rows that these are to join, as a `carried_schema` gave them.
   /// They count as columns of the input, and its carried columns begin with them.
   arrow::FieldVector known_columns = {};
+
+  /// There are earlier rows even if no column is known, as under `--keep ''`.
+  bool has_earlier_rows = false;
+
+  bool joins_earlier_rows() const { return has_earlier_rows || !known_columns.empty(); }
 };
 
 }  // namespace stoker

@@ -31,14 +31,12 @@ std::shared_ptr<arrow::DataType> in_layout_of(const std::shared_ptr<arrow::DataT
   const bool are_lists = is_list(known->id()) && (is_list(id) || id == Type::FIXED_SIZE_LIST);
   if (type->id() == Type::DICTIONARY || (id != known->id() && !are_lists)) return type;
   if (id == Type::STRUCT) {
-    return with_children(
-               arrow::field("", type),
-               [&](const auto& child, int) {
-                 const auto own =
-                     static_cast<const arrow::StructType&>(*known).GetFieldByName(child->name());
-                 return own ? child->WithType(in_layout_of(own->type(), child->type())) : child;
-               })
-        ->type();
+    arrow::FieldVector fields = type->fields();
+    for (auto& field : fields) {
+      const auto own = static_cast<const arrow::StructType&>(*known).GetFieldByName(field->name());
+      if (own) field = field->WithType(in_layout_of(own->type(), field->type()));
+    }
+    return arrow::struct_(fields);
   }
   if (id == Type::MAP) {
     const auto& ours = static_cast<const arrow::MapType&>(*known);
@@ -51,13 +49,13 @@ std::shared_ptr<arrow::DataType> in_layout_of(const std::shared_ptr<arrow::DataT
         theirs.keys_sorted());
   }
   if (!are_lists && id != Type::FIXED_SIZE_LIST) return type;
-  return with_children(arrow::field("", are_lists ? known : type),
-                       [&](const auto&, int) {
-                         const std::shared_ptr<arrow::Field>& element = type->field(0);
-                         return element->WithName(known->field(0)->name())
-                             ->WithType(in_layout_of(known->field(0)->type(), element->type()));
-                       })
-      ->type();
+  const auto as_known = [&](const auto& /*element*/, int) {
+    const arrow::Field& own = *known->field(0);
+    return type->field(0)
+        ->WithName(own.name())
+        ->WithType(in_layout_of(own.type(), type->field(0)->type()));
+  };
+  return with_children(arrow::field("", are_lists ? known : type), as_known)->type();
 }
 
 }  // namespace

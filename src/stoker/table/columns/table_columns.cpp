@@ -42,7 +42,7 @@ std::optional<std::vector<std::string>> spell_fields(const arrow::DataType* type
 TableColumns::TableColumns(const FoundInput& input,
                            const std::vector<std::shared_ptr<arrow::Schema>>& schemas,
                            const ReadOptions& options, const Notify& notify)
-    : input_(input), knows_only_kept_(options.keep && !options.known_columns.empty()) {
+    : input_(input), knows_only_kept_(options.keep && options.joins_earlier_rows()) {
   gather_layouts(schemas);
   if (layouts_.empty() && !input.declared_schema && options.known_columns.empty()) {
     invent_columns(options);
@@ -94,7 +94,8 @@ void TableColumns::invent_columns(const ReadOptions& options) {
 
 /// Earlier files may have had a column that these lack and that `--keep` left out.
 void TableColumns::invent_requested_columns(const ReadOptions& options) {
-  if (options.known_columns.empty() || (!options.keep && !layouts_.empty())) return;
+  const bool has_only_known = layouts_.empty() && !options.known_columns.empty();
+  if (!knows_only_kept_ && !has_only_known) return;
   for (const ColumnRequest& request : options.requests) {
     for (const std::string& name : named_columns(request)) {
       if (find_column_path(columns_, name)) continue;

@@ -273,7 +273,7 @@ class JsonSampler {
 
   JsonSample finish(const std::vector<const TextFile*>& files,
                     std::span<const ColumnRequest> requests) const {
-    const bool is_first = context_.options.known_columns.empty();
+    const bool is_first = !context_.options.joins_earlier_rows();
     if (is_first && lacks_path_ && !has_found_path_) lacks_path_->refuse_path();
     if (is_first && rows_ > 0 && !has_object_) {
       throw InputError("the input does not begin with JSON objects ({}); {}", first_fault_,

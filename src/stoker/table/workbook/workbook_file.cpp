@@ -36,7 +36,7 @@ ColumnKinds known_kinds(const ReadOptions& options) {
       if (field->type()->Equals(type_of_kind(kind))) known = kind;
     }
   }
-  if (!options.keep || kinds.empty()) return kinds;
+  if (!options.keep || !options.joins_earlier_rows()) return kinds;
   for (const ColumnRequest& request : options.requests) {
     for (const std::string& name : named_text_columns(request))
       kinds.try_emplace(fold_name(name), kText);
