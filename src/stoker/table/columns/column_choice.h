@@ -21,6 +21,9 @@ namespace stoker {
 inline constexpr std::string_view kAlwaysKept = "stoker.always_kept";
 inline constexpr std::string_view kNeverGuessed = "stoker.never_guessed";
 
+/// Another: the field's type was chosen to hold the values of the known column too.
+inline constexpr std::string_view kWidensKnown = "stoker.widens_known";
+
 /// A key in the metadata of a file's schema, which may repeat. Each value is the dotted name of a
 /// field that the file has only because another request named it or a field beside it. The request
 /// does not guess such a field, nor count it among all columns.
@@ -31,6 +34,9 @@ inline std::string ignored_by_key(size_t request) {
 /// See ChangedRules.
 inline constexpr std::string_view kMissingColumnRule =
     "a file that lacks the model's column gives error rows";
+
+/// Where the known columns are, for messages.
+inline constexpr std::string_view kEarlierRows = "the output's earlier rows";
 
 /// A column that a request reads.
 struct InputColumn {
@@ -59,11 +65,16 @@ bool needs_each_input(const ColumnOptions& request);
 /// The names that a request gives in `--column`, `--pair-column` and `--columns`.
 std::vector<std::string> named_columns(const ColumnOptions& request);
 
+/// Those of them that must hold text, unless the request is for images.
+std::vector<std::string> named_text_columns(const ColumnOptions& request);
+
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs);
 
-/// The indices of the columns to carry, in order. Throws UsageError for one that is not there.
+/// The indices of the columns to carry, in order, beginning with the first `known` of `columns`.
+/// Throws UsageError for one that is not there.
 std::vector<int> kept_columns(const arrow::FieldVector& columns,
-                              const std::optional<std::vector<std::string>>& keep);
+                              const std::optional<std::vector<std::string>>& keep,
+                              size_t known = 0);
 
 /// What `path.fields` lead to from `column`; null where any struct on the way is.
 std::shared_ptr<arrow::Array> field_at(std::shared_ptr<arrow::Array> column,
