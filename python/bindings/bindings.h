@@ -18,6 +18,7 @@ void bind_cluster(nanobind::module_& module);
 void bind_tuning(nanobind::module_& module);
 void bind_sentence_modules(nanobind::module_& module);
 void bind_plan(nanobind::module_& module);
+void bind_status(nanobind::module_& module);
 void bind_spark_tuning(nanobind::module_& module);
 
 /// Runs a function with the GIL, on a thread of its choice.

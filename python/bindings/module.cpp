@@ -75,6 +75,7 @@ void bind_module(nb::module_& module) {
   bind_tuning(module);
   bind_sentence_modules(module);
   bind_plan(module);
+  bind_status(module);
   bind_spark_tuning(module);
 }
 

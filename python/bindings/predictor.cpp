@@ -34,8 +34,12 @@ struct Results {
   std::shared_ptr<arrow::Schema> schema;
 };
 
-PredictorHandle load(const JobOptions& options, nb::handle host) {
-  return PredictorHandle(Services(host).run(nullptr, [&](const JobContext& context) {
+PredictorHandle load(const JobOptions& options, nb::handle host, const nb::dict& sources) {
+  Services services(host);
+  for (const auto [name, source] : sources) {
+    services.hooks.sources[from_python(name)] = {from_python(source[0]), from_python(source[1])};
+  }
+  return PredictorHandle(services.run(nullptr, [&](const JobContext& context) {
     return std::make_shared<Predictor>(options, context.hooks, context.notify);
   }));
 }
@@ -75,6 +79,16 @@ nb::dict model_files(const PredictorHandle& handle) {
     models[to_python(model->options().name)] = nb::make_tuple(model->folder().native(), files);
   }
   return models;
+}
+
+nb::dict model_sources(const PredictorHandle& handle) {
+  const std::shared_ptr<Predictor> predictor = handle.share();
+  nb::dict sources;
+  for (const auto& model : predictor->models()) {
+    sources[to_python(model->options().name)] =
+        nb::make_tuple(model->source().model, model->source().revision);
+  }
+  return sources;
 }
 
 nb::list readers_of_every_column(const PredictorHandle& handle, const JobOptions& options) {
@@ -184,6 +198,7 @@ void bind_predictor(nb::module_& module) {
   bind_run(module);
   nb::class_<PredictorHandle>(module, "Predictor")
       .def("files", model_files)
+      .def("sources", model_sources)
       .def(
           "initial_stats",
           [](const PredictorHandle& handle, const JobOptions& options) {
@@ -213,7 +228,7 @@ void bind_predictor(nb::module_& module) {
       nb::arg("count"), nb::arg("noun"));
   module.def("rate_figure", rate_figure, nb::arg("rate"));
   module.def("is_native_thread", [] { return thread_cancellation != nullptr; });
-  module.def("load", load, nb::arg("options"), nb::arg("host"));
+  module.def("load", load, nb::arg("options"), nb::arg("host"), nb::arg("sources"));
   module.def("prepare", prepare_files, nb::arg("options"), nb::arg("host"), nb::arg("model"));
   module.def("run", run_files, nb::arg("options"), nb::arg("host"), nb::arg("on_progress"),
              nb::arg("model").none());

@@ -11,6 +11,7 @@ from stoker import _address_space, _native  # noqa: F401
 from stoker._arrays import to_numpy
 from stoker._model import Model, load, run
 from stoker._plan import Plan, plan
+from stoker._status import Status, status
 from stoker._tuning import Findings, doctor, tune
 from stoker._wrap import wrap
 from stoker.errors import DeviceError, Error, InputError, ModelError, OutputError, UsageError
@@ -26,11 +27,13 @@ __all__ = [
     "ModelError",
     "OutputError",
     "Plan",
+    "Status",
     "UsageError",
     "doctor",
     "load",
     "plan",
     "run",
+    "status",
     "to_numpy",
     "tune",
     "wrap",

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from stoker._sources import Source
 
 NamedModels = Mapping[str, "PathName | Model | Mapping[str, Any]"]
+Sources = dict[str, tuple[str, str]]
+"""What parts record as each model's `model` and `revision`, by its name."""
 
 _MOST_SAMPLED_TABLES = 16
 
@@ -91,13 +93,15 @@ def job_values(
     return shared | values | {"model": models}, functions
 
 
-def open_model(values: Mapping[str, Any], functions: Functions) -> Model:
-    """Takes what `job_values` gives."""
+def open_model(
+    values: Mapping[str, Any], functions: Functions, sources: Sources | None = None
+) -> Model:
+    """Takes what `job_values` gives. For a copy, `sources` are those of the original."""
     options = _options.parse(values)
     values = options.given()
     if "model" not in values:
         raise UsageError("`model` is required")
-    predictor = _native.load(options, _Host(values, functions))
+    predictor = _native.load(options, _Host(values, functions), sources or {})
 
     # What a copy must be told to load these very weights, in another process or on another day.
     for name, own in models_of(values).items():
@@ -145,6 +149,7 @@ class Model:
         self._values = values
         self._default_options = _options.parse(values)
         self._functions = functions
+        self._sources = predictor.sources()
         self._closed = False
         self._version = Version(
             Path(file) for _, files in predictor.files().values() for file in files

@@ -122,6 +122,9 @@ class Predictor:
     def files(self) -> dict[str, tuple[str, list[str]]]:
         """Each model's folder and files, by its name, which is "" for one that has none."""
 
+    def sources(self) -> dict[str, tuple[str, str]]:
+        """Likewise, each model as the user named it, and its commit or version, or ""."""
+
     def initial_stats(self, options: Options) -> Stats: ...
     def takes_images(self) -> bool: ...
     def needs_sample(self) -> bool: ...
@@ -155,7 +158,12 @@ def external_models(options: Options) -> list[str]:
 def column_path(schema: object, name: str) -> list[str]:
     """The column that `name` means and the fields within it, or nothing."""
 
-def load(options: Options, host: _Host) -> Predictor: ...
+def load(options: Options, host: _Host, sources: dict[str, tuple[str, str]]) -> Predictor:
+    """`sources` are those of the models that these are copies of, or empty."""
+
+def status(options: Options, host: _Host) -> tuple[str, str]:
+    """The JSON and the text."""
+
 def run(
     options: Options, host: _Host, on_progress: Callable[[Stats], None], model: Predictor | None
 ) -> Stats: ...

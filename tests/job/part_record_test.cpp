@@ -42,6 +42,20 @@ TEST(PartRecord, IgnoresMembersThatLaterWritersAdd) {
             (PartRecord{{2, 10}, 3, true, 40, {{"model", "ab"}}}));
 }
 
+TEST(PartRecord, TakesAProvenanceWithFewerOrOtherMembers) {
+  const Provenance made_by =
+      parse_part_record(record_with(R"(,"made_by":[{"task":"ner","device":7}])")).made_by;
+  ModelProvenance expected;
+  expected.task = "ner";
+  EXPECT_EQ(made_by, Provenance{expected});
+}
+
+TEST(PartRecord, LeavesOutAProvenanceThatWouldMakeItUnreadable) {
+  PartRecord record = parse_part_record(record_with(""));
+  record.made_by.resize(1000);
+  EXPECT_EQ(parse_part_record(format_part_record(record)), parse_part_record(record_with("")));
+}
+
 TEST(PartRecord, RefusesWhatItCannotTrust) {
   EXPECT_THAT([] { parse_part_record(record_with(R"(,"version":2)")); },
               throws<OutputError>("version 2"));

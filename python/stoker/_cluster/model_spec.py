@@ -14,7 +14,7 @@ from stoker._cluster.artifacts import Artifact
 from stoker._external.downloads import image_processor_folder, tokenizer_folder
 from stoker._external.loading import Functions
 from stoker._keywords import PathName
-from stoker._model import Model, NamedModels, job_values, open_model
+from stoker._model import Model, NamedModels, Sources, job_values, open_model
 from stoker._options import LOAD_SCOPES, MODEL_PATHS, PER_MODEL, models_of, names_in, with_models
 from stoker.errors import ModelError, UsageError
 
@@ -48,6 +48,9 @@ class ModelSpec:
 
     artifacts: dict[tuple[str, str], Artifact] = field(default_factory=dict)
     """By the model's name and the option that names their files."""
+
+    sources: Sources = field(default_factory=dict)
+    """The driver's, since a worker loads its copy from another path."""
 
     fetch: Fetch | None = None
     """Set once the artifacts are shipped. Otherwise workers find the model as the user did."""
@@ -84,7 +87,7 @@ class ModelSpec:
     def key(self) -> str:
         """Equal for specs that load the same model."""
         artifacts = sorted(artifact.name for artifact in self.artifacts.values())
-        return repr((sorted(self.values.items()), self.identity, artifacts))
+        return repr((sorted(self.values.items()), self.identity, artifacts, self.sources))
 
     @property
     def device(self) -> str:
@@ -142,7 +145,8 @@ class ModelSpec:
             models[name][option] = root / artifact.entry
             if option == "model":
                 models[name].pop("revision", None)
-        model = open_model(with_models(self.values, models) | dict(placement), self.functions)
+        values = with_models(self.values, models) | dict(placement)
+        model = open_model(values, self.functions, self.sources)
         for version in versions:
             version.require_unchanged()
         return model
@@ -175,7 +179,8 @@ def pin(
         for option, artifact in _artifacts(pinned, *local._predictor.files()[name]).items():
             artifacts[name, option] = artifact
     local._version.require_unchanged()
-    return replace(spec, values=with_models(defaults, models), artifacts=artifacts), local
+    values = with_models(defaults, models)
+    return replace(spec, values=values, artifacts=artifacts, sources=local._sources), local
 
 
 def _loaded_in(model: object) -> list[Model]:

@@ -11,6 +11,7 @@
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
 #include "stoker/cli/help.h"
+#include "stoker/job/status/status.h"
 #include "stoker/options/config_file.h"
 #include "stoker/options/labels_file.h"
 #include "stoker/options/option.h"
@@ -159,6 +160,19 @@ Request trial_request(Request::Command kind, const CLI::App& command,
   return request;
 }
 
+Request status_request(const CLI::App& command) {
+  refuse_other_arguments(command, status_option_groups());
+  const std::vector<std::string>& output = command.get_option("--output")->results();
+  if (output.empty()) {
+    throw UsageError("give the output folder first, as in stoker status vectors/ --input posts/");
+  }
+  Request request{.command = Request::Command::kStatus,
+                  .json = command.get_option("--json")->as<bool>()};
+  option_named("output").set(request.options, output);
+  apply_flags(command, status_option_groups(), request.options);
+  return request;
+}
+
 }  // namespace
 
 Request parse_arguments(const std::vector<std::string>& arguments) {
@@ -166,6 +180,10 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
   program.allow_extras()->require_subcommand(0, 1);
   program.set_version_flag("--version", "stoker " STOKER_VERSION);
   CLI::App& run = add_job_command(program, "run");
+  CLI::App& status = *program.add_subcommand("status");
+  status.add_option("OUTPUT,--output");
+  status.add_flag("--json");
+  add_flags(status, status_option_groups());
   CLI::App& doctor = add_job_command(program, "doctor");
   add_flags(doctor, tuning::doctor_option_groups());
   CLI::App& tune = add_job_command(program, "tune");
@@ -181,7 +199,7 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
 
   try {
     const CLI::App* named = &run;
-    for (const CLI::App* command : {&doctor, &tune, &plan}) {
+    for (const CLI::App* command : {&status, &doctor, &tune, &plan}) {
       if (!arguments.empty() && arguments[0] == command->get_name()) named = command;
     }
     program.parse(parser_input(*named, arguments));
@@ -201,6 +219,7 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
     refuse_other_arguments(devices, Groups<JobOptions>());
     return {.command = Request::Command::kDevices, .json = json.as<bool>()};
   }
+  if (status.parsed()) return status_request(status);
   if (plan.parsed()) {
     refuse_other_arguments(plan, cluster::plan_option_groups());
     return {.command = Request::Command::kPlan, .plan = plan_options_of(plan)};

@@ -11,7 +11,9 @@ namespace stoker::cli {
 
 /// What a command line asks for.
 struct Request {
-  enum class Command { kPrint, kRun, kDoctor, kTune, kPlan, kDevices } command = Command::kPrint;
+  enum class Command { kPrint, kRun, kStatus, kDoctor, kTune, kPlan, kDevices };
+
+  Command command = Command::kPrint;
   std::string text = {};    ///< For kPrint: the help or the version.
   JobOptions options = {};  ///< From `--config`, and then from the flags.
   tuning::TrialOptions trials = {};

@@ -15,6 +15,7 @@
 #include "stoker/cli/run_command.h"
 #include "stoker/cli/signal_guard.h"
 #include "stoker/cli/spark_log_text.h"
+#include "stoker/cli/status_text.h"
 #include "stoker/report/report.h"
 #include "stoker/tuning/findings_json.h"
 
@@ -60,6 +61,11 @@ std::string plan_output(const Request& request, const JobContext& context) {
   return plan_text(plan, request.plan.format);
 }
 
+std::string status_output(const Request& request, const JobContext& context) {
+  const OutputStatus status = output_status(request.options, context);
+  return request.json ? status_json(status) : status_text(status);
+}
+
 void execute(const Request& request, const Hooks& hooks, Console& console) {
   const auto print_interruptibly = [&](const auto& output_of) {
     Cancellation cancellation;
@@ -68,7 +74,9 @@ void execute(const Request& request, const Hooks& hooks, Console& console) {
       if (!request.options.quiet) console.line(line);
     };
     const bool shows_status = request.command != Command::kPlan && !request.options.quiet;
-    if (shows_status && console.is_terminal()) console.status("measuring...");
+    if (shows_status && console.is_terminal()) {
+      console.status(request.command == Command::kStatus ? "reading..." : "measuring...");
+    }
     const std::string text = output_of(request, JobContext{hooks, cancellation, notify});
     console.clear_status();
     print_output(text);
@@ -79,6 +87,8 @@ void execute(const Request& request, const Hooks& hooks, Console& console) {
     case Command::kDevices:
       return print_output(request.json ? devices_json(list_devices())
                                        : devices_text(list_devices()));
+    case Command::kStatus:
+      return print_interruptibly(status_output);
     case Command::kDoctor:
       return print_interruptibly(doctor_output);
     case Command::kTune:

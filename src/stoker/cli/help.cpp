@@ -4,6 +4,7 @@
 
 #include "stoker/base/strings.h"
 #include "stoker/cluster/plan/plan_options.h"
+#include "stoker/job/status/status.h"
 #include "stoker/options/option.h"
 #include "stoker/tuning/commands.h"
 
@@ -23,6 +24,7 @@ Example:
 
 Commands:
   run                         Add a model's results to every row of a table.
+  status                      Say what made an output, what failed, and what is left to do.
   doctor                      Say what limits a job, and which flags lift that.
   tune                        Search for a job's fastest settings.
   plan                        Give the Spark and Ray settings for a cluster, each with its reason.
@@ -48,6 +50,22 @@ General:
   -h, --help                  Show this help.
   --config FILE               Read settings from a TOML file, with lines such as max_length = 128.
                               Flags override it.
+)";
+
+constexpr std::string_view kStatusHelp =
+    R"(Say what made an output folder, how many rows are done, and why rows failed.
+
+Usage: stoker status OUTPUT [--input PATH...] [--missing-files keep|drop] [--json]
+
+Examples:
+  stoker status vectors/
+  stoker status s3://bucket/vectors/ --input s3://bucket/posts/ --json
+
+It loads no model and changes nothing.
+
+General:
+  -h, --help                  Show this help.
+  --json                      Print one JSON object.
 )";
 
 constexpr std::string_view kDoctorHelp =
@@ -151,6 +169,7 @@ std::string command_help(std::string_view opening, std::span<const OptionGroupOf
 
 std::string help_text(std::string_view command) {
   if (command == "run") return command_help(kRunHelp, option_groups());
+  if (command == "status") return command_help(kStatusHelp, status_option_groups());
   if (command == "doctor") return command_help(kDoctorHelp, tuning::doctor_option_groups());
   if (command == "tune") return command_help(kTuneHelp, tuning::tune_option_groups());
   if (command == "plan") return command_help(kPlanHelp, cluster::plan_option_groups());

@@ -2,11 +2,13 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "stoker/options/options.h"
+#include "stoker/predictor/model_source.h"
 #include "stoker/table/table_listing.h"
 
 namespace stoker {
@@ -31,6 +33,9 @@ struct Hooks {
   TableHooks tables = {};
 
   LoadFunction load_function = {};
+
+  /// By a model's name: what its `--model` is a copy of, as on a cluster's worker.
+  std::map<std::string, ModelSource> sources = {};
 };
 
 }  // namespace stoker

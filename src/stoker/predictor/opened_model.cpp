@@ -17,6 +17,16 @@ bool model_is_folder(const ModelOptions& options) {
   return std::filesystem::is_directory(options.model, ignored);
 }
 
+ModelSource source_of(const ModelOptions& options, const std::filesystem::path& folder,
+                      const Hooks& hooks) {
+  if (const auto told = hooks.sources.find(options.name); told != hooks.sources.end())
+    return told->second;
+  if (names_function(options)) return {options.model, options.version.value_or("")};
+  if (model_is_folder(options) || names_onnx_file(options)) return {options.model};
+  // The Hub's cache names a snapshot's folder after its commit.
+  return {options.model, folder.filename()};
+}
+
 /// For the options that depend on who runs the model, which is known without reading it.
 void restrict_to_kind(ModelOptions& options) {
   const auto only_for = [&](bool apply, std::string_view purpose,
@@ -93,6 +103,7 @@ OpenedModel::OpenedModel(const ModelOptions& options, const RuntimeOptions& runt
     folder_ = external_ ? external_->folder() : find_model_folder(options, hooks);
     model_ = external_ ? external_->model() : load_model(folder_, options);
   });
+  source_ = source_of(options, folder_, hooks);
   version_ = ModelVersion(*model_);
   throw_if_thread_cancelled();
 }
@@ -107,6 +118,7 @@ ModelSettings OpenedModel::resolve(ModelOptions options) const {
   if (model_->image) settings.max_pixels = options.max_pixels.value_or(kDefaultMaxPixels);
   // A user's function may be random, or have effects.
   settings.reuse = options.reuse.value_or(!names_function(options));
+  settings.source = source_;
   settings.options = std::move(options);
   return settings;
 }

@@ -27,6 +27,7 @@ class OpenedModel {
 
   const ModelOptions& options() const { return options_; }
   const std::filesystem::path& folder() const { return folder_; }
+  const ModelSource& source() const { return source_; }
   const Model& model() const { return *model_; }
   const ModelVersion& version() const { return version_; }
 
@@ -49,6 +50,7 @@ class OpenedModel {
   InstructionSet instruction_set_;
   std::shared_ptr<ExternalModel> external_;
   std::filesystem::path folder_;
+  ModelSource source_;
   std::shared_ptr<const Model> model_;
   ModelVersion version_;
 };

@@ -9,6 +9,7 @@
 
 #include "stoker/backend/backend.h"
 #include "stoker/options/options.h"
+#include "stoker/predictor/model_source.h"
 #include "stoker/runtime/limits.h"
 
 namespace stoker {
@@ -24,6 +25,7 @@ struct ModelSettings {
   std::optional<int64_t> max_pixels = {};  ///< For a model that takes images.
   bool reuse = true;
   BackendInfo backend = {};
+  ModelSource source = {};
 
   bool takes_images() const { return max_pixels.has_value(); }
 };

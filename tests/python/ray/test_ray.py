@@ -13,6 +13,7 @@ from cluster_support import (
     TASKS,
     assert_as_on_one_machine,
     assert_embedded,
+    assert_parts_name_the_models_as_given,
     assert_run_as_on_one_machine,
     posts,
     run_examples,
@@ -128,6 +129,10 @@ def test_paths_get_small_blocks_and_a_block_of_missing_files_is_only_error_rows(
 
 def test_run_takes_a_folder_of_images(ray_cluster, tiny_model, tmp_path):
     assert_run_as_on_one_machine(stoker.ray.run, "image paths", tmp_path, tiny_model)
+
+
+def test_parts_name_the_models_as_given(ray_cluster, tiny_model, tmp_path, monkeypatch):
+    assert_parts_name_the_models_as_given(stoker.ray.run, tmp_path, tiny_model, monkeypatch)
 
 
 def test_the_manuals_examples(ray_cluster, tiny_model, tmp_path):

@@ -13,7 +13,7 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 from api_support import run_script, stoker
-from cluster_support import EXACT, assert_embedded, write_files
+from cluster_support import EXACT, assert_embedded, recorded_models, write_files
 from spark_support import simulated_gpus
 
 from stoker._cluster import shards, worker
@@ -57,6 +57,11 @@ def test_a_hub_model_is_pinned_and_only_its_needed_files_are_shipped(hub_model, 
     elsewhere = {("", "model"): replace(artifact, root=tmp_path / "nowhere")}
     shipped = replace(spec, artifacts=elsewhere, fetch=lambda _: copy).load({})
     assert shipped.predict(["Tides."]) == stoker.load(name, device="cpu").predict(["Tides."])
+
+    write_files(tmp_path / "in", [3])
+    shipped.run(tmp_path / "in", tmp_path / "out")
+    (made_by,) = recorded_models(tmp_path / "out")
+    assert (made_by["model"], made_by["revision"]) == (name, commit)
 
 
 def test_a_default_tokenizer_is_shipped_for_the_model_that_it_applies_to(tiny_model, tmp_path):

@@ -7,7 +7,13 @@ import os
 import pyarrow.parquet as pq
 import pytest
 from api_support import stoker
-from cluster_support import EXACT, assert_embedded, assert_run_as_on_one_machine, write_files
+from cluster_support import (
+    EXACT,
+    assert_embedded,
+    assert_parts_name_the_models_as_given,
+    assert_run_as_on_one_machine,
+    write_files,
+)
 
 PARTS = {"partitions": 6, "part_rows": 40}
 
@@ -41,6 +47,11 @@ def test_it_writes_the_folder_that_one_machine_would(
 def test_the_other_tasks(spark, task, tiny_model, tmp_path):
     run = functools.partial(stoker.spark.run, spark)
     assert_run_as_on_one_machine(run, task, tmp_path, tiny_model)
+
+
+def test_parts_name_the_models_as_given(spark, tiny_model, tmp_path, monkeypatch):
+    run = functools.partial(stoker.spark.run, spark)
+    assert_parts_name_the_models_as_given(run, tmp_path, tiny_model, monkeypatch)
 
 
 def test_a_task_that_dies_is_retried_and_keeps_its_parts(spark, tmp_path):

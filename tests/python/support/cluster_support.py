@@ -314,3 +314,23 @@ def assert_chain_of_several_models(chain, folder, tiny_model):
         row |= {"plus_next": None if n in errors else n + 1, "inference_error": errors.get(n)}
     assert_close(sorted(chain(folder / "in.parquet", *calls), key=lambda row: row["id"]), expected)
     assert (folder / "rows").stat().st_size == len(expected)
+
+
+def recorded_models(output):
+    """The `made_by` that every part of the folder has in its footer."""
+    parts = output.rglob("part-*.parquet")
+    first, *others = (json.loads(pq.read_metadata(p).metadata[b"stoker.part"]) for p in parts)
+    assert all(record["made_by"] == first["made_by"] for record in others)
+    return first["made_by"]
+
+
+def assert_parts_name_the_models_as_given(run, folder, tiny_model, monkeypatch):
+    """`run(model, input, output, **options)`. Workers are given other paths and versions."""
+    write_files(folder / "in", [20])
+    shutil.copytree(tiny_model, folder / "model")
+    monkeypatch.chdir(folder)
+    models = {"topic": "./model", "mine": untyped_model("id")}
+    run(models, "in", "out/", partitions=2, **EXACT)
+    topic, mine = recorded_models(folder / "out")
+    assert (topic["model"], topic["revision"], topic["precision"]) == ("./model", "", "fp32")
+    assert (mine["name"], mine["revision"]) == ("mine", "")

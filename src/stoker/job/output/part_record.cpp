@@ -85,8 +85,8 @@ static void from_json(const nlohmann::json& json, PartOrigin& origin) {
             json.at("pictures")};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelProvenance, name, model, revision, task, precision,
-                                   stoker_version)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelProvenance, name, model, revision, task,
+                                                precision, stoker_version)
 
 std::string format_part_name(const PartName& name, int64_t partition_count) {
   const size_t digits = std::max(kPartitionDigits, std::to_string(partition_count - 1).size());
@@ -118,7 +118,12 @@ std::string format_part_record(const PartRecord& record) {
                         {"job", record.job}};
   if (record.origin) object["origin"] = *record.origin;
   if (!record.made_by.empty()) object["made_by"] = record.made_by;
-  return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const auto text = [&] {
+    return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  };
+  // A job of hundreds of models must be able to resume, and can do without this.
+  if (text().size() > kLongestRecord) object.erase("made_by");
+  return text();
 }
 
 PartRecord parse_part_record(std::string_view text) {
