@@ -62,15 +62,15 @@ std::string without_values(std::string_view text, std::string_view quotes) {
     const size_t word_end = std::min(text.find_first_of(" ()[]{}=,"), text.size());
     const std::string_view word = text.substr(
         0, closing == std::string_view::npos ? std::max<size_t>(word_end, 1) : closing + 1);
-    const bool has_digit = word.find_first_of("0123456789") != std::string_view::npos;
+    // The engine's reasons have a column's name in double quotes, and a cell's error as #DIV/0!.
+    const bool is_value = word.find_first_of("/0123456789") != std::string_view::npos &&
+                          first != '"' && first != '#' && word != "UTF-8";
     if (closing != std::string_view::npos) {
       result += {first, '.', '.', '.', first};
-    } else if (first == '"' || word == "UTF-8") {
-      result += word;  // In the engine's reasons, double quotes hold a column's name.
-    } else if (word.find('/') != std::string_view::npos && first != '#') {
-      result += "...";
-    } else if (!has_digit || first == '#') {
+    } else if (!is_value) {
       result += word;
+    } else if (word.find('/') != std::string_view::npos) {
+      result += "...";
     } else if (!result.ends_with("N,")) {
       result += 'N';
     } else {
