@@ -30,4 +30,7 @@ Hooks python_hooks(nanobind::handle resolve_model, const WithGil& for_model,
 /// Likewise, the hook for a user's own model.
 LoadFunction function_hook(nanobind::handle load_function, const WithGil& with_gil);
 
+/// The part of `python_hooks` that writes Delta tables.
+DeltaLogHooks delta_log_hooks(const WithGil& with_gil);
+
 }  // namespace stoker::python

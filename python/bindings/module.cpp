@@ -97,6 +97,7 @@ Hooks python_hooks(nb::handle resolve_model, const WithGil& for_model, const Wit
     });
     return listing;
   };
+  hooks.tables.delta_log = delta_log_hooks(for_table);
   hooks.tables.list_workbook = [=](const std::string& path, std::string_view bytes,
                                    const std::optional<std::string>& sheet) {
     WorkbookListing listing;

@@ -141,6 +141,8 @@ class Handler(BaseHTTPRequestHandler):
             return 201, {}, b""
 
         self.require_lease(blobs.get(key, Blob()))
+        if self.headers["If-None-Match"] == "*" and key in blobs:
+            raise RefusalError(409, "BlobAlreadyExists")
         if source := self.headers["x-ms-rename-source"]:
             blobs[key] = blobs.pop(self.place_of(urlsplit(source).path)[1])
         elif source := self.headers["x-ms-copy-source"]:

@@ -2,7 +2,7 @@
 
 import logging
 from functools import partial
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 from xml.sax.saxutils import escape
 
@@ -28,8 +28,21 @@ class Handler(emulator.RequestHandler):
         super().end_headers()
 
     def do_PUT(self):
+        """The emulator lacks the upload of the XML API."""
         with self.server.lock:
-            super().do_PUT()
+            if urlsplit(self.path).query:
+                return super().do_PUT()
+            bucket, key = unquote(self.path)[1:].split("/", 1)
+            content = self.rfile.read(int(self.headers["Content-Length"]))
+            is_there = key in self.storage.objects.get(bucket, {})
+            if is_there and self.headers["x-goog-if-generation-match"] == "0":
+                return self.send_error(412)
+            resource = emulator.objects._make_object_resource(
+                self.server.url, bucket, key, "application/octet-stream", str(len(content))
+            )
+            self.storage.create_file(bucket, key, content, resource)
+        self.send_response(200)
+        return self.end_headers()
 
     def do_POST(self):
         with self.server.lock:

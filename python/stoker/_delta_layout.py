@@ -1,0 +1,180 @@
+"""What Delta's protocol asks of a writer that only adds and removes whole files.
+
+Types and actions are in the JSON form that the log has.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+Json = Any
+
+_PRIMITIVES = {
+    pa.bool_(): "boolean",
+    pa.int8(): "byte",
+    pa.int16(): "short",
+    pa.int32(): "integer",
+    pa.int64(): "long",
+    pa.float32(): "float",
+    pa.float64(): "double",
+    pa.string(): "string",
+    pa.binary(): "binary",
+    pa.date32(): "date",
+    pa.timestamp("us", "UTC"): "timestamp",
+    pa.timestamp("us"): "timestamp_ntz",
+}
+_WIDER = {
+    "byte": ["short", "integer", "long", "double"],
+    "short": ["integer", "long", "double"],
+    "integer": ["long", "double"],
+    "float": ["double"],
+}
+_FEATURE_OF_TYPE = {"timestamp_ntz": "timestampNtz", "variant": "variantType"}
+
+# Before version 7, each writer version implies these features and those of earlier versions.
+_IMPLIED_FEATURES = {
+    "appendOnly": 2,
+    "invariants": 2,
+    "checkConstraints": 3,
+    "changeDataFeed": 4,
+    "generatedColumns": 4,
+    "columnMapping": 5,
+    "identityColumns": 6,
+}
+
+# These ask nothing of such a writer, or nothing until a property or a column uses them. Readers
+# derive the change data feed from the files of a commit that has none of its own.
+_HARMLESS_FEATURES = {
+    *_IMPLIED_FEATURES,
+    *_FEATURE_OF_TYPE.values(),
+    *("allowColumnDefaults", "deletionVectors", "domainMetadata", "inCommitTimestamp"),
+    *("typeWidening", "v2Checkpoint", "vacuumProtocolCheck"),
+}
+_COLUMN_RULES = {
+    "delta.invariants": "an invariant",
+    "delta.generationExpression": "generated values",
+    "delta.identity.start": "identity values",
+    "__CHAR_VARCHAR_TYPE_STRING": "a limit on its length",
+}
+
+
+class RefusalError(Exception):
+    """Why a table cannot be written, as what follows its name and a colon."""
+
+
+def delta_type(field: pa.Field) -> Json:
+    """For a field from `delta_schema` in delta_schema.h. Anything in it may be null."""
+    kind = field.type
+    if (field.metadata or {}).get(b"stoker:parquet_type") == b"VARIANT":
+        return "variant"
+    if pa.types.is_struct(kind):
+        fields = [
+            {"name": child.name, "type": delta_type(child), "nullable": True, "metadata": {}}
+            for child in kind
+        ]
+        return {"type": "struct", "fields": fields}
+    if pa.types.is_map(kind):
+        types = {"keyType": delta_type(kind.key_field), "valueType": delta_type(kind.item_field)}
+        return {"type": "map", **types, "valueContainsNull": True}
+    if pa.types.is_list(kind):
+        return {"type": "array", "elementType": delta_type(kind.value_field), "containsNull": True}
+    if pa.types.is_decimal128(kind):
+        return f"decimal({kind.precision},{kind.scale})"
+    if kind not in _PRIMITIVES:
+        raise RefusalError(f"Delta has no type for '{field.name}', which is {kind}")
+    return _PRIMITIVES[kind]
+
+
+def _members(kind: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
+    """Each field at any depth with its path; elements, keys and values are given as fields too."""
+    if isinstance(kind, str):
+        return
+    nullable = kind.get("containsNull", kind.get("valueContainsNull"))
+    for field in kind.get("fields") or [
+        {"name": name, "type": kind[f"{name}Type"], "nullable": nullable or name == "key"}
+        for name in ("element", "key", "value")
+        if f"{name}Type" in kind
+    ]:
+        yield (*path, field["name"]), field
+        yield from _members(field["type"], (*path, field["name"]))
+
+
+def _type_names(schema: Json) -> dict[tuple[str, ...], str]:
+    return {
+        path: field["type"] if isinstance(field["type"], str) else field["type"]["type"]
+        for path, field in _members(schema)
+    }
+
+
+def keep_comments(old: Json, new: Json) -> None:
+    """Gives the fields of the schema `new` the metadata that they have in `old`."""
+    before = dict(_members(old))
+    for path, field in _members(new):
+        field["metadata"] = before.get(path, {}).get("metadata", {})
+
+
+def _widens(old: str, new: str) -> bool:
+    if old.startswith("decimal") and new.startswith("decimal"):
+        (old_digits, old_scale), (digits, scale) = (re.findall(r"\d+", t) for t in (old, new))
+        return scale == old_scale and int(digits) > int(old_digits)
+    return new in _WIDER.get(old, [])
+
+
+def grows(old: Json, new: Json, may_widen: bool) -> bool:
+    """Whether the schema `new` adds or widens a field. Refuses one that hides values of `old`."""
+    before, after = _type_names(old), _type_names(new)
+    for path, kind in before.items():
+        if path not in after:
+            change = "is not among the new columns"
+        elif kind != after[path] and not (may_widen and _widens(kind, after[path])):
+            change = f"would change from {kind} to {after[path]}"
+        else:
+            continue
+        raise RefusalError(
+            f"its column '{'.'.join(path)}' {change}; --overwrite replaces the table's rows"
+        )
+    return before != after
+
+
+def writer_features(protocol: Json) -> set[str]:
+    version = protocol["minWriterVersion"]
+    if version >= 7:
+        return set(protocol["writerFeatures"])
+    return {name for name, since in _IMPLIED_FEATURES.items() if since <= version}
+
+
+def protocol_for(schema: Json, old: Json | None) -> Json:
+    """`old`, with the features that the schema needs."""
+    needed = {_FEATURE_OF_TYPE.get(name, "") for name in _type_names(schema).values()} - {""}
+    writer = writer_features(old) if old else set()
+    if needed <= writer:
+        return old or {"minReaderVersion": 1, "minWriterVersion": 2}
+    reader = {*(old or {}).get("readerFeatures", []), *(writer & {"columnMapping"})}
+    return {
+        "minReaderVersion": 3,
+        "minWriterVersion": 7,
+        "readerFeatures": sorted(reader | needed),
+        "writerFeatures": sorted(writer | needed),
+    }
+
+
+def duties(protocol: Json, properties: dict[str, str], schema: Json) -> Iterator[str]:
+    """What the table asks of its writers that plain files cannot give."""
+    for feature in sorted(writer_features(protocol) - _HARMLESS_FEATURES):
+        yield f"the feature {feature}"
+    for key, value in sorted(properties.items()):
+        if (
+            key.startswith("delta.constraints.")
+            or key == "delta.setTransactionRetentionDuration"  # It would forget the generation.
+            or (key == "delta.columnMapping.mode" and value.lower() != "none")
+            or (key == "delta.enableInCommitTimestamps" and value.lower() == "true")
+        ):
+            yield f"the property {key}"
+    for path, field in _members(schema):
+        rules = [rule for key, rule in _COLUMN_RULES.items() if key in field.get("metadata", {})]
+        for rule in rules if field["nullable"] else [*rules, "NOT NULL"]:
+            yield f"a column '{'.'.join(path)}' with {rule}"
