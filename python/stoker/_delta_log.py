@@ -131,8 +131,9 @@ class DeltaLog:
         except Error as error:
             raise OutputError(str(error)) from None
         except Exception as error:
+            reason = " ".join(re.sub(r"\x1b\[\d*m", "", str(error)).split())  # It has colours.
             # The query of a URL can be a token, so the original error is not chained either.
-            reason = re.sub(r"(://[^ ?]*)\?[^ )'\"]*", r"\1", " ".join(str(error).split()))
+            reason = re.sub(r"(://[^ ?]*)\?[^ )'\"]*", r"\1", reason)
             raise OutputError(f"cannot {verb} the Delta table {self._folder}: {reason}") from None
 
     def _open(self) -> DeltaTable | None:
@@ -293,7 +294,7 @@ class DeltaLog:
             latest = self._open()
             if latest is None or latest.version() < version:
                 raise
-            commits = latest.history(latest.version() - version + 1)
+            commits = latest.history(latest.version() - version + 10)  # More may be arriving.
             return any(commit.get("txnId") == mark for commit in commits)
         return True
 

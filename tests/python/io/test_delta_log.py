@@ -57,17 +57,21 @@ def test_one_of_several_commits_to_a_version_wins(has_links, table, monkeypatch)
             raise OSError(errno.ENOSYS, "Function not implemented")
         link(*paths)
 
-    def commit(part):
+    def commit(part, version):
         return table.log.commit(Layout(IDS, [], True), version, part.rows, [part])
 
     monkeypatch.setattr(os, "link", link_together)
     for version in [None, 0]:
         parts = [table.part(range(rows)) for rows in range(1, 5)]
         with ThreadPoolExecutor(4) as pool:
-            [winner] = [p for p, won in zip(parts, pool.map(commit, parts), strict=True) if won]
+            [winner] = [
+                p
+                for p, won in zip(parts, pool.map(commit, parts, [version] * 4), strict=True)
+                if won
+            ]
         assert table.log.read()[1:] == (winner.rows, [winner])
-        assert not commit(table.part([9]))
-    assert len(os.listdir(f"{table.folder}/_delta_log")) == 2
+        assert not commit(table.part([9]), version)
+    assert len(list(Path(table.folder, "_delta_log").iterdir())) == 2
 
 
 def test_a_full_disk_leaves_the_old_version(table, monkeypatch):
@@ -78,7 +82,7 @@ def test_a_full_disk_leaves_the_old_version(table, monkeypatch):
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(OutputError, match=r"a table é.*No space left"):
         table.commit([table.part([2])])
-    assert len(os.listdir(f"{table.folder}/_delta_log")) == 1
+    assert len(list(Path(table.folder, "_delta_log").iterdir())) == 1
 
 
 def test_paths_are_escaped(table):
@@ -209,7 +213,7 @@ def test_rules_that_plain_files_cannot_keep_are_refused(features, properties, co
 
 
 def test_a_table_that_others_have_compacted_vacuumed_and_deleted_from(table):
-    parts = [table.part([i, i + 10], "k=a b%25é/", ["a b%é"]) for i in range(3)]
+    parts = [table.part([i, i + 10], "k=a%20b%25é/", ["a b%é"]) for i in range(3)]
     table.commit(parts, [], KEYED, ["k"])
     table.open().optimize.compact()
     table.open().delete("id = 11")
@@ -253,7 +257,7 @@ def test_a_checkpoint_stands_in_for_earlier_commits(table):
     for index, part in enumerate(parts):
         table.commit([part], parts[:1] if index == 1 else [])
     for version in range(5):
-        os.remove(f"{table.folder}/_delta_log/{version:020}.json")
+        Path(table.folder, f"_delta_log/{version:020}.json").unlink()
     assert table.log.read() == (5, 5, parts[1:])
 
 

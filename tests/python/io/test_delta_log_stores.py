@@ -20,6 +20,7 @@ from stoker._delta_log import DeltaLog, Layout
 
 BUCKET_NUMBERS = itertools.count()
 KEYED = IDS.append(pa.field("k", pa.string()))
+NO_KEY = '{"disable_oauth":true,"client_email":"","private_key":"","private_key_id":""}'
 on_s3 = pytest.mark.parametrize("table", ["s3"], indirect=True)
 
 
@@ -51,7 +52,7 @@ def servers():
 
 
 @pytest.fixture(params=["s3", "gcs", "azure"])
-def table(request, servers, monkeypatch):
+def table(request, servers, monkeypatch, tmp_path_factory):
     """With the options that `delta_storage_options` gives for such a server."""
     server, name = servers[request.param], f"delta{next(BUCKET_NUMBERS)}"
     for variable in [v for v in os.environ if v.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
@@ -62,7 +63,11 @@ def table(request, servers, monkeypatch):
     url = server.make_bucket(name)
     options = {
         "s3": {"aws_region": "us-east-1", "aws_endpoint": server.url},
-        "gcs": {"google_base_url": server.url, "google_skip_signature": "true"},
+        "gcs": {
+            "google_base_url": server.url,
+            "google_skip_signature": "true",
+            "google_service_account_key": NO_KEY,
+        },
         "azure": {
             "azure_storage_account_key": azure_server.KEY,
             "azure_storage_endpoint": f"{server.url}/{azure_server.ACCOUNT}",
@@ -70,10 +75,19 @@ def table(request, servers, monkeypatch):
     }[request.param]
     table = Table(f"{url}/t", options | {"allow_http": "true"})
     table.server = server
+    table.rows = lambda: copy_of(server.objects(name), tmp_path_factory.mktemp("copy")).rows()
     table.put = lambda path, content: server.put(name, f"t/{path}", content)
     table.get = lambda path: server.objects(name).get(f"t/{path}")
     yield table
     assert not servers["trap"].requests
+
+
+def copy_of(objects, folder):
+    """deltalake's queries keep the GIL, which a server in this process needs."""
+    table = Table(folder)
+    for key, content in objects.items():
+        table.put(key.removeprefix("t/"), content)
+    return table
 
 
 def paths(table):

@@ -126,8 +126,13 @@ arrow::Result<std::shared_ptr<Bucket>> connect_to_gcs(const std::string& bucket)
 
   auto connected = std::make_shared<GcsBucket>(std::move(files), std::move(uploads));
   if (!emulator.empty()) {
-    connected->delta_options = {
-        {"google_base_url", emulator}, {"google_skip_signature", "true"}, {"allow_http", "true"}};
+    // Without a key of this kind, deltalake asks the metadata service for a token before it writes.
+    constexpr char kNoKey[] =
+        R"({"disable_oauth":true,"client_email":"","private_key":"","private_key_id":""})";
+    connected->delta_options = {{"google_base_url", emulator},
+                                {"google_skip_signature", "true"},
+                                {"google_service_account_key", kNoKey},
+                                {"allow_http", "true"}};
   }
   return connected;
 }
