@@ -52,7 +52,7 @@ _HARMLESS_FEATURES = {
     *_IMPLIED_FEATURES,
     *_FEATURE_OF_TYPE.values(),
     *("allowColumnDefaults", "deletionVectors", "domainMetadata", "inCommitTimestamp"),
-    *("typeWidening", "v2Checkpoint", "vacuumProtocolCheck"),
+    *("typeWidening", "v2Checkpoint", "vacuumProtocolCheck", "variantType-preview"),
 }
 _COLUMN_RULES = {
     "delta.invariants": "an invariant",
