@@ -51,23 +51,18 @@ void close_model(PredictorHandle& model) {
 }
 
 JobStats run_files(const JobOptions& options, nb::handle host, const nb::callable& on_progress,
-                   const PredictorHandle* loaded) {
+                   const PredictorHandle* loaded, JobRole role) {
   Services services(host);
-  const JobObserver observer{.on_progress = [&](const JobStats& stats) {
-    services.caller.call([&] { on_progress(JobStats(stats)); });
-  }};
+  const JobObserver observer{.on_progress =
+                                 [&](const JobStats& stats) {
+                                   services.caller.call([&] { on_progress(JobStats(stats)); });
+                                 },
+                             .role = role};
   return services.run(loaded, [&](const JobContext& context) {
     JobStats stats = run_job(options, context, observer);
     report::write_report(options, stats);
     return stats;
   });
-}
-
-nb::tuple prepare_files(const JobOptions& options, nb::handle host, const PredictorHandle& loaded) {
-  const JobStats stats = Services(host).run(&loaded, [&](const JobContext& context) {
-    return run_job(options, context, {.only_prepares = true});
-  });
-  return nb::make_tuple(stats.resumed_rows, stats.pending_bytes);
 }
 
 nb::dict model_files(const PredictorHandle& handle) {
@@ -184,6 +179,8 @@ void bind_stats(nb::module_& module) {
              const std::string json = stats_json(stats);
              return nb::bytes(json.data(), json.size());
            })
+      .def_ro("pending_bytes", &JobStats::pending_bytes)
+      .def_ro("leaves_changes", &JobStats::leaves_changes)
       .def("progress_bar", cli::progress_bar, nb::arg("columns"))
       .def("progress_line", cli::progress_line)
       .def("share_done", cli::share_done)
@@ -229,9 +226,12 @@ void bind_predictor(nb::module_& module) {
   module.def("rate_figure", rate_figure, nb::arg("rate"));
   module.def("is_native_thread", [] { return thread_cancellation != nullptr; });
   module.def("load", load, nb::arg("options"), nb::arg("host"), nb::arg("sources"));
-  module.def("prepare", prepare_files, nb::arg("options"), nb::arg("host"), nb::arg("model"));
+  nb::enum_<JobRole>(module, "JobRole")
+      .value("WHOLE", JobRole::kWhole)
+      .value("PREPARE", JobRole::kPrepare)
+      .value("PREPARED_SHARD", JobRole::kPreparedShard);
   module.def("run", run_files, nb::arg("options"), nb::arg("host"), nb::arg("on_progress"),
-             nb::arg("model").none());
+             nb::arg("model").none(), nb::arg("role"));
 }
 
 }  // namespace stoker::python

@@ -319,6 +319,12 @@ def _load_again(values: Mapping[str, Any], functions: Functions | None = None) -
 def _run_files(
     values: Mapping[str, Any], functions: Functions, model: Model | None = None
 ) -> Stats:
+    return stats_dict(run_as(_native.JobRole.WHOLE, values, functions, model))
+
+
+def run_as(
+    role: _native.JobRole, values: Mapping[str, Any], functions: Functions, model: Model | None
+) -> _native.Stats:
     parsed = _options.parse(values)
     values = parsed.given()
     progress = ProgressBar(f"run: {title_of(values)}", values.get("quiet", False))
@@ -333,7 +339,7 @@ def _run_files(
 
     with progress:
         stats = _native.run(
-            parsed, _Host(values, functions), on_progress, model._predictor if model else None
+            parsed, _Host(values, functions), on_progress, model._predictor if model else None, role
         )
     warn_of_failures(stats)
-    return stats_dict(stats)
+    return stats

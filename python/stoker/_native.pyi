@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
@@ -84,7 +85,14 @@ def ray_gpu_share(actors_per_gpu: int) -> float: ...
 def arrange_partitions(sizes: list[int], slots: int, wanted: int = 0) -> tuple[str, int, str]:
     """keep, coalesce or repartition; the count, at most about `wanted` or len(sizes); and why."""
 
+class JobRole(enum.Enum):
+    WHOLE = ...
+    PREPARE = ...
+    PREPARED_SHARD = ...
+
 class Stats:
+    pending_bytes: int
+    leaves_changes: bool
     def json(self) -> bytes: ...
     def progress_bar(self, columns: int) -> str: ...
     def progress_line(self) -> str: ...
@@ -145,9 +153,6 @@ class _Host(Protocol):
 def is_native_thread() -> bool:
     """Whether the C++ core has called the Python code that asks."""
 
-def prepare(options: Options, host: _Host, model: Predictor) -> tuple[int, int]:
-    """Checks a job and opens its output. Gives the rows that are done and the bytes left."""
-
 def list_gpus() -> tuple[list[tuple[str, str | None]], str | None]:
     """Each visible GPU's UUID and why it cannot be used, by ordinal; and why there is none."""
 
@@ -165,7 +170,11 @@ def status(options: Options, host: _Host) -> tuple[str, str]:
     """The JSON and the text."""
 
 def run(
-    options: Options, host: _Host, on_progress: Callable[[Stats], None], model: Predictor | None
+    options: Options,
+    host: _Host,
+    on_progress: Callable[[Stats], None],
+    model: Predictor | None,
+    role: JobRole,
 ) -> Stats: ...
 def plan(texts: dict[str, list[str]], current: dict[str, str], host: _Host) -> tuple[str, str]:
     """The plan as JSON, and in its `format`. `current` is Spark's configuration, or empty."""

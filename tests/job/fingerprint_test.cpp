@@ -9,6 +9,7 @@
 #include <gmock/gmock.h>
 
 #include "job/counting_job.h"
+#include "stoker/job/output/table_description.h"
 #include "stoker/options/option.h"
 #include "support/error_matchers.h"
 
@@ -16,7 +17,7 @@ namespace stoker::test {
 namespace {
 
 Fingerprint fingerprint_of(const CountingJob& job) {
-  return take_fingerprint(job.definition(), *job.storage);
+  return take_fingerprint(job.definition(), describe_table(job.definition(), *job.storage));
 }
 
 TEST(Fingerprint, HoldsEveryOptionThatChangesThePartsAndNoOther) {
@@ -41,9 +42,12 @@ TEST(Fingerprint, HoldsEveryOptionThatChangesThePartsAndNoOther) {
       {"background", "white"}, {"max_pixels", "9"},
       {"quoting", "none"},     {"no_header", "true"},
       {"rows_at", "data"},     {"sheet", "posts"},
-      {"limit", "5"}};
+      {"limit", "5"},          {"partition_by", "id"}};
   const std::map<std::string_view, std::string> ignored{{"output", "other"},
                                                         {"overwrite", "true"},
+                                                        {"incremental", "true"},
+                                                        {"missing_files", "keep"},
+                                                        {"output_format", "delta"},
                                                         {"spreadsheet_safe", "true"},
                                                         {"stats", "s.json"},
                                                         {"report", "r.html"},

@@ -196,9 +196,9 @@ TEST(Resume, LeavesThePartsOfALaterReleaseAlone) {
   std::fstream part(job.path_of(job.names()[1]));
   const std::string bytes(std::istreambuf_iterator<char>(part), {});
   constexpr std::string_view kKey = "\"version\":";
-  part.seekp(static_cast<std::streamoff>(bytes.rfind(kKey) + kKey.size())).put('2').flush();
+  part.seekp(static_cast<std::streamoff>(bytes.rfind(kKey) + kKey.size())).put('3').flush();
 
-  EXPECT_THAT([&] { job.run(); }, throws<OutputError>("version 2", "later release"));
+  EXPECT_THAT([&] { job.run(); }, throws<OutputError>("version 3", "later release"));
   EXPECT_TRUE(job.marked_complete());
   job.options.overwrite = true;
   EXPECT_TRUE(job.run());

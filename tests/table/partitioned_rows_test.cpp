@@ -19,7 +19,7 @@
 #include <gtest/gtest.h>
 
 #include "stoker/base/arrow_status.h"
-#include "stoker/table/arrays.h"
+#include "stoker/base/take_rows.h"
 #include "stoker/table/spill_file.h"
 #include "support/error_matchers.h"
 #include "support/temporary_folder.h"

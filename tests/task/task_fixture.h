@@ -57,7 +57,7 @@ MATCHER_P(holds_values, json, json) {
 }
 
 inline auto is_row_error(int64_t row, const std::string& reason) {
-  return testing::FieldsAre(row, testing::HasSubstr(reason));
+  return testing::FieldsAre(row, testing::HasSubstr(reason), /*may_pass=*/false);
 }
 
 }  // namespace stoker::test

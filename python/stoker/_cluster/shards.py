@@ -1,7 +1,7 @@
 """A job from files to files, as tasks that each run one shard.
 
 A task may be retried, or run beside a speculative copy. That is safe because a part's name follows
-from its rows, and because only `prepare`, which ends before any shard starts, removes parts.
+from its rows, and because `prepare`, which ends before any shard starts, settles what is replaced.
 """
 
 import functools
@@ -22,9 +22,9 @@ from stoker._cluster.progress import ShardBar
 from stoker._cluster.totals import Totals
 from stoker._cluster.worker import Report, collected_warnings, worker_for
 from stoker._keywords import PathName
-from stoker._model import _Host, job_values
+from stoker._model import _Host, job_values, run_as
 from stoker._options import SCOPES
-from stoker._reporting import Stats, warn
+from stoker._reporting import Stats, stats_dict, warn
 from stoker.errors import OutputError, UsageError
 
 T = TypeVar("T")
@@ -93,21 +93,38 @@ def require_counts(**counts: object) -> None:
 
 
 @dataclass(frozen=True)
+class _Preparation:
+    stats: Stats
+    bytes_left: int
+    leaves_changes: bool
+    """It resumes an update that was planned before the input's latest changes."""
+    notes: list[str]
+    first_part: Report | None
+    """With `overwrite`, the old results go only when there is a part to take their place."""
+
+
+@dataclass(frozen=True)
 class _Job:
     spec: ModelSpec
     options: dict[str, Any]
 
-    def prepare(
-        self, assignment: DeviceAssignment, overwrite: bool = False
-    ) -> tuple[int, int, list[str]]:
+    def prepare(self, assignment: DeviceAssignment, overwrite: bool = False) -> _Preparation:
         worker = worker_for(self.spec, assignment)
         # As the only shard, the job is held to what any shard needs, such as a folder to write.
         values = worker.model._values | self.options | {"overwrite": overwrite, "shard": "0/1"}
         with collected_warnings() as notes:
-            done_rows, bytes_left = _native.prepare(
-                _options.parse(values), _Host(values), worker.model._predictor
+            native = _native.run(
+                _options.parse(values),
+                _Host(values),
+                lambda _: None,
+                worker.model._predictor,
+                _native.JobRole.PREPARE,
             )
-        return done_rows, bytes_left, [*worker.notes, *notes]
+        stats = stats_dict(native)
+        first_part = worker.report(assignment, stats) if stats["rows"] else None
+        return _Preparation(
+            stats, native.pending_bytes, native.leaves_changes, [*worker.notes, *notes], first_part
+        )
 
     def run_shard(
         self, count: int, progress: Any, index: int, assignment: DeviceAssignment
@@ -115,15 +132,16 @@ class _Job:
         """`progress` is an accumulator, for a cluster whose results come all at once."""
         worker = worker_for(self.spec, assignment)
         # What there is to say of the input, `prepare` has said once.
-        options: dict[str, Any] = self.options | {"shard": f"{index}/{count}", "quiet": True}
-        report = worker.report(assignment, worker.model.run(**options))
+        values = worker.model._values | self.options | {"shard": f"{index}/{count}", "quiet": True}
+        stats = run_as(_native.JobRole.PREPARED_SHARD, values, {}, worker.model)
+        report = worker.report(assignment, stats_dict(stats))
         if progress is not None:
             progress.add([report.stats])
         return report
 
     def finish(self, assignment: DeviceAssignment) -> Report:
         """For when the last shards did not see each other's parts, as can happen on NFS."""
-        if self.prepare(assignment)[1] > 0:
+        if self.prepare(assignment).bytes_left > 0:
             raise OutputError(
                 f"every shard ran, but {self.options['output']} lacks some of their parts; "
                 "`output` must be on storage that all nodes share"
@@ -147,7 +165,7 @@ def run(
     spec, _ = pin(model, config, others)
     for name, own in _options.models_of(spec.values).items():
         is_function = _options.parse({"model": own["model"]}).names_function()
-        if is_function and "version" not in {*spec.values, *own}:
+        if is_function and "version" not in {*spec.values, *own} and not files.get("incremental"):
             # The shards of this run belong together, but nothing says that another's are the same.
             version = {"version": f"unstated-{uuid.uuid4()}"}
             spec = replace(spec, values=_options.with_own(spec.values, name, version))
@@ -158,14 +176,42 @@ def run(
     cluster = open_cluster(spec.device)
     job = _Job(cluster.ship(spec) if ship else spec, spec.call_options | files)
 
-    resumed_rows, bytes_left, notes = probe(
-        cluster, lambda assignment: job.prepare(assignment, overwrite)
-    )
-    for note in notes:
+    prepared = probe(cluster, lambda assignment: job.prepare(assignment, overwrite))
+    for note in prepared.notes:
         warn(note)
-    count = shards or _shard_count(cluster.slots(), bytes_left, resumed_rows > 0)
-    totals, is_complete = Totals(cluster.gpus(), notes), False
-    title, quiet = f"run: {_options.title_of(spec.values)}", job.options.get("quiet", False)
+    totals = Totals(cluster.gpus(), prepared.notes)
+    count, is_complete = _run_shards(cluster, job, prepared, shards, totals)
+    resumed_rows, input_files = prepared.stats["resumed_rows"], prepared.stats["input_files"]
+    if prepared.leaves_changes:
+        prepared = probe(cluster, job.prepare)
+        resumed_rows = max(prepared.stats["resumed_rows"] - totals.as_dict()["rows"], 0)
+        more, is_complete = _run_shards(cluster, job, prepared, shards, totals)
+        count += more
+    totals.warn_if_idle()
+
+    stats = {
+        "version": _native.version,
+        "complete": is_complete,
+        "shards": count,
+        "resumed_rows": resumed_rows,
+        "input_files": input_files,
+        "total_seconds": time.monotonic() - started,
+        **totals.as_dict(),
+    }
+    if stats_file:
+        _native.write_stats(stats_file, json.dumps(stats, indent=2) + "\n")
+    return stats
+
+
+def _run_shards(
+    cluster: Cluster, job: _Job, prepared: _Preparation, shards: int | None, totals: Totals
+) -> tuple[int, bool]:
+    """Gives their number, and whether the output is complete."""
+    resumed_rows, is_complete = prepared.stats["resumed_rows"], False
+    count = shards or _shard_count(cluster.slots(), prepared.bytes_left, resumed_rows > 0)
+    if prepared.first_part:
+        totals.add(prepared.first_part)
+    title, quiet = f"run: {_options.title_of(job.spec.values)}", job.options.get("quiet", False)
     with ShardBar(title, quiet, count, cluster.slots(), resumed_rows) as bar:
         progress = cluster.accumulator(bar) if bar.display else None
         for report in cluster.map(functools.partial(job.run_shard, count, progress), count):
@@ -175,19 +221,7 @@ def run(
         if not is_complete:
             totals.add(report := probe(cluster, job.finish))
             is_complete = report.stats["complete"]
-    totals.warn_if_idle()
-
-    stats = {
-        "version": _native.version,
-        "complete": is_complete,
-        "shards": count,
-        "resumed_rows": resumed_rows,
-        "total_seconds": time.monotonic() - started,
-        **totals.as_dict(),
-    }
-    if stats_file:
-        _native.write_stats(stats_file, json.dumps(stats, indent=2) + "\n")
-    return stats
+    return count, is_complete
 
 
 def _file_options(config: PathName | None, keywords: Mapping[str, Any]) -> dict[str, Any]:

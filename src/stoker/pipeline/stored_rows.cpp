@@ -7,8 +7,8 @@
 #include <arrow/array/concatenate.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/base/take_rows.h"
 #include "stoker/base/transformed.h"
-#include "stoker/table/arrays.h"
 
 namespace stoker {
 namespace {

@@ -1,20 +1,15 @@
 #include "stoker/table/arrays.h"
 
 #include <arrow/array/array_binary.h>
-#include <arrow/array/array_primitive.h>
 #include <arrow/array/builder_binary.h>
-#include <arrow/array/concatenate.h>
 #include <arrow/array/util.h>
 #include <arrow/buffer.h>
-#include <arrow/compute/api_vector.h>
 #include <arrow/compute/cast.h>
 #include <arrow/compute/exec.h>
-#include <arrow/type_traits.h>
 #include <arrow/util/bit_util.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
-#include "stoker/table/columns/annotations.h"
 #include "stoker/table/parquet/variants.h"
 #include "stoker/table/text/text_file.h"
 
@@ -85,25 +80,6 @@ std::shared_ptr<arrow::Array> with_nulls_at(const arrow::Array& array,
   for (const int64_t row : rows) arrow::bit_util::ClearBit(valid, data->offset + row);
   data->null_count = arrow::kUnknownNullCount;
   return arrow::MakeArray(data);
-}
-
-std::shared_ptr<arrow::Array> take_rows(const std::shared_ptr<arrow::Array>& array,
-                                        std::span<const int64_t> rows) {
-  constexpr std::string_view kSubject = "selecting rows";
-  // Arrow's Take leaves the elements of list views where they are, and lacks some other layouts.
-  const auto is_list_view = [](const auto& field) {
-    return arrow::is_list_view(field.type()->id());
-  };
-  if (!any_field({arrow::field("", array->type())}, is_list_view)) {
-    const arrow::Int64Array indices(std::ssize(rows),
-                                    arrow::Buffer::Wrap(rows.data(), rows.size()));
-    auto taken = arrow::compute::Take(*array, indices);
-    if (!taken.status().IsNotImplemented()) return unwrap(std::move(taken), kSubject);
-  }
-  if (rows.empty()) return array->Slice(0, 0);
-  arrow::ArrayVector slices;
-  for (const int64_t row : rows) slices.push_back(unwrap(array->SliceSafe(row, 1), kSubject));
-  return unwrap(arrow::Concatenate(slices), kSubject);
 }
 
 }  // namespace stoker

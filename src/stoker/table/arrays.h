@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <set>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -25,10 +24,5 @@ std::vector<int64_t> repair_utf8(std::shared_ptr<arrow::Array>& array);
 /// `array` with nulls in `rows`, if its layout has a validity bitmap.
 std::shared_ptr<arrow::Array> with_nulls_at(const arrow::Array& array,
                                             const std::set<int64_t>& rows);
-
-/// The values in `rows`, which may repeat and be in any order, of an array of any type. A
-/// dictionary and the text behind string views are shared with `array`, and the rest is copied.
-std::shared_ptr<arrow::Array> take_rows(const std::shared_ptr<arrow::Array>& array,
-                                        std::span<const int64_t> rows);
 
 }  // namespace stoker

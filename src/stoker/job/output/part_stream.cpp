@@ -157,7 +157,8 @@ class PartStreams::Sink final : public RowSink {
   void commit() {
     target_.job.input_storage->require_unchanged();
     Stream::Reading& reading = stream_.reading_of(part_, owner_.version_);
-    PartRecord record{.input_bytes = std::max<int64_t>(reading.input_bytes, 0), .job = {}};
+    PartRecord record{
+        .start = {}, .input_bytes = std::max<int64_t>(reading.input_bytes, 0), .job = {}};
     if (reading.recorder) record.origin = reading.recorder->origin();
     RowOrigins origins = std::move(reading.origins);
     origins.settle(std::exchange(failures_, {}));

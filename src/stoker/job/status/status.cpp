@@ -48,6 +48,7 @@ OutputStatus output_status(const JobOptions& options, const JobContext& context)
   if (!options.input.empty())
     status.changes = preview_update(options, context.storage, hooks, note);
   status.done = summarize_parts(contents.parts, contents.error_column, storage);
+  status.done.rows += contents.vacuumed_rows;
   status.pending = summarize_parts(contents.pending_parts, contents.error_column, storage);
   if (!status.done.unreadable.empty()) contents.complete = false;
   return status;

@@ -8,9 +8,9 @@
 #include <arrow/record_batch.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/base/take_rows.h"
 #include "stoker/base/transformed.h"
 #include "stoker/job/update/part_reader.h"
-#include "stoker/table/arrays.h"
 
 namespace stoker {
 namespace {

@@ -10,9 +10,9 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/blocking.h"
 #include "stoker/base/sizes.h"
+#include "stoker/base/take_rows.h"
 #include "stoker/base/transformed.h"
 #include "stoker/job/update/part_reader.h"
-#include "stoker/table/arrays.h"
 
 namespace stoker {
 namespace {

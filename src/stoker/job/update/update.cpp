@@ -293,8 +293,7 @@ void Update::check_job(const TableDescription& table) {
                                describe_changes(stored->table.fingerprint(), table.fingerprint()));
 }
 
-std::optional<Manifest> Update::make_plan(TableDescription table, const std::string& layout,
-                                          const JobDefinition& job) {
+std::optional<Manifest> Update::make_plan(TableDescription table, const std::string& layout) {
   FilePlan& files = plan_.value();
   Manifest& plan = files.manifest;
   const bool has_base = &base() != &nothing_;
@@ -332,8 +331,11 @@ std::optional<Manifest> Update::make_plan(TableDescription table, const std::str
   }
   std::ranges::sort(work.donors);
   plan.generation.number = next_plan_number(number);
-  if (state_.format == FolderFormat::kDelta)
-    hooks_.tables.delta_log.check(job.options.output, delta_layout_of(plan));
+  if (state_.format == FolderFormat::kDelta) {
+    DeltaLayout delta = delta_layout_of(plan);
+    delta.replaces_all = plan.parts.empty();
+    hooks_.tables.delta_log.check(state_.folder, delta);
+  }
   return std::move(plan);
 }
 
@@ -356,7 +358,7 @@ std::unique_ptr<Destination> Update::open(const JobDefinition& job) {
       throw Superseded(state_.folder);
     }
   } else if (plan_) {
-    plan = make_plan(std::move(table), layout, job);
+    plan = make_plan(std::move(table), layout);
     if (plan) commits_->propose(*plan);
     if (plan && &base() != &nothing_ && (changes_.any() || changes_.retried.files > 0))
       notify_(describe_changes(changes_));

@@ -55,8 +55,7 @@ class Update {
                                     StableStorage& input_storage);
   void fit_to_base(ReadOptions& reading, bool joins_stored_rows) const;
   void check_job(const TableDescription& table);
-  std::optional<Manifest> make_plan(TableDescription table, const std::string& layout,
-                                    const JobDefinition& job);
+  std::optional<Manifest> make_plan(TableDescription table, const std::string& layout);
 
   const JobOptions& options_;
   std::shared_ptr<Storage> storage_;

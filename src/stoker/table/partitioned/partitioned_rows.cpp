@@ -13,7 +13,7 @@
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/row_bytes.h"
-#include "stoker/table/arrays.h"
+#include "stoker/base/take_rows.h"
 #include "stoker/table/columns/column_names.h"
 #include "stoker/table/gathered_rows.h"
 #include "stoker/table/spill_file.h"
