@@ -66,7 +66,7 @@ class CountingInput final : public InputTable {
       const auto column =
           std::make_shared<arrow::Int64Array>(count, arrow::Buffer::FromVector(ids));
       return InputRows{arrow::RecordBatch::Make(id_schema(), count, {column}),
-                       {RequestedColumns()},
+                       {RequestedColumns{{column}}},
                        {},
                        count * kRowBytes};
     }

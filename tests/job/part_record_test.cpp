@@ -57,8 +57,8 @@ TEST(PartRecord, LeavesOutAProvenanceThatWouldMakeItUnreadable) {
 }
 
 TEST(PartRecord, RefusesWhatItCannotTrust) {
-  EXPECT_THAT([] { parse_part_record(record_with(R"(,"version":2)")); },
-              throws<OutputError>("version 2"));
+  EXPECT_THAT([] { parse_part_record(record_with(R"(,"version":3)")); },
+              throws<OutputError>("version 3"));
   for (const char* member :
        {R"(,"rows":-1)", R"(,"rows":1.5)", R"(,"rows":18446744073709551615)",
         R"(,"ends_partition":1)", R"(,"job":{"model":1})", R"(,"job":7)", ","}) {

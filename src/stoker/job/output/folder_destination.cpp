@@ -82,8 +82,9 @@ class FolderDestination final : public PartStreams {
   void refuse_conflicts(const FolderListing& listing) const {
     const JobOptions& options = job_.options;
     refuse_foreign_files(listing, options.output);
-    if (listing.is_delta)
-      refuse_different_job(options.output, "another run has made it a Delta table");
+    if (listing.is_delta) {
+      throw OutputError("{} holds a Delta log, which is not a part that stoker wrote for this job; choose another --output", options.output);
+    }
     if (options.overwrite) return;
     if (job_.input.files().empty() && !listing.other_parts.empty()) {
       throw OutputError(

@@ -100,7 +100,7 @@ void FolderRecords::look_at(const std::string& folder, const std::vector<FileEnt
   const std::string full = full_path(folder);
   if (!listed_folders_.insert(full).second) return;
   table_kind(full, &entries);
-  std::vector<Manifest> manifests = read_manifests(storage_, folder, entries);
+  std::vector<InputManifest> manifests = read_manifests(storage_, folder, entries);
   if (!manifests.empty()) manifests_[full] = std::move(manifests);
 }
 
@@ -153,12 +153,12 @@ std::optional<std::string> FolderRecords::reason_to_leave_out(const std::string&
     const auto found = manifests_.find(*at);
     if (found == manifests_.end()) continue;
     const std::string path = full.substr(join_path(*at, "").size());
-    const auto lists = [&](const Manifest& manifest) { return manifest.files.contains(path); };
+    const auto lists = [&](const InputManifest& manifest) { return manifest.files.contains(path); };
     if (std::ranges::any_of(found->second, lists)) {
       seen_files_.insert(full);
       return std::nullopt;
     }
-    for (const Manifest& manifest : found->second) {
+    for (const InputManifest& manifest : found->second) {
       if (manifest.leaves_out(path)) return manifest.reason;
     }
   }
@@ -171,7 +171,7 @@ void FolderRecords::refuse_missing(const std::string& root,
   for (const auto& [folder, manifests] : manifests_) {
     const std::string base = join_path(folder, "");
     const std::string from = prefix.starts_with(base) ? prefix.substr(base.size()) : "";
-    for (const Manifest& manifest : manifests) {
+    for (const InputManifest& manifest : manifests) {
       for (auto path = manifest.files.lower_bound(from); path != manifest.files.end(); ++path) {
         const std::string file = base + *path;
         if (!file.starts_with(prefix)) break;

@@ -47,7 +47,7 @@ class FolderRecords {
   Storage& storage_;
 
   // These are keyed by full paths.
-  std::map<std::string, std::vector<Manifest>> manifests_;
+  std::map<std::string, std::vector<InputManifest>> manifests_;
   std::map<std::string, std::string_view> table_kinds_;
   std::set<std::string> listed_folders_;
   std::set<std::string> seen_files_;  ///< Of those that records list.

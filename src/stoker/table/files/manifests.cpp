@@ -107,8 +107,9 @@ std::vector<std::string> streaming_batches(Storage& storage, const std::string& 
 }
 
 /// A batch is the line "v1" and then a JSON object for each file.
-Manifest read_streaming_log(Storage& storage, const std::string& folder, const std::string& log) {
-  Manifest manifest{.source = log, .reason = "that Spark's streaming log does not list"};
+InputManifest read_streaming_log(Storage& storage, const std::string& folder,
+                                 const std::string& log) {
+  InputManifest manifest{.source = log, .reason = "that Spark's streaming log does not list"};
   AddressResolver resolver(storage, folder);
   simdjson::dom::parser parser;
   for (const std::string& batch : streaming_batches(storage, log)) {
@@ -144,12 +145,12 @@ std::string transaction_of(std::string_view name) {
 
 /// A transaction writes `_started_ID`, its files, and then `_committed_ID` with the names that it
 /// added and removed. VACUUM removes old markers, so a file whose transaction has none counts.
-std::optional<Manifest> read_commit_markers(Storage& storage, const std::string& folder,
-                                            const std::vector<FileEntry>& entries) {
+std::optional<InputManifest> read_commit_markers(Storage& storage, const std::string& folder,
+                                                 const std::vector<FileEntry>& entries) {
   constexpr std::string_view kStarted = "_started_";
   constexpr std::string_view kCommitted = "_committed_";
-  Manifest manifest{.source = join_path(folder, "_committed_*"),
-                    .reason = "that Databricks did not commit or has replaced"};
+  InputManifest manifest{.source = join_path(folder, "_committed_*"),
+                         .reason = "that Databricks did not commit or has replaced"};
   std::set<std::string> marked;
   std::set<std::string> removed;
   std::map<std::string, std::string> empty_markers;  // By transaction.
@@ -200,13 +201,13 @@ std::optional<Manifest> read_commit_markers(Storage& storage, const std::string&
 }
 
 /// UNLOAD names the manifest and the files by one prefix, and leaves those of earlier runs there.
-std::optional<Manifest> read_redshift_manifest(Storage& storage, const std::string& folder,
-                                               const std::string& path, std::string prefix) {
+std::optional<InputManifest> read_redshift_manifest(Storage& storage, const std::string& folder,
+                                                    const std::string& path, std::string prefix) {
   // Other files have such names too, and can be large.
   if (read_record(storage, path, 256).find("\"entries\"") == std::string::npos) return std::nullopt;
   const auto addresses = strings_in_record(read_record(storage, path), "entries", "url");
   if (!addresses) return std::nullopt;
-  Manifest manifest{.source = path, .reason = "that Redshift's manifest does not list"};
+  InputManifest manifest{.source = path, .reason = "that Redshift's manifest does not list"};
   AddressResolver resolver(storage, folder);
   for (const std::string& address : *addresses) {
     if (!manifest.files.insert(resolver.path_of(address)).first->starts_with(prefix)) prefix = "";
@@ -217,9 +218,9 @@ std::optional<Manifest> read_redshift_manifest(Storage& storage, const std::stri
 
 /// `save_to_disk` lists a dataset's files in state.json. `map` and `filter` leave theirs beside
 /// them, as they do in the cache of `load_dataset`, which has no such list.
-Manifest read_dataset_state(Storage& storage, const std::string& folder) {
-  Manifest manifest{.source = join_path(folder, "state.json"),
-                    .reason = "beside those of a Hugging Face dataset"};
+InputManifest read_dataset_state(Storage& storage, const std::string& folder) {
+  InputManifest manifest{.source = join_path(folder, "state.json"),
+                         .reason = "beside those of a Hugging Face dataset"};
   const std::string state =
       storage.find(manifest.source) ? read_record(storage, manifest.source) : "";
   const auto files = strings_in_record(state, "_data_files", "filename");
@@ -247,11 +248,11 @@ std::shared_ptr<parquet::FileMetaData> footer_if_parquet(Storage& storage,
 
 /// Some programs read through `_metadata`, and others add files without bringing it up to date. So
 /// where it disagrees with the folder, either could be right.
-std::optional<Manifest> read_parquet_summary(Storage& storage, const std::string& folder,
-                                             const std::string& source) {
+std::optional<InputManifest> read_parquet_summary(Storage& storage, const std::string& folder,
+                                                  const std::string& source) {
   const auto summary = footer_if_parquet(storage, source);
   if (!summary || summary->num_columns() == 0) return std::nullopt;
-  Manifest manifest{.source = source, .reason = {}};
+  InputManifest manifest{.source = source, .reason = {}};
   try {
     for (int group = 0; group < summary->num_row_groups(); ++group) {
       manifest.files.insert(summary->RowGroup(group)->ColumnChunk(0)->file_path());
@@ -272,11 +273,11 @@ std::optional<Manifest> read_parquet_summary(Storage& storage, const std::string
 
 }  // namespace
 
-std::vector<Manifest> read_manifests(Storage& storage, const std::string& folder,
-                                     const std::vector<FileEntry>& entries) {
+std::vector<InputManifest> read_manifests(Storage& storage, const std::string& folder,
+                                          const std::vector<FileEntry>& entries) {
   constexpr std::string_view kManifest = "manifest";
-  std::vector<Manifest> manifests;
-  const auto add = [&](std::optional<Manifest> manifest) {
+  std::vector<InputManifest> manifests;
+  const auto add = [&](std::optional<InputManifest> manifest) {
     if (manifest) manifests.push_back(std::move(*manifest));
   };
   for (const FileEntry& entry : entries) {
@@ -294,7 +295,8 @@ std::vector<Manifest> read_manifests(Storage& storage, const std::string& folder
       add(read_redshift_manifest(storage, folder, entry.path, prefix));
     } else if (name.ends_with("manifest.json")) {
       // A table of addresses can have that name and form, so it must list a file that is here.
-      std::optional<Manifest> manifest = read_redshift_manifest(storage, folder, entry.path, "");
+      std::optional<InputManifest> manifest =
+          read_redshift_manifest(storage, folder, entry.path, "");
       const auto is_here = [&](const std::string& file) {
         return storage.find(join_path(folder, file)).has_value();
       };

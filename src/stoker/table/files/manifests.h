@@ -12,7 +12,7 @@
 namespace stoker {
 
 /// What one record says of the files below its folder. Paths are from that folder.
-struct Manifest {
+struct InputManifest {
   std::string source;  ///< Its path, for messages.
   std::string reason;  ///< Why a file that it leaves out is not read, as in PassedOver.
 
@@ -26,7 +26,7 @@ struct Manifest {
 /// The records among `entries`, which are all that `folder` holds: Spark's streaming log,
 /// Databricks' commit markers, Redshift's manifests, the state of a Hugging Face dataset and
 /// Parquet's summary file. Throws InputError for one that is damaged. `storage` must outlive them.
-std::vector<Manifest> read_manifests(Storage& storage, const std::string& folder,
-                                     const std::vector<FileEntry>& entries);
+std::vector<InputManifest> read_manifests(Storage& storage, const std::string& folder,
+                                          const std::vector<FileEntry>& entries);
 
 }  // namespace stoker
