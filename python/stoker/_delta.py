@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
@@ -15,8 +15,6 @@ from stoker.errors import InputError
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
-# Reader features that leave the table's rows equal to the rows of its files. The first two do only
-# while they are switched on but not in use, which is checked.
 _SUPPORTED_FEATURES = {
     "columnMapping",
     "deletionVectors",
@@ -25,13 +23,27 @@ _SUPPORTED_FEATURES = {
     "typeWidening-preview",
     "v2Checkpoint",
     "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
+    "variantType",
+    "variantType-preview",
 }
+
+_DELETION_VECTOR = pa.struct(
+    {
+        "storageType": pa.string(),
+        "pathOrInlineDv": pa.string(),
+        "offset": pa.int64(),
+        "sizeInBytes": pa.int64(),
+        "cardinality": pa.int64(),
+    }
+)
 
 
 def list_table(
     folder: str, storage_options: dict[str, str] | None = None
 ) -> tuple[pa.Schema, pa.RecordBatch]:
-    """The table's schema, and its current files as `TableListing` in table_listing.h has them."""
+    """The table's schema and its current files, as `TableListing` in table_listing.h has them."""
     try:
         import deltalake
     except ImportError as error:
@@ -43,13 +55,18 @@ def list_table(
     try:
         table = deltalake.DeltaTable(_location(folder), storage_options=storage_options or None)
         _refuse_unsupported(table, folder)
-        return pa.schema(table.schema().to_arrow()), _files(table, folder)
+        return _schema(table), _files(table, storage_options or None)
     except InputError:
         raise
     except Exception as error:
-        # The query of a URL can be a token, so the original error is not chained either.
-        reason = re.sub(r"(://[^ ?]*)\?[^ )'\"]*", r"\1", " ".join(str(error).split()))
-        raise InputError(f"cannot read the log of the Delta table {folder}: {reason}") from None
+        raise InputError(
+            f"cannot read the log of the Delta table {folder}: {_reason(error)}"
+        ) from None
+
+
+def _reason(error: Exception) -> str:
+    """One line without the queries of URLs, which can be tokens. Never chain `error` itself."""
+    return re.sub(r"(://[^ ?]*)\?[^ )'\"]*", r"\1", " ".join(str(error).split()))
 
 
 def _location(folder: str) -> str:
@@ -67,46 +84,44 @@ def _location(folder: str) -> str:
 def _refuse_unsupported(table: DeltaTable, folder: str) -> None:
     if unknown := sorted(set(table.protocol().reader_features or []) - _SUPPORTED_FEATURES):
         raise InputError(f"the Delta table {folder} needs {', '.join(unknown)}, which stoker lacks")
-    if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
-        raise InputError(
-            f"the Delta table {folder} uses column mapping, which stoker cannot read; "
-            "copy it to Parquet or to a table without delta.columnMapping.mode"
-        )
 
 
-def _count_deletion_vectors(table: DeltaTable, actions: pa.Table, folder: str) -> int:
-    """Before 1.7, deltalake lists a file that has one just as it lists any other."""
-    if "deletion_vector" in actions.column_names:
-        return len(actions) - int(actions["deletion_vector"].null_count)
-    try:
-        return sum(batch.num_rows for batch in table.deletion_vectors())
-    except Exception as error:  # Still older versions lack the method.
-        protocol = table.protocol()
-        if hasattr(table, "deletion_vectors") or "deletionVectors" in (
-            protocol.reader_features or []
-        ):
-            raise InputError(
-                f"the Delta table {folder} may have deletion vectors, which this version of "
-                "deltalake cannot show; upgrade that package to 1.7 or later"
-            ) from error
-    return 0
+def _schema(table: DeltaTable) -> pa.Schema:
+    metadata, schema = table.metadata(), table.schema()
+    mode = "delta.columnMapping.mode"
+    return pa.schema(schema.to_arrow()).with_metadata(
+        {
+            "id": metadata.id,
+            "schemaString": schema.to_json(),
+            mode: metadata.configuration.get(mode, "none").lower(),
+        }
+    )
 
 
-def _files(table: DeltaTable, folder: str) -> pa.RecordBatch:
+def _files(table: DeltaTable, storage_options: dict[str, str] | None) -> pa.RecordBatch:
     # The log's order changes with each checkpoint. These two never do, and keep appends in order.
     order = [("modification_time", "ascending"), ("path", "ascending")]
     actions = pa.table(table.get_add_actions(flatten=False)).sort_by(order)
+    paths = [unquote(path) for path in actions["path"].to_pylist()]
 
-    if affected := _count_deletion_vectors(table, actions, folder):
-        raise InputError(
-            f"the Delta table {folder} has deletion vectors on {affected} of its files, which "
-            "stoker cannot read; run REORG TABLE ... APPLY (PURGE) on it first"
-        )
+    vectors: list[dict[str, Any] | None] = [None] * len(paths)
+    if "deletion_vector" in actions.column_names:
+        vectors = actions["deletion_vector"].to_pylist()
+    elif paths and "deletionVectors" in (table.protocol().reader_features or []):
+        from deltalake.fs import DeltaStorageHandler
+        from pyarrow.fs import PyFileSystem
 
-    partitions = table.metadata().partition_columns if len(actions) else []
+        from stoker._delta_vectors import find_vectors
+
+        handler = DeltaStorageHandler.from_table(table._table, storage_options)
+        vectors = find_vectors(PyFileSystem(handler), table.version(), paths)
+
+    partitions = table.metadata().partition_columns if paths else []
     columns = [
-        pa.array([unquote(path) for path in actions["path"].to_pylist()], pa.string()),
+        pa.array(paths, pa.string()),
         pa.array(actions["size_bytes"].to_pylist(), pa.int64()),
+        pa.array(vectors, _DELETION_VECTOR),
         *(actions["partition"].combine_chunks().field(name) for name in partitions),
     ]
-    return pa.RecordBatch.from_arrays(columns, names=["path", "size", *partitions])
+    names = ["path", "size", "deletion_vector", *partitions]
+    return pa.RecordBatch.from_arrays(columns, names=names)

@@ -8,6 +8,7 @@
 #include "stoker/base/row_bytes.h"
 #include "stoker/table/columns/carried_field.h"
 #include "stoker/table/columns/table_columns.h"
+#include "stoker/table/delta/delta_table.h"
 #include "stoker/table/files/find_files.h"
 #include "stoker/table/formats.h"
 #include "stoker/table/partitions.h"
@@ -69,7 +70,9 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
     return std::move(format == InputFormat::kWorkbook ? *next_workbook++ : *next_json++);
   };
   TableFiles files;
-  for (const FoundFile& file : found) files.push_back(make(file.file, file.format));
+  for (const FoundFile& file : found) {
+    files.push_back(as_in_delta_table(make(file.file, file.format), file));
+  }
   return files;
 }
 

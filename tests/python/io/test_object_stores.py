@@ -5,7 +5,10 @@ import itertools
 import json
 import os
 import random
+import subprocess
+import sys
 import time
+from pathlib import Path
 from urllib.parse import unquote
 
 import azure_server
@@ -166,6 +169,29 @@ def test_patterns_side_files_and_delta_tables(bucket, run, tmp_path):
         bucket.put(f"table #2/{file.relative_to(tmp_path)}", file.read_bytes())
     run("table #2")
     assert bucket.ids("out/") == [2, 3, 4]
+
+
+@pytest.mark.parametrize("lists_vectors", [True, False])
+def test_deletion_vectors(lists_vectors, bucket, tiny_model, tmp_path):
+    """In a process of its own: deltalake's file system holds the GIL, which the server needs."""
+    from delta_tables import WrittenTable, field
+
+    table = WrittenTable(
+        tmp_path, [field("id", "long"), field("text", "string")], ["deletionVectors"]
+    )
+    table.add("a.parquet", pa.table({"id": range(5), "text": ["a"] * 5}))
+    table.delete("a.parquet", [1, 4], prefix="ab")
+    for file in tmp_path.rglob("*.*"):
+        bucket.put(f"table #2/{file.relative_to(tmp_path)}", file.read_bytes())
+    hide = "" if lists_vectors else "delta_tables.hide_deletion_vectors(pytest.MonkeyPatch()); "
+    script = (
+        f"import delta_tables, pytest, stoker, sys; {hide}stoker.run(*sys.argv[1:], trivial=True)"
+    )
+    job = [tiny_model, f"{bucket.url}/table #2", f"{bucket.url}/out"]
+    subprocess.run(
+        [sys.executable, "-c", script, *job], cwd=Path(azure_server.__file__).parent, check=True
+    )
+    assert bucket.ids("out/") == [0, 2, 3]
 
 
 @on_azure

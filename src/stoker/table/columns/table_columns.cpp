@@ -15,6 +15,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/strings.h"
 #include "stoker/table/arrays.h"
+#include "stoker/table/columns/annotations.h"
 #include "stoker/table/columns/carried_field.h"
 #include "stoker/table/columns/column_types.h"
 #include "stoker/table/columns/image_column.h"
@@ -128,7 +129,12 @@ void TableColumns::gather_columns() {
     return static_cast<int>(columns_.size()) - 1;
   };
   if (input_.declared_schema) {
-    for (const auto& field : input_.declared_schema->fields()) add(plain_field(*field), 0);
+    for (const auto& field : input_.declared_schema->fields()) {
+      std::shared_ptr<arrow::Field> column = plain_field(*field);
+      // A variant is one even if no file has it.
+      annotate(column, annotation::kSparkType, annotation_of(*field, annotation::kSparkType));
+      add(column, 0);
+    }
   }
 
   for (Layout& layout : layouts_) {

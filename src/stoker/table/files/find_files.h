@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "stoker/table/table_file.h"
 
 namespace stoker {
+
+class ColumnMapping;
+struct DeletionVector;
 
 /// A column that has one value in all of a file's rows and is not stored in it, such as that of a
 /// `key=value` folder.
@@ -21,6 +25,10 @@ struct FoundFile {
   InputFile file;
   InputFormat format = InputFormat::kAuto;
   std::vector<FileConstant> constants;
+
+  // Of a Delta table's file. The vector is null if none of its rows is deleted.
+  std::shared_ptr<const ColumnMapping> column_mapping = {};
+  std::shared_ptr<const DeletionVector> deletion_vector = {};
 };
 
 inline bool is_columnar(InputFormat format) {
@@ -33,6 +41,10 @@ struct FoundInput {
 
   /// The columns that a Delta table declares; null for any other input.
   std::shared_ptr<arrow::Schema> declared_schema = {};
+
+  /// The name in the files of each of those columns and their fields, such as `tweet.text`, where
+  /// it is another. If an entry changes, the same files give other values under that name.
+  std::map<std::string, std::string> physical_names = {};
 
   /// What tells a Delta table from every other, wherever it is; empty for any other input.
   std::string table_id = {};
