@@ -18,11 +18,13 @@ namespace stoker {
 
 /// What the log of a Delta table says that the table holds now.
 struct TableListing {
-  /// Every column of the table, its partition columns included.
+  /// Every column of the table, its partition columns included, with their metadata. The schema's
+  /// own has the table's `id`, `schemaString` and `delta.columnMapping.mode`.
   std::shared_ptr<arrow::Schema> schema;
 
   /// One row for each Parquet file, in row order: its path from the table's folder (string), its
-  /// size (int64), and then its value of each partition column, under that column's name.
+  /// size (int64), and then its value of each partition column, under that column's name. A struct
+  /// among those is the descriptor of its deletion vector, with int64 for every number.
   std::shared_ptr<arrow::RecordBatch> files;
 };
 

@@ -138,7 +138,8 @@ class WrittenTable:
         self.commit({"remove": old}, {"add": self.adds[name]})
 
     def scan(self):
-        """`id` and `text` as deltalake reads them, in a type that the oldest pyarrow has."""
+        """`id` and `text` as deltalake reads them. The oldest pyarrow lacks its string type."""
         query = QueryBuilder().register("t", DeltaTable(self.folder))
-        rows = query.execute("select id, arrow_cast(text, 'Utf8') as text from t order by id")
-        return pa.table(rows).to_pylist()
+        rows = query.execute("select id, text from t order by id").read_all()
+        pairs = zip(rows["id"].to_pylist(), rows["text"].to_pylist(), strict=True)
+        return [{"id": number, "text": text} for number, text in pairs]

@@ -2,7 +2,7 @@
 
 import logging
 from functools import partial
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 from xml.sax.saxutils import escape
 
@@ -38,6 +38,13 @@ class Handler(emulator.RequestHandler):
     def do_DELETE(self):
         with self.server.lock:
             super().do_DELETE()
+
+    def do_HEAD(self):
+        bucket, _, key = unquote(urlsplit(self.path).path)[1:].partition("/")
+        item = self.storage.objects.get(bucket, {}).get(key)
+        self.send_response(200 if item else 404)
+        self.send_header("Content-Length", item["size"] if item else 0)
+        self.end_headers()
 
     def do_GET(self):
         """The emulator lacks the listing of the XML API."""

@@ -22,7 +22,7 @@ std::string z85_decoded(std::string_view text) {
   }
   std::string bytes;
   for (; !text.empty(); text.remove_prefix(5)) {
-    uint32_t word = 0;
+    uint64_t word = 0;
     for (const char digit : text.substr(0, 5)) word = word * 85 + kDigits.find(digit);
     for (int shift = 24; shift >= 0; shift -= 8) bytes += static_cast<char>(word >> shift);
   }
