@@ -32,6 +32,7 @@ struct InputFile {
 struct DeltaIdentity {
   std::string table_id = {};
   std::string columns = {};  ///< Their names and types.
+  std::string mapping = {};  ///< Their names in the files, if those are others.
 
   bool operator==(const DeltaIdentity&) const = default;
 };

@@ -52,6 +52,13 @@ class Handler(emulator.RequestHandler):
         with self.server.lock:
             super().do_DELETE()
 
+    def do_HEAD(self):
+        bucket, _, key = unquote(urlsplit(self.path).path)[1:].partition("/")
+        item = self.storage.objects.get(bucket, {}).get(key)
+        self.send_response(200 if item else 404)
+        self.send_header("Content-Length", item["size"] if item else 0)
+        self.end_headers()
+
     def do_GET(self):
         """The emulator lacks the listing of the XML API."""
         url = urlsplit(self.path)

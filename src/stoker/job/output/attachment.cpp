@@ -141,6 +141,7 @@ void to_json(nlohmann::json& json, const TableDescription& table) {
           {"partition_by", table.partition_by},
           {"delta_table", table.delta_input.table_id},
           {"delta_columns", table.delta_input.columns},
+          {"delta_mapping", table.delta_input.mapping},
           {"lists_images", table.lists_images},
           {"salt", table.salt}};
   for (const auto& [name, fingerprint, columns, result_count] : table.models) {
@@ -161,7 +162,7 @@ void from_json(const nlohmann::json& json, TableDescription& table) {
       .flags = json.at("flags"),
       .schema = unwrap<OutputError>(arrow::ipc::ReadSchema(&schema, &dictionaries), kDamagedIndex),
       .partition_by = json.at("partition_by"),
-      .delta_input = {json.at("delta_table"), json.at("delta_columns")},
+      .delta_input = {json.at("delta_table"), json.at("delta_columns"), json.at("delta_mapping")},
       .lists_images = json.at("lists_images"),
       .salt = json.at("salt")};
   int64_t added_columns = 1;

@@ -186,6 +186,8 @@ Fingerprint take_fingerprint(const JobDefinition& job, const TableDescription& t
   // These two follow from the rest, unless another version of stoker derives them differently.
   Digest columns;
   for (const auto& field : job.output_schema->fields()) columns.add(field->ToString());
+  if (const DeltaIdentity delta = job.input.delta_identity(); !delta.mapping.empty())
+    columns.add(delta.mapping);
   Digest partitions;
   for (const int64_t bytes : job.input.partition_bytes()) partitions.add(std::to_string(bytes));
 

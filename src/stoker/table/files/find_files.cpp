@@ -439,7 +439,10 @@ class FileFinder {
 
 DeltaIdentity FoundInput::delta_identity() const {
   if (!declared_schema) return {};
-  return {table_id, declared_schema->ToString()};
+  DeltaIdentity identity{table_id, declared_schema->ToString()};
+  for (const auto& [name, physical] : physical_names)
+    identity.mapping += fmt::format("{}={}\n", name, physical);
+  return identity;
 }
 
 FoundInput find_input(const ReadContext& context, const TableHooks& hooks,
