@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <arrow/array/array_nested.h>
 #include <arrow/array/util.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
@@ -11,6 +12,7 @@
 #include "stoker/base/strings.h"
 #include "stoker/base/transformed.h"
 #include "stoker/table/arrays.h"
+#include "stoker/table/columns/annotations.h"
 #include "stoker/table/columns/column_choice.h"
 #include "stoker/table/files/file_names.h"
 #include "stoker/table/partitioned/partition_keys.h"
@@ -20,6 +22,38 @@ namespace {
 
 InputFile part_as_input(Storage& storage, const std::string& path) {
   return {path, path, unwrap<InputError>(storage.open(path)->GetSize(), path)};
+}
+
+/// As `cast_exactly`, but it also undoes what Arrow cannot, at any depth: list views are stored as
+/// lists, and a Delta table stores a column of no type as text.
+std::shared_ptr<arrow::Array> in_job_type(const std::shared_ptr<arrow::Array>& array,
+                                          const std::shared_ptr<arrow::DataType>& type,
+                                          std::string_view subject) {
+  if (array->type()->Equals(type)) return array;
+  if (array->null_count() == array->length())
+    return unwrap(arrow::MakeArrayOfNull(type, array->length()), subject);
+  arrow::MemoryPool* pool = arrow::default_memory_pool();
+  if (type->id() == arrow::Type::LIST_VIEW) {
+    const arrow::ListArray lists(in_job_type(array, arrow::list(type->field(0)), subject)->data());
+    return unwrap(arrow::ListViewArray::FromList(lists, pool), subject);
+  }
+  if (type->id() == arrow::Type::LARGE_LIST_VIEW) {
+    const arrow::LargeListArray lists(
+        in_job_type(array, arrow::large_list(type->field(0)), subject)->data());
+    return unwrap(arrow::LargeListViewArray::FromList(lists, pool), subject);
+  }
+  const auto data = array->data()->Copy();
+  const auto convert = [&](const std::shared_ptr<arrow::Field>& child, int index) {
+    const auto wanted = std::ranges::find_if(type->fields(), [&](const auto& field) {
+      return type->id() != arrow::Type::STRUCT || field->name() == child->name();
+    });
+    if (wanted == type->fields().end()) return child;
+    auto& values = data->child_data.at(index);
+    values = in_job_type(arrow::MakeArray(values), (*wanted)->type(), subject)->data();
+    return child->WithType(values->type);
+  };
+  data->type = with_children(arrow::field("", data->type), convert)->type();
+  return cast_exactly(arrow::MakeArray(data), type, subject);
 }
 
 }  // namespace
@@ -65,7 +99,7 @@ std::shared_ptr<arrow::RecordBatch> PartReader::next(int64_t max_rows, int64_t m
     } else if (column < stored_count) {
       const auto place =
           std::ranges::lower_bound(selection_.fields, column) - selection_.fields.begin();
-      columns.push_back(cast_exactly(rows->columns[place], field.type(), subject));
+      columns.push_back(in_job_type(rows->columns[place], field.type(), subject));
     } else {
       const auto value = parse_partition_value(folder_values_[column - stored_count], field.type());
       columns.push_back(unwrap(arrow::MakeArrayFromScalar(*value, rows->count), subject));
