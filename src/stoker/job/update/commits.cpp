@@ -93,7 +93,9 @@ std::vector<std::string> Commits::unused_files(const OutputListing& listing,
   std::unordered_set<std::string_view> used;
   for (const StoredPart& part : manifest.parts) used.insert(part.path);
   // A Delta table's earlier versions stay readable until it is vacuumed.
-  const int64_t oldest = format_ == FolderFormat::kDelta ? manifest.base.number + 1 : 0;
+  const int64_t after_base =
+      manifest.overwrites ? manifest.generation.number - 1 : manifest.base.number + 1;
+  const int64_t oldest = format_ == FolderFormat::kDelta ? after_base : 0;
   std::vector<std::string> unused;
   for (const auto& [name, path, size] : listing.parts) {
     if (name.generation >= oldest && name.generation <= manifest.generation.number &&
