@@ -14,6 +14,7 @@
 #include "stoker/job/update/delta_output.h"
 #include "stoker/job/update/update_destination.h"
 #include "stoker/options/named_models.h"
+#include "stoker/table/partitions.h"
 
 namespace stoker {
 namespace {
@@ -41,6 +42,16 @@ std::string layout_of(const JobDefinition& job) {
 
 void keep_files(FoundInput& found, const std::vector<size_t>& kept) {
   found.files = transformed(kept, [&](size_t file) { return std::move(found.files[file]); });
+}
+
+/// With `--partition-by` each part becomes a file for every value, so small parts cost much more.
+void avoid_small_partitions(const FoundInput& found, ReadOptions& reading) {
+  constexpr int64_t kLeastBytes = 8 << 20;
+  int64_t bytes = 0;
+  for (const FoundFile& each : found.files) bytes += each.file.size;
+  if (!reading.partitions && !reading.max_partition_bytes &&
+      default_partition_bytes(bytes, /*columns=*/0) < kLeastBytes)
+    reading.max_partition_bytes = kLeastBytes;
 }
 
 }  // namespace
@@ -173,6 +184,8 @@ void Update::choose_files(FoundInput& found, ReadOptions& reading, StableStorage
                                    : 0;
   fit_to_base(reading, !found.declared_schema && (!reads_files_ || all_files > to_read->size()));
   keep_files(found, *to_read);
+  if (options_.partition_by && !options_.partition_by->empty())
+    avoid_small_partitions(found, reading);
 }
 
 std::optional<std::vector<size_t>> Update::files_to_join(const FoundInput& found,
