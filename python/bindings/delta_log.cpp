@@ -59,6 +59,22 @@ DeltaSnapshot snapshot_from(nb::handle read) {
   return snapshot;
 }
 
+/// Calls `check` or `commit`, and says whether the table was still at `read_version`.
+bool offer_commit(const WithGil& with_gil, const char* method, const std::string& folder,
+                  const DeltaCommit& commit) {
+  bool is_current = false;
+  with_delta_log(with_gil, folder, [&](nb::handle module, nb::handle log) {
+    nb::list added;
+    for (const DeltaFile& file : commit.added) {
+      added.append(module.attr("File")(file.path, file.size, file.rows, file.partition_values));
+    }
+    is_current = nb::cast<bool>(log.attr(method)(python_layout(module, commit.layout),
+                                                 commit.read_version, commit.generation, added,
+                                                 commit.removed, commit.removes_copies));
+  });
+  return is_current;
+}
+
 }  // namespace
 
 DeltaLogHooks delta_log_hooks(const WithGil& with_gil) {
@@ -71,23 +87,11 @@ DeltaLogHooks delta_log_hooks(const WithGil& with_gil) {
     });
     return snapshot;
   };
-  hooks.check = [=](const std::string& folder, const DeltaLayout& layout) {
-    with_delta_log(with_gil, folder, [&](nb::handle module, nb::handle log) {
-      log.attr("check")(python_layout(module, layout));
-    });
+  hooks.check = [=](const std::string& folder, const DeltaCommit& commit) {
+    offer_commit(with_gil, "check", folder, commit);
   };
   hooks.commit = [=](const std::string& folder, const DeltaCommit& commit) {
-    bool is_committed = false;
-    with_delta_log(with_gil, folder, [&](nb::handle module, nb::handle log) {
-      nb::list added;
-      for (const DeltaFile& file : commit.added) {
-        added.append(module.attr("File")(file.path, file.size, file.rows, file.partition_values));
-      }
-      is_committed = nb::cast<bool>(log.attr("commit")(python_layout(module, commit.layout),
-                                                       commit.read_version, commit.generation,
-                                                       added, commit.removed));
-    });
-    return is_committed;
+    return offer_commit(with_gil, "commit", folder, commit);
   };
   return hooks;
 }

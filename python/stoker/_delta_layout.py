@@ -6,7 +6,8 @@ Types and actions are in the JSON form that the log has.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -61,6 +62,12 @@ _COLUMN_RULES = {
     "__CHAR_VARCHAR_TYPE_STRING": "a limit on its length",
 }
 
+# The key that marks stoker's commits, and the columns that it has added.
+_MARK = "stoker"
+
+# As deltalake and Spark name these metrics of a commit, less case and underscores.
+_COUNTS_OF_EDITS = {"numupdatedrows", "numtargetrowsupdated"}
+
 
 class RefusalError(Exception):
     """Why a table cannot be written, as what follows its name and a colon."""
@@ -110,11 +117,52 @@ def _type_names(schema: Json) -> dict[tuple[str, ...], str]:
     }
 
 
-def keep_comments(old: Json, new: Json) -> None:
-    """Gives the fields of the schema `new` the metadata that they have in `old`."""
+def merged_schema(old: Json, new: Json, replaces_all: bool) -> Json:
+    """`new` with the comments of `old`.
+
+    Unless it replaces all, the columns keep their order, and those that others have added stay.
+    """
     before = dict(_members(old))
     for path, field in _members(new):
-        field["metadata"] = before.get(path, {}).get("metadata", {})
+        added = {_MARK: "added"} if len(path) == 1 else {}
+        field["metadata"] = before.get(path, {}).get("metadata", added)
+    if replaces_all:
+        return new
+    ours = {field["name"].lower(): field for field in new["fields"]}
+    fields = [
+        ours.pop(field["name"].lower(), field)
+        for field in old["fields"]
+        if field["name"].lower() in ours or _MARK not in field["metadata"]
+    ]
+    return new | {"fields": [*fields, *ours.values()]}
+
+
+def commit_marks(keeps_files: bool) -> dict[str, str]:
+    return {"txnId": str(uuid.uuid4()), _MARK: "update" if keeps_files else "replace"}
+
+
+def refuse_edits(history: Iterable[Json]) -> None:
+    """Refuses a table in which another program has changed values. The last commit comes first."""
+    in_force = None
+    for commit in history:
+        if in_force is not None and commit["version"] > in_force:
+            continue
+        operation, parameters = commit.get("operation", ""), commit.get("operationParameters") or {}
+        if operation == "RESTORE" and parameters.get("version") is not None:
+            in_force = int(parameters["version"])
+        elif operation == "RESTORE" or commit.get(_MARK) == "replace":
+            return
+        updates = any(
+            name.replace("_", "").lower() in _COUNTS_OF_EDITS and int(count) > 0
+            for name, count in (commit.get("operationMetrics") or {}).items()
+        )
+        rewrites = "REPLACE TABLE" in operation or parameters.get("mode") == "Overwrite"
+        if _MARK not in commit and (updates or rewrites):
+            raise RefusalError(
+                f"replacing rows would undo another program's {operation} of version "
+                f"{commit['version']}; restore the version before it, or start again with "
+                "--overwrite"
+            )
 
 
 def _widens(old: str, new: str) -> bool:

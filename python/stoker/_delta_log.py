@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import functools
 import json
 import os
 import re
@@ -102,10 +103,6 @@ class DeltaLog:
             ]
             return Snapshot(table.version(), table.transaction_version(_APP_ID) or 0, sorted(files))
 
-    def check(self, layout: Layout) -> None:
-        with self._naming_the_table("write"):
-            self._plan(self._open(), layout, [], [])
-
     def commit(
         self,
         layout: Layout,
@@ -113,16 +110,25 @@ class DeltaLog:
         generation: int,
         added: Sequence[File],
         removed: Sequence[str] = (),
+        removes_copies: bool = False,
+        *,
+        only_checks: bool = False,
     ) -> bool:
         with self._naming_the_table("write"):
             table = self._open()
             if (table and table.version()) != read_version:
                 return False
             change = self._plan(table, layout, added, removed)
+            if table and removes_copies:
+                rules.refuse_edits(table.history())
+            if only_checks:
+                return True
             adds = [_add_action(file, layout.partition_by) for file in added]
             if self._is_local:
                 return self._commit_to_files(table, change, adds, generation)
             return self._commit_to_store(table, change, adds, generation)
+
+    check = functools.partialmethod(commit, only_checks=True)
 
     @contextlib.contextmanager
     def _naming_the_table(self, verb: str) -> Iterator[None]:
@@ -153,6 +159,7 @@ class DeltaLog:
         """Raises RefusalError."""
         schema = rules.delta_type(pa.field("", pa.struct(layout.schema)))
         if table is None:
+            schema = rules.merged_schema({"fields": []}, schema, True)
             return _Change(
                 schema, layout.partition_by, rules.protocol_for(schema, None), True, False, []
             )
@@ -176,13 +183,13 @@ class DeltaLog:
 
         keeps_files = len(removed) < len(places)
         repartitions = layout.partition_by != metadata.partition_columns
-        if repartitions and (keeps_files or not self._is_local):
+        if repartitions and not (layout.replaces_all and self._is_local):
             advice = "--overwrite changes that" if self._is_local else "write a new table"
             raise RefusalError(
                 f"it is partitioned by {', '.join(metadata.partition_columns) or 'nothing'}, "
                 f"unlike --partition-by; {advice}"
             )
-        rules.keep_comments(old_schema, schema)
+        schema = rules.merged_schema(old_schema, schema, layout.replaces_all)
         is_new = repartitions or schema != old_schema
         if keeps_files:  # With typeWidening, the schema would have to record each change.
             may_widen = self._is_local and "typeWidening" not in features
@@ -199,7 +206,8 @@ class DeltaLog:
         now = _now()
         mode = "Overwrite" if change.removes else "Append"
         info = {"timestamp": now, "operation": "WRITE", "operationParameters": {"mode": mode}}
-        info |= {"engineInfo": f"stoker/{stoker_version}", "txnId": str(uuid.uuid4())}
+        info |= {"engineInfo": f"stoker/{stoker_version}"}
+        info |= rules.commit_marks(change.keeps_files)
         actions: list[Json] = [{"commitInfo": info}]
         if change.protocol:
             actions.append({"protocol": change.protocol})
@@ -242,13 +250,13 @@ class DeltaLog:
             )
             for add in adds
         ]
-        mark = str(uuid.uuid4())
+        marks = rules.commit_marks(change.keeps_files)
         hooks = api.PostCommitHookProperties(cleanup_expired_logs=False)
         first: dict[str, Any] = {"post_commithook_properties": hooks}
         first["commit_properties"] = api.CommitProperties(max_commit_retries=0)
         last = first | {
             "commit_properties": api.CommitProperties(
-                {"txnId": mark}, 0, [api.Transaction(_APP_ID, generation, _now())]
+                marks, 0, [api.Transaction(_APP_ID, generation, _now())]
             )
         }
         try:
@@ -295,7 +303,7 @@ class DeltaLog:
             if latest is None or latest.version() < version:
                 raise
             commits = latest.history(latest.version() - version + 10)  # More may be arriving.
-            return any(commit.get("txnId") == mark for commit in commits)
+            return any(commit.get("txnId") == marks["txnId"] for commit in commits)
         return True
 
 

@@ -54,10 +54,11 @@ void Commits::remove_success_marker() const {
 
 void Commits::propose(Manifest& manifest) const {
   try {
+    if (format_ == FolderFormat::kDelta) check_delta_commit(manifest, folder_, delta_);
     write_manifest(storage_, manifest_folder(manifest), manifest,
                    keys_of_table(manifest.table, format_).stored_schema());
   } catch (const OutputError&) {
-    // A run that commits takes our hidden file for a leftover.
+    // A run that commits changes the log, and takes our hidden file for a leftover.
     if (list_output(storage_, folder_, Listed::kManifests).committed() <= manifest.base ||
         manifest.overwrites)
       throw;

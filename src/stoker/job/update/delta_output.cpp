@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "stoker/base/number_text.h"
-#include "stoker/job/update/output_state.h"
 #include "stoker/table/delta/delta_schema.h"
 #include "stoker/table/partitioned/partition_keys.h"
 
@@ -13,6 +12,12 @@ namespace {
 
 constexpr int kMostCommitAttempts = 10;
 
+int64_t rows_in_log(const DeltaSnapshot& snapshot) {
+  int64_t rows = 0;
+  for (const DeltaFile& file : snapshot.files) rows += file.rows;
+  return rows;
+}
+
 DeltaCommit make_delta_commit(const Manifest& manifest, const std::optional<DeltaSnapshot>& latest,
                               const std::string& folder) {
   const DeltaSnapshot none;
@@ -20,10 +25,12 @@ DeltaCommit make_delta_commit(const Manifest& manifest, const std::optional<Delt
   std::unordered_map<std::string_view, int64_t> in_log;
   for (const DeltaFile& file : snapshot.files) in_log[file.path] = file.rows;
 
-  DeltaCommit commit{.layout = delta_layout_of(manifest),
-                     .read_version = latest ? std::optional(latest->version) : std::nullopt,
-                     .generation = manifest.generation.number,
-                     .removed = manifest.replaced};
+  const TableDescription& table = manifest.table;
+  DeltaCommit commit{
+      .layout = {delta_schema(*table.schema), table.partition_by, manifest.overwrites},
+      .read_version = latest ? std::optional(latest->version) : std::nullopt,
+      .generation = manifest.generation.number,
+      .removed = manifest.replaced};
   // If it can, it changes only what the manifest does, and leaves others' changes as they are.
   const bool follows_log = !manifest.overwrites && snapshot.generation == manifest.base.number &&
                            std::ranges::all_of(manifest.replaced, [&](const auto& path) {
@@ -44,26 +51,37 @@ DeltaCommit make_delta_commit(const Manifest& manifest, const std::optional<Delt
   const auto is_ours = [](const std::string& path) {
     return parse_part_name(file_name_of(path)).has_value();
   };
-  if (snapshot.generation == manifest.base.number || !std::ranges::all_of(commit.removed, is_ours))
+  commit.removes_copies = !std::ranges::all_of(commit.removed, is_ours);
+  if (snapshot.generation == manifest.base.number || commit.removes_copies)
     require_same_rows(snapshot, manifest.base_rows, folder);
   return commit;
 }
 
 }  // namespace
 
-DeltaLayout delta_layout_of(const Manifest& manifest) {
-  return {delta_schema(*manifest.table.schema), manifest.table.partition_by, manifest.overwrites};
+void note_others_changes(const OutputState& state, const Notify& notify) {
+  if (!state.snapshot || !state.base || state.snapshot->generation != state.base->generation.number)
+    return;
+  const int64_t found = rows_in_log(*state.snapshot);
+  if (found == state.base->rows()) return;
+  notify(fmt::format("{} has {} where stoker left {}; another program's changes stay as they are",
+                     state.folder, count_of(found, "row"), with_commas(state.base->rows())));
 }
 
 void require_same_rows(const DeltaSnapshot& snapshot, int64_t rows, const std::string& folder) {
-  int64_t found = 0;
-  for (const DeltaFile& file : snapshot.files) found += file.rows;
+  const int64_t found = rows_in_log(snapshot);
   if (found == rows) return;
   throw OutputError(
       "rows of {} are to be replaced, but another program has changed the table, which has {} "
-      "where "
-      "stoker left {}; restore it to stoker's last version, or start again with --overwrite",
+      "where stoker left {}; restore it to stoker's last version, or start again with --overwrite",
       folder, count_of(found, "row"), with_commas(rows));
+}
+
+void check_delta_commit(const Manifest& manifest, const std::string& folder,
+                        const DeltaLogHooks& delta) {
+  const std::optional<DeltaSnapshot> snapshot = delta.read(folder);
+  if (!snapshot || snapshot->generation < manifest.generation.number)
+    delta.check(folder, make_delta_commit(manifest, snapshot, folder));
 }
 
 void commit_to_delta_log(const Manifest& manifest, const OutputListing& listing,

@@ -104,6 +104,7 @@ Update::Update(const JobOptions& options, std::shared_ptr<Storage> storage, cons
         "or choose another --output",
         state_.folder);
   }
+  if (!overwrites_ && role_ != JobRole::kPreparedShard) note_others_changes(state_, notify_);
 }
 
 void Update::read_state() {
@@ -344,11 +345,6 @@ std::optional<Manifest> Update::make_plan(TableDescription table, const std::str
   }
   std::ranges::sort(work.donors);
   plan.generation.number = next_plan_number(number);
-  if (state_.format == FolderFormat::kDelta) {
-    DeltaLayout delta = delta_layout_of(plan);
-    delta.replaces_all = plan.parts.empty();
-    hooks_.tables.delta_log.check(state_.folder, delta);
-  }
   return std::move(plan);
 }
 
@@ -370,6 +366,8 @@ std::unique_ptr<Destination> Update::open(const JobDefinition& job) {
       history_.unjoinable = plan->generation;
       throw Superseded(state_.folder);
     }
+    if (state_.format == FolderFormat::kDelta && role_ != JobRole::kPreparedShard)
+      check_delta_commit(*plan, state_.folder, hooks_.tables.delta_log);
   } else if (plan_) {
     plan = make_plan(std::move(table), layout);
     if (plan) commits_->propose(*plan);

@@ -44,6 +44,10 @@ struct DeltaCommit {
   int64_t generation = 0;
   std::vector<DeltaFile> added = {};
   std::vector<std::string> removed = {};  ///< Paths in that version; unused with `replaces_all`.
+
+  /// Whether other programs' copies of stoker's rows are among those. It is refused if the table's
+  /// history shows that one of them has edited a row.
+  bool removes_copies = false;
 };
 
 /// Called on the job's thread. Each is empty in a program without Python, and throws OutputError.
@@ -51,12 +55,12 @@ struct DeltaLogHooks {
   /// Nothing if the folder has no table yet.
   std::function<std::optional<DeltaSnapshot>(const std::string& folder)> read = {};
 
-  /// Throws, naming the cause, if a commit of this layout would be refused. The table need not
-  /// exist, and nothing is written.
-  std::function<void(const std::string& folder, const DeltaLayout&)> check = {};
+  /// Throws, naming the cause, if `commit` would. The table need not exist, and nothing is written.
+  std::function<void(const std::string& folder, const DeltaCommit&)> check = {};
 
-  /// Makes one new version, with the layout's schema. Returns false, having changed nothing, if the
-  /// latest version is no longer `read_version`.
+  /// Makes one new version, with the layout's columns and, unless it replaces all, those that
+  /// others have added. Returns false, having changed nothing, if the latest is no longer
+  /// `read_version`.
   std::function<bool(const std::string& folder, const DeltaCommit&)> commit = {};
 };
 
