@@ -29,7 +29,7 @@ def table(tmp_path):
 
 def test_files_are_added_and_removed_in_one_version(table):
     assert table.log.read() is None
-    table.log.check(Layout(IDS, []))
+    table.check(Layout(IDS, []))
     assert not Path(table.folder).exists()
 
     first, second, third = table.part([1, 2]), table.part([3]), table.part([4])
@@ -161,8 +161,8 @@ def test_the_schema_changes_and_the_rest_stays(table):
         (Layout(KEYED, ["k"]), "partitioned by nothing"),
     ]:
         with pytest.raises(OutputError, match=f"{words}.*--overwrite"):
-            table.log.check(layout)
-        table.log.check(layout._replace(replaces_all=True))
+            table.check(layout)
+        table.check(layout._replace(replaces_all=True))
 
     table.commit([table.part([3])], table.log.read().files)
     assert table.rows() == [{"id": 3}]
@@ -207,7 +207,7 @@ def test_rules_that_plain_files_cannot_keep_are_refused(features, properties, co
     metadata |= {"configuration": properties, "schemaString": json.dumps(schema)}
     table.commit_as_another({"metaData": metadata})
     with pytest.raises(OutputError, match=words):
-        table.log.check(Layout(IDS, [], replaces_all=True))
+        table.check(Layout(IDS, [], replaces_all=True))
     with pytest.raises(OutputError, match=words):
         table.commit([], table.log.read().files[:1])
 

@@ -11,9 +11,7 @@ import pytest
 from delta_log_support import IDS, Table, protocol_with
 from gcs_server import GcsServer
 from loopback_server import Trap
-from moto.core import DEFAULT_ACCOUNT_ID
-from moto.s3.models import s3_backends
-from s3_server import S3Server
+from s3_server import S3Buckets
 
 from stoker import OutputError
 from stoker._delta_log import DeltaLog, Layout
@@ -22,24 +20,6 @@ BUCKET_NUMBERS = itertools.count()
 KEYED = IDS.append(pa.field("k", pa.string()))
 NO_KEY = '{"disable_oauth":true,"client_email":"","private_key":"","private_key_id":""}'
 on_s3 = pytest.mark.parametrize("table", ["s3"], indirect=True)
-
-
-class S3Buckets(S3Server):
-    """With the methods of the other servers, which work even while it is answering a request."""
-
-    store = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
-
-    def make_bucket(self, name):
-        self.client.create_bucket(Bucket=name)
-        return f"s3://{name}"
-
-    def put(self, bucket, key, content):
-        self.store.put_object(bucket, key, content)
-
-    def objects(self, bucket):
-        return {
-            key: self.store.get_object(bucket, key).value for key in self.store.buckets[bucket].keys
-        }
 
 
 @pytest.fixture(scope="module")
@@ -174,9 +154,9 @@ def test_what_deltalake_cannot_commit_is_refused(table, monkeypatch):
     part = table.part(pa.table([range(30)], narrow))
     table.commit([part, table.part(pa.table([[40]], narrow))], schema=narrow)
     with pytest.raises(OutputError, match="from integer to long"):
-        table.log.check(Layout(IDS, []))
+        table.check(Layout(IDS, []))
     with pytest.raises(OutputError, match="unlike --partition-by"):
-        table.log.check(Layout(KEYED, ["k"], replaces_all=True))
+        table.check(Layout(KEYED, ["k"], replaces_all=True))
 
     table.delete_by_vector()
     with pytest.raises(OutputError, match="REORG TABLE"):
@@ -191,7 +171,7 @@ def test_what_deltalake_cannot_commit_is_refused(table, monkeypatch):
 
     table.commit_as_another(protocol_with(["allowColumnDefaults"]))
     with pytest.raises(OutputError, match="allowColumnDefaults"):
-        table.log.check(Layout(IDS, []))
+        table.check(Layout(IDS, []))
 
     monkeypatch.setattr(deltalake, "__version__", "1.5.1")
     with pytest.raises(OutputError, match=r"needs deltalake 1\.7"):

@@ -12,9 +12,11 @@ from cluster_support import (
     EXACT,
     TASKS,
     assert_as_on_one_machine,
+    assert_daily_job,
     assert_embedded,
     assert_parts_name_the_models_as_given,
     assert_run_as_on_one_machine,
+    assert_unfinished_update_is_resumed,
     posts,
     run_examples,
     task_case,
@@ -208,6 +210,14 @@ def test_run_and_resume(ray_cluster, tiny_model, loaded_model, tmp_path):
     assert (again["complete"], again["rows"], again["resumed_rows"]) == (True, rows, 340 - rows)
     with pytest.raises(stoker.InputError, match="no_such_table"):
         stoker.ray.run(tiny_model, tmp_path / "no_such_table", tmp_path / "other", **EXACT)
+
+
+def test_a_daily_job(ray_cluster, tmp_path):
+    assert_daily_job(stoker.ray.run, tmp_path, "parquet")
+
+
+def test_an_unfinished_update_is_resumed(ray_cluster, tmp_path):
+    assert_unfinished_update_is_resumed(stoker.ray.run, tmp_path, "delta")
 
 
 def test_limit_counts_the_rows_of_all_blocks(ray_cluster, tiny_model, loaded_model):

@@ -13,7 +13,15 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 from api_support import run_script, stoker
-from cluster_support import EXACT, assert_embedded, recorded_models, write_files
+from cluster_support import (
+    EXACT,
+    assert_embedded,
+    counting_model,
+    posts,
+    recorded_models,
+    write_files,
+)
+from daily_job import DailyJob
 from spark_support import simulated_gpus
 
 from stoker._cluster import shards, worker
@@ -268,6 +276,36 @@ def test_speculative_tasks_lose_no_part_even_with_overwrite(tiny_model, loaded_m
     assert_embedded(pq.read_table(files["output"]), table, loaded_model)
 
 
+@pytest.mark.parametrize("kind", ["parquet", "delta"])
+def test_speculative_tasks_update_a_table_once(kind, tmp_path):
+    def run(model, source, output, **options):
+        keywords = {"input": source, "output": output, "output_format": kind, **options}
+        return shards.run(lambda _: SpeculativeCluster(), model, None, keywords, True, None)
+
+    job = DailyJob(tmp_path)
+    model = counting_model(tmp_path / "log", version=1)
+    for first, options in [(0, {}), (5, {}), (9, {"overwrite": True})]:
+        for n in range(3):
+            job.put(n, posts(40, 100 * n + first))
+        assert run(model, job.input, job.output, incremental=True, part_rows=15, **options)[
+            "complete"
+        ]
+        twice = [2 * (100 * n + first + i) for n in range(3) for i in range(40)]
+        assert [row["twice"] for row in job.rows()] == twice
+    assert kind != "delta" or job.table().version() == 2
+
+
+def test_overwrite_makes_a_partitioned_folder_flat(tmp_path):
+    job = DailyJob(tmp_path)
+    job.put("a", posts(50).append_column("k", [["x"] * 50]))
+    job.model = counting_model(tmp_path / "log", version=1)
+    job.run(partition_by=["k"])
+    keywords = {"input": job.input, "output": job.output, "overwrite": True, "part_rows": 20}
+    shards.run(lambda _: SpeculativeCluster(), job.model, None, keywords, True, None)
+    assert not list(job.output.glob("k=*"))
+    assert [row["twice"] for row in job.rows()] == list(range(0, 100, 2))
+
+
 def test_a_worker_loads_the_drivers_version_or_none(tiny_model, tmp_path):
     weights = shutil.copytree(tiny_model, tmp_path / "model") / "model.safetensors"
     spec, local = pin(weights.parent, None, EXACT)
@@ -285,12 +323,13 @@ def test_the_flags_for_reading_reach_every_shard(tiny_model, tmp_path, monkeypat
     flags = {"no_header": True, "quoting": "none", "rows_at": "data", "sheet": "a", "limit": 3}
     seen = []
 
-    def run(model, **options):
+    def run(role, options, *_):
         seen.append({name: options[name] for name in flags})
         raise KeyError
 
-    monkeypatch.setattr(shards._Job, "prepare", lambda *_: (0, 1, []))
-    monkeypatch.setattr(stoker.Model, "run", run)
+    prepared = shards._Preparation({"resumed_rows": 0}, 1, False, [], None)
+    monkeypatch.setattr(shards._Job, "prepare", lambda *_: prepared)
+    monkeypatch.setattr(shards, "run_as", run)
     keywords = {"input": tmp_path / "in", "output": tmp_path / "out", **flags}
     with pytest.raises(KeyError):
         shards.run(lambda _: SpeculativeCluster(), tiny_model, None, keywords, True, 1)

@@ -9,11 +9,14 @@ import pytest
 from api_support import stoker
 from cluster_support import (
     EXACT,
+    assert_daily_job,
     assert_embedded,
     assert_parts_name_the_models_as_given,
     assert_run_as_on_one_machine,
+    assert_unfinished_update_is_resumed,
     write_files,
 )
+from daily_job import rows_in
 
 PARTS = {"partitions": 6, "part_rows": 40}
 
@@ -39,7 +42,8 @@ def test_it_writes_the_folder_that_one_machine_would(
 
     with pytest.raises(stoker.OutputError, match="holds the results of a different job"):
         stoker.spark.run(spark, tiny_model, "in", "out/", prefix="e_", **EXACT)
-    stoker.spark.run(spark, tiny_model, "in", "out/", prefix="e_", overwrite=True, **EXACT)
+    again = stoker.spark.run(spark, tiny_model, "in", "out/", prefix="e_", overwrite=True, **EXACT)
+    assert (again["rows"], again["resumed_rows"]) == (340, 0)
     assert pq.read_table("out", columns=["e_embedding"]).num_rows == 340
 
 
@@ -54,7 +58,17 @@ def test_parts_name_the_models_as_given(spark, tiny_model, tmp_path, monkeypatch
     assert_parts_name_the_models_as_given(run, tmp_path, tiny_model, monkeypatch)
 
 
-def test_a_task_that_dies_is_retried_and_keeps_its_parts(spark, tmp_path):
+def test_a_daily_job(spark, tmp_path):
+    assert_daily_job(functools.partial(stoker.spark.run, spark), tmp_path, "delta")
+
+
+def test_an_unfinished_update_is_resumed(spark, tmp_path):
+    run = functools.partial(stoker.spark.run, spark)
+    assert_unfinished_update_is_resumed(run, tmp_path, "parquet")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "delta"])
+def test_a_task_that_dies_is_retried_and_keeps_its_parts(kind, spark, tmp_path):
     write_files(tmp_path / "in", [400], row_group_size=20)
     output, has_died = tmp_path / "out", tmp_path / "died"
 
@@ -63,7 +77,7 @@ def test_a_task_that_dies_is_retried_and_keeps_its_parts(spark, tmp_path):
             if 150 in id and not has_died.exists():
                 import time
 
-                while not any(output.glob("part-00000-*")):
+                while not any(output.glob("part-*00000-000000000000-*")):
                     time.sleep(0.01)
                 has_died.touch()
                 os._exit(1)
@@ -73,11 +87,11 @@ def test_a_task_that_dies_is_retried_and_keeps_its_parts(spark, tmp_path):
 
     model = stoker.wrap(factory, column="id", returns=["twice:int64"], batch_size=10, lanes=2)
     options = {"overwrite": True, "device": "cpu", "max_records_per_batch": 10, **PARTS}
-    stats = stoker.spark.run(spark, model, tmp_path / "in", output, **options)
+    stats = stoker.spark.run(spark, model, tmp_path / "in", output, output_format=kind, **options)
     assert has_died.exists()
     assert stats["complete"]
     assert stats["rows"] < 400  # The retry did not start again, for all that `overwrite` says.
-    assert pq.read_table(output)["twice"].to_pylist() == list(range(0, 800, 2))
+    assert [row["twice"] for row in rows_in(output)] == list(range(0, 800, 2))
 
 
 @pytest.mark.parametrize(

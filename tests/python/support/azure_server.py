@@ -233,6 +233,10 @@ class AzureServer(LoopbackServer):
         with self.lock:
             self.containers[container][key] = Blob(content)
 
+    def remove(self, container, key):
+        with self.lock:
+            del self.containers[container][key]
+
     def objects(self, container):
         with self.lock:
             return {key: blob.content for key, blob in sorted(self.containers[container].items())}

@@ -279,6 +279,55 @@ def assert_run_of_several_models(run, folder, tiny_model):
     assert run(models, *files, overwrite=True, **options)["rows"] == 60
 
 
+def assert_daily_job(run, folder, kind):
+    """`run(model, input, output, **options)`: files come and change, and a model is added."""
+    from daily_job import DailyJob
+
+    job, logs = DailyJob(folder), {name: folder / name for name in "ab"}
+    models = {name: counting_model(log, version=name) for name, log in logs.items()}
+    options = {"output_format": kind, "partition_by": ["k"], "part_rows": 20}
+
+    def put(name, first):
+        job.put(name, posts(30, first).append_column("k", [["a/b", "..", None] * 10]))
+
+    def update(names, computed, ids, **flags):
+        for log in logs.values():
+            log.write_bytes(b"")
+        chosen = {name: models[name] for name in names}
+        stats = run(chosen, job.input, job.output, **options, **flags or {"incremental": True})
+        assert [log.stat().st_size for log in logs.values()] == computed
+        assert (stats["complete"], stats["rows"] + stats["resumed_rows"]) == (True, len(ids))
+        for name in names:
+            assert [row[f"{name}_twice"] for row in job.rows()] == [2 * i for i in ids]
+
+    put("0", 0)
+    put("1", 30)
+    update("a", [60, 0], range(60))
+    put("1", 40)
+    put("2", 70)
+    ids = [*range(30), *range(40, 100)]
+    update("a", [40, 0], ids)
+    update("ab", [0, 90], ids)
+    update("b", [0, 90], ids, overwrite=True)
+    assert kind != "delta" or job.table().version() == 3
+
+
+def assert_unfinished_update_is_resumed(run, folder, kind):
+    """One shard of an update has run, and then more files came."""
+    from daily_job import DailyJob
+
+    job, log = DailyJob(folder, output_format=kind, partitions=2), folder / "log"
+    job.model = counting_model(log, version=1)
+    for n in range(4):
+        job.put(n, posts(30, 30 * n))
+        if n in (0, 2):
+            assert job.run(shard=f"0/{1 + n // 2}")["complete"] == (n == 0)
+    stats = run(job.model, job.input, job.output, incremental=True, partitions=2)
+    assert (stats["complete"], stats["rows"], stats["resumed_rows"]) == (True, 60, 60)
+    assert (stats["input_files"]["added"], log.stat().st_size) == (3, 120)
+    assert [row["twice"] for row in job.rows()] == list(range(0, 240, 2))
+
+
 def assert_run_as_on_one_machine(run, task, folder, tiny_model):
     """`run(model, input, output, **options)`. Image files are given as their folder."""
     model, table, options = task_case(task, folder, tiny_model)

@@ -45,6 +45,10 @@ class Table:
         layout = Layout(schema, list(partition_by), replaces_all)
         return self.log.commit(layout, version, generation + 1, added, [f.path for f in removed])
 
+    def check(self, layout, removed=()):
+        before = self.log.read()
+        assert self.log.check(layout, before and before.version, 0, [], [f.path for f in removed])
+
     def open(self):
         return DeltaTable(self.folder, storage_options=self.options)
 

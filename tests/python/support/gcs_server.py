@@ -40,7 +40,9 @@ class Handler(emulator.RequestHandler):
             resource = emulator.objects._make_object_resource(
                 self.server.url, bucket, key, "application/octet-stream", str(len(content))
             )
-            self.storage.create_file(bucket, key, content, resource)
+            self.storage.create_file(
+                bucket, key, content, emulator.objects._checksums(content, resource)
+            )
         self.send_response(200)
         return self.end_headers()
 
@@ -92,6 +94,10 @@ class GcsServer(LoopbackServer):
         url = f"{self.url}/upload/storage/v1/b/{bucket}/o?uploadType=media&name={quote(key)}"
         request = Request(url, content, {"Content-Type": "application/octet-stream"})
         build_opener(ProxyHandler({})).open(request).close()
+
+    def remove(self, bucket, key):
+        with self.lock:
+            self.storage.delete_file(bucket, key)
 
     def objects(self, bucket):
         with self.lock:

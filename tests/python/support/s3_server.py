@@ -6,6 +6,8 @@ import socket
 import threading
 
 import boto3
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import s3_backends
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
@@ -20,6 +22,7 @@ class S3Server:
         self._trigger = None
         self.forbidden_method = None
         self.only_region = None
+        self.watch = None  # Is shown each request's method and URL.
         self.signatures = set()  # The key and the region of each request.
         self.gone = threading.Event()
         self.port = 0
@@ -64,6 +67,8 @@ class S3Server:
         self._trigger = [method, words, count, action]
 
     def _answer(self, request, start_response):
+        if self.watch:
+            self.watch(request["REQUEST_METHOD"], request["RAW_URI"])
         if signed := re.search(
             "Credential=(.*?)/.*?/(.*?)/", request.get("HTTP_AUTHORIZATION", "")
         ):
@@ -86,3 +91,24 @@ class S3Server:
         request["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
         start_response("503 Gone", [])
         return []
+
+
+class S3Buckets(S3Server):
+    """With the methods of the other servers, which work even while it is answering a request."""
+
+    store = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
+
+    def make_bucket(self, name):
+        self.client.create_bucket(Bucket=name)
+        return f"s3://{name}"
+
+    def put(self, bucket, key, content):
+        self.store.put_object(bucket, key, content)
+
+    def remove(self, bucket, key):
+        self.store.delete_object(bucket, key)
+
+    def objects(self, bucket):
+        return {
+            key: self.store.get_object(bucket, key).value for key in self.store.buckets[bucket].keys
+        }
