@@ -51,6 +51,9 @@ class ExternalModel {
   /// Whether the result columns are known. They are once any task has had a result.
   bool knows_results() const;
 
+  /// As `FunctionColumns::expect`.
+  void expect_results(const arrow::FieldVector& fields) { columns_->expect(fields); }
+
   /// For a model that takes tokens: texts whose results show what it gives.
   static std::shared_ptr<arrow::Array> sample_texts();
 
