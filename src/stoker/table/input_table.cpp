@@ -2,13 +2,18 @@
 
 #include <algorithm>
 #include <mutex>
+#include <ranges>
 
+#include <arrow/scalar.h>
 #include <arrow/type.h>
 
 #include "stoker/base/row_bytes.h"
+#include "stoker/base/strings.h"
 #include "stoker/table/columns/carried_field.h"
+#include "stoker/table/columns/column_names.h"
 #include "stoker/table/columns/table_columns.h"
 #include "stoker/table/delta/delta_table.h"
+#include "stoker/table/files/file_names.h"
 #include "stoker/table/files/find_files.h"
 #include "stoker/table/formats.h"
 #include "stoker/table/partitions.h"
@@ -17,6 +22,25 @@
 
 namespace stoker {
 namespace {
+
+/// A shell's `in/day=*` is one plain path on a day when it matches one folder. The key is then no
+/// column by itself, but it is one of the earlier rows.
+void add_known_folder_keys(const arrow::FieldVector& known, FoundInput& input) {
+  if (known.empty() || input.declared_schema || input.is_pipe) return;
+  for (FoundFile& found : input.files) {
+    const std::vector<std::string> folders = split(folder_of(full_path(found.file.path)), '/');
+    for (const std::string& folder : folders | std::views::reverse) {
+      const std::optional<FolderKey> key = parse_folder_key(folder);
+      if (!key || !key->value ||
+          std::ranges::count(found.constants, fold_name(key->key),
+                             [](const FileConstant& each) { return fold_name(each.name); }) > 0)
+        continue;
+      const std::optional<int> column = find_field(known, key->key);
+      if (column && known[*column]->type()->id() == arrow::Type::STRING)
+        found.constants.push_back({key->key, arrow::MakeScalar(*key->value)});
+    }
+  }
+}
 
 /// A flag that no file would heed is a mistake.
 void refuse_unused_flags(const ReadOptions& options, const std::vector<FoundFile>& files) {
@@ -262,6 +286,7 @@ std::unique_ptr<InputTable> open_input_table(const ReadOptions& options,
 
 std::unique_ptr<InputTable> open_found_table(ReadContext context, FoundInput input,
                                              const TableHooks& hooks) {
+  add_known_folder_keys(context.options.known_columns, input);
   if (std::ranges::count(input.files, InputFormat::kImage, &FoundFile::format) > 0) {
     return make_image_table(std::move(input), context);
   }

@@ -10,6 +10,7 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/take_rows.h"
 #include "stoker/base/transformed.h"
+#include "stoker/job/update/file_comparison.h"
 #include "stoker/job/update/part_reader.h"
 
 namespace stoker {
@@ -31,6 +32,20 @@ std::shared_ptr<arrow::Array> without_reasons(const arrow::Array& errors,
     check(others.Append(text.substr(kSeparator.size())), "the error column");
   }
   return unwrap(others.Finish(), "the error column");
+}
+
+/// A column that names the images of one model's `retries`, which are in row order.
+std::shared_ptr<arrow::Array> images_of(const std::vector<Retry>& retries, size_t model,
+                                        int64_t rows) {
+  constexpr std::string_view kSubject = "the images to try again";
+  arrow::StringBuilder paths;
+  for (const Retry& retry : retries) {
+    if (retry.model != model) continue;
+    check(paths.AppendNulls(retry.row - paths.length()), kSubject);
+    check(paths.Append(retry.image), kSubject);
+  }
+  check(paths.AppendNulls(rows - paths.length()), kSubject);
+  return unwrap(paths.Finish(), kSubject);
 }
 
 class CarriedSource final : public TracedSource {
@@ -60,8 +75,13 @@ class CarriedSource final : public TracedSource {
   std::optional<InputRows> next(int64_t max_rows, int64_t max_bytes) override {
     while (!parts_.empty()) {
       throw_if_thread_cancelled();
-      if (!reader_) open(parts_.front());
-      const std::shared_ptr<arrow::RecordBatch> batch = reader_->next(max_rows, max_bytes);
+      std::shared_ptr<arrow::RecordBatch> batch;
+      try {
+        if (!reader_) open(parts_.front());
+        batch = reader_->next(max_rows, max_bytes);
+      } catch (const InputError& fault) {
+        throw OutputError("{}; if that part is damaged, restore or remove it", fault.what());
+      }
       if (!batch) {
         reader_.reset();
         parts_ = parts_.subspan(1);
@@ -129,7 +149,9 @@ class CarriedSource final : public TracedSource {
         if (model == models_.end()) continue;
         retry.row = row;
         retry.model = model - models_.begin();
-        const bool is_due = model->inputs && context_.plan.files[origins_.files[row]].is_kept;
+        const bool is_due = retry.image.empty()
+                                ? model->inputs && context_.plan.files[origins_.files[row]].is_kept
+                                : has_new_image(retry, *image_storage_);
         (is_due ? due : origins_.retries).push_back(std::move(retry));
       }
     }
@@ -149,9 +171,9 @@ class CarriedSource final : public TracedSource {
   RequestedColumns request_of(size_t index, const arrow::ArrayVector& columns,
                               const std::vector<Retry>& due) {
     const CarriedModel& model = models_[index];
-    RequestedColumns request{
-        model.inputs ? model_inputs(columns, *model.inputs)
-                     : arrow::ArrayVector{std::make_shared<arrow::NullArray>(origins_.rows())}};
+    RequestedColumns request{model.inputs
+                                 ? model_inputs(columns, *model.inputs)
+                                 : arrow::ArrayVector{images_of(due, index, origins_.rows())}};
     if (!model.before) {
       context_.hasher.add_keys(index, request, origins_);
       return request;
@@ -184,6 +206,7 @@ class CarriedSource final : public TracedSource {
   arrow::FieldVector fields_;          ///< The carried columns, the error column and the results.
   std::shared_ptr<arrow::Schema> carried_schema_;
   std::vector<CarriedModel> models_;
+  std::shared_ptr<Storage> image_storage_ = make_storage();
 
   std::optional<PartReader> reader_;
   std::vector<int> files_;  ///< By row of the open part.

@@ -17,7 +17,7 @@ struct CarriedContext {
 };
 
 /// The rows of these parts that are not dropped, with their results. An added model computes them
-/// from the carried columns, and so does one that tries again a row whose file has gone.
+/// from the carried columns, and so does one that tries a failed row again.
 std::unique_ptr<TracedSource> read_carried_rows(const CarriedContext& context,
                                                 std::span<const StoredPart> parts);
 

@@ -8,9 +8,20 @@
 
 #include "stoker/base/number_text.h"
 #include "stoker/base/strings.h"
+#include "stoker/table/files/file_names.h"
 
 namespace stoker {
 namespace {
+
+std::vector<int64_t> rows_by_file(const Manifest& manifest) {
+  std::vector<int64_t> rows(manifest.files.size());
+  for (const StoredPart& part : manifest.parts) {
+    for (const FileRun& run : part.runs) {
+      if (run.file != kDroppedFile) rows[run.file] += run.rows;
+    }
+  }
+  return rows;
+}
 
 /// By file of the input, the stored file for which `key` gives the same.
 std::vector<std::optional<int>> match_files(const std::vector<SourceFile>& stored,
@@ -26,24 +37,25 @@ std::vector<std::optional<int>> match_files(const std::vector<SourceFile>& store
 }
 
 /// Whether the files that have the names of stored ones, in another folder, are those files. They
-/// may as well be another day's `part-0.parquet`.
-bool has_input_moved(const std::vector<SourceFile>& stored, const FoundInput& found,
+/// may as well be another day's `part-0.parquet`, and files without rows are alike on any day.
+bool has_input_moved(const Manifest& manifest, const FoundInput& found,
                      const std::vector<std::optional<int>>& by_name, Storage& storage) {
   constexpr int kMostSamples = 32;
+  const std::vector<int64_t> rows = rows_by_file(manifest);
   int samples = 0;
   int sample_votes = 0;
   int64_t size_votes = 0;
   for (size_t file = 0; file < by_name.size(); ++file) {
     const std::optional<int> number = by_name[file];
-    if (!number) continue;
-    const SourceFile& before = stored[*number];
+    if (!number || (rows[*number] == 0 && !manifest.work)) continue;
+    const SourceFile& before = manifest.files[*number];
     const InputFile& now = found.files[file].file;
     size_votes += before.size == now.size ? 1 : -1;
     // A sample is there to unmask a file that has the same size by chance.
-    if (before.sample.empty() || before.size != now.size || ++samples > kMostSamples) continue;
-    sample_votes += before.sample == sample_of(now, storage) ? 1 : -1;
+    if (before.sample.empty() || ++samples > kMostSamples) continue;
+    sample_votes += before.size == now.size && before.sample == sample_of(now, storage) ? 1 : -1;
   }
-  return sample_votes != 0 ? sample_votes > 0 : size_votes > 0;
+  return samples > 0 ? sample_votes > 0 : size_votes > 0;
 }
 
 std::vector<std::optional<int>> match_files(const Manifest& manifest, const FoundInput& found,
@@ -55,7 +67,7 @@ std::vector<std::optional<int>> match_files(const Manifest& manifest, const Foun
   if (found.declared_schema || std::ranges::any_of(by_path, &std::optional<int>::has_value))
     return by_path;
   auto by_name = match_files(manifest.files, versions, std::mem_fn(&SourceFile::name));
-  return has_input_moved(manifest.files, found, by_name, storage) ? by_name : by_path;
+  return has_input_moved(manifest, found, by_name, storage) ? by_name : by_path;
 }
 
 void find_retries(const Manifest& manifest, Storage& storage, FileComparison& comparison) {
@@ -64,16 +76,22 @@ void find_retries(const Manifest& manifest, Storage& storage, FileComparison& co
     const std::vector<int> files = part.row_files();
     for (const Retry& retry : part.retries) {
       throw_if_thread_cancelled();
-      bool& has_retry = comparison.stored[files[retry.row]].has_retry;
-      if (has_retry) continue;
-      if (retry.image.empty()) {
-        has_retry = manifest.files[files[retry.row]].retries < kMostRetries;
-      } else {
-        const std::string stamp = stamp_image(retry.image, storage);
-        has_retry = !stamp.empty() && stamp != retry.image_stamp;
-      }
+      FileComparison::Stored& file = comparison.stored[files[retry.row]];
+      file.has_raised |=
+          retry.image.empty() && manifest.files[files[retry.row]].retries < kMostRetries;
+      file.has_retry = file.has_retry || file.has_raised || has_new_image(retry, storage);
     }
   }
+}
+
+/// Whether the file's rows would now have more or other values from its path: an image's path is a
+/// column, and so are the key=value folders in a name.
+bool has_new_path_values(const SourceFile& before, const SourceFile& now, bool is_image) {
+  if (before.path() != now.path()) return is_image;
+  return std::ranges::any_of(
+      split(now.name.substr(0, now.name.size() - std::min(before.name.size(), now.name.size())),
+            '/'),
+      [](const std::string& folder) { return parse_folder_key(folder).has_value(); });
 }
 
 void count_file(const SourceFile& file, int64_t stored_rows, FileCount& count) {
@@ -108,12 +126,7 @@ FileComparison compare_files(const Manifest& manifest, const FoundInput& found,
                             .changes = {}};
   // The images are not the input's files, which `storage` holds to one version.
   if (options.incremental) find_retries(manifest, *make_storage(), comparison);
-  std::vector<int64_t> rows(manifest.files.size());
-  for (const StoredPart& part : manifest.parts) {
-    for (const FileRun& run : part.runs) {
-      if (run.file != kDroppedFile) rows[run.file] += run.rows;
-    }
-  }
+  const std::vector<int64_t> rows = rows_by_file(manifest);
 
   InputChanges& changes = comparison.changes;
   const bool has_new_columns =
@@ -126,7 +139,10 @@ FileComparison compare_files(const Manifest& manifest, const FoundInput& found,
     }
     FileComparison::Stored& stored = comparison.stored[*number];
     stored.found = file;
-    stored.is_changed = has_new_columns || !manifest.files[*number].has_version_of(versions[file]);
+    const SourceFile& before = manifest.files[*number];
+    stored.is_changed = has_new_columns || !before.has_version_of(versions[file]) ||
+                        (options.incremental &&
+                         has_new_path_values(before, versions[file], manifest.table.lists_images));
     FileCount& unchanged = stored.has_retry ? changes.retried : changes.unchanged;
     count_file(versions[file], rows[*number], stored.is_changed ? changes.changed : unchanged);
   }
@@ -154,10 +170,14 @@ FileComparison compare_files(const Manifest& manifest, const FoundInput& found,
   } else if (changes.missing.files > 0 && mirrors && options.missing_files == MissingFiles::kKeep) {
     changes.refusal =
         "a Delta input is mirrored, since its files are rewritten and their rows would double; "
-        "leave "
-        "out --missing-files keep";
+        "leave out --missing-files keep";
   }
   return comparison;
+}
+
+bool has_new_image(const Retry& retry, Storage& storage) {
+  const std::string stamp = retry.image.empty() ? "" : stamp_image(retry.image, storage);
+  return !stamp.empty() && stamp != retry.image_stamp;
 }
 
 std::string describe_changes(const InputChanges& changes) {

@@ -24,7 +24,8 @@ struct FileComparison {
   struct Stored {
     std::optional<size_t> found = {};  ///< Nothing if it has gone.
     bool is_changed = false;
-    bool has_retry = false;  ///< One of its failed rows may now succeed.
+    bool has_retry = false;   ///< One of its failed rows may now succeed.
+    bool has_raised = false;  ///< A user's code raised on such a row.
     bool is_dropped = false;
   };
   std::vector<Stored> stored;
@@ -40,6 +41,9 @@ struct FileComparison {
 FileComparison compare_files(const Manifest& manifest, const FoundInput& found,
                              const std::vector<SourceFile>& versions, const JobOptions& options,
                              Storage& storage);
+
+/// Whether the row failed on an image, whose file has arrived or changed since.
+bool has_new_image(const Retry& retry, Storage& storage);
 
 /// "2 new files, such as a.csv; 1 changed file, b.csv".
 std::string describe_changes(const InputChanges& changes);

@@ -81,9 +81,11 @@ FilePlan plan_files(const OutputState& state, const Manifest& base,
                     const FileComparison& comparison, const std::vector<SourceFile>& versions,
                     bool reads_all) {
   std::vector<bool> is_replaced;
-  for (const FileComparison::Stored& file : comparison.stored)
-    is_replaced.push_back(file.found ? reads_all || file.is_changed || file.has_retry
-                                     : file.is_dropped);
+  for (const FileComparison::Stored& file : comparison.stored) {
+    // An image is tried again from its part, as the images of the file's other rows may have gone.
+    const bool retries = state.altered_parts.empty() ? file.has_raised : file.has_retry;
+    is_replaced.push_back(file.found ? reads_all || file.is_changed || retries : file.is_dropped);
+  }
   const std::vector<bool> is_lost = files_of_lost_parts(state, base, is_replaced);
 
   FilePlan plan{.manifest = {.base = base.generation, .base_rows = base.rows()},
@@ -102,7 +104,7 @@ FilePlan plan_files(const OutputState& state, const Manifest& base,
     SourceFile& file = files.emplace_back(stored.found ? versions[*stored.found] : before);
     file.sample = before.sample;
     file.is_kept = !stored.found;
-    file.retries = before.retries + (stored.has_retry ? 1 : 0);
+    file.retries = before.retries + (stored.has_raised ? 1 : 0);
     plan.retries_kept[number] = stored.has_retry;
     if (is_lost[number]) file.modified_ns = -1;  // Should it come back, it is read again.
   }
@@ -125,8 +127,8 @@ void plan_parts(const OutputState& state, const Manifest& base, FilePlan& plan,
   const bool keeps_parts = can_keep_parts(base.table, manifest.table, state.format);
   const auto can_retry = [&](const Retry& retry) {
     return retry.model < base.table.models.size() &&
-           find_model_inputs(manifest.table.carried_fields(),
-                             base.table.models[retry.model].columns);
+           (!retry.image.empty() || find_model_inputs(manifest.table.carried_fields(),
+                                                      base.table.models[retry.model].columns));
   };
   bool rebuilds = false;
   std::string needed_part;  // Its rows are to stay, and only another program's files have them.
@@ -166,8 +168,7 @@ void plan_parts(const OutputState& state, const Manifest& base, FilePlan& plan,
   if (!needed_part.empty()) {
     throw OutputError(
         "rows of {} are to be replaced, but it has been compacted and vacuumed, and {} had rows "
-        "that "
-        "cannot be made again; start again with --overwrite, or choose another --output",
+        "that cannot be made again; start again with --overwrite, or choose another --output",
         state.folder, needed_part);
   }
   plan_rebuild(state, base, manifest, notify);

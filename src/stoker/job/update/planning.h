@@ -18,7 +18,7 @@ struct FilePlan {
 
   /// By file of the base: its number in the plan if its rows stay, or else kDroppedFile.
   std::vector<int> renumbered = {};
-  std::vector<bool> retries_kept = {};  ///< Likewise: it has gone, and has rows to try again.
+  std::vector<bool> retries_kept = {};  ///< Likewise: some of those are to be tried again.
 
   bool changes_files = false;
 };
