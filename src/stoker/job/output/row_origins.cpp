@@ -6,6 +6,7 @@
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/job/output/digest.h"
@@ -15,6 +16,20 @@
 #include "stoker/task/text_column.h"
 
 namespace stoker {
+namespace {
+
+/// Less the name of a list's items, which each file format chooses for itself.
+std::string type_in_key(const arrow::DataType& type) {
+  if (type.num_fields() == 0) return type.ToString();
+  std::string text = type.name() + "<";
+  for (const auto& field : type.fields()) {
+    text += fmt::format("{}: {},", type.id() == arrow::Type::STRUCT ? field->name() : "",
+                        type_in_key(*field->type()));
+  }
+  return text + ">";
+}
+
+}  // namespace
 
 std::string stamp_image(const std::string& path, Storage& storage) {
   try {
@@ -84,7 +99,7 @@ void InputHasher::add_keys(size_t model, const RequestedColumns& input, RowOrigi
   // The same bytes are another value in another type, but text is text in any layout.
   KeyChain start(secret_);
   for (const auto& column : input.columns) {
-    if (!holds_text(*column->type())) start.add_bytes(column->type()->ToString());
+    if (!holds_text(*column->type())) start.add_bytes(type_in_key(*column->type()));
   }
   const bool takes_images = job_.models[model].model.image.has_value();
   origins.keys.resize(job_.models.size());

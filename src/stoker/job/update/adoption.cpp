@@ -8,6 +8,7 @@
 
 #include "stoker/base/transformed.h"
 #include "stoker/job/update/written_parts.h"
+#include "stoker/options/option.h"
 
 namespace stoker {
 namespace {
@@ -120,11 +121,21 @@ std::optional<std::vector<size_t>> adopt_input(const Fingerprint& stored, const 
   if (held || found.declared_schema || options.missing_files == MissingFiles::kDrop) return held;
   throw InputError(
       "{} does not record which file each row came from, and some of its input has changed or "
-      "gone; "
-      "restore that input, or give --incremental --missing-files drop to replace all of its rows "
-      "by "
-      "those of the input as it is now",
+      "gone; restore that input, or give --incremental --missing-files drop to replace all of its "
+      "rows by those of the input as it is now",
       options.output);
+}
+
+ReadOptions divided_as(const Fingerprint& stored, ReadOptions reading) {
+  JobOptions given;
+  for (const char* name : {"partitions", "max_partition_bytes"}) {
+    const Option& option = option_named(name);
+    if (const auto entry = stored.find(option.flag()); entry != stored.end())
+      option.set(given, {entry->second});
+  }
+  reading.partitions = given.partitions;
+  reading.max_partition_bytes = given.max_partition_bytes;
+  return reading;
 }
 
 }  // namespace stoker

@@ -23,4 +23,7 @@ std::optional<std::vector<size_t>> adopt_input(const Fingerprint& stored, const 
                                                const JobOptions& options, Storage& storage,
                                                Manifest& base);
 
+/// `reading` with the flags that divided the input of a folder with this fingerprint.
+ReadOptions divided_as(const Fingerprint& stored, ReadOptions reading);
+
 }  // namespace stoker
