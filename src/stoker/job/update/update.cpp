@@ -150,7 +150,8 @@ void Update::choose_files(FoundInput& found, ReadOptions& reading, StableStorage
   if (state_.unindexed && !overwrites_) {
     const auto held = adopt_input(*state_.unindexed, found, versions, options_, input_storage,
                                   state_.base.value());
-    if (held) keep_files(held_input_.emplace(found, reading).first, *held);
+    if (held)
+      keep_files(held_input_.emplace(found, divided_as(*state_.unindexed, reading)).first, *held);
   }
 
   std::optional<std::vector<size_t>> to_read =
@@ -248,7 +249,8 @@ std::vector<size_t> Update::files_to_plan(const FoundInput& found,
 /// A few new files could suggest other columns, and other types, than all of them did.
 void Update::fit_to_base(ReadOptions& reading, bool joins_stored_rows) const {
   const TableDescription& table = base().table;
-  if (!table.schema) return;
+  // An input with no rows had whatever columns were asked for.
+  if (!table.schema || (reads_files_ && base().rows() == 0)) return;
   if (joins_stored_rows) {
     reading.known_columns = table.carried_fields();
     reading.has_earlier_rows = true;
