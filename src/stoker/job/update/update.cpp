@@ -44,6 +44,18 @@ void keep_files(FoundInput& found, const std::vector<size_t>& kept) {
   found.files = transformed(kept, [&](size_t file) { return std::move(found.files[file]); });
 }
 
+/// Stored results are found by their model's fingerprint, and any two lambdas have the same name.
+void refuse_functions_alike(const TableDescription& table, const JobDefinition& job) {
+  for (size_t model = 0; model < table.models.size(); ++model) {
+    const size_t first = table.find_model(table.models[model]).value();
+    if (first == model || !names_function(job.models[model].settings.options)) continue;
+    throw UsageError(
+        "the stored results of the functions '{}' and '{}' could not be told apart; give each its "
+        "own --version",
+        table.models[first].name, table.models[model].name);
+  }
+}
+
 /// With `--partition-by` each part becomes a file for every value, so small parts cost much more.
 void avoid_small_partitions(const FoundInput& found, ReadOptions& reading) {
   constexpr int64_t kLeastBytes = 8 << 20;
@@ -357,6 +369,7 @@ std::unique_ptr<Destination> Update::open(const JobDefinition& job) {
     for (size_t model = 0; model < table.models.size(); ++model)
       table.models[model].result_count = base().table.models.at(model).result_count;
   }
+  refuse_functions_alike(table, job);
   check_job(table);
   table.partition_by = PartTarget(job, storage_, table, state_.format).table.partition_by;
 
