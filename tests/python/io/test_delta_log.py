@@ -171,9 +171,9 @@ def test_the_schema_changes_and_the_rest_stays(table):
     assert (table.open().version(), described()) == (3, before)
 
     table.commit([table.part([5], "k=b/", ["b"])], table.log.read().files, KEYED, ["k"])
-    changes = pa.table(table.open().load_cdf(4).read_all()).to_pylist()
-    changes = {(row["id"], row["k"], row["_change_type"]) for row in changes}
-    assert changes == {(4, "a", "delete"), (5, "b", "insert")}
+    feed = table.open().load_cdf(4).read_all()
+    columns = (feed[name].to_pylist() for name in ("id", "k", "_change_type"))
+    assert set(zip(*columns, strict=True)) == {(4, "a", "delete"), (5, "b", "insert")}
 
 
 @pytest.mark.parametrize(

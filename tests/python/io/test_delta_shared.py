@@ -205,7 +205,7 @@ def test_parts_that_are_vacuumed_before_their_commit_are_made_again(job):
     assert (len(job.computed), job.rows()) == (40, scored(posts(range(40))))
 
 
-def test_a_run_that_died_before_the_log_is_finished_by_the_next(job, monkeypatch):
+def die_before_the_log(job, monkeypatch):
     def fail(*_):
         raise OSError("no space")
 
@@ -215,6 +215,18 @@ def test_a_run_that_died_before_the_log_is_finished_by_the_next(job, monkeypatch
         with pytest.raises(stoker.OutputError, match="no space"):
             job.run()
     assert job.rows() == scored(posts(range(40)))
+
+
+def test_overwrite_gets_past_a_version_that_the_log_cannot_take(job, monkeypatch):
+    die_before_the_log(job, monkeypatch)
+    vacuum(job)
+    assert_refused_before_any_work(job, "removed before it could be committed.*overwrite")
+    job.run(overwrite=True)
+    assert job.rows() == scored(posts([*range(30), 50]))
+
+
+def test_a_run_that_died_before_the_log_is_finished_by_the_next(job, monkeypatch):
+    die_before_the_log(job, monkeypatch)
     job.table().optimize.compact()
     job.run()
     assert (job.computed, job.rows()) == ([], scored(posts([*range(30), 50])))

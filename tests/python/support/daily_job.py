@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from api_support import stoker
+from delta_log_support import query_rows
 
 _TIMES = itertools.count(1_700_000_000)
 
@@ -35,9 +36,7 @@ def by_id(rows):
 
 
 def delta_rows(folder, version=None):
-    """`to_pyarrow_table` can abort the interpreter as it exits."""
-    query = deltalake.QueryBuilder().register("t", deltalake.DeltaTable(folder, version))
-    return by_id(pa.table(query.execute("select * from t").read_all()).to_pylist())
+    return query_rows(deltalake.DeltaTable(folder, version))
 
 
 def rows_in(folder):

@@ -17,6 +17,14 @@ from stoker._delta_log import DeltaLog, File, Layout
 IDS = pa.schema({"id": pa.int64()})
 
 
+def query_rows(table):
+    """By id. `to_pyarrow_table` can abort the interpreter as it exits."""
+    schema = pa.schema(table.schema().to_arrow())  # The oldest pyarrow lacks the query's types.
+    columns = ", ".join(f'"{name}"' for name in schema.names)
+    query = QueryBuilder().register("t", table).execute(f"select {columns} from t order by id")
+    return pa.table(query.read_all(), schema=schema).to_pylist()
+
+
 class Table:
     def __init__(self, folder, options=None):
         self.folder, self.options = str(folder), options
@@ -53,8 +61,7 @@ class Table:
         return DeltaTable(self.folder, storage_options=self.options)
 
     def rows(self):
-        query = QueryBuilder().register("t", self.open()).execute("select * from t order by id")
-        return pa.table(query.read_all()).to_pylist()
+        return query_rows(self.open())
 
     def ids(self):
         return [row["id"] for row in self.rows()]
