@@ -62,14 +62,20 @@ JobStats run_update(const JobOptions& asked, JobContext context, const JobObserv
   UpdateHistory history;
   std::unique_ptr<Job> with_models;
   std::optional<JobStats> total;
+  const auto latest_manifest = [&] {
+    return list_output(*context.storage, options.output, Listed::kManifests).latest();
+  };
   Stopwatch loading;
   for (int round = 1;; ++round) {
     std::unique_ptr<Job> job;
     std::optional<JobStats> stats;
     bool is_superseded = false;
+    bool is_last = round == kMostRounds;
+    const Generation latest = latest_manifest();
     try {
       Update update(options, context.storage, context.hooks, context.notify, observer.role,
                     history);
+      is_last |= reads_pipe(options);
       job = std::make_unique<Job>(options, context, &update);
       const std::unique_ptr<Destination> destination = update.open(job->definition());
       stats = job->stats;
@@ -79,7 +85,14 @@ JobStats run_update(const JobOptions& asked, JobContext context, const JobObserv
       stats->load_seconds = loading.seconds();
       run_round(*job, *destination, context, observer, *stats);
     } catch (const Superseded&) {
-      if (round == kMostRounds) throw;
+      if (is_last) throw;
+      is_superseded = true;
+    } catch (const Error& error) {
+      // A run that has got further may have removed a part or a folder that this one was using.
+      const bool is_of_files =
+          dynamic_cast<const InputError*>(&error) || dynamic_cast<const OutputError*>(&error);
+      if (is_last || !is_of_files || latest_manifest() == std::max(latest, history.last_plan))
+        throw;
       is_superseded = true;
     }
     if (job && !context.predictor) context.predictor = (with_models = std::move(job))->predictor;

@@ -172,7 +172,12 @@ void PartFolder::publish(PendingFile& file, const std::string& path) {
       if (claim_.empty()) claim_ = path;
       return;
     }
-    if (!list().other_parts.empty()) storage_->remove(path);
+    // An update may have adopted the part. If not, the next one removes it.
+    if (const FolderListing listing = list(); listing.has_generations()) {
+      remove_success_marker();
+    } else if (!listing.other_parts.empty()) {
+      storage_->remove(path);
+    }
   }
   throw OutputError(
       "another run has written a different job to {} or removed this job's parts; give each job "
@@ -215,8 +220,9 @@ bool PartFolder::mark_if_complete(
   } catch (const OutputError&) {
     if (!storage_->find(marker_path_)) throw;  // Or else another shard was just as late.
   }
-  if (list().own_parts == listing.own_parts) return finish();
-  storage_->remove(marker_path_);  // A run with --overwrite began meanwhile.
+  const FolderListing after = list();
+  if (after.own_parts == listing.own_parts && !after.has_generations()) return finish();
+  storage_->remove(marker_path_);  // An update, or a run with --overwrite, began meanwhile.
   return false;
 }
 

@@ -17,9 +17,8 @@ PartitionKeys keys_of_table(const TableDescription& table, FolderFormat format) 
 }
 
 bool has_all_parts(const OutputListing& listing, const Manifest& manifest) {
-  return std::ranges::all_of(manifest.parts, [&](const StoredPart& part) {
-    return std::ranges::binary_search(listing.parts, part.path, {}, &ListedPart::relative_path);
-  });
+  return std::ranges::all_of(manifest.parts,
+                             [&](const StoredPart& part) { return has_part(listing, part.path); });
 }
 
 }  // namespace
@@ -93,7 +92,9 @@ std::vector<std::string> Commits::unused_files(const OutputListing& listing,
   std::unordered_set<std::string_view> used;
   for (const StoredPart& part : manifest.parts) used.insert(part.path);
   // A Delta table's earlier versions stay readable until it is vacuumed.
-  const int64_t oldest = format_ == FolderFormat::kDelta ? manifest.base.number + 1 : 0;
+  const int64_t after_base =
+      manifest.overwrites ? manifest.generation.number - 1 : manifest.base.number + 1;
+  const int64_t oldest = format_ == FolderFormat::kDelta ? after_base : 0;
   std::vector<std::string> unused;
   for (const auto& [name, path, size] : listing.parts) {
     if (name.generation >= oldest && name.generation <= manifest.generation.number &&
@@ -118,12 +119,11 @@ void Commits::commit(const Manifest& manifest) const {
   if (format_ == FolderFormat::kDelta || !has_all_parts(listing, manifest)) return;
 
   publish_marker(join_path(folder_, kSuccessMarker));
-  try {
-    require_latest(manifest.generation);
-  } catch (const Superseded&) {
-    remove_success_marker();
-    throw;
-  }
+  // A run that has published a part since the listing may have removed the marker too early.
+  const OutputListing after = list_output(storage_, folder_);
+  if (after.latest() == manifest.generation && unused_files(after, manifest).empty()) return;
+  remove_success_marker();
+  throw Superseded(folder_);
 }
 
 bool Commits::is_settled(const OutputState& state) const {

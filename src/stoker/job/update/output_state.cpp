@@ -48,9 +48,20 @@ void check_base_parts(OutputState& state, const Manifest& base, Storage& storage
     if (is_in_log && (logged == rows_in_log.end() || logged->second != part.rows))
       state.altered_parts.insert(part.path);
   }
+  if (state.lost_parts.empty()) return;
+
+  // A listing takes time, so it can have a manifest and lack the parts that were written before it.
+  const OutputListing again = list_output(storage, state.folder);
+  for (const std::string& path : state.lost_parts) {
+    if (has_part(again, path) != has_part(state.listing, path)) throw Superseded(state.folder);
+  }
 }
 
 }  // namespace
+
+bool has_part(const OutputListing& listing, const std::string& path) {
+  return std::ranges::binary_search(listing.parts, path, {}, &ListedPart::relative_path);
+}
 
 OutputState list_output_state(const std::string& folder, std::optional<FolderFormat> wanted,
                               Storage& storage, const DeltaLogHooks& delta) {

@@ -49,6 +49,9 @@ struct OutputState {
   std::string path_of(const std::string& part) const { return join_path(folder, part); }
 };
 
+/// `path` is from the output folder.
+bool has_part(const OutputListing& listing, const std::string& path);
+
 /// Lists the folder, which need not exist. Throws OutputError if it is not of the `wanted` format.
 OutputState list_output_state(const std::string& folder, std::optional<FolderFormat> wanted,
                               Storage& storage, const DeltaLogHooks& delta);

@@ -54,6 +54,10 @@ bool is_updated_by_manifest(const JobOptions& options, Storage& storage) {
   return listing.is_delta || (listing.has_generations() && !options.overwrite);
 }
 
+bool reads_pipe(const JobOptions& options) {
+  return std::ranges::count(options.input, kStandardStream) > 0;
+}
+
 Update::Update(const JobOptions& options, std::shared_ptr<Storage> storage, const Hooks& hooks,
                const Notify& notify, JobRole role, UpdateHistory& history)
     : options_(options),
@@ -113,7 +117,7 @@ void Update::read_state() {
 
 /// As far as can be told before the models are loaded.
 bool Update::resumes_pending() const {
-  if (!state_.pending) return false;
+  if (!state_.pending || reads_pipe(options_)) return false;
   const Manifest& plan = *state_.pending;
   if (plan.generation == history_.of_other_job || plan.table.flags != table_flags(options_) ||
       plan.table.models.size() != models_of(options_).size())

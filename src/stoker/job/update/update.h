@@ -14,6 +14,9 @@ namespace stoker {
 /// Whether the job needs an Update: it is incremental, partitioned or Delta, or its output is.
 bool is_updated_by_manifest(const JobOptions& options, Storage& storage);
 
+/// A pipe's rows can be read only once, so such a job has no second round.
+bool reads_pipe(const JobOptions& options);
+
 /// What a job's rounds have found out. A round that throws Superseded is followed by another.
 struct UpdateHistory {
   Generation last_plan = {};     ///< That a round has worked on.

@@ -1,0 +1,161 @@
+// One update that replaces rows, stopped or overtaken at each of its operations in turn.
+
+#include <gmock/gmock.h>
+
+#include "job/scored_table.h"
+
+namespace stoker::test::scored {
+namespace {
+
+using testing::AnyOf;
+using testing::IsEmpty;
+using testing::IsSubsetOf;
+
+/// The edited file shares a part with one that has gone, whose rows the output alone has.
+class Replacement : public testing::TestWithParam<Layout> {
+ protected:
+  void SetUp() override {
+    table.write("a.csv", {1});
+    table.write("b.csv", {2, 3});
+    table.write("c.csv", {4, 5, 6});
+    ASSERT_EQ(table.run({}).error, "");
+    table.remove("a.csv");
+    table.write("b.csv", {7, 3});
+    restore = table.save();
+  }
+
+  /// Also that it computes nothing that a part has.
+  void expect_run_to_give(const Command& command, const Rows& expected) {
+    const std::set<int64_t> stored = table.finished_scores();
+    const Outcome outcome = table.run(command);
+    ASSERT_EQ(outcome.error, "");
+    EXPECT_EQ(table.read(), expected);
+    for (const int64_t score : outcome.computed) EXPECT_FALSE(stored.contains(score)) << score;
+    // The manifest, its marker, and in a plain folder _SUCCESS.
+    EXPECT_EQ(table.files().size() - table.parts().size(), table.layout.is_delta() ? 2 : 3);
+    for (const DeltaSnapshot& version : table.log.versions)
+      EXPECT_THAT(table.read_version(version), AnyOf(before, after, expected));
+  }
+
+  void expect_readers_to_see(const Rows& one, const Rows& other) const {
+    EXPECT_THAT(table.read().value_or(one), AnyOf(one, other));
+  }
+
+  Table table{GetParam()};
+  std::function<void()> restore;
+  const Rows before = rows_of({{"", {1, 2, 3, 4, 5, 6}}}, "a");
+  const Rows after = rows_of({{"", {1, 7, 3, 4, 5, 6}}}, "a");
+};
+
+TEST_P(Replacement, SurvivesAKillOrAFullDiskAtEveryChange) {
+  for (const bool fills_disk : {false, true}) {
+    for (int change = 0, reached = 1; reached && !HasFailure(); ++change) {
+      SCOPED_TRACE(testing::Message() << "full disk " << fills_disk << ", change " << change);
+      restore();
+      const Outcome outcome = table.run({.fails_at = change, .fills_disk = fills_disk});
+      reached = outcome.was_failed;
+      EXPECT_TRUE(outcome.complete || outcome.error.ends_with(WatchedStorage::kReason))
+          << outcome.error;
+      expect_readers_to_see(before, after);
+      expect_run_to_give({}, after);
+    }
+  }
+}
+
+TEST_P(Replacement, SucceedsWheneverASecondRunComes) {
+  for (int moment = 0, reached = 1; reached && !HasFailure(); ++moment) {
+    SCOPED_TRACE(moment);
+    restore();
+    const auto [first, second] = table.race({}, {moment});
+    reached = first.operations > moment;
+    EXPECT_EQ(first.error + second.error, "");
+    EXPECT_EQ(table.read(), after);
+  }
+}
+
+TEST_P(Replacement, IsCompletedByTwoShardsWheneverTheSecondComes) {
+  for (int moment = 0, reached = 1; reached && !HasFailure(); ++moment) {
+    SCOPED_TRACE(moment);
+    restore();
+    const auto [first, second] =
+        table.race({{{.shard = Shard{0, 2}}, {.shard = Shard{1, 2}}}}, {moment});
+    reached = first.operations > moment;
+    EXPECT_EQ(first.error + second.error, "");
+    EXPECT_EQ(table.read(), after);
+  }
+}
+
+TEST_P(Replacement, ByAnotherModelIsResumedOrUndoneAfterEveryKill) {
+  const Rows overwritten = rows_of(table.input(), "b");
+  for (int change = 0, reached = 1; reached && !HasFailure(); ++change) {
+    SCOPED_TRACE(change);
+    restore();
+    const Outcome killed = table.run({.models = "b", .overwrite = true, .fails_at = change});
+    reached = killed.was_failed;
+    expect_readers_to_see(before, overwritten);
+    if (!killed.wrote_part) {
+      expect_run_to_give({}, after);
+    } else {
+      const bool has_flag = change % 2 == 0 && !killed.wrote_version;
+      expect_run_to_give({.models = "b", .overwrite = has_flag}, overwritten);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Update, Replacement,
+                         testing::Values(Layout{"Plain"},
+                                         Layout{"ByLabel", FolderFormat::kParquet, "m_label"},
+                                         Layout{"Delta", FolderFormat::kDelta}),
+                         testing::PrintToStringParamName());
+
+TEST(Overwrite, RemovesNothingOfVersion1UntilItsFirstPartIsThere) {
+  Table table({"Plain"});
+  table.write("a.csv", {1, 2, 3, 4});
+  ASSERT_TRUE(table.run({.incremental = false}).complete);
+  const std::set<std::string> old_parts = table.parts();
+  const auto restore = table.save();
+  for (const bool incremental : {false, true}) {
+    for (int change = 0, reached = 1; reached; ++change) {
+      SCOPED_TRACE(testing::Message() << "incremental " << incremental << ", change " << change);
+      restore();
+      Command command{.models = "b", .incremental = incremental, .overwrite = true};
+      command.fails_at = change;
+      const Outcome killed = table.run(command);
+      reached = killed.was_failed;
+      const Rows before = rows_of(table.input(), "a");
+      ASSERT_THAT(table.read().value_or(before), AnyOf(before, rows_of(table.input(), "b")));
+      if (!killed.wrote_part) {
+        ASSERT_THAT(old_parts, IsSubsetOf(table.parts()));
+        const Outcome undone = table.run({.incremental = incremental});
+        ASSERT_EQ(table.read(), before) << undone.error;
+        ASSERT_THAT(undone.computed, IsEmpty());
+      }
+      command.fails_at = kNever;
+      ASSERT_EQ(table.run(command).error, "");
+      ASSERT_EQ(table.read(), rows_of(table.input(), "b"));
+    }
+  }
+}
+
+TEST(Adoption, LosesNothingWheneverAPlainRunComes) {
+  Table table({"Plain"});
+  table.write("a.csv", {1, 2, 3, 4});
+  ASSERT_TRUE(table.run({.incremental = false, .fails_at = 1}).wrote_part);
+  const Rows expected = rows_of(table.input(), "a");
+  const auto restore = table.save();
+  for (const bool adopts_first : {false, true}) {
+    for (int moment = 0, reached = 1; reached; ++moment) {
+      SCOPED_TRACE(testing::Message() << "adopts first " << adopts_first << ", moment " << moment);
+      restore();
+      const auto outcomes =
+          table.race({{{.incremental = adopts_first}, {.incremental = !adopts_first}}}, {moment});
+      reached = outcomes[0].operations > moment;
+      ASSERT_EQ(table.read().value_or(expected), expected);
+      ASSERT_EQ(table.run({}).error, "");
+      ASSERT_EQ(table.read(), expected);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stoker::test::scored
