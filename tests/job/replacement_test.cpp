@@ -1,8 +1,10 @@
 // One update that replaces rows, stopped or overtaken at each of its operations in turn.
 
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include "job/scored_table.h"
+#include "stoker/base/descriptor.h"
 
 namespace stoker::test::scored {
 namespace {
@@ -102,21 +104,37 @@ TEST_P(Replacement, ByAnotherModelIsResumedOrUndoneAfterEveryKill) {
   }
 }
 
+TEST_P(Replacement, LeavesAnOverwriteThatOvertookItToBeResumed) {
+  const Command shard{.overwrite = true, .shard = Shard{0, 2}};
+  const Rows overwritten = rows_of(table.input(), "a");
+  const int operations = table.run({}).operations;
+  for (int moment = operations / 2; moment < operations && !HasFailure(); ++moment) {
+    SCOPED_TRACE(moment);
+    restore();
+    table.race({{{}, shard}}, {moment});
+    expect_readers_to_see(after, overwritten);
+    EXPECT_EQ(table.run({}).error, "");
+    EXPECT_THAT(table.read().value_or(Rows()), AnyOf(after, overwritten));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Update, Replacement,
                          testing::Values(Layout{"Plain"},
                                          Layout{"ByLabel", FolderFormat::kParquet, "m_label"},
                                          Layout{"Delta", FolderFormat::kDelta}),
                          testing::PrintToStringParamName());
 
-TEST(Overwrite, RemovesNothingOfVersion1UntilItsFirstPartIsThere) {
-  Table table({"Plain"});
-  table.write("a.csv", {1, 2, 3, 4});
-  ASSERT_TRUE(table.run({.incremental = false}).complete);
-  const std::set<std::string> old_parts = table.parts();
-  const auto restore = table.save();
-  for (const bool incremental : {false, true}) {
+TEST(Overwrite, RemovesNothingOfEitherVersionUntilItsFirstPartIsThere) {
+  for (const auto& [was_incremental, incremental] :
+       {std::pair{false, false}, {false, true}, {true, false}}) {
+    Table table({"Plain"});
+    table.write("a.csv", {1, 2, 3, 4});
+    ASSERT_TRUE(table.run({.incremental = was_incremental}).complete);
+    const std::set<std::string> old_parts = table.parts();
+    const auto restore = table.save();
     for (int change = 0, reached = 1; reached; ++change) {
-      SCOPED_TRACE(testing::Message() << "incremental " << incremental << ", change " << change);
+      SCOPED_TRACE(testing::Message() << "incremental " << was_incremental << " and then "
+                                      << incremental << ", change " << change);
       restore();
       Command command{.models = "b", .incremental = incremental, .overwrite = true};
       command.fails_at = change;
@@ -155,6 +173,26 @@ TEST(Adoption, LosesNothingWheneverAPlainRunComes) {
       ASSERT_EQ(table.read(), expected);
     }
   }
+}
+
+TEST(Overwrite, FromAPipeFailsWhenOvertakenSinceItsRowsAreGone) {
+  Table table({"ByKind", FolderFormat::kParquet, "kind"});
+  table.write("a.csv", {1});
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const Descriptor reading(ends[0]);
+  const std::string_view row = R"({"text": "t2", "kind": "k1"})";
+  ASSERT_EQ(write(Descriptor(ends[1]).number(), row.data(), row.size()), row.size());
+
+  // The second run comes once the first has read the pipe and proposed its plan.
+  bool has_come = false;
+  const Outcome piped = table.run(
+      {.incremental = false, .overwrite = true, .input = fmt::format("/dev/fd/{}", ends[0])}, [&] {
+        if (table.files().empty() || std::exchange(has_come, true)) return;
+        EXPECT_TRUE(table.run({.overwrite = true}).complete);
+      });
+  EXPECT_THAT(piped.error, testing::HasSubstr("run the job again"));
+  EXPECT_EQ(table.read(), rows_of(table.input(), "a"));
 }
 
 }  // namespace

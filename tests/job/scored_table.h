@@ -80,6 +80,7 @@ struct Command {
   bool overwrite = false;
   bool drops = false;
   std::optional<Shard> shard = {};
+  std::optional<std::string> input = {};  ///< In place of the table's own.
 
   /// Counted in the changes that it makes to the output. From that one on, every operation fails,
   /// or with `fills_disk` every one that takes room.
@@ -354,7 +355,7 @@ class Table {
     options.returns = {{"score:int64", "label:int64"}};
     options.batch_format = BatchFormat::kArrow;
     options.threads = 1;
-    options.input = {folder.path() / "in"};
+    options.input = {command.input.value_or(folder.path() / "in")};
     options.output = output;
     options.part_rows = 3;
     options.partitions = 2;

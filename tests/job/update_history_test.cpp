@@ -44,6 +44,11 @@ Versions matching(Versions versions, const Rows& rows) {
   return versions;
 }
 
+/// Later runs may then start from nothing, without the flag.
+bool gives_up_table(const Command& command, const Outcome& outcome) {
+  return command.overwrite && outcome.wrote_part && !outcome.complete;
+}
+
 class History {
  public:
   History(const Layout& layout, unsigned seed) : table_(layout), random_(seed) {}
@@ -147,6 +152,9 @@ class History {
 
   /// Notes what these runs, in any order and on any of these inputs, may have made of the table.
   void note(const std::vector<std::pair<Command, Outcome>>& runs, const std::set<Files>& inputs) {
+    for (const auto& [command, outcome] : runs) {
+      if (gives_up_table(command, outcome)) planned_.emplace();
+    }
     for (size_t known = 0; std::exchange(known, planned_.size()) != planned_.size();) {
       for (const auto& [command, outcome] : runs) {
         for (const Files& input : inputs) planned_.merge(after(planned_, command, input));
@@ -155,7 +163,7 @@ class History {
     for (const auto& [command, outcome] : runs) {
       tell(command, outcome);
       // A run that came to no version has no effect, unless it began to overwrite.
-      if (outcome.wrote_version || (command.overwrite && outcome.wrote_part)) bases_ = planned_;
+      if (outcome.wrote_version || gives_up_table(command, outcome)) bases_ = planned_;
       may_recompute_ |= command.overwrite || (is_compacted_ && !command.drops);
       may_have_strays_ |= table_.layout.is_delta() && (command.overwrite || runs.size() > 1);
       if (command.overwrite || command.models.size() > 1) untouched_.clear();
@@ -179,6 +187,7 @@ class History {
       EXPECT_THAT(matching(planned_, rows), Not(IsEmpty())) << testing::PrintToString(rows);
     }
     if (const std::optional<Rows> rows = table_.read()) {
+      EXPECT_THAT(*rows, Not(IsEmpty()));
       EXPECT_THAT(matching(bases_, *rows), Not(IsEmpty())) << testing::PrintToString(*rows);
     }
   }

@@ -77,6 +77,11 @@ struct Script {
   /// What the task reads of a row, and takes for its id.
   std::function<int(int id)> input = [](int id) { return id; };
 
+  /// The result that a row comes with from an earlier run, if any.
+  std::function<std::optional<int>(int id, int model)> stored = [](int, int) {
+    return std::optional<int>();
+  };
+
   std::function<std::vector<int>(int id)> lengths = [](int) { return std::vector{4}; };
   std::function<bool(int id, Place)> fails = [](int, Place) { return false; };
 
@@ -266,6 +271,15 @@ class FakeStreams : public Streams {
         for (int32_t& input : inputs) input = script.input(input + model);
         rows.inputs.push_back(
             {{inputs == ids ? rows.carried->column(0) : int32_column(std::move(inputs))}});
+        StoredResults& stored = rows.inputs.back().stored;
+        std::vector<int32_t> results;
+        for (int64_t row = 0; row < count; ++row) {
+          const std::optional<int> result = script.stored(ids[row], model);
+          if (!result) continue;
+          stored.rows.push_back(row);
+          results.push_back(*result);
+        }
+        if (!results.empty()) stored.columns = {int32_column(std::move(results))};
       }
       rows.stored_bytes = count * kStoredBytesPerRow;
       owner.rows_under_way.add(count);
@@ -354,6 +368,10 @@ struct Rig {
     for (int id = 0; id < count; ++id) {
       WrittenRow row{id, 0, ""};
       for (int model = 0; model < script.models; ++model) {
+        if (const std::optional<int> stored = script.stored(id, model)) {
+          row.sum += (model + 1) * *stored;
+          continue;
+        }
         const int input = script.input(id + model);
         const std::vector<int> lengths = script.lengths(input);
         row.sum += (model + 1) * input * std::accumulate(lengths.begin(), lengths.end(), 0);

@@ -62,20 +62,30 @@ JobStats run_update(const JobOptions& asked, JobContext context, const JobObserv
   UpdateHistory history;
   std::unique_ptr<Job> with_models;
   std::optional<JobStats> total;
-  const auto latest_manifest = [&] {
-    return list_output(*context.storage, options.output, Listed::kManifests).latest();
+  const auto list_manifests = [&] {
+    return list_output(*context.storage, options.output, Listed::kManifests);
   };
   Stopwatch loading;
   for (int round = 1;; ++round) {
     std::unique_ptr<Job> job;
     std::optional<JobStats> stats;
     bool is_superseded = false;
-    bool is_last = round == kMostRounds;
-    const Generation latest = latest_manifest();
+    const auto is_last = [&] { return round == kMostRounds || history.has_read_pipe; };
+    // A run that has got further may have removed a part or a folder that this one was using.
+    const auto is_overtaken = [&, before = list_manifests()] {
+      const OutputListing now = list_manifests();
+      return now.latest() != std::max(before.latest(), history.last_plan) ||
+             (now.committed() != before.committed() && now.committed() != history.last_plan);
+    };
+    bool is_completing = false;
+    JobObserver noting = observer;
+    noting.on_completing = [&] {
+      is_completing = true;
+      observer.on_completing();
+    };
     try {
       Update update(options, context.storage, context.hooks, context.notify, observer.role,
                     history);
-      is_last |= reads_pipe(options);
       job = std::make_unique<Job>(options, context, &update);
       const std::unique_ptr<Destination> destination = update.open(job->definition());
       stats = job->stats;
@@ -83,16 +93,15 @@ JobStats run_update(const JobOptions& asked, JobContext context, const JobObserv
       if (options.incremental) stats->input_changes = update.changes();
       stats->leaves_changes = update.leaves_changes();
       stats->load_seconds = loading.seconds();
-      run_round(*job, *destination, context, observer, *stats);
+      run_round(*job, *destination, context, noting, *stats);
     } catch (const Superseded&) {
-      if (is_last) throw;
+      if (is_last()) throw;
       is_superseded = true;
-    } catch (const Error& error) {
-      // A run that has got further may have removed a part or a folder that this one was using.
-      const bool is_of_files =
-          dynamic_cast<const InputError*>(&error) || dynamic_cast<const OutputError*>(&error);
-      if (is_last || !is_of_files || latest_manifest() == std::max(latest, history.last_plan))
-        throw;
+    } catch (const InputError&) {
+      if (is_last() || !is_overtaken()) throw;
+      is_superseded = true;
+    } catch (const OutputError&) {
+      if (is_last() || is_completing || !is_overtaken()) throw;
       is_superseded = true;
     }
     if (job && !context.predictor) context.predictor = (with_models = std::move(job))->predictor;

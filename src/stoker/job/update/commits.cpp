@@ -137,11 +137,13 @@ bool Commits::is_settled(const OutputState& state) const {
          listing.leftovers.empty() && unused_files(listing, base).empty();
 }
 
-/// A plain folder's readers would otherwise get both jobs' rows until the new one is complete.
+/// A plain folder's readers would otherwise get both jobs' rows until the new one is complete. The
+/// plan's marker keeps any other run from following the version that goes.
 void Commits::remove_overwritten(const Manifest& plan) const {
+  publish_marker(commit_marker_path(manifest_path(plan)));
   const OutputListing listing = list_output(storage_, folder_);
-  remove_older_manifests(listing, plan.generation);
   require_latest(plan.generation);
+  remove_older_manifests(listing, plan.generation);
   const std::vector<std::string>& donors = plan.work.value().donors;
   std::vector<std::string> old_parts;
   for (const auto& [name, path, size] : listing.parts) {

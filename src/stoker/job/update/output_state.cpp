@@ -8,6 +8,13 @@
 namespace stoker {
 namespace {
 
+/// What looks like damage may be another run's commit.
+void require_same_manifests(const OutputState& state, Storage& storage) {
+  const OutputListing now = list_output(storage, state.folder, Listed::kManifests);
+  if (now.manifests != state.listing.manifests || now.committed() != state.listing.committed())
+    throw Superseded(state.folder);
+}
+
 Manifest read_listed_manifest(const OutputState& state, const Generation& generation,
                               Storage& storage) {
   const auto path = state.listing.manifests.find(generation);
@@ -17,8 +24,7 @@ Manifest read_listed_manifest(const OutputState& state, const Generation& genera
   } catch (const InputError&) {
     if (storage.find(path->second)) throw;
   }
-  if (list_output(storage, state.folder, Listed::kManifests).latest() != state.listing.latest())
-    throw Superseded(state.folder);
+  require_same_manifests(state, storage);
   throw OutputError("{} lacks its manifest {}; restore it, or start again with --overwrite",
                     state.folder, manifest_name(generation));
 }
@@ -91,21 +97,20 @@ void read_manifests(OutputState& state, Storage& storage, const Notify& notify) 
   const OutputListing& listing = state.listing;
   const Generation committed = listing.committed();
   const Generation latest = listing.latest();
-  if (committed.number > 0) {
+  if (committed.number > 0 && !is_plan(committed)) {
     check_base_parts(state, state.base.emplace(read_listed_manifest(state, committed, storage)),
                      storage);
-  } else if (state.format == FolderFormat::kParquet) {
+  } else if (committed.number == 0 && state.format == FolderFormat::kParquet) {
     adopt_parts(state, storage, notify);
   }
-  if (latest.number > committed.number) {
+  if (latest.number > committed.number || is_plan(committed)) {
     Manifest pending = read_listed_manifest(state, latest, storage);
     // Some programs that copy a folder leave out its empty files, and so the marker.
     if (pending.overwrites || pending.base == committed || (committed.number == 0 && !pending.work))
       state.pending = std::move(pending);
   }
   if (committed.number > 0 || state.pending || !listing.has_generations()) return;
-  if (list_output(storage, state.folder, Listed::kManifests).latest() != latest)
-    throw Superseded(state.folder);
+  require_same_manifests(state, storage);
   throw OutputError(
       "{} has parts, but not the files named _stoker-* that say which of them count; restore "
       "those, "

@@ -26,7 +26,8 @@ struct OutputState {
   FolderFormat format = FolderFormat::kParquet;
   std::optional<DeltaSnapshot> snapshot = {};
 
-  /// The table's present version. For a folder of version 1 it is made up from the parts.
+  /// The table's present version. For a folder of version 1 it is made up from the parts. There is
+  /// none if the greatest commit marker is a plan's: an `--overwrite` has given the table up.
   std::optional<Manifest> base = {};
 
   /// The latest manifest, if it is not committed and still can be.

@@ -54,10 +54,6 @@ bool is_updated_by_manifest(const JobOptions& options, Storage& storage) {
   return listing.is_delta || (listing.has_generations() && !options.overwrite);
 }
 
-bool reads_pipe(const JobOptions& options) {
-  return std::ranges::count(options.input, kStandardStream) > 0;
-}
-
 Update::Update(const JobOptions& options, std::shared_ptr<Storage> storage, const Hooks& hooks,
                const Notify& notify, JobRole role, UpdateHistory& history)
     : options_(options),
@@ -117,7 +113,7 @@ void Update::read_state() {
 
 /// As far as can be told before the models are loaded.
 bool Update::resumes_pending() const {
-  if (!state_.pending || reads_pipe(options_)) return false;
+  if (!state_.pending || history_.has_read_pipe) return false;
   const Manifest& plan = *state_.pending;
   if (plan.generation == history_.of_other_job || plan.table.flags != table_flags(options_) ||
       plan.table.models.size() != models_of(options_).size())
@@ -145,6 +141,7 @@ void Update::choose_files(FoundInput& found, ReadOptions& reading, StableStorage
     throw UsageError("{} needs files as --input; save the pipe's rows to one",
                      options_.incremental ? "--incremental" : "--shard");
   }
+  history_.has_read_pipe = found.is_pipe;
   const std::vector<SourceFile> versions = describe_files(found, input_storage);
   const bool resumes = resumes_pending();
   overwrites_ |= resumes && state_.pending.value().overwrites;
@@ -164,8 +161,11 @@ void Update::choose_files(FoundInput& found, ReadOptions& reading, StableStorage
     if (state_.pending && resumes)
       throw InputError("the input of {} has changed while its shards ran; run the job again",
                        state_.folder);
-    if (!state_.base && !state_.pending)
+    if (!state_.listing.has_generations() && !state_.base)
       throw OutputError("{} lacks the job's plan; it must be on storage that all nodes share",
+                        state_.folder);
+    if (!state_.base && !state_.pending)
+      throw OutputError("another run has overwritten {} while its shards ran; run the job again",
                         state_.folder);
     to_read.emplace();
   }
@@ -314,6 +314,7 @@ std::optional<Manifest> Update::make_plan(TableDescription table, const std::str
   plan_parts(state_, base(), files, notify_);
 
   const OutputListing& listing = state_.listing;
+  if (!overwrites_) plan.base = listing.committed();
   const bool is_settled =
       listing.latest() == listing.committed() && (listing.marked_complete || listing.is_delta);
   if (has_base && is_settled && !reads_files_ && !files.changes_files && plan.replaced.empty() &&

@@ -14,14 +14,12 @@ namespace stoker {
 /// Whether the job needs an Update: it is incremental, partitioned or Delta, or its output is.
 bool is_updated_by_manifest(const JobOptions& options, Storage& storage);
 
-/// A pipe's rows can be read only once, so such a job has no second round.
-bool reads_pipe(const JobOptions& options);
-
 /// What a job's rounds have found out. A round that throws Superseded is followed by another.
 struct UpdateHistory {
   Generation last_plan = {};     ///< That a round has worked on.
   Generation unjoinable = {};    ///< A plan of this job that divides its rows in another way.
   Generation of_other_job = {};  ///< A plan, or with `--overwrite` a version.
+  bool has_read_pipe = false;    ///< Its rows cannot be read again, so no round may follow.
 };
 
 /// The members are called in the order in which they stand. Any may throw Superseded.

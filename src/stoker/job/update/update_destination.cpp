@@ -133,8 +133,11 @@ class UpdateDestination final : public PartStreams {
                         folder);
     }
     if (const WrittenFile* damaged = read_indexes(parts, folder, *context_.storage)) {
-      throw OutputError("{} has a damaged index; remove it, and run the job again",
-                        context_.state.path_of(damaged->listed.relative_path));
+      // A second run of this plan may have replaced the file since its record was read.
+      const std::string path = context_.state.path_of(damaged->listed.relative_path);
+      if (read_part_index(*context_.storage, path, read_part_record(*context_.storage, path)))
+        throw Superseded(folder);
+      throw OutputError("{} has a damaged index; remove it, and run the job again", path);
     }
     Manifest version = version_with(parts);
     context_.commits.propose(version);
