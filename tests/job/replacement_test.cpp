@@ -75,6 +75,19 @@ TEST_P(Replacement, SucceedsWheneverASecondRunComes) {
   }
 }
 
+TEST_P(Replacement, ThatSupersedesAPlanYieldsIfThatIsCommittedFirst) {
+  ASSERT_TRUE(table.run({.drops = true, .fails_at = 2}).was_failed);
+  restore = table.save();
+  for (int moment = 0, reached = 1; reached && !HasFailure(); ++moment) {
+    SCOPED_TRACE(moment);
+    restore();
+    const auto [keeping, dropping] = table.race({{{}, {.drops = true}}}, {moment});
+    reached = keeping.operations > moment;
+    EXPECT_EQ(keeping.error + dropping.error, "");
+    EXPECT_EQ(table.read(), rows_of(table.input(), "a"));
+  }
+}
+
 TEST_P(Replacement, IsCompletedByTwoShardsWheneverTheSecondComes) {
   for (int moment = 0, reached = 1; reached && !HasFailure(); ++moment) {
     SCOPED_TRACE(moment);

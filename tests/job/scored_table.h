@@ -94,6 +94,7 @@ struct Outcome {
   bool was_failed = false;  ///< It came as far as `fails_at`.
   int operations = 0;       ///< On the output, but for the reads and writes of open files.
   bool wrote_part = false;
+  bool wrote_late_part = false;  ///< Beside `_SUCCESS`.
   bool wrote_version = false;
   std::set<int64_t> computed = {};  ///< Scores.
   std::set<std::string> opened_inputs = {};
@@ -290,6 +291,8 @@ class Table {
       if (operation == "open" && !is_output) outcome.opened_inputs.emplace(name);
       if (operation == "published") {
         outcome.wrote_part |= name.starts_with("part-");
+        outcome.wrote_late_part |=
+            name.starts_with("part-") && fs::exists(table.output + "/_SUCCESS");
         outcome.wrote_version |= name.starts_with("_stoker-") && name[13] % 2 == 0;
         return true;
       }

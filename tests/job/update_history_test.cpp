@@ -164,6 +164,7 @@ class History {
       tell(command, outcome);
       // A run that came to no version has no effect, unless it began to overwrite.
       if (outcome.wrote_version || gives_up_table(command, outcome)) bases_ = planned_;
+      has_late_part_ |= runs.size() > 1 && outcome.wrote_late_part && outcome.was_failed;
       may_recompute_ |= command.overwrite || (is_compacted_ && !command.drops);
       may_have_strays_ |= table_.layout.is_delta() && (command.overwrite || runs.size() > 1);
       if (command.overwrite || command.models.size() > 1) untouched_.clear();
@@ -174,8 +175,11 @@ class History {
       };
       const bool has_rival = std::ranges::any_of(planned_, is_other) ||
                              runs.front().first.models != runs.back().first.models;
-      EXPECT_TRUE(inputs.size() > 1 || (has_rival && outcome.error.find("different job") != npos) ||
-                  (command.shard && outcome.error.find("while its shards ran") != npos))
+      const auto says = [error = std::string_view(outcome.error)](const char* words) {
+        return error.find(words) != std::string::npos;
+      };
+      EXPECT_TRUE(inputs.size() > 1 || (has_rival && says("different job")) ||
+                  (command.shard && says("while its shards ran")))
           << outcome.error;
     }
     check_readers();
@@ -186,7 +190,7 @@ class History {
       const Rows rows = table_.read_version(table_.log.versions[read_versions_]);
       EXPECT_THAT(matching(planned_, rows), Not(IsEmpty())) << testing::PrintToString(rows);
     }
-    if (const std::optional<Rows> rows = table_.read()) {
+    if (const std::optional<Rows> rows = table_.read(); rows && !has_late_part_) {
       EXPECT_THAT(*rows, Not(IsEmpty()));
       EXPECT_THAT(matching(bases_, *rows), Not(IsEmpty())) << testing::PrintToString(*rows);
     }
@@ -263,7 +267,7 @@ class History {
       EXPECT_THAT(outcome.opened_inputs, Not(Contains(name)));
     check_no_strays();
 
-    may_recompute_ = is_compacted_ = false;
+    may_recompute_ = is_compacted_ = has_late_part_ = false;
     for (const auto& [name, texts] : table_.input()) untouched_.insert(name);
     if (table_.layout.is_delta() && table_.layout.partition_by.empty() && below(3) == 0) {
       story_ += "optimize\n";
@@ -289,8 +293,6 @@ class History {
                                              testing::HasSubstr("_stoker-")));
   }
 
-  static constexpr size_t npos = std::string::npos;
-
   Table table_;
   std::mt19937 random_;
   std::string story_;
@@ -305,6 +307,10 @@ class History {
   bool is_compacted_ = false;
   bool may_recompute_ = false;
 
+  /// Nothing can stop a run from publishing a part just after another has completed the folder. If
+  /// it is killed before it takes back `_SUCCESS`, readers get that part until the next run.
+  bool has_late_part_ = false;
+
   bool may_have_strays_ = false;  ///< Parts that are left to VACUUM.
 };
 
@@ -312,7 +318,7 @@ class RandomHistories : public testing::TestWithParam<Layout> {};
 
 TEST_P(RandomHistories, LoseNothingAndDoubleNothing) {
   unsigned first = 0;
-  unsigned last = 3;
+  unsigned last = 7;
   char dash = 0;
   if (const char* seeds = std::getenv("STOKER_SEEDS"))
     std::istringstream(seeds) >> first >> dash >> last;

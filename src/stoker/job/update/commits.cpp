@@ -168,7 +168,10 @@ void Commits::publish_part(const Manifest& plan, PendingFile& file) {
     require_plan();  // The run that commits takes our hidden file for a leftover.
     throw;
   }
-  require_plan();
+  if (!storage_.find(manifest_path(plan))) {
+    remove_success_marker();  // The part may have come too late for the commit to remove it.
+    throw Superseded(folder_);
+  }
   if (!first) return;
   if (plan.overwrites && format_ == FolderFormat::kParquet) remove_overwritten(plan);
   has_part_ = true;
