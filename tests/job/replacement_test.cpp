@@ -168,6 +168,35 @@ TEST(Overwrite, RemovesNothingOfEitherVersionUntilItsFirstPartIsThere) {
   }
 }
 
+TEST(DeltaOutput, LogsAVersionThatWasMarkedAsAnotherPlanCame) {
+  Table table({"Delta", FolderFormat::kDelta});
+  table.write("a.csv", {1, 2});
+  table.run({});
+  table.optimize();
+  table.write("b.csv", {3});
+  table.run({.fails_at = 1});
+
+  // The plan of an --overwrite that is killed at once appears just after the append's marker.
+  const auto restore = table.save();
+  table.run({.models = "b", .overwrite = true, .fails_at = 1});
+  const auto find_file = [&](const char* pattern) {
+    for (const std::string& path : table.files()) {
+      if (testing::Value(path, testing::ContainsRegex(pattern))) return table.output + "/" + path;
+    }
+    return std::string();
+  };
+  const std::string plan = find_file("-000005-");
+  const fs::path aside = table.folder.path() / "plan";
+  fs::rename(plan, aside);
+  restore();
+  const Outcome append = table.run({}, [&] {
+    if (fs::exists(aside) && !find_file("-000004-.*committed").empty()) fs::rename(aside, plan);
+  });
+  EXPECT_FALSE(fs::exists(aside));
+  EXPECT_EQ(append.error, "");
+  EXPECT_EQ(table.read(), rows_of(table.input(), "a"));
+}
+
 TEST(Adoption, LosesNothingWheneverAPlainRunComes) {
   Table table({"Plain"});
   table.write("a.csv", {1, 2, 3, 4});

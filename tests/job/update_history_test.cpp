@@ -235,7 +235,8 @@ class History {
       if (below(3) == 0) change_one_file();
     });
     inputs.insert(table_.input());
-    may_recompute_ |= bases_.contains({});  // Each may have begun a table of its own.
+    // Each may have begun a table of its own, or the one with the older input may have won.
+    may_recompute_ |= bases_.contains({}) || inputs.size() > 1;
     note({{commands[0], outcomes[0]}, {commands[1], outcomes[1]}}, inputs);
   }
 

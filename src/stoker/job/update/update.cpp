@@ -104,8 +104,15 @@ void Update::read_state() {
              state_.base->generation == state_.listing.latest() && !commits_->is_settled(state_)) {
     unfinished = &*state_.base;
   }
-  if (!unfinished) return;
-  commits_->commit(*unfinished);
+  if (unfinished) {
+    commits_->commit(*unfinished);
+  } else if (state_.base && state_.format == FolderFormat::kDelta &&
+             (state_.snapshot ? state_.snapshot->generation : 0) < state_.base->generation.number) {
+    // A greater manifest stopped its commit. The next one must find the log at its base.
+    commit_to_delta_log(*state_.base, state_.listing, state_.folder, hooks_.tables.delta_log);
+  } else {
+    return;
+  }
   state_ = list_output_state(state_.folder, state_.format, *storage_, hooks_.tables.delta_log);
   read_manifests(state_, *storage_, notify_);
   if (state_.pending && !state_.pending->work) throw Superseded(state_.folder);
