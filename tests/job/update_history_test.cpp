@@ -235,8 +235,10 @@ class History {
       if (below(3) == 0) change_one_file();
     });
     inputs.insert(table_.input());
-    // Each may have begun a table of its own, or the one with the older input may have won.
-    may_recompute_ |= bases_.contains({}) || inputs.size() > 1;
+    // If their plans differ, the loser may write parts that the winner's plan does not know of.
+    may_recompute_ |= bases_.contains({}) || inputs.size() > 1 ||
+                      commands[0].models != commands[1].models ||
+                      commands[0].drops != commands[1].drops;
     note({{commands[0], outcomes[0]}, {commands[1], outcomes[1]}}, inputs);
   }
 
@@ -324,7 +326,7 @@ TEST_P(RandomHistories, LoseNothingAndDoubleNothing) {
   if (const char* seeds = std::getenv("STOKER_SEEDS"))
     std::istringstream(seeds) >> first >> dash >> last;
   for (unsigned seed = first; seed <= last; ++seed) {
-    History history(GetParam(), seed * 31 + GetParam().name.size());
+    History history(GetParam(), seed * 31 + static_cast<unsigned>(GetParam().name.size()));
     history.play(/*steps=*/6);
     ASSERT_FALSE(HasFailure()) << "seed " << seed << "\n" << history.story();
   }
