@@ -17,9 +17,8 @@ PartitionKeys keys_of_table(const TableDescription& table, FolderFormat format) 
 }
 
 bool has_all_parts(const OutputListing& listing, const Manifest& manifest) {
-  return std::ranges::all_of(manifest.parts, [&](const StoredPart& part) {
-    return std::ranges::binary_search(listing.parts, part.path, {}, &ListedPart::relative_path);
-  });
+  return std::ranges::all_of(manifest.parts,
+                             [&](const StoredPart& part) { return has_part(listing, part.path); });
 }
 
 }  // namespace
@@ -121,12 +120,11 @@ void Commits::commit(const Manifest& manifest) const {
   if (format_ == FolderFormat::kDelta || !has_all_parts(listing, manifest)) return;
 
   publish_marker(join_path(folder_, kSuccessMarker));
-  try {
-    require_latest(manifest.generation);
-  } catch (const Superseded&) {
-    remove_success_marker();
-    throw;
-  }
+  // A run that has published a part since the listing may have removed the marker too early.
+  const OutputListing after = list_output(storage_, folder_);
+  if (after.latest() == manifest.generation && unused_files(after, manifest).empty()) return;
+  remove_success_marker();
+  throw Superseded(folder_);
 }
 
 bool Commits::is_settled(const OutputState& state) const {
@@ -140,11 +138,13 @@ bool Commits::is_settled(const OutputState& state) const {
          listing.leftovers.empty() && unused_files(listing, base).empty();
 }
 
-/// A plain folder's readers would otherwise get both jobs' rows until the new one is complete.
+/// A plain folder's readers would otherwise get both jobs' rows until the new one is complete. The
+/// plan's marker keeps any other run from following the version that goes.
 void Commits::remove_overwritten(const Manifest& plan) const {
+  publish_marker(commit_marker_path(manifest_path(plan)));
   const OutputListing listing = list_output(storage_, folder_);
-  remove_older_manifests(listing, plan.generation);
   require_latest(plan.generation);
+  remove_older_manifests(listing, plan.generation);
   const std::vector<std::string>& donors = plan.work.value().donors;
   std::vector<std::string> old_parts;
   for (const auto& [name, path, size] : listing.parts) {
@@ -169,7 +169,10 @@ void Commits::publish_part(const Manifest& plan, PendingFile& file) {
     require_plan();  // The run that commits takes our hidden file for a leftover.
     throw;
   }
-  require_plan();
+  if (!storage_.find(manifest_path(plan))) {
+    remove_success_marker();  // The part may have come too late for the commit to remove it.
+    throw Superseded(folder_);
+  }
   if (!first) return;
   if (plan.overwrites && format_ == FolderFormat::kParquet) remove_overwritten(plan);
   has_part_ = true;

@@ -26,7 +26,8 @@ struct OutputState {
   FolderFormat format = FolderFormat::kParquet;
   std::optional<DeltaSnapshot> snapshot = {};
 
-  /// The table's present version. For a folder of version 1 it is made up from the parts.
+  /// The table's present version. For a folder of version 1 it is made up from the parts. There is
+  /// none if the greatest commit marker is a plan's: an `--overwrite` has given the table up.
   std::optional<Manifest> base = {};
 
   /// The latest manifest, if it is not committed and still can be.
@@ -48,6 +49,9 @@ struct OutputState {
 
   std::string path_of(const std::string& part) const { return join_path(folder, part); }
 };
+
+/// `path` is from the output folder.
+bool has_part(const OutputListing& listing, const std::string& path);
 
 /// Lists the folder, which need not exist. Throws OutputError if it is not of the `wanted` format.
 OutputState list_output_state(const std::string& folder, std::optional<FolderFormat> wanted,

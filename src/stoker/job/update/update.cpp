@@ -128,8 +128,15 @@ void Update::read_state() {
              state_.base->generation == state_.listing.latest() && !commits_->is_settled(state_)) {
     unfinished = &*state_.base;
   }
-  if (!unfinished) return;
-  commits_->commit(*unfinished);
+  if (unfinished) {
+    commits_->commit(*unfinished);
+  } else if (state_.base && state_.format == FolderFormat::kDelta &&
+             (state_.snapshot ? state_.snapshot->generation : 0) < state_.base->generation.number) {
+    // A greater manifest stopped its commit. The next one must find the log at its base.
+    commit_to_delta_log(*state_.base, state_.listing, state_.folder, hooks_.tables.delta_log);
+  } else {
+    return;
+  }
   state_ = list_output_state(state_.folder, state_.format, *storage_, hooks_.tables.delta_log);
   read_manifests(state_, *storage_, notify_);
   if (state_.pending && !state_.pending->work) throw Superseded(state_.folder);
@@ -137,7 +144,7 @@ void Update::read_state() {
 
 /// As far as can be told before the models are loaded.
 bool Update::resumes_pending() const {
-  if (!state_.pending) return false;
+  if (!state_.pending || history_.has_read_pipe) return false;
   const Manifest& plan = *state_.pending;
   if (plan.generation == history_.of_other_job || plan.table.flags != table_flags(options_) ||
       plan.table.models.size() != models_of(options_).size())
@@ -165,6 +172,7 @@ void Update::choose_files(FoundInput& found, ReadOptions& reading, StableStorage
     throw UsageError("{} needs files as --input; save the pipe's rows to one",
                      options_.incremental ? "--incremental" : "--shard");
   }
+  history_.has_read_pipe = found.is_pipe;
   const std::vector<SourceFile> versions = describe_files(found, input_storage);
   const bool resumes = resumes_pending();
   overwrites_ |= resumes && state_.pending.value().overwrites;
@@ -185,8 +193,11 @@ void Update::choose_files(FoundInput& found, ReadOptions& reading, StableStorage
     if (state_.pending && resumes)
       throw InputError("the input of {} has changed while its shards ran; run the job again",
                        state_.folder);
-    if (!state_.base && !state_.pending)
+    if (!state_.listing.has_generations() && !state_.base)
       throw OutputError("{} lacks the job's plan; it must be on storage that all nodes share",
+                        state_.folder);
+    if (!state_.base && !state_.pending)
+      throw OutputError("another run has overwritten {} while its shards ran; run the job again",
                         state_.folder);
     to_read.emplace();
   }
@@ -338,6 +349,7 @@ std::optional<Manifest> Update::make_plan(TableDescription table, const std::str
   plan_parts(state_, base(), files, notify_);
 
   const OutputListing& listing = state_.listing;
+  if (!overwrites_) plan.base = listing.committed();
   const bool is_settled =
       listing.latest() == listing.committed() && (listing.marked_complete || listing.is_delta);
   if (has_base && is_settled && !reads_files_ && !files.changes_files && plan.replaced.empty() &&

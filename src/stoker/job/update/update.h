@@ -19,6 +19,7 @@ struct UpdateHistory {
   Generation last_plan = {};     ///< That a round has worked on.
   Generation unjoinable = {};    ///< A plan of this job that divides its rows in another way.
   Generation of_other_job = {};  ///< A plan, or with `--overwrite` a version.
+  bool has_read_pipe = false;    ///< Its rows cannot be read again, so no round may follow.
 };
 
 /// The members are called in the order in which they stand. Any may throw Superseded.
