@@ -32,7 +32,7 @@ class FakeDeltaLog {
                   const std::lock_guard lock(mutex_);
                   return versions.empty() ? std::nullopt : std::optional(versions.back());
                 },
-            .check = [](const std::string&, const DeltaLayout&) {},
+            .check = [](const std::string&, const DeltaCommit&) {},
             .commit =
                 [this, pass](const std::string& folder, const DeltaCommit& change) {
                   pass("commit", folder);

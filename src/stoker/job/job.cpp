@@ -130,12 +130,17 @@ Job::Job(JobOptions asked, const JobContext& context, Update* update)
     predictor = &loaded_here.emplace(options, context.hooks, context.notify, *opened);
   }
   stats = stats_for(*predictor, options);
-  const auto stored_schema =
-      update && predictor->needs_sample() ? update->unchanged_schema() : nullptr;
-  if (predictor->needs_sample() && !stored_schema)
+  if (update) update->expect_stored_results(*predictor, stats.settings);
+  const bool has_rows = !update || update->reads_files();
+  if (predictor->needs_sample() && has_rows)
     learn_result_columns(*predictor, *input, stats.settings);
   run_options = predictor->plan_run(stats.settings, *input->carried_schema(), options.prefix);
-  if (stored_schema) run_options.output_schema = stored_schema;
+  for (const Branch& branch : run_options.branches) {
+    if (has_rows || !branch.task->result_fields().empty()) continue;
+    throw UsageError(
+        "{}the input has no file to sample for its results; give their types in --returns",
+        model_prefix(branch.name));
+  }
   stats.load_seconds = loading.seconds();
 }
 

@@ -18,8 +18,6 @@
 namespace stoker {
 namespace {
 
-constexpr std::string_view kErrorColumn = "inference_error";
-
 bool has_name(const arrow::Field& field, const std::string& name) {
   return strcasecmp(field.name().c_str(), name.c_str()) == 0;
 }

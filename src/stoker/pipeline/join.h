@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include <arrow/type_fwd.h>
 
@@ -13,6 +14,8 @@
 namespace stoker {
 
 struct Batch;
+
+inline constexpr std::string_view kErrorColumn = "inference_error";
 
 /// An added column's name begins with `prefix`, and a result's then with its branch's name and `_`.
 /// A carried column of text that has the error column's name moves into that column. Throws

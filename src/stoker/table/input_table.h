@@ -88,8 +88,13 @@ struct FileChoice {
   /// Takes files out, maybe all, and may change how the others are read.
   std::function<void(FoundInput&, ReadOptions&)> choose = {};
 
-  bool allows_no_files = false;   ///< In a folder, or for a pattern.
-  bool allows_no_folder = false;  ///< In an object store, where an empty folder does not exist.
+  bool allows_no_files = false;  ///< In a folder.
+
+  /// Whether this input may be a pattern that matches nothing, or a folder that an object store
+  /// lacks, as it does an empty one.
+  std::function<bool(const std::string& input)> allows_no_match = [](const std::string&) {
+    return false;
+  };
 };
 
 /// Finds the files of `options.input`, settles their schema and divides them. Throws InputError

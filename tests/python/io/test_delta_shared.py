@@ -247,3 +247,26 @@ def test_a_part_with_a_deletion_vector(job):
     else:
         job.run()
         assert job.rows() == scored(posts([30, 50]))
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_a_compaction_between_the_plan_and_its_commit(job, is_resumed):
+    """The first two files' parts are vacuumed, so the table cannot be made of the plan's parts."""
+    job.table().optimize.compact()
+    vacuum(job)
+    job.put("c", posts(range(40, 50)))
+    job.run()
+    changed = job.put("c", posts(range(45, 55)))
+
+    def compact(_):
+        job.on_batch = None
+        job.table().optimize.compact()
+
+    if is_resumed:
+        assert not job.run(shard="99/100")["complete"]
+        compact(None)
+        vacuum(job)
+    else:
+        job.on_batch = compact
+    assert job.run()["complete"]
+    assert job.rows() == scored(posts(range(40)), changed)

@@ -232,3 +232,35 @@ def test_names_that_are_not_utf8_or_look_encoded(job):
     assert stoker.status("out", "in")["incremental"]["refusal"]
     assert job.update(missing_files="drop") == []
     assert rows_in() == shouted(posts(range(1, 5)))
+
+
+@pytest.mark.parametrize("pattern", ["typo/*.jsonl", "in/*.jsnol"])
+def test_a_mistyped_pattern_does_not_empty_the_table(done, pattern):
+    with pytest.raises(stoker.InputError, match="no file matches"):
+        done.update(pattern, missing_files="drop")
+    assert rows_in() == shouted(posts(range(10)))
+
+
+def test_a_file_that_goes_before_its_run_has_finished_is_not_passed_over(done, caplog):
+    path = write("in/c.jsonl", posts(range(10, 20)))
+    done.update(shard="0/2")
+    path.unlink()
+    with pytest.raises(stoker.InputError, match=r"did not finish.*c\.jsonl"):
+        done.update()
+    done.update(missing_files="keep")
+    assert "c.jsonl; that run's rows of them cannot be kept" in caplog.text
+    assert rows_in() == shouted(posts(range(10)))
+
+
+def test_a_late_shard_with_no_rows_leaves_the_folder_complete(done):
+    write("in/c.jsonl", posts([10]))
+    assert done.update(shard="1/2") == []
+    assert rows_in() == shouted(posts(range(10)))
+
+
+def test_a_manifest_that_another_shard_is_writing_is_no_leftover(done):
+    (manifest,) = Path("out").glob("_stoker-*.parquet")
+    names = [manifest.name, "_stoker-000003-0123456789abcdef.parquet"]
+    old, new = (write(f"out/.{name}.0123456789abcdef.stoker-tmp", "PAR1") for name in names)
+    done.update()
+    assert (old.exists(), new.exists()) == (False, True)

@@ -2,10 +2,18 @@
 
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from api_support import stoker
 from cluster_support import EXACT
-from incremental_support import Shouter, assert_as_from_scratch, posts, rows_in, texts, write
+from incremental_support import (
+    Shouter,
+    assert_as_from_scratch,
+    posts,
+    rows_in,
+    texts,
+    write,
+)
 from numbered_job import identities_in
 
 
@@ -124,3 +132,50 @@ def test_only_the_model_that_failed_tries_again(update, shouters, is_cleared):
     shouters["b"].failing = set()
     assert update("cab", **options) == [[], [], texts([1])]
     assert_all_have_shouted("abc", range(6))
+
+
+def learning(results, version=1):
+    """A function whose columns stoker has to learn. `results` gives one row's, for a text."""
+
+    def run(text):
+        return pa.Table.from_pylist([results(each) for each in text])
+
+    return stoker.wrap(lambda: run, column="text", version=version, threads=2)
+
+
+def test_a_function_is_held_to_the_columns_of_its_first_run():
+    write("in/a.jsonl", posts([0]))
+    write("in/b.jsonl", posts([1]))
+    learning(lambda _: {"a": 1.5, "b": 2}).run("in", "out", incremental=True)
+
+    write("in/b.jsonl", posts([2]))
+    with pytest.raises(stoker.ModelError, match=r"\(b\) where \(a, b\) were expected"):
+        learning(lambda _: {"b": 2}).run("in", "out", incremental=True)
+
+    learning(lambda _: {"b": 3, "a": 0}).run("in", "out", incremental=True)
+    assert [(row["id"], row["a"], row["b"]) for row in rows_in()] == [(2, 0.0, 3), (0, 1.5, 2)]
+
+
+def test_a_function_that_has_learned_other_columns_is_refused():
+    write("in/a.jsonl", posts([0]))
+    learning(lambda _: {"a": 1, "b": 2}).run("in", "out", incremental=True)
+    other = learning(lambda _: {"b": 2, "a": 1})
+    other.run("in", "elsewhere")
+    with pytest.raises(stoker.OutputError, match=r"the results were .* and are now"):
+        other.run("in", "out", incremental=True)
+
+
+def test_a_function_is_added_to_an_emptied_input_only_with_its_columns():
+    Path("in/b.jsonl").unlink()
+    path = write("in/a.jsonl", posts([0]))
+    learning(lambda _: {"a": 1}).run("in", "out", incremental=True)
+    path.unlink()
+
+    def add(second):
+        models = {"one": learning(lambda _: {"a": 1}), "two": second}
+        stoker.run(models, "in", "out", incremental=True, missing_files="keep")
+
+    with pytest.raises(stoker.UsageError, match=r"model two: .*returns"):
+        add(learning(lambda _: {"b": 2}, version=2))
+    add(Shouter().model)
+    assert [(row["one_a"], row["two_loud"]) for row in rows_in()] == [(1, "POST 0")]

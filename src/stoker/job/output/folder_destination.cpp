@@ -83,7 +83,10 @@ class FolderDestination final : public PartStreams {
     const JobOptions& options = job_.options;
     refuse_foreign_files(listing, options.output);
     if (listing.is_delta) {
-      throw OutputError("{} holds a Delta log, which is not a part that stoker wrote for this job; choose another --output", options.output);
+      throw OutputError(
+          "{} holds a Delta log, which is not a part that stoker wrote for this job; choose "
+          "another --output",
+          options.output);
     }
     if (options.overwrite) return;
     if (job_.input.files().empty() && !listing.other_parts.empty()) {
@@ -101,9 +104,10 @@ class FolderDestination final : public PartStreams {
       const bool names_images = job_.reads_images() && !job_.input.lists_images();
       return fmt::format(
           "the input has changed: {} was made from other rows{}; the input's file that changed "
-          "last is {}",
+          "last is {}{}",
           file_name_of(folder_.path_of(*stale)), names_images ? " or other images" : "",
-          version_->last_changed_file());
+          version_->last_changed_file(),
+          names_images ? "; only --overwrite scores a replaced image again" : "");
     }
     // The first release's parts record no rows, and it may have found others far into a file.
     const auto has_origin = [](const auto& part) { return part.second.origin.has_value(); };

@@ -33,8 +33,7 @@ void refuse_unfinished_input(const JobOptions& options, const std::vector<InputF
     if (is_complete(folder)) continue;
     throw InputError(
         "{0} has no {1}: the job that writes it is unfinished, and rows may be missing; finish "
-        "that "
-        "job or, to read the parts as they are, copy them and add an empty {1}",
+        "that job or, to read the parts as they are, copy them and add an empty {1}",
         folder, kSuccessMarker);
   }
 }

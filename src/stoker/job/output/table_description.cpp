@@ -5,7 +5,10 @@
 
 #include <arrow/type.h>
 
+#include "stoker/base/transformed.h"
 #include "stoker/job/output/destination.h"
+#include "stoker/pipeline/join.h"
+#include "stoker/table/columns/column_types.h"
 
 namespace stoker {
 namespace {
@@ -26,6 +29,28 @@ Fingerprint without_other_rules(Fingerprint stored, const Fingerprint& now) {
   return stored;
 }
 
+/// A function's columns are learned from its results, and one that was only null may widen.
+std::optional<std::string> find_other_results(const TableDescription& stored,
+                                              const TableDescription& now) {
+  const auto holds = [](const auto& before, const auto& after) {
+    const auto type = common_type(before->type(), after->type());
+    return before->name() == after->name() && type && type->Equals(after->type());
+  };
+  const auto text = [](const arrow::FieldVector& fields) {
+    return arrow::struct_(fields)->ToString();
+  };
+  for (size_t model = 0; stored.schema && model < now.models.size(); ++model) {
+    const std::optional<size_t> same = stored.find_model(now.models[model]);
+    if (!same) continue;
+    const arrow::FieldVector before = stored.result_fields_as(*same, "");
+    const arrow::FieldVector after = now.result_fields_as(model, "");
+    if (std::ranges::equal(before, after, holds)) continue;
+    return fmt::format("{}the results were {} and are now {}", model_prefix(now.models[model].name),
+                       text(before), text(after));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Fingerprint TableDescription::fingerprint() const {
@@ -40,6 +65,16 @@ arrow::FieldVector TableDescription::carried_fields() const {
 
 arrow::FieldVector TableDescription::result_fields(size_t model) const {
   return {results_of(*this, model), results_of(*this, model + 1)};
+}
+
+arrow::FieldVector TableDescription::result_fields_as(size_t model,
+                                                      const std::string& start) const {
+  const std::string& name = models[model].name;
+  const size_t length =
+      schema->fields().back()->name().rfind(kErrorColumn) + name.size() + (name.empty() ? 0 : 1);
+  return transformed(result_fields(model), [&](const auto& field) {
+    return field->WithName(start + field->name().substr(std::min(length, field->name().size())));
+  });
 }
 
 std::optional<size_t> TableDescription::find_model(const StoredModel& model) const {
@@ -59,7 +94,7 @@ std::optional<std::string> find_conflict(const TableDescription& stored,
   };
   if (stored.flags == now.flags && now.models.size() > stored.models.size() &&
       std::ranges::all_of(stored.models, is_found))
-    return std::nullopt;
+    return find_other_results(stored, now);
 
   const Fingerprint after = now.fingerprint();
   const Fingerprint before =
@@ -68,7 +103,7 @@ std::optional<std::string> find_conflict(const TableDescription& stored,
   if (stored.schema &&
       !std::ranges::equal(stored.models, now.models, {}, &StoredModel::name, &StoredModel::name))
     return "the models are in another order";
-  return std::nullopt;
+  return find_other_results(stored, now);
 }
 
 TableDescription describe_table(const JobDefinition& job, Storage& storage) {

@@ -41,6 +41,9 @@ struct TableDescription {
   arrow::FieldVector carried_fields() const;
   arrow::FieldVector result_fields(size_t model) const;
 
+  /// With names that begin with `start`, in place of `--prefix` and the model's name.
+  arrow::FieldVector result_fields_as(size_t model, const std::string& start) const;
+
   /// The first of the models that gives the results of `model`, under any name.
   std::optional<size_t> find_model(const StoredModel& model) const;
 };

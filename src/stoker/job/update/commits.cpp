@@ -53,9 +53,11 @@ void Commits::remove_success_marker() const {
 
 void Commits::propose(Manifest& manifest) const {
   try {
-    if (format_ == FolderFormat::kDelta) check_delta_commit(manifest, folder_, delta_);
+    if (format_ == FolderFormat::kDelta) check_delta_commit(manifest, folder_, storage_, delta_);
     write_manifest(storage_, manifest_folder(manifest), manifest,
                    keys_of_table(manifest.table, format_).stored_schema());
+  } catch (const Superseded&) {
+    throw;
   } catch (const OutputError&) {
     // A run that commits changes the log, and takes our hidden file for a leftover.
     if (list_output(storage_, folder_, Listed::kManifests).committed() <= manifest.base ||
@@ -70,7 +72,7 @@ void Commits::propose(Manifest& manifest) const {
   if (listing.latest() != manifest.generation ||
       (!follows_base && committed != manifest.generation))
     throw Superseded(folder_);
-  if (!manifest.work || !manifest.overwrites) remove_success_marker();
+  if (!manifest.work) remove_success_marker();
 
   // That is how their runs learn of this one, without a listing for each part.
   for (const auto& [generation, path] : listing.manifests) {
@@ -114,7 +116,7 @@ void Commits::commit(const Manifest& manifest) const {
   const std::vector<std::string> unused = unused_files(listing, manifest);
   if (!unused.empty()) remove_success_marker();
   remove_files(storage_, unused);
-  remove_files(storage_, listing.leftovers);
+  remove_files(storage_, listing.leftovers_up_to(manifest.generation.number));
   remove_older_manifests(listing, manifest.generation);
   if (!unused.empty() || listing.manifests.size() > 1) remove_empty_folders(storage_, listing);
   if (format_ == FolderFormat::kDelta || !has_all_parts(listing, manifest)) return;
@@ -135,7 +137,8 @@ bool Commits::is_settled(const OutputState& state) const {
           ? state.snapshot && state.snapshot->generation >= base.generation.number
           : listing.marked_complete || !state.lost_parts.empty();
   return is_published && listing.manifests.size() == 1 && listing.commit_markers.size() == 1 &&
-         listing.leftovers.empty() && unused_files(listing, base).empty();
+         listing.leftovers_up_to(base.generation.number).empty() &&
+         unused_files(listing, base).empty();
 }
 
 /// A plain folder's readers would otherwise get both jobs' rows until the new one is complete. The

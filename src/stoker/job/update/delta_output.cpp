@@ -57,6 +57,12 @@ DeltaCommit make_delta_commit(const Manifest& manifest, const std::optional<Delt
   return commit;
 }
 
+const DeltaFile* find_missing(const DeltaCommit& commit, const OutputListing& listing) {
+  const auto file = std::ranges::find_if(
+      commit.added, [&](const DeltaFile& each) { return !has_part(listing, each.path); });
+  return file == commit.added.end() ? nullptr : &*file;
+}
+
 }  // namespace
 
 void note_others_changes(const OutputState& state, const Notify& notify) {
@@ -77,11 +83,14 @@ void require_same_rows(const DeltaSnapshot& snapshot, int64_t rows, const std::s
       folder, count_of(found, "row"), with_commas(rows));
 }
 
-void check_delta_commit(const Manifest& manifest, const std::string& folder,
+void check_delta_commit(const Manifest& manifest, const std::string& folder, Storage& storage,
                         const DeltaLogHooks& delta) {
   const std::optional<DeltaSnapshot> snapshot = delta.read(folder);
-  if (!snapshot || snapshot->generation < manifest.generation.number)
-    delta.check(folder, make_delta_commit(manifest, snapshot, folder));
+  if (snapshot && snapshot->generation >= manifest.generation.number) return;
+  const DeltaCommit commit = make_delta_commit(manifest, snapshot, folder);
+  if (commit.removes_copies && find_missing(commit, list_output(storage, folder)))
+    throw Superseded(folder);
+  delta.check(folder, commit);
 }
 
 void commit_to_delta_log(const Manifest& manifest, const OutputListing& listing,
@@ -90,11 +99,9 @@ void commit_to_delta_log(const Manifest& manifest, const OutputListing& listing,
     const std::optional<DeltaSnapshot> snapshot = delta.read(folder);
     if (snapshot && snapshot->generation >= manifest.generation.number) return;
     const DeltaCommit commit = make_delta_commit(manifest, snapshot, folder);
-    for (const DeltaFile& file : commit.added) {
-      if (std::ranges::binary_search(listing.parts, file.path, {}, &ListedPart::relative_path))
-        continue;
+    if (const DeltaFile* file = find_missing(commit, listing)) {
       throw OutputError("{} was removed before it could be committed; start again with --overwrite",
-                        join_path(folder, file.path));
+                        join_path(folder, file->path));
     }
     if (delta.commit(folder, commit)) return;
   }

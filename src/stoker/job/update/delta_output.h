@@ -17,7 +17,8 @@ void require_same_rows(const DeltaSnapshot& snapshot, int64_t rows, const std::s
 
 /// Throws OutputError if the log as it is now would refuse this version, or that of this plan. Once
 /// a version is proposed, every later run has to commit it before it can do anything else.
-void check_delta_commit(const Manifest& manifest, const std::string& folder,
+/// Throws Superseded if the table has been compacted since, and needs a part that is vacuumed.
+void check_delta_commit(const Manifest& manifest, const std::string& folder, Storage& storage,
                         const DeltaLogHooks& delta);
 
 /// Makes one version of the table from a committed manifest, unless that or a later one has it.

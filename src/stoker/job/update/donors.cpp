@@ -24,17 +24,6 @@ struct DonorReading {
   std::vector<bool> failed = {};  ///< By row, if it has no index.
 };
 
-arrow::FieldVector results_as_named(const DonorContext& context, size_t model,
-                                    const std::string& name) {
-  const auto start = [&](const std::string& own) {
-    return context.job.options.prefix + own + (own.empty() ? "" : "_");
-  };
-  const size_t length = start(context.table.models[model].name).size();
-  return transformed(context.table.result_fields(model), [&](const auto& field) {
-    return field->WithName(start(name) + field->name().substr(length));
-  });
-}
-
 /// An image that a row names may have changed since, so its path says nothing of the result.
 void hash_carried_inputs(const DonorContext& context, PartReader& reader, DonorReading& reading) {
   Donor& donor = reading.donor;
@@ -99,7 +88,9 @@ DonorReading read_donor(const DonorContext& context, const std::string& path,
   for (size_t model = 0; model < models; ++model) {
     const std::optional<size_t> stored = table.find_model(context.table.models[model]);
     if (!stored) continue;
-    arrow::FieldVector results = results_as_named(context, model, table.models[*stored].name);
+    const std::string& name = table.models[*stored].name;
+    arrow::FieldVector results = context.table.result_fields_as(
+        model, context.job.options.prefix + name + (name.empty() ? "" : "_"));
     if (!std::ranges::all_of(results, [&](const auto& field) {
           return columns.GetFieldByName(field->name()) != nullptr;
         }))

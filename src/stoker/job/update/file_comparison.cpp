@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <random>
+#include <ranges>
 #include <unordered_map>
 
 #include <fmt/ranges.h>
 
 #include "stoker/base/number_text.h"
 #include "stoker/base/strings.h"
+#include "stoker/job/output/output_path.h"
 #include "stoker/table/files/file_names.h"
 
 namespace stoker {
@@ -116,6 +118,16 @@ std::vector<SourceFile> describe_files(const FoundInput& found, StableStorage& s
   versions.reserve(found.files.size());
   for (const FoundFile& file : found.files) versions.push_back(sources.describe(file.file));
   return versions;
+}
+
+FileChoice allowing_emptied_input(const Manifest& manifest) {
+  const auto was_read = [&files = manifest.files](const std::string& input) {
+    return files.empty() ||
+           std::ranges::any_of(files | std::views::reverse, [&](const SourceFile& file) {
+             return !file.root.empty() && would_be_read(input, file.path());
+           });
+  };
+  return {.allows_no_files = true, .allows_no_match = was_read};
 }
 
 FileComparison compare_files(const Manifest& manifest, const FoundInput& found,

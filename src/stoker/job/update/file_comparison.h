@@ -19,6 +19,10 @@ inline constexpr int kMostRetries = 3;
 /// A pipe is one file, which is never the same twice.
 std::vector<SourceFile> describe_files(const FoundInput& found, StableStorage& storage);
 
+/// Lets an input have no files, if it is one that the manifest's files came from. A mistyped name
+/// must not empty the table. `manifest` must outlive the result.
+FileChoice allowing_emptied_input(const Manifest& manifest);
+
 struct FileComparison {
   /// By file of the manifest.
   struct Stored {

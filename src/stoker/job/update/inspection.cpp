@@ -9,6 +9,7 @@
 #include "stoker/job/update/file_comparison.h"
 #include "stoker/job/update/written_parts.h"
 #include "stoker/options/option.h"
+#include "stoker/pipeline/join.h"
 
 namespace stoker {
 namespace {
@@ -63,9 +64,9 @@ OutputContents inspect_output(const std::string& folder, const std::shared_ptr<S
                                   : listing.marked_complete),
       .partition_by = table.partition_by,
       .delta_version = state.snapshot ? std::optional(state.snapshot->version) : std::nullopt,
-      .error_column =
-          table.schema ? table.schema->fields().back()->name()
-                       : (prefix == table.flags.end() ? "" : prefix->second) + "inference_error"};
+      .error_column = table.schema ? table.schema->fields().back()->name()
+                                   : (prefix == table.flags.end() ? "" : prefix->second) +
+                                         std::string(kErrorColumn)};
   if (state.pending) {
     (state.base ? contents.pending_parts : contents.parts) =
         finished_parts(state, *state.pending, *storage, notify);
@@ -108,9 +109,8 @@ InputChanges preview_update(const JobOptions& options, const std::shared_ptr<Sto
 
   const auto input_storage = std::make_shared<StableStorage>(storage);
   const Cancellation never;
-  const FoundInput found = find_input(
-      {reading, input_storage, notify, never, nullptr}, hooks,
-      {.allows_no_files = true, .allows_no_folder = job.missing_files != MissingFiles::kDrop});
+  const FoundInput found = find_input({reading, input_storage, notify, never, nullptr}, hooks,
+                                      allowing_emptied_input(base));
   if (found.is_pipe) throw UsageError("--input takes files here, not a pipe");
   const std::vector<SourceFile> versions = describe_files(found, *input_storage);
   std::optional<std::string> refusal;

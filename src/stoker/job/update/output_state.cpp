@@ -84,8 +84,7 @@ OutputState list_output_state(const std::string& folder, std::optional<FolderFor
   if (!delta.read) {
     throw OutputError(
         "this program cannot use the Delta table {} without Python; use the `stoker` command of "
-        "the "
-        "Python package, with the package deltalake",
+        "the Python package, with the package deltalake",
         folder);
   }
   state.format = FolderFormat::kDelta;
@@ -113,8 +112,7 @@ void read_manifests(OutputState& state, Storage& storage, const Notify& notify) 
   require_same_manifests(state, storage);
   throw OutputError(
       "{} has parts, but not the files named _stoker-* that say which of them count; restore "
-      "those, "
-      "or start again with --overwrite",
+      "those, or start again with --overwrite",
       state.folder);
 }
 

@@ -6,15 +6,19 @@
 
 #include <arrow/type.h>
 
+#include "stoker/base/number_text.h"
+#include "stoker/base/strings.h"
 #include "stoker/base/transformed.h"
 #include "stoker/job/output/digest.h"
 #include "stoker/job/output/output_path.h"
 #include "stoker/job/output/part_writer.h"
 #include "stoker/job/update/adoption.h"
 #include "stoker/job/update/delta_output.h"
+#include "stoker/job/update/fitted_reading.h"
 #include "stoker/job/update/update_destination.h"
 #include "stoker/options/named_models.h"
-#include "stoker/table/partitions.h"
+#include "stoker/predictor/external_model.h"
+#include "stoker/predictor/predictor.h"
 
 namespace stoker {
 namespace {
@@ -54,16 +58,6 @@ void refuse_functions_alike(const TableDescription& table, const JobDefinition& 
         "own --version",
         table.models[first].name, table.models[model].name);
   }
-}
-
-/// With `--partition-by` each part becomes a file for every value, so small parts cost much more.
-void avoid_small_partitions(const FoundInput& found, ReadOptions& reading) {
-  constexpr int64_t kLeastBytes = 8 << 20;
-  int64_t bytes = 0;
-  for (const FoundFile& each : found.files) bytes += each.file.size;
-  if (!reading.partitions && !reading.max_partition_bytes &&
-      default_partition_bytes(bytes, /*columns=*/0) < kLeastBytes)
-    reading.max_partition_bytes = kLeastBytes;
 }
 
 }  // namespace
@@ -159,12 +153,11 @@ bool Update::resumes_pending() const {
 
 FileChoice Update::file_choice(const std::shared_ptr<StableStorage>& input_storage) {
   const bool has_table = options_.incremental && state_.base && !overwrites_;
-  return {.choose = [this, input_storage](
-                        FoundInput& found,
-                        ReadOptions& reading) { choose_files(found, reading, *input_storage); },
-          .allows_no_files = has_table,
-          // A mistyped name must not empty the table.
-          .allows_no_folder = has_table && options_.missing_files != MissingFiles::kDrop};
+  FileChoice choice = has_table ? allowing_emptied_input(*state_.base) : FileChoice();
+  choice.choose = [this, input_storage](FoundInput& found, ReadOptions& reading) {
+    choose_files(found, reading, *input_storage);
+  };
+  return choice;
 }
 
 void Update::choose_files(FoundInput& found, ReadOptions& reading, StableStorage& input_storage) {
@@ -207,7 +200,11 @@ void Update::choose_files(FoundInput& found, ReadOptions& reading, StableStorage
   const size_t all_files = joins_  ? state_.pending.value().files.size()
                            : plan_ ? plan_->manifest.files.size()
                                    : 0;
-  fit_to_base(reading, !found.declared_schema && (!reads_files_ || all_files > to_read->size()));
+  const bool joins_stored_rows =
+      !found.declared_schema && (!reads_files_ || all_files > to_read->size());
+  // An input with no rows had whatever columns were asked for.
+  if (base().table.schema && (!reads_files_ || base().rows() > 0))
+    fit_to_table(base().table, joins_stored_rows, reading);
   keep_files(found, *to_read);
   if (options_.partition_by && !options_.partition_by->empty())
     avoid_small_partitions(found, reading);
@@ -228,9 +225,19 @@ std::optional<std::vector<size_t>> Update::files_to_join(const FoundInput& found
   const auto is_lost = [&](const StoredPart& part) {
     return state_.lost_parts.contains(part.path) && !state_.altered_parts.contains(part.path);
   };
-  if (plan.generation == history_.unjoinable ||
-      (work.drops_files && options_.missing_files != MissingFiles::kDrop) ||
-      std::ranges::any_of(work.carried, is_lost))
+  const auto is_gone = [&](const StoredPart& part) {
+    return state_.lost_parts.contains(part.path);
+  };
+  const auto is_altered = [&](const std::string& path) {
+    return state_.altered_parts.contains(path);
+  };
+  // Once a part that it replaces has been compacted, its version needs every part that it keeps.
+  const bool lacks_parts =
+      std::ranges::any_of(work.carried, is_gone) ||
+      (std::ranges::any_of(plan.replaced, is_altered) && std::ranges::any_of(plan.parts, is_gone));
+  if (!options_.overwrite && !is_shard) check_unfinished_files(comparison);
+  if (plan.generation == history_.unjoinable || lacks_parts ||
+      (work.drops_files && options_.missing_files != MissingFiles::kDrop))
     return std::nullopt;
 
   std::vector<size_t> to_read;
@@ -245,6 +252,27 @@ std::optional<std::vector<size_t>> Update::files_to_join(const FoundInput& found
        std::ranges::any_of(comparison.stored, &FileComparison::Stored::is_dropped));
   changes_ = compare_files(base(), found, versions, options_, *storage_).changes;
   return to_read;
+}
+
+/// The rows of such a file may be in the plan's parts, but nothing says whether all of them are.
+void Update::check_unfinished_files(const FileComparison& comparison) const {
+  const Manifest& plan = state_.pending.value();
+  if (comparison.changes.drops_missing || state_.listing.parts_of(plan.generation).empty()) return;
+  const std::vector<int>& files = plan.work.value().files;
+  const auto has_gone = [&](int file) { return !comparison.stored[file].found; };
+  const auto first = std::ranges::find_if(files, has_gone);
+  if (first == files.end()) return;
+  const std::string message = fmt::format(
+      "the last run into {} did not finish, and the input has since lost {} of those it was "
+      "reading, such as {}",
+      state_.folder, count_of(std::ranges::count_if(files, has_gone), "file"),
+      printable(plan.files[*first].path()));
+  if (!options_.missing_files)
+    throw InputError(
+        "{}; restore them, or give --missing-files to go on without that run's rows of them",
+        message);
+  notify_(message +
+          "; that run's rows of them cannot be kept, so restore them to have them scored");
 }
 
 std::vector<size_t> Update::files_to_plan(const FoundInput& found,
@@ -283,25 +311,15 @@ std::vector<size_t> Update::files_to_plan(const FoundInput& found,
   return plan.to_read;
 }
 
-/// A few new files could suggest other columns, and other types, than all of them did.
-void Update::fit_to_base(ReadOptions& reading, bool joins_stored_rows) const {
+void Update::expect_stored_results(const Predictor& predictor, const Settings& settings) const {
   const TableDescription& table = base().table;
-  // An input with no rows had whatever columns were asked for.
-  if (!table.schema || (reads_files_ && base().rows() == 0)) return;
-  if (joins_stored_rows) {
-    reading.known_columns = table.carried_fields();
-    reading.has_earlier_rows = true;
+  for (size_t index = 0; table.schema && index < settings.models.size(); ++index) {
+    const OpenedModel& model = *predictor.models()[index];
+    if (!model.needs_sample()) continue;
+    const ModelDefinition definition{settings.models[index], model.model(), model.version()};
+    if (const auto stored = table.find_model({{}, model_fingerprint(definition, *storage_), {}}))
+      model.external()->expect_results(table.result_fields_as(*stored, ""));
   }
-  for (ColumnRequest& request : reading.requests) {
-    const auto model = std::ranges::find(table.models, request.name, &StoredModel::name);
-    if (model == table.models.end() || model->columns.empty()) continue;
-    if (!request.columns && !request.column) request.column = model->columns.front();
-    if (request.columns && request.columns->empty()) request.columns = model->columns;
-  }
-}
-
-std::shared_ptr<arrow::Schema> Update::unchanged_schema() const {
-  return reads_files_ ? nullptr : base().table.schema;
 }
 
 void Update::check_job(const TableDescription& table) {
@@ -377,10 +395,6 @@ std::optional<Manifest> Update::make_plan(TableDescription table, const std::str
 std::unique_ptr<Destination> Update::open(const JobDefinition& job) {
   check_input_files(job, *storage_);
   TableDescription table = describe_table(job, *storage_);
-  if (table.schema == base().table.schema) {
-    for (size_t model = 0; model < table.models.size(); ++model)
-      table.models[model].result_count = base().table.models.at(model).result_count;
-  }
   refuse_functions_alike(table, job);
   check_job(table);
   table.partition_by = PartTarget(job, storage_, table, state_.format).table.partition_by;
@@ -394,7 +408,7 @@ std::unique_ptr<Destination> Update::open(const JobDefinition& job) {
       throw Superseded(state_.folder);
     }
     if (state_.format == FolderFormat::kDelta && role_ != JobRole::kPreparedShard)
-      check_delta_commit(*plan, state_.folder, hooks_.tables.delta_log);
+      check_delta_commit(*plan, state_.folder, *storage_, hooks_.tables.delta_log);
   } else if (plan_) {
     plan = make_plan(std::move(table), layout);
     if (plan) commits_->propose(*plan);

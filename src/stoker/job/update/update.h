@@ -11,6 +11,8 @@
 
 namespace stoker {
 
+class Predictor;
+
 /// Whether the job needs an Update: it is incremental, partitioned or Delta, or its output is.
 bool is_updated_by_manifest(const JobOptions& options, Storage& storage);
 
@@ -33,8 +35,10 @@ class Update {
   /// Leaves the files that are to be read. It throws for an input that needs a flag to go on.
   FileChoice file_choice(const std::shared_ptr<StableStorage>& input_storage);
 
-  /// The output's columns, if no row is to be read that could show a function's results.
-  std::shared_ptr<arrow::Schema> unchanged_schema() const;
+  bool reads_files() const { return reads_files_; }
+
+  /// Holds each function that has yet to show its results to those that it gave in earlier runs.
+  void expect_stored_results(const Predictor& predictor, const Settings& settings) const;
 
   /// Proposes a plan, or joins one that an earlier run has proposed.
   std::unique_ptr<Destination> open(const JobDefinition& job);
@@ -54,7 +58,7 @@ class Update {
   std::vector<size_t> files_to_plan(const FoundInput& found,
                                     const std::vector<SourceFile>& versions,
                                     StableStorage& input_storage);
-  void fit_to_base(ReadOptions& reading, bool joins_stored_rows) const;
+  void check_unfinished_files(const FileComparison& comparison) const;
   void check_job(const TableDescription& table);
   std::optional<Manifest> make_plan(TableDescription table, const std::string& layout);
 

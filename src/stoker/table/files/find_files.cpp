@@ -103,11 +103,11 @@ class FileFinder {
       root = slash == std::string::npos ? "." : input.substr(0, std::max<size_t>(slash, 1));
       patterns = split(input.substr(slash + 1), '/');
       if (is_folder(root)) match(root, patterns, 0, entries);
-      if (entries.empty() && !choice_.allows_no_files)
+      if (entries.empty() && !((is_url(root) || is_folder(root)) && choice_.allows_no_match(input)))
         throw InputError("no file matches {}", input);
       std::erase(patterns, "");
     } else {
-      if (choice_.allows_no_folder && is_url(input)) return;
+      if (is_url(input) && choice_.allows_no_match(input)) return;
       throw InputError("{} does not exist", input);
     }
 

@@ -62,8 +62,7 @@ std::string folder_prefix(const std::string& name, FolderFormat format) {
     throw UsageError(
         "--partition-by cannot name folders after \"{}\", as readers mistake a name that begins "
         "with _ or . or holds a control character or one of / \\ = % : ? * [; rename the column, "
-        "or "
-        "use --output-format delta",
+        "or use --output-format delta",
         printable(name));
   }
   prefix += '=';
