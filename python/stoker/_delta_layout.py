@@ -5,7 +5,6 @@ Types and actions are in the JSON form that the log has.
 
 from __future__ import annotations
 
-import re
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -27,12 +26,6 @@ _PRIMITIVES = {
     pa.date32(): "date",
     pa.timestamp("us", "UTC"): "timestamp",
     pa.timestamp("us"): "timestamp_ntz",
-}
-_WIDER = {
-    "byte": ["short", "integer", "long", "double"],
-    "short": ["integer", "long", "double"],
-    "integer": ["long", "double"],
-    "float": ["double"],
 }
 _FEATURE_OF_TYPE = {"timestamp_ntz": "timestampNtz", "variant": "variantType"}
 
@@ -66,7 +59,13 @@ _COLUMN_RULES = {
 _MARK = "stoker"
 
 # As deltalake and Spark name these metrics of a commit, less case and underscores.
-_COUNTS_OF_EDITS = {"numupdatedrows", "numtargetrowsupdated"}
+_COUNTS_OF_EDITS = {
+    "numdeletedrows",
+    "numtargetrowsdeleted",
+    "numtargetrowsinserted",
+    "numtargetrowsupdated",
+    "numupdatedrows",
+}
 
 
 class RefusalError(Exception):
@@ -142,7 +141,7 @@ def commit_marks(keeps_files: bool) -> dict[str, str]:
 
 
 def refuse_edits(history: Iterable[Json]) -> None:
-    """Refuses a table in which another program has changed values. The last commit comes first."""
+    """Refuses a table in which another program has changed rows. The last commit comes first."""
     in_force = None
     for commit in history:
         if in_force is not None and commit["version"] > in_force:
@@ -156,8 +155,10 @@ def refuse_edits(history: Iterable[Json]) -> None:
             name.replace("_", "").lower() in _COUNTS_OF_EDITS and int(count) > 0
             for name, count in (commit.get("operationMetrics") or {}).items()
         )
-        rewrites = "REPLACE TABLE" in operation or parameters.get("mode") == "Overwrite"
-        if _MARK not in commit and (updates or rewrites):
+        writes = (
+            operation in ("WRITE", "STREAMING UPDATE", "COPY INTO") or "REPLACE TABLE" in operation
+        )
+        if _MARK not in commit and (updates or writes):
             raise RefusalError(
                 f"replacing rows would undo another program's {operation} of version "
                 f"{commit['version']}; restore the version before it, or start again with "
@@ -165,20 +166,17 @@ def refuse_edits(history: Iterable[Json]) -> None:
             )
 
 
-def _widens(old: str, new: str) -> bool:
-    if old.startswith("decimal") and new.startswith("decimal"):
-        (old_digits, old_scale), (digits, scale) = (re.findall(r"\d+", t) for t in (old, new))
-        return scale == old_scale and int(digits) > int(old_digits)
-    return new in _WIDER.get(old, [])
+def columns_of_others(schema: Json) -> Json:
+    return schema | {"fields": [each for each in schema["fields"] if _MARK not in each["metadata"]]}
 
 
-def grows(old: Json, new: Json, may_widen: bool) -> bool:
-    """Whether the schema `new` adds or widens a field. Refuses one that hides values of `old`."""
+def grows(old: Json, new: Json) -> bool:
+    """Whether the schema `new` adds a field. Refuses one that drops or retypes a field of `old`."""
     before, after = _type_names(old), _type_names(new)
     for path, kind in before.items():
         if path not in after:
             change = "is not among the new columns"
-        elif kind != after[path] and not (may_widen and _widens(kind, after[path])):
+        elif kind != after[path]:
             change = f"would change from {kind} to {after[path]}"
         else:
             continue

@@ -191,9 +191,10 @@ class DeltaLog:
             )
         schema = rules.merged_schema(old_schema, schema, layout.replaces_all)
         is_new = repartitions or schema != old_schema
-        if keeps_files:  # With typeWidening, the schema would have to record each change.
-            may_widen = self._is_local and "typeWidening" not in features
-            is_new = rules.grows(old_schema, schema, may_widen)
+        if keeps_files:
+            is_new = rules.grows(old_schema, schema)
+        elif not layout.replaces_all:
+            rules.grows(rules.columns_of_others(old_schema), schema)
         if not self._is_local:
             _refuse_on_a_store(features, removes, keeps_files)
         needed = rules.protocol_for(schema, protocol)

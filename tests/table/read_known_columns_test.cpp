@@ -153,9 +153,10 @@ TEST(KnownColumns, KeepOneColumnWithoutAHeaderFromBeingCut) {
   input.options.no_header = true;
   input.options.known_columns = {field("_c0", utf8())};
   input.request().column = "_c0";
-  EXPECT_THAT([&] { input.open(); }, throws<InputError>("earlier files", "a.csv", "--delimiter"));
-  input.options.delimiter = '\t';
+  input.options.known_delimiter = '\n';
   EXPECT_THAT(input.rows(), ElementsAre("red,green", "up,down"));
+  input.options.known_delimiter = ';';
+  EXPECT_THAT([&] { input.open(); }, throws<InputError>("a.csv", "';'", "earlier files"));
 }
 
 TEST(KnownColumns, GiveAWorkbooksCellsTheirTypes) {

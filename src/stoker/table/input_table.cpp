@@ -70,7 +70,7 @@ void refuse_unused_flags(const ReadOptions& options, const std::vector<FoundFile
 }
 
 TableFiles make_table_files(const ReadContext& context, const std::vector<FoundFile>& found,
-                            const TableHooks& hooks) {
+                            const TableHooks& hooks, const std::shared_ptr<CsvInput>& csv_input) {
   std::vector<const InputFile*> json;
   std::vector<const InputFile*> workbooks;
   for (const FoundFile& file : found) {
@@ -82,7 +82,6 @@ TableFiles make_table_files(const ReadContext& context, const std::vector<FoundF
   TableFiles workbook_files = make_workbook_files(context, workbooks, hooks);
   auto next_workbook = workbook_files.begin();
   const auto latest_footer = std::make_shared<LatestFooter>();
-  const auto csv_input = std::make_shared<CsvInput>();
   csv_input->file_count = found.size();
 
   const auto make = [&](const InputFile& file, InputFormat format) -> std::unique_ptr<TableFile> {
@@ -148,7 +147,7 @@ class FileTable final : public InputTable {
     } else {
       for (const FoundFile& found : input_.files) listed_.push_back(found.file);
     }
-    files_ = make_table_files(context_, input_.files, hooks);
+    files_ = make_table_files(context_, input_.files, hooks, csv_input_);
     columns_.emplace(input_, read_schemas(files_), options, context_.notify);
     for (const std::string& rule : columns_->changed_rules()) context_.changed_rules->note(rule);
     if (depend_on_annotations(columns_->carried_schema()->fields())) {
@@ -170,6 +169,10 @@ class FileTable final : public InputTable {
 
   const std::vector<InputFile>& files() const override { return listed_; }
   std::vector<PassedOver> passed_over() const override { return input_.passed_over; }
+  std::optional<char> found_delimiter() const override {
+    const std::lock_guard lock(csv_input_->mutex);
+    return csv_input_->first_file ? csv_input_->delimiter : context_.options.known_delimiter;
+  }
   DeltaIdentity delta_identity() const override { return input_.delta_identity(); }
   std::shared_ptr<arrow::Schema> carried_schema() const override {
     return columns_->carried_schema();
@@ -264,6 +267,7 @@ class FileTable final : public InputTable {
   ReadContext context_;
   FoundInput input_;
   std::vector<InputFile> listed_;
+  std::shared_ptr<CsvInput> csv_input_ = std::make_shared<CsvInput>();
   TableFiles files_;
   std::optional<TableColumns> columns_;
   std::vector<Partition> partitions_;

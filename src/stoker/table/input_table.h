@@ -53,6 +53,9 @@ class InputTable {
   /// Whether the files are images. Each is then a row, whose input is the file's path.
   virtual bool lists_images() const { return false; }
 
+  /// Of CSV files with no header, if their rows had to show it. A line feed stands for one column.
+  virtual std::optional<char> found_delimiter() const { return std::nullopt; }
+
   virtual DeltaIdentity delta_identity() const { return {}; }
 
   /// The schema of `InputRows::carried`: `--keep` applied, and no metadata but annotations.

@@ -145,10 +145,10 @@ def test_the_schema_changes_and_the_rest_stays(table):
         comment = table.open().schema().fields[0].metadata
         return now.id, now.name, now.description, now.configuration, now.created_time, comment
 
-    narrow = pa.schema([pa.field("id", pa.int32(), metadata={"comment": "the key"})])
+    theirs = pa.schema([pa.field("id", pa.int64(), metadata={"comment": "the key"})])
     properties = {"delta.enableChangeDataFeed": "true"}
     deltalake.write_deltalake(
-        table.folder, pa.table([[1]], narrow), name="n", description="d", configuration=properties
+        table.folder, pa.table([[1]], theirs), name="n", description="d", configuration=properties
     )
     before = described()
     assert table.log.read()[:2] == (0, 0)

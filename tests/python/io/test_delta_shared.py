@@ -4,7 +4,7 @@ import deltalake
 import pyarrow as pa
 import pytest
 from api_support import stoker
-from daily_job import DailyJob, by_id, change_metadata, posts, scored
+from daily_job import DailyJob, by_id, change_metadata, delta_rows, posts, scored
 from delta_log_support import Table
 
 from stoker._packages import is_before
@@ -270,3 +270,19 @@ def test_a_compaction_between_the_plan_and_its_commit(job, is_resumed):
         job.on_batch = compact
     assert job.run()["complete"]
     assert job.rows() == scored(posts(range(40)), changed)
+
+
+def test_edits_that_leave_the_number_of_rows_are_not_undone(job):
+    row = delta_rows(job.output)[0] | {"id": 99}
+    job.table().delete("id = 2")
+    schema = pa.schema(job.table().schema().to_arrow())
+    deltalake.write_deltalake(job.output, pa.Table.from_pylist([row], schema), mode="append")
+    job.put("a", posts(range(29)))
+    assert_refused_before_any_work(job, "would undo another program's WRITE")
+
+
+def test_the_type_of_the_teams_column_is_not_changed(tmp_path):
+    job = DailyJob(tmp_path)
+    job.put("a", posts([1]))
+    deltalake.DeltaTable.create(job.output, pa.schema({"id": pa.int32()}))
+    assert_refused_before_any_work(job, "'id' would change from integer to long")

@@ -264,3 +264,31 @@ def test_a_manifest_that_another_shard_is_writing_is_no_leftover(done):
     old, new = (write(f"out/.{name}.0123456789abcdef.stoker-tmp", "PAR1") for name in names)
     done.update()
     assert (old.exists(), new.exists()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "text"),
+    [
+        ("good day\nbad day\n", "well,that was bad\nyes,we won\n", "well,that was bad"),
+        ("good day,1\nbad day,2\n", "me;you,4\nx;y,5\n", "me;you"),
+    ],
+)
+def test_files_without_a_header_keep_their_delimiter(first, later, text):
+    job = Shouter(columns=["_c0"])
+    write("in/a.csv", first)
+    job.update(no_header=True, keep=["_c0"])
+    job.update(no_header=True, keep=["_c0"])
+    write("in/b.csv", later)
+    assert text in job.update(no_header=True, keep=["_c0"])
+
+
+def test_a_widening_that_would_change_a_stored_value_blames_the_new_files(job):
+    rows = [{"id": 1234567890123456789, "text": "a"}]
+    write("in/a.jsonl", rows)
+    job.update()
+    path = write("in/b.jsonl", [{"id": 1.5, "text": "b"}])
+    with pytest.raises(stoker.InputError, match='the new files need the column "id" to be double'):
+        job.update()
+    path.unlink()
+    job.update(missing_files="keep")
+    assert rows_in() == shouted(rows)

@@ -144,6 +144,7 @@ void to_json(nlohmann::json& json, const TableDescription& table) {
           {"delta_mapping", table.delta_input.mapping},
           {"lists_images", table.lists_images},
           {"salt", table.salt}};
+  if (table.found_delimiter) json["delimiter"] = *table.found_delimiter;
   for (const auto& [name, fingerprint, columns, result_count] : table.models) {
     json["models"].push_back({{"name", name},
                               {"fingerprint", fingerprint},
@@ -165,6 +166,7 @@ void from_json(const nlohmann::json& json, TableDescription& table) {
       .delta_input = {json.at("delta_table"), json.at("delta_columns"), json.at("delta_mapping")},
       .lists_images = json.at("lists_images"),
       .salt = json.at("salt")};
+  if (json.contains("delimiter")) table.found_delimiter = json["delimiter"].get<char>();
   int64_t added_columns = 1;
   for (const nlohmann::json& model : json.at("models")) {
     table.models.push_back(

@@ -110,7 +110,8 @@ TableDescription describe_table(const JobDefinition& job, Storage& storage) {
   TableDescription table{.flags = table_flags(job.options),
                          .schema = job.output_schema,
                          .delta_input = job.input.delta_identity(),
-                         .lists_images = job.input.lists_images()};
+                         .lists_images = job.input.lists_images(),
+                         .found_delimiter = job.input.found_delimiter()};
   for (const ModelDefinition& model : job.models) {
     table.models.push_back({model.settings.options.name, model_fingerprint(model, storage),
                             model.settings.columns, model.result_count});

@@ -31,6 +31,7 @@ struct TableDescription {
 
   DeltaIdentity delta_input = {};
   bool lists_images = false;
+  std::optional<char> found_delimiter = {};
 
   /// Makes the keys of its rows' inputs unforeseeable to whoever wrote those.
   std::string salt = {};

@@ -79,6 +79,8 @@ class CarriedSource final : public TracedSource {
       try {
         if (!reader_) open(parts_.front());
         batch = reader_->next(max_rows, max_bytes);
+      } catch (const StoredValueMisfit&) {
+        throw;
       } catch (const InputError& fault) {
         throw OutputError("{}; if that part is damaged, restore or remove it", fault.what());
       }

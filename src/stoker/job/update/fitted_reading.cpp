@@ -10,6 +10,7 @@ void fit_to_table(const TableDescription& table, bool joins_stored_rows, ReadOpt
   if (joins_stored_rows) {
     reading.known_columns = table.carried_fields();
     reading.has_earlier_rows = true;
+    reading.known_delimiter = table.found_delimiter;
   }
   for (ColumnRequest& request : reading.requests) {
     const auto model = std::ranges::find(table.models, request.name, &StoredModel::name);

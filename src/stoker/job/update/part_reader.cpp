@@ -99,7 +99,14 @@ std::shared_ptr<arrow::RecordBatch> PartReader::next(int64_t max_rows, int64_t m
     } else if (column < stored_count) {
       const auto place =
           std::ranges::lower_bound(selection_.fields, column) - selection_.fields.begin();
-      columns.push_back(in_job_type(rows->columns[place], field.type(), subject));
+      try {
+        columns.push_back(in_job_type(rows->columns[place], field.type(), subject));
+      } catch (const InputError& fault) {
+        throw StoredValueMisfit(
+            "the new files need the column \"{}\" to be {}, which cannot hold its earlier values; "
+            "correct or remove those files: {}",
+            field.name(), field.type()->ToString(), fault.what());
+      }
     } else {
       const auto value = parse_partition_value(folder_values_[column - stored_count], field.type());
       columns.push_back(unwrap(arrow::MakeArrayFromScalar(*value, rows->count), subject));

@@ -10,6 +10,11 @@
 
 namespace stoker {
 
+/// A stored value would change in its column's new type. The part is not at fault.
+class StoredValueMisfit : public InputError {
+  using InputError::InputError;
+};
+
 /// Reads back the rows of one file of an output. Failures throw InputError.
 class PartReader {
  public:

@@ -36,6 +36,9 @@ struct ReadOptions : InputOptions {
   bool has_earlier_rows = false;
 
   bool joins_earlier_rows() const { return has_earlier_rows || !known_columns.empty(); }
+
+  /// The `found_delimiter` of those rows' files.
+  std::optional<char> known_delimiter = {};
 };
 
 }  // namespace stoker

@@ -194,9 +194,11 @@ class CsvFile final : public TextFile {
     const std::optional<char> declared = take_declared_delimiter(cursor);
     std::unique_lock lock(mutex_);
     if (!quoting_) {
-      layout_ = find_csv_layout(*this, cursor, options.delimiter ? options.delimiter : declared,
+      const std::optional<char> named = options.delimiter ? options.delimiter : declared;
+      const bool is_shared = options.no_header && !named && usual_delimiter_ != '\t';
+      layout_ = find_csv_layout(*this, cursor, is_shared ? options.known_delimiter : named,
                                 usual_delimiter_);
-      if (options.no_header && !options.delimiter && !declared) require_same_delimiter();
+      if (is_shared) require_same_delimiter();
       quoting_.emplace(options.quoting, layout_.separators.delimiter,
                        is_named_by_spark(file().path));
     }
@@ -213,11 +215,11 @@ class CsvFile final : public TextFile {
 
   /// A small part of one column can look divided by chance, and its texts would then be cut.
   void require_same_delimiter() const {
-    if (layout_.columns == 0 || usual_delimiter_ == '\t') return;
-    const ReadOptions& options = context().options;
-    if (layout_.columns > 1 && !options.keep && find_field(options.known_columns, "_c0") &&
-        !find_field(options.known_columns, "_c1")) {
-      refuse_other_delimiter("the earlier files");
+    if (layout_.columns == 0) return;
+    const char known = context().options.known_delimiter.value_or(CsvSeparators::kNoDelimiter);
+    if (known != CsvSeparators::kNoDelimiter && layout_.columns == 1) {
+      throw InputError("the rows of {} are not divided by {:?}, as those of the earlier files are",
+                       file().path, known);
     }
     const std::lock_guard lock(input_->mutex);
     if (input_->first_file == nullptr) {
@@ -225,14 +227,10 @@ class CsvFile final : public TextFile {
       input_->delimiter = layout_.separators.delimiter;
     }
     if (input_->delimiter == layout_.separators.delimiter) return;
-    refuse_other_delimiter(input_->first_file->path);
-  }
-
-  [[noreturn]] void refuse_other_delimiter(std::string_view others) const {
     throw InputError(
         "the rows of {} and of {} do not seem to be divided alike; name their delimiter with "
         "--delimiter, or give --delimiter tab for a single column",
-        others, file().path);
+        input_->first_file->path, file().path);
   }
 
   void read_header(RecordCursor& cursor, CsvRowScanner& scanner) const {
