@@ -288,7 +288,7 @@ def test_a_sas_token_is_used_and_never_shown(bucket, run, monkeypatch, tmp_path)
 def test_a_wrong_key_is_named_as_the_cause(bucket, run, monkeypatch):
     monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", bucket.server.endpoint)
     monkeypatch.setenv("AZURE_STORAGE_KEY", "d3Jvbmc=")
-    with pytest.raises(stoker.InputError, match=f"{bucket.url}/in.*AuthenticationFailed"):
+    with pytest.raises(stoker.InputError, match=f"{bucket.url}/out.*AuthenticationFailed"):
         run()
     monkeypatch.setenv("AZURE_STORAGE_KEY", azure_server.KEY)
     assert run()["rows"] == 600
