@@ -101,7 +101,7 @@ InputChanges preview_update(const JobOptions& options, const std::shared_ptr<Sto
   const Fingerprint& flags = base.table.flags;
   if (const auto format = flags.find("--input-format"); format != flags.end())
     option_named("input_format").set(job, {format->second});
-  ReadOptions reading{job, {{}}};
+  ReadOptions reading{part_of<InputOptions>(job), {{}}};
   reading.requests.front().takes_images = [&] { return base.table.lists_images; };
   // That decides which key=value folders are part of a file's name.
   if (flags.contains("--keep") && base.table.schema)
@@ -120,7 +120,7 @@ InputChanges preview_update(const JobOptions& options, const std::shared_ptr<Sto
     refusal = fault.what();
   }
   InputChanges changes = compare_files(base, found, versions, job, *input_storage).changes;
-  if (refusal) changes.refusal = refusal;
+  if (refusal) changes.refusal = std::move(refusal);
   return changes;
 }
 
