@@ -143,6 +143,14 @@ class DeltaLog:
             raise OutputError(f"cannot {verb} the Delta table {self._folder}: {reason}") from None
 
     def _open(self) -> DeltaTable | None:
+        from deltalake.exceptions import DeltaError
+
+        # Opening lists the log more than once, and fails if the first commit arrives in between.
+        with contextlib.suppress(DeltaError):
+            return self._open_once()
+        return self._open_once()
+
+    def _open_once(self) -> DeltaTable | None:
         from deltalake import DeltaTable
         from deltalake.exceptions import TableNotFoundError
 

@@ -281,3 +281,14 @@ def test_errors_say_what_to_install_and_hide_queries(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
     with pytest.raises(OutputError, match="install the package deltalake"):
         DeltaLog(table.folder)
+
+
+@pytest.mark.parametrize("error", ["DeltaError", "TableNotFoundError"])
+def test_a_first_commit_that_arrives_while_the_log_is_opened(error, table, monkeypatch):
+    def overtaken(*_, **__):
+        monkeypatch.undo()
+        table.commit([table.part([1])])
+        raise getattr(deltalake.exceptions, error)("No table version found.")
+
+    monkeypatch.setattr(deltalake, "DeltaTable", overtaken)
+    assert table.log.read().version == 0
