@@ -64,6 +64,13 @@ TEST_P(Replacement, SurvivesAKillOrAFullDiskAtEveryChange) {
   }
 }
 
+TEST_P(Replacement, SurvivesTheRemovalOfItsHiddenManifest) {
+  const Outcome outcome = table.run({.loses_manifest = true});
+  EXPECT_TRUE(outcome.lost_manifest);
+  EXPECT_EQ(outcome.error, "");
+  EXPECT_EQ(table.read(), after);
+}
+
 TEST_P(Replacement, SucceedsWheneverASecondRunComes) {
   for (int moment = 0, reached = 1; reached && !HasFailure(); ++moment) {
     SCOPED_TRACE(moment);

@@ -86,6 +86,9 @@ struct Command {
   /// or with `fills_disk` every one that takes room.
   int fails_at = kNever;
   bool fills_disk = false;
+
+  /// Its first manifest fails once, as when another run has taken the hidden file for a leftover.
+  bool loses_manifest = false;
 };
 
 struct Outcome {
@@ -93,6 +96,7 @@ struct Outcome {
   std::string error = {};
   bool was_failed = false;  ///< It came as far as `fails_at`.
   int operations = 0;       ///< On the output, but for the reads and writes of open files.
+  bool lost_manifest = false;
   bool wrote_part = false;
   bool wrote_late_part = false;  ///< Beside `_SUCCESS`.
   bool wrote_version = false;
@@ -296,6 +300,9 @@ class Table {
         outcome.wrote_version |= name.starts_with("_stoker-") && name[13] % 2 == 0;
         return true;
       }
+      if (command.loses_manifest && operation == "publish" && name.starts_with("_stoker-") &&
+          !std::exchange(outcome.lost_manifest, true))
+        return false;
       const bool adds = operation == "publish" || operation == "commit";
       if ((adds || operation == "remove") && changes++ == command.fails_at) {
         outcome.was_failed = true;

@@ -258,12 +258,11 @@ def test_a_late_shard_with_no_rows_leaves_the_folder_complete(done):
     assert rows_in() == shouted(posts(range(10)))
 
 
-def test_a_manifest_that_another_shard_is_writing_is_no_leftover(done):
-    (manifest,) = Path("out").glob("_stoker-*.parquet")
-    names = [manifest.name, "_stoker-000003-0123456789abcdef.parquet"]
-    old, new = (write(f"out/.{name}.0123456789abcdef.stoker-tmp", "PAR1") for name in names)
+def test_the_hidden_manifest_of_a_killed_run_is_removed(done):
+    name = "._stoker-000003-0123456789abcdef.parquet.0123456789abcdef.stoker-tmp"
+    leftover = write(f"out/{name}", "PAR1")
     done.update()
-    assert (old.exists(), new.exists()) == (False, True)
+    assert not leftover.exists()
 
 
 @pytest.mark.parametrize(

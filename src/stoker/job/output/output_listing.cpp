@@ -102,17 +102,6 @@ std::vector<ListedPart> OutputListing::parts_of(const Generation& plan) const {
   return own;
 }
 
-std::vector<std::string> OutputListing::leftovers_up_to(int64_t number) const {
-  std::vector<std::string> old = leftovers;
-  std::erase_if(old, [&](const std::string& path) {
-    const std::string_view name = intended_name_of(file_name_of(path)).value_or("");
-    return parse_part_name(name).value_or(PartName()).generation > number ||
-           parse_generation(name, kManifestSuffix).value_or(Generation()).number > number ||
-           parse_generation(name, kCommitSuffix).value_or(Generation()).number > number;
-  });
-  return old;
-}
-
 OutputListing list_output(Storage& storage, const std::string& folder, Listed listed) {
   const std::optional<FileEntry> existing = storage.find(folder);
   if (!existing) return {};

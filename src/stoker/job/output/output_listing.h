@@ -58,9 +58,6 @@ struct OutputListing {
   Generation committed() const;
 
   std::vector<ListedPart> parts_of(const Generation& plan) const;
-
-  /// Less those of later generations, which a run may be writing now.
-  std::vector<std::string> leftovers_up_to(int64_t number) const;
 };
 
 enum class Listed { kAll, kManifests };

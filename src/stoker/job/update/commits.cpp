@@ -51,11 +51,24 @@ void Commits::remove_success_marker() const {
   if (format_ == FolderFormat::kParquet) storage_.remove(join_path(folder_, kSuccessMarker));
 }
 
+/// Where a file has a hidden name until it is published, a run that starts meanwhile takes it for a
+/// leftover.
+void Commits::publish_manifest(Manifest& manifest) const {
+  constexpr int kMostAttempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return write_manifest(storage_, manifest_folder(manifest), manifest,
+                            keys_of_table(manifest.table, format_).stored_schema());
+    } catch (const OutputError&) {
+      if (attempt == kMostAttempts) throw;
+    }
+  }
+}
+
 void Commits::propose(Manifest& manifest) const {
   try {
     if (format_ == FolderFormat::kDelta) check_delta_commit(manifest, folder_, storage_, delta_);
-    write_manifest(storage_, manifest_folder(manifest), manifest,
-                   keys_of_table(manifest.table, format_).stored_schema());
+    publish_manifest(manifest);
   } catch (const Superseded&) {
     throw;
   } catch (const OutputError&) {
@@ -116,7 +129,7 @@ void Commits::commit(const Manifest& manifest) const {
   const std::vector<std::string> unused = unused_files(listing, manifest);
   if (!unused.empty()) remove_success_marker();
   remove_files(storage_, unused);
-  remove_files(storage_, listing.leftovers_up_to(manifest.generation.number));
+  remove_files(storage_, listing.leftovers);
   remove_older_manifests(listing, manifest.generation);
   if (!unused.empty() || listing.manifests.size() > 1) remove_empty_folders(storage_, listing);
   if (format_ == FolderFormat::kDelta || !has_all_parts(listing, manifest)) return;
@@ -137,8 +150,7 @@ bool Commits::is_settled(const OutputState& state) const {
           ? state.snapshot && state.snapshot->generation >= base.generation.number
           : listing.marked_complete || !state.lost_parts.empty();
   return is_published && listing.manifests.size() == 1 && listing.commit_markers.size() == 1 &&
-         listing.leftovers_up_to(base.generation.number).empty() &&
-         unused_files(listing, base).empty();
+         listing.leftovers.empty() && unused_files(listing, base).empty();
 }
 
 /// A plain folder's readers would otherwise get both jobs' rows until the new one is complete. The

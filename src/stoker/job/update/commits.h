@@ -36,6 +36,7 @@ class Commits {
  private:
   std::string manifest_folder(const Manifest& manifest) const;
   std::string manifest_path(const Manifest& manifest) const;
+  void publish_manifest(Manifest& manifest) const;
   void publish_marker(const std::string& path) const;
   void remove_success_marker() const;
   void remove_older_manifests(const OutputListing& listing, const Generation& generation) const;
