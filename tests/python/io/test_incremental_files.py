@@ -291,3 +291,12 @@ def test_a_widening_that_would_change_a_stored_value_blames_the_new_files(job):
     path.unlink()
     job.update(missing_files="keep")
     assert rows_in() == shouted(rows)
+
+
+@pytest.mark.parametrize("incremental", [False, True])
+def test_a_marker_above_an_unfinished_job_is_not_its_own(job, incremental):
+    write("in/a.jsonl", posts(range(10)))
+    job.update(output="table/day=1", incremental=incremental, shard="0/2")
+    write("table/_SUCCESS", "")
+    with pytest.raises(stoker.InputError, match="unfinished"):
+        job.update("table", "again", keep=["id"])

@@ -2,35 +2,46 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 
 #include "stoker/base/blocking.h"
 #include "stoker/base/error.h"
 #include "stoker/job/output/destination.h"
+#include "stoker/job/output/part_index.h"
 #include "stoker/table/files/file_names.h"
 #include "stoker/table/storage/for_each_file.h"
 
 namespace stoker {
+namespace {
+
+size_t count_partition_keys(Storage& storage, const std::string& part) {
+  try {
+    const auto index = read_part_index(storage, part, read_part_record(storage, part));
+    return index ? index->table.partition_by.size() : 0;
+  } catch (const OutputError&) {
+    return 0;  // Only a marker beside it can then vouch for it.
+  }
+}
+
+}  // namespace
 
 void refuse_unfinished_input(const JobOptions& options, const std::vector<InputFile>& files,
                              Storage& storage) {
   if (files.size() == 1 && options.input == std::vector{files[0].path}) return;
-  std::set<std::string> folders;
+  std::map<std::string, std::string> part_by_folder;
   for (const InputFile& file : files) {
-    if (parse_part_name(file_name_of(file.path))) folders.insert(folder_of(file.path));
+    if (parse_part_name(file_name_of(file.path))) part_by_folder[folder_of(file.path)] = file.path;
   }
-  std::set<std::string> complete;
-  const auto is_complete = [&](std::string folder) {
-    // With --partition-by, the marker lies above the key=value folders.
-    for (; !complete.contains(folder); folder = folder_of(full_path(folder))) {
-      if (storage.find(join_path(folder, kSuccessMarker))) break;
-      if (!parse_folder_key(file_name_of(full_path(folder)))) return false;
-    }
-    complete.insert(folder);
-    return true;
-  };
-  for (const std::string& folder : folders) {
-    if (is_complete(folder)) continue;
+  std::map<std::string, size_t> keys_by_job;
+  for (const auto& [folder, part] : part_by_folder) {
+    if (storage.find(join_path(folder, kSuccessMarker))) continue;
+    // With --partition-by the marker lies above the job's own key=value folders. One further up is
+    // another table's.
+    const auto [keys, is_new] =
+        keys_by_job.try_emplace(parse_part_name(file_name_of(part)).value().job_id);
+    if (is_new) keys->second = count_partition_keys(storage, part);
+    std::string output = full_path(folder);
+    for (size_t key = 0; key < keys->second; ++key) output = folder_of(output);
+    if (storage.find(join_path(output, kSuccessMarker))) continue;
     throw InputError(
         "{0} has no {1}: the job that writes it is unfinished, and rows may be missing; finish "
         "that job or, to read the parts as they are, copy them and add an empty {1}",
