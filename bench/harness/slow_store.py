@@ -1,6 +1,5 @@
 """A read-only S3 bucket on loopback, with the latency of a distant one and next to no CPU cost."""
 
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -8,6 +7,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
+
+from bench.harness.s3_endpoint import use_s3_endpoint
 
 BUCKET = "bucket"
 FOLDER = "rows/"
@@ -53,16 +54,7 @@ def slow_store(files: dict[str, bytes], latency: float) -> Iterator[str]:
         request_queue_size = 128
 
     with Server(("127.0.0.1", 0), Handler) as server:
-        os.environ.update(
-            AWS_ENDPOINT_URL_S3=f"http://127.0.0.1:{server.server_port}",
-            AWS_ACCESS_KEY_ID="made-up",
-            AWS_SECRET_ACCESS_KEY="made-up",
-            AWS_REGION="us-east-1",
-            AWS_EC2_METADATA_DISABLED="true",
-            AWS_CONFIG_FILE=os.devnull,
-            AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-            no_proxy="127.0.0.1",
-        )
+        use_s3_endpoint(f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"s3://{BUCKET}/{FOLDER}"
         server.shutdown()

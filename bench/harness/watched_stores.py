@@ -18,6 +18,8 @@ from urllib.parse import unquote
 import pyarrow.fs
 import pyarrow.parquet as pq
 
+from bench.harness.s3_endpoint import use_s3_endpoint
+
 INPUT = "input"
 BUCKET = "bucket"
 IN_OPEN = 0x20
@@ -93,16 +95,7 @@ def loopback_bucket(log: Path) -> Iterator[Bucket]:
                 time.sleep(0.1)
             for name in [name for name in os.environ if name.startswith("AWS_")]:
                 del os.environ[name]
-            os.environ.update(
-                AWS_ENDPOINT_URL_S3=found[1],
-                AWS_ACCESS_KEY_ID="made-up",
-                AWS_SECRET_ACCESS_KEY="made-up",
-                AWS_REGION="us-east-1",
-                AWS_EC2_METADATA_DISABLED="true",
-                AWS_CONFIG_FILE=os.devnull,
-                AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-                no_proxy="127.0.0.1",
-            )
+            use_s3_endpoint(found[1])
             yield Bucket(found[1], log)
         finally:
             server.terminate()

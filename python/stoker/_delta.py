@@ -66,7 +66,8 @@ def list_table(
 
 def _reason(error: Exception) -> str:
     """One line without the queries of URLs, which can be tokens. Never chain `error` itself."""
-    return re.sub(r"(://[^ ?]*)\?[^ )'\"]*", r"\1", " ".join(str(error).split()))
+    without_colours = re.sub(r"\x1b\[\d*m", "", str(error))
+    return re.sub(r"(://[^ ?]*)\?[^ )'\"]*", r"\1", " ".join(without_colours.split()))
 
 
 def _location(folder: str) -> str:

@@ -28,7 +28,7 @@ from urllib.parse import quote, unquote
 import pyarrow as pa
 
 from stoker import _delta_layout as rules
-from stoker._delta import _location
+from stoker._delta import _location, _reason
 from stoker._delta_layout import Json, RefusalError
 from stoker._native import version as stoker_version
 from stoker._packages import require_version
@@ -137,10 +137,9 @@ class DeltaLog:
         except Error as error:
             raise OutputError(str(error)) from None
         except Exception as error:
-            reason = " ".join(re.sub(r"\x1b\[\d*m", "", str(error)).split())  # It has colours.
-            # The query of a URL can be a token, so the original error is not chained either.
-            reason = re.sub(r"(://[^ ?]*)\?[^ )'\"]*", r"\1", reason)
-            raise OutputError(f"cannot {verb} the Delta table {self._folder}: {reason}") from None
+            raise OutputError(
+                f"cannot {verb} the Delta table {self._folder}: {_reason(error)}"
+            ) from None
 
     def _open(self) -> DeltaTable | None:
         from deltalake.exceptions import DeltaError

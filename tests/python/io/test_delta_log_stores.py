@@ -9,9 +9,6 @@ import deltalake
 import pyarrow as pa
 import pytest
 from delta_log_support import IDS, Table, protocol_with
-from gcs_server import GcsServer
-from loopback_server import Trap
-from s3_server import S3Buckets
 
 from stoker import OutputError
 from stoker._delta_log import DeltaLog, Layout
@@ -20,15 +17,6 @@ BUCKET_NUMBERS = itertools.count()
 KEYED = IDS.append(pa.field("k", pa.string()))
 NO_KEY = '{"disable_oauth":true,"client_email":"","private_key":"","private_key_id":""}'
 on_s3 = pytest.mark.parametrize("table", ["s3"], indirect=True)
-
-
-@pytest.fixture(scope="module")
-def servers():
-    servers = {"s3": S3Buckets(), "gcs": GcsServer(), "azure": azure_server.AzureServer()}
-    servers["trap"] = Trap()
-    yield servers
-    for server in servers.values():
-        server.stop()
 
 
 @pytest.fixture(params=["s3", "gcs", "azure"])

@@ -5,16 +5,12 @@ import itertools
 import os
 from urllib.parse import unquote
 
-import azure_server
 import deltalake
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from api_support import stoker
 from daily_job import DailyJob, change_metadata, posts, rows_in, scored
-from gcs_server import GcsServer
-from loopback_server import Trap
-from s3_server import S3Buckets
 
 BUCKET_NUMBERS = itertools.count()
 KEYS = ["a/b é+%", None, ".."]
@@ -58,15 +54,6 @@ class StoredJob(DailyJob):
         self.run()
         self.server.watch = None
         return requests
-
-
-@pytest.fixture(scope="module")
-def servers():
-    servers = {"s3": S3Buckets(), "gcs": GcsServer(), "azure": azure_server.AzureServer()}
-    servers["trap"] = Trap()
-    yield servers
-    for server in servers.values():
-        server.stop()
 
 
 @pytest.fixture(params=["s3", "gcs", "azure"])

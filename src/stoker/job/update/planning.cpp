@@ -88,7 +88,7 @@ FilePlan plan_files(const OutputState& state, const Manifest& base,
   }
   const std::vector<bool> is_lost = files_of_lost_parts(state, base, is_replaced);
 
-  FilePlan plan{.manifest = {.base = base.generation, .base_rows = base.rows()},
+  FilePlan plan{.manifest = {.base_rows = base.rows()},
                 .renumbered = std::vector(base.files.size(), kDroppedFile),
                 .retries_kept = std::vector<bool>(base.files.size())};
   std::vector<SourceFile>& files = plan.manifest.files;

@@ -11,7 +11,7 @@ namespace stoker {
 
 /// What is settled before the input's files are opened.
 struct FilePlan {
-  /// All but the table, the parts, and the layout of the work. It always has a `work`.
+  /// All but the base, the table, the parts, and the layout of the work. It always has a `work`.
   Manifest manifest;
 
   std::vector<size_t> to_read = {};  ///< The input's numbers for `work.files`.
