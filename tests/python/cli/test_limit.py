@@ -2,6 +2,7 @@
 
 import resource
 import subprocess
+import sys
 
 import pytest
 from numbered_job import ids_in, job_arguments, numbered_lines, parts_in
@@ -54,6 +55,17 @@ def test_too_little_address_space_is_an_error(source, tiny_model, run_stoker, tm
         is_reported = result.returncode == 1 and "out of memory" in result.stderr
         assert result.returncode == 0 or is_reported, (limit >> 20, result)
     assert failures > 0
+
+
+def test_the_import_fits_the_address_space_that_it_asks_for():
+    script = (
+        "size = lambda: int(open('/proc/self/statm').read().split()[0]) * 4096\n"
+        "before = size()\n"
+        "import stoker.__main__\n"
+        "print(size() - before)"
+    )
+    taken = int(subprocess.check_output([sys.executable, "-c", script]))
+    assert taken < stoker._address_space.IMPORT_BYTES - (8 << 20)
 
 
 def test_the_doctor_takes_its_own_sample(source, tiny_model, run_stoker):
