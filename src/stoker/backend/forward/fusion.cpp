@@ -24,7 +24,8 @@ void refuse_rms_norm(const std::optional<Norm>& norm) {
 
 /// What the activations are sized by, and the kernels chosen by, once for all layers.
 auto shape_of(const TransformerLayer& layer) {
-  const auto& [attention, attention_norm, mlp, mlp_norm] = layer;
+  const Attention& attention = layer.attention;
+  const Mlp& mlp = layer.mlp;
   return std::tuple(attention.heads, attention.head_dim, attention.positions.index(),
                     mlp.intermediate_size(), mlp.gate.has_value(), mlp.activation);
 }

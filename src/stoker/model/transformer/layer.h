@@ -130,6 +130,9 @@ struct TransformerLayer {
   std::optional<Norm> attention_norm;  ///< ModernBERT's first layer has none.
   Mlp mlp;
   Norm mlp_norm;
+
+  /// With these, a pre-norm sublayer is x = x + output_norm(f(norm(x))) (Gemma 3).
+  std::optional<Norm> attention_output_norm = {}, mlp_output_norm = {};
 };
 
 }  // namespace stoker

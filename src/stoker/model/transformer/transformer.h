@@ -33,7 +33,8 @@ struct ImageFormat {
 /// exactly.
 inline constexpr float kMiddleByte = 128;
 
-/// Text: x = norm(word + position + type). Images: x = patches(bytes) + position.
+/// Text: x = norm(scale · word + position + type), where a decoder has no norm.
+/// Images: x = patches(bytes) + position.
 struct Embeddings {
   Tensor words;      ///< [V, H]; absent for images
   Tensor positions;  ///< [P, H], or absent
@@ -50,6 +51,8 @@ struct Embeddings {
   /// has the ImageFormat folded in, and `positions` holds its bias and the class token.
   Linear patches = {};
   int patch_size = 0;
+
+  float scale = 1;
 };
 
 /// After the first layer, x = norm(x + activation(linear(n))), where n is the embeddings of the

@@ -153,6 +153,8 @@ struct AttentionParams {
   Rows<const float> bias = {};          ///< [heads, reach + 1]
   Rows<const T> distance_keys = {};     ///< [reach + 1, heads · head_dim]
   Rows<const T> distance_queries = {};  ///< Likewise, and empty only if the keys are.
+  bool causal = false;
+  int group = 1;  ///< The query heads in a row that share a head of keys and values.
 };
 
 /// context = softmax(scores) · v. A block for each tile and head.
