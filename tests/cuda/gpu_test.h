@@ -51,7 +51,8 @@ class GpuTest : public testing::Test {
       if (broken_libraries.contains(file)) throw DeviceError("{} does not load", file);
       return libraries.contains(file) ? Simulator::find_function : cuda::Symbols();
     };
-    const cuda::KernelImage image{{&kFatbin, ".target sm_75"}, {&kFatbin, ".target sm_80"}, 13};
+    const cuda::KernelImage image{
+        {&kFatbin, ".target sm_75"}, {&kFatbin, ".target sm_80"}, {&kFatbin, ".target sm_90a"}, 13};
     return {open, has_kernels ? image : cuda::KernelImage(), package_folders, optimizations,
             profile_file};
   }

@@ -10,6 +10,7 @@
 #include <nvml.h>
 
 #include "stoker/backend/cuda/cublas.h"
+#include "stoker/backend/cuda/kernels/arguments.h"
 #include "stoker/backend/cuda/nvml.h"
 
 namespace stoker::cuda {
@@ -49,6 +50,8 @@ SAME_TYPE(CUfunction, KernelHandle);
 SAME_TYPE(CUstream, StreamHandle);
 SAME_TYPE(CUevent, EventHandle);
 SAME_TYPE(CUuuid, Uuid);
+SAME_TYPE(CUlaunchConfig, LaunchConfig);
+SAME_TYPE(CUtensorMap, TensorMap);
 SAME_TYPE(cublasLtHandle_t, CublasHandle);
 SAME_TYPE(cublasLtMatmulDesc_t, OperationHandle);
 SAME_TYPE(cublasLtMatrixLayout_t, LayoutHandle);
@@ -57,6 +60,11 @@ SAME_TYPE(cublasLtMatmulAlgo_t, Algorithm);
 SAME_TYPE(cublasLtMatmulHeuristicResult_t, Heuristic);
 
 static_assert(sizeof(CUuuid) == sizeof(Uuid));
+static_assert(sizeof(CUtensorMap) == sizeof(TensorMap));
+SAME_MEMBER(CUlaunchAttribute, value, LaunchAttribute, value);
+SAME_MEMBER(CUlaunchConfig, blockDimX, LaunchConfig, block_x);
+SAME_MEMBER(CUlaunchConfig, sharedMemBytes, LaunchConfig, shared_bytes);
+SAME_MEMBER(CUlaunchConfig, numAttrs, LaunchConfig, attribute_count);
 SAME_MEMBER(cublasLtMatmulHeuristicResult_t, algo, Heuristic, algorithm);
 SAME_MEMBER(cublasLtMatmulHeuristicResult_t, workspaceSize, Heuristic, workspace_bytes);
 SAME_MEMBER(cublasLtMatmulHeuristicResult_t, state, Heuristic, status);
@@ -72,6 +80,11 @@ static_assert(Driver::kComputeMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MI
 static_assert(Driver::kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(Driver::kEventBlockingSync == CU_EVENT_BLOCKING_SYNC);
 static_assert(Driver::kEventDisableTiming == CU_EVENT_DISABLE_TIMING);
+static_assert(Driver::kMaxDynamicSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(Driver::kDependentLaunch == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(Driver::kTensorOfUint16 == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+static_assert(Driver::kSwizzle128Bytes == CU_TENSOR_MAP_SWIZZLE_128B);
+static_assert(Driver::kPromote256Bytes == CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
 static_assert(Cublas::kAllocationFailed == CUBLAS_STATUS_ALLOC_FAILED);
 static_assert(Cublas::kNotSupported == CUBLAS_STATUS_NOT_SUPPORTED);
 static_assert(Cublas::kTypeFp32 == CUDA_R_32F);
@@ -144,7 +157,9 @@ TEST_F(CudaDeclarations, MatchCudaH) {
   SAME_FUNCTION(driver.module_load, cuModuleLoadData);
   SAME_FUNCTION(driver.module_unload, cuModuleUnload);
   SAME_FUNCTION(driver.module_kernel, cuModuleGetFunction);
-  SAME_FUNCTION(driver.launch, cuLaunchKernel);
+  SAME_FUNCTION(driver.kernel_set, cuFuncSetAttribute);
+  SAME_FUNCTION(driver.launch, cuLaunchKernelEx);
+  SAME_FUNCTION(driver.encode_tensor_map, cuTensorMapEncodeTiled);
 }
 
 TEST_F(CudaDeclarations, MatchCublasLtH) {

@@ -55,9 +55,12 @@ Memory Context::allocate_pinned(size_t bytes) const {
           [this](std::byte* old) { clean_up([&] { driver_.pinned_free.attempt(old); }); }};
 }
 
-Kernel Context::kernel(const std::string& name) const {
-  Kernel kernel{nullptr, name};
+Kernel Context::kernel(const std::string& name, int shared_bytes) const {
+  Kernel kernel{nullptr, name, shared_bytes};
   driver_.module_kernel(&kernel.handle, module_.get(), name.c_str());
+  if (shared_bytes > 0) {
+    driver_.kernel_set(kernel.handle, Driver::kMaxDynamicSharedBytes, shared_bytes);
+  }
   return kernel;
 }
 
@@ -96,8 +99,14 @@ void Stream::download(const void* from, void* pinned, size_t bytes) const {
 }
 
 void Stream::launch(const Kernel& kernel, int blocks, int threads, void* arguments) const {
-  context_.driver().launch(kernel.handle, blocks, 1, 1, threads, 1, 1, 0, handle(), &arguments,
-                           nullptr);
+  LaunchAttribute dependent{Driver::kDependentLaunch, {1}};
+  const LaunchConfig config{.grid_x = static_cast<unsigned>(blocks),
+                            .block_x = static_cast<unsigned>(threads),
+                            .shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
+                            .stream = handle(),
+                            .attributes = &dependent,
+                            .attribute_count = dependent_launch ? 1U : 0U};
+  context_.driver().launch(&config, kernel.handle, &arguments, nullptr);
   if (on_launch) on_launch(kernel.name);
 }
 

@@ -26,6 +26,7 @@ using Memory = Owned<std::byte*>;
 struct Kernel {
   KernelHandle handle = nullptr;
   std::string name;
+  int shared_bytes = 0;
 };
 
 /// A GPU's primary context, which other libraries in the process share, with our kernels loaded.
@@ -60,7 +61,7 @@ class Context {
   Memory allocate(size_t bytes) const;
   Memory allocate_pinned(size_t bytes) const;
 
-  Kernel kernel(const std::string& name) const;
+  Kernel kernel(const std::string& name, int shared_bytes = 0) const;
 
   /// Calls `create(&handle, arguments...)`, and later `destroy(handle)`.
   template <class Handle, class... Parameters>
@@ -124,6 +125,10 @@ class Stream {
 
   /// The same on the way out of an error, before the memory that the work uses is freed.
   void drain() const noexcept;
+
+  /// Whether one of our kernels may be launched while the one before it runs, and wait for that on
+  /// the GPU. Only sm_90's kernels can.
+  bool dependent_launch = false;
 
   /// If set, it is called after each kernel is queued, cuBLASLt's too.
   std::function<void(const std::string& kernel)> on_launch;

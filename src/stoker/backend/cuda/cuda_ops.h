@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "stoker/backend/cuda/device_batch.h"
+#include "stoker/backend/cuda/fused_gemm.h"
 #include "stoker/backend/cuda/gemm.h"
 #include "stoker/backend/cuda/kernels.h"
 #include "stoker/backend/cuda/optimizations.h"
@@ -61,6 +62,7 @@ struct Ops {
   const Kernels<T>& kernels;
   const Kernels<float>& head_kernels;
   GemmRunner& gemms;
+  const FusedGemm<T>* fused;  ///< Null if it is switched off.
   const Optimizations& optimizations;
   double& autotuning_seconds;  ///< As PassOptions has it.
   const DeviceBatch& batch;
@@ -76,6 +78,8 @@ struct Ops {
   }
 
   void project(Rows<const T> x, const Linear& linear, Rows<T> y) const {
+    if (fused && fused->project(x, linear.weight, linear.wide_bias, Activation::kIdentity, y))
+      return;
     if (optimizations.bias_epilogue)
       return multiply<T>(x, linear.weight, y, Epilogue::kBias, linear.bias);
     multiply<T>(x, linear.weight, y);
@@ -96,6 +100,9 @@ struct Ops {
 
   void project_add_norm(Rows<const T> x, const Linear& linear, const Norm& norm, Rows<T> hidden,
                         Residual residual) const {
+    if (!residual && fused && fused->add(x, linear.weight, linear.wide_bias, hidden)) {
+      return kernels.add_norm({{}, nullptr, norm, hidden});
+    }
     if (!residual && optimizations.beta_residual) {
       multiply<T>(x, linear.weight, hidden, Epilogue::kResidual);
       return kernels.add_norm({{}, linear.wide_bias, norm, hidden});
@@ -110,6 +117,9 @@ struct Ops {
     const Rows<T> rows = inner.slice(0, hidden.count);
     const Rows<T> values = rows.columns(0, mlp.down.weight.width);
     const Linear& up = mlp.up;
+    if (fused && fused->project(hidden, up.weight, up.wide_bias, mlp.activation, values)) {
+      return project_add_norm(values, mlp.down, norm, hidden, residual);
+    }
     if (optimizations.gelu_epilogue) {
       multiply<T>(hidden, up.weight, rows, Epilogue::kBiasGelu, up.bias);
     } else if (mlp.gated) {

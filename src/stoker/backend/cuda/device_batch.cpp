@@ -35,16 +35,17 @@ class ArrayWriter {
 
 AttentionTile* write_tiles(const TokenBatch& batch, Queries which, bool of_long_sequences,
                            AttentionTile* out) {
+  const int size = of_long_sequences ? kLongTile : kShortTile;
   for (int s = 0; s < batch.sequences(); ++s) {
     const int start = batch.offsets[s];
     const int length = batch.length(s);
-    if ((length > kShortTile) != of_long_sequences) continue;
+    if ((length > kShortSequence) != of_long_sequences) continue;
     if (which == Queries::kClsToken) {
       *out++ = {s, 1, start, length, batch.cls_token(s) - start};
       continue;
     }
-    for (int first = 0; first < length; first += kLongTile) {
-      *out++ = {start + first, std::min(kLongTile, length - first), start, length, first};
+    for (int first = 0; first < length; first += size) {
+      *out++ = {start + first, std::min(size, length - first), start, length, first};
     }
   }
   return out;
@@ -56,7 +57,7 @@ size_t device_batch_bytes(Capacity capacity, size_t image_bytes) {
   const size_t tokens = capacity.tokens;
   const size_t sequences = capacity.sequences;
   return (3 * tokens + 2 * sequences + 1) * sizeof(int32_t) +
-         (2 * sequences + tokens / kLongTile) * sizeof(AttentionTile) + sequences * image_bytes;
+         (2 * sequences + tokens / kShortTile) * sizeof(AttentionTile) + sequences * image_bytes;
 }
 
 DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id, std::byte* staging,

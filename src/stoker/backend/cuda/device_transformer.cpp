@@ -61,7 +61,9 @@ class TypedTransformer : public DeviceTransformer {
   TypedTransformer(const Transformer& transformer, const Stream& stream, GemmRunner& gemms,
                    FastKernels fast, bool passed_self_check)
       : transformer_(transformer),
+        stream_(stream),
         gemms_(gemms),
+        fused_gemm_(stream),
         passed_self_check_(passed_self_check),
         has_fast_kernels_(fast != FastKernels{}),
         kernels_(stream, fast, transformer.attention().head_dim),
@@ -76,6 +78,7 @@ class TypedTransformer : public DeviceTransformer {
     Ops<T> ops{optimizations.fast_kernels ? kernels_ : plain_kernels_,
                head_kernels_,
                gemms_,
+               optimizations.fused_gemm ? &fused_gemm_ : nullptr,
                optimizations,
                options.autotuning_seconds,
                batch,
@@ -95,6 +98,8 @@ class TypedTransformer : public DeviceTransformer {
             : transformer_.mlp().activation == Activation::kGelu && std::is_same_v<T, Fp16>;
     wanted.gelu_epilogue &= wanted.bias_epilogue && takes_tanh_form && !transformer_.mlp().gate;
     wanted.beta_residual &= transformer_.norm_placement == NormPlacement::kPost;
+    wanted.dependent_launch &= stream_.context().gpu().is_hopper();
+    wanted.fused_gemm &= fused_gemm_.exists();
     wanted.fast_kernels &= has_fast_kernels_;
     return wanted;
   }
@@ -103,7 +108,9 @@ class TypedTransformer : public DeviceTransformer {
 
  private:
   const Transformer& transformer_;
+  const Stream& stream_;
   GemmRunner& gemms_;
+  FusedGemm<T> fused_gemm_;
   bool passed_self_check_;
   bool has_fast_kernels_;
   Kernels<T> kernels_;

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "stoker/backend/cuda/library.h"
 #include "stoker/base/error.h"
@@ -20,6 +21,23 @@ using EventHandle = struct OpaqueEvent*;
 using DeviceAddress = unsigned long long;
 using Uuid = std::array<unsigned char, 16>;
 
+/// A CUlaunchAttribute whose value is an int.
+struct alignas(8) LaunchAttribute {
+  int id = 0;
+  alignas(8) std::array<int, 16> value = {};
+};
+
+struct LaunchConfig {
+  unsigned grid_x = 1, grid_y = 1, grid_z = 1;
+  unsigned block_x = 1, block_y = 1, block_z = 1;
+  unsigned shared_bytes = 0;
+  StreamHandle stream = nullptr;
+  LaunchAttribute* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
+
+struct TensorMap;
+
 class Driver : public Library {
  public:
   static constexpr int kErrorOutOfMemory = 2;
@@ -33,6 +51,11 @@ class Driver : public Library {
   static constexpr unsigned kStreamNonBlocking = 1;
   static constexpr unsigned kEventBlockingSync = 1;
   static constexpr unsigned kEventDisableTiming = 2;
+  static constexpr int kMaxDynamicSharedBytes = 8;
+  static constexpr int kDependentLaunch = 6;
+  static constexpr int kTensorOfUint16 = 1;
+  static constexpr int kSwizzle128Bytes = 3;
+  static constexpr int kPromote256Bytes = 3;
 
   explicit Driver(Symbols symbols);
 
@@ -82,10 +105,15 @@ class Driver : public Library {
   Function<int(ModuleHandle)> module_unload{*this, "cuModuleUnload"};
   Function<int(KernelHandle*, ModuleHandle, const char* name)> module_kernel{*this,
                                                                              "cuModuleGetFunction"};
-  Function<int(KernelHandle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-               unsigned block_y, unsigned block_z, unsigned shared_bytes, StreamHandle,
-               void** arguments, void** extra)>
-      launch{*this, "cuLaunchKernel"};
+  Function<int(KernelHandle, int attribute, int value)> kernel_set{*this, "cuFuncSetAttribute"};
+  Function<int(const LaunchConfig*, KernelHandle, void** arguments, void** extra)> launch{
+      *this, "cuLaunchKernelEx"};
+
+  /// The innermost dimension comes first, and has no stride. Strides are in bytes.
+  Function<int(TensorMap*, int type, uint32_t rank, void* address, const uint64_t* sizes,
+               const uint64_t* strides, const uint32_t* box, const uint32_t* steps, int interleave,
+               int swizzle, int l2_promotion, int fill)>
+      encode_tensor_map{*this, "cuTensorMapEncodeTiled"};
 };
 
 }  // namespace stoker::cuda

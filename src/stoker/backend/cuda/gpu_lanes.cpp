@@ -310,6 +310,7 @@ bool GpuLanes::enqueue(Pass pass, const DeviceBatch& batch) {
     gpu_.resize_scratch(scratch_bytes_);
     gpu_.compute->wait_for(pass.lane.uploaded);
     gpu_.compute->record(pass.lane.started);
+    gpu_.compute->dependent_launch = replica.optimizations.dependent_launch;
     if (replica.profiler) replica.profiler->begin_pass();
     weights->enqueue(batch,
                      {replica.optimizations, capacity, gpu_.scratch.get(),

@@ -2,7 +2,6 @@
 # links to CUDA, and only this step needs the toolkit.
 
 find_program(STOKER_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
-set(STOKER_CUDA_ARCHITECTURES "75;80;86;89;90" CACHE STRING "GPUs to compile for; others use PTX")
 
 set(nvcc_major 0)
 if(STOKER_NVCC AND (STOKER_CUDA OR NOT DEFINED STOKER_CUDA))
@@ -31,16 +30,9 @@ if(STOKER_TESTS)
   set(ptxas_flags --ptxas-options=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
 endif()
 
-# The source is the same from sm_80 on, so one PTX serves those and every later GPU.
+# sm_80's machine code runs on sm_86 and sm_89 too, and its PTX on the GPUs after sm_90.
 set(kernel_files)
-foreach(family 75 80)
-  set(machine_code ${family})
-  if(family EQUAL 80)
-    list(APPEND machine_code ${STOKER_CUDA_ARCHITECTURES})
-    list(REMOVE_ITEM machine_code 75)
-    list(REMOVE_DUPLICATES machine_code)
-  endif()
-  list(JOIN machine_code ,sm_ machine_code)
+foreach(family 75 80 90a)
   set(stem ${CMAKE_CURRENT_BINARY_DIR}/kernels_${family})
 
   # A driver refuses PTX of a version later than its own, so ours is marked as CUDA 12.0's. The
@@ -54,10 +46,10 @@ foreach(family 75 80)
             ${CMAKE_CURRENT_LIST_DIR}/kernels/module.cu -o ${stem}.ptx
     COMMAND sed -i "s/^\\.version .*/.version 8.0/" ${stem}.ptx
     COMMAND ${STOKER_NVCC} --fatbin --no-compress ${ptxas_flags} -arch=compute_${family}
-            -code=sm_${machine_code} ${stem}.ptx -o ${stem}.fatbin
+            -code=sm_${family} ${stem}.ptx -o ${stem}.fatbin
     DEPENDS cuda/kernels/module.cu
     DEPFILE ${stem}.d
-    COMMENT "Compiling the GPU kernels for sm_${machine_code}"
+    COMMENT "Compiling the GPU kernels for sm_${family}"
     VERBATIM)
   list(APPEND kernel_files ${stem}.ptx ${stem}.fatbin)
 endforeach()

@@ -48,6 +48,7 @@ struct FastKernels {
   bool gate = false;
   bool rope = false;
   bool distance_attention = false;
+  bool wgmma = true;  ///< Whether `attention` uses it on sm_90.
 
   /// All that can serve a 16-bit model of this shape.
   static FastKernels for_shape(const KernelShape& shape) {
@@ -83,8 +84,8 @@ class Kernels {
         gate_(find(fast.gate ? "gate" : "gate_plain")),
         rope_(find(fast.rope ? "rope" : "rope_plain")),
         gelu_(fast.gelu ? find("gelu") : Kernel()),
-        attend_short_(find_attention("attend_short_", head_dim)),
-        attend_long_(find_attention("attend_long_", head_dim)) {}
+        attend_short_(find_attention(FlashKind::kShort, head_dim)),
+        attend_long_(find_attention(FlashKind::kLong, head_dim)) {}
 
   void embed_norm(EmbedNormArguments<T> arguments) const {
     launch_rows(embed_norm_, arguments.hidden.count, &arguments);
@@ -132,15 +133,13 @@ class Kernels {
   /// A fast kernel takes parameters with terms by distance only if it is `distance_attention`.
   void attend(const AttentionTiles& tiles, const AttentionParams<T>& params, Rows<const T> queries,
               Rows<const T> keys, Rows<const T> values, Rows<T> context) const {
-    const bool fast = fast_.attention || fast_.distance_attention;
-    const auto launch = [&](const Kernel& kernel, std::span<const AttentionTile> list, int size) {
+    const auto launch = [&](const AttentionKernel& one, std::span<const AttentionTile> list) {
       if (list.empty()) return;
       AttentionArguments<T> arguments{list.data(), queries, keys, values, context, params};
-      stream_.launch(kernel, list.size() * params.heads,
-                     fast ? size / kWarpQueries * kWarpThreads : kBlockThreads, &arguments);
+      stream_.launch(one.kernel, list.size() * params.heads * one.parts, one.threads, &arguments);
     };
-    launch(attend_long_, tiles.long_tiles, kLongTile);
-    launch(attend_short_, tiles.short_tiles, kShortTile);
+    launch(attend_long_, tiles.long_tiles);
+    launch(attend_short_, tiles.short_tiles);
   }
 
   void narrow(CopyArguments<float, T> arguments) const {
@@ -166,13 +165,28 @@ class Kernels {
   }
 
  private:
-  Kernel find(const std::string& name) const {
-    return stream_.context().kernel(name + "_" + kTypeName<T>);
+  struct AttentionKernel {
+    Kernel kernel;
+    int threads = kBlockThreads;
+    int parts = 1;  ///< The blocks for one head of a tile.
+  };
+
+  Kernel find(const std::string& name, int shared_bytes = 0) const {
+    return stream_.context().kernel(name + "_" + kTypeName<T>, shared_bytes);
   }
 
-  Kernel find_attention(const char* name, int head_dim) const {
-    if (fast_.distance_attention) return find(name + std::string("distances"));
-    return find(fast_.attention ? name + std::to_string(head_dim) : "attend_plain");
+  AttentionKernel find_attention(FlashKind kind, int head_dim) const {
+    const bool distances = fast_.distance_attention;
+    if (!fast_.attention && !distances) return {find("attend_plain")};
+    std::string name = kind == FlashKind::kShort ? "attend_short_" : "attend_long_";
+    if (kind == FlashKind::kLong && !distances && fast_.wgmma &&
+        stream_.context().gpu().is_hopper()) {
+      kind = FlashKind::kLongByWgmma;
+      name = "attend_wgmma_";
+    }
+    const FlashShape shape = flash_shape(kind, head_dim, distances);
+    name += distances ? "distances" : std::to_string(head_dim);
+    return {find(name, shape.shared_bytes()), shape.threads(), shape.parts()};
   }
 
   void launch_rows(const Kernel& kernel, int rows, void* arguments) const {
@@ -181,7 +195,8 @@ class Kernels {
 
   const Stream& stream_;
   FastKernels fast_;
-  Kernel embed_norm_, add_norm_, residual_norm_, gate_, rope_, gelu_, attend_short_, attend_long_;
+  Kernel embed_norm_, add_norm_, residual_norm_, gate_, rope_, gelu_;
+  AttentionKernel attend_short_, attend_long_;
   Kernel narrow_ = find("narrow");
   Kernel widen_ = find("widen");
   Kernel gather_ = find("gather");

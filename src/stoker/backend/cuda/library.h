@@ -24,8 +24,9 @@ struct KernelCode {
 struct KernelImage {
   KernelCode turing;
   KernelCode later;
-  int cuda_major =
-      12;  ///< Of that toolkit. A driver of an older CUDA cannot load its machine code.
+  KernelCode hopper;  ///< For sm_90 alone, whose own instructions no later GPU has.
+  /// Of that toolkit. A driver of an older CUDA cannot load its machine code.
+  int cuda_major = 12;
 
   bool empty() const { return later.ptx == nullptr; }
 };

@@ -109,7 +109,9 @@ void Machine::require_kernels() const {
 
 ModuleHandle Machine::load_kernels(const GpuInfo& gpu) const {
   const KernelImage& image = platform_.kernels;
-  const KernelCode& code = gpu.architecture < 80 ? image.turing : image.later;
+  const KernelCode& code = gpu.architecture < 80 ? image.turing
+                           : gpu.is_hopper()     ? image.hopper
+                                                 : image.later;
   ModuleHandle module = nullptr;
   const bool has_machine_code = platform_.optimizations.machine_code &&
                                 version_ / 1000 >= image.cuda_major &&

@@ -38,6 +38,7 @@ struct GpuInfo {
   std::string label() const;
 
   bool has_bf16() const { return architecture >= 80; }
+  bool is_hopper() const { return architecture == 90; }
 
   /// Throws DeviceError if it is too old for the kernels.
   void require_supported() const;

@@ -8,7 +8,9 @@ namespace stoker::cuda {
 /// What the back end does only for speed. STOKER_CUDA_DISABLE switches any of them off by name, to
 /// measure what it is worth, and a failed start-up check switches them off in turn.
 struct Optimizations {
-  bool gelu_epilogue = true;    ///< cuBLASLt applies GELU, in its tanh form, as a GEMM ends.
+  bool dependent_launch = true;  ///< On sm_90, a kernel is launched before the last has ended.
+  bool fused_gemm = true;     ///< On sm_90, our own GEMM runs, with the next step as its epilogue.
+  bool gelu_epilogue = true;  ///< cuBLASLt applies GELU, in its tanh form, as a GEMM ends.
   bool gemm_autotuning = true;  ///< Several of cuBLASLt's algorithms are timed for a full batch.
   bool beta_residual = true;    ///< A GEMM adds its result to the residual, by beta = 1.
   bool fast_kernels = true;     ///< Ours, and not their plain versions.
@@ -30,6 +32,8 @@ struct NamedOptimization {
 
 /// Those that can change results come in the order in which a failed check gives them up.
 inline constexpr std::array kOptimizations = {
+    NamedOptimization{"dependent_launch", &Optimizations::dependent_launch, true},
+    NamedOptimization{"fused_gemm", &Optimizations::fused_gemm, true},
     NamedOptimization{"gelu_epilogue", &Optimizations::gelu_epilogue, true},
     NamedOptimization{"gemm_autotuning", &Optimizations::gemm_autotuning, true},
     NamedOptimization{"beta_residual", &Optimizations::beta_residual, true},

@@ -3,6 +3,7 @@
 // What the host and the kernels agree on. Every kernel takes one of these structs by value, and its
 // name in the module ends in the `kTypeName` of the values it works on. Pointers are the device's.
 
+#include <array>
 #include <cstdint>
 #include <type_traits>
 
@@ -136,11 +137,75 @@ struct AttentionTile {
   int32_t position;  ///< The first query's place in its sequence.
 };
 
-/// A sequence of up to kShortTile tokens is one tile, for a kernel with small blocks, of which many
-/// are in flight. A longer one has a tile for each kLongTile queries.
+/// A sequence of up to kShortSequence tokens has a tile for each kShortTile queries, for a kernel
+/// with small blocks, of which many are in flight. A longer one has a tile for each kLongTile.
+inline constexpr int kShortSequence = 64;
 inline constexpr int kShortTile = 32;
-inline constexpr int kLongTile = 64;
+inline constexpr int kLongTile = 128;
 inline constexpr int kWarpQueries = 16;
+
+inline constexpr int kWarpgroupRows = 64;
+
+/// How a flash attention kernel divides its work.
+struct FlashShape {
+  int head_dim;
+  int tile;     ///< kShortTile or kLongTile
+  int queries;  ///< Of a block.
+  int keys;     ///< Of a step.
+  int stages;   ///< The steps whose keys and values shared memory holds.
+  bool wgmma = false;
+  bool distances = false;  ///< Whether the scores have terms by distance.
+
+  constexpr int parts() const { return tile / queries; }
+  constexpr int threads() const { return queries / kWarpQueries * kWarpThreads; }
+  constexpr int shared_bytes() const {
+    return (queries + 2 * stages * keys) * head_dim * 2 + (distances ? queries * 40 * 4 : 0);
+  }
+};
+
+enum class FlashKind { kShort, kLong, kLongByWgmma };
+
+/// Without wgmma, a block's shared memory is within the 64 KiB that sm_75 has.
+constexpr FlashShape flash_shape(FlashKind kind, int head_dim, bool distances = false) {
+  if (kind == FlashKind::kShort) return {head_dim, kShortTile, 32, 32, 1, false, distances};
+  if (kind == FlashKind::kLongByWgmma) return {head_dim, kLongTile, 128, 64, 2, true};
+  return {head_dim, kLongTile, 64, head_dim > 128 ? 32 : 64, 1, false, distances};
+}
+
+/// A CUtensorMap, which tells the copy engine of a tensor and of the boxes in which to read it.
+struct alignas(128) TensorMap {
+  std::array<uint64_t, 16> opaque;
+};
+
+/// The tile of our GEMM for sm_90, the inputs of one stage, and the stages in shared memory.
+inline constexpr int kGemmRows = 192;
+inline constexpr int kGemmColumns = 128;
+inline constexpr int kGemmDepth = 64;
+inline constexpr int kGemmStages = 5;
+inline constexpr int kGemmThreads = 384;
+inline constexpr int kGemmSharedBytes =
+    kGemmStages * (kGemmRows + kGemmColumns) * kGemmDepth * 2 + 1024;
+
+/// What it does with p = x · weightsᵀ + bias.
+enum class GemmKind {
+  kPlain,     ///< y = activation(p)
+  kGated,     ///< y = activation(the first half of p) · the second
+  kResidual,  ///< y += p
+};
+
+/// The columns of y in a tile.
+constexpr int gemm_outputs(GemmKind kind) {
+  return kind == GemmKind::kGated ? kGemmColumns / 2 : kGemmColumns;
+}
+
+struct GemmArguments {
+  TensorMap x;        ///< [rows, inputs]
+  TensorMap weights;  ///< [1, or 2 if gated][outputs / 8][8][inputs]
+  const float* bias;  ///< May be null.
+  void* y;            ///< [rows, outputs]
+  std::ptrdiff_t y_stride;
+  int rows, inputs, outputs;
+};
 
 /// How a layer scores a pair of tokens: (q · k + q · distance key + k · distance query) · scale +
 /// bias. Each table is empty, or starts at distance zero and is read at the query's place less the

@@ -1,17 +1,19 @@
 #pragma once
 
 // Flash attention on tensor cores, over packed sequences. A block takes one tile of queries of one
-// head, and passes that sequence's keys and values through shared memory, kTile at a time. Scores
+// head, and passes that sequence's keys and values through shared memory, a step at a time. Scores
 // never leave the registers.
 //
 // An accumulator c[4] holds a 16×8 matrix over a warp: lane l has rows l / 4 (c[0], c[1]) and
 // l / 4 + 8 (c[2], c[3]), at columns 2 · (l % 4) and the next. So a row is spread over four lanes,
 // and two accumulators side by side, rounded, are a left operand as they stand.
 
+#include <cfloat>
 #include <cmath>
 #include <type_traits>
 
-#include "stoker/backend/cuda/kernels/warp.cuh"
+#include "stoker/backend/cuda/kernels/hopper_instructions.cuh"
+#include "stoker/backend/cuda/kernels/shared_rows.cuh"
 
 namespace stoker::cuda {
 
@@ -27,37 +29,6 @@ __device__ __forceinline__ void multiply_add(float (&c)[4], const uint32_t (&a)[
   }
 }
 
-/// kTile rows of one head in shared memory. The spare pack puts the eight rows that `load_matrices`
-/// reads at once in different banks.
-template <class T, int kWidth, int kTile>
-struct alignas(16) SharedRows {
-  T rows[kTile][kWidth + kPackValues];
-
-  /// The whole block starts to load up to `count` rows. The rest become zeros: they are another
-  /// sequence's, whose NaN would survive a weight of 0.
-  __device__ __forceinline__ void fetch(const T* first, std::ptrdiff_t stride, int count) {
-    constexpr int kRowPacks = kWidth / kPackValues;
-    constexpr int kRowsAtOnce = kTile / kWarpQueries * kWarpThreads / kRowPacks;
-    const int column = threadIdx.x % kRowPacks * kPackValues;
-#pragma unroll
-    for (int step = 0; step < kTile; step += kRowsAtOnce) {
-      const int row = step + threadIdx.x / kRowPacks;
-      const T* from = first + (row < count ? row : 0) * stride + column;
-      if (is_ampere_or_later()) {
-        copy_async(&rows[row][column], from, row < count ? sizeof(Pack) : 0);
-      } else {
-        store_pack(&rows[row][column], row < count ? load_pack(from) : Pack{});
-      }
-    }
-  }
-};
-
-/// After this, all that was fetched has arrived, and every warp is done with what it read before.
-__device__ __forceinline__ void finish_fetching() {
-  if (is_ampere_or_later()) wait_for_async_copies();
-  __syncthreads();
-}
-
 /// The products of 16 tokens with the vectors of 32 consecutive distances: all that a square of 16
 /// queries and 16 keys spans. They pass through shared memory, which belongs to one warp, because a
 /// pair's place in them is on a diagonal that the lanes' registers do not follow.
@@ -70,8 +41,8 @@ struct DistanceProducts {
   ///
   /// A dot product takes its terms in any order, so both operands are loaded as whole packs, and
   /// not in the order that the instruction names.
-  template <class T, int kWidth, int kTile>
-  __device__ __forceinline__ void compute(const SharedRows<T, kWidth, kTile>& tokens, int first_row,
+  template <class T, int kRows, int kWidth>
+  __device__ __forceinline__ void compute(SharedRows<T, kRows, kWidth>& tokens, int first_row,
                                           Rows<const T> table, int first_distance) {
     const int group = lane_index() / 4;
     const int member = lane_index() % 4;
@@ -80,8 +51,8 @@ struct DistanceProducts {
 #pragma unroll
     for (int d = 0; d < kWidth; d += 4 * kPackValues) {
       const int column = d + member * kPackValues;
-      const Pack upper = load_pack(&tokens.rows[first_row + group][column]);
-      const Pack lower = load_pack(&tokens.rows[first_row + group + 8][column]);
+      const Pack upper = load_pack(tokens.at(first_row + group, column));
+      const Pack lower = load_pack(tokens.at(first_row + group + 8, column));
 #pragma unroll
       for (int n = 0; n < kDistances; n += 8) {
         const int distance = first_distance + n + group;
@@ -107,48 +78,57 @@ struct DistanceProducts {
   }
 };
 
-/// One warp's 16 queries, and their running softmax.
-template <class T, int kWidth, int kTile>
+/// One warp's 16 queries, and their running softmax. With wgmma, the four warps of a warpgroup
+/// must call `score` and `add_weighted` together.
+template <class T, FlashShape kShape>
 class WarpAttention {
+  static constexpr int kWidth = kShape.head_dim;
+  static constexpr int kKeys = kShape.keys;
+
  public:
-  using Shared = SharedRows<T, kWidth, kTile>;
+  using QueryRows = SharedRows<T, kShape.queries, kWidth>;
+  using KeyRows = SharedRows<T, kKeys, kWidth>;
 
-  __device__ __forceinline__ explicit WarpAttention(const Shared& queries) {
-    const T* row = queries.rows[first_query() + lane_index() % 16] + lane_index() / 16 * 8;
-#pragma unroll
-    for (int d = 0; d < kWidth; d += 16) load_matrices(queries_[d / 16], row + d);
-  }
-
-  /// In the tile.
+  /// In the block's tile.
   __device__ __forceinline__ static int first_query() { return warp_index() * kWarpQueries; }
 
-  __device__ __forceinline__ void score(const Shared& keys) {
-    const int lane = lane_index();
+  __device__ __forceinline__ void score(QueryRows& queries, KeyRows& keys) {
+    if constexpr (kShape.wgmma) {
+      const int row = first_query() / kWarpgroupRows * kWarpgroupRows;
+      wgmma_fence();
+      wgmma<T, kKeys, false>(scores_, queries.descriptor(row, 0), keys.descriptor(0, 0));
 #pragma unroll
-    for (int k = 0; k < kTile; k += 16) {
+      for (int d = 16; d < kWidth; d += 16) {
+        wgmma<T, kKeys>(scores_, queries.descriptor(row, d), keys.descriptor(0, d));
+      }
+      wgmma_commit();
+      wgmma_wait<0>();
+      pin(scores_);
+    } else {
+      const unsigned lane = lane_index();
+      change_scores([](float& score, int, int) { score = 0; });
 #pragma unroll
-      for (int i = 0; i < 8; ++i) scores_[k / 8 + i / 4][i % 4] = 0;
-    }
+      for (int d = 0; d < kWidth; d += 16) {
+        uint32_t a[4];
+        load_matrices(a, queries.at(lane % 16, d + lane / 16 * 8) + first_query() * kPanel);
 #pragma unroll
-    for (int d = 0; d < kWidth; d += 16) {
-#pragma unroll
-      for (int k = 0; k < kTile; k += 16) {
-        uint32_t b[4];
-        load_matrices(b, &keys.rows[k + lane / 16 * 8 + lane % 8][d + lane / 8 % 2 * 8]);
-        multiply_add<T>(scores_[k / 8], queries_[d / 16], b[0], b[1]);
-        multiply_add<T>(scores_[k / 8 + 1], queries_[d / 16], b[2], b[3]);
+        for (int k = 0; k < kKeys; k += 16) {
+          uint32_t b[4];
+          load_matrices(b, keys.at(lane / 16 * 8 + lane % 8, d + lane / 8 % 2 * 8) + k * kPanel);
+          multiply_add<T>(scores_[k / 8], a, b[0], b[1]);
+          multiply_add<T>(scores_[k / 8 + 1], a, b[2], b[3]);
+        }
       }
     }
   }
 
   /// Adds the params's two terms by distance for the first `count` keys. `distance` is that of the
   /// tile's first query from the first key, and `offset` the head's first column.
-  __device__ __forceinline__ void score_distances(const Shared& queries, const Shared& keys,
-                                                  int count, const AttentionParams<T>& params,
-                                                  int offset, int distance,
-                                                  DistanceProducts& products) {
+  __device__ __forceinline__ void score_distances(QueryRows& queries, KeyRows& keys, int count,
+                                                  const AttentionParams<T>& params, int offset,
+                                                  int distance, DistanceProducts& products) {
 #pragma unroll
-    for (int k = 0; k < kTile; k += 16) {
+    for (int k = 0; k < kKeys; k += 16) {
       if (k >= count) continue;
 #pragma unroll
       for (int of_keys = 0; of_keys < 2; ++of_keys) {
@@ -169,7 +149,7 @@ class WarpAttention {
   template <class Change>
   __device__ __forceinline__ void change_scores(Change change) {
 #pragma unroll
-    for (int k = 0; k < kTile; k += 8) {
+    for (int k = 0; k < kKeys; k += 8) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         change(scores_[k / 8][i], first_query() + lane_index() / 4 + i / 2 * 8,
@@ -184,13 +164,19 @@ class WarpAttention {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int i = 2 * half;
-      float largest = largest_[half];
+      float even = scores_[0][i];
+      float odd = scores_[0][i + 1];
 #pragma unroll
-      for (const auto& c : scores_) largest = fmaxf(largest, fmaxf(c[i], c[i + 1]));
+      for (int k = 1; k < kKeys / 8; ++k) {
+        even = fmaxf(even, scores_[k][i]);
+        odd = fmaxf(odd, scores_[k][i + 1]);
+      }
+      float largest = fmaxf(even, odd);
       largest = fmaxf(largest, __shfl_xor_sync(kWholeWarp, largest, 1));
       largest = fmaxf(largest, __shfl_xor_sync(kWholeWarp, largest, 2));
+      largest = fmaxf(largest * factor, largest_[half]);
 
-      const float rescale = fast_exp2((largest_[half] - largest) * factor);
+      const float rescale = fast_exp2(largest_[half] - largest);
       largest_[half] = largest;
       totals_[half] *= rescale;
 #pragma unroll
@@ -200,151 +186,188 @@ class WarpAttention {
       }
 #pragma unroll
       for (auto& c : scores_) {
-        c[i] = fast_exp2((c[i] - largest) * factor);
-        c[i + 1] = fast_exp2((c[i + 1] - largest) * factor);
+        c[i] = fast_exp2(c[i] * factor - largest);
+        c[i + 1] = fast_exp2(c[i + 1] * factor - largest);
         totals_[half] += c[i] + c[i + 1];
       }
     }
   }
 
-  __device__ __forceinline__ void add_weighted(const Shared& values) {
-    const int lane = lane_index();
+  __device__ __forceinline__ void add_weighted(KeyRows& values) {
+    uint32_t weights[kKeys / 16][4];
 #pragma unroll
-    for (int k = 0; k < kTile; k += 16) {
-      const auto& left = scores_[k / 8];
-      const auto& right = scores_[k / 8 + 1];
-      const uint32_t weights[4] = {pack_pair<T>(left[0], left[1]), pack_pair<T>(left[2], left[3]),
-                                   pack_pair<T>(right[0], right[1]),
-                                   pack_pair<T>(right[2], right[3])};
+    for (int i = 0; i < kKeys / 4; ++i) {
+      const float* pair = scores_[i / 2] + i % 2 * 2;
+      weights[i / 4][i % 4] = pack_pair<T>(pair[0], pair[1]);
+    }
+    if constexpr (kShape.wgmma) {
+      pin(acc_);
+      wgmma_fence();
 #pragma unroll
-      for (int d = 0; d < kWidth; d += 16) {
-        uint32_t b[4];
-        load_matrices_transposed(b, &values.rows[k + lane % 16][d + lane / 16 * 8]);
-        multiply_add<T>(acc_[d / 8], weights, b[0], b[1]);
-        multiply_add<T>(acc_[d / 8 + 1], weights, b[2], b[3]);
+      for (int k = 0; k < kKeys; k += 16) {
+#pragma unroll
+        for (int d = 0; d < kWidth; d += kPanel) {
+          wgmma<T, kPanel>(acc_ + d / 8, weights[k / 16], values.descriptor(k, d));
+        }
+      }
+      wgmma_commit();
+      wgmma_wait<0>();
+      pin(acc_);
+    } else {
+      const unsigned lane = lane_index();
+#pragma unroll
+      for (int k = 0; k < kKeys; k += 16) {
+#pragma unroll
+        for (int d = 0; d < kWidth; d += 16) {
+          uint32_t b[4];
+          load_matrices_transposed(b, values.at(lane % 16, d + lane / 16 * 8) + k * kPanel);
+          multiply_add<T>(acc_[d / 8], weights[k / 16], b[0], b[1]);
+          multiply_add<T>(acc_[d / 8 + 1], weights[k / 16], b[2], b[3]);
+        }
       }
     }
   }
 
   /// Writes this warp's part of the tile's `count` rows. They go through the shared rows that held
   /// its queries, which no other warp reads, so that they leave as whole packs.
-  __device__ __forceinline__ void store(Shared& spare, T* first, std::ptrdiff_t stride, int count) {
-    const int lane = lane_index();
+  __device__ __forceinline__ void store(QueryRows& spare, T* first, int stride, int count) {
+    const unsigned lane = lane_index();
     __syncwarp();
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float share = 1 / sum_over_lanes<4>(totals_[half]);
-      T* row = spare.rows[first_query() + lane / 4 + half * 8] + lane % 4 * 2;
+      const float share = fast_reciprocal(sum_over_lanes<4>(totals_[half]));
+      const int skipped = (first_query() + half * 8) * kPanel + lane % 4 * 2;
 #pragma unroll
       for (int d = 0; d < kWidth; d += 8) {
         const float* pair = acc_[d / 8] + 2 * half;
-        *reinterpret_cast<uint32_t*>(row + d) = pack_pair<T>(pair[0] * share, pair[1] * share);
+        *reinterpret_cast<uint32_t*>(spare.at(lane / 4, d) + skipped) =
+            pack_pair<T>(pair[0] * share, pair[1] * share);
       }
     }
     __syncwarp();
 
-    constexpr int kRowPacks = kWidth / kPackValues;
-    const int column = lane % kRowPacks * kPackValues;
+    constexpr int kPacks = QueryRows::kPanelPacks;
 #pragma unroll
-    for (int step = 0; step < kWarpQueries; step += kWarpThreads / kRowPacks) {
-      const int row = first_query() + step + lane / kRowPacks;
-      if (row < count)
-        store_pack(first + row * stride + column, load_pack(&spare.rows[row][column]));
+    for (int step = 0; step < kWarpQueries; step += kWarpThreads / kPacks) {
+      const int row = first_query() + step + lane / kPacks;
+#pragma unroll
+      for (int d = 0; d < kWidth; d += kPanel) {
+        const int column = d + lane % kPacks * kPackValues;
+        if (row < count)
+          store_pack(first + (row * stride + column), load_pack(spare.at(row, column)));
+      }
     }
   }
 
  private:
-  uint32_t queries_[kWidth / 16][4];
-  float scores_[kTile / 8][4] = {};
+  static constexpr int kPanel = KeyRows::kPanel;
+
+  float scores_[kKeys / 8][4] = {};
   float acc_[kWidth / 8][4] = {};
-  float largest_[2] = {-INFINITY, -INFINITY};
+  /// Times the factor. It is finite even while the mask has hidden every key.
+  float largest_[2] = {-FLT_MAX, -FLT_MAX};
   float totals_[2] = {};  ///< Of this lane's columns.
 };
 
-/// The tile with only the keys that some query of it sees. Every query then sees one of the first
-/// kLongTile, so its largest score is finite from the start.
-__device__ __forceinline__ AttentionTile within_window(AttentionTile tile, int window) {
-  const int first = tile.position > window ? tile.position - window : 0;
-  const int end = tile.position + tile.queries + window;
-  return {tile.first_query, tile.queries, tile.first_key + first,
-          (end < tile.keys ? end : tile.keys) - first, tile.position - first};
+/// Up to `count` of the tile's queries from `first` on, with only the keys that one of them sees.
+/// A query sees `behind` keys before its own, and `ahead` after it.
+__device__ __forceinline__ AttentionTile part_of_tile(const AttentionTile& tile, int first,
+                                                      int count, int behind, int ahead) {
+  const int queries = min(count, tile.queries - first);
+  const int position = tile.position + first;
+  const int first_key = max(position - behind, 0);
+  const int end_key = min(position + queries + ahead, tile.keys);
+  return {tile.first_query + first, queries, tile.first_key + first_key, end_key - first_key,
+          position - first_key};
 }
 
-/// For heads of kWidth, in blocks of kTile / kWarpQueries warps. The next keys arrive while the
-/// values are summed, and the next values while the keys are scored. kDistances says whether the
-/// scores have terms by distance.
-template <int kWidth, int kTile, bool kDistances, class T>
+/// With two stages, the next keys and values arrive while these are used.
+template <FlashShape kShape, class T>
 __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
   constexpr float kLog2OfE = 1.44269504F;
-  using Warp = WarpAttention<T, kWidth, kTile>;
+  constexpr int kKeys = kShape.keys;
+  constexpr int kThreads = kShape.threads();
+  using Warp = WarpAttention<T, kShape>;
   struct Tiles {
-    typename Warp::Shared queries, keys, values;
+    typename Warp::QueryRows queries;
+    typename Warp::KeyRows keys[kShape.stages], values[kShape.stages];
   };
   struct TilesAndProducts : Tiles {
-    DistanceProducts products[kTile / kWarpQueries];
+    DistanceProducts products[kThreads / kWarpThreads];
   };
-  auto& shared = shared_memory<std::conditional_t<kDistances, TilesAndProducts, Tiles>>();
+  auto& shared = shared_memory<std::conditional_t<kShape.distances, TilesAndProducts, Tiles>>();
+  static_assert(sizeof shared == kShape.shared_bytes());
   const AttentionParams<T>& params = a.params;
+  const int ahead = params.causal ? 0 : params.window;
 
   // Heads vary fastest, so that blocks that run together read neighbouring memory.
-  const AttentionTile tile = within_window(a.tiles[blockIdx.x / params.heads], params.window);
-  const int head = blockIdx.x % params.heads;
-  const int offset = head * kWidth;
-  const auto fetch = [&](typename Warp::Shared& to, const Rows<const T>& from, int key) {
-    to.fetch(from[tile.first_key + key] + offset, from.stride, tile.keys - key);
+  const unsigned part = blockIdx.x / params.heads;
+  const int head = blockIdx.x - part * params.heads;
+  const AttentionTile tile =
+      part_of_tile(a.tiles[part / kShape.parts()], part % kShape.parts() * kShape.queries,
+                   kShape.queries, params.window, ahead);
+  if (tile.queries <= 0) return;
+  const int offset = head * kShape.head_dim;
+  const int key_offset = head / static_cast<unsigned>(params.group) * kShape.head_dim;
+  const auto fetch = [&](int stage, int key) {
+    shared.keys[stage].template fetch<kThreads>(a.keys[tile.first_key + key] + key_offset,
+                                                a.keys.stride, tile.keys - key);
+    shared.values[stage].template fetch<kThreads>(a.values[tile.first_key + key] + key_offset,
+                                                  a.values.stride, tile.keys - key);
   };
+  shared.queries.template fetch<kThreads>(a.queries[tile.first_query] + offset, a.queries.stride,
+                                          tile.queries);
+  fetch(0, 0);
 
-  shared.queries.fetch(a.queries[tile.first_query] + offset, a.queries.stride, tile.queries);
-  fetch(shared.keys, a.keys, 0);
-  fetch(shared.values, a.values, 0);
-  finish_fetching();
-
-  // A warp without queries still helps to fetch.
-  Warp warp(shared.queries);
-  const bool has_queries = Warp::first_query() < tile.queries;
-  for (int first = 0;; first += kTile) {
+  // The queries of the warps that multiply together. Those that have none still help to fetch.
+  constexpr int kTogether = kShape.wgmma ? kWarpgroupRows : kWarpQueries;
+  const int own = Warp::first_query() / kTogether * kTogether;
+  Warp warp;
+  for (int first = 0;; first += kKeys) {
+    if (is_ampere_or_later()) wait_for_async_copies();
+    if constexpr (kShape.wgmma) fence_async_proxy();
+    __syncthreads();
+    const int stage = static_cast<unsigned>(first) / kKeys % kShape.stages;
     const int keys_left = tile.keys - first;
-    const int distance = tile.position - first;
-    if (has_queries) {
-      warp.score(shared.keys);
-      if constexpr (kDistances) {
-        warp.score_distances(shared.queries, shared.keys, keys_left, params, offset, distance,
-                             shared.products[warp_index()]);
-      }
-    }
-    // The short kernel has no loop, which leaves it registers for half as many blocks again.
-    const bool more = kTile == kLongTile && keys_left > kTile;
-    if (more || first > 0) finish_fetching();
-    if (more) fetch(shared.keys, a.keys, first + kTile);
+    if (kShape.stages == 2 && keys_left > kKeys) fetch(1 - stage, first + kKeys);
 
-    if (has_queries) {
+    const int distance = tile.position - first;
+    const int least = distance + own - (kKeys - 1);
+    const int most = distance + own + (kTogether - 1);
+    if (own < tile.queries && most >= -ahead && least <= params.window) {
+      warp.score(shared.queries, shared.keys[stage]);
+      if constexpr (kShape.distances) {
+        warp.score_distances(shared.queries, shared.keys[stage], keys_left, params, offset,
+                             distance, shared.products[warp_index()]);
+      }
       if (params.bias.data != nullptr) {
         const float* bias = params.bias[head] + distance;
-        const float unscale = 1 / params.scale;
+        const float unscale = fast_reciprocal(params.scale);
         warp.change_scores([&](float& score, int query, int key) {
           if (query < tile.queries && key < keys_left) score += bias[query - key] * unscale;
         });
       }
-      if (params.window != kNoWindow) {
+      if (keys_left < kKeys || least < -ahead) {
         warp.change_scores([&](float& score, int query, int key) {
-          const int apart = distance + query - key;
-          if (apart > params.window || apart < -params.window) score = -INFINITY;
+          if (key > min(keys_left - 1, distance + query + ahead)) score = -INFINITY;
         });
       }
-      if (keys_left < kTile) {
-        warp.change_scores([&](float& score, int, int key) {
-          if (key >= keys_left) score = -INFINITY;
+      if (most > params.window) {
+        warp.change_scores([&](float& score, int query, int key) {
+          if (key < distance + query - params.window) score = -INFINITY;
         });
       }
       warp.weigh(params.scale * kLog2OfE);
-      warp.add_weighted(shared.values);
+      warp.add_weighted(shared.values[stage]);
     }
 
-    if (!more) break;
-    finish_fetching();
-    fetch(shared.values, a.values, first + kTile);
+    if (keys_left <= kKeys) break;
+    if (kShape.stages == 1) {
+      __syncthreads();
+      fetch(0, first + kKeys);
+    }
   }
-  if (has_queries) {
+  if (Warp::first_query() < tile.queries) {
     warp.store(shared.queries, a.context[tile.first_query] + offset, a.context.stride,
                tile.queries);
   }

@@ -11,12 +11,15 @@ STOKER_EMBED(stoker_turing_fatbin, "kernels_75.fatbin");
 STOKER_EMBED(stoker_turing_ptx, "kernels_75.ptx");
 STOKER_EMBED(stoker_later_fatbin, "kernels_80.fatbin");
 STOKER_EMBED(stoker_later_ptx, "kernels_80.ptx");
+STOKER_EMBED(stoker_hopper_fatbin, "kernels_90a.fatbin");
+STOKER_EMBED(stoker_hopper_ptx, "kernels_90a.ptx");
 
 namespace stoker::cuda {
 
 KernelImage built_kernel_image() {
   return {{stoker_turing_fatbin, stoker_turing_ptx},
           {stoker_later_fatbin, stoker_later_ptx},
+          {stoker_hopper_fatbin, stoker_hopper_ptx},
           STOKER_CUDA_MAJOR};
 }
 

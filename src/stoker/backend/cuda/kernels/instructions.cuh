@@ -15,9 +15,17 @@
 #include "stoker/backend/cuda/kernels/arguments.h"
 
 /// Defines the module's entry `name`, for blocks of `threads`, which calls the function given last.
-#define STOKER_KERNEL(name, threads, Arguments, ...)                             \
-  extern "C" __global__ void __launch_bounds__(threads) name(Arguments launch) { \
-    __VA_ARGS__(launch);                                                         \
+#define STOKER_KERNEL(name, threads, ...) \
+  STOKER_ENTRY(name, __launch_bounds__(threads), __VA_ARGS__)
+
+/// The same, with few enough registers that `blocks` of them fit a multiprocessor.
+#define STOKER_RESIDENT_KERNEL(name, threads, blocks, ...) \
+  STOKER_ENTRY(name, __launch_bounds__(threads, blocks), __VA_ARGS__)
+
+#define STOKER_ENTRY(name, attributes, Arguments, ...)                              \
+  extern "C" __global__ void attributes name(const __grid_constant__ Arguments a) { \
+    stoker::cuda::wait_for_previous_kernel();                                       \
+    __VA_ARGS__(a);                                                                 \
   }
 
 namespace stoker::cuda {
@@ -25,11 +33,20 @@ namespace stoker::cuda {
 /// Whether there are cp.async, mma.m16n8k16 and bf16: everywhere but on sm_75.
 __device__ constexpr bool is_ampere_or_later() { return __CUDA_ARCH__ >= 800; }
 
-/// The block's shared memory, which starts out undefined.
+/// With a dependent launch, a kernel starts before the one ahead of it has ended. This lets the
+/// next one do so, and returns when the one ahead has ended and its results can be read.
+__device__ __forceinline__ void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// The shared memory that the launch asked for, which starts out undefined.
 template <class Layout>
 __device__ __forceinline__ Layout& shared_memory() {
-  __shared__ Layout storage;
-  return storage;
+  extern __shared__ __align__(1024) unsigned char storage[];
+  return *reinterpret_cast<Layout*>(storage);
 }
 
 /// Rounds to nearest. `low` has the lower address.
@@ -53,6 +70,13 @@ __device__ __forceinline__ float to_float(Bf16 x) {
 __device__ __forceinline__ float fast_exp2(float x) {
   float y;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+/// 1 / x to one unit in the last place.
+__device__ __forceinline__ float fast_reciprocal(float x) {
+  float y;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
 }
 

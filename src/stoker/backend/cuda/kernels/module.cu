@@ -2,6 +2,7 @@
 
 #include "stoker/backend/cuda/kernels/attention_flash.cuh"
 #include "stoker/backend/cuda/kernels/attention_plain.cuh"
+#include "stoker/backend/cuda/kernels/gemm.cuh"
 #include "stoker/backend/cuda/kernels/norm.cuh"
 #include "stoker/backend/cuda/kernels/rows.cuh"
 
@@ -30,9 +31,39 @@ using GatherArguments = CopyArguments<T, T>;
   STOKER_KERNEL(gather_##type, kBlockThreads, GatherArguments<T>, copy_rows)                     \
   STOKER_KERNEL(pool_##type, kBlockThreads, PoolArguments<T>, pool)
 
-#define STOKER_FLASH_KERNEL(name, T, width, tile, distances)                       \
-  STOKER_KERNEL(name, (tile) / kWarpQueries * kWarpThreads, AttentionArguments<T>, \
-                attend_flash<width, tile, distances>)
+#define STOKER_FLASH_KERNEL(name, T, blocks, ...)                                                 \
+  STOKER_RESIDENT_KERNEL(name, flash_shape(__VA_ARGS__).threads(), blocks, AttentionArguments<T>, \
+                         attend_flash<flash_shape(__VA_ARGS__)>)
+
+#define STOKER_FLASH_KERNELS(T, type)                                                   \
+  STOKER_FLASH_KERNEL(attend_short_32_##type, T, 16, FlashKind::kShort, 32)             \
+  STOKER_FLASH_KERNEL(attend_short_64_##type, T, 10, FlashKind::kShort, 64)             \
+  STOKER_FLASH_KERNEL(attend_short_128_##type, T, 6, FlashKind::kShort, 128)            \
+  STOKER_FLASH_KERNEL(attend_short_256_##type, T, 4, FlashKind::kShort, 256)            \
+  STOKER_FLASH_KERNEL(attend_short_distances_##type, T, 6, FlashKind::kShort, 64, true) \
+  STOKER_FLASH_KERNEL(attend_long_32_##type, T, 4, FlashKind::kLong, 32)                \
+  STOKER_FLASH_KERNEL(attend_long_64_##type, T, 3, FlashKind::kLong, 64)                \
+  STOKER_FLASH_KERNEL(attend_long_128_##type, T, 2, FlashKind::kLong, 128)              \
+  STOKER_FLASH_KERNEL(attend_long_256_##type, T, 2, FlashKind::kLong, 256)              \
+  STOKER_FLASH_KERNEL(attend_long_distances_##type, T, 2, FlashKind::kLong, 64, true)
+
+#define STOKER_GEMM_KERNEL(name, T, kind, activation, Y)       \
+  STOKER_RESIDENT_KERNEL(name, kGemmThreads, 1, GemmArguments, \
+                         gemm<T, GemmKind::kind, Activation::activation, Y>)
+
+#define STOKER_HOPPER_KERNELS(T, type)                                             \
+  STOKER_FLASH_KERNEL(attend_wgmma_32_##type, T, 3, FlashKind::kLongByWgmma, 32)   \
+  STOKER_FLASH_KERNEL(attend_wgmma_64_##type, T, 2, FlashKind::kLongByWgmma, 64)   \
+  STOKER_FLASH_KERNEL(attend_wgmma_128_##type, T, 1, FlashKind::kLongByWgmma, 128) \
+  STOKER_FLASH_KERNEL(attend_wgmma_256_##type, T, 1, FlashKind::kLongByWgmma, 256) \
+  STOKER_GEMM_KERNEL(gemm_bias_##type, T, kPlain, kIdentity, T)                    \
+  STOKER_GEMM_KERNEL(gemm_gelu_##type, T, kPlain, kGelu, T)                        \
+  STOKER_GEMM_KERNEL(gemm_gelu_tanh_##type, T, kPlain, kGeluTanh, T)               \
+  STOKER_GEMM_KERNEL(gemm_gated_gelu_##type, T, kGated, kGelu, T)                  \
+  STOKER_GEMM_KERNEL(gemm_gated_gelu_tanh_##type, T, kGated, kGeluTanh, T)         \
+  STOKER_GEMM_KERNEL(gemm_gated_silu_##type, T, kGated, kSilu, T)                  \
+  STOKER_GEMM_KERNEL(gemm_residual_##type, T, kResidual, kIdentity, T)             \
+  STOKER_GEMM_KERNEL(gemm_wide_residual_##type, T, kResidual, kIdentity, float)
 
 #define STOKER_FAST_KERNELS(T, type)                                                      \
   STOKER_KERNEL(embed_norm_##type, kBlockThreads, EmbedNormArguments<T>, norm_fast)       \
@@ -41,12 +72,7 @@ using GatherArguments = CopyArguments<T, T>;
   STOKER_KERNEL(gate_##type, kBlockThreads, GateArguments<T>, gate<kPackValues>)          \
   STOKER_KERNEL(rope_##type, kBlockThreads, RopeArguments<T>, rope<kPackValues>)          \
   STOKER_KERNEL(gelu_##type, kBlockThreads, GeluArguments<T>, gelu_fast)                  \
-  STOKER_FLASH_KERNEL(attend_short_32_##type, T, 32, kShortTile, false)                   \
-  STOKER_FLASH_KERNEL(attend_short_64_##type, T, 64, kShortTile, false)                   \
-  STOKER_FLASH_KERNEL(attend_long_32_##type, T, 32, kLongTile, false)                     \
-  STOKER_FLASH_KERNEL(attend_long_64_##type, T, 64, kLongTile, false)                     \
-  STOKER_FLASH_KERNEL(attend_short_distances_##type, T, 64, kShortTile, true)             \
-  STOKER_FLASH_KERNEL(attend_long_distances_##type, T, 64, kLongTile, true)
+  STOKER_FLASH_KERNELS(T, type)
 // NOLINTEND(bugprone-macro-parentheses)
 
 STOKER_PLAIN_KERNELS(float, fp32)
@@ -59,6 +85,11 @@ STOKER_FAST_KERNELS(Fp16, fp16)
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
 STOKER_PLAIN_KERNELS(Bf16, bf16)
 STOKER_FAST_KERNELS(Bf16, bf16)
+#endif
+
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 900
+STOKER_HOPPER_KERNELS(Fp16, fp16)
+STOKER_HOPPER_KERNELS(Bf16, bf16)
 #endif
 
 }  // namespace stoker::cuda

@@ -1,0 +1,212 @@
+#pragma once
+
+// A GEMM for sm_90 whose epilogue costs no time on the tensor cores.
+//
+// There is one block for each multiprocessor, and it takes tiles of y in turn. One thread has the
+// copy engine fill a ring of stages with x and the weights. Two warpgroups take alternate tiles
+// ("ping-pong"): while one multiplies, the other stores its last tile and loads the bias and the
+// residual of its next into the accumulators.
+//
+// wgmma gives a lane two neighbouring columns of every eight. The weights' rows are permuted as
+// they are copied, so that those are eight neighbouring outputs of every 32, which load and store
+// as one.
+
+#include "stoker/backend/cuda/kernels/hopper_instructions.cuh"
+#include "stoker/backend/cuda/kernels/rows.cuh"
+#include "stoker/backend/cuda/kernels/shared_rows.cuh"
+
+namespace stoker::cuda {
+
+__device__ __forceinline__ float activate_for_16_bits(Activation activation, float x) {
+  if (activation == Activation::kIdentity) return x;
+  if (activation == Activation::kGelu) return gelu_for_16_bits(x);
+  const float t =
+      activation == Activation::kSilu ? x * -1.44269504F : x * (-2.30220819F - 0.10294324F * x * x);
+  return x * fast_reciprocal(1 + fast_exp2(t));
+}
+
+template <class T>
+struct GemmStages {
+  SharedRows<T, kGemmRows, kGemmDepth> x[kGemmStages];
+  SharedRows<T, kGemmColumns, kGemmDepth> weights[kGemmStages];
+  uint64_t filled[kGemmStages], emptied[kGemmStages];
+  uint64_t turns[2];  ///< A phase ends when the other warpgroup has issued all of a tile.
+};
+
+/// A place in the ring of stages.
+struct GemmStep {
+  __device__ __forceinline__ explicit GemmStep(unsigned index)
+      : stage(index % kGemmStages), parity(index / kGemmStages % 2) {}
+
+  __device__ __forceinline__ void advance() {
+    if (++stage < kGemmStages) return;
+    stage = 0;
+    parity ^= 1;
+  }
+
+  int stage, parity;
+};
+
+/// One warpgroup's tile. A lane has kRows rows of it, and a pack of each in each of kPacks groups
+/// of 32 columns.
+template <class T>
+class GemmTile {
+ public:
+  static constexpr int kRows = kGemmRows / kWarpgroupRows * 2;
+  static constexpr int kPacks = kGemmColumns / 32;
+
+  /// The lane's first row and column, from the tile's corner.
+  __device__ __forceinline__ static int top() { return warp_index() % 4 * 16 + lane_index() / 4; }
+  __device__ __forceinline__ static int left() { return lane_index() % 4 * kPackValues; }
+
+  /// From the first.
+  __device__ __forceinline__ static int row(int r) { return r / 2 * kWarpgroupRows + r % 2 * 8; }
+
+  __device__ __forceinline__ float& at(int r, int p, int i) {
+    return acc_[r / 2][i / 2 * kPacks + p][r % 2 * 2 + i % 2];
+  }
+
+  /// For the block's tile number `index`, which has `steps` stages.
+  __device__ __forceinline__ void multiply(GemmStages<T>& shared, int index, int steps) {
+    const auto signal = [](uint64_t& barrier) {
+      if (lane_index() == 0) arrive(barrier);
+    };
+#pragma unroll
+    for (auto& part : acc_) pin(part);
+    wait_for_phase(shared.turns[index % 2], (index / 2 + 1 - index % 2) % 2);
+    GemmStep step(index * steps);
+    int last_stage = 0;
+    int k = 0;
+    do {
+      wait_for_phase(shared.filled[step.stage], step.parity);
+      wgmma_fence();
+#pragma unroll
+      for (int d = 0; d < kGemmDepth; d += 16) {
+#pragma unroll
+        for (int m = 0; m < kGemmRows; m += kWarpgroupRows) {
+          wgmma<T, kGemmColumns>(acc_[m / kWarpgroupRows], shared.x[step.stage].descriptor(m, d),
+                                 shared.weights[step.stage].descriptor(0, d));
+        }
+      }
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (k > 0) signal(shared.emptied[last_stage]);
+      last_stage = step.stage;
+      step.advance();
+    } while (++k < steps);
+    signal(shared.turns[1 - index % 2]);
+    wgmma_wait<0>();
+#pragma unroll
+    for (auto& part : acc_) pin(part);
+    signal(shared.emptied[last_stage]);
+  }
+
+ private:
+  float acc_[kGemmRows / kWarpgroupRows][kGemmColumns / 8][4];
+};
+
+/// The part of y that a lane's share of a tile spans.
+/// Its sizes are negative if that lies outside y.
+template <class Y>
+__device__ __forceinline__ Rows<Y> from_corner(const GemmArguments& a, int row, int column) {
+  return {static_cast<Y*>(a.y) + (row * a.y_stride + column), a.rows - row, a.outputs - column,
+          a.y_stride};
+}
+
+template <GemmKind kKind, class Y>
+__device__ __forceinline__ Floats bias_pack(const GemmArguments& a, const Rows<Y>& y, int p) {
+  const int half = p * 32 / gemm_outputs(kKind);
+  const int column = p * 32 % gemm_outputs(kKind);
+  if (a.bias == nullptr || column >= y.width) return {};
+  return load_floats(a.bias + ((half + 1) * a.outputs - y.width) + column);
+}
+
+/// Starts the accumulators as the residual or, without one, as the bias.
+template <GemmKind kKind, class T, class Y>
+__device__ __forceinline__ void start_tile(const GemmArguments& a, const Rows<Y>& y,
+                                           GemmTile<T>& tile) {
+#pragma unroll
+  for (int p = 0; p < tile.kPacks; ++p) {
+    const Floats bias = kKind == GemmKind::kResidual ? Floats{} : bias_pack<kKind>(a, y, p);
+#pragma unroll
+    for (int r = 0; r < tile.kRows; ++r) {
+      // Past an edge, any value will do.
+      const Y* residual = y[min(tile.row(r), y.count - 1)] + min(p * 32, y.width - kPackValues);
+      const Floats x = kKind == GemmKind::kResidual ? load_floats(residual) : bias;
+#pragma unroll
+      for (int i = 0; i < kPackValues; ++i) tile.at(r, p, i) = x.values[i];
+    }
+  }
+}
+
+template <GemmKind kKind, Activation kActivation, class T, class Y>
+__device__ __forceinline__ void store_tile(const GemmArguments& a, const Rows<Y>& y,
+                                           GemmTile<T>& tile) {
+  constexpr int kOutputPacks = gemm_outputs(kKind) / 32;
+#pragma unroll
+  for (int p = 0; p < kOutputPacks; ++p) {
+    const Floats bias = kKind == GemmKind::kResidual ? bias_pack<kKind>(a, y, p) : Floats{};
+#pragma unroll
+    for (int r = 0; r < tile.kRows; ++r) {
+      Floats x;
+#pragma unroll
+      for (int i = 0; i < kPackValues; ++i) {
+        x.values[i] = activate_for_16_bits(kActivation, tile.at(r, p, i));
+        if constexpr (kKind == GemmKind::kGated) x.values[i] *= tile.at(r, kOutputPacks + p, i);
+        if constexpr (kKind == GemmKind::kResidual) x.values[i] += bias.values[i];
+      }
+      if (tile.row(r) < y.count && p * 32 < y.width) store_floats(y[tile.row(r)] + p * 32, x);
+    }
+  }
+}
+
+template <class T, GemmKind kKind, Activation kActivation, class Y>
+__device__ __forceinline__ void gemm(const GemmArguments& a) {
+  auto& shared = shared_memory<GemmStages<T>>();
+  static_assert(sizeof shared == kGemmSharedBytes);
+  if (threadIdx.x == 0) {
+    for (uint64_t& barrier : shared.filled) init_barrier(barrier, 1);
+    for (uint64_t& barrier : shared.emptied) init_barrier(barrier, 4);
+    for (uint64_t& barrier : shared.turns) init_barrier(barrier, 4);
+    fence_async_proxy();
+  }
+  __syncthreads();
+
+  // Columns vary fastest, so that x comes from memory once and the weights stay in the L2 cache.
+  constexpr int kOutputs = gemm_outputs(kKind);
+  const unsigned across = (a.outputs + kOutputs - 1) / kOutputs;
+  const unsigned tiles = (a.rows + kGemmRows - 1) / kGemmRows * across;
+  const int steps = (a.inputs + kGemmDepth - 1) / kGemmDepth;
+  const int warpgroup = uniform(warp_index() / 4);
+  if (warpgroup == 2) {
+    lower_registers<40>();
+    if (threadIdx.x != kGemmThreads - 1) return;
+    GemmStep step(0);
+    for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+      for (int k = 0; k < a.inputs; k += kGemmDepth, step.advance()) {
+        uint64_t& filled = shared.filled[step.stage];
+        wait_for_phase(shared.emptied[step.stage], step.parity ^ 1);
+        arrive_and_expect(filled, sizeof shared.x[0] + sizeof shared.weights[0]);
+        load_box(&shared.x[step.stage], a.x, filled, k, tile / across * kGemmRows);
+#pragma unroll
+        for (int pair = 0; pair < 4; ++pair) {
+          load_box(shared.weights[step.stage].at(pair * kGemmColumns / 4, 0), a.weights, filled, k,
+                   2 * pair, tile % across * (kOutputs / 8));
+        }
+      }
+    }
+  } else {
+    raise_registers<232>();
+    for (int index = warpgroup; blockIdx.x + index * gridDim.x < tiles; index += 2) {
+      const unsigned place = blockIdx.x + index * gridDim.x;
+      GemmTile<T> tile;
+      const Rows<Y> y = from_corner<Y>(a, place / across * kGemmRows + tile.top(),
+                                       place % across * kOutputs + tile.left());
+      start_tile<kKind>(a, y, tile);
+      tile.multiply(shared, index, steps);
+      store_tile<kKind, kActivation>(a, y, tile);
+    }
+  }
+}
+
+}  // namespace stoker::cuda
