@@ -15,7 +15,7 @@ from typing import Any
 
 from bench.gpu import report, schedule
 from bench.gpu.context import bytes_in
-from bench.gpu.sizes import REAL, REHEARSAL
+from bench.gpu.sizes import MODELS, REAL, REHEARSAL
 from bench.gpu.steps import STEPS, all_steps
 from bench.harness import machine
 
@@ -31,6 +31,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--steps", nargs="+", choices=groups, default=groups, help="these, and what they need"
     )
+    parser.add_argument(
+        "--models", nargs="+", choices=MODELS, default=MODELS, help="limit the steps to these"
+    )
     options = parser.parse_args()
     try:
         options.output.mkdir(parents=True, exist_ok=True)
@@ -41,7 +44,7 @@ def parse_options() -> argparse.Namespace:
 
 def chosen_steps(options: argparse.Namespace) -> list[schedule.Step]:
     chosen: list[schedule.Step] = []
-    for step in reversed(list(all_steps(options.rehearse))):
+    for step in reversed(list(all_steps(options.rehearse, options.models))):
         is_needed = any(step.name in later.needs for later in chosen)
         if is_needed or step.name.partition("/")[0] in options.steps:
             chosen.insert(0, step)
@@ -54,6 +57,8 @@ def main() -> None:
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     steps, sizes = chosen_steps(options), REHEARSAL if options.rehearse else REAL
+    if not steps:
+        sys.exit("stoker-gpu/run: none of --steps runs any of --models")
     record: dict[str, Any] = {
         "rehearsal": options.rehearse,
         "started": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),

@@ -1,29 +1,16 @@
 """BERT in plain PyTorch, with scaled dot-product attention: the reference and the peer."""
 
-from typing import Any
-
 import torch
 from torch.nn import functional
 
 from bench.gpu import models
-from bench.gpu.context import Context
-
-Tensor = Any
+from bench.gpu.network import Network, Tensor
 
 
-class Bert(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, context: Context, model: str) -> None:
-        super().__init__()
-        self.shape = context.sizes.shapes[model]
-        for name, array in models.read_weights(context, model).items():
-            weight = torch.nn.Parameter(torch.from_numpy(array), requires_grad=False)
-            self.register_parameter(name.replace(".", "/"), weight)
-
+class Bert(Network):
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
         """The mean of each row's tokens, in fp32. With no mask, the fastest attention can run."""
-
-        def weight(name: str) -> Tensor:
-            return getattr(self, name.replace(".", "/"))
+        weight = self.weight
 
         def linear(name: str, x: Tensor) -> Tensor:
             return functional.linear(x, weight(f"{name}.weight"), weight(f"{name}.bias"))

@@ -5,12 +5,12 @@ import json
 import shutil
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.gpu.sizes import REAL, REHEARSAL, Sizes
+from bench.gpu.sizes import MODELS, REAL, REHEARSAL, Sizes
 
 BUNDLE = Path(__file__).resolve().parents[2]
 MOST_MESSAGE_CHARACTERS = 2000
@@ -26,6 +26,7 @@ class Context:
     rehearsal: bool
     deadline: float  # The step's, on the monotonic clock.
     findings: Path
+    models: Sequence[str] = MODELS  # Those that the run is limited to.
 
     @property
     def sizes(self) -> Sizes:

@@ -1,4 +1,4 @@
-"""Holds whole jobs on the GPU to PyTorch's results in fp32 on the CPU."""
+"""Holds whole jobs on the GPU to PyTorch's results in fp32."""
 
 import json
 from pathlib import Path
@@ -50,6 +50,12 @@ def from_ptx(context: Context) -> None:
 def reference_file(context: Context, model: str) -> Path:
     """The embeddings of `tables.checked_rows`."""
     return context.scratch / f"{model}.npy"
+
+
+def require_variety(expected: Array) -> None:
+    shifted = Results(np.roll(expected, 1, axis=0))
+    if not accuracy.measure(shifted, Results(expected))["mean_cosine"] < 0.99:
+        raise RuntimeError("the rows' results are too much alike for a mistake to show")
 
 
 def judge(

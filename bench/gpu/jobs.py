@@ -107,6 +107,8 @@ def problems(context: Context, stats: dict[str, Any], notices: str, precision: s
     if "fallback" in settings["instruction_set"]:
         found.append(settings["instruction_set"])
     is_simulated = stats["processor"].startswith("Simulated")
+    if precision == "auto":
+        precision = "bf16" if settings["precision"] == "bf16" else "fp16"
     asked = ("cuda:0", precision, context.rehearsal)
     if (settings["device"], settings["precision"], is_simulated) != asked:
         found.append(f"ran on {stats['processor']} in {settings['precision']}")

@@ -1,27 +1,31 @@
 """What PyTorch gives: the reference, the GPU's two ceilings, and the rates to compare with."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bench.gpu import correctness, tables
-from bench.gpu.bert import Bert, Tensor
+from bench.gpu.bert import Bert
 from bench.gpu.context import Context
+from bench.gpu.network import Network, Tensor
+from bench.gpu.qwen import Qwen
 from bench.gpu.sizes import LONG_ROWS, POSTS
 from bench.gpu.tables import Row
-from bench.harness import accuracy
-from bench.harness.workload import Array, Results
+from bench.harness.workload import Array
 
 REFERENCE_BATCH_TOKENS = 1024
+NETWORKS: dict[str, type[Network]] = {"bert": Bert, "qwen3": Qwen}
 
 
 class SortedBatches:
     """Rows sorted by length, in padded batches of up to `batch_tokens`, ready in pinned memory."""
 
-    def __init__(self, model: Bert, rows: list[Row], batch_tokens: int) -> None:
+    def __init__(self, model: Network, rows: list[Row], batch_tokens: int) -> None:
         self._model, self._device = model, next(model.parameters()).device
         self._order = np.argsort([-len(row.ids) for row in rows], kind="stable")
         self.tokens, self.batch_tokens = sum(len(row.ids) for row in rows), batch_tokens
@@ -55,17 +59,29 @@ class SortedBatches:
         return self._results.numpy()[self._order.argsort()]
 
 
+@contextlib.contextmanager
+def exact_arithmetic() -> Iterator[None]:
+    """No TF32, which cuDNN and the fused attention would use, and no time spent compiling."""
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.enabled = False
+    with sdpa_kernel(SDPBackend.MATH), torch.jit.optimized_execution(False):
+        yield
+
+
 def reference(context: Context) -> None:
-    """On the CPU, so that it depends neither on the GPU nor on TF32 being off."""
+    """On the CPU, so that it does not depend on the GPU, unless that would take too long."""
     context.record("notes", "PyTorch", torch.__version__)
     rows = tables.checked_rows(context.sizes)
     distinct = {row.text: row for row in rows}
-    for model in context.sizes.shapes:
-        batches = SortedBatches(Bert(context, model), [*distinct.values()], REFERENCE_BATCH_TOKENS)
-        values = batches.embeddings()
-        shifted = Results(np.roll(values, 1, axis=0))
-        if not accuracy.measure(shifted, Results(values))["mean_cosine"] < 0.99:
-            raise RuntimeError("the rows' embeddings are too much alike for a mistake to show")
+    for model in context.models:
+        on_gpu = context.sizes.shapes[model].is_decoder and torch.cuda.is_available()
+        network = _load(
+            context, model, context.framework_device if on_gpu else "cpu", torch.float32
+        )
+        batches = SortedBatches(network, [*distinct.values()], REFERENCE_BATCH_TOKENS)
+        with exact_arithmetic():
+            values = batches.embeddings()
+        correctness.require_variety(values)
         by_text = dict(zip(distinct, values, strict=True))
         np.save(correctness.reference_file(context, model), [by_text[row.text] for row in rows])
 
@@ -74,8 +90,8 @@ def ceilings_and_rates(context: Context) -> None:
     dtype = torch.float32 if context.rehearsal else torch.float16
     with context.attempt("ceilings"):
         _ceilings(context, dtype)
-    for model in context.sizes.shapes:
-        peer = Bert(context, model).to(context.framework_device, dtype)
+    for model in context.models:
+        peer = _load(context, model, context.framework_device, dtype)
         for kind in (POSTS, LONG_ROWS):
             # cuDNN's attention compiles anew for each shape, and posts come in dozens.
             torch.backends.cuda.enable_cudnn_sdp(kind == LONG_ROWS)
@@ -86,6 +102,11 @@ def ceilings_and_rates(context: Context) -> None:
                     rows, size = tables.checked_rows(context.sizes), 8 * REFERENCE_BATCH_TOKENS
                     values = SortedBatches(peer, rows, size).embeddings()
                     correctness.judge(context, model, values, np.load(file), "16-bit")
+
+
+def _load(context: Context, model: str, device: str, dtype: Any) -> Any:
+    """The weights are converted on the device, which is quicker."""
+    return NETWORKS[context.sizes.shapes[model].model_type](context, model).to(device).to(dtype)
 
 
 def _ceilings(context: Context, dtype: Any) -> None:
@@ -101,7 +122,7 @@ def _ceilings(context: Context, dtype: Any) -> None:
         context.record("ceilings", name, amount * calls / elapsed)
 
 
-def _time_peer(context: Context, name: str, peer: Bert, kind: str) -> None:
+def _time_peer(context: Context, name: str, peer: Network, kind: str) -> None:
     """At the fastest of the batch sizes, on rows that are already tokenized and sorted."""
 
     def rate(batches: SortedBatches) -> float:
@@ -117,7 +138,7 @@ def _time_peer(context: Context, name: str, peer: Bert, kind: str) -> None:
     best = max((SortedBatches(peer, rows, size) for size in sizes.peer_batch_tokens), key=rate)
     context.record("notes", f"padding, {name}", f"{best.padding_share():.1%}")
     for _ in range(sizes.rounds):
-        calls, elapsed = _repeat(best.run, 0.8 * sizes.run_seconds, warm_up=False)
+        calls, elapsed = _repeat(best.run, 0.5 * sizes.run_seconds, warm_up=False)
         run = {"tokens": best.tokens * calls, "run_seconds": elapsed, "problems": []}
         context.record("runs", name, run | {"settings": {"batch_tokens": best.batch_tokens}})
 

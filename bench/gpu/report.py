@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench.gpu import roofline
-from bench.gpu.sizes import BERT, LONG_ROWS, MINI_LM, POSTS
+from bench.gpu.sizes import BERT, LONG_ROWS, MINI_LM, POSTS, QWEN
 from bench.harness.report import closeness, table
 
 Runs = list[dict[str, Any]]
@@ -15,6 +15,8 @@ TARGET_RATES = [
     (BERT, POSTS, "headline", 3e6),
     (BERT, LONG_ROWS, "lengths", 2.6e6),
     (MINI_LM, POSTS, "headline", 12e6),
+    (QWEN, POSTS, "headline", 550e3),
+    (QWEN, LONG_ROWS, "lengths", 550e3),
 ]
 TARGET_BUSY_SHARE = 0.95
 TARGET_RATIO = 1.5

@@ -46,6 +46,14 @@ def repeated_rows(kind: str, tokens: float) -> list[Row]:
     return rows
 
 
+def row_of(length: int) -> Row:
+    """Made of the long rows' words, each of which is one token."""
+    rows, count = repeated_rows(LONG_ROWS, 2 * length), length - 2
+    words = [word for row in rows for word in row.text.split()]
+    ids = [token for row in rows for token in row.ids[1:-1]]
+    return Row(" ".join(words[:count]), [rows[0].ids[0], *ids[:count], rows[0].ids[-1]])
+
+
 def checked_rows(sizes: Sizes) -> list[Row]:
     posts = distinct_rows(POSTS)[: sizes.checked_posts]
     return posts * sizes.checked_copies + distinct_rows(LONG_ROWS)[: sizes.checked_long_rows]

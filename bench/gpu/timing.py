@@ -14,7 +14,6 @@ from bench.gpu.sizes import BERT, LONG_ROWS, MINI_LM, POSTS, SHORT_ROWS
 
 TAIL_SWITCH = "whole_tail_batches"  # It acts only at the end of a job or call.
 SWITCHES = ["gelu_epilogue", "beta_residual", "gemm_autotuning", "l2_batches", TAIL_SWITCH]
-HEADLINE_BYTES = 1.2e9  # What all of one model's headline runs may write.
 HOST_CORES = [1, 2, 4, 8, 16]
 
 
@@ -51,14 +50,11 @@ def sized_job(
 
 
 def headline(context: Context, model: str) -> None:
-    """Texts and embeddings are written. Runs are longer than others, and as many as bytes allow."""
-    posts, width = tables.distinct_rows(POSTS), context.sizes.shapes[model].width
-    written = sum(4 * width + len(row.text.encode()) for row in posts)
-    most_tokens = HEADLINE_BYTES / written * sum(len(row.ids) for row in posts)
-    tokens = min(2 * run_tokens(context, model), most_tokens)
+    """Texts and embeddings are written."""
+    table = tables.of_tokens(context, POSTS, run_tokens(context, model))
     # A slow disk may take all of the step's time.
-    job = Job(models.folder(context, model), tables.of_tokens(context, POSTS, tokens), timeout=None)
-    jobs.compare(context, {POSTS: job}, min(context.sizes.rounds, int(most_tokens / tokens)))
+    job = Job(models.folder(context, model), table, timeout=None)
+    jobs.compare(context, {POSTS: job}, context.sizes.rounds)
 
 
 def kernels(context: Context, model: str) -> None:

@@ -101,6 +101,8 @@ def test_a_rehearsal_passes_every_step(bundle, visit, tmp_path):
 
     assert [*found("accuracy/BERT-base", "accuracy")][:3] == ["fp16", "bf16", "fp32"]
     assert len(found("adapter/pytorch", "accuracy")) == 3
+    assert {*found("families", "accuracy")} == {"Llama", "ViT"}
+    assert len(found("headline/Qwen3-0.6B", "runs")["posts"]) == 2
     for kind, length in [("25 tokens", 25), ("512 tokens", 512)]:
         stats = found("lengths/MiniLM-L6", "runs")[kind][0]
         assert stats["tokens"] == length * stats["rows"]
@@ -128,7 +130,8 @@ sed -i 's/"sm_90"/"sm_90 (fallback)"/' "$2"
 
 def test_faults_fail_their_own_steps_and_a_fallback_meets_no_target(altered, visit):
     faulty = altered("bin/stoker", FAULTY_PROGRAM)
-    record, report = visit(faulty, "--rehearse", "--steps", "accuracy", "headline", status=1)
+    limits = ["--steps", "accuracy", "headline", "--models", "BERT-base", "MiniLM-L6"]
+    record, report = visit(faulty, "--rehearse", *limits, status=1)
     assert {name: status for name, status in statuses(record).items() if status != "passed"} == {
         "accuracy/BERT-base": "failed",
         "sizing/MiniLM-L6": "failed",
@@ -234,6 +237,19 @@ def test_the_steps_fit_nine_minutes_and_their_logs_one_file():
     assert len(steps) * schedule.MOST_LOG_BYTES < 15 * MIB
 
 
+def test_a_choice_of_models_leaves_out_the_steps_of_the_others():
+    from bench.gpu.sizes import MODELS
+    from bench.gpu.steps import all_steps
+
+    for model in MODELS:
+        steps = list(all_steps(False, [model]))
+        names = {step.name for step in steps}
+        assert {"tests", "families", "pytorch", f"headline/{model}"} <= names
+        assert not any(other in name for name in names for other in {*MODELS} - {model})
+        assert all(names.issuperset(step.needs) for step in steps)
+        assert ("package" in names, "host" in names) == (model == "BERT-base", model == "MiniLM-L6")
+
+
 def test_the_program_is_shown_the_cublas_of_pytorchs_wheels(monkeypatch, tmp_path):
     from bench.gpu import jobs
     from bench.gpu.context import Context
@@ -264,13 +280,24 @@ def test_only_the_real_gpus_fast_path_counts(tmp_path, processor, settings, noti
     fast = {"device": "cuda:0", "precision": "fp16", "instruction_set": "sm_90"}
     stats = {"processor": processor, "settings": fast | settings}
     assert jobs.problems(Context(tmp_path, False, 0, tmp_path), stats, notices, "fp16") == problems
+    assert jobs.problems(Context(tmp_path, False, 0, tmp_path), stats, notices, "auto") == problems
+
+
+def profile_of(launches, *shape):
+    """Of ten rows of 100 tokens."""
+    from bench.gpu.sizes import Shape
+
+    work = {"rows": 10, "tokens": 1000, "squared_lengths": 100_000}
+    return {
+        "work": work | {"shape": dataclasses.asdict(Shape(*shape))},
+        "kernels": [{"name": k, "launches": n, "seconds": 1} for k, n in launches.items()],
+    }
 
 
 def test_the_floors_of_the_kernels_are_those_worked_out_by_hand():
     from bench.gpu.roofline import kernels
 
-    # Two passes, of two layers, over ten rows of 100 tokens in all.
-    shape = {"layers": 2, "width": 64, "inner_width": 256}
+    # Two passes, of two layers.
     launches = {
         "embed_norm_fp16": 2,
         "gemm_fp16_64x256_bias_gelu": 4,
@@ -280,10 +307,7 @@ def test_the_floors_of_the_kernels_are_those_worked_out_by_hand():
         "attend_long_64_fp16": 4,
         "gather_fp32": 2,
     }
-    profile = {
-        "work": {"shape": shape, "rows": 10, "tokens": 1000, "squared_lengths": 100_000},
-        "kernels": [{"name": k, "launches": n, "seconds": 1} for k, n in launches.items()],
-    }
+    profile = profile_of(launches, "bert", 2, 64, 256, 1, 1, 64)
     floors = {k.name: (k.floor_seconds, k.bound) for k in kernels(profile, (40e6, 1e6))}
     assert floors == {
         "embed_norm_fp16": (0.256, "memory"),
@@ -294,6 +318,42 @@ def test_the_floors_of_the_kernels_are_those_worked_out_by_hand():
         "gather_fp32": (None, ""),
     }
     assert {kernel.floor_seconds for kernel in kernels(profile, None)} == {None}
+
+
+def test_a_decoders_floors_count_one_token_a_row_in_the_last_layer():
+    from bench.gpu.roofline import kernels
+
+    # One pass of four layers, with a width of 10, 40 values of queries and 20 of keys.
+    launches = {
+        "embed_norm_fp16": 1,
+        "gemm_fp16_10x80": 3,
+        "gemm_fp16_10x40": 2,  # The last layer's keys and values, and its queries.
+        "gemm_fp16_10x60_gated": 3,
+        "gemm_fp16_10x60": 1,
+        "gate_fp16": 1,
+        "gemm_fp16_30x10": 4,
+        "residual_norm_fp16": 8,
+        "norm_rope_fp16": 3,
+        "rope_fp16": 2,
+        "attend_long_128_fp16": 4,
+    }
+    profile = profile_of(launches, "qwen3", 4, 10, 30, 4, 2, 10)
+    operations = {k.name: k.floor_seconds for k in kernels(profile, (1, 1e30))}
+    assert operations["gemm_fp16_10x40"] == 2 * 1010 * 10 * 40
+    assert operations["gemm_fp16_10x60_gated"] == 2 * 3000 * 10 * 60
+    assert operations["attend_long_128_fp16"] == 4 * 40 * (3 * 50_000 + 1000)
+    assert {k.name: k.floor_seconds for k in kernels(profile, (1e30, 2))} == {  # In values.
+        "embed_norm_fp16": 1000 * 20,
+        "gemm_fp16_10x80": 3000 * 90 + 3 * 800,
+        "gemm_fp16_10x40": 1010 * 50 + 2 * 400,
+        "gemm_fp16_10x60_gated": 3000 * 40 + 3 * 600,
+        "gemm_fp16_10x60": 10 * 70 + 600,
+        "gate_fp16": 10 * 90,
+        "gemm_fp16_30x10": 3010 * 40 + 4 * 300,
+        "residual_norm_fp16": 6020 * 60,
+        "norm_rope_fp16 + rope_fp16": 2 * (3010 * 40 + 4000 * 20),
+        "attend_long_128_fp16": 2 * (3010 * 40 + 4000 * 20),
+    }
 
 
 @pytest.mark.parametrize(
