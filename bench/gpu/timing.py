@@ -13,7 +13,15 @@ from bench.gpu.jobs import NO_COLUMNS, Job
 from bench.gpu.sizes import BERT, LONG_ROWS, MINI_LM, POSTS, SHORT_ROWS
 
 TAIL_SWITCH = "whole_tail_batches"  # It acts only at the end of a job or call.
-SWITCHES = ["gelu_epilogue", "beta_residual", "gemm_autotuning", "l2_batches", TAIL_SWITCH]
+SWITCHES = [
+    "fused_gemm",
+    "dependent_launch",
+    "gelu_epilogue",
+    "beta_residual",
+    "gemm_autotuning",
+    "l2_batches",
+    TAIL_SWITCH,
+]
 HOST_CORES = [1, 2, 4, 8, 16]
 
 
