@@ -86,6 +86,6 @@ def _work(name: str, launches: int, profile: dict[str, Any]) -> tuple[float, flo
         "gelu": (2 * inner, 0),
         "gate": (3 * inner, 1),
         "pool": (width + 2 * width * rows / tokens, 0),  # It writes fp32.
-    }.get(name.removesuffix("_fp16").removesuffix("_plain"), (0, 0))
+    }.get(re.sub(r"(_plain|_wide)?_fp16$", "", name), (0, 0))
     taken = tokens_of(launches / passes, in_last_layer)
     return (0, taken * values * VALUE_BYTES) if values else None

@@ -66,12 +66,12 @@ REAL = Sizes(
     matrix_side=8192,
     peer_batch_tokens=(8192, 32768, 131072),
 )
-# The heads keep their widths, and so take the same kernels.
+# The encoders' heads keep their widths, and so take the same kernels.
 REHEARSAL = Sizes(
     shapes={
         BERT: Shape("bert", 1, 64, 128, 1, 1, 64),
         MINI_LM: Shape("bert", 1, 32, 64, 1, 1, 32),
-        QWEN: Shape("qwen3", 2, 32, 64, 2, 1, 128),
+        QWEN: Shape("qwen3", 2, 32, 64, 2, 1, 64),
     },
     total_seconds=285,
     run_seconds=0.03,
