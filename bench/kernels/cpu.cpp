@@ -123,11 +123,25 @@ void attend(State& state, const cpu::Kernels& kernels, Shape shape) {
   report_flops(state, shape.attention_flops());
 }
 
-void layer_norm(State& state, const cpu::Kernels& kernels, Shape shape) {
+void norm(State& state, const cpu::Kernels& kernels, Shape shape) {
   Operands data;
   const Rows<float> x = data.random(kRows, shape.hidden);
   const cpu::NormWeights weights{data.random(1, x.width).data, data.random(1, x.width).data, 1e-5F};
-  for ([[maybe_unused]] auto _ : state) kernels.layer_norm(weights, x);
+  for ([[maybe_unused]] auto _ : state) kernels.norm(weights, x);
+  report_bytes(state, 8.0 * kRows * x.width);
+}
+
+/// With QK norm.
+void rope(State& state, const cpu::Kernels& kernels, Shape shape) {
+  Operands data;
+  const Rows<float> x = data.random(kRows, shape.hidden);
+  const int width = shape.head_dim();
+  const cpu::NormWeights weights{data.random(1, width).data, nullptr, 1e-5F, NormKind::kRms};
+  const float* turn = data.random(1, width).data;
+  for ([[maybe_unused]] auto _ : state) {
+    for (int row = 0; row < x.count; ++row)
+      kernels.rope(weights, turn, {x[row], shape.heads, width, width});
+  }
   report_bytes(state, 8.0 * kRows * x.width);
 }
 
@@ -193,7 +207,8 @@ void add_cases(InstructionSet set) {
   for (const Shape& shape : kShapes) {
     const std::string rest = fmt::format("/{}/{}", variant, shape.name);
     add("attend" + rest, attend, std::cref(kernels), shape);
-    add("layer_norm" + rest, layer_norm, std::cref(kernels), shape);
+    add("norm" + rest, norm, std::cref(kernels), shape);
+    add("rope" + rest, rope, std::cref(kernels), shape);
     add("apply_epilogue" + rest, apply_epilogue, std::cref(kernels), shape);
     add("round_to_bf16" + rest, round_to_bf16, std::cref(kernels), shape);
   }

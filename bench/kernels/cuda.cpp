@@ -110,6 +110,18 @@ class Cases : Operands {
     return {[a, this] { kernels_.residual_norm(a); }, 2 * bytes_of(a.hidden, a.residual)};
   }
 
+  /// A decoder's, on rows that take a block each.
+  Launch residual_norm_wide() {
+    const int width = 4 * std::max(shape_.hidden, cuda::kWarpNormWidth / 2);
+    const cuda::ResidualNormArguments<T> a{
+        random<T>(batch.tokens, width),
+        nullptr,
+        {random<float>(1, width).data, nullptr, 1e-5F, NormKind::kRms},
+        random<T>(batch.tokens, width),
+        random<float>(batch.tokens, width)};
+    return {[a, this] { kernels_.residual_norm(a); }, 2 * bytes_of(a.hidden, a.residual)};
+  }
+
   Launch gelu() {
     const cuda::ActivateArguments<T> a{intermediate(), nullptr, Activation::kGelu};
     return {[a, this] { kernels_.activate(a); }, 2 * bytes_of(a.values)};
@@ -120,10 +132,17 @@ class Cases : Operands {
     return {[a, this] { kernels_.gate(a); }, 3 * bytes_of(a.values)};
   }
 
+  /// With QK norm.
   Launch rope() {
-    const cuda::RopeArguments<T> a{hidden(), random<float>(shape_.length, shape_.head_dim()),
-                                   batch.positions, nullptr};
-    return {[a, this] { kernels_.rope(a); }, 2 * bytes_of(a.values)};
+    const cuda::NormWeights norm{vector(), nullptr, 1e-5F, NormKind::kRms};
+    const cuda::RopeArguments<T> a{hidden(),
+                                   hidden(),
+                                   random<float>(shape_.length, shape_.head_dim()),
+                                   batch.positions,
+                                   nullptr,
+                                   norm,
+                                   norm};
+    return {[a, this] { kernels_.rope(a); }, 2 * bytes_of(a.queries, a.keys)};
   }
 
   Launch attend() { return attend_with({}, {}, shape_.attention_flops()); }
@@ -161,7 +180,7 @@ class Cases : Operands {
   }
 
   Launch gather() {
-    const cuda::CopyArguments<T, T> a{hidden(), pooled<T>(), batch.cls_tokens};
+    const cuda::CopyArguments<T, T> a{hidden(), pooled<T>(), batch.pooled_tokens};
     return {[a, this] { kernels_.gather(a); }, 2 * bytes_of(a.to)};
   }
 
@@ -250,6 +269,7 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
   add_both("embed_norm", &Cases<T>::embed_norm, {.embed_norm = true});
   add_both("add_norm", &Cases<T>::add_norm, {.add_norm = true});
   add_both("residual_norm", &Cases<T>::residual_norm, {.residual_norm = true});
+  add_both("residual_norm_wide", &Cases<T>::residual_norm_wide, {.residual_norm = true});
   add_both("gelu", &Cases<T>::gelu, {.gelu = true});
   add_both("gate", &Cases<T>::gate, {.gate = true});
   add_both("rope", &Cases<T>::rope, {.rope = true});

@@ -31,7 +31,8 @@ std::vector<float> run_lane(Lane& lane, const Transformer& transformer, const To
 TEST(RunOnce, MatchesTheReferenceWithOneLayerLoadedAtATime) {
   RandomWeights random;
   const TransformerShape shape{.hidden = 12, .layers = 3, .positions = 9, .relative_bias = true};
-  for (Transformer transformer : {random.like_deberta(shape), random.like_modernbert(shape, 2)}) {
+  for (Transformer transformer : {random.like_deberta(shape), random.like_modernbert(shape, 2),
+                                  random.like_gemma(shape, 2)}) {
     transformer.pooling = {Pooling::kCls};
     const TokenBatch batch = random.batch(transformer, {9, 2});
     const std::vector<float> results = cpu::run_once(transformer, batch);
@@ -179,6 +180,36 @@ TEST_P(CpuEncoder, TakesHeadsThatAreWiderOrNarrowerThanTheHiddenState) {
   }
 }
 
+TEST_P(CpuEncoder, RunsDecoders) {
+  const TransformerShape shape{
+      .hidden = 20, .heads = 6, .head_dim = 6, .kv_heads = 2, .intermediate = 30};
+  for (Transformer transformer : {random.like_llama(shape), random.like_gemma(shape, 5)}) {
+    const TokenBatch batch = random.batch(transformer, {1, 6, 7, 40});
+    expect_reference(transformer, batch);
+    transformer.pooling = {Pooling::kLast, Pooling::kMean};
+    transformer.layers[0].attention.key.bias = random.tensor(1, 12, 1);
+    expect_reference(transformer, batch);
+    for (TransformerLayer& layer : transformer.layers) layer.attention.mask.causal = false;
+    transformer.pooling = {Pooling::kLast};
+    expect_reference(transformer, batch);
+  }
+}
+
+TEST_P(CpuEncoder, RunsDecodersWithWideHeadsRowsAndMlps) {
+  for (const TransformerShape& shape :
+       {TransformerShape{
+            .hidden = 8, .head_dim = 256, .kv_heads = 1, .intermediate = 400, .positions = 4},
+        TransformerShape{.hidden = 8192,
+                         .heads = 1,
+                         .head_dim = 2,
+                         .intermediate = 2,
+                         .layers = 1,
+                         .vocabulary = 3}}) {
+    const Transformer transformer = random.like_gemma(shape, 2);
+    expect_reference(transformer, random.batch(transformer, {4}));
+  }
+}
+
 TEST_P(CpuEncoder, GatesSeveralMlpSlices) {
   const Transformer transformer =
       random.like_modernbert({.hidden = 8, .intermediate = 400, .layers = 1}, 0);
@@ -194,6 +225,11 @@ TEST_P(CpuEncoder, MakesRoomForASequenceOfSeveralBlocksOfKeys) {
   shape.layers = 1;
   transformer = random.like_deberta(shape);
   expect_reference(transformer, random.batch(transformer, {530}), 10);
+  shape = {.hidden = 4, .head_dim = 2, .kv_heads = 1, .intermediate = 4, .positions = 550};
+  transformer = random.like_llama(shape);
+  expect_reference(transformer, random.batch(transformer, {550}), 10);
+  transformer.pooling = {Pooling::kCls};
+  expect_reference(transformer, random.batch(transformer, {513}), 10);
 }
 
 TEST_P(CpuEncoder, EmbedsImages) {
@@ -205,20 +241,22 @@ TEST_P(CpuEncoder, EmbedsImages) {
 }
 
 TEST_P(CpuEncoder, NeighboursAndEarlierBatchesDoNotChangeARow) {
-  Transformer transformer = random.transformer({});
-  const TokenBatch crowd = random.batch(transformer, {80, 80, 80, 80, 80, 3, 5});
-  TokenBatch alone;
-  alone.append(crowd, 6, 1);
-  const auto loaded = backend(transformer);
-  const auto lane = loaded->open_lane(0);
-  const std::vector<float> together = run_lane(*lane, transformer, crowd);
-  const std::vector<float> single = run_lane(*lane, transformer, alone);
+  for (const Transformer& transformer :
+       {random.transformer({}), random.like_gemma({.kv_heads = 1}, 3)}) {
+    const TokenBatch crowd = random.batch(transformer, {80, 80, 80, 80, 80, 3, 5});
+    TokenBatch alone;
+    alone.append(crowd, 6, 1);
+    const auto loaded = backend(transformer);
+    const auto lane = loaded->open_lane(0);
+    const std::vector<float> together = run_lane(*lane, transformer, crowd);
+    const std::vector<float> single = run_lane(*lane, transformer, alone);
 
-  // Our kernels sum in one order whatever the batch; oneDNN picks its blocking by the row count.
-  const double allowed = GetParam().precision == Precision::kBf16 ? GetParam().tolerance() : 0;
-  EXPECT_LE(reference::largest_error(&together[together.size() - single.size()],
-                                     {single.begin(), single.end()}),
-            allowed);
+    // Our kernels sum in one order whatever the batch; oneDNN picks its blocking by the row count.
+    const double allowed = GetParam().precision == Precision::kBf16 ? GetParam().tolerance() : 0;
+    EXPECT_LE(reference::largest_error(&together[together.size() - single.size()],
+                                       {single.begin(), single.end()}),
+              allowed);
+  }
 }
 
 TEST_P(CpuEncoder, ANonFiniteRowLeavesTheOthersAlone) {
@@ -280,14 +318,11 @@ TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
   Transformer transformer = random.transformer({.layers = 1});
   const TokenBatch batch = random.batch(transformer, {20});
   // As in trained models, the layer's weights for that channel are small.
-  const auto values_of = [](const Tensor& tensor) {
-    return reinterpret_cast<float*>(const_cast<std::byte*>(tensor.data));
-  };
   TransformerLayer& layer = transformer.layers[0];
   RandomWeights::make_pre_norm(transformer);
-  values_of(layer.mlp_norm.weight)[0] = 300;
+  values_in(layer.mlp_norm.weight)[0] = 300;
   for (int row = 0; row < layer.mlp.up.outputs(); ++row) {
-    values_of(layer.mlp.up.weight.part(row, 0, 1, 1))[0] /= 300;
+    values_in(layer.mlp.up.weight.part(row, 0, 1, 1))[0] /= 300;
   }
   transformer.pooling = {};
 
@@ -303,24 +338,69 @@ TEST(CpuBackend, Int8IsNotSpoiledByAChannelWithLargeValues) {
             0.05);
 }
 
+// As in trained decoders, one token's MLP has an inner value in the thousands, which leaves such
+// values in its residual, and every token's norms have a channel that is far above the rest.
+TEST(CpuBackend, SixteenBitsKeepTheirBoundWithADecodersOutliers) {
+  constexpr int kHidden = 64;
+  RandomWeights random;
+  Transformer transformer =
+      random.like_llama({.hidden = kHidden, .kv_heads = 1, .layers = 3, .vocabulary = 20});
+  transformer.pooling = {};
+  const Tensor& words = transformer.embeddings.words;
+  for (int word = 0; word < words.rows; ++word)
+    values_in(words.part(word, 0, 1, 1))[0] = word == 0 ? 30 : 0;
+  const Mlp& first = transformer.mlp();
+  values_in(first.gate.value().weight)[0] = values_in(first.up.weight)[0] = 8;
+  values_in(first.down.weight.part(5, 0, 1, 1))[0] = 2;
+  for (const TransformerLayer& layer : transformer.layers) {
+    values_in(layer.mlp_norm.weight)[1] = 100;
+    for (const Linear& part : {layer.mlp.gate.value(), layer.mlp.up}) {
+      for (int row = 0; row < part.outputs(); ++row)
+        values_in(part.weight.part(row, 1, 1, 1))[0] /= 100;
+    }
+  }
+  TokenBatch batch = random.batch(transformer, {12});
+  batch.ids[0] = 0;
+  const reference::Matrix start = {
+      reference::apply_norm(transformer.layers[0].mlp_norm, reference::row_of(words, 0))};
+  ASSERT_GT(reference::mlp(first, start)[0][5], 2000);
+
+  const reference::Vector expected = reference::encode(transformer, batch, 0);
+  for (const CpuVariant& variant : cpu_variants({Precision::kInt16, Precision::kBf16})) {
+    BackendOptions options;
+    options.instruction_set = variant.instruction_set;
+    options.precision = variant.precision;
+    const auto results =
+        run_lane(*cpu_backend_for(transformer, options)->open_lane(0), transformer, batch);
+    for (int at = 0; at < std::ssize(results); at += kHidden) {
+      const auto own = expected.begin() + at;
+      EXPECT_GT(reference::cosine(&results[at], {own, own + kHidden}), 0.999)
+          << variant << " " << at;
+    }
+  }
+}
+
 TEST(CpuBackend, RefusesByNameWhatItHasNoKernelsFor) {
   const auto expect_refused = [](const char* feature, const auto& change) {
-    Transformer transformer = RandomWeights().like_modernbert({.hidden = 8}, 2);
-    change(transformer.layers.back(), transformer);
+    Transformer transformer = RandomWeights().like_gemma({.hidden = 8}, 2);
+    change(transformer.layers.front(), transformer);
     EXPECT_THAT([&] { cpu_backend_for(transformer, {}); }, throws<ModelError>(feature));
   };
-  expect_refused("grouped-query", [](auto& layer, auto&) { layer.attention.kv_heads = 1; });
-  expect_refused("causal", [](auto& layer, auto&) { layer.attention.mask.causal = true; });
-  expect_refused("QK norm", [](auto& layer, auto&) { layer.attention.qk_norm = QkNorm{}; });
-  expect_refused("RMSNorm", [](auto& layer, auto&) { layer.mlp_norm.kind = NormKind::kRms; });
-  expect_refused("RMSNorm", [](auto&, auto& all) { all.final_norm->kind = NormKind::kRms; });
+  expect_refused("no RoPE", [](auto& layer, auto&) { layer.attention.positions = {}; });
+  expect_refused("grouped-query", [](auto& layer, auto&) {
+    layer.attention.kv_heads = 1;
+    layer.attention.positions = RelativeEmbeddings{};
+  });
+  expect_refused("QK norm other", [](auto& layer, auto&) { layer.attention.qk_norm = QkNorm{}; });
+  expect_refused("output norm other", [](auto& layer, auto&) { layer.mlp_output_norm = Norm{}; });
+  expect_refused("post-norm", [](auto&, auto& all) { all.norm_placement = NormPlacement::kPost; });
+  expect_refused("several shapes", [](auto& layer, auto&) { layer.attention.kv_heads = 1; });
   expect_refused("several shapes", [](auto& layer, auto&) { layer.mlp.gate.reset(); });
   expect_refused("convolution", [](auto&, auto& all) { all.convolution = Convolution{}; });
   expect_refused("norms placed", [](auto& layer, auto&) { layer.attention_norm.reset(); });
   expect_refused("norms placed", [](auto&, auto& all) { all.final_norm.reset(); });
-  expect_refused("norms placed", [](auto&, auto& all) {
-    std::swap(all.embeddings.norm, all.layers.front().attention_norm);
-  });
+  expect_refused("norms placed",
+                 [](auto& layer, auto& all) { all.embeddings.norm = layer.mlp_norm; });
 }
 
 TEST(CpuBackend, RefusesAPrecisionThatItLacks) {

@@ -138,9 +138,9 @@ TEST_P(CpuKernels, LayerNormHoldsUnderALargeOffset) {
     const Norm norm = random.norm(width);
     const Tensor tensor = random.tensor(3, width, 1, 100);
     const Rows<float> x = rows_of(tensor);
-    kernels.layer_norm({rows_of(norm.weight).data, rows_of(norm.bias).data, norm.epsilon}, x);
+    kernels.norm({rows_of(norm.weight).data, rows_of(norm.bias).data, norm.epsilon}, x);
     for (int r = 0; r < x.count; ++r) {
-      const auto expected = reference::layer_norm(norm, reference::row_of(tensor, r));
+      const auto expected = reference::apply_norm(norm, reference::row_of(tensor, r));
       EXPECT_LT(reference::largest_error(x[r], expected), 2e-4) << width;
     }
   }

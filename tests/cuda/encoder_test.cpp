@@ -134,6 +134,35 @@ TEST_P(EncoderOnGpu, TakesHeadsThatAreWiderOrNarrowerThanTheHiddenState) {
   }
 }
 
+// The second shape takes the fast kernels, and the third the norms for wide rows.
+TEST_P(EncoderOnGpu, RunsDecoders) {
+  const auto shape = [](int hidden, int heads, int head_dim, int kv_heads) {
+    return TransformerShape{.hidden = hidden,
+                            .heads = heads,
+                            .head_dim = head_dim,
+                            .kv_heads = kv_heads,
+                            .intermediate = 8,
+                            .positions = 6};
+  };
+  for (Transformer transformer :
+       {random.like_llama(shape(10, 4, 6, 2)), random.like_gemma(shape(16, 2, 32, 1), 2),
+        random.like_gemma(shape(1032, 1, 2, 1), 2)}) {
+    const TokenBatch batch = random.batch(transformer, {6, 1, 3});
+    expect_reference(*load(transformer), transformer, batch);
+    if (transformer.hidden_size() != 10) continue;
+    transformer.pooling = {Pooling::kLast, Pooling::kCls};
+    transformer.layers[0].attention.key.bias = random.tensor(1, 12, 1);
+    expect_reference(*load(transformer), transformer, batch);
+  }
+}
+
+TEST_P(EncoderOnGpu, ActivatesAnMlpThatHasNoBias) {
+  Transformer transformer = random.transformer(kFastShape);
+  set_activation(transformer, Activation::kGeluTanh);
+  transformer.layers[0].mlp.up.bias = {};
+  expect_reference(*load(transformer), transformer, random.batch(transformer, {3}));
+}
+
 TEST_P(EncoderOnGpu, PreNormResidualMayPassTheRangeOfFp16) {
   Transformer transformer =
       random.like_modernbert({.hidden = 16, .heads = 1, .intermediate = 8, .positions = 5}, 2);
@@ -248,8 +277,29 @@ TEST_F(GpuTest, ABatchAllocatesNothingAsksNothingAndWaitsOnce) {
 
 TEST_F(GpuTest, RefusesByNameWhatItHasNoKernelsFor) {
   Transformer transformer = random.transformer(kFastShape);
-  transformer.layers.back().attention.mask.causal = true;
-  EXPECT_THAT([&] { load(transformer); }, throws<ModelError>("causal attention"));
+  transformer.layers.back().attention.qk_norm = {random.rms_norm(32), random.rms_norm(32)};
+  EXPECT_THAT([&] { load(transformer); }, throws<ModelError>("QK norm but no RoPE"));
+}
+
+TEST_F(GpuTest, AModelWithOutputNormsDefaultsToBf16WhereThereIsAny) {
+  const TransformerShape shape{.hidden = 8, .heads = 1, .intermediate = 8, .layers = 1};
+  EXPECT_EQ(load(random.like_llama(shape))->info().precision, Precision::kFp16);
+  EXPECT_EQ(load(random.like_gemma(shape, 2))->info().precision, Precision::kBf16);
+  simulator.gpus.push_back({.architecture = 75});
+  EXPECT_EQ(load(random.like_gemma(shape, 2))->info().precision, Precision::kFp16);
+}
+
+TEST_F(GpuTest, TheSelfCheckCoversTheKernelsOfDecoders) {
+  options.precision = Precision::kFp16;
+  const Transformer transformer = random.like_gemma(
+      {.hidden = 1032, .heads = 2, .head_dim = 16, .kv_heads = 1, .intermediate = 8, .layers = 1},
+      2);
+  for (const std::string kernel : {"embed_norm_wide", "residual_norm_wide", "rope"}) {
+    simulator.is_idle = [=](const std::string& name, unsigned) { return name == kernel + "_fp16"; };
+    const auto backend = load(transformer);
+    EXPECT_THAT(take_notices(), one_notice("failed its self-check")) << kernel;
+    expect_reference(*backend, transformer, random.batch(transformer, {4}));
+  }
 }
 
 TEST(GemmRows, AreFewAndWasteLittle) {

@@ -36,8 +36,8 @@ class KernelBench {
   }
 
   cuda::NormWeights upload(const Norm& norm) {
-    return {transfer.upload<float>(norm.weight).data, transfer.upload<float>(norm.bias).data,
-            norm.epsilon};
+    return {transfer.upload<float>(norm.weight).data,
+            norm.bias ? transfer.upload<float>(norm.bias).data : nullptr, norm.epsilon, norm.kind};
   }
 
   /// The largest error in the rows from `first` on, relative to the value or to 1 if that is
@@ -81,7 +81,7 @@ inline reference::Matrix matrix_of(const Tensor& tensor, int first, int rows) {
 
 /// Runs attention on random sequences of these lengths, and gives the largest error. If `poisoned`
 /// names a sequence, its keys and values are NaN and its results are left out. Extras of several
-/// terms are given random tables by distance.
+/// terms are given random tables by distance. The pooled token of causal attention is the last.
 template <class T>
 double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
                        const std::vector<int>& lengths, bool with_bias = false,
@@ -92,16 +92,18 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
   batch.ids.resize(batch.tokens());
   batch.unpooled_tokens = 2;
   const int width = heads * head_dim;
+  const int kv_width = width / extras.group;
+  const std::vector pooling = {extras.causal ? Pooling::kLast : Pooling::kCls};
   const auto random_with_poison = [&] {
-    const Tensor tensor = bench.random(batch.tokens(), width);
+    const Tensor tensor = bench.random(batch.tokens(), kv_width);
     if (poisoned >= 0) {
-      std::fill_n(&bench.last_values()[static_cast<size_t>(batch.offsets[poisoned]) * width],
-                  lengths[poisoned] * width, NAN);
+      std::fill_n(&bench.last_values()[static_cast<size_t>(batch.offsets[poisoned]) * kv_width],
+                  lengths[poisoned] * kv_width, NAN);
     }
     return tensor;
   };
-  const bool cls = which == Queries::kClsToken;
-  const Tensor queries = bench.random(cls ? batch.sequences() : batch.tokens(), width);
+  const bool pooled = which == Queries::kPooledToken;
+  const Tensor queries = bench.random(pooled ? batch.sequences() : batch.tokens(), width);
   const Tensor keys = random_with_poison();
   const Tensor values = random_with_poison();
 
@@ -114,6 +116,8 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
 
   cuda::AttentionParams<T> params{heads, 1 / std::sqrt(static_cast<float>(head_dim * extras.terms)),
                                   extras.window, device_bias};
+  params.causal = extras.causal;
+  params.group = extras.group;
   if (extras.terms > 1) {
     const int reach = std::ranges::max(lengths) - 1;
     const auto table = [&](reference::Matrix& on_host) {
@@ -125,25 +129,27 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
     params.distance_queries = table(extras.distance_queries);
   }
 
-  const cuda::DeviceBatch tiles = bench.transfer.upload(batch);
+  const cuda::DeviceBatch tiles = bench.transfer.upload(batch, pooling);
   const Rows<T> context = bench.unwritten<T>(queries.rows, width);
   cuda::Kernels<T>(bench.stream,
                    {.attention = fast, .distance_attention = fast && extras.terms > 1}, head_dim)
-      .attend(cls ? tiles.cls_token : tiles.every_token, params, bench.transfer.upload<T>(queries),
-              bench.transfer.upload<T>(keys), bench.transfer.upload<T>(values), context);
+      .attend(pooled ? tiles.pooled_token : tiles.every_token, params,
+              bench.transfer.upload<T>(queries), bench.transfer.upload<T>(keys),
+              bench.transfer.upload<T>(values), context);
 
   double largest = 0;
   for (int s = 0; s < batch.sequences(); ++s) {
     if (s == poisoned) continue;
     const int start = batch.offsets[s];
-    // The reference takes a query's place from its row, so the CLS token is repeated up to it.
-    reference::Matrix expected = reference::attention(
-        cls ? reference::Matrix(batch.cls_token(s) - start + 1, reference::row_of(queries, s))
-            : matrix_of(queries, start, lengths[s]),
-        matrix_of(keys, start, lengths[s]), matrix_of(values, start, lengths[s]), heads, bias,
-        extras);
-    if (cls) expected.erase(expected.begin(), expected.end() - 1);
-    largest = std::max(largest, bench.error(context, expected, cls ? s : start));
+    // The reference takes a query's place from its row, so the pooled token is repeated up to it.
+    reference::Matrix expected =
+        reference::attention(pooled ? reference::Matrix(pooled_token(pooling, batch, s) - start + 1,
+                                                        reference::row_of(queries, s))
+                                    : matrix_of(queries, start, lengths[s]),
+                             matrix_of(keys, start, lengths[s]),
+                             matrix_of(values, start, lengths[s]), heads, bias, extras);
+    if (pooled) expected.erase(expected.begin(), expected.end() - 1);
+    largest = std::max(largest, bench.error(context, expected, pooled ? s : start));
   }
   return largest;
 }

@@ -40,7 +40,7 @@ TYPED_TEST_SUITE(KernelsOnGpu, KernelVariants);
 TYPED_TEST(KernelsOnGpu, EmbedAndNorm) {
   using T = typename TypeParam::T;
   KernelBench& bench = *this->bench;
-  for (const int width : {8, 37, 264, 1024}) {
+  for (const int width : {8, 37, 264, 1024, 1032}) {
     const Embeddings tables{bench.random(4, width), bench.random(3, width),
                             width == 8 ? Tensor() : bench.random(2, width),
                             Norm{bench.random(1, width), bench.random(1, width), 1e-5F},
@@ -56,11 +56,11 @@ TYPED_TEST(KernelsOnGpu, EmbedAndNorm) {
                        tables.types ? this->upload(tables.types) : Rows<T>(),
                        bench.upload(*tables.norm), hidden});
       EXPECT_LT(
-          std::max(bench.error(hidden, reference::layer_norm(tables.norm,
+          std::max(bench.error(hidden, reference::apply_norm(tables.norm,
                                                              reference::embed(tables, batch, 0))),
                    bench.error(
                        hidden,
-                       reference::layer_norm(tables.norm, reference::embed(tables, batch, 1)), 2)),
+                       reference::apply_norm(tables.norm, reference::embed(tables, batch, 1)), 2)),
           this->kTolerance)
           << width << " " << fast;
     }
@@ -79,14 +79,110 @@ TYPED_TEST(KernelsOnGpu, AddAndNormEvenWithALargeOffset) {
     reference::Matrix expected = matrix_of(residual);
     for (int row = 0; row < 5; ++row) {
       const auto sum = reference::add(reference::row_of(gemm_out, row), reference::row_of(bias, 0));
-      expected[row] = reference::layer_norm(norm, reference::add(expected[row], sum));
+      expected[row] = reference::apply_norm(norm, reference::add(expected[row], sum));
     }
-    for (const bool fast : this->forms(width % 8 == 0 && width <= 1024)) {
+    for (const bool fast : this->forms(width % 8 == 0)) {
       const Rows<T> hidden = this->upload(residual);
       cuda::Kernels<T>(bench.stream, {.add_norm = fast})
           .add_norm({this->upload(gemm_out), bench.transfer.upload<float>(bias).data,
                      bench.upload(norm), hidden});
       EXPECT_LT(bench.error(hidden, expected), this->kTolerance) << width << " " << fast;
+    }
+  }
+}
+
+TYPED_TEST(KernelsOnGpu, AddToTheResidualAndNorm) {
+  using T = typename TypeParam::T;
+  KernelBench& bench = *this->bench;
+  for (const int width : {5, 640, 1152, 8192}) {
+    const bool is_rms = width != 1152;
+    const Tensor before = bench.random(2, width);
+    const Tensor gemm_out = bench.random(2, width);
+    const Tensor bias = is_rms ? Tensor() : bench.random(1, width);
+    const Norm norm{bench.random(1, width), bias, 1e-2F,
+                    is_rms ? NormKind::kRms : NormKind::kLayer};
+    const Norm output_norm{bench.random(1, width), {}, 0.5F, NormKind::kRms};
+    reference::Matrix added = matrix_of(gemm_out);
+    if (bias) added = reference::add_rows(added, reference::Matrix(2, reference::row_of(bias, 0)));
+    for (const bool norms_output : {false, true}) {
+      const reference::Matrix sum = reference::add_rows(
+          matrix_of(before), norms_output ? reference::apply_norm(output_norm, added) : added);
+      for (const bool fast : this->forms(width % 8 == 0)) {
+        const Rows<T> hidden = bench.unwritten<T>(2, width);
+        const Rows<float> residual = bench.transfer.upload<float>(before);
+        const cuda::NormWeights weights = bench.upload(norm);
+        cuda::Kernels<T>(bench.stream, {.residual_norm = fast})
+            .residual_norm({this->upload(gemm_out), weights.shift, weights, hidden, residual,
+                            norms_output ? bench.upload(output_norm) : cuda::NormWeights{}});
+        EXPECT_LT(bench.error(residual, sum), 1e-5) << width << " " << fast;
+        EXPECT_LT(bench.error(hidden, reference::apply_norm(norm, sum)), this->kTolerance)
+            << width << " " << fast;
+      }
+    }
+  }
+}
+
+TYPED_TEST(KernelsOnGpu, NormAndTurnQueriesAndKeys) {
+  using T = typename TypeParam::T;
+  KernelBench& bench = *this->bench;
+  const TokenBatch batch{std::vector<int32_t>(3), {}, {0, 3}};
+  const cuda::DeviceBatch tokens = bench.transfer.upload(batch, {Pooling::kLast});
+  // Nine heads of 256 take the fast kernel a second round, and those of 80 leave lanes idle.
+  for (const int head_dim : {6, 16, 80, 128, 256}) {
+    const Tensor queries = bench.random(3, 9 * head_dim);
+    const Tensor keys = bench.random(3, 3 * head_dim);
+    const Rope rope{bench.random(3, head_dim)};
+    const QkNorm norms{{bench.random(1, head_dim), {}, 0.5F, NormKind::kRms},
+                       {bench.random(1, head_dim), {}, 1e-5F, NormKind::kRms}};
+    for (const bool fast : this->forms(head_dim % 16 == 0)) {
+      SCOPED_TRACE(testing::Message() << head_dim << " " << fast);
+      const cuda::Kernels<T> kernels(bench.stream, {.rope = fast});
+      cuda::RopeArguments<T> a{this->upload(queries), this->upload(keys),
+                               bench.transfer.upload<float>(rope.table), tokens.positions};
+      kernels.rope(a);
+      EXPECT_LT(bench.error(a.queries, reference::apply_rope(rope, matrix_of(queries))),
+                this->kTolerance);
+      EXPECT_LT(bench.error(a.keys, reference::apply_rope(rope, matrix_of(keys))),
+                this->kTolerance);
+
+      a = {this->upload(queries).slice(2, 1),
+           this->upload(keys),
+           a.rope,
+           tokens.positions,
+           tokens.pooled_tokens,
+           bench.upload(norms.query),
+           bench.upload(norms.key)};
+      kernels.rope(a);
+      const auto expected = [&](const Norm& norm, const Tensor& x) {
+        return reference::apply_rope(rope, reference::norm_heads(norm, matrix_of(x)));
+      };
+      EXPECT_LT(bench.error(a.queries, {expected(norms.query, queries).back()}), this->kTolerance);
+      EXPECT_LT(bench.error(a.keys, expected(norms.key, keys)), this->kTolerance);
+    }
+  }
+}
+
+TYPED_TEST(KernelsOnGpu, TheFastGateIsRightForEverySixteenBitValue) {
+  using T = typename TypeParam::T;
+  using enum Activation;
+  if constexpr (!std::is_same_v<T, float>) {
+    KernelBench& bench = *this->bench;
+    const Tensor ones = bench.random(1, 1 << 16);
+    std::ranges::fill(bench.last_values(), 1);
+    const Tensor input = bench.random(1, 1 << 16);
+    std::vector<float>& x = bench.last_values();
+    for (size_t bits = 0; bits < x.size(); ++bits)
+      x[bits] = cuda::to_float(T{static_cast<uint16_t>(bits)});
+    for (const Activation activation : {kSilu, kGeluTanh}) {
+      const Rows<T> values = this->upload(input);
+      cuda::Kernels<T>(bench.stream, {.gate = true}).gate({values, this->upload(ones), activation});
+      const std::vector<float> y = bench.transfer.download(values);
+      for (size_t i = 0; i < x.size(); ++i) {
+        ASSERT_EQ(std::isfinite(y[i]), std::isfinite(x[i])) << x[i];
+        if (!std::isfinite(x[i])) continue;
+        const double exact = reference::activate(activation, x[i]);
+        ASSERT_NEAR(y[i], exact, this->kTolerance / 4 * std::abs(exact) + 1e-6) << x[i];
+      }
     }
   }
 }
@@ -159,10 +255,21 @@ TYPED_TEST(KernelsOnGpu, PlainAttention) {
   KernelBench& bench = *this->bench;
   EXPECT_LT(attention_error<T>(bench, false, 3, 5, {1, 7, 2}), this->kTolerance);
   EXPECT_LT(attention_error<T>(bench, false, 2, 70, {5}, true), this->kTolerance);
-  EXPECT_LT(attention_error<T>(bench, false, 2, 8, {2, 70}, true, Queries::kClsToken),
+  EXPECT_LT(attention_error<T>(bench, false, 2, 8, {2, 70}, true, Queries::kPooledToken),
             this->kTolerance);
   if (std::is_same_v<T, float>) {
     EXPECT_LT(attention_error<T>(bench, false, 1, 4, {66}, true), this->kTolerance);
+  }
+}
+
+TYPED_TEST(KernelsOnGpu, PlainAttentionIsCausalAndGrouped) {
+  using T = typename TypeParam::T;
+  for (const Queries which : {Queries::kEveryToken, Queries::kPooledToken}) {
+    for (const int window : {kNoWindow, 2}) {
+      EXPECT_LT(attention_error<T>(*this->bench, false, 6, 5, {1, 3, window == 2 ? 66 : 7}, false,
+                                   which, 1, {.window = window, .causal = true, .group = 3}),
+                this->kTolerance);
+    }
   }
 }
 
@@ -174,7 +281,7 @@ TYPED_TEST(KernelsOnGpu, FlashAttention) {
   for (const int width : {32, 64}) {
     EXPECT_LT(attention_error<T>(bench, true, 2, width, {1, 16, 17, 32, 33}), tolerance);
     EXPECT_LT(attention_error<T>(bench, true, 1, width, {64, 25, 129}, true), tolerance);
-    EXPECT_LT(attention_error<T>(bench, true, 2, width, {2, 128, 9}, true, Queries::kClsToken),
+    EXPECT_LT(attention_error<T>(bench, true, 2, width, {2, 128, 9}, true, Queries::kPooledToken),
               tolerance);
     EXPECT_LT(attention_error<T>(bench, true, 1, width, {5, 3, 40}, false, Queries::kEveryToken, 1),
               tolerance);
@@ -190,7 +297,7 @@ TYPED_TEST(KernelsOnGpu, AttentionKeepsToItsWindow) {
   const bool fast = !std::is_same_v<T, float>;
   for (const int window : fast ? std::vector{0, 5, 64} : std::vector{0, 5}) {
     const std::vector<int> lengths = {7, 30, window == 64 ? 200 : 70};
-    for (const Queries which : {kEveryToken, kClsToken}) {
+    for (const Queries which : {kEveryToken, kPooledToken}) {
       EXPECT_LT(
           attention_error<T>(*this->bench, fast, 1, 32, lengths, window == 5, which, -1, {window}),
           this->kTolerance)
@@ -210,7 +317,7 @@ TYPED_TEST(KernelsOnGpu, AttentionScoresByDistance) {
   if (std::is_same_v<T, float>) return;
   EXPECT_LT(error(true, 2, {1, 3, 17, 32}, kEveryToken), this->kTolerance);
   EXPECT_LT(error(true, 1, {33, 3, 83}, kEveryToken), this->kTolerance);
-  EXPECT_LT(error(true, 2, {2, 3, 70}, kClsToken), this->kTolerance);
+  EXPECT_LT(error(true, 2, {2, 3, 70}, kPooledToken), this->kTolerance);
 }
 
 TEST_F(GpuTest, ATensorLargerThanTheStagingBufferArrivesWhole) {

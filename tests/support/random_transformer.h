@@ -19,12 +19,17 @@ struct TransformerShape {
   int hidden = 52;
   int heads = 2;
   int head_dim = hidden / heads;
+  int kv_heads = heads;
   int intermediate = 70;
   int layers = 2;
   int vocabulary = 50;
   int positions = 80;
   bool relative_bias = false;
 };
+
+inline void set_activation(Transformer& transformer, Activation activation) {
+  for (TransformerLayer& layer : transformer.layers) layer.mlp.activation = activation;
+}
 
 /// Makes seeded fp32 weights, large enough that attention is far from uniform.
 class RandomWeights {
@@ -44,6 +49,8 @@ class RandomWeights {
 
   Norm norm(int width) { return {tensor(1, width, 0.2F, 1), tensor(1, width, 0.2F), 1e-5F}; }
 
+  Norm rms_norm(int width) { return {tensor(1, width, 0.2F, 1), {}, 1e-5F, NormKind::kRms}; }
+
   /// With mean pooling and no head. Its storage holds the tensors made later, too.
   Transformer transformer(const TransformerShape& shape) {
     const int h = shape.hidden;
@@ -51,11 +58,12 @@ class RandomWeights {
     transformer.embeddings = {tensor(shape.vocabulary, h, 1), tensor(shape.positions, h, 1),
                               tensor(2, h, 1), norm(h), std::nullopt};
     const int q = shape.heads * shape.head_dim;
+    const int k = shape.kv_heads * shape.head_dim;
     for (int i = 0; i < shape.layers; ++i) {
       transformer.layers.push_back(
-          {{shape.heads, shape.heads, shape.head_dim,
-            1 / std::sqrt(static_cast<float>(shape.head_dim)), linear(q, h), linear(q, h),
-            linear(q, h), linear(h, q)},
+          {{shape.heads, shape.kv_heads, shape.head_dim,
+            1 / std::sqrt(static_cast<float>(shape.head_dim)), linear(q, h), linear(k, h),
+            linear(k, h), linear(h, q)},
            norm(h),
            {{}, linear(shape.intermediate, h), linear(h, shape.intermediate)},
            norm(h)});
@@ -111,6 +119,39 @@ class RandomWeights {
     return result;
   }
 
+  /// Causal and pre-norm, with RMSNorm, RoPE, a gated MLP, no biases and last-token pooling.
+  Transformer like_llama(const TransformerShape& shape) {
+    Transformer result = like_modernbert(shape, kNoWindow);
+    result.embeddings.norm.reset();
+    result.final_norm = rms_norm(shape.hidden);
+    result.pooling = {Pooling::kLast};
+    set_activation(result, Activation::kSilu);
+    for (TransformerLayer& layer : result.layers) {
+      Attention& attention = layer.attention;
+      attention.mask.causal = true;
+      attention.query.bias = attention.key.bias = attention.value.bias = {};
+      attention.output.bias = layer.mlp.up.bias = layer.mlp.gate.value().bias = {};
+      layer.attention_norm = rms_norm(shape.hidden);
+      layer.mlp_norm = rms_norm(shape.hidden);
+    }
+    return result;
+  }
+
+  /// Also with scaled embeddings, QK norm and output norms. Every other layer has the window.
+  Transformer like_gemma(const TransformerShape& shape, int window) {
+    Transformer result = like_llama(shape);
+    result.embeddings.scale = 2.5F;
+    set_activation(result, Activation::kGeluTanh);
+    for (size_t i = 0; i < result.layers.size(); ++i) {
+      TransformerLayer& layer = result.layers[i];
+      if (i % 2 == 0) layer.attention.mask.window = window;
+      layer.attention.qk_norm = {rms_norm(shape.head_dim), rms_norm(shape.head_dim)};
+      layer.attention_output_norm = rms_norm(shape.hidden);
+      layer.mlp_output_norm = rms_norm(shape.hidden);
+    }
+    return result;
+  }
+
   /// For images of 2 by 3 patches, and some pixels to spare.
   Transformer like_vit(const TransformerShape& shape, int patch_size = 5) {
     Transformer result = transformer(shape);
@@ -154,8 +195,9 @@ class RandomWeights {
       std::make_shared<std::deque<std::vector<float>>>();
 };
 
-inline void set_activation(Transformer& transformer, Activation activation) {
-  for (TransformerLayer& layer : transformer.layers) layer.mlp.activation = activation;
+/// Those of a tensor that RandomWeights made, to be changed.
+inline float* values_in(const Tensor& tensor) {
+  return reinterpret_cast<float*>(const_cast<std::byte*>(tensor.data));
 }
 
 /// Of a layer that has them.

@@ -72,10 +72,12 @@ inline Matrix linear(const Linear& layer, const Matrix& x,
   return y;
 }
 
-inline Vector layer_norm(const Norm& norm, Vector x) {
+inline Vector apply_norm(const Norm& norm, Vector x) {
   const auto width = static_cast<double>(x.size());
   double mean = 0;
-  for (const double value : x) mean += value / width;
+  if (norm.kind == NormKind::kLayer) {
+    for (const double value : x) mean += value / width;
+  }
   double variance = 0;
   for (const double value : x) variance += (value - mean) * (value - mean) / width;
   const Vector scale = row_of(norm.weight, 0);
@@ -86,8 +88,19 @@ inline Vector layer_norm(const Norm& norm, Vector x) {
   return x;
 }
 
-inline Matrix layer_norm(const std::optional<Norm>& norm, Matrix x) {
-  for (Vector& token : x) token = norm ? layer_norm(*norm, token) : token;
+inline Matrix apply_norm(const std::optional<Norm>& norm, Matrix x) {
+  for (Vector& token : x) token = norm ? apply_norm(*norm, token) : token;
+  return x;
+}
+
+/// The norm of each head by itself.
+inline Matrix norm_heads(const Norm& norm, Matrix x) {
+  const int width = norm.weight.columns;
+  for (Vector& token : x) {
+    for (auto head = token.begin(); head != token.end(); head += width) {
+      std::ranges::copy(apply_norm(norm, Vector(head, head + width)), head);
+    }
+  }
   return x;
 }
 
@@ -121,27 +134,31 @@ struct ScoreExtras {
   /// Empty, or a row for each query index less key index, from -reach to reach.
   Matrix distance_keys = {}, distance_queries = {};
   std::optional<double> scale = {};  ///< By default, 1 / √(terms · head_dim).
+  bool causal = false;
+  int group = 1;  ///< The query heads in a row that share a head of keys and values.
 };
 
 inline Matrix attention(const Matrix& queries, const Matrix& keys, const Matrix& values, int heads,
                         const RelativeBias& bias = {}, const ScoreExtras& extras = {}) {
-  const size_t width = keys[0].size() / heads;
+  const size_t width = queries[0].size() / heads;
   const Matrix biases = matrix_of(bias.table);
-  Matrix context(queries.size(), Vector(keys[0].size()));
+  Matrix context(queries.size(), Vector(queries[0].size()));
   Vector scores(keys.size());
   for (size_t head = 0; head < static_cast<size_t>(heads); ++head) {
     const size_t offset = head * width;
+    const size_t kv_offset = head / extras.group * width;
     for (size_t q = 0; q < queries.size(); ++q) {
       for (size_t k = 0; k < keys.size(); ++k) {
         const auto with_distance = [&](const Vector& token, const Matrix& table) {
           if (table.empty()) return 0.0;
           return dot(&token[offset], &table[table.size() / 2 + q - k][offset], width);
         };
-        scores[k] = (dot(&queries[q][offset], &keys[k][offset], width) +
+        scores[k] = (dot(&queries[q][offset], &keys[k][kv_offset], width) +
                      with_distance(queries[q], extras.distance_keys) +
                      with_distance(keys[k], extras.distance_queries)) *
                     extras.scale.value_or(1 / std::sqrt(width * extras.terms));
-        if (std::cmp_greater(std::max(q, k) - std::min(q, k), extras.window)) {
+        if (std::cmp_greater(std::max(q, k) - std::min(q, k), extras.window) ||
+            (extras.causal && k > q)) {
           scores[k] = -std::numeric_limits<double>::infinity();
         }
         if (bias.table) scores[k] += biases[head][bias.reach() + q - k];
@@ -152,7 +169,7 @@ inline Matrix attention(const Matrix& queries, const Matrix& keys, const Matrix&
       double* out = &context[q][offset];
       for (size_t k = 0; k < keys.size(); ++k) {
         const double weight = scores[k] / total;
-        const double* value = &values[k][offset];
+        const double* value = &values[k][kv_offset];
         for (size_t i = 0; i < width; ++i) out[i] += weight * value[i];
       }
     }
@@ -187,7 +204,7 @@ inline Matrix embed(const Embeddings& tables, const TokenBatch& batch, int seque
     int position = static_cast<int>(x.size());
     if (tables.padding_id)
       position = *tables.padding_id + (id == *tables.padding_id ? 0 : ++counted);
-    Vector sum = row_of(tables.words, id);
+    Vector sum = add(Vector(tables.words.columns), row_of(tables.words, id), tables.scale);
     if (tables.positions) sum = add(sum, row_of(tables.positions, position));
     if (tables.types)
       sum = add(sum, row_of(tables.types, batch.types.empty() ? 0 : batch.types[token]));
@@ -220,7 +237,14 @@ inline Matrix attention(const Attention& layer, const Matrix& x) {
   Matrix queries = linear(layer.query, x);
   Matrix keys = linear(layer.key, x);
   RelativeBias bias;
-  ScoreExtras extras{.window = layer.mask.window, .scale = layer.scale};
+  ScoreExtras extras{.window = layer.mask.window,
+                     .scale = layer.scale,
+                     .causal = layer.mask.causal,
+                     .group = layer.heads / layer.kv_heads};
+  if (layer.qk_norm) {
+    queries = norm_heads(layer.qk_norm->query, queries);
+    keys = norm_heads(layer.qk_norm->key, keys);
+  }
   if (const auto* rope = std::get_if<Rope>(&layer.positions)) {
     queries = apply_rope(*rope, queries);
     keys = apply_rope(*rope, keys);
@@ -277,29 +301,31 @@ inline Vector run_step(const HeadStep& step, const Vector& x) {
     return add(Vector(x.size()), x, 1 / std::sqrt(dot(x.data(), x.data(), x.size())));
   }
   const Vector y = linear(step.linear, {x}, step.activation)[0];
-  return step.norm ? layer_norm(*step.norm, y) : y;
+  return step.norm ? apply_norm(*step.norm, y) : y;
 }
 
 /// The result of one sequence of the batch, or those of its tokens end to end.
 inline Vector encode(const Transformer& transformer, const TokenBatch& batch, int sequence) {
   const Matrix embedded =
-      layer_norm(transformer.embeddings.norm, transformer.image
+      apply_norm(transformer.embeddings.norm, transformer.image
                                                   ? embed_image(transformer, batch, sequence)
                                                   : embed(transformer.embeddings, batch, sequence));
   Matrix x = embedded;
   for (const TransformerLayer& layer : transformer.layers) {
     if (transformer.norm_placement == NormPlacement::kPre) {
-      x = add_rows(x, attention(layer.attention, layer_norm(layer.attention_norm, x)));
-      x = add_rows(x, mlp(layer.mlp, layer_norm(layer.mlp_norm, x)));
+      x = add_rows(x, apply_norm(layer.attention_output_norm,
+                                 attention(layer.attention, apply_norm(layer.attention_norm, x))));
+      x = add_rows(
+          x, apply_norm(layer.mlp_output_norm, mlp(layer.mlp, apply_norm(layer.mlp_norm, x))));
     } else {
-      x = layer_norm(layer.attention_norm, add_rows(x, attention(layer.attention, x)));
-      x = layer_norm(layer.mlp_norm, add_rows(x, mlp(layer.mlp, x)));
+      x = apply_norm(layer.attention_norm, add_rows(x, attention(layer.attention, x)));
+      x = apply_norm(layer.mlp_norm, add_rows(x, mlp(layer.mlp, x)));
     }
     if (const auto& step = transformer.convolution; step && &layer == &transformer.layers.front()) {
-      x = layer_norm(step->norm, add_rows(x, convolve(*step, embedded)));
+      x = apply_norm(step->norm, add_rows(x, convolve(*step, embedded)));
     }
   }
-  x = layer_norm(transformer.final_norm, x);
+  x = apply_norm(transformer.final_norm, x);
 
   Matrix pooled;
   for (const Pooling mode : transformer.pooling)
@@ -309,6 +335,14 @@ inline Vector encode(const Transformer& transformer, const TokenBatch& batch, in
     for (const HeadStep& step : transformer.head) result = run_step(step, result);
   }
   return joined(results);
+}
+
+inline double cosine(const float* actual, const Vector& expected) {
+  const Vector x(actual, actual + expected.size());
+  const auto product = [](const Vector& a, const Vector& b) {
+    return dot(a.data(), b.data(), a.size());
+  };
+  return product(x, expected) / std::sqrt(product(x, x) * product(expected, expected));
 }
 
 /// The largest difference between `actual` and `expected`; infinite if either holds a NaN.

@@ -13,7 +13,7 @@ namespace stoker::test::emulator {
 namespace {
 
 constexpr int kLanes = 32;
-constexpr int kMaxThreads = 128;
+constexpr int kMaxThreads = 256;
 constexpr size_t kStackBytes = 128 << 10;
 
 enum class State { kReady, kAtInstruction, kAtBarrier, kExited };

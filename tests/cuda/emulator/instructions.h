@@ -35,6 +35,8 @@ inline const emulator::Index& blockIdx = emulator::block_index;
 
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 
+inline float __fdividef(float x, float y) { return x / y; }
+
 inline void __syncthreads() { emulator::block_barrier(); }
 
 inline void __syncwarp() {

@@ -163,15 +163,18 @@ inline void add_key_terms(Rows<const float> keys, Rows<const float> table, float
   }
 }
 
+/// Hides the keys that are more than `behind` before their query, or more than `ahead` after it.
 /// `distance` is the first query's from the first key.
-inline void hide_beyond_window(Rows<float> scores, int distance, int window) {
+inline void hide_beyond(Rows<float> scores, int distance, int behind, int ahead) {
   const Floats hidden = splat(-std::numeric_limits<float>::infinity());
-  const Floats reach = splat(static_cast<float>(window));
+  const Floats most = splat(static_cast<float>(behind));
+  const Floats least = splat(static_cast<float>(-ahead));
   for (int column = 0; column < scores.width; column += kLanes) {
     Floats distances = hn::Iota(kFloats, static_cast<float>(distance + column));
     for (int key = 0; key < scores.count; ++key, distances = hn::Sub(distances, splat(1))) {
       float* at = scores[key] + column;
-      store(hn::IfThenElse(hn::Gt(hn::Abs(distances), reach), hidden, load(at)), at);
+      const auto is_hidden = hn::Or(hn::Gt(distances, most), hn::Lt(distances, least));
+      store(hn::IfThenElse(is_hidden, hidden, load(at)), at);
     }
   }
 }
@@ -226,12 +229,13 @@ inline void attend_tile(const AttentionProblem& problem, int head, int first, in
   const AttentionParams& params = problem.params;
   const int head_dim = problem.queries.width / params.heads;
   const int offset = head * head_dim;
+  const int kv_offset = head / params.group * head_dim;
   const int count = std::min(kTileQueries, problem.queries.count - first);
   const int distance = problem.position + first - first_key;
   const Rows<const float> keys =
-      problem.keys.slice(first_key, end_key - first_key).columns(offset, head_dim);
+      problem.keys.slice(first_key, end_key - first_key).columns(kv_offset, head_dim);
   const Rows<const float> values =
-      problem.values.slice(first_key, keys.count).columns(offset, head_dim);
+      problem.values.slice(first_key, keys.count).columns(kv_offset, head_dim);
   const Rows<float> context = problem.context.slice(first, count).columns(offset, head_dim);
 
   const int all_queries = round_up(problem.queries.count, kTileQueries);
@@ -250,7 +254,12 @@ inline void attend_tile(const AttentionProblem& problem, int head, int first, in
     add_query_terms(queries, of_tile(params.distance_keys), spare, scores);
     add_key_terms(keys, of_tile(params.distance_queries), spare, scores);
   }
-  if (params.window < problem.keys.count) hide_beyond_window(scores, distance, params.window);
+  if (params.window < problem.keys.count) {
+    hide_beyond(scores, distance, params.window, params.causal ? 0 : params.window);
+  } else if (params.causal && distance < keys.count) {
+    // Every query sees the keys before the first.
+    hide_beyond(scores.slice(distance, keys.count - distance), 0, kNoWindow, 0);
+  }
   softmax_columns(scores, params.scale, params.bias.data ? params.bias[head] + distance : nullptr,
                   continues, running);
 
@@ -269,6 +278,8 @@ inline void attend_tile(const AttentionProblem& problem, int head, int first, in
 inline void attend(const AttentionProblem& problem) {
   const int tokens = problem.keys.count;
   const int window = problem.params.window;
+  const int ahead = problem.params.causal ? 0 : window;
+  const int tile_queries = std::min(kTileQueries, problem.queries.count);
   const int block_keys = window < tokens ? tokens : kAttentionKeys;
 
   // Heads go from left to right, so what one writes past its columns the next one replaces.
@@ -276,9 +287,9 @@ inline void attend(const AttentionProblem& problem) {
     for (int block = 0; block < tokens; block += block_keys) {
       for (int first = 0; first < problem.queries.count; first += kTileQueries) {
         const int position = problem.position + first;
-        attend_tile(problem, head, first, std::max(block, position - window),
-                    std::min({tokens, block + block_keys, position + kTileQueries + window}),
-                    block > 0);
+        const int end_key = std::min({tokens, block + block_keys, position + tile_queries + ahead});
+        if (end_key <= block) continue;
+        attend_tile(problem, head, first, std::max(block, position - window), end_key, block > 0);
       }
     }
   }

@@ -73,6 +73,7 @@ void cut_patch(const uint8_t* pixels, int image_width, int side, int position, f
 Ops::Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens, int block_rows,
          Arena& arena)
     : kernels_(kernels),
+      pooling_(transformer.pooling),
       block_rows_(std::clamp(block_rows / kBlockStep * kBlockStep, kBlockStep, kMaxBlockRows)),
       input_(arena, widest_input(transformer)),
       slice_(arena.rows<float>(block_rows_, kSliceColumns)),
@@ -82,7 +83,7 @@ Ops::Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens,
       attention_scratch_(arena.allocate<float>(attention_scratch_floats(
           std::min(max_tokens, transformer.max_tokens()), transformer.attention().head_dim))),
       table_row_(arena.allocate<float>(
-          std::max(transformer.hidden_size(), transformer.attention().head_dim))),
+          std::max(transformer.hidden_size(), transformer.attention().head_dim) + kLineWords)),
       positions_(arena.allocate<int32_t>(max_tokens)) {}
 
 void Ops::bind(const TokenBatch& batch, const Cancellation& cancellation) {
@@ -105,6 +106,9 @@ void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Residual resid
   if (embeddings.patches && residual) return embed_images(embeddings, hidden, *residual);
   for (int token = 0; token < hidden.count; ++token) {
     tables.words.read_row(batch_->ids[token], hidden[token]);
+    if (tables.scale != 1) {
+      for (int i = 0; i < hidden.width; ++i) hidden[token][i] *= tables.scale;
+    }
     if (tables.types) {
       tables.types.read_row(batch_->types.empty() ? 0 : batch_->types[token], table_row_);
       add_scaled(table_row_, 1, hidden.width, hidden[token]);
@@ -113,8 +117,10 @@ void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Residual resid
       tables.positions.read_row(positions_[token], table_row_);
       add_scaled(table_row_, 1, hidden.width, hidden[token]);
     }
-    kernels_.layer_norm(embeddings.norm, hidden.slice(token, 1));
+    // A norm that is not the embeddings' own is the first layer's, which the residual passes by.
+    if (tables.norm) kernels_.norm(embeddings.norm, hidden.slice(token, 1));
     if (residual) std::copy_n(hidden[token], hidden.width, (*residual)[token]);
+    if (!tables.norm) kernels_.norm(embeddings.norm, hidden.slice(token, 1));
   }
 }
 
@@ -126,16 +132,26 @@ void Ops::embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<fl
                 tables.patch_size, positions_[token], patches_[token - first]);
       tables.positions.read_row(positions_[token], residual[token]);
     }
-    project_add_norm(patches_.slice(0, count), embeddings.patches, embeddings.norm,
+    project_add_norm(patches_.slice(0, count), embeddings.patches, {embeddings.norm},
                      hidden.slice(first, count), residual.slice(first, count));
   });
 }
 
-void Ops::norm_into(const Norm& norm, Rows<const float> residual, Rows<float> hidden) const {
-  if (residual.data == hidden.data) return kernels_.layer_norm(norm, hidden);
+Rows<float> Ops::start_sum(const Norms& norms, Rows<float> hidden, Rows<float> residual) {
+  if (!norms.output) return residual;
+  for (int row = 0; row < hidden.count; ++row) std::fill_n(hidden[row], hidden.width, 0.0F);
+  return hidden;
+}
+
+void Ops::finish_sum(const Norms& norms, Rows<float> hidden, Rows<float> residual) const {
+  if (residual.data == hidden.data) return kernels_.norm(norms.sum, hidden);
   for (int row = 0; row < hidden.count; ++row) {
+    if (norms.output) {
+      kernels_.norm(*norms.output, hidden.slice(row, 1));
+      add_scaled(hidden[row], 1, hidden.width, residual[row]);
+    }
     std::copy_n(residual[row], hidden.width, hidden[row]);
-    kernels_.layer_norm(norm, hidden.slice(row, 1));
+    kernels_.norm(norms.sum, hidden.slice(row, 1));
   }
 }
 
@@ -146,59 +162,61 @@ void Ops::project(Rows<const float> x, const Linear& linear, Rows<float> y, Acti
   });
 }
 
-void Ops::apply_rope(const Attention& attention, Queries which, Rows<float> x) {
+void Ops::apply_rope(const Attention& attention, Queries which, Rows<float> queries,
+                     Rows<float> keys) {
   if (!attention.rope) return;
   const Tensor& table = attention.rope->table;
-  const int half = table.columns / 2;
-  const float* cosines = table_row_;
-  const float* sines = table_row_ + half;
-  for (int row = 0; row < x.count; ++row) {
-    const int token = which == Queries::kClsToken ? batch_->cls_token(row) : row;
+  const auto turn = [&](const Norm& norm, Rows<float> x, int row) {
+    kernels_.rope(norm, table_row_,
+                  {x[row], x.width / table.columns, table.columns, table.columns});
+  };
+  for (int token = 0; token < keys.count; ++token) {
     table.read_row(positions_[token], table_row_);
-    for (float* head = x[row]; head < x[row] + x.width; head += table.columns) {
-      for (int i = 0; i < half; ++i) {
-        const float first = head[i];
-        const float second = head[half + i];
-        head[i] = first * cosines[i] - second * sines[i];
-        head[half + i] = second * cosines[i] + first * sines[i];
-      }
-    }
+    if (which == Queries::kEveryToken) turn(attention.query_norm, queries, token);
+    turn(attention.key_norm, keys, token);
+  }
+  for (int s = 0; which == Queries::kPooledToken && s < queries.count; ++s) {
+    table.read_row(positions_[pooled_token(pooling_, *batch_, s)], table_row_);
+    turn(attention.query_norm, queries, s);
   }
 }
 
 void Ops::attend(const Attention& attention, Rows<const float> queries, Rows<const float> keys,
                  Rows<const float> values, Queries which, Rows<float> context) {
-  const bool cls = which == Queries::kClsToken;
+  const bool pooled = which == Queries::kPooledToken;
   for (int s = 0; s < batch_->sequences(); ++s) {
     checkpoint();
     const int start = batch_->offsets[s];
     const int length = batch_->length(s);
-    const int first_query = cls ? s : start;
-    const int query_count = cls ? 1 : length;
+    const int first_query = pooled ? s : start;
+    const int query_count = pooled ? 1 : length;
     kernels_.attend({.queries = queries.slice(first_query, query_count),
                      .keys = keys.slice(start, length),
                      .values = values.slice(start, length),
                      .context = context.slice(first_query, query_count),
-                     .position = cls ? batch_->cls_token(s) - start : 0,
+                     .position = pooled ? pooled_token(pooling_, *batch_, s) - start : 0,
                      .params = attention.params,
                      .scratch = attention_scratch_});
   }
 }
 
-void Ops::project_add_norm(Rows<const float> x, const Linear& linear, const Norm& norm,
+void Ops::project_add_norm(Rows<const float> x, const Linear& linear, const Norms& norms,
                            Rows<float> hidden, Residual residual) {
   for_each_block(x.count, [&](int first, int count) {
-    const Rows<float> block = residual.value_or(hidden).slice(first, count);
+    const Rows<float> block = hidden.slice(first, count);
+    const Rows<float> stream = residual.value_or(hidden).slice(first, count);
     linear->load(x.slice(first, count), input_);
-    linear->multiply(input_, Activation::kIdentity, true, block);
-    norm_into(norm, block, hidden.slice(first, count));
+    linear->multiply(input_, Activation::kIdentity, true, start_sum(norms, block, stream));
+    finish_sum(norms, block, stream);
   });
 }
 
-void Ops::mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Residual residual) {
+void Ops::mlp_add_norm(const Mlp& mlp, const Norms& norms, Rows<float> hidden, Residual residual) {
   for_each_block(hidden.count, [&](int first, int count) {
-    const Rows<float> block = residual.value_or(hidden).slice(first, count);
-    mlp.slices.front().activated->load(hidden.slice(first, count), input_);
+    const Rows<float> block = hidden.slice(first, count);
+    const Rows<float> stream = residual.value_or(hidden).slice(first, count);
+    mlp.slices.front().activated->load(block, input_);
+    const Rows<float> sum = start_sum(norms, block, stream);
     for (const Mlp::Slice& slice : mlp.slices) {
       const Rows<float> inner = slice_.slice(0, count).columns(0, slice.columns);
       slice.activated->multiply(input_, mlp.activation, false, inner);
@@ -211,9 +229,9 @@ void Ops::mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Res
         }
       }
       slice.down->load(inner, slice_input_);
-      slice.down->multiply(slice_input_, Activation::kIdentity, true, block);
+      slice.down->multiply(slice_input_, Activation::kIdentity, true, sum);
     }
-    norm_into(norm, block, hidden.slice(first, count));
+    finish_sum(norms, block, stream);
   });
 }
 
@@ -235,17 +253,17 @@ void Ops::convolve(Rows<const float> hidden, const Linear& linear, Activation ac
 
 void Ops::add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) const {
   for (int row = 0; row < x.count; ++row) add_scaled(x[row], 1, x.width, hidden[row]);
-  kernels_.layer_norm(norm, hidden);
+  kernels_.norm(norm, hidden);
 }
 
-void Ops::take_cls(Rows<const float> hidden, Rows<float> cls) const {
-  for (int s = 0; s < cls.count; ++s) {
-    std::copy_n(hidden[batch_->cls_token(s)], hidden.width, cls[s]);
+void Ops::take_pooled(Rows<const float> hidden, Rows<float> pooled) const {
+  for (int s = 0; s < pooled.count; ++s) {
+    std::copy_n(hidden[pooled_token(pooling_, *batch_, s)], hidden.width, pooled[s]);
   }
 }
 
 void Ops::pool(Pooling mode, Rows<const float> hidden, Rows<float> pooled) const {
-  if (mode == Pooling::kCls) return take_cls(hidden, pooled);
+  if (mode == Pooling::kCls) return take_pooled(hidden, pooled);
   for (int s = 0; s < pooled.count; ++s) {
     pool_sequence(mode, hidden.slice(batch_->offsets[s], batch_->length(s)),
                   batch_->unpooled_tokens, pooled[s]);
@@ -260,7 +278,7 @@ void Ops::project_head(Rows<const float> x, const HeadLinear& head, Rows<float> 
   for_each_block(x.count, [&](int first, int count) {
     head.linear->load(x.slice(first, count), input_);
     head.linear->multiply(input_, head.activation, false, y.slice(first, count));
-    if (head.norm) kernels_.layer_norm(*head.norm, y.slice(first, count));
+    if (head.norm) kernels_.norm(*head.norm, y.slice(first, count));
   });
 }
 

@@ -24,6 +24,7 @@ class Ops {
   using Value = float;
   using Linear = std::unique_ptr<const Matmul>;
   using Norm = NormWeights;
+  using Norms = SublayerNorms<Norm>;
 
   struct Embeddings {
     /// Read from their file as they are needed: a job touches few of a large vocabulary's rows.
@@ -36,6 +37,7 @@ class Ops {
   struct Attention {
     AttentionParams params;
     std::optional<Rope> rope;
+    Norm query_norm = {}, key_norm = {};  ///< Empty without QK norm.
   };
 
   struct Mlp {
@@ -65,16 +67,16 @@ class Ops {
   void embed(const Embeddings& embeddings, Rows<float> hidden, Residual residual);
   void project(Rows<const float> x, const Linear& linear, Rows<float> y,
                Activation activation = Activation::kIdentity);
-  void apply_rope(const Attention& attention, Queries which, Rows<float> x);
+  void apply_rope(const Attention& attention, Queries which, Rows<float> queries, Rows<float> keys);
   void attend(const Attention& attention, Rows<const float> queries, Rows<const float> keys,
               Rows<const float> values, Queries which, Rows<float> context);
-  void project_add_norm(Rows<const float> x, const Linear& linear, const Norm& norm,
+  void project_add_norm(Rows<const float> x, const Linear& linear, const Norms& norms,
                         Rows<float> hidden, Residual residual);
-  void mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<float> hidden, Residual residual);
+  void mlp_add_norm(const Mlp& mlp, const Norms& norms, Rows<float> hidden, Residual residual);
   void convolve(Rows<const float> hidden, const Linear& linear, Activation activation,
                 Rows<float> im2col, Rows<float> y);
   void add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) const;
-  void take_cls(Rows<const float> hidden, Rows<float> cls) const;
+  void take_pooled(Rows<const float> hidden, Rows<float> pooled) const;
   void pool(Pooling mode, Rows<const float> hidden, Rows<float> pooled) const;
   static void widen(Rows<const float> x, Rows<float> y);
   void project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y);
@@ -88,10 +90,15 @@ class Ops {
 
   void embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<float> residual);
 
-  /// hidden = norm(residual), which may be the same rows.
-  void norm_into(const Norm& norm, Rows<const float> residual, Rows<float> hidden) const;
+  /// What a sublayer's matmuls add to. An output that has a norm is summed in `hidden`, which this
+  /// clears, so the sublayer must have loaded its input.
+  static Rows<float> start_sum(const Norms& norms, Rows<float> hidden, Rows<float> residual);
+
+  /// Then hidden = norm(residual), which may be the same rows.
+  void finish_sum(const Norms& norms, Rows<float> hidden, Rows<float> residual) const;
 
   const Kernels& kernels_;
+  std::vector<Pooling> pooling_;
   int block_rows_;
   const TokenBatch* batch_ = nullptr;
   const Cancellation* cancellation_ = nullptr;

@@ -26,7 +26,8 @@ constexpr Kernels kKernels = {
     .round_to_bf16 = round_to_bf16,
     .apply_epilogue = apply_epilogue,
     .attend = attend,
-    .layer_norm = layer_norm,
+    .norm = norm,
+    .rope = rope,
 };
 
 }  // namespace stoker::cpu::HWY_NAMESPACE

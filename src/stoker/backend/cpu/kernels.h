@@ -75,13 +75,16 @@ struct AttentionParams {
   /// query.
   Rows<const float> distance_keys = {};
   Rows<const float> distance_queries = {};
+
+  bool causal = false;
+  int group = 1;  ///< The query heads in a row that share a head of keys and values.
 };
 
 /// One sequence's attention, for all heads.
 struct AttentionProblem {
   Rows<const float> queries;  ///< [queries, heads · head_dim]
-  Rows<const float> keys;     ///< [tokens, heads · head_dim]
-  Rows<const float> values;   ///< [tokens, heads · head_dim]
+  Rows<const float> keys;     ///< [tokens, heads / group · head_dim]
+  Rows<const float> values;   ///< [tokens, heads / group · head_dim]
   Rows<float> context;        ///< [queries, heads · head_dim]
 
   /// The first query's position among the keys.
@@ -109,6 +112,7 @@ struct NormWeights {
   const float* scale = nullptr;
   const float* shift = nullptr;
   float epsilon = 0;
+  NormKind kind = NormKind::kLayer;
 };
 
 struct Kernels {
@@ -125,7 +129,11 @@ struct Kernels {
   void (*attend)(const AttentionProblem& problem);
 
   /// In place.
-  void (*layer_norm)(const NormWeights& weights, Rows<float> x);
+  void (*norm)(const NormWeights& weights, Rows<float> x);
+
+  /// In place, on one token's [heads, head_dim], which may lie end to end: an RMSNorm with no
+  /// shift, if `norm` has a scale, and then the turn that a row of Rope::table gives.
+  void (*rope)(const NormWeights& norm, const float* turn, Rows<float> heads);
 };
 
 /// The caller has checked that the processor supports `instruction_set`, which is not kAuto.

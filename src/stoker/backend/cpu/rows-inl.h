@@ -1,4 +1,4 @@
-// Kernels that pass over rows once or twice: epilogues, layer norm and conversions.
+// Kernels that pass over rows once or twice: epilogues, norms, RoPE and conversions.
 
 #if defined(STOKER_CPU_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STOKER_CPU_ROWS_INL_H
@@ -58,13 +58,13 @@ inline void apply_epilogue(const Rows<const float>& acc, const Epilogue& epilogu
 }
 
 /// Each pass takes several rows, so that one's reduction and division overlap the next one's sums.
-inline void layer_norm(const NormWeights& weights, Rows<float> x) {
+inline void norm(const NormWeights& weights, Rows<float> x) {
   constexpr int kRowsAtOnce = 4;
   const int width = x.width;
   for (int first = 0; first < x.count; first += kRowsAtOnce) {
     const Rows<float> rows = x.slice(first, std::min(kRowsAtOnce, x.count - first));
-    float means[kRowsAtOnce];
-    for (int r = 0; r < rows.count; ++r) {
+    float means[kRowsAtOnce] = {};
+    for (int r = 0; weights.kind == NormKind::kLayer && r < rows.count; ++r) {
       Floats sum = splat(0);
       for (int c = 0; c < width; c += kQuadLanes) {
         sum = hn::Add(sum, quad_of(StoredRow{rows[r]}, c, width).sum());
@@ -94,6 +94,38 @@ inline void layer_norm(const NormWeights& weights, Rows<float> x) {
         const Floats unit = hn::Mul(hn::Sub(load(row + c), mean), factor);
         store(hn::MulAdd(unit, load(scale + c), load(shift + c)), row + c);
       }
+    }
+  }
+}
+
+inline void rope(const NormWeights& norm, const float* turn, Rows<float> heads) {
+  const int half = heads.width / 2;
+  const float* scale = norm.scale;
+  for (int h = 0; h < heads.count; ++h) {
+    float* head = heads[h];
+    Floats factor = splat(1);
+    if (scale != nullptr) {
+      Floats squares = splat(0);
+      for (int c = 0; c < heads.width; c += kQuadLanes) {
+        squares = hn::Add(squares, quad_of(StoredRow{head}, c, heads.width).squares());
+      }
+      factor = splat(1 / std::sqrt(sum_of(squares) / heads.width + norm.epsilon));
+    }
+    const auto normed = [=](int c) HWY_ATTR {
+      const Floats x = load(head + c);
+      return scale != nullptr ? hn::Mul(hn::Mul(x, factor), load(scale + c)) : x;
+    };
+    for (int c = 0; c < half; c += kLanes) {
+      const Floats first = normed(c);
+      const Floats second = normed(half + c);
+      const Floats cosines = load(turn + c);
+      const Floats sines = load(turn + half + c);
+      // A half's last vector may reach into the next half, which must keep its values.
+      const auto put = [count = half - c](Floats y, float* to) HWY_ATTR {
+        store(count >= kLanes ? y : hn::IfThenElse(hn::FirstN(kFloats, count), y, load(to)), to);
+      };
+      put(hn::NegMulAdd(second, sines, hn::Mul(first, cosines)), head + c);
+      put(hn::MulAdd(first, sines, hn::Mul(second, cosines)), head + half + c);
     }
   }
 }

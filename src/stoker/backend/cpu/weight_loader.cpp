@@ -49,6 +49,12 @@ Ops::Embeddings WeightLoader::embeddings(const Transformer& transformer, const N
 
 Ops::Attention WeightLoader::attention(const Attention& attention) {
   Ops::Attention result{{attention.heads, attention.scale, attention.mask.window}, {}};
+  result.params.causal = attention.mask.causal;
+  result.params.group = attention.heads / attention.kv_heads;
+  if (attention.qk_norm) {
+    result.query_norm = norm(attention.qk_norm->query);
+    result.key_norm = norm(attention.qk_norm->key);
+  }
   if (const auto* rope = std::get_if<Rope>(&attention.positions)) {
     result.rope = *rope;
   } else if (const auto* bias = std::get_if<RelativeBias>(&attention.positions)) {
@@ -106,7 +112,7 @@ Ops::Linear WeightLoader::linear(std::initializer_list<Linear> parts) {
 
 Ops::Norm WeightLoader::norm(const Norm& norm) {
   const int width = norm.weight.columns;
-  return {copy_vector(norm.weight, width), copy_vector(norm.bias, width), norm.epsilon};
+  return {copy_vector(norm.weight, width), copy_vector(norm.bias, width), norm.epsilon, norm.kind};
 }
 
 Ops::Mlp WeightLoader::mlp(const Mlp& mlp) {

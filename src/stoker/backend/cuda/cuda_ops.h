@@ -20,8 +20,10 @@ template <class T>
 struct Ops {
   using Value = T;
   using Norm = NormWeights;
+  using Norms = SublayerNorms<Norm>;
 
   /// cuBLASLt adds a bias of type T as it multiplies; our kernels add one in fp32 afterwards.
+  /// Both are null for a layer that has none.
   struct Linear {
     Rows<const T> weight;
     const T* bias = nullptr;
@@ -31,6 +33,8 @@ struct Ops {
   struct Embeddings {
     Rows<const T> words = {}, positions = {}, types = {};
     Norm norm;
+    float word_scale = 1;
+    bool is_own_norm = true;  ///< If not, it is the first layer's, which the residual passes by.
 
     /// For images, in place of the tables above.
     ImageFormat image = {};
@@ -42,6 +46,7 @@ struct Ops {
   struct Attention {
     AttentionParams<T> params;
     std::optional<Rows<const float>> rope;
+    Norm query_norm = {}, key_norm = {};  ///< Empty without QK norm.
   };
 
   struct Mlp {
@@ -71,46 +76,50 @@ struct Ops {
   void embed(const Embeddings& tables, Rows<T> hidden, Residual residual) const {
     if (tables.patch_size > 0 && residual) return embed_images(tables, hidden, *residual);
     kernels.embed_norm({batch.ids, batch.positions, batch.types, tables.words, tables.positions,
-                        tables.types, tables.norm, hidden});
-    if (residual) kernels.widen({hidden, *residual});
+                        tables.types, tables.norm, hidden, tables.word_scale,
+                        residual && !tables.is_own_norm ? *residual : Rows<float>{}});
+    if (residual && tables.is_own_norm) kernels.widen({hidden, *residual});
   }
 
   void project(Rows<const T> x, const Linear& linear, Rows<T> y) const {
+    if (linear.bias == nullptr) return multiply<T>(x, linear.weight, y);
     if (optimizations.bias_epilogue)
       return multiply<T>(x, linear.weight, y, Epilogue::kBias, linear.bias);
     multiply<T>(x, linear.weight, y);
     kernels.activate({y, linear.wide_bias, Activation::kIdentity});
   }
 
-  void apply_rope(const Attention& attention, Queries which, Rows<T> x) const {
+  void apply_rope(const Attention& attention, Queries which, Rows<T> queries, Rows<T> keys) const {
     if (!attention.rope) return;
-    kernels.rope({x, *attention.rope, batch.positions,
-                  which == Queries::kClsToken ? batch.cls_tokens : nullptr});
+    kernels.rope({queries, keys, *attention.rope, batch.positions,
+                  which == Queries::kPooledToken ? batch.pooled_tokens : nullptr,
+                  attention.query_norm, attention.key_norm});
   }
 
   void attend(const Attention& attention, Rows<const T> queries, Rows<const T> keys,
               Rows<const T> values, Queries which, Rows<T> context) const {
-    kernels.attend(which == Queries::kEveryToken ? batch.every_token : batch.cls_token,
+    kernels.attend(which == Queries::kEveryToken ? batch.every_token : batch.pooled_token,
                    attention.params, queries, keys, values, context);
   }
 
-  void project_add_norm(Rows<const T> x, const Linear& linear, const Norm& norm, Rows<T> hidden,
+  void project_add_norm(Rows<const T> x, const Linear& linear, const Norms& norms, Rows<T> hidden,
                         Residual residual) const {
     if (!residual && optimizations.beta_residual) {
       multiply<T>(x, linear.weight, hidden, Epilogue::kResidual);
-      return kernels.add_norm({{}, linear.wide_bias, norm, hidden});
+      return kernels.add_norm({{}, linear.wide_bias, norms.sum, hidden});
     }
     multiply<T>(x, linear.weight, gemm_out);
     if (residual)
-      return kernels.residual_norm({gemm_out, linear.wide_bias, norm, hidden, *residual});
-    kernels.add_norm({gemm_out, linear.wide_bias, norm, hidden});
+      return kernels.residual_norm({gemm_out, linear.wide_bias, norms.sum, hidden, *residual,
+                                    norms.output.value_or(Norm{})});
+    kernels.add_norm({gemm_out, linear.wide_bias, norms.sum, hidden});
   }
 
-  void mlp_add_norm(const Mlp& mlp, const Norm& norm, Rows<T> hidden, Residual residual) const {
+  void mlp_add_norm(const Mlp& mlp, const Norms& norms, Rows<T> hidden, Residual residual) const {
     const Rows<T> rows = inner.slice(0, hidden.count);
     const Rows<T> values = rows.columns(0, mlp.down.weight.width);
     const Linear& up = mlp.up;
-    if (optimizations.gelu_epilogue) {
+    if (optimizations.gelu_epilogue && up.bias != nullptr) {
       multiply<T>(hidden, up.weight, rows, Epilogue::kBiasGelu, up.bias);
     } else if (mlp.gated) {
       project(hidden, up, rows);
@@ -119,7 +128,7 @@ struct Ops {
       project(hidden, up, rows);
       kernels.activate({values, nullptr, mlp.activation});
     }
-    project_add_norm(values, mlp.down, norm, hidden, residual);
+    project_add_norm(values, mlp.down, norms, hidden, residual);
   }
 
   void convolve(Rows<const T> hidden, const Linear& linear, Activation activation, Rows<T> im2col,
@@ -134,16 +143,16 @@ struct Ops {
   }
 
   template <class U>
-  void take_cls(Rows<U> x, Rows<U> cls) const {
+  void take_pooled(Rows<U> x, Rows<U> pooled) const {
     if constexpr (std::is_same_v<U, T>) {
-      kernels.gather({x, cls, batch.cls_tokens});
+      kernels.gather({x, pooled, batch.pooled_tokens});
     } else {
-      head_kernels.gather({x, cls, batch.cls_tokens});
+      head_kernels.gather({x, pooled, batch.pooled_tokens});
     }
   }
 
   void pool(Pooling mode, Rows<const T> hidden, Rows<float> pooled) const {
-    if (mode == Pooling::kCls) return kernels.widen({hidden, pooled, batch.cls_tokens});
+    if (mode == Pooling::kCls) return kernels.widen({hidden, pooled, batch.pooled_tokens});
     kernels.pool({mode, batch.offsets, batch.unpooled_tokens, hidden, pooled});
   }
 
@@ -166,7 +175,7 @@ struct Ops {
     kernels.patchify(
         {batch.pixels, tables.image.height, tables.image.width, tables.patch_size, rows});
     head_kernels.gather({tables.patch_positions, residual, batch.positions});
-    project_add_norm(rows, tables.patches, tables.norm, hidden, residual);
+    project_add_norm(rows, tables.patches, {tables.norm}, hidden, residual);
   }
 
   template <class U>

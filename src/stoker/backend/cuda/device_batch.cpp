@@ -33,14 +33,14 @@ class ArrayWriter {
   size_t bytes_ = 0;
 };
 
-AttentionTile* write_tiles(const TokenBatch& batch, Queries which, bool of_long_sequences,
-                           AttentionTile* out) {
+AttentionTile* write_tiles(const TokenBatch& batch, const std::vector<Pooling>& pooling,
+                           Queries which, bool of_long_sequences, AttentionTile* out) {
   for (int s = 0; s < batch.sequences(); ++s) {
     const int start = batch.offsets[s];
     const int length = batch.length(s);
     if ((length > kShortTile) != of_long_sequences) continue;
-    if (which == Queries::kClsToken) {
-      *out++ = {s, 1, start, length, batch.cls_token(s) - start};
+    if (which == Queries::kPooledToken) {
+      *out++ = {s, 1, start, length, pooled_token(pooling, batch, s) - start};
       continue;
     }
     for (int first = 0; first < length; first += kLongTile) {
@@ -59,19 +59,21 @@ size_t device_batch_bytes(Capacity capacity, size_t image_bytes) {
          (2 * sequences + tokens / kLongTile) * sizeof(AttentionTile) + sequences * image_bytes;
 }
 
-DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id, std::byte* staging,
+DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id,
+                    const std::vector<Pooling>& pooling, std::byte* staging,
                     const std::byte* device) {
   ArrayWriter writer(staging, device);
   const auto tiles = [&](Queries which, bool of_long_sequences) {
-    return writer.append<AttentionTile>(
-        [&](AttentionTile* out) { return write_tiles(batch, which, of_long_sequences, out); });
+    return writer.append<AttentionTile>([&](AttentionTile* out) {
+      return write_tiles(batch, pooling, which, of_long_sequences, out);
+    });
   };
   const auto write_positions = [&](int32_t* out) {
     batch.write_positions(padding_id, out);
     return out + batch.tokens();
   };
-  const auto write_cls_tokens = [&](int32_t* out) {
-    for (int s = 0; s < batch.sequences(); ++s) *out++ = batch.cls_token(s);
+  const auto write_pooled_tokens = [&](int32_t* out) {
+    for (int s = 0; s < batch.sequences(); ++s) *out++ = pooled_token(pooling, batch, s);
     return out;
   };
   return {
@@ -82,9 +84,9 @@ DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id, std:
       .positions = writer.append<int32_t>(write_positions).data(),
       .types = batch.types.empty() ? nullptr : writer.copy(batch.types),
       .offsets = writer.copy(batch.offsets),
-      .cls_tokens = writer.append<int32_t>(write_cls_tokens).data(),
+      .pooled_tokens = writer.append<int32_t>(write_pooled_tokens).data(),
       .every_token = {tiles(Queries::kEveryToken, false), tiles(Queries::kEveryToken, true)},
-      .cls_token = {tiles(Queries::kClsToken, false), tiles(Queries::kClsToken, true)},
+      .pooled_token = {tiles(Queries::kPooledToken, false), tiles(Queries::kPooledToken, true)},
       .pixels = writer.copy(batch.pixels),
       .bytes = writer.bytes(),
   };

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "stoker/backend/cuda/kernels/arguments.h"
 #include "stoker/backend/forward/forward.h"
@@ -34,9 +35,9 @@ struct DeviceBatch {
   const int32_t* positions = nullptr;
   const int32_t* types = nullptr;  ///< Null if the batch has none.
   const int32_t* offsets = nullptr;
-  const int32_t* cls_tokens = nullptr;
+  const int32_t* pooled_tokens = nullptr;
   AttentionTiles every_token;
-  AttentionTiles cls_token;
+  AttentionTiles pooled_token;
   const uint8_t* pixels = nullptr;
 
   size_t bytes = 0;  ///< From the start of the buffer to the end of the last array.
@@ -48,7 +49,8 @@ size_t device_batch_bytes(Capacity capacity, size_t image_bytes = 0);
 
 /// Writes the batch's arrays end to end to `staging`, so that one copy of it to `device` makes the
 /// result valid.
-DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id, std::byte* staging,
+DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id,
+                    const std::vector<Pooling>& pooling, std::byte* staging,
                     const std::byte* device);
 
 }  // namespace stoker::cuda

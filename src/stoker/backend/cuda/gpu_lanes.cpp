@@ -271,8 +271,9 @@ bool GpuLanes::run_piece(Pass pass, const TokenBatch& batch, float* results) {
   LaneBuffers& lane = pass.lane;
   const size_t values = result_offset(pass, batch, batch.sequences());
   try {
+    const Transformer& transformer = replicas_[pass.model]->workload.transformer;
     const DeviceBatch uploaded =
-        lay_out(batch, replicas_[pass.model]->workload.transformer.embeddings.padding_id,
+        lay_out(batch, transformer.embeddings.padding_id, transformer.pooling,
                 lane.pinned_input.get(), lane.input.get());
     lane.stream.upload(lane.pinned_input.get(), lane.input.get(), uploaded.bytes);
     lane.stream.record(lane.uploaded);

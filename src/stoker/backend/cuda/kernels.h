@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -22,10 +24,17 @@ struct KernelShape {
   bool gated = false;
   bool rope = false;
   bool distances = false;
+  bool causal = false;
+  int group = 1;
+  bool windowed = false;  ///< In some layer.
+  bool qk_norm = false;
+  bool output_norms = false;
+  NormKind norm = NormKind::kLayer;
 
   static KernelShape of(const Transformer& transformer) {
     const Attention& attention = transformer.attention();
     const Mlp& mlp = transformer.mlp();
+    const auto any_layer = [&](auto has) { return std::ranges::any_of(transformer.layers, has); };
     return {transformer.hidden_size(),
             attention.heads,
             attention.head_dim,
@@ -34,7 +43,15 @@ struct KernelShape {
             transformer.norm_placement == NormPlacement::kPre,
             mlp.gate.has_value(),
             std::holds_alternative<Rope>(attention.positions),
-            std::holds_alternative<RelativeEmbeddings>(attention.positions)};
+            std::holds_alternative<RelativeEmbeddings>(attention.positions),
+            attention.mask.causal,
+            attention.heads / attention.kv_heads,
+            any_layer([](const auto& layer) { return layer.attention.mask.window < kNoWindow; }),
+            attention.qk_norm.has_value(),
+            any_layer([](const auto& layer) {
+              return layer.attention_output_norm || layer.mlp_output_norm;
+            }),
+            transformer.layers.front().mlp_norm.kind};
   }
 };
 
@@ -51,17 +68,20 @@ struct FastKernels {
 
   /// All that can serve a 16-bit model of this shape.
   static FastKernels for_shape(const KernelShape& shape) {
-    const bool norm = shape.hidden % kPackValues == 0 && shape.hidden <= kMaxFastNormWidth;
+    const bool norm =
+        shape.hidden % kPackValues == 0 && shape.hidden <= kMaxNormWarps * kWarpNormWidth;
     const bool inner = shape.intermediate % kPackValues == 0;
     const int head_dim = shape.head_dim;
     return {
         .embed_norm = norm,
         .add_norm = norm && !shape.pre_norm,
         .gelu = inner && !shape.gated && shape.activation == Activation::kGelu,
-        .attention = !shape.distances && (head_dim == 32 || head_dim == 64),
+        .attention = !shape.distances && !shape.causal && shape.group == 1 &&
+                     (head_dim == 32 || head_dim == 64),
         .residual_norm = norm && shape.pre_norm,
         .gate = inner && shape.gated,
-        .rope = shape.rope && head_dim % (2 * kPackValues) == 0,
+        .rope = shape.rope && head_dim % (2 * kPackValues) == 0 &&
+                head_dim <= 2 * kPackValues * kWarpThreads,
         .distance_attention = shape.distances && head_dim == 64,
     };
   }
@@ -77,9 +97,9 @@ class Kernels {
   explicit Kernels(const Stream& stream, FastKernels fast = {}, int head_dim = 0)
       : stream_(stream),
         fast_(fast),
-        embed_norm_(find(fast.embed_norm ? "embed_norm" : "embed_norm_plain")),
-        add_norm_(find(fast.add_norm ? "add_norm" : "add_norm_plain")),
-        residual_norm_(find(fast.residual_norm ? "residual_norm" : "residual_norm_plain")),
+        embed_norm_(find_norm("embed_norm", fast.embed_norm)),
+        add_norm_(find_norm("add_norm", fast.add_norm)),
+        residual_norm_(find_norm("residual_norm", fast.residual_norm)),
         gate_(find(fast.gate ? "gate" : "gate_plain")),
         rope_(find(fast.rope ? "rope" : "rope_plain")),
         gelu_(fast.gelu ? find("gelu") : Kernel()),
@@ -87,15 +107,15 @@ class Kernels {
         attend_long_(find_attention("attend_long_", head_dim)) {}
 
   void embed_norm(EmbedNormArguments<T> arguments) const {
-    launch_rows(embed_norm_, arguments.hidden.count, &arguments);
+    launch_norm(embed_norm_, arguments.hidden, &arguments);
   }
 
   void add_norm(AddNormArguments<T> arguments) const {
-    launch_rows(add_norm_, arguments.hidden.count, &arguments);
+    launch_norm(add_norm_, arguments.hidden, &arguments);
   }
 
   void residual_norm(ResidualNormArguments<T> arguments) const {
-    launch_rows(residual_norm_, arguments.hidden.count, &arguments);
+    launch_norm(residual_norm_, arguments.hidden, &arguments);
   }
 
   void norm(NormArguments arguments) const {
@@ -111,7 +131,7 @@ class Kernels {
   }
 
   void rope(RopeArguments<T> arguments) const {
-    launch_rows(rope_, arguments.values.count, &arguments);
+    launch_rows(rope_, arguments.queries.count + arguments.keys.count, &arguments);
   }
 
   void gate(GateArguments<T> arguments) const {
@@ -166,8 +186,18 @@ class Kernels {
   }
 
  private:
+  struct NormKernels {
+    Kernel by_warp;
+    std::optional<Kernel> by_block = {};  ///< For wide rows, if `by_warp` is the fast one.
+  };
+
   Kernel find(const std::string& name) const {
     return stream_.context().kernel(name + "_" + kTypeName<T>);
+  }
+
+  NormKernels find_norm(const std::string& name, bool fast) const {
+    return fast ? NormKernels{find(name), find(name + "_wide")}
+                : NormKernels{find(name + "_plain")};
   }
 
   Kernel find_attention(const char* name, int head_dim) const {
@@ -179,9 +209,16 @@ class Kernels {
     stream_.launch(kernel, ceil_div(rows, kBlockWarps), kBlockThreads, arguments);
   }
 
+  void launch_norm(const NormKernels& kernels, Rows<T> rows, void* arguments) const {
+    const int warps = ceil_div(rows.width, kWarpNormWidth);
+    if (warps == 1 || !kernels.by_block) return launch_rows(kernels.by_warp, rows.count, arguments);
+    stream_.launch(*kernels.by_block, rows.count, warps * kWarpThreads, arguments);
+  }
+
   const Stream& stream_;
   FastKernels fast_;
-  Kernel embed_norm_, add_norm_, residual_norm_, gate_, rope_, gelu_, attend_short_, attend_long_;
+  NormKernels embed_norm_, add_norm_, residual_norm_;
+  Kernel gate_, rope_, gelu_, attend_short_, attend_long_;
   Kernel narrow_ = find("narrow");
   Kernel widen_ = find("widen");
   Kernel gather_ = find("gather");

@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 
 #include "stoker/backend/cuda/cuda_backend.h"
+#include "stoker/backend/cuda/kernels.h"
 #include "stoker/base/transformed.h"
 
 namespace stoker::cuda {
@@ -77,6 +78,7 @@ class Loader {
   Backends load(std::vector<Workload> requested, const std::function<TokenBatch(size_t)>& sample) {
     Backends backends(requested.size());
     for (size_t place = 0; place < requested.size(); ++place) {
+      if (prefers_bf16(requested[place])) requested[place].options.precision = Precision::kBf16;
       if (!has_precision(requested[place])) continue;
       places_.push_back(place);
       workloads_.push_back(std::move(requested[place]));
@@ -101,6 +103,14 @@ class Loader {
 
  private:
   bool may_use_cpu() const { return runtime_.device.kind == DeviceChoice::Kind::kAuto; }
+
+  /// Nothing in training bounds a sublayer's output if a norm follows it, and Gemma 3's are known
+  /// to overflow fp16.
+  bool prefers_bf16(const Workload& workload) const {
+    return workload.options.precision == Precision::kAuto &&
+           KernelShape::of(workload.transformer).output_norms &&
+           std::ranges::all_of(chosen_, &GpuInfo::has_bf16);
+  }
 
   /// Whether any chosen GPU has it.
   bool has_precision(const Workload& workload) const {

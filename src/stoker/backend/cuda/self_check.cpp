@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <random>
 #include <tuple>
 
@@ -22,28 +23,25 @@ class KernelRuns {
     TokenBatch batch{{3, 0, 4, 4, 1}, {0, 1, 0, 1, 1}, {0, 2, kRows}};
     const DeviceBatch tokens = transfer_.upload(batch);
     const Rows<T> hidden = random<T>(kRows, shape_.hidden);
+    const Rows<float> residual = random<float>(kRows, hidden.width);
     kernels_.embed_norm({tokens.ids, tokens.positions, tokens.types, random<T>(kRows, hidden.width),
-                         random<T>(kRows, hidden.width), random<T>(2, hidden.width), norm(),
-                         hidden});
-    return transfer_.download(hidden);
+                         random<T>(kRows, hidden.width), random<T>(2, hidden.width), norm(), hidden,
+                         1.5F, residual});
+    return download_both(hidden, residual);
   }
 
   std::vector<float> add_norm() {
     const Rows<T> hidden = random<T>(kRows, shape_.hidden);
-    kernels_.add_norm(
-        {random<T>(kRows, hidden.width), random<float>(1, hidden.width).data, norm(), hidden});
+    kernels_.add_norm({random<T>(kRows, hidden.width), bias(), norm(), hidden});
     return transfer_.download(hidden);
   }
 
-  /// Twice, so that the residual that it stores shows too.
   std::vector<float> residual_norm() {
     const Rows<T> hidden = random<T>(kRows, shape_.hidden);
-    const ResidualNormArguments<T> arguments{random<T>(kRows, hidden.width),
-                                             random<float>(1, hidden.width).data, norm(), hidden,
-                                             random<float>(kRows, hidden.width)};
-    kernels_.residual_norm(arguments);
-    kernels_.residual_norm(arguments);
-    return transfer_.download(hidden);
+    const Rows<float> residual = random<float>(kRows, hidden.width);
+    kernels_.residual_norm({random<T>(kRows, hidden.width), bias(), norm(), hidden, residual,
+                            rms_norm_if(shape_.output_norms, hidden.width)});
+    return download_both(hidden, residual);
   }
 
   std::vector<float> gate() {
@@ -54,10 +52,13 @@ class KernelRuns {
 
   std::vector<float> rope() {
     const TokenBatch batch{std::vector<int32_t>(kRows), {}, {0, 2, kRows}};
-    const Rows<T> values = random<T>(kRows, shape_.heads * shape_.head_dim);
-    kernels_.rope({values, random<float>(kRows, shape_.head_dim), transfer_.upload(batch).positions,
-                   nullptr});
-    return transfer_.download(values);
+    const Rows<T> queries = random<T>(kRows, shape_.heads * shape_.head_dim);
+    const Rows<T> keys = random<T>(kRows, queries.width / shape_.group);
+    kernels_.rope({queries, keys, random<float>(kRows, shape_.head_dim),
+                   transfer_.upload(batch).positions, nullptr,
+                   rms_norm_if(shape_.qk_norm, shape_.head_dim),
+                   rms_norm_if(shape_.qk_norm, shape_.head_dim)});
+    return download_both(queries, keys);
   }
 
   std::vector<float> gelu() {
@@ -66,24 +67,30 @@ class KernelRuns {
     return transfer_.download(values);
   }
 
-  /// One head of a short sequence, and of one that takes two tiles of queries and of keys. With
-  /// RoPE it has a window, which cuts the keys of both tiles.
+  /// One head, or two groups of them, of a short sequence and of one that takes two tiles of
+  /// queries and of keys. A window cuts the keys of both tiles.
   std::vector<float> attention() {
     constexpr int kShort = kWarpQueries + 3;
     constexpr int kLong = kLongTile + 3;
     const TokenBatch batch{std::vector<int32_t>(kShort + kLong), {}, {0, kShort, kShort + kLong}};
-    const auto head = [&] { return random<T>(batch.tokens(), shape_.head_dim); };
-    AttentionParams<T> params{1, 1 / std::sqrt(static_cast<float>(shape_.head_dim))};
-    params.bias = random<float>(1, 2 * kLong).columns(kLong, kLong);
-    if (shape_.rope) params.window = 2;
+    const int kv_heads = shape_.group > 1 ? 2 : 1;
+    const auto heads = [&](int count) {
+      return random<T>(batch.tokens(), count * shape_.head_dim);
+    };
+    AttentionParams<T> params{.heads = kv_heads * shape_.group,
+                              .scale = 1 / std::sqrt(static_cast<float>(shape_.head_dim)),
+                              .window = shape_.windowed ? 2 : kNoWindow,
+                              .causal = shape_.causal,
+                              .group = shape_.group};
+    if (!shape_.rope) params.bias = random<float>(params.heads, 2 * kLong).columns(kLong, kLong);
     if (shape_.distances) {
       params.distance_keys = random<T>(2 * kLong, shape_.head_dim).slice(kLong, kLong);
       params.distance_queries = random<T>(2 * kLong, shape_.head_dim).slice(kLong, kLong);
     }
-    const Rows<T> queries = head();
-    const Rows<T> keys = head();
-    const Rows<T> values = head();
-    const Rows<T> context = head();
+    const Rows<T> queries = heads(params.heads);
+    const Rows<T> keys = heads(kv_heads);
+    const Rows<T> values = heads(kv_heads);
+    const Rows<T> context = heads(params.heads);
     kernels_.attend(transfer_.upload(batch).every_token, params, queries, keys, values, context);
     return transfer_.download(context);
   }
@@ -99,8 +106,22 @@ class KernelRuns {
     return transfer_.upload<U>(as_tensor(values, rows));
   }
 
-  NormWeights norm() {
-    return {random<float>(1, shape_.hidden).data, random<float>(1, shape_.hidden).data, 1e-5F};
+  /// Models with RMSNorm seldom have any.
+  const float* bias() {
+    return shape_.norm == NormKind::kRms ? nullptr : random<float>(1, shape_.hidden).data;
+  }
+
+  NormWeights norm() { return {random<float>(1, shape_.hidden).data, bias(), 1e-5F, shape_.norm}; }
+
+  NormWeights rms_norm_if(bool is_present, int width) {
+    return {is_present ? random<float>(1, width).data : nullptr, nullptr, 1e-5F, NormKind::kRms};
+  }
+
+  template <class U>
+  std::vector<float> download_both(Rows<T> first, Rows<U> second) {
+    std::vector<float> values = transfer_.download(first);
+    std::ranges::copy(transfer_.download(second), std::back_inserter(values));
+    return values;
   }
 
   const KernelShape& shape_;

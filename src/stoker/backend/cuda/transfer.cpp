@@ -32,12 +32,12 @@ Rows<const float> Transfer::stage(const Tensor& tensor, int first) {
   return {reinterpret_cast<float*>(device_.get() + offset), count, tensor.columns, tensor.columns};
 }
 
-DeviceBatch Transfer::upload(const TokenBatch& batch) {
+DeviceBatch Transfer::upload(const TokenBatch& batch, const std::vector<Pooling>& pooling) {
   const size_t bytes =
       device_batch_bytes({batch.tokens(), batch.sequences()}) + batch.pixels.size();
   std::byte* staged = pinned_.get() + claim(bytes);
   std::byte* arrays = arena_.rows<std::byte>(1, bytes).data;
-  const DeviceBatch uploaded = lay_out(batch, std::nullopt, staged, arrays);
+  const DeviceBatch uploaded = lay_out(batch, std::nullopt, pooling, staged, arrays);
   stream_.upload(staged, arrays, uploaded.bytes);
   return uploaded;
 }

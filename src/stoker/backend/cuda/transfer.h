@@ -44,7 +44,7 @@ class Transfer {
     return upload<T>(std::span(&tensor, 1));
   }
 
-  DeviceBatch upload(const TokenBatch& batch);
+  DeviceBatch upload(const TokenBatch& batch, const std::vector<Pooling>& pooling = {});
 
   /// The rows end to end, once the stream's work so far is done. They must fit kStagingBytes.
   template <class T>

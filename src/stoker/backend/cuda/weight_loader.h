@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <map>
 #include <optional>
@@ -43,13 +44,23 @@ class WeightLoader {
               .patches = linear({tables.patches}),
               .patch_positions = matrix<float>(tables.positions)};
     }
-    return {matrix<T>(tables.words), matrix<T>(tables.positions), matrix<T>(tables.types),
-            norm(first_norm)};
+    return {matrix<T>(tables.words),
+            matrix<T>(tables.positions),
+            matrix<T>(tables.types),
+            norm(first_norm),
+            tables.scale,
+            tables.norm.has_value()};
   }
 
   typename Ops<T>::Attention attention(const Attention& attention) {
     typename Ops<T>::Attention result{{attention.heads, attention.scale, attention.mask.window},
                                       {}};
+    result.params.causal = attention.mask.causal;
+    result.params.group = attention.heads / attention.kv_heads;
+    if (attention.qk_norm) {
+      result.query_norm = norm(attention.qk_norm->query);
+      result.key_norm = norm(attention.qk_norm->key);
+    }
     if (const auto* rope = std::get_if<Rope>(&attention.positions)) {
       result.rope = shared(rope->table);
     } else if (const auto* bias = std::get_if<RelativeBias>(&attention.positions)) {
@@ -72,15 +83,16 @@ class WeightLoader {
       biases.resize(biases.size() + part.outputs());
       if (part.bias) part.bias.read_row(0, &biases[biases.size() - part.outputs()]);
     }
-    const Tensor bias = as_tensor(biases, 1);
+    const bool has_bias =
+        std::ranges::any_of(parts, [](const Linear& part) { return bool{part.bias}; });
+    const Tensor bias = has_bias ? as_tensor(biases, 1) : Tensor{};
     return {target_.template upload<T>(std::span<const Tensor>(weights)), matrix<T>(bias).data,
             matrix<float>(bias).data};
   }
 
   NormWeights norm(const Norm& norm) {
-    const std::vector<float> zeros(norm.weight.columns);
-    return {matrix<float>(norm.weight).data,
-            matrix<float>(norm.bias ? norm.bias : as_tensor(zeros, 1)).data, norm.epsilon};
+    return {matrix<float>(norm.weight).data, matrix<float>(norm.bias).data, norm.epsilon,
+            norm.kind};
   }
 
   typename Ops<T>::Mlp mlp(const Mlp& mlp) {

@@ -11,17 +11,19 @@
 // and these operations, in which every matrix is a Rows:
 //   embed(embeddings, hidden, residual) hidden = the Embeddings of every token; starts the residual
 //   project(x, linear, y)               y = linear(x)
-//   apply_rope(attention, Queries, x)   in place, if the layer has RoPE
+//   apply_rope(attention, Queries, queries, keys)
+//                                       in place: the layer's QK norm and RoPE, if it has them
 //   attend(attention, queries, keys, values, Queries, context)
-//                                       softmax(scores) · v in each sequence and window
-//   project_add_norm(x, linear, norm, hidden, residual)
+//                                       softmax(scores) · v in each sequence, under the mask
+//   project_add_norm(x, linear, norms, hidden, residual)
 //                                       hidden = norm(hidden + linear(x)) or, with a residual,
-//                                       residual += linear(x) and hidden = norm(residual)
-//   mlp_add_norm(mlp, norm, hidden, residual)    likewise, of mlp(hidden)
+//                                       residual += output_norm(linear(x)) and
+//                                       hidden = norm(residual)
+//   mlp_add_norm(mlp, norms, hidden, residual)   likewise, of mlp(hidden)
 //   convolve(hidden, linear, activation, im2col, y)
 //                                       y = the Convolution's term; im2col is scratch, [T, 3H]
 //   add_norm(x, norm, hidden)           hidden = norm(hidden + x)
-//   take_cls(x, cls)                    copies each sequence's CLS token (TokenBatch)
+//   take_pooled(x, y)                   copies each sequence's `pooled_token`
 //   pool(Pooling, hidden, pooled)       one float row for each sequence
 //   widen(x, y)                         copies Values to floats
 //   project_head(x, head_linear, y)     y = norm(activation(linear(x))), in floats
@@ -43,29 +45,39 @@
 
 namespace stoker {
 
-/// Which tokens attend: all, as rows of [T, Q], or each sequence's CLS token, as rows of [B, Q].
-enum class Queries { kEveryToken, kClsToken };
+/// Which tokens attend: all, as rows of [T, Q], or each sequence's `pooled_token`, as rows of [B,
+/// Q].
+enum class Queries { kEveryToken, kPooledToken };
 
 /// The residual stream of a pre-norm transformer; that of a post-norm one is `hidden` itself. It is
 /// floats on every device: nothing bounds it, and late layers add small steps to values in the
 /// thousands.
 using Residual = std::optional<Rows<float>>;
 
+/// The norms around the addition that ends a sublayer.
+template <class Norm>
+struct SublayerNorms {
+  Norm sum;
+  std::optional<Norm> output = {};  ///< Of what is added; only with a residual.
+};
+
 /// A transformer's weights in the form that `Ops` computes with.
 template <class Ops>
 struct TransformerWeights {
+  using Norms = SublayerNorms<typename Ops::Norm>;
+
   struct Layer {
     int query_size;
     int kv_size;
-    /// Queries, keys and values side by side; keys and values alone if `cls_query` is set.
+    /// Queries, keys and values side by side; keys and values alone if `pooled_query` is set.
     typename Ops::Linear qkv;
-    /// Set if the layer `computes_cls_only`.
-    std::optional<typename Ops::Linear> cls_query;
+    /// Set if the layer `computes_pooled_token_only`.
+    std::optional<typename Ops::Linear> pooled_query;
     typename Ops::Attention attention;
     typename Ops::Linear attention_out;
-    typename Ops::Norm norm_after_attention;
+    Norms after_attention;
     typename Ops::Mlp mlp;
-    typename Ops::Norm norm_after_mlp;
+    Norms after_mlp;
   };
 
   struct Convolution {
@@ -103,19 +115,23 @@ struct TransformerWeights {
 
   template <class Loader>
   static Layer load_layer(const Transformer& transformer, size_t layer, Loader&& loader) {
-    const Attention& attention = transformer.layers[layer].attention;
-    const bool cls_only = computes_cls_only(transformer, layer);
+    const TransformerLayer& own = transformer.layers[layer];
+    const Attention& attention = own.attention;
+    const auto norms = [&](const Norm& sum, const std::optional<Norm>& output) {
+      return Norms{loader.norm(sum), output ? std::optional(loader.norm(*output)) : std::nullopt};
+    };
+    const bool pooled_only = computes_pooled_token_only(transformer, layer);
     return {
         attention.query_size(),
         attention.kv_size(),
-        cls_only ? loader.linear({attention.key, attention.value})
-                 : loader.linear({attention.query, attention.key, attention.value}),
-        cls_only ? std::optional(loader.linear({attention.query})) : std::nullopt,
+        pooled_only ? loader.linear({attention.key, attention.value})
+                    : loader.linear({attention.query, attention.key, attention.value}),
+        pooled_only ? std::optional(loader.linear({attention.query})) : std::nullopt,
         loader.attention(attention),
         loader.linear({attention.output}),
-        loader.norm(norm_after_attention(transformer, layer)),
-        loader.mlp(transformer.layers[layer].mlp),
-        loader.norm(norm_after_mlp(transformer, layer)),
+        norms(norm_after_attention(transformer, layer), own.attention_output_norm),
+        loader.mlp(own.mlp),
+        norms(norm_after_mlp(transformer, layer), own.mlp_output_norm),
     };
   }
 
@@ -139,12 +155,12 @@ struct Activations {
     hidden = allocator.template rows<Value>(max_tokens, width);
     projected = allocator.template rows<Value>(max_tokens, std::max(attention.qkv_size(), im2col));
     context = allocator.template rows<Value>(max_tokens, attention.query_size());
-    cls = allocator.template rows<Value>(max_sequences, width);
-    cls_queries = allocator.template rows<Value>(max_sequences, attention.query_size());
+    pooled = allocator.template rows<Value>(max_sequences, width);
+    pooled_queries = allocator.template rows<Value>(max_sequences, attention.query_size());
     if (transformer.convolution) convolved = allocator.template rows<Value>(max_tokens, width);
     if (transformer.norm_placement == NormPlacement::kPre) {
       residual = allocator.template rows<float>(max_tokens, width);
-      cls_residual = allocator.template rows<float>(max_sequences, width);
+      pooled_residual = allocator.template rows<float>(max_sequences, width);
     }
 
     int widest_step = transformer.pooled_width();
@@ -158,11 +174,11 @@ struct Activations {
   Rows<Value> hidden;               ///< [T, H]
   Rows<Value> projected;            ///< [T, Q + 2K], or [T, 3H] if a convolution needs more
   Rows<Value> context;              ///< [T, Q]
-  Rows<Value> cls;                  ///< [B, H]
-  Rows<Value> cls_queries;          ///< [B, Q]
+  Rows<Value> pooled;               ///< [B, H]
+  Rows<Value> pooled_queries;       ///< [B, Q]
   Rows<Value> convolved;            ///< [T, H], if there is a convolution
   Residual residual;                ///< [T, H]
-  Rows<float> cls_residual;         ///< [B, H], with a residual
+  Rows<float> pooled_residual;      ///< [B, H], with a residual
   std::array<Rows<float>, 2> head;  ///< [B or T, the widest step]; the steps take turns
 };
 
@@ -187,34 +203,32 @@ Rows<float> forward(Ops& ops, const TransformerWeights<Ops>& weights, const Laye
   bool is_first_layer = true;
   for (const auto& layer : layers) {
     ops.checkpoint();
-    const int query_columns = layer.cls_query ? 0 : layer.query_size;
+    const int query_columns = layer.pooled_query ? 0 : layer.query_size;
     const auto projected =
         scratch.projected.slice(0, tokens).columns(0, query_columns + 2 * layer.kv_size);
     ops.project(hidden, layer.qkv, projected);
 
     auto queries = projected.columns(0, query_columns);
-    if (layer.cls_query) {
-      which = Queries::kClsToken;
-      const auto cls = scratch.cls.slice(0, sequences);
-      ops.take_cls(hidden, cls);
-      hidden = cls;
+    if (layer.pooled_query) {
+      which = Queries::kPooledToken;
+      const auto pooled = scratch.pooled.slice(0, sequences);
+      ops.take_pooled(hidden, pooled);
+      hidden = pooled;
       if (residual) {
-        ops.take_cls(*residual, scratch.cls_residual.slice(0, sequences));
-        residual = scratch.cls_residual.slice(0, sequences);
+        ops.take_pooled(*residual, scratch.pooled_residual.slice(0, sequences));
+        residual = scratch.pooled_residual.slice(0, sequences);
       }
-      queries = scratch.cls_queries.slice(0, sequences);
-      ops.project(hidden, *layer.cls_query, queries);
+      queries = scratch.pooled_queries.slice(0, sequences);
+      ops.project(hidden, *layer.pooled_query, queries);
     }
 
     const auto keys = projected.columns(query_columns, layer.kv_size);
     const auto values = projected.columns(query_columns + layer.kv_size, layer.kv_size);
     const auto context = scratch.context.slice(0, hidden.count);
-    ops.apply_rope(layer.attention, which, queries);
-    ops.apply_rope(layer.attention, Queries::kEveryToken, keys);
+    ops.apply_rope(layer.attention, which, queries, keys);
     ops.attend(layer.attention, queries, keys, values, which, context);
-    ops.project_add_norm(context, layer.attention_out, layer.norm_after_attention, hidden,
-                         residual);
-    ops.mlp_add_norm(layer.mlp, layer.norm_after_mlp, hidden, residual);
+    ops.project_add_norm(context, layer.attention_out, layer.after_attention, hidden, residual);
+    ops.mlp_add_norm(layer.mlp, layer.after_mlp, hidden, residual);
     if (convolution && std::exchange(is_first_layer, false)) {
       ops.add_norm(scratch.convolved.slice(0, tokens), convolution->norm, hidden);
     }
@@ -224,7 +238,7 @@ Rows<float> forward(Ops& ops, const TransformerWeights<Ops>& weights, const Laye
   const int results = modes == 0 ? tokens : sequences;
   Rows<float> result = scratch.head[0].slice(0, results).columns(0, std::max(1, modes) * width);
   Rows<float> spare = scratch.head[1].slice(0, results);
-  if (modes == 0 || which == Queries::kClsToken) {
+  if (modes == 0 || which == Queries::kPooledToken) {
     ops.widen(hidden, result);
   } else {
     for (int mode = 0; mode < modes; ++mode) {

@@ -4,7 +4,9 @@
 // in a pre-norm transformer a step ends with the norm of the sublayer that comes next.
 
 #include <cstddef>
+#include <vector>
 
+#include "stoker/backend/token_batch.h"
 #include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
@@ -17,7 +19,11 @@ const Norm& norm_after_embeddings(const Transformer& transformer);
 const Norm& norm_after_attention(const Transformer& transformer, size_t layer);
 const Norm& norm_after_mlp(const Transformer& transformer, size_t layer);
 
-/// Whether a layer needs a result for the CLS token alone: it is the last, and no other is pooled.
-bool computes_cls_only(const Transformer& transformer, size_t layer);
+/// The index in the batch of the token that stands for a sequence: its last, if that is all of
+/// `pooling`, and otherwise its CLS token.
+int pooled_token(const std::vector<Pooling>& pooling, const TokenBatch& batch, int sequence);
+
+/// Whether a layer needs a result for that token alone: it is the last, and no other is pooled.
+bool computes_pooled_token_only(const Transformer& transformer, size_t layer);
 
 }  // namespace stoker

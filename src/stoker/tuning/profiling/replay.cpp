@@ -73,9 +73,9 @@ double count_multiply_adds(const Transformer& transformer, const TokenBatch& bat
   for (size_t layer = 0; layer < transformer.layers.size(); ++layer) {
     const Attention& attention = transformer.layers[layer].attention;
     const Mlp& mlp = transformer.layers[layer].mlp;
-    const bool cls_only = computes_cls_only(transformer, layer);
+    const bool pooled_only = computes_pooled_token_only(transformer, layer);
     count += batch.tokens() * (weights_of(attention.key) + weights_of(attention.value));
-    count += (cls_only ? batch.sequences() : batch.tokens()) *
+    count += (pooled_only ? batch.sequences() : batch.tokens()) *
              (weights_of(attention.query) + weights_of(attention.output) +
               (mlp.gate ? 2 : 1) * weights_of(mlp.up) + weights_of(mlp.down));
     // A pair of tokens takes its score, the score's terms by distance, and a weighted value.
@@ -84,7 +84,7 @@ double count_multiply_adds(const Transformer& transformer, const TokenBatch& bat
         2 + (relative && relative->key ? 1 : 0) + (relative && relative->query ? 1 : 0);
     for (int s = 0; s < batch.sequences(); ++s) {
       const double keys = std::min(batch.length(s), 2 * attention.mask.window + 1);
-      const double queries = cls_only ? 1 : batch.length(s);
+      const double queries = pooled_only ? 1 : batch.length(s);
       count += queries * keys * attention.query_size() * dot_products;
     }
   }

@@ -31,16 +31,19 @@ inline constexpr int kBlockThreads = kBlockWarps * kWarpThreads;
 /// of packs and start on a multiple of 16 bytes.
 inline constexpr int kPackValues = 8;
 
-/// The fast layer norm keeps a row in one warp's registers.
-inline constexpr int kMaxFastNormWidth = 1024;
+/// The fast norm keeps a row in registers: those of one warp or, for a wider row, of a block with
+/// a warp for each kWarpNormWidth values.
+inline constexpr int kWarpNormWidth = 1024;
+inline constexpr int kMaxNormWarps = 8;
 
 struct NormWeights {
   const float* scale = nullptr;
-  const float* shift = nullptr;
+  const float* shift = nullptr;  ///< May be null.
   float epsilon = 0;
+  NormKind kind = NormKind::kLayer;
 };
 
-/// hidden = norm(word + position + type). A warp for each row.
+/// hidden = norm(word_scale · word + position + type). A warp for each row.
 template <class T>
 struct EmbedNormArguments {
   const int32_t* ids;
@@ -51,6 +54,8 @@ struct EmbedNormArguments {
   Rows<const T> type_table;      ///< May be empty.
   NormWeights norm;
   Rows<T> hidden;
+  float word_scale = 1;
+  Rows<float> residual = {};  ///< If not empty, it takes the sum.
 };
 
 /// hidden = norm(hidden + gemm_out + bias). A warp for each row.
@@ -62,14 +67,15 @@ struct AddNormArguments {
   Rows<T> hidden;
 };
 
-/// residual += gemm_out + bias; hidden = norm(residual). A warp for each row.
+/// residual += output_norm(gemm_out + bias); hidden = norm(residual). A warp for each row.
 template <class T>
 struct ResidualNormArguments {
   Rows<const T> gemm_out;
-  const float* bias;
+  const float* bias;  ///< May be null.
   NormWeights norm;
   Rows<T> hidden;
   Rows<float> residual;
+  NormWeights output_norm = {};  ///< An RMSNorm with no shift, or empty.
 };
 
 /// hidden = norm(hidden), for a head. A warp for each row.
@@ -94,13 +100,15 @@ struct Im2colArguments {
   Rows<T> im2col;
 };
 
-/// Applies a Rope. A warp for each row.
+/// Applies QK norm and then a Rope. A warp for each row of the queries, and then of the keys.
 template <class T>
 struct RopeArguments {
-  Rows<T> values;
+  Rows<T> queries;
+  Rows<T> keys;  ///< A row for each token.
   Rows<const float> rope;
-  const int32_t* positions;  ///< Of each token.
-  const int32_t* tokens;     ///< The token of each row; null if they are the same.
+  const int32_t* positions;               ///< Of each token.
+  const int32_t* query_tokens = nullptr;  ///< Of each query; null if there is one for each token.
+  NormWeights query_norm = {}, key_norm = {};  ///< RMSNorms with no shift, or empty.
 };
 
 /// values = activation(values) · up. A warp for each row.

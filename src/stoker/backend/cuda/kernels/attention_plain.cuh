@@ -17,17 +17,19 @@ __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
   const int head = blockIdx.x % params.heads;
   const int width = a.queries.width / params.heads;
   const int offset = head * width;
+  const int kv_offset = head / params.group * width;
+  const int ahead = params.causal ? 0 : params.window;
 
   for (int q = warp_index(); q < tile.queries; q += kBlockWarps) {
     const T* query = a.queries[tile.first_query + q] + offset;
     const int place = tile.position + q;
-    const int end_key = place + params.window < tile.keys ? place + params.window + 1 : tile.keys;
+    const int end_key = place + ahead < tile.keys ? place + ahead + 1 : tile.keys;
     for (int first = 0; first < width; first += kColumns) {
       float largest = -INFINITY;
       float total = 0;
       float acc[kLaneColumns] = {};
       for (int k = place > params.window ? place - params.window : 0; k < end_key; ++k) {
-        const T* key = a.keys[tile.first_key + k] + offset;
+        const T* key = a.keys[tile.first_key + k] + kv_offset;
         float dot = 0;
 #pragma unroll 2
         for (int c = lane_index(); c < width; c += kWarpThreads) {
@@ -45,7 +47,7 @@ __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
         const float rescale = expf(before - largest);
         const float weight = expf(score - largest);
         total = total * rescale + weight;
-        const T* value = a.values[tile.first_key + k] + offset;
+        const T* value = a.values[tile.first_key + k] + kv_offset;
 #pragma unroll
         for (int i = 0; i < kLaneColumns; ++i) {
           const int c = first + i * kWarpThreads + lane_index();

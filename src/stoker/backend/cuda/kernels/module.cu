@@ -3,6 +3,7 @@
 #include "stoker/backend/cuda/kernels/attention_flash.cuh"
 #include "stoker/backend/cuda/kernels/attention_plain.cuh"
 #include "stoker/backend/cuda/kernels/norm.cuh"
+#include "stoker/backend/cuda/kernels/rope.cuh"
 #include "stoker/backend/cuda/kernels/rows.cuh"
 
 namespace stoker::cuda {
@@ -19,8 +20,8 @@ using GatherArguments = CopyArguments<T, T>;
   STOKER_KERNEL(embed_norm_plain_##type, kBlockThreads, EmbedNormArguments<T>, norm_plain)       \
   STOKER_KERNEL(add_norm_plain_##type, kBlockThreads, AddNormArguments<T>, norm_plain)           \
   STOKER_KERNEL(residual_norm_plain_##type, kBlockThreads, ResidualNormArguments<T>, norm_plain) \
-  STOKER_KERNEL(gate_plain_##type, kBlockThreads, GateArguments<T>, gate<1>)                     \
-  STOKER_KERNEL(rope_plain_##type, kBlockThreads, RopeArguments<T>, rope<1>)                     \
+  STOKER_KERNEL(gate_plain_##type, kBlockThreads, GateArguments<T>, gate_plain)                  \
+  STOKER_KERNEL(rope_plain_##type, kBlockThreads, RopeArguments<T>, rope_plain)                  \
   STOKER_KERNEL(patchify_##type, kBlockThreads, PatchifyArguments<T>, patchify)                  \
   STOKER_KERNEL(im2col_##type, kBlockThreads, Im2colArguments<T>, im2col)                        \
   STOKER_KERNEL(activate_plain_##type, kBlockThreads, ActivateArguments<T>, activate_plain)      \
@@ -34,18 +35,22 @@ using GatherArguments = CopyArguments<T, T>;
   STOKER_KERNEL(name, (tile) / kWarpQueries * kWarpThreads, AttentionArguments<T>, \
                 attend_flash<width, tile, distances>)
 
-#define STOKER_FAST_KERNELS(T, type)                                                      \
-  STOKER_KERNEL(embed_norm_##type, kBlockThreads, EmbedNormArguments<T>, norm_fast)       \
-  STOKER_KERNEL(add_norm_##type, kBlockThreads, AddNormArguments<T>, norm_fast)           \
-  STOKER_KERNEL(residual_norm_##type, kBlockThreads, ResidualNormArguments<T>, norm_fast) \
-  STOKER_KERNEL(gate_##type, kBlockThreads, GateArguments<T>, gate<kPackValues>)          \
-  STOKER_KERNEL(rope_##type, kBlockThreads, RopeArguments<T>, rope<kPackValues>)          \
-  STOKER_KERNEL(gelu_##type, kBlockThreads, GeluArguments<T>, gelu_fast)                  \
-  STOKER_FLASH_KERNEL(attend_short_32_##type, T, 32, kShortTile, false)                   \
-  STOKER_FLASH_KERNEL(attend_short_64_##type, T, 64, kShortTile, false)                   \
-  STOKER_FLASH_KERNEL(attend_long_32_##type, T, 32, kLongTile, false)                     \
-  STOKER_FLASH_KERNEL(attend_long_64_##type, T, 64, kLongTile, false)                     \
-  STOKER_FLASH_KERNEL(attend_short_distances_##type, T, 64, kShortTile, true)             \
+#define STOKER_NORM_KERNELS(name, type, Arguments)                         \
+  STOKER_KERNEL(name##_##type, kBlockThreads, Arguments, norm_fast<false>) \
+  STOKER_KERNEL(name##_wide_##type, kMaxNormWarps* kWarpThreads, Arguments, norm_fast<true>)
+
+#define STOKER_FAST_KERNELS(T, type)                                          \
+  STOKER_NORM_KERNELS(embed_norm, type, EmbedNormArguments<T>)                \
+  STOKER_NORM_KERNELS(add_norm, type, AddNormArguments<T>)                    \
+  STOKER_NORM_KERNELS(residual_norm, type, ResidualNormArguments<T>)          \
+  STOKER_KERNEL(gate_##type, kBlockThreads, GateArguments<T>, gate_fast)      \
+  STOKER_KERNEL(rope_##type, kBlockThreads, RopeArguments<T>, rope_fast)      \
+  STOKER_KERNEL(gelu_##type, kBlockThreads, GeluArguments<T>, gelu_fast)      \
+  STOKER_FLASH_KERNEL(attend_short_32_##type, T, 32, kShortTile, false)       \
+  STOKER_FLASH_KERNEL(attend_short_64_##type, T, 64, kShortTile, false)       \
+  STOKER_FLASH_KERNEL(attend_long_32_##type, T, 32, kLongTile, false)         \
+  STOKER_FLASH_KERNEL(attend_long_64_##type, T, 64, kLongTile, false)         \
+  STOKER_FLASH_KERNEL(attend_short_distances_##type, T, 64, kShortTile, true) \
   STOKER_FLASH_KERNEL(attend_long_distances_##type, T, 64, kLongTile, true)
 // NOLINTEND(bugprone-macro-parentheses)
 

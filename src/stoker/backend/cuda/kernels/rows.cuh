@@ -1,9 +1,9 @@
 #pragma once
 
-// Activations, RoPE, copies and pooling. A NaN always comes through: it is how an overflow is
-// noticed.
+// Activations, copies and pooling. A NaN always comes through: it is how an overflow is noticed.
 
 #include <cmath>
+#include <numbers>
 
 #include "stoker/backend/cuda/kernels/warp.cuh"
 
@@ -26,6 +26,21 @@ __device__ __forceinline__ float gelu_for_16_bits(float x) {
   exponent = exponent * t - 1.15103126F;
   exponent = exponent * t - 1;
   return fmaxf(x, 0) - t * fast_exp2(exponent);
+}
+
+/// x · sigmoid(y · ln 2), with two of the GPU's approximate functions and no branch.
+__device__ __forceinline__ float times_sigmoid2(float x, float y) {
+  return __fdividef(x, 1 + fast_exp2(-y));
+}
+
+__device__ __forceinline__ float silu_for_16_bits(float x) {
+  return times_sigmoid2(x, std::numbers::log2e_v<float> * x);
+}
+
+/// (1 + tanh u) / 2 = sigmoid 2u, with u = √(2/π) · (x + 0.044715 x³).
+__device__ __forceinline__ float gelu_tanh_for_16_bits(float x) {
+  constexpr float kSlope = 1.5957691216F * std::numbers::log2e_v<float>;
+  return times_sigmoid2(x, x * (kSlope + kSlope * 0.044715F * (x * x)));
 }
 
 __device__ __forceinline__ float activate(Activation activation, float x) {
@@ -78,47 +93,41 @@ __device__ __forceinline__ void gelu_fast(const GeluArguments<T>& a) {
   }
 }
 
-/// A lane takes kCount values at a time, which must divide the width.
-template <int kCount, class T>
-__device__ __forceinline__ void gate(const GateArguments<T>& a) {
-  const int row = warp_row();
-  if (row >= a.values.count) return;
-  const bool is_fast_gelu = kCount == kPackValues && a.activation == Activation::kGelu;
-  for (int c = lane_index() * kCount; c < a.values.width; c += kWarpThreads * kCount) {
-    Floats x = load_some<kCount>(a.values[row] + c);
-    const Floats gates = load_some<kCount>(a.up[row] + c);
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const float value = x.values[i];
-      x.values[i] = gates.values[i] *
-                    (is_fast_gelu ? gelu_for_16_bits(value) : activate(a.activation, value));
-    }
-    store_some<kCount>(a.values[row] + c, x);
+template <class T>
+__device__ __forceinline__ void gate_plain(const GateArguments<T>& a) {
+  if (warp_row() >= a.values.count) return;
+  T* row = a.values[warp_row()];
+  for (int c = lane_index(); c < a.values.width; c += kWarpThreads) {
+    row[c] =
+        from_float<T>(activate(a.activation, to_float(row[c])) * to_float(a.up[warp_row()][c]));
   }
 }
 
-/// A lane takes kCount pairs at a time, which must divide those of a head.
-template <int kCount, class T>
-__device__ __forceinline__ void rope(const RopeArguments<T>& a) {
+template <class T, class Activate>
+__device__ __forceinline__ void gate_with(const GateArguments<T>& a, Activate function) {
   const int row = warp_row();
   if (row >= a.values.count) return;
-  const float* turn = a.rope[a.positions[a.tokens != nullptr ? a.tokens[row] : row]];
-  const int half = a.rope.width / 2;
-  for (int pair = lane_index() * kCount; pair < a.values.width / 2; pair += kWarpThreads * kCount) {
-    const int angle = pair % half;
-    T* at = a.values[row] + (2 * pair - angle);
-    const Floats cosines = load_some<kCount>(turn + angle);
-    const Floats sines = load_some<kCount>(turn + half + angle);
-    Floats first = load_some<kCount>(at);
-    Floats second = load_some<kCount>(at + half);
+  for (int c = lane_index() * kPackValues; c < a.values.width; c += kWarpThreads * kPackValues) {
+    Floats x = load_floats(a.values[row] + c);
+    const Floats up = load_floats(a.up[row] + c);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const float x = first.values[i];
-      first.values[i] = x * cosines.values[i] - second.values[i] * sines.values[i];
-      second.values[i] = second.values[i] * cosines.values[i] + x * sines.values[i];
-    }
-    store_some<kCount>(at, first);
-    store_some<kCount>(at + half, second);
+    for (float& value : x.values) value = function(value);
+    store_floats(a.values[row] + c, x * up);
+  }
+}
+
+/// For a whole number of packs.
+template <class T>
+__device__ __forceinline__ void gate_fast(const GateArguments<T>& a) {
+  switch (a.activation) {
+    case Activation::kSilu:
+      return gate_with(a, [](float x) { return silu_for_16_bits(x); });
+    case Activation::kGeluTanh:
+      return gate_with(a, [](float x) { return gelu_tanh_for_16_bits(x); });
+    case Activation::kGelu:
+      return gate_with(a, [](float x) { return gelu_for_16_bits(x); });
+    default:
+      return gate_with(a, [kind = a.activation](float x) { return activate(kind, x); });
   }
 }
 

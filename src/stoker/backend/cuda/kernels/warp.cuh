@@ -83,29 +83,42 @@ __device__ __forceinline__ void store_floats(T* at, const Floats& x) {
   }
 }
 
-/// For a kernel whose plain form takes one value at a time, and its fast form a pack.
-template <int kCount, class T>
-__device__ __forceinline__ Floats load_some(const T* at) {
-  if constexpr (kCount == kPackValues) {
-    return load_floats(at);
-  } else {
-    return {{to_float(*at)}};
-  }
-}
-
-template <int kCount, class T>
-__device__ __forceinline__ void store_some(T* at, const Floats& x) {
-  if constexpr (kCount == kPackValues) {
-    store_floats(at, x);
-  } else {
-    *at = from_float<T>(x.values[0]);
-  }
-}
-
 __device__ __forceinline__ Floats operator+(Floats a, const Floats& b) {
 #pragma unroll
   for (int i = 0; i < kPackValues; ++i) a.values[i] += b.values[i];
   return a;
+}
+
+__device__ __forceinline__ Floats operator*(Floats a, const Floats& b) {
+#pragma unroll
+  for (int i = 0; i < kPackValues; ++i) a.values[i] *= b.values[i];
+  return a;
+}
+
+__device__ __forceinline__ Floats operator*(Floats a, float factor) {
+#pragma unroll
+  for (float& value : a.values) value *= factor;
+  return a;
+}
+
+__device__ __forceinline__ float sum_of_squares(const Floats& x) {
+  float sum = 0;
+#pragma unroll
+  for (const float value : x.values) sum += value * value;
+  return sum;
+}
+
+/// What an RMSNorm multiplies by, for the `width` values that `value_at(column)` gives. A whole
+/// warp calls it.
+template <class ValueAt>
+__device__ __forceinline__ float rms_factor(ValueAt value_at, int width, float epsilon) {
+  float squares = 0;
+#pragma unroll 2
+  for (int c = lane_index(); c < width; c += kWarpThreads) {
+    const float value = value_at(c);
+    squares += value * value;
+  }
+  return 1 / sqrtf(sum_over_lanes(squares) / width + epsilon);
 }
 
 }  // namespace stoker::cuda
