@@ -180,7 +180,9 @@ TEST_P(CpuEncoder, TakesHeadsThatAreWiderOrNarrowerThanTheHiddenState) {
   }
 }
 
-TEST_P(CpuEncoder, RunsDecoders) {
+class CpuDecoder : public CpuEncoder {};
+
+TEST_P(CpuDecoder, MatchesTheReference) {
   const TransformerShape shape{
       .hidden = 20, .heads = 6, .head_dim = 6, .kv_heads = 2, .intermediate = 30};
   for (Transformer transformer : {random.like_llama(shape), random.like_gemma(shape, 5)}) {
@@ -195,7 +197,7 @@ TEST_P(CpuEncoder, RunsDecoders) {
   }
 }
 
-TEST_P(CpuEncoder, RunsDecodersWithWideHeadsRowsAndMlps) {
+TEST_P(CpuDecoder, TakesWideHeadsRowsAndMlps) {
   for (const TransformerShape& shape :
        {TransformerShape{
             .hidden = 8, .head_dim = 256, .kv_heads = 1, .intermediate = 400, .positions = 4},
@@ -241,8 +243,10 @@ TEST_P(CpuEncoder, EmbedsImages) {
 }
 
 TEST_P(CpuEncoder, NeighboursAndEarlierBatchesDoNotChangeARow) {
-  for (const Transformer& transformer :
-       {random.transformer({}), random.like_gemma({.kv_heads = 1}, 3)}) {
+  std::vector transformers = {random.transformer({})};
+  if (GetParam().precision != Precision::kInt8)
+    transformers.push_back(random.like_gemma({.kv_heads = 1}, 3));
+  for (const Transformer& transformer : transformers) {
     const TokenBatch crowd = random.batch(transformer, {80, 80, 80, 80, 80, 3, 5});
     TokenBatch alone;
     alone.append(crowd, 6, 1);
@@ -288,6 +292,10 @@ TEST_P(CpuEncoder, LanesShareTheWeightsAtOnce) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Host, CpuEncoder, testing::ValuesIn(cpu_variants()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Host, CpuDecoder,
+                         testing::ValuesIn(cpu_variants({Precision::kFp32, Precision::kInt16,
+                                                         Precision::kBf16})),
                          testing::PrintToStringParamName());
 
 TEST(CpuBackend, StopsWhenCancelled) {
@@ -412,6 +420,9 @@ TEST(CpuBackend, RefusesAPrecisionThatItLacks) {
               throws<UsageError>("--precision fp16"));
   options.precision = Precision::kBf16;
   EXPECT_THAT([&] { cpu_backend_for(transformer, options); }, throws<UsageError>("needs AVX-512"));
+  options.precision = Precision::kInt8;
+  EXPECT_THAT([&] { cpu_backend_for(RandomWeights().like_llama({}), options); },
+              throws<UsageError>("--precision int8", "RMSNorm"));
 }
 
 }  // namespace

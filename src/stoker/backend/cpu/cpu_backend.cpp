@@ -119,6 +119,11 @@ class CpuLane : public Lane {
 
 std::shared_ptr<const LoadedWeights> load_int8(const Transformer& transformer,
                                                const Kernels& kernels, const TokenBatch& batch) {
+  // In these a few tokens have values in the thousands. Those decide each channel's centre and
+  // factor, which then spoil every other token.
+  if (transformer.layers.front().mlp_norm.kind == NormKind::kRms) {
+    throw UsageError("--precision int8 is too inexact for a model with RMSNorm; use auto or int16");
+  }
   auto calibration = std::make_unique<Calibration>();
   auto reference = std::make_unique<const LoadedWeights>(transformer, kernels, Precision::kInt16,
                                                          calibration.get());

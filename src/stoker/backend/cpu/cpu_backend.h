@@ -11,7 +11,7 @@ namespace stoker::cpu {
 
 /// A back end whose lanes are cores, each running whole batches alone on one shared copy of the
 /// weights. No sequence will be longer than `max_sequence_tokens`. Throws UsageError for a
-/// precision or instruction set that this processor lacks.
+/// precision or instruction set that this processor lacks, or that does not suit the model.
 std::shared_ptr<const Backend> make_backend(const Transformer& transformer, int max_sequence_tokens,
                                             const BackendOptions& options, const Notify& notify,
                                             const TokenBatch& calibration = {});
