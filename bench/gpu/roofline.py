@@ -21,14 +21,12 @@ def kernels(profile: dict[str, Any], ceilings: tuple[float, float] | None) -> li
     """The slowest first. `ceilings` are operations and bytes a second.
 
     The attention kernels make one entry, since a profile does not say which rows each one took.
-    So do those of RoPE.
     """
-    entries = list(profile["kernels"])
-    for word in ("attend_", "rope"):
-        if group := [entry for entry in entries if word in entry["name"]]:
-            sums = {key: sum(entry[key] for entry in group) for key in ("launches", "seconds")}
-            entries = [entry for entry in entries if entry not in group]
-            entries.append({"name": " + ".join(entry["name"] for entry in group), **sums})
+    attention = [entry for entry in profile["kernels"] if entry["name"].startswith("attend_")]
+    entries = [entry for entry in profile["kernels"] if entry not in attention]
+    if attention:
+        sums = {key: sum(entry[key] for entry in attention) for key in ("launches", "seconds")}
+        entries.append({"name": " + ".join(entry["name"] for entry in attention), **sums})
 
     found = []
     for entry in entries:
@@ -59,7 +57,7 @@ def _work(name: str, launches: int, profile: dict[str, Any]) -> tuple[float, flo
         short = min(count, in_last_layer) if shape.is_decoder and count != shape.layers - 1 else 0
         return float((count - short) * tokens + short * rows)
 
-    if "attend_" in name or "rope" in name:
+    if name.startswith(("attend_", "rope")):
         # Both read and write as much: the context is like the queries, and values like keys.
         moved = 2 * (queries * tokens_of(shape.layers, 1) + keys * shape.layers * tokens)
         pairs = shape.layers * work["squared_lengths"]
@@ -72,7 +70,8 @@ def _work(name: str, launches: int, profile: dict[str, Any]) -> tuple[float, flo
         inputs, outputs, epilogue = int(gemm[1]), int(gemm[2]), gemm[3] or ""
         for_one_token = [(width, queries), (queries, width), (width, 2 * inner), (inner, width)]
         taken = tokens_of(launches / passes, for_one_token.count((inputs, outputs)))
-        share = 2 if "_residual" in epilogue else 0.5 if "_gated" in epilogue else 1
+        added = 4 if shape.is_decoder else 2  # Its residual is in fp32.
+        share = added if "_residual" in epilogue else 0.5 if "_gated" in epilogue else 1
         moved = taken * (inputs + share * outputs) + launches * inputs * outputs
         return 2 * taken * inputs * outputs, moved * VALUE_BYTES
 
@@ -83,9 +82,11 @@ def _work(name: str, launches: int, profile: dict[str, Any]) -> tuple[float, flo
         "embed_norm": (2 * width, 0),  # The tables of positions and types stay in the cache.
         "add_norm": ((2 if gemm_adds else 3) * width, 0),
         "residual_norm": (6 * width, 2),  # It reads and writes the residual in fp32.
+        "norm": (2 * width, 0),
+        "norm_floats": (3 * width, 2),
         "gelu": (2 * inner, 0),
         "gate": (3 * inner, 1),
         "pool": (width + 2 * width * rows / tokens, 0),  # It writes fp32.
-    }.get(re.sub(r"(_plain|_wide)?_fp16$", "", name), (0, 0))
+    }.get(re.sub(r"(_plain|_wide|_narrow)?_fp16$", "", name), (0, 0))
     taken = tokens_of(launches / passes, in_last_layer)
     return (0, taken * values * VALUE_BYTES) if values else None

@@ -100,6 +100,7 @@ class TypedTransformer : public DeviceTransformer {
     wanted.beta_residual &= transformer_.norm_placement == NormPlacement::kPost;
     wanted.dependent_launch &= stream_.context().gpu().is_hopper();
     wanted.fused_gemm &= fused_gemm_.exists();
+    wanted.gelu_epilogue &= !wanted.fused_gemm;  // Its GELU is the model's own.
     wanted.fast_kernels &= has_fast_kernels_;
     return wanted;
   }

@@ -47,13 +47,16 @@ FusedGemm<T>::FusedGemm(const Stream& stream) : stream_(stream) {
   add("gated_gelu", {kGated, kGelu, 2}, "_gated");
   add("gated_gelu_tanh", {kGated, kGeluTanh, 2}, "_gated");
   add("gated_silu", {kGated, kSilu, 2}, "_gated");
+  add("rope_64", {kRope64, kIdentity, 2}, "_rope");
+  add("rope_128", {kRope128, kIdentity, 2}, "_rope");
   add("residual", {kResidual, kIdentity, 2}, "_bias_residual");
   add("wide_residual", {kResidual, kIdentity, 4}, "_bias_residual");
 }
 
 template <class T>
 bool FusedGemm<T>::launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weight,
-                          const float* bias, void* y, std::ptrdiff_t y_stride) const {
+                          const float* bias, void* y, std::ptrdiff_t y_stride,
+                          const RopeParams& rope) const {
   const Context& context = stream_.context();
   const auto variant = std::ranges::find(variants_, epilogue, &Variant::epilogue);
   const int halves = epilogue.kind == GemmKind::kGated ? 2 : 1;
@@ -75,7 +78,8 @@ bool FusedGemm<T>::launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weig
       y_stride,
       x.count,
       weight.width,
-      outputs};
+      outputs,
+      rope};
   Kernel kernel = variant->kernel;
   if (stream_.on_launch) {
     kernel.name = fmt::format("gemm_{}_{}x{}{}", kTypeName<T>, weight.width, weight.count,

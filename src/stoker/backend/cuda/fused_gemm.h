@@ -27,6 +27,15 @@ class FusedGemm {
     return launch({kind, activation, sizeof(T)}, x, weight, bias, y.data, y.stride);
   }
 
+  /// y = rope(x · weightᵀ + bias).
+  bool project_heads(Rows<const T> x, Rows<const T> weight, const float* bias,
+                     const RopeParams& rope, Rows<T> y) const {
+    if (rope.table.width != 64 && rope.table.width != 128) return false;
+    const GemmKind kind = rope.table.width == 64 ? GemmKind::kRope64 : GemmKind::kRope128;
+    return launch({kind, Activation::kIdentity, sizeof(T)}, x, weight, bias, y.data, y.stride,
+                  rope);
+  }
+
   /// y += x · weightᵀ + bias, where Y is T or float.
   template <class Y>
   bool add(Rows<const T> x, Rows<const T> weight, const float* bias, Rows<Y> y) const {
@@ -50,7 +59,7 @@ class FusedGemm {
   };
 
   bool launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weight, const float* bias, void* y,
-              std::ptrdiff_t y_stride) const;
+              std::ptrdiff_t y_stride, const RopeParams& rope = {}) const;
 
   const Stream& stream_;
   std::vector<Variant> variants_;

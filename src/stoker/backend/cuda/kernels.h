@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -22,10 +24,17 @@ struct KernelShape {
   bool gated = false;
   bool rope = false;
   bool distances = false;
+  bool causal = false;
+  int group = 1;
+  bool windowed = false;  ///< In some layer.
+  bool qk_norm = false;
+  bool output_norms = false;
+  NormKind norm = NormKind::kLayer;
 
   static KernelShape of(const Transformer& transformer) {
     const Attention& attention = transformer.attention();
     const Mlp& mlp = transformer.mlp();
+    const auto any_layer = [&](auto has) { return std::ranges::any_of(transformer.layers, has); };
     return {transformer.hidden_size(),
             attention.heads,
             attention.head_dim,
@@ -34,7 +43,15 @@ struct KernelShape {
             transformer.norm_placement == NormPlacement::kPre,
             mlp.gate.has_value(),
             std::holds_alternative<Rope>(attention.positions),
-            std::holds_alternative<RelativeEmbeddings>(attention.positions)};
+            std::holds_alternative<RelativeEmbeddings>(attention.positions),
+            attention.mask.causal,
+            attention.heads / attention.kv_heads,
+            any_layer([](const auto& layer) { return layer.attention.mask.window < kNoWindow; }),
+            attention.qk_norm.has_value(),
+            any_layer([](const auto& layer) {
+              return layer.attention_output_norm || layer.mlp_output_norm;
+            }),
+            transformer.layers.front().mlp_norm.kind};
   }
 };
 
@@ -52,17 +69,20 @@ struct FastKernels {
 
   /// All that can serve a 16-bit model of this shape.
   static FastKernels for_shape(const KernelShape& shape) {
-    const bool norm = shape.hidden % kPackValues == 0 && shape.hidden <= kMaxFastNormWidth;
+    const bool norm =
+        shape.hidden % kPackValues == 0 && shape.hidden <= kMaxNormWarps * kWarpNormWidth;
     const bool inner = shape.intermediate % kPackValues == 0;
     const int head_dim = shape.head_dim;
     return {
         .embed_norm = norm,
         .add_norm = norm && !shape.pre_norm,
         .gelu = inner && !shape.gated && shape.activation == Activation::kGelu,
-        .attention = !shape.distances && (head_dim == 32 || head_dim == 64),
+        .attention = !shape.distances &&
+                     (head_dim == 32 || head_dim == 64 || head_dim == 128 || head_dim == 256),
         .residual_norm = norm && shape.pre_norm,
         .gate = inner && shape.gated,
-        .rope = shape.rope && head_dim % (2 * kPackValues) == 0,
+        .rope = shape.rope && head_dim % (2 * kPackValues) == 0 &&
+                head_dim <= 2 * kPackValues * kWarpThreads,
         .distance_attention = shape.distances && head_dim == 64,
     };
   }
@@ -78,9 +98,9 @@ class Kernels {
   explicit Kernels(const Stream& stream, FastKernels fast = {}, int head_dim = 0)
       : stream_(stream),
         fast_(fast),
-        embed_norm_(find(fast.embed_norm ? "embed_norm" : "embed_norm_plain")),
-        add_norm_(find(fast.add_norm ? "add_norm" : "add_norm_plain")),
-        residual_norm_(find(fast.residual_norm ? "residual_norm" : "residual_norm_plain")),
+        embed_norm_(find_norm("embed_norm", fast.embed_norm)),
+        add_norm_(find_norm("add_norm", fast.add_norm)),
+        residual_norm_(find_norm("residual_norm", fast.residual_norm)),
         gate_(find(fast.gate ? "gate" : "gate_plain")),
         rope_(find(fast.rope ? "rope" : "rope_plain")),
         gelu_(fast.gelu ? find("gelu") : Kernel()),
@@ -88,19 +108,23 @@ class Kernels {
         attend_long_(find_attention(FlashKind::kLong, head_dim)) {}
 
   void embed_norm(EmbedNormArguments<T> arguments) const {
-    launch_rows(embed_norm_, arguments.hidden.count, &arguments);
+    launch_norm(embed_norm_, arguments.hidden, &arguments);
   }
 
   void add_norm(AddNormArguments<T> arguments) const {
-    launch_rows(add_norm_, arguments.hidden.count, &arguments);
+    launch_norm(add_norm_, arguments.hidden, &arguments);
   }
 
   void residual_norm(ResidualNormArguments<T> arguments) const {
-    launch_rows(residual_norm_, arguments.hidden.count, &arguments);
+    launch_norm(residual_norm_, arguments.hidden, &arguments);
   }
 
-  void norm(NormArguments arguments) const {
-    launch_rows(norm_, arguments.hidden.count, &arguments);
+  void norm(NormArguments<T, T> arguments) const {
+    launch_norm(norm_, arguments.hidden, &arguments);
+  }
+
+  void norm_floats(NormArguments<float, T> arguments) const {
+    launch_norm(norm_floats_, arguments.hidden, &arguments);
   }
 
   void patchify(PatchifyArguments<T> arguments) const {
@@ -112,7 +136,7 @@ class Kernels {
   }
 
   void rope(RopeArguments<T> arguments) const {
-    launch_rows(rope_, arguments.values.count, &arguments);
+    launch_rows(rope_, 2 * arguments.values.count, &arguments);
   }
 
   void gate(GateArguments<T> arguments) const {
@@ -189,14 +213,38 @@ class Kernels {
     return {find(name, shape.shared_bytes()), shape.threads(), shape.parts()};
   }
 
+  struct NormKernels {
+    Kernel by_warp;
+    std::optional<Kernel> by_block = {};  ///< For wide rows, if `by_warp` is the fast one.
+    std::optional<Kernel> by_half_warp = {};
+  };
+
+  NormKernels find_norm(const std::string& name, bool fast) const {
+    if (!fast) return {find(name + "_plain")};
+    return {find(name), find(name + "_wide", kWideNormSharedBytes),
+            name == "norm" ? std::optional(find("norm_narrow")) : std::nullopt};
+  }
+
   void launch_rows(const Kernel& kernel, int rows, void* arguments) const {
     stream_.launch(kernel, ceil_div(rows, kBlockWarps), kBlockThreads, arguments);
   }
 
+  void launch_norm(const NormKernels& kernels, Rows<T> rows, void* arguments) const {
+    if (kernels.by_half_warp && rows.width <= kWarpNormWidth / 2) {
+      return launch_rows(*kernels.by_half_warp, ceil_div(rows.count, 2), arguments);
+    }
+    const int warps = ceil_div(rows.width, kWarpNormWidth);
+    if (warps == 1 || !kernels.by_block) return launch_rows(kernels.by_warp, rows.count, arguments);
+    stream_.launch(*kernels.by_block, rows.count, warps * kWarpThreads, arguments);
+  }
+
   const Stream& stream_;
   FastKernels fast_;
-  Kernel embed_norm_, add_norm_, residual_norm_, gate_, rope_, gelu_;
+  NormKernels embed_norm_, add_norm_, residual_norm_;
+  Kernel gate_, rope_, gelu_;
   AttentionKernel attend_short_, attend_long_;
+  NormKernels norm_ = find_norm("norm", fast_.add_norm);
+  NormKernels norm_floats_ = find_norm("norm_floats", fast_.residual_norm);
   Kernel narrow_ = find("narrow");
   Kernel widen_ = find("widen");
   Kernel gather_ = find("gather");
@@ -204,7 +252,6 @@ class Kernels {
   Kernel activate_ = find("activate_plain");
   Kernel im2col_ = find("im2col");
   Kernel patchify_ = find("patchify");
-  Kernel norm_ = stream_.context().kernel("norm_plain_fp32");
   Kernel normalize_ = stream_.context().kernel("normalize_fp32");
 };
 

@@ -32,16 +32,20 @@ inline constexpr int kBlockThreads = kBlockWarps * kWarpThreads;
 /// of packs and start on a multiple of 16 bytes.
 inline constexpr int kPackValues = 8;
 
-/// The fast layer norm keeps a row in one warp's registers.
-inline constexpr int kMaxFastNormWidth = 1024;
+/// The fast norm keeps a row in registers: those of one warp or, for a wider row, of a block with
+/// a warp for each kWarpNormWidth values.
+inline constexpr int kWarpNormWidth = 1024;
+inline constexpr int kMaxNormWarps = 8;
+inline constexpr int kWideNormSharedBytes = 3 * kMaxNormWarps * sizeof(float);
 
 struct NormWeights {
   const float* scale = nullptr;
-  const float* shift = nullptr;
+  const float* shift = nullptr;  ///< May be null.
   float epsilon = 0;
+  NormKind kind = NormKind::kLayer;
 };
 
-/// hidden = norm(word + position + type). A warp for each row.
+/// hidden = norm(word_scale · word + position + type). A warp for each row.
 template <class T>
 struct EmbedNormArguments {
   const int32_t* ids;
@@ -52,6 +56,8 @@ struct EmbedNormArguments {
   Rows<const T> type_table;      ///< May be empty.
   NormWeights norm;
   Rows<T> hidden;
+  float word_scale = 1;
+  Rows<float> residual = {};  ///< If not empty, it takes the sum.
 };
 
 /// hidden = norm(hidden + gemm_out + bias). A warp for each row.
@@ -63,20 +69,23 @@ struct AddNormArguments {
   Rows<T> hidden;
 };
 
-/// residual += gemm_out + bias; hidden = norm(residual). A warp for each row.
+/// residual += output_norm(gemm_out + bias); hidden = norm(residual). A warp for each row.
 template <class T>
 struct ResidualNormArguments {
   Rows<const T> gemm_out;
-  const float* bias;
+  const float* bias;  ///< May be null.
   NormWeights norm;
   Rows<T> hidden;
   Rows<float> residual;
+  NormWeights output_norm = {};  ///< An RMSNorm with no shift, or empty.
 };
 
-/// hidden = norm(hidden), for a head. A warp for each row.
+/// hidden = norm(input), which may be the same rows. A warp for each row.
+template <class From, class To>
 struct NormArguments {
+  Rows<const From> input;
   NormWeights norm;
-  Rows<float> hidden;
+  Rows<To> hidden;
 };
 
 /// Writes the inputs of Embeddings::patches. A warp for each row.
@@ -95,13 +104,21 @@ struct Im2colArguments {
   Rows<T> im2col;
 };
 
-/// Applies a Rope. A warp for each row.
+/// QK norm and then a Rope, for rows that start with queries and go on with keys.
+struct RopeParams {
+  int query_columns = 0;
+  int key_columns = 0;
+  Rows<const float> table = {};
+  const int32_t* positions = nullptr;          ///< Of each token.
+  const int32_t* tokens = nullptr;             ///< Of each row; null if they are the same.
+  NormWeights query_norm = {}, key_norm = {};  ///< RMSNorms with no shift, or empty.
+};
+
+/// A warp for each row's queries, and one for its keys.
 template <class T>
 struct RopeArguments {
   Rows<T> values;
-  Rows<const float> rope;
-  const int32_t* positions;  ///< Of each token.
-  const int32_t* tokens;     ///< The token of each row; null if they are the same.
+  RopeParams params;
 };
 
 /// values = activation(values) · up. A warp for each row.
@@ -191,6 +208,8 @@ enum class GemmKind {
   kPlain,     ///< y = activation(p)
   kGated,     ///< y = activation(the first half of p) · the second
   kResidual,  ///< y += p
+  kRope64,    ///< y = rope(p), for heads of 64
+  kRope128,
 };
 
 /// The columns of y in a tile.
@@ -205,6 +224,7 @@ struct GemmArguments {
   void* y;            ///< [rows, outputs]
   std::ptrdiff_t y_stride;
   int rows, inputs, outputs;
+  RopeParams rope;
 };
 
 /// How a layer scores a pair of tokens: (q · k + q · distance key + k · distance query) · scale +

@@ -301,8 +301,8 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
   const int ahead = params.causal ? 0 : params.window;
 
   // Heads vary fastest, so that blocks that run together read neighbouring memory.
-  const unsigned part = blockIdx.x / params.heads;
-  const int head = blockIdx.x - part * params.heads;
+  const unsigned part = block_from_last() / params.heads;
+  const int head = block_from_last() - part * params.heads;
   const AttentionTile tile =
       part_of_tile(a.tiles[part / kShape.parts()], part % kShape.parts() * kShape.queries,
                    kShape.queries, params.window, ahead);

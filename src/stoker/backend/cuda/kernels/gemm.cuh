@@ -12,18 +12,11 @@
 // as one.
 
 #include "stoker/backend/cuda/kernels/hopper_instructions.cuh"
+#include "stoker/backend/cuda/kernels/rope.cuh"
 #include "stoker/backend/cuda/kernels/rows.cuh"
 #include "stoker/backend/cuda/kernels/shared_rows.cuh"
 
 namespace stoker::cuda {
-
-__device__ __forceinline__ float activate_for_16_bits(Activation activation, float x) {
-  if (activation == Activation::kIdentity) return x;
-  if (activation == Activation::kGelu) return gelu_for_16_bits(x);
-  const float t =
-      activation == Activation::kSilu ? x * -1.44269504F : x * (-2.30220819F - 0.10294324F * x * x);
-  return x * fast_reciprocal(1 + fast_exp2(t));
-}
 
 template <class T>
 struct GemmStages {
@@ -62,8 +55,16 @@ class GemmTile {
   /// From the first.
   __device__ __forceinline__ static int row(int r) { return r / 2 * kWarpgroupRows + r % 2 * 8; }
 
-  __device__ __forceinline__ float& at(int r, int p, int i) {
-    return acc_[r / 2][i / 2 * kPacks + p][r % 2 * 2 + i % 2];
+  __device__ __forceinline__ Floats pack(int r, int p) {
+    Floats x;
+#pragma unroll
+    for (int i = 0; i < kPackValues; ++i) x.values[i] = at(r, p, i);
+    return x;
+  }
+
+  __device__ __forceinline__ void set(int r, int p, const Floats& x) {
+#pragma unroll
+    for (int i = 0; i < kPackValues; ++i) at(r, p, i) = x.values[i];
   }
 
   /// For the block's tile number `index`, which has `steps` stages.
@@ -102,6 +103,10 @@ class GemmTile {
   }
 
  private:
+  __device__ __forceinline__ float& at(int r, int p, int i) {
+    return acc_[r / 2][i / 2 * kPacks + p][r % 2 * 2 + i % 2];
+  }
+
   float acc_[kGemmRows / kWarpgroupRows][kGemmColumns / 8][4];
 };
 
@@ -132,9 +137,52 @@ __device__ __forceinline__ void start_tile(const GemmArguments& a, const Rows<Y>
     for (int r = 0; r < tile.kRows; ++r) {
       // Past an edge, any value will do.
       const Y* residual = y[min(tile.row(r), y.count - 1)] + min(p * 32, y.width - kPackValues);
-      const Floats x = kKind == GemmKind::kResidual ? load_floats(residual) : bias;
+      tile.set(r, p, kKind == GemmKind::kResidual ? load_floats(residual) : bias);
+    }
+  }
+}
+
+/// Stores a tile whose first column is `left`, with QK norm and RoPE. A head's row is spread over
+/// four lanes, and a lane has both values of each pair that turns.
+template <int kHeadDim, class T>
+__device__ __forceinline__ void store_heads(const GemmArguments& a, const Rows<T>& y, int left,
+                                            GemmTile<T>& tile) {
+  constexpr int kHeadPacks = kHeadDim / 32;
+  constexpr int kHalf = kHeadPacks / 2;
+  const RopeParams& rope = a.rope;
+  int positions[tile.kRows];
 #pragma unroll
-      for (int i = 0; i < kPackValues; ++i) tile.at(r, p, i) = x.values[i];
+  for (int r = 0; r < tile.kRows; ++r) {
+    positions[r] = position_of(rope, a.rows - y.count + min(tile.row(r), y.count - 1));
+  }
+#pragma unroll
+  for (int first = 0; first < tile.kPacks; first += kHeadPacks) {
+    const int column = left + first * 32;
+    const bool turns = column < rope.query_columns + rope.key_columns;
+    const NormWeights& norm = column < rope.query_columns ? rope.query_norm : rope.key_norm;
+    const float* scale = turns ? norm.scale : nullptr;
+#pragma unroll
+    for (int r = 0; r < tile.kRows; ++r) {
+      float squares = 0;
+#pragma unroll
+      for (int p = 0; p < kHeadPacks; ++p) squares += sum_of_squares(tile.pack(r, first + p));
+      const float factor = rsqrtf(sum_over_lanes<4>(squares) / kHeadDim + norm.epsilon);
+      const float* turn = rope.table[positions[r]] + tile.left();
+#pragma unroll
+      for (int p = 0; p < kHalf; ++p) {
+        Floats low = tile.pack(r, first + p);
+        Floats high = tile.pack(r, first + kHalf + p);
+        if (scale != nullptr) {
+          low = low * factor * load_floats(scale + tile.left() + p * 32);
+          high = high * factor * load_floats(scale + tile.left() + (kHalf + p) * 32);
+        }
+        if (turns) {
+          turn_pairs(load_floats(turn + p * 32), load_floats(turn + (kHalf + p) * 32), low, high);
+        }
+        if (tile.row(r) >= y.count || column >= a.outputs) continue;
+        store_floats(y[tile.row(r)] + (first + p) * 32, low);
+        store_floats(y[tile.row(r)] + (first + kHalf + p) * 32, high);
+      }
     }
   }
 }
@@ -148,13 +196,11 @@ __device__ __forceinline__ void store_tile(const GemmArguments& a, const Rows<Y>
     const Floats bias = kKind == GemmKind::kResidual ? bias_pack<kKind>(a, y, p) : Floats{};
 #pragma unroll
     for (int r = 0; r < tile.kRows; ++r) {
-      Floats x;
+      Floats x = tile.pack(r, p);
 #pragma unroll
-      for (int i = 0; i < kPackValues; ++i) {
-        x.values[i] = activate_for_16_bits(kActivation, tile.at(r, p, i));
-        if constexpr (kKind == GemmKind::kGated) x.values[i] *= tile.at(r, kOutputPacks + p, i);
-        if constexpr (kKind == GemmKind::kResidual) x.values[i] += bias.values[i];
-      }
+      for (float& value : x.values) value = activate_for_16_bits<kActivation>(value);
+      if constexpr (kKind == GemmKind::kGated) x = x * tile.pack(r, kOutputPacks + p);
+      if constexpr (kKind == GemmKind::kResidual) x = x + bias;
       if (tile.row(r) < y.count && p * 32 < y.width) store_floats(y[tile.row(r)] + p * 32, x);
     }
   }
@@ -199,12 +245,17 @@ __device__ __forceinline__ void gemm(const GemmArguments& a) {
     raise_registers<232>();
     for (int index = warpgroup; blockIdx.x + index * gridDim.x < tiles; index += 2) {
       const unsigned place = blockIdx.x + index * gridDim.x;
+      const int left = uniform(place % across * kOutputs);
       GemmTile<T> tile;
-      const Rows<Y> y = from_corner<Y>(a, place / across * kGemmRows + tile.top(),
-                                       place % across * kOutputs + tile.left());
+      const Rows<Y> y =
+          from_corner<Y>(a, place / across * kGemmRows + tile.top(), left + tile.left());
       start_tile<kKind>(a, y, tile);
       tile.multiply(shared, index, steps);
-      store_tile<kKind, kActivation>(a, y, tile);
+      if constexpr (kKind == GemmKind::kRope64 || kKind == GemmKind::kRope128) {
+        store_heads<kKind == GemmKind::kRope64 ? 64 : 128>(a, y, left, tile);
+      } else {
+        store_tile<kKind, kActivation>(a, y, tile);
+      }
     }
   }
 }

@@ -15,6 +15,16 @@ inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 __device__ __forceinline__ int lane_index() { return threadIdx.x % kWarpThreads; }
 __device__ __forceinline__ int warp_index() { return threadIdx.x / kWarpThreads; }
 
+/// Blocks start in order, and a GEMM goes from its first rows to its last. So a kernel between two
+/// GEMMs that counts its blocks backwards finds its first input in the L2 cache, and leaves the
+/// next GEMM's there.
+__device__ __forceinline__ unsigned block_from_last() {
+#ifdef X_FORWARD
+  return blockIdx.x;
+#endif
+  return gridDim.x - 1 - blockIdx.x;
+}
+
 /// This warp's row, in a kernel that gives each row a warp. It can be past the last.
 __device__ __forceinline__ int warp_row() { return blockIdx.x * kBlockWarps + warp_index(); }
 
@@ -83,29 +93,42 @@ __device__ __forceinline__ void store_floats(T* at, const Floats& x) {
   }
 }
 
-/// For a kernel whose plain form takes one value at a time, and its fast form a pack.
-template <int kCount, class T>
-__device__ __forceinline__ Floats load_some(const T* at) {
-  if constexpr (kCount == kPackValues) {
-    return load_floats(at);
-  } else {
-    return {{to_float(*at)}};
-  }
-}
-
-template <int kCount, class T>
-__device__ __forceinline__ void store_some(T* at, const Floats& x) {
-  if constexpr (kCount == kPackValues) {
-    store_floats(at, x);
-  } else {
-    *at = from_float<T>(x.values[0]);
-  }
-}
-
 __device__ __forceinline__ Floats operator+(Floats a, const Floats& b) {
 #pragma unroll
   for (int i = 0; i < kPackValues; ++i) a.values[i] += b.values[i];
   return a;
+}
+
+__device__ __forceinline__ Floats operator*(Floats a, const Floats& b) {
+#pragma unroll
+  for (int i = 0; i < kPackValues; ++i) a.values[i] *= b.values[i];
+  return a;
+}
+
+__device__ __forceinline__ Floats operator*(Floats a, float factor) {
+#pragma unroll
+  for (float& value : a.values) value *= factor;
+  return a;
+}
+
+__device__ __forceinline__ float sum_of_squares(const Floats& x) {
+  float sum = 0;
+#pragma unroll
+  for (const float value : x.values) sum += value * value;
+  return sum;
+}
+
+/// What an RMSNorm multiplies by, for the `width` values that `value_at(column)` gives. A whole
+/// warp calls it.
+template <class ValueAt>
+__device__ __forceinline__ float rms_factor(ValueAt value_at, int width, float epsilon) {
+  float squares = 0;
+#pragma unroll 2
+  for (int c = lane_index(); c < width; c += kWarpThreads) {
+    const float value = value_at(c);
+    squares += value * value;
+  }
+  return 1 / sqrtf(sum_over_lanes(squares) / width + epsilon);
 }
 
 }  // namespace stoker::cuda
