@@ -27,6 +27,7 @@ class JsonValue {
   static JsonValue parse(std::string_view text, const std::string& origin);
 
   explicit operator bool() const;
+  bool is_stated() const { return node_ != nullptr; }  ///< True for a null too.
   bool is_string() const;
   bool is_number() const;
 

@@ -1,5 +1,6 @@
 #include "stoker/model/model.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "stoker/base/error.h"
@@ -13,6 +14,15 @@ namespace stoker {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// A decoder may have 131,072 positions, and the RoPE tables and every lane's buffers grow with the
+/// limit. So it is no higher than this, unless the user or sentence-transformers' module asks.
+constexpr int kUsualDecoderTokens = 8192;
+
+int longest_for_decoder(std::optional<int> asked, const JsonValue& saved) {
+  const double wanted = asked ? *asked : saved ? saved.as_number() : 0;
+  return static_cast<int>(std::clamp<double>(wanted, kUsualDecoderTokens, kNoWindow));
+}
 
 /// The limit that the reference would apply, but never more than the position table can serve.
 void choose_length_limit(Model& model, std::optional<int> asked, const JsonValue& saved) {
@@ -47,7 +57,9 @@ void add_tokenizer(Model& model, ModelFiles& files, const fs::path& folder, bool
   model.tokenizer = load_tokenizer(folder, {.lowercase = lowercase}, &model.changed_rules);
   for (const fs::path& file : model.tokenizer->files()) files.record(file);
   const int embedded = model.transformer.embeddings.words.rows;
-  if (model.tokenizer->vocabulary_size() > embedded) {
+  // Gemma's text models are published with a tokenizer whose last token stands for an image.
+  const int spare = model.architecture == "gemma3_text" ? 1 : 0;
+  if (model.tokenizer->vocabulary_size() > embedded + spare) {
     throw ModelError("{}: the tokenizer has {} tokens, but the model has embeddings for only {}",
                      folder.string(), model.tokenizer->vocabulary_size(), embedded);
   }
@@ -103,7 +115,7 @@ std::shared_ptr<const Model> load_image_model(const fs::path& folder, const Mode
   const Weights weights(files, folder, std::string(architecture.prefix));
   const Checkpoint checkpoint{architecture, config, weights};
   Transformer& transformer = model->transformer;
-  transformer = read_transformer(checkpoint, model->image->format);
+  transformer = read_transformer(checkpoint, /*longest=*/0, model->image->format);
   if (model->task == TaskKind::kClassify) {
     model->classifier = add_classifier(transformer, checkpoint);
   } else {
@@ -143,18 +155,25 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   const Architecture& architecture = find_architecture(config);
   const Weights weights(files, encoder_folder, std::string(architecture.prefix));
   const Checkpoint checkpoint{architecture, config, weights};
-  if (modules) modules->check_defaults(config);
+  // A decoder that is asked to embed gets the text as it is, without its chat template.
+  const bool embeds_by_decoder = architecture.is_decoder() && model->task == TaskKind::kEmbed;
+  if (modules && !(embeds_by_decoder && options.task == TaskKind::kEmbed)) {
+    modules->check_defaults(config, embeds_by_decoder ? "; --task embed would leave it out" : "");
+  }
   if (options.task == TaskKind::kAuto && modules && !modules->are_listed()) {
     refuse_unstated_head(config, weights);
   }
   model->architecture = architecture.model_type;
-  model->transformer = read_transformer(checkpoint);
+  JsonValue saved_limit = modules ? modules->max_length() : JsonValue();
+  model->transformer =
+      read_transformer(checkpoint, longest_for_decoder(options.max_length, saved_limit));
   if (model->task == TaskKind::kEmbed) {
-    model->embedding = modules->add_to(model->transformer, files);
+    model->embedding = modules->add_to(model->transformer, config, files);
   } else if (model->task == TaskKind::kNer) {
     model->classifier = add_token_classifier(model->transformer, checkpoint);
   } else {
     model->classifier = add_classifier(model->transformer, checkpoint);
+    model->closing_padding_id = read_closing_padding_id(checkpoint);
   }
 
   model->output_width = model->transformer.output_width();
@@ -162,13 +181,17 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
     model->reranker = modules->reranker(config, model->output_width);
 
   add_tokenizer(*model, files, encoder_folder, modules && modules->lowercases());
-  JsonValue saved_limit = modules ? modules->max_length() : JsonValue();
   // sentence-transformers lowers the tokenizer's limit to max_position_embeddings by itself.
   const bool is_lowered = modules && !saved_limit;
   if (!saved_limit) saved_limit = tokenizer_length_limit(files, encoder_folder);
   choose_length_limit(*model, options.max_length, saved_limit);
   if (!options.max_length) {
-    if (!is_lowered) refuse_limit_past_positions(model->transformer, saved_limit);
+    if (architecture.is_decoder() && model->max_tokens_source == "config.json" &&
+        model->max_tokens < config["max_position_embeddings"].as_size()) {
+      model->max_tokens_source = "the default for a decoder";
+    } else if (!is_lowered) {
+      refuse_limit_past_positions(model->transformer, saved_limit);
+    }
     if (modules) modules->check_length_limit(model->max_tokens);
   }
   note_changed_rules(*model, config, modules);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -45,7 +46,8 @@ struct RerankerConfig {
 };
 
 /// A model folder, read and checked: every tensor that the transformer needs exists and has its
-/// shape, and every id that the tokenizer can give has an embedding. Immutable.
+/// shape, and every id that the tokenizer can give has an embedding, except perhaps Gemma's last.
+/// Immutable.
 struct Model {
   std::string architecture;  ///< config.json's `model_type`.
   TaskKind task = TaskKind::kEmbed;
@@ -59,6 +61,9 @@ struct Model {
   EmbeddingConfig embedding;    ///< For TaskKind::kEmbed.
   ClassifierConfig classifier;  ///< For every other task.
   RerankerConfig reranker;      ///< For TaskKind::kRerank.
+
+  /// A decoder's classifier reads a sequence's last token that is not this one, or else its first.
+  std::optional<int32_t> closing_padding_id;
 
   int max_tokens = 0;             ///< Where texts are cut, special tokens included.
   std::string max_tokens_source;  ///< The file or flag that set it.

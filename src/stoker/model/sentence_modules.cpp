@@ -11,6 +11,7 @@
 #include <fnmatch.h>
 
 #include "stoker/base/error.h"
+#include "stoker/model/task_choice.h"
 #include "stoker/model/weights.h"
 
 namespace stoker {
@@ -265,25 +266,28 @@ std::optional<int> SentenceModules::truncate_dim() const {
   return kept ? std::optional(kept.as_size()) : std::nullopt;
 }
 
-void SentenceModules::check_defaults(const JsonValue& config) const {
+void SentenceModules::check_defaults(const JsonValue& config, std::string_view advice) const {
   if (are_listed()) return;
-  const std::vector<JsonValue> classes = config["architectures"].elements();
-  if (!classes.empty() && classes.front().as_string().ends_with("ForCausalLM")) {
-    classes.front().refuse("it is pooled by its last token, so try --engine torch");
+  if (is_language_model(config)) {
+    config["architectures"].elements().front().refuse(
+        "it is pooled by its last token, so try --engine torch");
   }
   const fs::path tokenizer = folder_ / "tokenizer_config.json";
   if (is_present(folder_ / "chat_template.jinja") ||
       (is_present(tokenizer) && JsonValue::read(tokenizer)["chat_template"])) {
     throw ModelError(
         "{}: the tokenizer's chat_template, which sentence-transformers would put each text in, is "
-        "not supported",
-        folder_.string());
+        "not supported{}",
+        folder_.string(), advice);
   }
 }
 
-EmbeddingConfig SentenceModules::add_to(Transformer& transformer, ModelFiles& files) const {
+EmbeddingConfig SentenceModules::add_to(Transformer& transformer, const JsonValue& config,
+                                        ModelFiles& files) const {
   EmbeddingConfig result = prompts();
-  transformer.pooling = {Pooling::kMean};
+  const bool reads_last = transformer.attention().mask.causal ||
+                          (is_language_model(config) && config["is_causal"].bool_or(true));
+  transformer.pooling = {reads_last ? Pooling::kLast : Pooling::kMean};
   for (const auto& [type, name, is_standard, folder] : modules_) {
     if (name == "Pooling") {
       const PoolingConfig pooling(files.json(folder / "config.json"));

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "stoker/model/model.h"
@@ -49,7 +50,8 @@ struct PoolingConfig {
 };
 
 /// The chain of modules in modules.json and their options, in the format of any version up to 6. A
-/// folder without that file is a Transformer followed by mean pooling.
+/// folder without that file is a Transformer followed by mean pooling or, if it is causal, by its
+/// last token.
 class SentenceModules {
  public:
   /// For another engine, which may run any module. Throws ModelError only for a damaged file.
@@ -75,8 +77,9 @@ class SentenceModules {
   void check_not_lost() const;
 
   /// Throws ModelError if there is no modules.json, and sentence-transformers would make other
-  /// modules than the usual ones for the encoder with this config.json.
-  void check_defaults(const JsonValue& config) const;
+  /// modules than the usual ones for the encoder with this config.json. `advice` ends the message
+  /// about a chat template.
+  void check_defaults(const JsonValue& config, std::string_view advice) const;
 
   /// Where the encoder's config.json, weights and tokenizer are.
   const std::filesystem::path& encoder_folder() const { return encoder_folder_; }
@@ -99,8 +102,9 @@ class SentenceModules {
   /// How many of a vector's values are kept, if not all.
   std::optional<int> truncate_dim() const;
 
-  /// Gives an encoder the pooling and the steps that follow it.
-  EmbeddingConfig add_to(Transformer& transformer, ModelFiles& files) const;
+  /// Gives the transformer with this config.json the pooling and the steps that follow it.
+  EmbeddingConfig add_to(Transformer& transformer, const JsonValue& config,
+                         ModelFiles& files) const;
 
   /// Of a cross-encoder with this config.json and this many outputs.
   RerankerConfig reranker(const JsonValue& config, int outputs) const;

@@ -63,11 +63,19 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptio
   }
 
   const JsonValue config = files.json(folder / "config.json");
-  find_architecture(config);  // If that is refused too, it is the more useful thing to be told.
+  // If that is refused too, it is the more useful thing to be told.
+  const Architecture& architecture = find_architecture(config);
   const std::vector<JsonValue> classes = config["architectures"].elements();
   const JsonValue model_class = classes.empty() ? JsonValue() : classes.front();
   const SavedHead head = head_of(model_class);
 
+  // A chat model and a reranker such as Qwen3-Reranker can have the same files as an embedder.
+  if (architecture.is_decoder() && is_language_model(config)) {
+    model_class.fail(fmt::format(
+        "is {}, a language model, and stoker does not generate, label or rerank with one; --task "
+        "embed would run it without its head",
+        model_class.as_string()));
+  }
   if (asked != TaskKind::kAuto) {
     const SavedHead needed =
         asked == TaskKind::kNer ? SavedHead::kTokenClassifier : SavedHead::kClassifier;
@@ -130,12 +138,17 @@ TaskKind choose_image_task(const JsonValue& config, TaskKind asked) {
 void refuse_unstated_head(const JsonValue& config, const Weights& weights) {
   if (config["architectures"].is_set()) return;
   for (const char* head :
-       {"classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight"}) {
+       {"classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight", "score.weight"}) {
     if (weights.has(head)) {
       config["architectures"].fail(
           fmt::format("is missing, but the model has the head {}; give --task", head));
     }
   }
+}
+
+bool is_language_model(const JsonValue& config) {
+  const std::vector<JsonValue> classes = config["architectures"].elements();
+  return !classes.empty() && classes.front().as_string().ends_with("ForCausalLM");
 }
 
 bool names_entailment(std::string_view label) {

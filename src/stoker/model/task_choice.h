@@ -24,6 +24,9 @@ TaskKind choose_classifier_task(ModelFiles& files, const std::filesystem::path& 
 /// weights have a head all the same.
 void refuse_unstated_head(const JsonValue& config, const Weights& weights);
 
+/// Whether config.json names a `...ForCausalLM`.
+bool is_language_model(const JsonValue& config);
+
 /// Whether a classifier's label is the one that `--task zero-shot` reads.
 bool names_entailment(std::string_view label);
 

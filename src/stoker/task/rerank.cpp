@@ -6,6 +6,7 @@
 
 #include "stoker/base/strings.h"
 #include "stoker/task/builtin_tasks.h"
+#include "stoker/task/decoder_rows.h"
 #include "stoker/task/result_columns.h"
 #include "stoker/task/text_column.h"
 #include "stoker/task/text_pairs.h"
@@ -85,7 +86,7 @@ class RerankTask final : public Task {
   }
 
   std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
-    return std::make_unique<PairPreparer>(*model_, encoders, frame_);
+    return fitting_decoder(*model_, std::make_unique<PairPreparer>(*model_, encoders, frame_));
   }
 
   FinishedRows finish(const PreparedRows& rows, const ModelOutputs& outputs) const override {

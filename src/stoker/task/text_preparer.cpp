@@ -6,6 +6,7 @@
 #include <arrow/array/array_base.h>
 #include <fmt/core.h>
 
+#include "stoker/task/decoder_rows.h"
 #include "stoker/task/result_columns.h"
 
 namespace stoker {
@@ -111,7 +112,8 @@ class TextPreparer final : public Preparer {
 
 std::unique_ptr<Preparer> make_text_preparer(const Model& model, SharedEncoders& encoders,
                                              TextReading reading) {
-  return std::make_unique<TextPreparer>(model, encoders, std::move(reading));
+  return fitting_decoder(model,
+                         std::make_unique<TextPreparer>(model, encoders, std::move(reading)));
 }
 
 }  // namespace stoker

@@ -7,6 +7,7 @@
 #include "stoker/base/error.h"
 #include "stoker/model/task_choice.h"
 #include "stoker/task/builtin_tasks.h"
+#include "stoker/task/decoder_rows.h"
 #include "stoker/task/label_task.h"
 #include "stoker/task/text_pairs.h"
 #include "stoker/task/text_preparer.h"
@@ -127,7 +128,8 @@ class ZeroShotTask final : public LabelTask {
   int passes_per_row() const override { return static_cast<int>(hypotheses_.size()); }
 
   std::unique_ptr<Preparer> make_preparer(SharedEncoders& encoders) const override {
-    return std::make_unique<PremisePreparer>(*model_, encoders, frame_, hypotheses_);
+    return fitting_decoder(
+        *model_, std::make_unique<PremisePreparer>(*model_, encoders, frame_, hypotheses_));
   }
 
   /// A label that stands by itself gets the softmax of entailment against contradiction, which is

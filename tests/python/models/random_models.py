@@ -11,6 +11,7 @@ from tokenizers import pre_tokenizers
 
 ARCHITECTURES = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet"]
 ARCHITECTURES += ["deberta-v2", "modernbert"]
+DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma3_text"]
 
 # No width is a power of two, and the limit is past MPNet's last distance bucket.
 WIDTH = 72
@@ -20,6 +21,8 @@ MAX_TOKENS = 160
 # These models are shallow, so they must do better than the bound for real ones. This one tells
 # the two forms of GELU apart.
 TINY_FP32_BOUND = 1e-5
+
+GROUPED = {"num_attention_heads": 6, "num_key_value_heads": 2, "pad_token_id": 1}
 
 # As the published models have them, but with buckets and windows that short texts outgrow.
 USUAL_SETTINGS = {
@@ -37,15 +40,38 @@ USUAL_SETTINGS = {
         **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"], 0),
         **dict.fromkeys(["cls_token_id", "sep_token_id"], 2),
     },
+    "llama": GROUPED,
+    "mistral": GROUPED | {"sliding_window": 9},
+    "qwen2": GROUPED,
+    "qwen3": GROUPED | {"head_dim": 20},
+    "gemma3_text": GROUPED
+    | {
+        "head_dim": 20,
+        "query_pre_attn_scalar": 14,
+        "sliding_window": 9,
+        "layer_types": ["sliding_attention", "full_attention"],
+    },
 }
 
 CHARACTERS = [*string.ascii_letters, *string.digits, *string.punctuation]
 WORD_COUNTS = collections.Counter(re.findall("[a-z]{2,}", " ".join(POSTS)))
 WORDS = [word for word, _ in WORD_COUNTS.most_common(200)]
+DECODER_TOKENS = {
+    "bos_token": "<s>",
+    "pad_token": "<pad>",
+    "eos_token": "</s>",
+    "unk_token": "<unk>",
+}
 
 
 def numbered(tokens):
     return {token: index for index, token in enumerate(dict.fromkeys(tokens))}
+
+
+def byte_pairs(alphabet, space):
+    steps = [(space + word[:end], word[end]) for word in WORDS for end in range(len(word))]
+    merges = list(dict.fromkeys(steps))
+    return {"vocab": numbered([*alphabet, *map("".join, merges)]), "merges": merges}
 
 
 def make_tokenizer(architecture):
@@ -59,12 +85,19 @@ def make_tokenizer(architecture):
     if architecture == "mpnet":
         vocab = numbered([*specials, "[UNK]", *word_pieces])
         return transformers.MPNetTokenizer(vocab=vocab, **options)
-    if architecture == "roberta":
-        steps = [("Ġ" + word[:end], word[end]) for word in WORDS for end in range(len(word))]
-        merges = list(dict.fromkeys(steps))
-        alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-        vocab = numbered([*specials, *alphabet, *map("".join, merges)])
-        return transformers.RobertaTokenizer(vocab=vocab, merges=merges, **options)
+    if architecture in ("roberta", "llama", "qwen2", "qwen3"):
+        pairs = byte_pairs([*specials, *sorted(pre_tokenizers.ByteLevel.alphabet())], "Ġ")
+        if architecture == "roberta":
+            return transformers.RobertaTokenizer(**pairs, **options)
+        kind = (
+            transformers.GPT2Tokenizer if architecture == "llama" else transformers.Qwen2Tokenizer
+        )
+        return kind(**pairs, **options, **DECODER_TOKENS)
+    if architecture in DECODERS:
+        fallback = [f"<0x{byte:02X}>" for byte in range(256)]
+        pairs = byte_pairs([*specials, *fallback, "▁", *CHARACTERS], "▁")
+        kind = "LlamaTokenizer" if architecture == "mistral" else "GemmaTokenizer"
+        return getattr(transformers, kind)(**pairs, **options, **DECODER_TOKENS, add_bos_token=True)
     pieces = ["▁", *CHARACTERS, *(f"▁{word}" for word in WORDS)]
     vocab = [(token, 0.0) for token in specials] + [(piece, -5.0) for piece in pieces]
     kind = "CamembertTokenizer" if architecture == "camembert" else "XLMRobertaTokenizer"
@@ -97,7 +130,7 @@ def save_model(
 ):
     """`head` names one of transformers' auto classes, and `settings` go into config.json."""
     tokenizer = make_tokenizer(architecture)
-    counts_from_zero = architecture in ("bert", "distilbert", "deberta-v2", "modernbert")
+    counts_from_zero = architecture in ("bert", "distilbert", "deberta-v2", "modernbert", *DECODERS)
     feed_forward_key = "hidden_dim" if architecture == "distilbert" else "intermediate_size"
     defaults = {
         "vocab_size": len(tokenizer),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 import stoker
 
@@ -85,6 +85,14 @@ def reference_logits(folder, texts, batch_size=32):
         inputs = tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
         logits[rows] = model(**inputs).logits.numpy()
     return logits
+
+
+@torch.inference_mode()
+def reference_last_states(folder, texts):
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = AutoModel.from_pretrained(folder, dtype=torch.float32)
+    rows = [tokenizer(text, truncation=True, return_tensors="pt") for text in texts]
+    return np.stack([model(**row).last_hidden_state[0, -1].numpy() for row in rows])
 
 
 def matrix(column):

@@ -14,6 +14,7 @@ from reference import (
     assert_vectors_match,
     load,
     matrix,
+    reference_last_states,
     reference_logits,
     sentence_model,
 )
@@ -99,3 +100,11 @@ def test_deberta(hub_model):
         assert actual.argmax(dim=1).tolist() == expected.argmax(dim=1).tolist()
         if precision == "fp32":
             assert (actual - expected).abs().max() <= FP32_BOUND
+
+
+def test_a_language_model_embeds_by_its_last_token(hub_model):
+    folder, texts = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"), [*POSTS[:4], "a", "東京 2024"]
+    expected = reference_last_states(folder, texts)
+    for precision in ["fp32", "int16"]:
+        with load(folder, task="embed", precision=precision) as model:
+            assert_vectors_match(matrix(model.predict(texts)["embedding"]), expected, precision)

@@ -16,7 +16,7 @@ import pytest
 import torch
 import transformers
 from image_support import noise, pixel_model, saved
-from random_models import ARCHITECTURES, TINY_FP32_BOUND, randomize, save_model
+from random_models import ARCHITECTURES, DECODERS, TINY_FP32_BOUND, randomize, save_model
 from reference import POSTS, load, matrix, sentence_model
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.model import BaseModel
@@ -128,6 +128,7 @@ CONFIG_VALUES = {
     **dict.fromkeys(["embedding_size", "attention_head_size", "head_dim"], (8,)),
     **dict.fromkeys(["pooler_output_size", "attention_chunk_size", "conv_groups"], (2,)),
     **dict.fromkeys(["global_rope_theta", "local_rope_theta"], (30.0,)),
+    **dict.fromkeys(["attn_logit_softcapping", "final_logit_softcapping"], (2.0,)),
     "attn_implementation": ["eager"],
     "auto_map": [{"AutoModel": "own.Model"}],
     "classifier_pooling": ["mean"],
@@ -149,9 +150,11 @@ CONFIG_VALUES = {
         {"full_attention": {"rope_theta": 30.0, "partial_rotary_factor": 0.5}},
         {"sliding_attention": {"rope_type": "linear", "factor": 2.0}},
     ],
+    "rope_local_base_freq": [30.0],
     "rope_scaling": [{"rope_type": "linear", "factor": 2.0}],
     "rope_theta": [30.0],
     "sliding_window": [8],
+    "sliding_window_pattern": [2],
     "transformers_weights": ["other.safetensors"],
 }
 
@@ -183,9 +186,9 @@ def save_image_model(folder, architecture):
     )
 
 
-@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "vit", "dinov2"])
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, *DECODERS, "vit", "dinov2"])
 def test_config(tmp_path, architecture):
-    if architecture in ARCHITECTURES:
+    if architecture not in ("vit", "dinov2"):
         head, row = transformers.AutoModelForSequenceClassification, TEXTS[1]
         inner = {"hidden_dim" if architecture == "distilbert" else "intermediate_size": 10}
         save_model(tmp_path, architecture, head.__name__, **SIZES, **inner)
@@ -210,8 +213,9 @@ def test_config(tmp_path, architecture):
     settings = config_settings(head.from_pretrained(tmp_path))
     honoured, refused = sweep(tmp_path / "config.json", settings, CONFIG_VALUES, actual, expected)
     assert honoured & {"hidden_act", "activation", "hidden_activation"}
-    assert ("sliding_window" in honoured) == (architecture == "modernbert")
-    assert "is_causal" in refused
+    slides = architecture in ("modernbert", "mistral", "gemma3_text")
+    assert ("sliding_window" in honoured) == slides
+    assert "is_causal" in (honoured if architecture in DECODERS else refused)
     assert not {key for key in refused if re.search("drop|init|dtype|cache|token_id", key)}
 
 

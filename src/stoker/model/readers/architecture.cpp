@@ -1,6 +1,7 @@
 #include "stoker/model/readers/architecture.h"
 
 #include <array>
+#include <initializer_list>
 #include <string>
 
 namespace stoker {
@@ -44,6 +45,18 @@ constexpr ConfigKeys kModernBertKeys = [] {
   ConfigKeys keys = keys_like_bert("head_dim", 1e-5F);
   keys.activation = "hidden_activation";
   keys.epsilon = "norm_eps";
+  return keys;
+}();
+
+constexpr ConfigKeys kLlamaKeys = [] {
+  ConfigKeys keys = keys_like_bert("head_dim", 1e-6F);
+  keys.epsilon = "rms_norm_eps";
+  return keys;
+}();
+
+constexpr ConfigKeys kGemmaKeys = [] {
+  ConfigKeys keys = kLlamaKeys;
+  keys.activation = "hidden_activation";
   return keys;
 }();
 
@@ -126,11 +139,41 @@ constexpr LayerNames kDinov2Layer = [] {
   return names;
 }();
 
+constexpr LayerNames kLlamaLayer = {
+    .stem = "layers.",
+    .query = "self_attn.q_proj",
+    .key = "self_attn.k_proj",
+    .value = "self_attn.v_proj",
+    .attention_out = "self_attn.o_proj",
+    .attention_norm = "input_layernorm",
+    .up = "mlp.up_proj",
+    .down = "mlp.down_proj",
+    .mlp_norm = "post_attention_layernorm",
+    .final_norm = "norm",
+};
+
+constexpr LayerNames kGemmaLayer = [] {
+  LayerNames names = kLlamaLayer;
+  names.mlp_norm = "pre_feedforward_layernorm";
+  return names;
+}();
+
 constexpr ClassifierNames kPlainHead = {{}, Activation::kIdentity, "classifier"};
 constexpr ClassifierNames kBertHead = {"pooler.dense", Activation::kTanh, "classifier"};
 constexpr ClassifierNames kDistilBertHead = {"pre_classifier", Activation::kRelu, "classifier"};
 constexpr ClassifierNames kRobertaHead = {"classifier.dense", Activation::kTanh,
                                           "classifier.out_proj"};
+
+constexpr Architecture decoder_row(std::string_view model_type, Family family,
+                                   const ConfigKeys& keys = kLlamaKeys,
+                                   const LayerNames& layer = kLlamaLayer) {
+  return {.model_type = model_type,
+          .prefix = "model.",
+          .keys = keys,
+          .layer = layer,
+          .classifier = {{}, Activation::kIdentity, "score"},
+          .family = family};
+}
 
 using enum PositionRule;
 
@@ -168,9 +211,14 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
      .classifier = kPlainHead,
      .family = Family::kDinov2,
      .takes_images = true},
+    decoder_row("llama", Family::kLlama),
+    decoder_row("mistral", Family::kMistral),
+    decoder_row("qwen2", Family::kQwen2),
+    decoder_row("qwen3", Family::kQwen3),
+    decoder_row("gemma3_text", Family::kGemma3, kGemmaKeys, kGemmaLayer),
 });
 
-void refuse_variants(const JsonValue& config) {
+void refuse_variants(const Architecture& architecture, const JsonValue& config) {
   if (const JsonValue code = config["auto_map"]; code.is_set()) {
     code.refuse(
         "the model is defined by Python code of its own, which --engine torch "
@@ -179,10 +227,18 @@ void refuse_variants(const JsonValue& config) {
   if (const JsonValue quantization = config["quantization_config"]; quantization.is_set()) {
     quantization.refuse("use the model that this one was quantized from");
   }
-  for (const char* key : {"is_decoder", "is_causal", "add_cross_attention", "pruned_heads",
-                          "per_layer_config", "transformers_weights", "configuration_files"}) {
-    if (config[key].is_set()) config[key].refuse("try --engine torch");
+  const auto refuse_any = [&](std::initializer_list<const char*> keys) {
+    for (const char* key : keys) {
+      if (config[key].is_set()) config[key].refuse("try --engine torch");
+    }
+  };
+  if (architecture.is_decoder()) {
+    refuse_any({"attn_logit_softcapping", "final_logit_softcapping"});
+  } else {
+    refuse_any({"is_decoder", "is_causal"});
   }
+  refuse_any({"add_cross_attention", "pruned_heads", "per_layer_config", "transformers_weights",
+              "configuration_files"});
 }
 
 /// transformers lets BERT's name for a size overrule the architecture's own.
@@ -202,7 +258,7 @@ const Architecture& find_architecture(const JsonValue& config) {
   std::string supported;
   for (const Architecture& architecture : kArchitectures) {
     if (architecture.model_type == model_type) {
-      refuse_variants(config);
+      refuse_variants(architecture, config);
       refuse_conflicting_sizes(architecture.keys, config);
       return architecture;
     }

@@ -1,7 +1,7 @@
 #pragma once
 
-// The names by which the supported encoders differ. To add one that computes the same function as
-// one of these, add a row to the table in architecture.cpp.
+// The names by which the supported architectures differ. To add one that computes the same function
+// as one of these, add a row to the table in architecture.cpp.
 
 #include <string_view>
 
@@ -38,8 +38,19 @@ enum class PositionRule {
   kAfterOne,      ///< After 1, whatever config.json says.
 };
 
-/// Each has a reader of its own.
-enum class Family { kBert, kDeberta, kModernBert, kVit, kDinov2 };
+/// Each has a reader of its own, but the decoders, from kLlama on, share one.
+enum class Family {
+  kBert,
+  kDeberta,
+  kModernBert,
+  kVit,
+  kDinov2,
+  kLlama,
+  kMistral,
+  kQwen2,
+  kQwen3,
+  kGemma3
+};
 
 struct Architecture {
   std::string_view model_type;
@@ -51,6 +62,8 @@ struct Architecture {
   std::string_view relative_bias = {};  ///< The tensor of MPNet's bias by distance.
   Family family = Family::kBert;
   bool takes_images = false;
+
+  bool is_decoder() const { return family >= Family::kLlama; }
 };
 
 /// The architecture that config.json names. Throws ModelError if that is not supported, or if the

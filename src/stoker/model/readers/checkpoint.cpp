@@ -8,14 +8,7 @@
 namespace stoker {
 namespace {
 
-float read_epsilon(const ConfigKeys& keys, const JsonValue& config) {
-  if (keys.epsilon.empty() || !config[keys.epsilon]) return keys.default_epsilon;
-  const double epsilon = config[keys.epsilon].as_number();
-  if (epsilon < 0 || epsilon > 1) config[keys.epsilon].fail("must be from 0 to 1");
-  return static_cast<float>(epsilon);
-}
-
-/// Every supported family has as many key-value heads as query heads, and they fill its width.
+/// An encoder has as many key-value heads as query heads, and they fill its width.
 Attention read_heads(const Checkpoint& checkpoint) {
   const ConfigKeys& keys = checkpoint.architecture.keys;
   const JsonValue& config = checkpoint.config;
@@ -73,7 +66,7 @@ TransformerLayer read_layer(const Checkpoint& checkpoint, const LayerShape& shap
 
 }  // namespace
 
-Activation read_activation(const JsonValue& setting) {
+Activation read_activation(const JsonValue& setting, std::string_view otherwise) {
   using enum Activation;
   static const std::map<std::string_view, Activation> kNames = {{"gelu", kGelu},
                                                                 {"gelu_python", kGelu},
@@ -86,7 +79,7 @@ Activation read_activation(const JsonValue& setting) {
                                                                 {"silu", kSilu},
                                                                 {"swish", kSilu},
                                                                 {"tanh", kTanh}};
-  const auto known = kNames.find(setting.string_or("gelu"));
+  const auto known = kNames.find(setting.string_or(otherwise));
   if (known != kNames.end()) return known->second;
   setting.refuse("gelu, gelu_new, relu, silu and tanh are");
 }
@@ -95,6 +88,22 @@ void refuse_other_size(const JsonValue& setting, int expected) {
   if (setting && setting.as_size() != expected) {
     setting.refuse(fmt::format("only {} is; try --engine torch", expected));
   }
+}
+
+bool is_listed_as_sliding(const JsonValue& layer_types, int index) {
+  const std::vector<JsonValue> listed = layer_types.elements();
+  if (index >= std::ssize(listed)) layer_types.fail("must name every layer");
+  if (listed[index].as_string() == "sliding_attention") return true;
+  listed[index].refuse_unless("full_attention");
+  return false;
+}
+
+float Checkpoint::epsilon() const {
+  const ConfigKeys& keys = architecture.keys;
+  if (keys.epsilon.empty() || !config[keys.epsilon]) return keys.default_epsilon;
+  const double value = config[keys.epsilon].as_number();
+  if (value < 0 || value > 1) config[keys.epsilon].fail("must be from 0 to 1");
+  return static_cast<float>(value);
 }
 
 Bias Checkpoint::bias(std::string_view key, Bias otherwise) const {
@@ -106,7 +115,7 @@ std::string Checkpoint::in_layer(int index, std::string_view name) const {
 }
 
 Norm Checkpoint::norm(const std::string& module, Bias bias) const {
-  return weights.layer_norm(module, width(), read_epsilon(architecture.keys, config), bias);
+  return weights.layer_norm(module, width(), epsilon(), bias);
 }
 
 Tensor Checkpoint::embedding_table(std::string_view name, int rows) const {

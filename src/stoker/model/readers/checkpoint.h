@@ -30,6 +30,7 @@ struct Checkpoint {
 
   int width() const { return config[architecture.keys.hidden_size].as_size(); }
   int layers() const { return config[architecture.keys.layers].as_size(); }
+  float epsilon() const;  ///< Of the norms.
 
   /// Whether the setting `key` gives some layers a bias.
   Bias bias(std::string_view key, Bias otherwise) const;
@@ -49,15 +50,19 @@ struct Checkpoint {
   }
 };
 
-/// GELU if the setting is absent.
-Activation read_activation(const JsonValue& setting);
+Activation read_activation(const JsonValue& setting, std::string_view otherwise = "gelu");
+
+/// Whether `layer_types` gives layer `index` a sliding window.
+bool is_listed_as_sliding(const JsonValue& layer_types, int index);
 
 /// Refuses a size that is stated, and is not `expected`.
 void refuse_other_size(const JsonValue& setting, int expected);
 
 /// The embeddings and layers that config.json describes: a transformer without its pooling, head
-/// and storage. `image` is for an architecture that `takes_images`.
-Transformer read_transformer(const Checkpoint& checkpoint, const ImageFormat& image = {});
+/// and storage. `image` is for an architecture that `takes_images`. A decoder's RoPE tables, and so
+/// its `max_tokens`, cover at most `longest` positions.
+Transformer read_transformer(const Checkpoint& checkpoint, int longest,
+                             const ImageFormat& image = {});
 
 /// Whether a ModernBERT's `sliding_window` gives it another window than `local_attention` would.
 bool overrules_local_attention(const JsonValue& config);
@@ -66,6 +71,7 @@ bool overrules_local_attention(const JsonValue& config);
 Transformer read_bert(const Checkpoint& checkpoint);
 Transformer read_deberta(const Checkpoint& checkpoint);
 Transformer read_modernbert(const Checkpoint& checkpoint);
+Transformer read_decoder(const Checkpoint& checkpoint, int longest);
 Transformer read_vit(const Checkpoint& checkpoint, const ImageFormat& image);
 Transformer read_dinov2(const Checkpoint& checkpoint, const ImageFormat& image);
 

@@ -65,14 +65,28 @@ ClassifierConfig add_classifier(Transformer& transformer, const Checkpoint& chec
     transformer.head = {read_modernbert_step(checkpoint)};
   } else if (architecture.family == Family::kDinov2) {
     transformer.pooling.push_back(Pooling::kMeanOfPatches);
+  } else if (architecture.is_decoder()) {
+    transformer.pooling = {Pooling::kLast};
   }
-  transformer.head.push_back(
-      {weights.linear(std::string(names.out), count_labels(config), transformer.pooled_width())});
+  const Bias bias = architecture.is_decoder() ? Bias::kAbsent : Bias::kPresent;
+  transformer.head.push_back({weights.linear(std::string(names.out), count_labels(config),
+                                             transformer.pooled_width(), bias)});
   return read_classifier_config(config);
+}
+
+std::optional<int32_t> read_closing_padding_id(const Checkpoint& checkpoint) {
+  if (!checkpoint.architecture.is_decoder()) return std::nullopt;
+  const JsonValue id = checkpoint.config["pad_token_id"];
+  if (id) return static_cast<int32_t>(id.as_integer(INT32_MIN, INT32_MAX));
+  if (!id.is_stated() && checkpoint.architecture.family == Family::kGemma3) return 0;
+  return std::nullopt;
 }
 
 ClassifierConfig add_token_classifier(Transformer& transformer, const Checkpoint& checkpoint) {
   const auto& [architecture, config, weights] = checkpoint;
+  if (architecture.is_decoder()) {
+    config["model_type"].fail("names a decoder, for which --task ner needs --engine torch");
+  }
   transformer.pooling = {};
   if (architecture.family == Family::kModernBert) {
     transformer.head = {read_modernbert_step(checkpoint)};

@@ -1,48 +1,22 @@
-#include <cmath>
-
 #include "stoker/model/readers/checkpoint.h"
+#include "stoker/model/readers/rope.h"
 
 namespace stoker {
 namespace {
 
 /// `kind` names the settings since transformers 5, and `older_key` the one before.
-double read_rope_theta(const JsonValue& config, std::string_view kind, std::string_view older_key,
-                       double otherwise) {
+double read_unscaled_theta(const JsonValue& config, std::string_view kind,
+                           std::string_view older_key, double otherwise) {
   const JsonValue parameters = config["rope_parameters"][kind];
   parameters["rope_type"].refuse_unless("default");
   parameters["type"].refuse_unless("default");
-  const JsonValue base = parameters["rope_theta"] ? parameters["rope_theta"] : config[older_key];
-  if (!base) return otherwise;
-  if (base.as_number() < 1) base.fail("must be at least 1");
-  return base.as_number();
-}
-
-/// Angles are rounded to single precision as the reference rounds them, which at position 8,000
-/// moves them by more than the error that we allow ourselves.
-Rope make_rope(double base, Transformer& transformer) {
-  const int width = transformer.attention().head_dim;
-  std::vector<float> table(static_cast<size_t>(transformer.max_tokens()) * width);
-  for (int pair = 0; pair < width / 2; ++pair) {
-    const float exponent = static_cast<float>(2 * pair) / static_cast<float>(width);
-    const float frequency = 1 / std::pow(static_cast<float>(base), exponent);
-    for (int position = 0; position < transformer.max_tokens(); ++position) {
-      const float angle = static_cast<float>(position) * frequency;
-      float* row = &table[static_cast<size_t>(position) * width];
-      row[pair] = std::cos(angle);
-      row[width / 2 + pair] = std::sin(angle);
-    }
-  }
-  return {transformer.keep(std::move(table), transformer.max_tokens())};
+  return read_rope_theta(parameters, config[older_key], otherwise);
 }
 
 bool is_local_layer(const JsonValue& config, int index) {
   const JsonValue types = config["layer_types"];
   if (!types) return index % config["global_attn_every_n_layers"].size_or(3) != 0;
-  const std::vector<JsonValue> listed = types.elements();
-  if (index >= std::ssize(listed)) types.fail("must name every layer");
-  if (listed[index].as_string() == "sliding_attention") return true;
-  listed[index].refuse_unless("full_attention");
-  return false;
+  return is_listed_as_sliding(types, index);
 }
 
 int half_of_local_attention(const JsonValue& config) {
@@ -79,9 +53,9 @@ Transformer read_modernbert(const Checkpoint& checkpoint) {
   }
 
   const Rope global = make_rope(
-      read_rope_theta(config, "full_attention", "global_rope_theta", 160'000), transformer);
+      read_unscaled_theta(config, "full_attention", "global_rope_theta", 160'000), transformer);
   const Rope local = make_rope(
-      read_rope_theta(config, "sliding_attention", "local_rope_theta", 10'000), transformer);
+      read_unscaled_theta(config, "sliding_attention", "local_rope_theta", 10'000), transformer);
   const int window = config["sliding_window"]
                          ? static_cast<int>(config["sliding_window"].as_integer(0, kNoWindow))
                          : half_of_local_attention(config);

@@ -1,5 +1,4 @@
 #include <array>
-#include <set>
 #include <string>
 
 #include "stoker/model/readers/checkpoint.h"
@@ -26,13 +25,15 @@ constexpr auto kOptionalTensors = std::to_array<OptionalTensor>({
     {Family::kModernBert, "mlp_bias", "layers.0.mlp.Wi.bias"},
     {Family::kModernBert, "norm_bias", "embeddings.norm.bias"},
     {Family::kModernBert, "classifier_bias", "head.dense.bias"},
+    {Family::kLlama, "attention_bias", "layers.0.self_attn.q_proj.bias"},
+    {Family::kLlama, "mlp_bias", "layers.0.mlp.up_proj.bias"},
+    {Family::kQwen3, "attention_bias", "layers.0.self_attn.q_proj.bias"},
+    {Family::kGemma3, "attention_bias", "layers.0.self_attn.q_proj.bias"},
 });
 
 void refuse_defaults_that_weights_contradict(const Checkpoint& checkpoint) {
-  std::set<std::string> stated;  // A null counts.
-  for (const auto& member : checkpoint.config.members()) stated.insert(member.first);
   for (const auto& [family, setting, tensor] : kOptionalTensors) {
-    if (family == checkpoint.architecture.family && !stated.contains(setting) &&
+    if (family == checkpoint.architecture.family && !checkpoint.config[setting].is_stated() &&
         checkpoint.weights.has(tensor)) {
       checkpoint.config[setting].fail(
           std::string("is missing, and its default would leave out the saved tensor ") + tensor);
@@ -42,7 +43,7 @@ void refuse_defaults_that_weights_contradict(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-Transformer read_transformer(const Checkpoint& checkpoint, const ImageFormat& image) {
+Transformer read_transformer(const Checkpoint& checkpoint, int longest, const ImageFormat& image) {
   refuse_defaults_that_weights_contradict(checkpoint);
   switch (checkpoint.architecture.family) {
     case Family::kDeberta:
@@ -53,6 +54,12 @@ Transformer read_transformer(const Checkpoint& checkpoint, const ImageFormat& im
       return read_vit(checkpoint, image);
     case Family::kDinov2:
       return read_dinov2(checkpoint, image);
+    case Family::kLlama:
+    case Family::kMistral:
+    case Family::kQwen2:
+    case Family::kQwen3:
+    case Family::kGemma3:
+      return read_decoder(checkpoint, longest);
     case Family::kBert:
       break;
   }
