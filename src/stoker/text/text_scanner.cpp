@@ -105,7 +105,15 @@ bool TextScanner::scan_raw_stretch(std::string_view text, bool partial, size_t o
       [&](size_t begin, size_t end, int32_t id) {
         return add_token(normalized, normalized_origins_, begin, end, id);
       },
-      [&](size_t begin, size_t end, bool open) { return scan_words(begin, end, open); });
+      [&](size_t begin, size_t end, bool open) { return scan_parts(0, begin, end, open); });
+}
+
+bool TextScanner::scan_parts(size_t step, size_t begin, size_t end, bool partial) {
+  if (step == spec_.splits.size()) return scan_words(begin, end, partial);
+  return spec_.splits[step].for_each_part(
+      rewriter_.text().substr(begin, end - begin), partial, [&](size_t from, size_t to, bool open) {
+        return scan_parts(step + 1, begin + from, begin + to, open);
+      });
 }
 
 bool TextScanner::scan_words(size_t begin, size_t end, bool partial) {

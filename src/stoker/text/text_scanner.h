@@ -61,6 +61,7 @@ class TextScanner {
 
   // Each of these returns whether the scan goes on.
   bool scan_raw_stretch(std::string_view text, bool partial, size_t offset);
+  bool scan_parts(size_t step, size_t begin, size_t end, bool partial);
   bool scan_words(size_t begin, size_t end, bool partial);
   bool add_word(Word word, size_t settled);
   bool queue_word(std::string_view body, bool marked);

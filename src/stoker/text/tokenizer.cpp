@@ -138,10 +138,10 @@ class SpecTokenizer final : public Tokenizer {
         return token.normalized ? std::string_view() : token.content;
       });
       const PostProcessor& post = spec.post_processor;  // An encoder makes no pairs.
-      return std::pair(
-          std::move(added),
-          std::tie(spec.normalizers, spec.pre_tokenizer, post.leading_ids, post.trailing_ids,
-                   post.trims, spec.truncates_left, spec.named_unknown_id, spec.model));
+      return std::pair(std::move(added),
+                       std::tie(spec.normalizers, spec.splits, spec.pre_tokenizer, post.leading_ids,
+                                post.trailing_ids, post.trims, spec.truncates_left,
+                                spec.named_unknown_id, spec.model));
     };
     const auto* alike = dynamic_cast<const SpecTokenizer*>(&other);
     return alike && steps(spec_) == steps(alike->spec_);

@@ -278,6 +278,7 @@ class FolderReader {
   }
 
   void rebuild_steps() {
+    spec_.splits.clear();
     switch (class_->steps) {
       case ClassSteps::kBert:
       case ClassSteps::kMpnet:

@@ -86,10 +86,15 @@ Normalizer parse_normalizer(const std::string& type, const json& step) {
   throw ModelError("the normalizer {} is not supported", type);
 }
 
-void add_pre_tokenizer(const std::string& type, const json& step, PreTokenizer& steps) {
+void add_pre_tokenizer(const std::string& type, const json& step, TokenizerSpec& spec) {
   const std::string name = "the pre-tokenizer " + type;
+  PreTokenizer& steps = spec.pre_tokenizer;
   const PreTokenizer before = steps;
-  if (type == "BertPreTokenizer") {
+  if (type == "Digits") {
+    using enum SplitStep::Behavior;
+    spec.splits.push_back(
+        {character_pattern(kNumber), step.at("individual_digits") ? kIsolated : kContiguous});
+  } else if (type == "BertPreTokenizer") {
     steps.splitter = Splitter::kBert;
   } else if (type == "WhitespaceSplit") {
     steps.splitter = Splitter::kSpaces;
@@ -209,10 +214,9 @@ void parse_steps(const json& settings, TokenizerSpec& spec) {
                 [&](const std::string& type, const json& step) {
                   spec.normalizers.push_back(parse_normalizer(type, step));
                 });
-  for_each_step(field(settings, "pre_tokenizer"), "pretokenizers",
-                [&](const std::string& type, const json& step) {
-                  add_pre_tokenizer(type, step, spec.pre_tokenizer);
-                });
+  for_each_step(
+      field(settings, "pre_tokenizer"), "pretokenizers",
+      [&](const std::string& type, const json& step) { add_pre_tokenizer(type, step, spec); });
   for_each_step(field(settings, "post_processor"), "processors",
                 [&](const std::string& type, const json& step) {
                   add_post_processor(type, step, spec.post_processor);

@@ -11,6 +11,7 @@
 #include "stoker/text/added_tokens.h"
 #include "stoker/text/normalizers.h"
 #include "stoker/text/pre_tokenizer.h"
+#include "stoker/text/split_step.h"
 #include "stoker/text/tokenizer.h"
 #include "stoker/text/word_models.h"
 
@@ -42,6 +43,7 @@ PostProcessor roberta_template(int32_t first, int32_t last);
 struct TokenizerSpec {
   std::vector<AddedToken> added_tokens;
   std::vector<Normalizer> normalizers;
+  std::vector<SplitStep> splits;  ///< They come before `pre_tokenizer`.
   PreTokenizer pre_tokenizer;
   WordModel model;
   PostProcessor post_processor;
