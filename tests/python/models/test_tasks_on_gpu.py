@@ -16,6 +16,7 @@ JOBS = {
     "zero-shot": (SEQUENCES, ["entailment", "no"], {"labels": "a,b", "template": "{}"}),
     "rerank": (SEQUENCES, ["score"], {"pair_column": "passage"}),
     "ner": ("AutoModelForTokenClassification", ["O", "B-PER", "I-PER"], {}),
+    "decoder": (SEQUENCES, ["score"], {"pair_column": "passage"}),
 }
 
 
@@ -31,7 +32,8 @@ def close_to(value, bound):
 def job(request, tmp_path_factory):
     head, labels, options = JOBS[request.param]
     folder = tmp_path_factory.mktemp("task")
-    save_model(folder, head=head, id2label=dict(enumerate(labels)), num_hidden_layers=1)
+    architecture = "mistral" if request.param == "decoder" else "bert"
+    save_model(folder, architecture, head, id2label=dict(enumerate(labels)), num_hidden_layers=1)
     options = {"column": "text", "max_length": 24, **options}
     return folder, options, load(folder, **options).predict(ROWS).to_pylist()
 
