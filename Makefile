@@ -24,7 +24,7 @@ CUDA ?= $(if $(filter wheels,$(MAKECMDGOALS)),ON)
 PYTHON_VERSIONS ?= 3.10 3.11 3.12
 
 BUILD_PACKAGES := ca-certificates cmake g++ ninja-build pkg-config python3-dev python3-venv \
-  libcli11-dev libfmt-dev libhwy-dev libsimdjson-dev libutf8proc-dev libxxhash-dev \
+  libcli11-dev libfmt-dev libhwy-dev libpcre2-dev libsimdjson-dev libutf8proc-dev libxxhash-dev \
   libtomlplusplus-dev nlohmann-json3-dev libboost-context-dev libgmock-dev libgtest-dev \
   libdeflate-dev libjpeg-dev libpng-dev libwebp-dev libbenchmark-dev
 # Only for their licence texts: see cmake/notices.py.

@@ -9,6 +9,7 @@ find_path(TOML_INCLUDE_FOLDER toml++/toml.h REQUIRED)  # Header-only, so the whe
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libpng libdeflate libwebp libwebpdemux)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)

@@ -25,6 +25,7 @@ NFD = normalizers.NFD().normalize_str
 NFKD = normalizers.NFKD().normalize_str
 SPLIT_SPACES = pre_tokenizers.WhitespaceSplit().pre_tokenize_str
 SPLIT_BERT = pre_tokenizers.BertPreTokenizer().pre_tokenize_str
+SPLIT_DIGITS = pre_tokenizers.Digits().pre_tokenize_str
 SPLIT_WORDS = pre_tokenizers.Whitespace().pre_tokenize_str
 SPLIT_BYTE_LEVEL = pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
 
@@ -44,6 +45,7 @@ PROPERTIES: list[Callable[[str], bool]] = [
     lambda c: not DROP_NONSPACING(c),
     lambda c: NFKD(c) != c,
     lambda c: NFD(c) == c and NFD(HIGHEST_MARK + c + LOWEST_MARK)[0] != HIGHEST_MARK,
+    lambda c: len(SPLIT_DIGITS("1" + c)) == 1,
 ]
 
 # In the order of `GraphemeClass` in unicode.h, after kOther. The first that matches counts.
@@ -55,6 +57,14 @@ GRAPHEME_CLASSES = regex.compile(
 GRAPHEME_SHIFT = 12
 # The rest is surrogates, and unassigned code points outside the blocks of ideographs.
 WORTH_ASKING = regex.compile(r"[^\p{Cn}\p{Cs}]|[\uf900-\ufaff\U00020000-\U0002ffff]")
+
+# In the order of `kCategories` in regex_syntax.cpp.
+CATEGORIES = (
+    "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co Cn"
+)
+# Each adds to `RegexClassRun::number` for the characters that it matches.
+REGEX_CLASSES = {rf"\p{{{name}}}": index for index, name in enumerate(CATEGORIES.split())}
+REGEX_CLASSES |= {r"\s": 32, r"\w": 64}
 
 
 def properties(c: str) -> int:
@@ -91,6 +101,17 @@ def lowercase_runs() -> list[list[int]]:
     return runs
 
 
+def regex_class_runs() -> list[tuple[int, int]]:
+    """(first code point, class) wherever the class changes. Surrogates are left out."""
+    text = "".join(map(chr, [*range(0xD800), *range(0xE000, sys.maxunicode + 1)]))
+    classes = [0] * len(text)
+    for escape, number in REGEX_CLASSES.items():
+        split = pre_tokenizers.Split(tokenizers.Regex(f"[{escape}]+"), "removed", invert=True)
+        for _, (begin, end) in split.pre_tokenize_str(text):
+            classes[begin:end] = [known + number for known in classes[begin:end]]
+    return [(ord(text[i]), c) for i, c in enumerate(classes) if i == 0 or classes[i - 1] != c]
+
+
 def print_array(declaration: str, items: Iterable[str]) -> None:
     print(f"\nconstexpr {declaration}[] = {{\n{textwrap.fill(' '.join(items), 100)}\n}};")
 
@@ -101,6 +122,9 @@ def main() -> None:
     print_array(
         "LowercaseRun kLowercaseRuns",
         ("{" + ",".join(map(str, run)) + "}," for run in lowercase_runs()),
+    )
+    print_array(
+        "RegexClassRun kRegexClassRuns", (f"{{{c},{number}}}," for c, number in regex_class_runs())
     )
 
 

@@ -3,6 +3,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/strings.h"
+#include "stoker/text/bad_text.h"
 #include "stoker/text/tokenizer.h"
 #include "support/temporary_folder.h"
 
@@ -50,6 +51,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto tokenizer = stoker::load_tokenizer(folder.path());
     if (stoker::is_utf8(text)) check_encoding(*tokenizer, text);
   } catch (const stoker::ModelError&) {
+    return 0;
+  } catch (const stoker::BadText&) {
     return 0;
   }
   return 0;

@@ -82,5 +82,39 @@ TEST(TextScanner, TheStartOfATextGivesTheStartOfItsTokens) {
   }
 }
 
+TEST(TextScanner, SplitsSettleTheStartOfAText) {
+  const auto bytes =
+      parse(R"({"type": "ByteLevel", "add_prefix_space": false, "use_regex": false})");
+  for (const char* behavior : {"Isolated", "MergedWithNext", "Contiguous"}) {
+    for (const std::string& expression : {text::gpt4_expression(), std::string("a+(?= )|l$|^e")}) {
+      SCOPED_TRACE(expression + behavior);
+      const nlohmann::json split = {{"type", "Split"},
+                                    {"pattern", {{"Regex", expression}}},
+                                    {"behavior", behavior},
+                                    {"invert", false}};
+      auto file = byte_pairs_json();
+      file["model"]["vocab"].update({{"Ċ", 16}, {"ĊĠ", 17}, {"aĠ", 18}});
+      file["model"]["merges"].insert(file["model"]["merges"].begin(), {"Ċ Ġ", "a Ġ"});
+      file["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {split, bytes}}};
+      expect_every_start_gives_a_start(spec_with_added_tokens(file, "null"));
+    }
+  }
+}
+
+TEST(TextScanner, ATextOfOneWordSettlesWhereNoMergeCanCross) {
+  auto file = parse(R"({
+    "pre_tokenizer": {"type": "Metaspace", "prepend_scheme": "first", "split": false},
+    "model": {"unk_token": "?", "fuse_unk": true, "merges": ["▁ ▁", "a ▁", "▁ e"],
+              "vocab": {"?": 0, "▁": 1, "a": 2, "e": 3, "▁▁": 4, "a▁": 5, "▁e": 6}}})");
+  const text::TokenizerSpec spec = spec_with_added_tokens(file, "null");
+  expect_every_start_gives_a_start(spec);
+  const text::AddedTokenMatchers matchers(spec);
+  text::TextScanner scanner(spec, matchers);
+  scanner.scan("e a e e e e e e e e e e e e e e", true, 1000, false);
+  ASSERT_GE(scanner.ids().size(), 4);
+  EXPECT_THAT(std::vector(scanner.ids().begin(), scanner.ids().begin() + 4),
+              testing::ElementsAre(6, 1, 5, 3));
+}
+
 }  // namespace
 }  // namespace stoker::test

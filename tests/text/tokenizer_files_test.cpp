@@ -16,23 +16,24 @@ void expect_patch_refused(nlohmann::json file, std::string_view patch, const cha
 
 TEST(TokenizerFiles, RefusesUnsupportedStepsByName) {
   const auto bert = word_piece_json();
-  expect_patch_refused(bert, R"({"normalizer": {"type": "Nmt"}})", "normalizer Nmt is not");
+  expect_patch_refused(bert, R"({"normalizer": {"type": "Novel"}})", "normalizer Novel is not");
   expect_patch_refused(
-      bert, R"({"normalizer": {"type": "Replace", "pattern": {"Regex": "a+"}, "content": ""}})",
-      "a+");
-  expect_patch_refused(bert, R"({"pre_tokenizer": {"type": "Digits"}})", "Digits is not");
+      bert, R"({"normalizer": {"type": "Replace", "pattern": {"Regex": "a*"}, "content": ""}})",
+      "a*");
+  expect_patch_refused(bert, R"({"pre_tokenizer": {"type": "FixedLength"}})", "FixedLength is not");
   expect_patch_refused(bert, R"({"pre_tokenizer": {"type": "Sequence", "pretokenizers":
-                                 [{"type": "BertPreTokenizer"}, {"type": "Whitespace"}]}})",
-                       "Whitespace is not supported at its place");
+                                 [{"type": "Metaspace"}, {"type": "Whitespace"}]}})",
+                       "Whitespace is not supported after");
+  expect_patch_refused(bert, R"({"pre_tokenizer": {"type": "Punctuation", "behavior": "Novel"}})",
+                       "Novel is not");
+  expect_patch_refused(bert,
+                       R"({"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": true}})",
+                       "only with BPE");
   expect_patch_refused(bert, R"({"post_processor": {"type": "Novel"}})", "Novel is not");
   expect_patch_refused(bert, R"({"model": {"type": "WordLevel"}})", "WordLevel is not");
   expect_patch_refused(byte_pairs_json(), R"({"model": {"dropout": 0.1}})", "dropout");
-  expect_patch_refused(byte_pairs_json(), R"({"pre_tokenizer": null})", "ByteLevel");
-  expect_patch_refused(byte_pairs_json(), R"({"pre_tokenizer": {"use_regex": false}})",
-                       "use_regex");
   expect_patch_refused(unigram_json(), R"({"model": {"byte_fallback": true}})", "byte_fallback");
-  expect_patch_refused(unigram_json(), R"({"pre_tokenizer": {"prepend_scheme": "first"}})",
-                       "first");
+  expect_patch_refused(unigram_json(), R"({"pre_tokenizer": {"prepend_scheme": "last"}})", "last");
 }
 
 TEST(TokenizerFiles, RefusesContradictions) {
@@ -72,6 +73,10 @@ TEST(TokenizerFiles, NamesAMissingOrDamagedFile) {
   EXPECT_THAT(load_folder, throws<ModelError>("special_tokens_map.json is damaged"));
   folder.write("tokenizer_config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})");
   EXPECT_THAT(load_folder, throws<ModelError>("BertJapaneseTokenizer is not supported"));
+  folder.write("special_tokens_map.json", "{}");
+  folder.write("added_tokens.json", "{}");
+  folder.write("tokenizer_config.json", R"({"fix_mistral_regex": true})");
+  EXPECT_THAT(load_folder, throws<ModelError>("fix_mistral_regex is not supported"));
 }
 
 TEST(TokenizerFiles, ReadsAVocabularySavedOnWindows) {

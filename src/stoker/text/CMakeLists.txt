@@ -1,1 +1,1 @@
-stoker_layer(text stoker_base simdjson::simdjson PkgConfig::utf8proc)
+stoker_layer(text stoker_base simdjson::simdjson PkgConfig::pcre2 PkgConfig::utf8proc)

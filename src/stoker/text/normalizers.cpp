@@ -49,24 +49,6 @@ auto character_filter(Properties dropped, bool lowercase) {
   };
 }
 
-/// Replaces each `pattern`, together with the copies of `repeated` that follow it.
-void replace_all(TextRewriter& rewriter, std::string_view pattern, std::string_view repeated,
-                 std::string_view replacement) {
-  const std::string_view text = rewriter.text();
-  size_t done = 0;
-  for (size_t begin = 0; (begin = text.find(pattern, done)) != std::string_view::npos;) {
-    rewriter.keep(text.substr(done, begin - done));
-    done = std::min(text.find_first_not_of(repeated, begin + pattern.size()), text.size());
-    rewriter.skip(count_characters(text.substr(begin, done - begin)));
-    for (size_t at = 0; at < replacement.size();) rewriter.put(next_character(replacement, at), 0);
-  }
-  // The last bytes of a partial text may be the start of one more match.
-  const size_t unsettled = rewriter.partial() ? std::min(pattern.size() - 1, text.size()) : 0;
-  const size_t end = character_start(text, text.size() - unsettled);
-  if (done < end) rewriter.keep(text.substr(done, end - done));
-  rewriter.commit();
-}
-
 }  // namespace
 
 Normalizer bert_normalizer(const BertNormalization& options) {
@@ -104,6 +86,43 @@ Normalizer lowercase_normalizer() { return {"Lowercase", character_filter(0, tru
 
 Normalizer mark_remover() { return {"StripAccents", character_filter(kMark, false)}; }
 
+Normalizer nmt_normalizer() {
+  const auto apply = [](TextRewriter& rewriter) {
+    constexpr std::u32string_view kBlanked =
+        U"\t\n\f\r\u1680\u200B\u200C\u200D\u200E\u200F\u2028\u2029\u2581\uFEFF\uFFFD";
+    const std::string_view text = rewriter.text();
+    for (size_t at = 0; at < text.size();) {
+      const char32_t c = next_character(text, at);
+      if (kBlanked.find(c) != std::u32string_view::npos) {
+        rewriter.put(' ');
+      } else if ((c > 0 && c < ' ') || c == 0x7F || c == 0x8F || c == 0x9F) {
+        rewriter.skip(1);
+      } else {
+        rewriter.put(c);
+      }
+    }
+    rewriter.commit();
+  };
+  return {"Nmt", apply};
+}
+
+Normalizer prepender(const std::string& prefix) {
+  const auto apply = [=](TextRewriter& rewriter) {
+    const std::string_view text = rewriter.text();
+    if (text.empty() || prefix.empty()) return;
+    // The prefix takes the origin of the first character.
+    for (size_t at = 0; at < prefix.size();) {
+      const int replaced = at == 0 ? 1 : 0;
+      rewriter.put(next_character(prefix, at), replaced);
+    }
+    size_t second = 0;
+    rewriter.put(next_character(text, second), 0);
+    rewriter.keep(text.substr(second));
+    rewriter.commit();
+  };
+  return {"Prepend", apply, {prefix}};
+}
+
 Normalizer space_stripper(bool left, bool right) {
   const auto apply = [=](TextRewriter& rewriter) {
     const std::string_view text = right ? trim_end(rewriter.text(), kSpace) : rewriter.text();
@@ -115,19 +134,36 @@ Normalizer space_stripper(bool left, bool right) {
   return {"Strip", apply, {fmt::format("{} {}", left, right)}};
 }
 
-Normalizer text_replacer(std::string pattern, std::string replacement) {
+Normalizer pattern_replacer(const Pattern& pattern, const std::string& replacement) {
   const auto apply = [=](TextRewriter& rewriter) {
-    replace_all(rewriter, pattern, "", replacement);
+    const std::string_view text = rewriter.text();
+    for (size_t done = 0; done < text.size();) {
+      const auto [begin, end] = pattern.find(text, done, rewriter.partial());
+      rewriter.keep(text.substr(done, begin - done));
+      if (begin == end) break;
+      rewriter.skip(count_characters(text.substr(begin, end - begin)));
+      for (size_t at = 0; at < replacement.size();) {
+        rewriter.put(next_character(replacement, at), 0);
+      }
+      done = end;
+    }
+    rewriter.commit();
   };
-  return {"Replace", apply, {"text", std::move(pattern), std::move(replacement)}};
+  return {"Replace", apply, {pattern.name, replacement}};
 }
 
-Normalizer space_run_replacer(std::string replacement) {
-  const auto apply = [to = replacement](TextRewriter& rewriter) {
-    if (rewriter.partial()) rewriter.shorten(trim_end(rewriter.text(), kSpace).size());
-    replace_all(rewriter, "  ", " ", to);
+Normalizer text_replacer(const std::string& pattern, const std::string& replacement) {
+  return pattern_replacer(literal_pattern(pattern), replacement);
+}
+
+Normalizer space_run_replacer(const std::string& replacement) {
+  const auto find = [](std::string_view text, size_t at, bool partial) -> Pattern::Match {
+    const bool may_pair = partial && text.ends_with(' ');
+    const size_t begin = std::min(text.find("  ", at), text.size() - (may_pair ? 1 : 0));
+    const size_t end = std::min(text.find_first_not_of(' ', begin), text.size());
+    return {begin, partial && end == text.size() ? begin : end};
   };
-  return {"Replace", apply, {"spaces", std::move(replacement)}};
+  return pattern_replacer({"spaces", find}, replacement);
 }
 
 Normalizer white_space_replacer(std::string replacement) {

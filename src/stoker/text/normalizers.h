@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "stoker/text/pattern.h"
 #include "stoker/text/text_rewriter.h"
 
 namespace stoker::text {
@@ -35,14 +36,23 @@ Normalizer lowercase_normalizer();
 /// Removes combining marks, without decomposing first.
 Normalizer mark_remover();
 
+/// SentencePiece's clean-up: removes control characters, and turns some others into spaces.
+Normalizer nmt_normalizer();
+
+/// Puts `prefix` ahead of a text that is not empty.
+Normalizer prepender(const std::string& prefix);
+
 /// Removes white space from the ends.
 Normalizer space_stripper(bool left, bool right);
 
 /// Replaces each occurrence of `pattern`, which is not empty.
-Normalizer text_replacer(std::string pattern, std::string replacement);
+Normalizer text_replacer(const std::string& pattern, const std::string& replacement);
+
+/// Replaces each match of `pattern`.
+Normalizer pattern_replacer(const Pattern& pattern, const std::string& replacement);
 
 /// Replaces each run of two or more U+0020.
-Normalizer space_run_replacer(std::string replacement);
+Normalizer space_run_replacer(const std::string& replacement);
 
 /// Replaces each run of two or more white-space characters, and each lone tab, CR or LF.
 Normalizer white_space_replacer(std::string replacement);

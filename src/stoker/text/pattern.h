@@ -33,4 +33,8 @@ Pattern character_pattern(Property property);
 /// Matches `literal`, which is not empty.
 Pattern literal_pattern(const std::string& literal);
 
+/// Matches a regular expression in Oniguruma's syntax. Throws ModelError for one that is not
+/// supported. Its `find` throws BadText if a search takes too many steps or too much memory.
+Pattern regex_pattern(const std::string& expression);
+
 }  // namespace stoker::text

@@ -1,14 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <bitset>
 #include <string_view>
 
 #include "stoker/text/unicode.h"
 
 namespace stoker::text {
-
-/// What stands for a space in SentencePiece's vocabularies.
-inline constexpr std::string_view kMetaspace = "\u2581";
 
 /// A stretch of normalized text that is cut into tokens on its own. Positions count bytes.
 struct Word {
@@ -30,30 +29,51 @@ struct PreTokenizer {
     kSymbols,  ///< Whitespace: each run of symbols is a word as well.
   };
   /// Keeps a space as the start of the word that follows it.
-  enum class Spacing { kNone, kMetaspace, kByteLevel };
-
-  /// A word that ends at least this many bytes before the end of a partial text is final.
-  static constexpr size_t kLookahead = 4;
+  enum class Spacing {
+    kNone,
+    kMetaspace,
+    kUnsplitMetaspace,  ///< Metaspace without `split`: a word may hold more spaces.
+    kSpelledMetaspace,  ///< No step, but the text may have metaspaces where `ends_word` cuts it.
+    kByteLevel,
+    kUnsplitBytes,  ///< ByteLevel without `use_regex`.
+    kGpt4Bytes,     ///< That, after a Split by the pattern of GPT-4, Llama 3 and Qwen.
+  };
 
   Splitter splitter = Splitter::kNone;
   Spacing spacing = Spacing::kNone;
   /// Whether what the splitter leaves is treated as if it began with a space.
   bool prefix_space = false;
+  /// Whether that holds only at the first character of the user's text.
+  bool prefix_first_only = false;
+  /// For kGpt4Bytes: how many digits a word may have.
+  int longest_number = 0;
+  /// For unsplit metaspaces: the bytes after which one starts a new word. They are those where the
+  /// model ends a token anyway, so this only makes words short enough to cache.
+  std::bitset<256> ends_word = {};
 
   bool operator==(const PreTokenizer&) const = default;
 
-  std::string_view marker() const { return spacing == Spacing::kMetaspace ? kMetaspace : " "; }
+  bool is_byte_level() const { return spacing >= Spacing::kByteLevel; }
+  std::string_view marker() const { return is_byte_level() ? " " : kMetaspace; }
+
+  /// How many bytes of a partial text its final words lie within.
+  size_t settled_size(std::string_view text) const {
+    // A line break further on would take in all the white space before it.
+    if (spacing == Spacing::kGpt4Bytes) text = trim_end(text, kSpace);
+    return text.size() - std::min(text.size(), kLookahead);
+  }
 
   /// Calls `visit` with each word in turn until it returns false. Returns whether it never did.
   /// Eight bytes past the end of `text` must be readable.
   template <class Visit>
-  bool for_each_word(std::string_view text, Visit visit) const {
+  bool for_each_word(std::string_view text, bool is_first, Visit visit) const {
+    const bool prefixed = prefix_space && (is_first || !prefix_first_only);
     for (size_t at = 0; at < text.size();) {
       if (splitter != Splitter::kNone) at = skip_spaces(text, text[at] == ' ' ? at + 1 : at);
       if (at == text.size()) break;
       const std::string_view part = text.substr(0, split_end(text, at));
       // An added space may make a word of its own, which has no body.
-      for (bool add_space = prefix_space; at < part.size(); add_space = false) {
+      for (bool add_space = prefixed; at < part.size(); add_space = false) {
         const Word word = spaced_word(part, at, add_space);
         if (!visit(word)) return false;
         at = word.end;
@@ -63,6 +83,9 @@ struct PreTokenizer {
   }
 
  private:
+  /// No more than this many bytes after a word decide where it ends.
+  static constexpr size_t kLookahead = 4;
+
   /// Skips bytes that, with the bits `folded` set, are ASCII from `low` to `high`. Taking eight at
   /// a time spares most words a mispredicted branch at their end.
   static size_t skip_range(std::string_view text, size_t at, char low, char high, char folded) {
@@ -107,10 +130,17 @@ struct PreTokenizer {
         return metaspace_word(text, at, add_space);
       case Spacing::kByteLevel:
         return byte_level_word(text, at, add_space);
-      default:
+      case Spacing::kGpt4Bytes:
+        return {at, at, gpt4_word_end(text, at), false};
+      case Spacing::kNone:
         return {at, at, text.size(), false};
+      default:
+        return unsplit_word(text, at, add_space);
     }
   }
+
+  size_t gpt4_word_end(std::string_view text, size_t at) const;
+  Word unsplit_word(std::string_view text, size_t at, bool add_space) const;
 
   /// The end of the run of characters that agree with the one at `at` on the properties in `mask`.
   static size_t skip_alike(std::string_view text, size_t at, Properties mask) {

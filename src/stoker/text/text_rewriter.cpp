@@ -17,6 +17,7 @@ char* TextRewriter::Version::room(size_t count) {
 void TextRewriter::load(std::string_view text, bool partial, std::optional<int32_t> first_origin) {
   partial_ = partial;
   follows_origins_ = first_origin.has_value();
+  clear_next();  // A step may have thrown halfway.
   current_.size = 0;
   std::copy(text.begin(), text.end(), current_.room(text.size()));
   current_.size = text.size();
@@ -76,6 +77,10 @@ void TextRewriter::keep_origins(size_t count) {
 void TextRewriter::commit() {
   next_.room(0);
   std::swap(current_, next_);
+  clear_next();
+}
+
+void TextRewriter::clear_next() {
   next_.size = 0;
   next_.origins.clear();
   read_ = 0;

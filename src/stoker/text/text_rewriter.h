@@ -67,6 +67,7 @@ class TextRewriter {
   };
 
   void keep_origins(size_t count);
+  void clear_next();
 
   Version current_;
   Version next_;

@@ -56,7 +56,7 @@ TokenSource text_source(TextSpan span, std::string_view token) {
           count(token.substr(trim_end(token, kSpace).size())), count(token)};
 }
 
-/// For a token of byte-level BPE, in which only U+0020 counts as a space.
+/// For a token that is bytes, of which only U+0020 counts as a space.
 TokenSource bytes_source(TextSpan span, std::string_view token) {
   const auto count = [](const auto& begin, const auto& end) -> int32_t {
     return std::find_if(begin, end, [](char byte) { return byte != ' '; }) - begin;
@@ -79,9 +79,12 @@ TextScanner::TextScanner(const TokenizerSpec& spec, const AddedTokenMatchers& ma
 void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool with_sources) {
   wanted_ = wanted;
   with_sources_ = with_sources;
+  // Only origins tell which of the normalized text came from the first character.
+  with_origins_ =
+      with_sources || (spec_.pre_tokenizer.prefix_first_only && !spec_.normalizers.empty());
   count_ = 0;
   sources_.clear();
-  if (with_sources) spread_origins(text, std::identity(), raw_origins_);
+  if (with_origins_) spread_origins(text, std::identity(), raw_origins_);
   matchers_.raw.split(
       text, partial,
       [&](size_t begin, size_t end, int32_t id) {
@@ -93,10 +96,11 @@ void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool 
 }
 
 bool TextScanner::scan_raw_stretch(std::string_view text, bool partial, size_t offset) {
-  rewriter_.load(text, partial, with_sources_ ? std::optional(raw_origins_[offset]) : std::nullopt);
+  rewriter_.load(text, partial, with_origins_ ? std::optional(raw_origins_[offset]) : std::nullopt);
   normalize(spec_, rewriter_);
   const std::string_view normalized = rewriter_.text();
-  if (with_sources_) {
+  is_first_stretch_ = offset == 0;
+  if (with_origins_) {
     spread_origins(
         normalized, [&](int32_t i) { return rewriter_.origins()[i]; }, normalized_origins_);
   }
@@ -118,9 +122,10 @@ bool TextScanner::scan_parts(size_t step, size_t begin, size_t end, bool partial
 
 bool TextScanner::scan_words(size_t begin, size_t end, bool partial) {
   const std::string_view text = rewriter_.text().substr(begin, end - begin);
-  const size_t settled =
-      text.size() - (partial ? std::min(text.size(), PreTokenizer::kLookahead) : 0);
-  const bool whole = spec_.pre_tokenizer.for_each_word(text, [&](const Word& word) {
+  const size_t settled = partial ? spec_.pre_tokenizer.settled_size(text) : text.size();
+  const bool is_first =
+      with_origins_ ? normalized_origins_[begin] == 0 : is_first_stretch_ && begin == 0;
+  const bool whole = spec_.pre_tokenizer.for_each_word(text, is_first, [&](const Word& word) {
     const size_t size = word.end - word.body;
     if (size <= WordCache::kMaxBytes && word.end <= settled && !with_sources_) {
       return queue_word({text.data() + word.body, size}, word.marked);
@@ -181,14 +186,27 @@ bool TextScanner::add_slice(const Word& word) {
   const std::string_view text = segment(body, word.marked);
   if (!with_sources_) return add_pieces();
 
-  const size_t marker_size = text.size() - body.size();
+  const PreTokenizer& words = spec_.pre_tokenizer;
+  const size_t marker_size = word.marked ? words.marker().size() : 0;
+  std::span<const int32_t> origins = std::span(normalized_origins_).subspan(word.body, body.size());
+  if (marker_size + body.size() < text.size()) {  // Its spaces have become metaspaces.
+    word_origins_.clear();
+    for (size_t at = 0; at < body.size(); ++at) {
+      word_origins_.insert(word_origins_.end(), body[at] == ' ' ? kMetaspace.size() : 1,
+                           origins[at]);
+    }
+    origins = word_origins_;
+  }
   const auto origin = [&](size_t at) {
-    return normalized_origins_[at < marker_size ? word.begin : word.body + at - marker_size];
+    return at < marker_size ? normalized_origins_[word.begin] : origins[at - marker_size];
   };
-  const auto source = spec_.model.kind == WordModel::Kind::kBytePairs ? bytes_source : text_source;
   size_t begin = 0;
   for (const Piece& piece : pieces_) {
+    begin = std::min(begin, piece.end - 1);  // Several tokens may spell one byte.
     const TextSpan span{origin(begin), origin(piece.end - 1) + 1};
+    const bool cuts_character =
+        is_continuation(text[begin]) || character_start(text, piece.end) != piece.end;
+    const auto source = words.is_byte_level() || cuts_character ? bytes_source : text_source;
     sources_.push_back(source(span, text.substr(begin, piece.end - begin)));
     if (begin > 0) sources_.back().length += count_characters(spec_.model.continuation_prefix);
     begin = piece.end;
@@ -208,7 +226,14 @@ bool TextScanner::add_token(std::string_view text, std::span<const int32_t> orig
 }
 
 std::string_view TextScanner::segment(std::string_view body, bool marked) {
-  if (marked) body = marked_word_.assign(spec_.pre_tokenizer.marker()).append(body);
+  if (spec_.pre_tokenizer.spacing == PreTokenizer::Spacing::kUnsplitMetaspace) {
+    marked_word_ = marked ? kMetaspace : "";
+    for (const char& byte : body)
+      marked_word_ += byte == ' ' ? kMetaspace : std::string_view(&byte, 1);
+    body = marked_word_;
+  } else if (marked) {
+    body = marked_word_.assign(spec_.pre_tokenizer.marker()).append(body);
+  }
   pieces_.clear();
   segmenter_->segment(body, pieces_);
   return body;

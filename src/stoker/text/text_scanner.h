@@ -86,6 +86,8 @@ class TextScanner {
 
   size_t wanted_ = 0;
   bool with_sources_ = false;
+  bool with_origins_ = false;
+  bool is_first_stretch_ = false;  ///< Whether the rewriter holds the start of the text.
   std::vector<int32_t> ids_;
   size_t count_ = 0;
   std::vector<TokenSource> sources_;
@@ -94,6 +96,7 @@ class TextScanner {
   std::vector<int32_t> raw_origins_;         ///< For each byte of the text.
   std::vector<int32_t> normalized_origins_;  ///< For each byte of the rewriter's text.
   std::string marked_word_;
+  std::vector<int32_t> word_origins_;
   std::vector<Piece> pieces_;
 };
 

@@ -39,7 +39,8 @@ class TextEncoder {
   /// Appends the ids of `text`, special tokens included, to `ids`: at most `max_tokens` of them.
   /// Returns whether the text had to be cut. `text` must be valid UTF-8. If `spans` is given, it
   /// gets one entry for each id, {0, 0} for a special token that was added. Throws UsageError if
-  /// `max_tokens` leaves no room for the special tokens.
+  /// `max_tokens` leaves no room for the special tokens, and BadText if a regular expression gives
+  /// up on the text.
   virtual bool encode(std::string_view text, int max_tokens, std::vector<int32_t>& ids,
                       std::vector<TextSpan>* spans) = 0;
 };

@@ -18,6 +18,10 @@ constexpr SpecialTokens kRobertaTokens = {"<s>", "</s>", "<unk>", "</s>", "<pad>
 constexpr SpecialTokens kT5Tokens = {"", "</s>", "<unk>", "", "<pad>", "", ""};
 constexpr SpecialTokens kGpt2Tokens = {
     "<|endoftext|>", "<|endoftext|>", "<|endoftext|>", "", "", "", ""};
+constexpr SpecialTokens kLlamaTokens = {"<s>", "</s>", "<unk>", "", "", "", ""};
+constexpr SpecialTokens kQwen2Tokens = {
+    "", "<|endoftext|>", "<|endoftext|>", "", "<|endoftext|>", "", ""};
+constexpr SpecialTokens kGemmaTokens = {"<bos>", "<eos>", "<unk>", "", "<pad>", "", "<mask>"};
 
 constexpr auto kTokenizerClasses = [] {
   using enum ClassSteps;
@@ -39,6 +43,9 @@ constexpr auto kTokenizerClasses = [] {
       {"camembert", "Camembert", kCamembert, kUnigram, kRobertaTokens, false, true},
       {"albert", "Albert", kAlbert, kUnigram, kAlbertTokens, false, true},
       {"t5", "T5", kT5, kUnigram, kT5Tokens, false, true},
+      {"", "Llama", kLlama, kBytePairs, kLlamaTokens},
+      {"qwen2 qwen3", "Qwen2", kQwen2, kBytePairs, kQwen2Tokens},
+      {"gemma gemma2 gemma3 gemma3_text", "Gemma", kGemma, kBytePairs, kGemmaTokens},
   });
 }();
 
@@ -46,7 +53,7 @@ constexpr auto kTokenizerClasses = [] {
 
 const TokenizerClass* find_tokenizer_class(std::string_view name, std::string_view model_type) {
   const auto matches = [&](const std::string& word) {
-    return name.empty() ? word == model_type : word + "Tokenizer" == name;
+    return name.empty() ? !word.empty() && word == model_type : word + "Tokenizer" == name;
   };
   for (const TokenizerClass& known : kTokenizerClasses) {
     if (std::ranges::any_of(split(name.empty() ? known.model_types : known.names, ' '), matches)) {

@@ -23,6 +23,9 @@ enum class ClassSteps {
   kCamembert,
   kAlbert,
   kT5,
+  kLlama,
+  kQwen2,
+  kGemma,
 };
 
 /// A class of transformers that keeps only the vocabulary of tokenizer.json, and builds the steps

@@ -48,8 +48,8 @@ class FolderReader {
     read_vocabulary();
     const NumberedTokens listed = read_listed_tokens();
     naming_file(has_file(kConfigFile) ? folder_ / kConfigFile : folder_, [&] {
-      if (flag("split_special_tokens", false)) {
-        throw ModelError("split_special_tokens is not supported");
+      for (const char* key : {"split_special_tokens", "fix_mistral_regex"}) {
+        if (flag(key, false)) throw ModelError("{} is not supported", key);
       }
       if (!class_) add_tokens(saved_.added_tokens);
       add_tokens(listed);
@@ -69,6 +69,7 @@ class FolderReader {
         spec_.truncates_left = config_["truncation_side"] == "left";
       }
     });
+    spec_.finish();
     if (spec_.model.kind == Kind::kUnigram) finish_scores(spec_.model, class_ == nullptr);
     if (changes_rule_) spec_.changed_rules.insert(kClassRule);
     return std::move(spec_);
@@ -140,14 +141,23 @@ class FolderReader {
     if (class_name_.ends_with("Fast")) class_name_.resize(class_name_.size() - 4);
     class_ = find_tokenizer_class(class_name_, model_type);
 
-    // transformers disregards the class that a ModernBERT names.
-    if (model_type == "modernbert" && has_file("tokenizer.json") && !class_name_.empty() &&
-        !keeps_saved_steps(class_name_)) {
-      changes_rule_ = class_ && !class_->changes_rule;
+    // transformers disregards the class that these models name.
+    if (class_name_.empty() || !has_file("tokenizer.json")) return;
+    if (model_type == "qwen2" && class_name_ != "Qwen2Tokenizer") {
       use("config.json");
-      class_name_ = "TokenizersBackend";
-      class_ = nullptr;
+      set_class("Qwen2Tokenizer");
+    } else if ((model_type == "modernbert" || model_type == "mistral" ||
+                model_type == "ministral") &&
+               !keeps_saved_steps(class_name_)) {
+      changes_rule_ = model_type == "modernbert" && class_ && !class_->changes_rule;
+      use("config.json");
+      set_class("TokenizersBackend");
     }
+  }
+
+  void set_class(const char* name) {
+    class_name_ = name;
+    class_ = find_tokenizer_class(name, "");
   }
 
   [[noreturn]] void refuse_class(std::string_view why) const {
@@ -161,6 +171,10 @@ class FolderReader {
     }
     if (has_file("tokenizer.json")) {
       saved_ = read_tokenizer_json(use("tokenizer.json"));
+      // Many byte-level models name this class by mistake, and transformers allows for that.
+      if (class_name_ == "LlamaTokenizer" && saved_.mentions_byte_level) {
+        set_class("TokenizersBackend");
+      }
       const bool fits = !class_ || class_->kind == spec_.model.kind;
       if (!fits && is_named && !config_.empty()) {
         refuse_class(
@@ -173,6 +187,11 @@ class FolderReader {
     }
     if (is_named && !class_) refuse_class("is not supported without tokenizer.json");
     if (!class_) class_ = find_tokenizer_class("BertTokenizer", "");
+    if (class_->steps == ClassSteps::kGpt2 || class_->steps >= ClassSteps::kLlama) {
+      // Its post-processor is the saved one.
+      throw ModelError("{}: {}Tokenizer is not supported without tokenizer.json", folder_.string(),
+                       class_->names);
+    }
     if (class_->kind == Kind::kWordPiece && has_file("vocab.txt")) {
       spec_.model = read_word_piece_files(use("vocab.txt"));
       if (!config_.contains("do_lower_case") && is_cased_vocabulary(folder_ / "vocab.txt")) {
@@ -279,6 +298,7 @@ class FolderReader {
 
   void rebuild_steps() {
     spec_.splits.clear();
+    spec_.model.byte_pairs = {};
     switch (class_->steps) {
       case ClassSteps::kBert:
       case ClassSteps::kMpnet:
@@ -296,6 +316,12 @@ class FolderReader {
         return rebuild_as_t5();
       case ClassSteps::kDebertaV2:
         return rebuild_as_deberta();
+      case ClassSteps::kLlama:
+        return rebuild_as_llama();
+      case ClassSteps::kQwen2:
+        return rebuild_as_qwen2();
+      case ClassSteps::kGemma:
+        return rebuild_as_gemma();
     }
   }
 
@@ -325,11 +351,7 @@ class FolderReader {
     spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kByteLevel,
                            .prefix_space = prefix_space};
     spec_.model.unknown_id.reset();
-    if (class_->steps == ClassSteps::kGpt2) {
-      // Its post-processor is the saved one.
-      if (has_file("tokenizer.json")) return;
-      throw ModelError("GPT2Tokenizer is not supported without tokenizer.json");
-    }
+    if (class_->steps == ClassSteps::kGpt2) return;
     spec_.post_processor = special_template(roberta_template, "cls_token", "sep_token");
     if (class_->steps == ClassSteps::kRoberta && flag("trim_offsets", true)) {
       spec_.post_processor.trims = {SpanTrim{prefix_space}};
@@ -401,6 +423,34 @@ class FolderReader {
       throw ModelError("unk_token and unk_id name different tokens");
     }
     spec_.model.unknown_id = unknown;
+  }
+
+  void rebuild_as_llama() {
+    if (config_.value("add_prefix_space", json()).is_null()) config_.erase("add_prefix_space");
+    spec_.normalizers.clear();
+    spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kUnsplitMetaspace,
+                           .prefix_space = setting("add_prefix_space", true),
+                           .prefix_first_only = !flag("legacy", false)};
+    spec_.model.byte_pairs = {.byte_fallback = true};
+    spec_.model.unknown_id.reset();
+  }
+
+  void rebuild_as_qwen2() {
+    spec_.normalizers = {unicode_normalizer({.composed = true})};
+    spec_.splits = {{regex_pattern(gpt4_expression())}};
+    spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kUnsplitBytes,
+                           .prefix_space = setting("add_prefix_space", false)};
+    spec_.model.unknown_id.reset();
+    // The class adds them once more, without their flags.
+    for (const AddedToken& token : special_tokens()) spec_.add_token({.content = token.content});
+  }
+
+  /// The class also splits at spaces, of which none are left by then.
+  void rebuild_as_gemma() {
+    spec_.normalizers = {text_replacer(" ", std::string(kMetaspace))};
+    spec_.pre_tokenizer = {};
+    spec_.model.byte_pairs = {.byte_fallback = true, .fuses_unknown = true};
+    spec_.model.unknown_id = spec_.model.vocabulary.find(special_token("unk_token").content);
   }
 
   fs::path folder_;

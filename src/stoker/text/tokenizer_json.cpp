@@ -1,6 +1,7 @@
 #include "stoker/text/tokenizer_json.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <utility>
 
@@ -49,17 +50,18 @@ void for_each_step(const json& step, const char* members, Visit visit) {
   for (const json& member : step.at(members)) for_each_step(member, members, visit);
 }
 
+Pattern parse_pattern(const json& pattern) {
+  if (pattern.contains("Regex")) return regex_pattern(pattern.at("Regex"));
+  if (pattern.at("String") == "") throw ModelError("an empty pattern is not supported");
+  return literal_pattern(pattern.at("String"));
+}
+
 Normalizer parse_replace(const json& step) {
   const json& pattern = step.at("pattern");
-  auto content = step.at("content").get<std::string>();
-  if (field(pattern, "Regex") == " {2,}") return space_run_replacer(std::move(content));
-  if (field(pattern, "Regex") == R"(\s{2,}|[\n\r\t])")
-    return white_space_replacer(std::move(content));
-  auto text = field_or<std::string>(pattern, "String", "");
-  if (text.empty()) {
-    throw ModelError("the normalizer Replace with the pattern {} is not supported", pattern.dump());
-  }
-  return text_replacer(std::move(text), std::move(content));
+  const auto content = step.at("content").get<std::string>();
+  if (field(pattern, "Regex") == " {2,}") return space_run_replacer(content);
+  if (field(pattern, "Regex") == R"(\s{2,}|[\n\r\t])") return white_space_replacer(content);
+  return pattern_replacer(parse_pattern(pattern), content);
 }
 
 Normalizer parse_normalizer(const std::string& type, const json& step) {
@@ -80,44 +82,61 @@ Normalizer parse_normalizer(const std::string& type, const json& step) {
     return unicode_normalizer({.compatibility = type[2] == 'K', .composed = type.back() == 'C'});
   }
   if (type == "Lowercase") return lowercase_normalizer();
+  if (type == "Nmt") return nmt_normalizer();
+  if (type == "Prepend") return prepender(step.at("prepend"));
   if (type == "StripAccents") return mark_remover();
   if (type == "Strip") return space_stripper(step.at("strip_left"), step.at("strip_right"));
   if (type == "Replace") return parse_replace(step);
   throw ModelError("the normalizer {} is not supported", type);
 }
 
+SplitStep::Behavior parse_behavior(const json& step) {
+  // In the order of SplitStep::Behavior.
+  constexpr std::array kNames = {"Removed", "Isolated", "MergedWithPrevious", "MergedWithNext",
+                                 "Contiguous"};
+  const auto name = field_or<std::string>(step, "behavior", "Isolated");
+  const auto* found = std::ranges::find(kNames, name);
+  if (found == kNames.end()) throw ModelError("the behavior {} is not supported", name);
+  return static_cast<SplitStep::Behavior>(found - kNames.begin());
+}
+
 void add_pre_tokenizer(const std::string& type, const json& step, TokenizerSpec& spec) {
+  using enum SplitStep::Behavior;
   const std::string name = "the pre-tokenizer " + type;
-  PreTokenizer& steps = spec.pre_tokenizer;
-  const PreTokenizer before = steps;
-  if (type == "Digits") {
-    using enum SplitStep::Behavior;
-    spec.splits.push_back(
-        {character_pattern(kNumber), step.at("individual_digits") ? kIsolated : kContiguous});
-  } else if (type == "BertPreTokenizer") {
-    steps.splitter = Splitter::kBert;
+  PreTokenizer& words = spec.pre_tokenizer;
+  if (words.spacing != Spacing::kNone) {
+    throw ModelError("{} is not supported after ByteLevel or Metaspace", name);
+  }
+  if (type == "BertPreTokenizer") {
+    spec.set_splitter(Splitter::kBert);
   } else if (type == "WhitespaceSplit") {
-    steps.splitter = Splitter::kSpaces;
+    spec.set_splitter(Splitter::kSpaces);
   } else if (type == "Whitespace") {
-    steps.splitter = Splitter::kSymbols;
+    spec.set_splitter(Splitter::kSymbols);
+  } else if (type == "Digits") {
+    const bool individual = step.at("individual_digits");
+    spec.add_split({character_pattern(kNumeric), individual ? kIsolated : kContiguous});
+  } else if (type == "Punctuation") {
+    spec.add_split({character_pattern(kPunctuation), parse_behavior(step)});
+  } else if (type == "Split") {
+    spec.add_split({parse_pattern(step.at("pattern")), parse_behavior(step), step.at("invert")});
   } else if (type == "ByteLevel") {
-    require(step, name, "use_regex", true);
-    steps.spacing = Spacing::kByteLevel;
-    steps.prefix_space = step.at("add_prefix_space");
+    words.spacing =
+        field_or(step, "use_regex", true) ? Spacing::kByteLevel : Spacing::kUnsplitBytes;
+    words.prefix_space = step.at("add_prefix_space");
   } else if (type == "Metaspace") {
     require(step, name, "replacement", kMetaspace);
-    require(step, name, "split", true);
     const bool never = field(step, "prepend_scheme") == "never";
-    if (!never) require(step, name, "prepend_scheme", "always");
-    steps.spacing = Spacing::kMetaspace;
-    steps.prefix_space = !never && field_or(step, "add_prefix_space", true);
+    const bool first = field(step, "prepend_scheme") == "first";
+    if (!never && !first) require(step, name, "prepend_scheme", "always");
+    // A splitter's words cannot tell which of them came first, but a split's parts can.
+    if (first) spec.set_splitter(Splitter::kNone);
+    words.spacing =
+        field_or(step, "split", true) ? Spacing::kMetaspace : Spacing::kUnsplitMetaspace;
+    words.prefix_space = !never && field_or(step, "add_prefix_space", true);
+    words.prefix_first_only = first;
   } else {
     throw ModelError("{} is not supported", name);
-  }
-  const bool second_splitter =
-      before.splitter != Splitter::kNone && steps.spacing == Spacing::kNone;
-  if (before.spacing != Spacing::kNone || second_splitter) {
-    throw ModelError("{} is not supported at its place in the Sequence", name);
   }
 }
 
@@ -187,7 +206,6 @@ void add_post_processor(const std::string& type, const json& step, PostProcessor
 }
 
 void configure_model(const json& settings, WordModel& model) {
-  require(settings, "a tokenizer model", "byte_fallback", false);
   if (model.kind == Kind::kWordPiece) {
     model.unknown_id = find_unknown_id(model, settings.at("unk_token").get<std::string>());
     model.continuation_prefix = settings.at("continuing_subword_prefix");
@@ -195,11 +213,14 @@ void configure_model(const json& settings, WordModel& model) {
   } else if (model.kind == Kind::kBytePairs) {
     require(settings, "BPE", "dropout", 0);
     require(settings, "BPE", "continuing_subword_prefix", "");
-    require(settings, "BPE", "end_of_word_suffix", "");
-    require(settings, "BPE", "fuse_unk", false);
-    require(settings, "BPE", "ignore_merges", false);
+    model.byte_pairs = {
+        .byte_fallback = field_or(settings, "byte_fallback", false),
+        .fuses_unknown = field_or(settings, "fuse_unk", false),
+        .ignores_merges = field_or(settings, "ignore_merges", false),
+        .end_of_word_suffix = field_or<std::string>(settings, "end_of_word_suffix", "")};
     model.unknown_id = model.vocabulary.find(field_or<std::string>(settings, "unk_token", ""));
   } else {
+    require(settings, "Unigram", "byte_fallback", false);
     const auto id = field_or<int64_t>(settings, "unk_id", -1);
     if (id < 0 || id >= std::ssize(model.scores)) {
       throw ModelError("Unigram needs an unk_id within its vocabulary");
@@ -221,9 +242,8 @@ void parse_steps(const json& settings, TokenizerSpec& spec) {
                 [&](const std::string& type, const json& step) {
                   add_post_processor(type, step, spec.post_processor);
                 });
-  const bool byte_level = spec.pre_tokenizer.spacing == Spacing::kByteLevel;
-  if (byte_level != (spec.model.kind == Kind::kBytePairs)) {
-    throw ModelError("BPE and the pre-tokenizer ByteLevel are supported only together");
+  if (spec.pre_tokenizer.is_byte_level() && spec.model.kind != Kind::kBytePairs) {
+    throw ModelError("the pre-tokenizer ByteLevel is supported only with BPE");
   }
   spec.truncates_left = field(field(settings, "truncation"), "direction") == "Left";
 }
@@ -253,6 +273,7 @@ SavedTokenizer read_tokenizer_json(const std::filesystem::path& file) {
   naming_file(file, [&] {
     const json settings = json::parse(contents.settings);
     parse_steps(settings, saved.spec);
+    saved.mentions_byte_level = contents.settings.find(R"("ByteLevel")") != std::string::npos;
     saved.settings = implied_settings(settings, saved.spec.pre_tokenizer);
     for (const json& token : field(settings, "added_tokens")) {
       saved.added_tokens[checked_id(token.at("id"))] = parse_added_token(token, false);

@@ -19,6 +19,8 @@ struct SavedTokenizer {
   NumberedTokens added_tokens;
   /// What its steps imply for the flags of tokenizer_config.json, by their names there.
   std::map<std::string, bool> settings;
+  /// In any step, its decoder included.
+  bool mentions_byte_level = false;
 };
 
 /// Throws ModelError, naming the file and any step in it that is not supported.

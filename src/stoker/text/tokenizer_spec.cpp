@@ -4,6 +4,43 @@
 #include <utility>
 
 namespace stoker::text {
+namespace {
+
+/// `PreTokenizer::longest_number` if `split` cuts as `Spacing::kGpt4Bytes` does, or else 0.
+int longest_gpt4_number(const SplitStep& split) {
+  using enum SplitStep::Behavior;
+  // The matches leave no text between them.
+  if (split.behavior != kIsolated && !(split.behavior == kRemoved && split.invert)) return 0;
+  const auto is = [&](const std::string& expression) {
+    return split.pattern.name == "regex " + expression;
+  };
+  const char* possessive = R"('(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}|)"
+                           R"( ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+)";
+  if (is(gpt4_expression(R"(\p{N}{1,3})")) || is(possessive)) return 3;
+  return is(gpt4_expression()) ? 1 : 0;
+}
+
+/// Matches each word that `splitter` makes.
+Pattern word_pattern(PreTokenizer::Splitter splitter) {
+  const auto find = [words = PreTokenizer{.splitter = splitter}](std::string_view text, size_t at,
+                                                                 bool partial) {
+    Pattern::Match match{text.size(), text.size()};
+    words.for_each_word(text.substr(at), false, [&](const Word& word) {
+      const bool is_open = partial && at + word.end == text.size();
+      match = {at + word.begin, at + (is_open ? word.begin : word.end)};
+      return false;
+    });
+    return match;
+  };
+  return {"splitter " + std::to_string(static_cast<int>(splitter)), find};
+}
+
+}  // namespace
+
+std::string gpt4_expression(std::string_view number) {
+  return R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)" + std::string(number) +
+         R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+}
 
 PostProcessor bert_template(int32_t first, int32_t last) {
   using enum PairPart::Kind;
@@ -31,6 +68,34 @@ void TokenizerSpec::add_token(AddedToken token) {
   const auto [index, is_new] = added_indices_.emplace(token.content, added_tokens.size());
   if (is_new) added_tokens.emplace_back();
   added_tokens[index->second] = std::move(token);
+}
+
+void TokenizerSpec::set_splitter(PreTokenizer::Splitter splitter) {
+  const PreTokenizer::Splitter before = std::exchange(pre_tokenizer.splitter, splitter);
+  if (before == PreTokenizer::Splitter::kNone) return;
+  splits.push_back({word_pattern(before), SplitStep::Behavior::kRemoved, /*invert=*/true});
+}
+
+void TokenizerSpec::add_split(SplitStep split) {
+  set_splitter(PreTokenizer::Splitter::kNone);
+  splits.push_back(std::move(split));
+}
+
+void TokenizerSpec::finish() {
+  using enum PreTokenizer::Spacing;
+  if (model.kind != WordModel::Kind::kBytePairs) return;
+  PreTokenizer& words = pre_tokenizer;
+  model.byte_pairs.byte_level = words.is_byte_level();
+  if (words.spacing == kNone) words.spacing = kSpelledMetaspace;
+  if (words.spacing == kSpelledMetaspace || words.spacing == kUnsplitMetaspace) {
+    words.ends_word = bytes_that_end_words(model);
+  }
+  if (words == PreTokenizer{.spacing = kUnsplitBytes} && !splits.empty()) {
+    if (const int digits = longest_gpt4_number(splits.back())) {
+      words = {.spacing = kGpt4Bytes, .longest_number = digits};
+      splits.pop_back();
+    }
+  }
 }
 
 std::optional<int32_t> TokenizerSpec::find_id(std::string_view content) const {

@@ -39,6 +39,9 @@ PostProcessor bert_template(int32_t first, int32_t last);
 /// `first A last last B last`, all of type 0.
 PostProcessor roberta_template(int32_t first, int32_t last);
 
+/// Qwen's pattern for words. With `\p{N}{1,3}` for `\p{N}`, it is that of GPT-4 and Llama 3.
+std::string gpt4_expression(std::string_view number = R"(\p{N})");
+
 /// Every step from a text to its tokens, as a model's files describe it.
 struct TokenizerSpec {
   std::vector<AddedToken> added_tokens;
@@ -57,6 +60,14 @@ struct TokenizerSpec {
   /// Adds `token`, or replaces the one with the same content. As in the reference, its id is the
   /// one that the content has already or else the next free one, whatever a file says.
   void add_token(AddedToken token);
+
+  // These append a pre-tokenizer. The splitter that was there before becomes a split.
+  void set_splitter(PreTokenizer::Splitter splitter);
+  void add_split(SplitStep split);
+
+  /// Once the steps are known: tells the model and the pre-tokenizer of each other, and takes
+  /// faster ways to the same tokens.
+  void finish();
 
   std::optional<int32_t> find_id(std::string_view content) const;
   bool has_added_token(std::string_view content) const;

@@ -39,6 +39,8 @@ Properties detail::rare_properties(char32_t c) {
   return std::prev(std::ranges::upper_bound(kPropertyRuns, c, {}, &PropertyRun::first))->properties;
 }
 
+std::span<const RegexClassRun> regex_class_runs() { return kRegexClassRuns; }
+
 char32_t to_lowercase(char32_t c) {
   const LowercaseRun* run = std::ranges::lower_bound(kLowercaseRuns, c, {}, &LowercaseRun::last);
   const bool listed =

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "stoker/text/utf8.h"
@@ -10,6 +11,9 @@
 // token ids do not depend on the Unicode version of any library on the machine.
 
 namespace stoker::text {
+
+/// What stands for a space in SentencePiece's vocabularies.
+inline constexpr std::string_view kMetaspace = "\u2581";
 
 using Properties = uint16_t;
 
@@ -25,6 +29,7 @@ enum Property : Properties {
   kNonspacingMark = 1 << 8,
   kDecomposes = 1 << 9,
   kNonStarter = 1 << 10,  ///< Has a combining class other than 0.
+  kNumeric = 1 << 11,     ///< Like kNumber, but in the Unicode version that Digits has.
 };
 
 /// The classes that the grapheme cluster rules of UAX #29 tell apart.
@@ -45,6 +50,17 @@ enum class GraphemeClass : uint8_t {
   kConsonant,
   kRegionalIndicator,
 };
+
+/// What a regular expression can tell of the characters from `first` to the next run's.
+struct RegexClassRun {
+  static constexpr uint8_t kSpaceFlag = 32;  ///< \s
+  static constexpr uint8_t kWordFlag = 64;   ///< \w
+
+  char32_t first;
+  uint8_t number;  ///< That of their general category, plus the flags.
+};
+
+std::span<const RegexClassRun> regex_class_runs();
 
 namespace detail {
 /// The first two planes, which hold all but the rarest characters.

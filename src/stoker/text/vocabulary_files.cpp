@@ -72,6 +72,7 @@ void add_merge(std::string_view left, std::string_view right, uint32_t rank, Wor
     throw ModelError("the merge of '{}' and '{}' is not in the vocabulary", left, right);
   }
   model.merges.add(*left_id, *right_id, {rank, *id});
+  if (right.starts_with(kMetaspace)) model.merged_before_metaspace.emplace_back(left);
 }
 
 /// `line` is the two pieces with a space between them, or a header.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -18,7 +19,7 @@ struct WordModel {
 
   Kind kind = Kind::kWordPiece;
   Vocabulary vocabulary;
-  /// Only BPE can do without, and then drops the bytes that it has no token for.
+  /// Only BPE can do without, and then drops the characters that it has no token for.
   std::optional<int32_t> unknown_id;
 
   // WordPiece
@@ -27,6 +28,17 @@ struct WordModel {
 
   // BPE
   MergeTable merges;
+  /// The first piece of each merge whose second starts with a metaspace.
+  std::vector<std::string> merged_before_metaspace;
+  struct BytePairOptions {
+    bool byte_level = false;     ///< Whether it starts from bytes, not characters.
+    bool byte_fallback = false;  ///< Whether tokens such as <0x0A> spell an unknown character.
+    bool fuses_unknown = false;
+    bool ignores_merges = false;  ///< For a word that is a token as a whole.
+    std::string end_of_word_suffix = {};
+
+    bool operator==(const BytePairOptions&) const = default;
+  } byte_pairs;
 
   // Unigram
   std::vector<double> scores;  ///< Log probabilities, by id.
@@ -48,6 +60,10 @@ class WordSegmenter {
 std::unique_ptr<WordSegmenter> make_word_piece_segmenter(const WordModel& model);
 std::unique_ptr<WordSegmenter> make_byte_pair_segmenter(const WordModel& model);
 std::unique_ptr<WordSegmenter> make_unigram_segmenter(const WordModel& model);
+
+/// For BPE: bytes such that, where one comes before a metaspace, cutting the word in two there
+/// changes none of its tokens.
+std::bitset<256> bytes_that_end_words(const WordModel& model);
 
 /// For Unigram: sets the score of an unknown character, after rounding the others as the reference
 /// does.

@@ -6,16 +6,13 @@ STOKER_EXHAUSTIVE=1 takes every row and code point where a sample is the default
 import csv
 import functools
 import json
-import os
 import sys
 
 import pytest
-from tokenizer_support import NO_LIMIT, assert_same_tokens, random_texts
+from tokenizer_support import EXHAUSTIVE, NO_LIMIT, assert_same_tokens, random_texts, sweep
 from tokenizers import AddedToken, Regex, Tokenizer, models, processors, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
-
-EXHAUSTIVE = os.environ.get("STOKER_EXHAUSTIVE") == "1"
 
 WORD_PIECE = "sentence-transformers/all-MiniLM-L6-v2"
 BYTE_PAIRS = "FacebookAI/roberta-base"
@@ -80,13 +77,6 @@ def test_real_models_on_real_text(check_real, shared_data, name):
     with (shared_data / "news.csv").open(encoding="utf-8", newline="") as lines:
         texts += [row["text"] for row in csv.DictReader(lines)]
     check_real(name, texts if EXHAUSTIVE else texts[::5], limits=[NO_LIMIT, 16])
-
-
-def sweep(code_points, context):
-    """`context` around each character, or around a sample of them, some dozens to a text."""
-    chosen = code_points if EXHAUSTIVE else code_points[:: len(code_points) // 2000 | 1]
-    parts = [context.replace("@", chr(c)) for c in chosen if not 0xD800 <= c < 0xE000]
-    return [" ".join(parts[at : at + 50]) for at in range(0, len(parts), 50)]
 
 
 # Outside these, there are only ideographs, private use and unassigned code points.

@@ -1,9 +1,11 @@
 """Texts that tokenizers get wrong, and the comparison of ours with the reference."""
 
 import json
+import os
 import random
 import subprocess
 
+EXHAUSTIVE = os.environ.get("STOKER_EXHAUSTIVE") == "1"
 NO_LIMIT = 1_000_000
 
 FRAGMENTS = [
@@ -46,6 +48,13 @@ def random_texts(count, seed, parts=24):
         return rng.choice(FRAGMENTS) if kind < 0.8 else chr(rng.randrange(*rng.choice(BLOCKS)))
 
     return ["".join(part() for _ in range(rng.randrange(parts))) for _ in range(count)]
+
+
+def sweep(code_points, context):
+    """`context` around each character, or around a sample of them, some dozens to a text."""
+    chosen = code_points if EXHAUSTIVE else code_points[:: len(code_points) // 2000 | 1]
+    parts = [context.replace("@", chr(c)) for c in chosen if not 0xD800 <= c < 0xE000]
+    return [" ".join(parts[at : at + 50]) for at in range(0, len(parts), 50)]
 
 
 def tokenize(build_folder, folder, texts, limit=NO_LIMIT, flags=()):
