@@ -118,6 +118,7 @@ CONFIG_VALUES = {
     **unchanging("model_type name_or_path architectures transformers_version"),
     **unchanging("_attn_implementation _experts_implementation _out_features _out_indices"),
     **unchanging("get_text_config out_features out_indices"),
+    **unchanging("text_config vision_config image_token_id mm_tokens_per_image"),  # Not for text.
     **dict.fromkeys(
         ["hidden_act", "activation", "hidden_activation", "conv_act"], ("relu", "mish")
     ),
