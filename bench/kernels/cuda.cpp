@@ -1,5 +1,5 @@
-// Times each of stoker's own CUDA kernels on the first visible GPU, by CUDA events. The GEMMs are
-// cuBLASLt's, and STOKER_CUDA_PROFILE times those. A case is named kernel/precision/shape.
+// Times each of stoker's own CUDA kernels on the first visible GPU, by CUDA events. The GEMMs that
+// are cuBLASLt's are timed by STOKER_CUDA_PROFILE. A case is named kernel/precision/shape.
 // With --tiny the cases are small enough for the simulated GPU, and their times mean nothing.
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 #include <functional>
 #include <random>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -21,6 +22,7 @@
 #include "shapes.h"
 #include "stoker/backend/cuda/arena.h"
 #include "stoker/backend/cuda/context.h"
+#include "stoker/backend/cuda/fused_gemm.h"
 #include "stoker/backend/cuda/kernels.h"
 #include "stoker/backend/cuda/machine.h"
 #include "stoker/backend/cuda/transfer.h"
@@ -30,9 +32,9 @@ namespace stoker::bench {
 namespace {
 
 /// One sequence for the short and one for the long attention kernel of each head size.
-constexpr std::array kTinyShapes = {Shape{"short32", 32, 1, 64, 17}, Shape{"long32", 32, 1, 64, 37},
+constexpr std::array kTinyShapes = {Shape{"short32", 32, 1, 64, 17}, Shape{"long32", 32, 1, 64, 67},
                                     Shape{"short64", 64, 1, 64, 17},
-                                    Shape{"long64", 64, 1, 64, 37}};
+                                    Shape{"long64", 64, 1, 64, 67}};
 constexpr int kBatchTokens = 8192;
 constexpr int kVocabulary = 1024;
 constexpr int kPatchSize = 16;
@@ -85,7 +87,8 @@ class Cases : Operands {
   Cases(const cuda::Stream& stream, const Shape& shape, int sequences, cuda::FastKernels fast)
       : Operands(stream, shape, sequences),
         shape_(shape),
-        kernels_(stream, fast, shape.head_dim()) {}
+        kernels_(stream, fast, shape.head_dim()),
+        gemm_(stream) {}
 
   Launch embed_norm() {
     const cuda::EmbedNormArguments<T> a{batch.ids,
@@ -137,6 +140,27 @@ class Cases : Operands {
     return attend_with(table(), table(), 2 * shape_.attention_flops());
   }
 
+  /// The MLP's first GEMM, with kHalves = 2 if it has a gate.
+  template <Activation kActivation, int kHalves = 1>
+  Launch project() {
+    const Rows<T> weight = random<T>(kHalves * shape_.intermediate, shape_.hidden);
+    const float* bias = random<float>(1, weight.count).data;
+    const auto run = [this, weight, bias, x = hidden(), y = intermediate()] {
+      require_fused(gemm_.project(x, weight, bias, kActivation, y));
+    };
+    return {.run = run, .flops = 2.0 * batch.tokens * weight.count * weight.width};
+  }
+
+  /// Its second, which adds to a residual of type Y.
+  template <class Y>
+  Launch project_add() {
+    const Rows<T> weight = random<T>(shape_.hidden, shape_.intermediate);
+    const auto run = [this, weight, bias = vector(), x = intermediate(), y = hidden<Y>()] {
+      require_fused(gemm_.add(x, weight, bias, y));
+    };
+    return {.run = run, .flops = 2.0 * batch.tokens * weight.count * weight.width};
+  }
+
   Launch patchify() {
     const Rows<T> patches = random<T>(batch.tokens, 3 * kPatchSize * kPatchSize);
     const cuda::PatchifyArguments<T> a{batch.pixels, kPatchSize, kPatchSize * (shape_.length - 1),
@@ -181,6 +205,10 @@ class Cases : Operands {
   }
 
  private:
+  static void require_fused(bool is_fused) {
+    if (!is_fused) throw std::runtime_error("this GPU leaves a GEMM of this shape to cuBLASLt");
+  }
+
   template <class Value = T>
   Rows<Value> hidden() {
     return random<Value>(batch.tokens, shape_.hidden);
@@ -208,6 +236,7 @@ class Cases : Operands {
 
   Shape shape_;
   cuda::Kernels<T> kernels_;
+  cuda::FusedGemm<T> gemm_;
 };
 
 void time_launches(benchmark::State& state, const cuda::Stream& stream, const Launch& launch,
@@ -256,6 +285,14 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
   add_both("attend", &Cases<T>::attend, {.attention = true});
   if (shape.head_dim() == 64) {
     add_both("attend_distances", &Cases<T>::attend_distances, {.distance_attention = true});
+  }
+  if (cuda::FusedGemm<T>(stream).exists()) {
+    add("attend_without_wgmma", &Cases<T>::attend, {.attention = true, .wgmma = false});
+    add("gemm_bias", &Cases<T>::template project<Activation::kIdentity>);
+    add("gemm_gelu", &Cases<T>::template project<Activation::kGelu>);
+    add("gemm_gated_silu", &Cases<T>::template project<Activation::kSilu, 2>);
+    add("gemm_residual", &Cases<T>::template project_add<T>);
+    add("gemm_wide_residual", &Cases<T>::template project_add<float>);
   }
   add("patchify", &Cases<T>::patchify);
   add("im2col", &Cases<T>::im2col);

@@ -3,7 +3,9 @@
 #include <array>
 
 #include "cuda/emulator/block.h"
+#include "cuda/emulator/copy_engine.h"
 #include "cuda/emulator/fragments.h"
+#include "cuda/emulator/wgmma.h"
 #include "cuda/gpu_test.h"
 #include "cuda/kernel_bench.h"
 
@@ -12,19 +14,20 @@ namespace {
 
 class SeededFault : public GpuTest {
  protected:
-  /// Of a sequence with three tiles of keys.
+  /// Of a sequence with three steps of keys.
   double flash_error(const emulator::Sabotage& sabotage) {
     simulator.sabotage = sabotage;
     KernelBench bench(platform());
-    return attention_error<cuda::Fp16>(bench, true, 1, 32, {129});
+    return attention_error<cuda::Fp16>(bench, true, 1, 32, {150});
   }
 };
 
 TEST_F(SeededFault, EveryBarrierOfFlashAttentionIsMissed) {
-  for (const int architecture : {75, 80}) {
+  for (const int architecture : {75, 80, 90}) {
     simulator.gpus = {{.architecture = architecture}};
     EXPECT_LT(flash_error({}), 0.002);
-    for (int barrier = 0; barrier < 4; ++barrier) {
+    // With two stages, a step has only one.
+    for (int barrier = 0; barrier < (architecture == 90 ? 3 : 5); ++barrier) {
       EXPECT_GT(flash_error({.skipped_barrier = barrier}), 0.1) << architecture << " " << barrier;
     }
   }
@@ -32,8 +35,16 @@ TEST_F(SeededFault, EveryBarrierOfFlashAttentionIsMissed) {
 }
 
 TEST_F(SeededFault, AWaitForAsynchronousCopiesIsMissed) {
-  // The second wait has no copies to wait for; it comes with a barrier that is needed.
-  for (const int wait : {0, 2, 3}) EXPECT_GT(flash_error({.skipped_copy_wait = wait}), 0.1) << wait;
+  for (const int architecture : {80, 90}) {
+    simulator.gpus = {{.architecture = architecture}};
+    for (const int wait : {0, 1, 2}) {
+      EXPECT_GT(flash_error({.skipped_copy_wait = wait}), 0.1) << architecture << " " << wait;
+    }
+  }
+}
+
+TEST_F(SeededFault, AWaitForTheScoresOrTheWeightedValuesIsMissed) {
+  for (const int wait : {0, 1}) EXPECT_GT(flash_error({.skipped_wgmma_wait = wait}), 0.1) << wait;
 }
 
 TEST_F(SeededFault, EveryWaitOfALaneIsMissed) {
@@ -55,10 +66,12 @@ TEST_F(SeededFault, EveryWaitOfALaneIsMissed) {
   }
 }
 
+/// Of one block of two warps, with 8 bytes of shared memory.
+std::string fault_of(void (*run_thread)(const void*)) {
+  return emulator::run({{64, 0, run_thread}, nullptr, 1, 64, 90, {}, 8});
+}
+
 TEST(Emulator, FaultsOnABarrierOrAWarpInstructionThatSomeThreadsMiss) {
-  const auto fault_of = [](void (*run_thread)(const void*)) {
-    return emulator::run({{64, 0, run_thread}, nullptr, 1, 64, 90, {}});
-  };
   EXPECT_EQ(fault_of([](const void*) { emulator::block_barrier(); }), "");
   EXPECT_THAT(fault_of([](const void*) {
                 if (emulator::thread_index.x < 32) emulator::block_barrier();
@@ -69,6 +82,47 @@ TEST(Emulator, FaultsOnABarrierOrAWarpInstructionThatSomeThreadsMiss) {
                   emulator::execute_in_warp([](const auto&) {}, nullptr);
               }),
               testing::HasSubstr("part of a warp"));
+}
+
+template <int kArrivals, int kBytes>
+void wait_for_the_second_warp(const void* /*arguments*/) {
+  const auto* barrier = static_cast<uint64_t*>(emulator::shared_bytes(8));
+  if (emulator::thread_index.x == 0) emulator::init_mbarrier(barrier, kArrivals);
+  emulator::block_barrier();
+  if (emulator::thread_index.x >= 32) emulator::arrive_at_mbarrier(barrier, kBytes);
+  emulator::wait_at_mbarrier(barrier, 0);
+}
+
+TEST(Emulator, FaultsOnAPhaseThatLacksAnArrivalOrBytes) {
+  EXPECT_THAT(fault_of(wait_for_the_second_warp<33, 0>), testing::HasSubstr("deadlock"));
+  EXPECT_THAT(fault_of(wait_for_the_second_warp<32, 16>), testing::HasSubstr("deadlock"));
+  EXPECT_EQ(fault_of(wait_for_the_second_warp<32, 0>), "");
+}
+
+TEST(Emulator, FaultsOnTooMuchSharedMemoryOrAWgmmaThatAWarpMisses) {
+  EXPECT_THAT(fault_of([](const void*) { emulator::shared_bytes(9); }),
+              testing::HasSubstr("than the launch asked for"));
+  EXPECT_THAT(fault_of([](const void*) {
+                if (emulator::thread_index.x < 32) emulator::start_wgmma({});
+              }),
+              testing::HasSubstr("part of a warpgroup"));
+}
+
+TEST_F(SeededFault, TheDriverRefusesWhatTheGpuLacks) {
+  simulator.gpus = {{.architecture = 86}};
+  KernelBench bench(platform());
+  const auto expect_refused = [&](const auto& call, const char* reason) {
+    EXPECT_THROW(call(), DeviceError);
+    EXPECT_THAT(std::exchange(simulator.misuse, {}), one_notice(reason));
+  };
+  expect_refused([&] { bench.context.kernel("gemm_bias_fp16"); }, "gemm_bias_fp16");
+  expect_refused([&] { bench.context.kernel("pool_fp16", 100 << 10); }, "shared memory");
+  cuda::Kernel kernel = bench.context.kernel("pool_fp16");
+  const auto launch = [&] { bench.stream.launch(kernel, 1, 32, nullptr); };
+  bench.stream.dependent_launch = true;
+  expect_refused(launch, "a dependent launch");
+  kernel.shared_bytes = 49 << 10;
+  expect_refused(launch, "a bad launch");
 }
 
 /// A layout in CuTe's notation: an index's digits, of these sizes and lowest first, times these

@@ -113,7 +113,7 @@ class TwoGpus : public GpuTest {
  protected:
   /// Gives the run's virtual seconds. One partition has nearly all of the work.
   double embed_skewed_input(int lanes, int large_rows) {
-    simulator.gpus = {{.architecture = 90}, {.architecture = 75}};
+    simulator.gpus = {{.architecture = 80}, {.architecture = 75}};
     options.lanes = lanes;
     options.threads = 2;
     const TemporaryFolder folder;

@@ -71,6 +71,7 @@ class KernelBench {
   cuda::Stream stream{context};
   cuda::DeviceArena arena{context};
   cuda::Transfer transfer{stream, arena};
+  bool wgmma = true;  ///< As FastKernels has it.
 };
 
 using reference::matrix_of;
@@ -127,8 +128,10 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
 
   const cuda::DeviceBatch tiles = bench.transfer.upload(batch);
   const Rows<T> context = bench.unwritten<T>(queries.rows, width);
-  cuda::Kernels<T>(bench.stream,
-                   {.attention = fast, .distance_attention = fast && extras.terms > 1}, head_dim)
+  cuda::Kernels<T>(
+      bench.stream,
+      {.attention = fast, .distance_attention = fast && extras.terms > 1, .wgmma = bench.wgmma},
+      head_dim)
       .attend(cls ? tiles.cls_token : tiles.every_token, params, bench.transfer.upload<T>(queries),
               bench.transfer.upload<T>(keys), bench.transfer.upload<T>(values), context);
 

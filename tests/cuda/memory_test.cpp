@@ -179,9 +179,9 @@ TEST_F(GpuMemory, NoRoomToRedoAnOverflowNamesTheRemedy) {
 
 TEST_F(GpuMemory, AnyOtherErrorEndsTheBatchWithItsName) {
   const auto backend = load(transformer);
-  fail("cuLaunchKernel", 2, 719);
+  fail("cuLaunchKernelEx", 2, 719);
   EXPECT_THAT([&] { run(*backend, batch); },
-              throws<DeviceError>("cuda:0: cuLaunchKernel", "CUDA_ERROR_LAUNCH_FAILED"));
+              throws<DeviceError>("cuda:0: cuLaunchKernelEx", "CUDA_ERROR_LAUNCH_FAILED"));
   fail("cublasLtMatmul", 1, 13);
   EXPECT_THAT([&] { run(*backend, batch); }, throws<DeviceError>("CUBLAS_STATUS_EXECUTION_FAILED"));
   expect_reference(*backend, transformer, random.batch(transformer, {3}));

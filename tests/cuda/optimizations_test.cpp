@@ -10,6 +10,9 @@ namespace {
 
 class GpuOptimizations : public GpuTest {
  protected:
+  /// Where all GEMMs are cuBLASLt's.
+  GpuOptimizations() { simulator.gpus = {{.architecture = 80}}; }
+
   /// Those of a full batch, whose results must be right.
   std::vector<SimulatedGemm> gemms_of_a_batch() {
     const auto backend = load(transformer);
@@ -27,6 +30,29 @@ class GpuOptimizations : public GpuTest {
 
   Transformer transformer = random.transformer(kFastShape);
 };
+
+TEST_F(GpuOptimizations, OurOwnGemmsRunOnSm90InSixteenBits) {
+  simulator.gpus = {{.architecture = 90}};
+  EXPECT_THAT(gemms_of_a_batch(), testing::IsEmpty());
+  optimizations.fused_gemm = false;
+  EXPECT_THAT(gemms_of_a_batch(), testing::SizeIs(4));
+  optimizations = {};
+  options.precision = Precision::kFp32;
+  EXPECT_THAT(gemms_of_a_batch(), testing::SizeIs(4));
+}
+
+TEST_F(GpuOptimizations, LaunchesAreDependentOnlyOnSm90) {
+  const auto dependent_launches = [&](int architecture) {
+    simulator.gpus = {{.architecture = architecture}};
+    simulator.calls.clear();
+    load(transformer);
+    return simulator.calls["dependent launch"];
+  };
+  EXPECT_GT(dependent_launches(90), 0);
+  EXPECT_EQ(dependent_launches(120), 0);
+  optimizations.dependent_launch = false;
+  EXPECT_EQ(dependent_launches(90), 0);
+}
 
 TEST_F(GpuOptimizations, CublasAppliesGeluOnlyWhereThePrecisionHasRoomForItsForm) {
   EXPECT_EQ(gelu_epilogues(), 1);

@@ -76,7 +76,7 @@ TEST_F(SeveralModels, EachGivesTheBitsThatItGivesAloneOnOneGpuOrTwo) {
   }
 
   for (const int gpus : {1, 2}) {
-    simulator.gpus.resize(gpus);
+    simulator.gpus.resize(gpus, {.architecture = 80});
     const auto backends = load_together(models);
     EXPECT_EQ(backends[0]->info().batch_tokens, 64);
     EXPECT_EQ(backends[1]->info().batch_tokens, 96);

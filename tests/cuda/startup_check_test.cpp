@@ -11,6 +11,9 @@ using cuda::Cublas;
 
 class GpuStartup : public GpuTest {
  protected:
+  /// Most of these tests break cuBLASLt, and follow the fallbacks that every GPU has.
+  GpuStartup() { optimizations.dependent_launch = optimizations.fused_gemm = false; }
+
   void break_gemms(const std::function<bool(const SimulatedGemm&)>& is_broken, float factor = 1.5) {
     simulator.gemm_factor = [=](const SimulatedGemm& gemm) { return is_broken(gemm) ? factor : 1; };
   }
@@ -43,6 +46,14 @@ TEST_F(GpuStartup, GivesUpOneOptimizationAfterAnotherUntilTheResultsAgree) {
 
   break_gemms([](const SimulatedGemm& gemm) { return gemm.epilogue != 1; });
   expect_fallback(differ, "beta_residual, fast_kernels, bias_epilogue");
+}
+
+TEST_F(GpuStartup, AFaultyFusedGemmGivesWayToCublas) {
+  optimizations = {};
+  simulator.is_idle = [](const std::string& kernel, unsigned) {
+    return kernel == "gemm_residual_fp16";
+  };
+  expect_fallback("the fp16 results differ", "without dependent_launch, fused_gemm");
 }
 
 TEST_F(GpuStartup, AFastKernelThatFailsOnlyInAFullBatchIsReplaced) {

@@ -9,14 +9,16 @@
 
 #include <boost/context/fiber.hpp>
 
+#include "cuda/emulator/copy_engine.h"
+#include "cuda/emulator/wgmma.h"
+
 namespace stoker::test::emulator {
 namespace {
 
 constexpr int kLanes = 32;
-constexpr int kMaxThreads = 128;
 constexpr size_t kStackBytes = 128 << 10;
 
-enum class State { kReady, kAtInstruction, kAtBarrier, kExited };
+enum class State { kReady, kAtInstruction, kAtBarrier, kWaiting, kExited };
 
 struct PendingCopy {
   void* to;
@@ -30,15 +32,20 @@ struct Thread {
   State state = State::kReady;
   WarpInstruction instruction = nullptr;
   void* operands = nullptr;
+  const std::function<bool()>* is_over = nullptr;
   std::vector<PendingCopy> copies;
-  int barriers = 0;
-  int copy_waits = 0;
+  int sabotaged_waits = 0;  ///< So far, of the kind of which one is skipped.
+};
+
+struct alignas(1024) SharedPage {
+  std::byte bytes[1024];
 };
 
 struct Block {
   const Launch* launch = nullptr;
   std::string fault;
-  std::vector<std::byte> shared;
+  std::unique_ptr<SharedPage[]> shared;
+  size_t shared_size = 0;
   std::array<Thread, kMaxThreads> threads;
 };
 
@@ -75,15 +82,23 @@ void resume(int index) {
 /// Odd blocks run their warps and lanes from last to first, so that no order can be relied on.
 int in_turn(int turn, int count) { return block_index.x % 2 == 0 ? turn : count - 1 - turn; }
 
-/// Until each lane is at a barrier or has exited.
-void run_warp(int warp) {
+/// Until no lane can go on. Gives whether any did.
+bool run_warp(int warp) {
   const int first = warp * kLanes;
-  Thread* const lanes = &block.threads[first];
-  for (;;) {
+  const std::span lanes(&block.threads[first], kLanes);
+  for (Thread& lane : lanes) {
+    if (lane.state == State::kWaiting && (!block.fault.empty() || (*lane.is_over)())) {
+      lane.state = State::kReady;
+    }
+  }
+  for (bool has_run = false;;) {
     for (int turn = 0; turn < kLanes; ++turn) {
       const int lane = in_turn(turn, kLanes);
-      if (lanes[lane].state == State::kReady) resume(first + lane);
+      if (lanes[lane].state != State::kReady) continue;
+      resume(first + lane);
+      has_run = true;
     }
+    if (std::ranges::count(lanes, State::kWaiting, &Thread::state) > 0) return has_run;
     std::array<void*, kLanes> operands{};
     int waiting = 0;
     bool same = true;
@@ -94,7 +109,7 @@ void run_warp(int warp) {
       operands[lane] = lanes[lane].operands;
       lanes[lane].state = State::kReady;
     }
-    if (waiting == 0) return;
+    if (waiting == 0) return has_run;
     if (waiting == kLanes && same) {
       lanes[0].instruction(operands);
     } else {
@@ -105,21 +120,28 @@ void run_warp(int warp) {
 
 void run_block() {
   const std::span threads(block.threads.data(), block.launch->threads);
-  block.shared = std::vector<std::byte>();
+  block.shared_size = 0;
   for (Thread& thread : threads) {
     thread.state = State::kReady;
     thread.copies.clear();
-    thread.barriers = thread.copy_waits = 0;
+    thread.sabotaged_waits = 0;
   }
   for (const int warps = block.launch->threads / kLanes;;) {
-    for (int turn = 0; turn < warps; ++turn) run_warp(in_turn(turn, warps));
+    bool has_run = false;
+    for (int turn = 0; turn < warps; ++turn) has_run |= run_warp(in_turn(turn, warps));
+    if (std::ranges::count(threads, State::kWaiting, &Thread::state) > 0) {
+      if (!has_run) fault("a deadlock: threads wait for a phase that cannot end");
+      continue;
+    }
     const size_t waiting = std::ranges::count(threads, State::kAtBarrier, &Thread::state);
-    if (waiting == 0) return;
+    if (waiting == 0) break;
     if (waiting < threads.size()) fault("only part of a block came to a barrier");
     for (Thread& thread : threads) {
       if (thread.state == State::kAtBarrier) thread.state = State::kReady;
     }
   }
+  forget_mbarriers();
+  forget_wgmmas();
 }
 
 }  // namespace
@@ -133,6 +155,7 @@ std::string run(const Launch& launch) {
   if (launch.threads % kLanes != 0 || launch.threads > kMaxThreads) return "unsupported block size";
   block.launch = &launch;
   block.fault.clear();
+  grid_size.x = launch.blocks;
   for (int index = 0; index < launch.blocks && block.fault.empty(); ++index) {
     block_index.x = index;
     run_block();
@@ -146,6 +169,11 @@ void fault(const char* reason) {
   if (block.fault.empty()) block.fault = reason;
 }
 
+bool skips(int Sabotage::* kind) {
+  const int skipped = block.launch->sabotage.*kind;
+  return skipped >= 0 && this_thread().sabotaged_waits++ == skipped;
+}
+
 void execute_in_warp(WarpInstruction instruction, void* operands) {
   this_thread().instruction = instruction;
   this_thread().operands = operands;
@@ -153,20 +181,45 @@ void execute_in_warp(WarpInstruction instruction, void* operands) {
 }
 
 void block_barrier() {
-  if (this_thread().barriers++ != block.launch->sabotage.skipped_barrier) pause(State::kAtBarrier);
+  if (!skips(&Sabotage::skipped_barrier)) pause(State::kAtBarrier);
+}
+
+void wait_until(const std::function<bool()>& is_over) {
+  if (is_over()) return;
+  this_thread().is_over = &is_over;
+  pause(State::kWaiting);
 }
 
 void* shared_bytes(size_t size) {
-  if (block.shared.empty()) block.shared.assign(size, std::byte{0xFF});
-  return block.shared.data();
+  if (size > block.launch->shared_bytes) fault("more shared memory than the launch asked for");
+  if (block.shared_size == 0) {
+    block.shared_size = size;
+    block.shared =
+        std::make_unique_for_overwrite<SharedPage[]>((size - 1) / sizeof(SharedPage) + 1);
+    std::memset(block.shared.get(), 0xFF, size);
+  }
+  return block.shared.get();
+}
+
+uint32_t shared_offset(const void* at) {
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(at) - reinterpret_cast<uintptr_t>(block.shared.get());
+  return std::min<uintptr_t>(offset, UINT32_MAX);
+}
+
+std::byte* shared_range(uint32_t offset, size_t bytes) {
+  if (offset + bytes <= block.shared_size) {
+    return reinterpret_cast<std::byte*>(block.shared.get()) + offset;
+  }
+  fault("an address in shared memory is out of range");
+  return nullptr;
 }
 
 bool check_shared_pack(const void* at) {
-  const uintptr_t offset =
-      reinterpret_cast<uintptr_t>(at) - reinterpret_cast<uintptr_t>(block.shared.data());
-  if (offset < block.shared.size() && offset % 16 == 0) return true;
-  fault("an address in shared memory is misaligned or out of range");
-  return false;
+  const uint32_t offset = shared_offset(at);
+  if (shared_range(offset, 16) == nullptr) return false;
+  if (offset % 16 != 0) fault("an address in shared memory is misaligned");
+  return offset % 16 == 0;
 }
 
 void start_copy(void* to, const void* from, int bytes) {
@@ -178,7 +231,7 @@ void start_copy(void* to, const void* from, int bytes) {
 
 void finish_copies() {
   Thread& thread = this_thread();
-  if (thread.copy_waits++ == block.launch->sabotage.skipped_copy_wait) return;
+  if (skips(&Sabotage::skipped_copy_wait)) return;
   for (const PendingCopy& copy : thread.copies) {
     std::memset(copy.to, 0, 16);
     std::memcpy(copy.to, copy.from, copy.bytes);

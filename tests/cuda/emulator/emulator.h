@@ -23,8 +23,10 @@ std::map<std::string, Kernel>& kernels();
 
 /// Makes kernels behave as if they had a bug, to show that it would be noticed.
 struct Sabotage {
-  int skipped_barrier = -1;    ///< Each thread skips its nth __syncthreads,
-  int skipped_copy_wait = -1;  ///< and its nth wait for asynchronous copies.
+  int skipped_barrier = -1;        ///< Each thread skips its nth __syncthreads,
+  int skipped_copy_wait = -1;      ///< its nth wait for asynchronous copies,
+  int skipped_mbarrier_wait = -1;  ///< for an mbarrier's phase,
+  int skipped_wgmma_wait = -1;     ///< and for wgmmas.
   bool skips_warp_barriers = false;
 };
 
@@ -35,6 +37,7 @@ struct Launch {
   int threads = 0;
   int architecture = 0;
   Sabotage sabotage;
+  size_t shared_bytes = 0;
 };
 
 /// Gives what would have stopped a GPU, or an empty string.

@@ -2,6 +2,7 @@
 
 // CUDA C++'s built-in names, and those of kernels/instructions.cuh, for the CPU.
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -24,12 +25,17 @@
                                                }})                                                \
           .second;
 
+#define STOKER_RESIDENT_KERNEL(name, threads, blocks, ...) STOKER_KERNEL(name, threads, __VA_ARGS__)
+
 namespace stoker::cuda {
 
 namespace emulator = test::emulator;
 using Lanes = std::array<void*, kWarpThreads>;
 
 using std::isnan;
+using std::max;
+using std::min;
+inline const emulator::Index& gridDim = emulator::grid_size;
 inline const emulator::Index& threadIdx = emulator::thread_index;
 inline const emulator::Index& blockIdx = emulator::block_index;
 
@@ -68,7 +74,6 @@ inline void require_ampere() {
 
 template <class Layout>
 Layout& shared_memory() {
-  static_assert(sizeof(Layout) <= 48 << 10, "more must be asked for at the launch");
   return *static_cast<Layout*>(emulator::shared_bytes(sizeof(Layout)));
 }
 
@@ -81,6 +86,10 @@ uint32_t pack_pair(float low, float high) {
 }
 
 inline float fast_exp2(float x) { return std::exp2(x); }
+
+inline float fast_reciprocal(float x) { return 1 / x; }
+
+inline uint32_t shared_address(const void* pointer) { return emulator::shared_offset(pointer); }
 
 inline void copy_async(void* to, const void* from, int bytes) {
   require_ampere();

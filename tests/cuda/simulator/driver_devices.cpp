@@ -128,7 +128,7 @@ STOKER_DOUBLE(int, cuDeviceGetAttribute, int* value, int attribute, int device) 
   const std::map<int, int> values = {
       {Driver::kComputeMajor, architecture / 10},
       {Driver::kComputeMinor, architecture % 10},
-      {Driver::kMultiprocessorCount, 1},
+      {Driver::kMultiprocessorCount, call.world.gpus.at(device).multiprocessors},
       {Driver::kL2CacheBytes, call.world.gpus.at(device).l2_cache_bytes}};
   *value = values.at(attribute);
   return call.error;

@@ -1,10 +1,13 @@
-// The driver's streams, events, copies and launches.
+// The driver's streams, events, copies, tensor maps and launches.
 
 #include <bit>
 #include <cstring>
+#include <span>
 
+#include "cuda/emulator/copy_engine.h"
 #include "cuda/simulator/simulator.h"
 #include "stoker/backend/cuda/driver.h"
+#include "stoker/backend/cuda/kernels/arguments.h"
 
 namespace stoker::test {
 namespace {
@@ -24,6 +27,7 @@ constexpr int kErrorInvalidHandle = 400;
 constexpr int kErrorNotFound = 500;
 constexpr int kErrorNotReady = 600;
 constexpr int kErrorLaunchFailed = 719;
+constexpr int kErrorNotSupported = 801;
 
 // Chosen so that a tiny model's transfers take about a third as long as its computing.
 constexpr double kCopySeconds = 30e-6;
@@ -34,7 +38,25 @@ struct SimulatedEvent {
   Mark mark = {};
 };
 
-struct SimulatedModule {};
+struct LoadedKernel {
+  const NamedKernel* named;
+  size_t max_shared_bytes = 48 << 10;
+};
+
+struct SimulatedModule {
+  std::map<std::string, LoadedKernel> kernels;
+};
+
+/// For one block.
+int most_shared_kib(int architecture) {
+  return architecture == 75 ? 64 : architecture == 80 ? 163 : architecture == 90 ? 227 : 99;
+}
+
+/// As the conditions in module.cu decide.
+bool is_compiled_for(const std::string& kernel, int architecture) {
+  if (kernel.starts_with("gemm_") || kernel.starts_with("attend_wgmma_")) return architecture == 90;
+  return architecture >= 80 || !kernel.ends_with("bf16");
+}
 
 int queue_copy(const Call& call, void* to, const void* from, size_t bytes, StreamHandle handle,
                bool is_upload) {
@@ -150,7 +172,9 @@ STOKER_DOUBLE(int, cuModuleLoadData, ModuleHandle* handle, const void* image) {
     if (architecture > 90) return kErrorNoMachineCode;
   } else {
     ++call.world.calls["PTX"];
-    const char* target = architecture < 80 ? ".target sm_75" : ".target sm_80";
+    const char* target = architecture < 80    ? ".target sm_75"
+                         : architecture == 90 ? ".target sm_90a"
+                                              : ".target sm_80";
     if (std::strstr(static_cast<const char*>(image), target) == nullptr) {
       return call.refuse(200, "neither a fatbin nor this GPU's PTX");
     }
@@ -167,42 +191,101 @@ STOKER_DOUBLE(int, cuModuleGetFunction, KernelHandle* handle, ModuleHandle modul
               const char* name) {
   const Call call(__func__);
   if (call.error != 0) return call.error;
-  if (!call.find<SimulatedModule>(module)) return call.refuse(kErrorInvalidHandle, "a bad module");
+  auto* loaded = call.find<SimulatedModule>(module);
+  if (loaded == nullptr) return call.refuse(kErrorInvalidHandle, "a bad module");
   const auto found = emulator::kernels().find(name);
-  if (found == emulator::kernels().end() ||
-      (found->first.ends_with("bf16") && call.gpu().architecture < 80)) {
+  if (found == emulator::kernels().end() || !is_compiled_for(name, call.gpu().architecture)) {
     return call.refuse(kErrorNotFound, name);
   }
-  *handle = reinterpret_cast<KernelHandle>(&*found);
+  LoadedKernel& kernel = loaded->kernels.try_emplace(name, LoadedKernel{&*found}).first->second;
+  *handle = reinterpret_cast<KernelHandle>(&kernel);
   return 0;
 }
 
-STOKER_DOUBLE(int, cuLaunchKernel, KernelHandle handle, unsigned grid_x, unsigned grid_y,
-              unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
-              unsigned shared_bytes, StreamHandle stream_handle, void** arguments, void** extra) {
+STOKER_DOUBLE(int, cuFuncSetAttribute, KernelHandle handle, int attribute, int value) {
   const Call call(__func__);
   if (call.error != 0) return call.error;
-  const NamedKernel& named = *reinterpret_cast<const NamedKernel*>(handle);
+  if (attribute != Driver::kMaxDynamicSharedBytes) return call.refuse(1, "not simulated");
+  if (value < 0 || value > most_shared_kib(call.gpu().architecture) << 10) {
+    return call.refuse(1, "more shared memory than a block can have");
+  }
+  reinterpret_cast<LoadedKernel*>(handle)->max_shared_bytes = value;
+  return 0;
+}
+
+STOKER_DOUBLE(int, cuTensorMapEncodeTiled, cuda::TensorMap* map, int type, uint32_t rank,
+              void* address, const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
+              const uint32_t* steps, int interleave, int swizzle, int l2_promotion, int fill) {
+  const Call call(__func__);
+  if (call.error != 0) return call.error;
+  if (call.gpu().architecture < 90) return call.refuse(kErrorNotSupported, "before sm_90");
+  if (std::bit_cast<uintptr_t>(map) % 64 != 0 || std::bit_cast<uintptr_t>(address) % 16 != 0) {
+    return call.refuse(1, "misaligned");
+  }
+  if (rank == 0 || rank > emulator::TiledTensor::kMaxRank) return call.refuse(1, "a bad rank");
+  // The driver also takes shorter rows, of a multiple of 16 bytes.
+  if (type != Driver::kTensorOfUint16 || interleave != 0 || swizzle != Driver::kSwizzle128Bytes ||
+      2 * box[0] != 128 || l2_promotion > Driver::kPromote256Bytes || fill != 0) {
+    return call.refuse(1, "only boxes with swizzled rows of 64 16-bit values are simulated");
+  }
+  emulator::TiledTensor tensor{static_cast<const std::byte*>(address), rank};
+  uint64_t bytes = 2;
+  for (uint32_t d = 0; d < rank; ++d) {
+    const uint64_t stride = d == 0 ? 2 : strides[d - 1];
+    if (sizes[d] == 0 || sizes[d] > uint64_t{1} << 32 || box[d] == 0 || box[d] > 256 ||
+        steps[d] != 1 || (d > 0 && (stride % 16 != 0 || stride >= uint64_t{1} << 40))) {
+      return call.refuse(1, "a bad size, stride, box or step");
+    }
+    tensor.sizes[d] = sizes[d];
+    tensor.stride_bytes[d] = stride;
+    tensor.box[d] = box[d];
+    bytes += (sizes[d] - 1) * stride;
+  }
+  if (!call.holds(address, bytes, call.gpu_index())) {
+    return call.refuse(1, "outside the GPU's allocations");
+  }
+  static_assert(sizeof tensor <= sizeof *map);
+  std::memcpy(map->opaque.data(), &tensor, sizeof tensor);
+  return 0;
+}
+
+STOKER_DOUBLE(int, cuLaunchKernelEx, const cuda::LaunchConfig* config, KernelHandle handle,
+              void** arguments, void** extra) {
+  const Call call(__func__);
+  if (call.error != 0) return call.error;
+  const auto& loaded = *reinterpret_cast<const LoadedKernel*>(handle);
+  const NamedKernel& named = *loaded.named;
   const emulator::Kernel& kernel = named.second;
-  const auto* stream = call.find<SharedStream>(stream_handle);
+  const auto* stream = call.find<SharedStream>(config->stream);
   if (stream == nullptr) return call.refuse(kErrorInvalidHandle, "a bad stream");
-  if (grid_x == 0 || block_x > static_cast<unsigned>(kernel.max_threads) ||
-      grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 || extra != nullptr) {
+  const int blocks = config->grid_x;
+  const int threads = config->block_x;
+  const size_t shared_bytes = config->shared_bytes;
+  if (blocks <= 0 || threads <= 0 || threads > kernel.max_threads ||
+      config->grid_y * config->grid_z * config->block_y * config->block_z != 1 ||
+      shared_bytes > loaded.max_shared_bytes || extra != nullptr) {
     return call.refuse(1, "a bad launch of " + named.first);
   }
+  for (const auto& attribute : std::span(config->attributes, config->attribute_count)) {
+    if (attribute.id != Driver::kDependentLaunch) return call.refuse(1, "not simulated");
+    if (attribute.value[0] == 0) continue;
+    // Only sm_90's kernels wait for the one before them.
+    if (call.gpu().architecture != 90) return call.refuse(1, "a dependent launch");
+    ++call.world.calls["dependent launch"];
+  }
   ++call.world.calls[named.first];
-  if (call.world.is_idle(named.first, grid_x)) return 0;
+  if (call.world.is_idle(named.first, blocks)) return 0;
 
-  // The arguments are copied at the launch; what they point to is read when the kernel runs.
-  const auto* first = static_cast<const std::byte*>(arguments[0]);
-  const std::vector copied(first, first + kernel.argument_bytes);
+  // The arguments are copied at the launch; what they point to is read when the kernel runs. None
+  // is more strictly aligned than a tensor map.
+  std::vector<cuda::TensorMap> copied(kernel.argument_bytes / sizeof(cuda::TensorMap) + 1);
+  std::memcpy(copied.data(), arguments[0], kernel.argument_bytes);
   Simulator& world = call.world;
   SimulatedGpu& gpu = call.gpu();
-  (*stream)->compute(gpu.history, world.now, kBlockSeconds * grid_x, [=, &named, &world, &gpu] {
+  (*stream)->compute(gpu.history, world.now, kBlockSeconds * blocks, [=, &named, &world, &gpu] {
     if (gpu.fault != 0) return;
-    const std::string fault =
-        emulator::run({named.second, copied.data(), static_cast<int>(grid_x),
-                       static_cast<int>(block_x), gpu.architecture, world.sabotage});
+    const std::string fault = emulator::run({named.second, copied.data(), blocks, threads,
+                                             gpu.architecture, world.sabotage, shared_bytes});
     if (fault.empty()) return;
     world.misuse.push_back(named.first + ": " + fault);
     gpu.fault = kErrorLaunchFailed;

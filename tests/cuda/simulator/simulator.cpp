@@ -44,6 +44,9 @@ Simulator& Simulator::current() {
     newest_simulator->gemm_factor = [](const SimulatedGemm& gemm) {
       return gemm.type == cuda::Cublas::kTypeFp16 ? -8 : 1;
     };
+    newest_simulator->is_idle = [](const std::string& kernel, unsigned) {
+      return kernel.starts_with("gemm_") && kernel.ends_with("fp16");
+    };
   }
   return *newest_simulator;
 }

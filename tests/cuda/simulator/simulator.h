@@ -22,7 +22,8 @@ struct SimulatedGpu {
   int architecture = 90;
   int64_t memory_bytes = int64_t{1} << 30;
   int64_t taken_bytes = 0;  ///< By other processes.
-  int l2_cache_bytes = 0;
+  int l2_cache_bytes = 50 << 20;
+  int multiprocessors = 1;
   bool is_mig = false;
 
   int64_t allocated_bytes = 0;

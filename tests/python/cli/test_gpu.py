@@ -82,11 +82,12 @@ def test_the_profile_has_the_jobs_kernels_and_follows_the_switches(embed, simula
         embed("--device", "cuda:0", "--batch-tokens", 1024, env=simulated | switches)
         profile = json.loads(file.read_text())
         assert 0 < profile["check"]["error"] < profile["check"]["bound"]
-        assert profile["check"]["tuned_ranks"] == [0] * 4
+        assert profile["check"]["tuned_ranks"] == [0] * (4 if disabled == "fused_gemm" else 0)
         assert all(kernel["seconds"] > 0 for kernel in profile["kernels"])
         return {kernel["name"]: kernel["launches"] for kernel in profile["kernels"]}
 
     assert launches("")["embed_norm_fp16"] == 1
+    assert launches("fused_gemm")["embed_norm_fp16"] == 1
     assert launches("whole_tail_batches")["embed_norm_fp16"] > 1
     refused = embed(status=2, env=simulated | {"STOKER_CUDA_DISABLE": "gelu"})
     assert "STOKER_CUDA_DISABLE" in refused.stderr
