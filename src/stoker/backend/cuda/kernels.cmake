@@ -37,6 +37,7 @@ foreach(family 75 80 90a)
 
   # A driver refuses PTX of a version later than its own, so ours is marked as CUDA 12.0's. The
   # machine code is made from that text, and ptxas refuses any instruction that the version lacks.
+  # The pragma used_bytes_mask is only a hint, from a later version.
   # It is uncompressed because drivers before 550 cannot read every kind of compression.
   # Warning 554 is about Rows<const T>'s conversion to itself.
   add_custom_command(
@@ -44,7 +45,7 @@ foreach(family 75 80 90a)
     COMMAND ${STOKER_NVCC} --ptx -arch=compute_${family} -std=c++20 --expt-relaxed-constexpr
             --diag-suppress=554 -I${PROJECT_SOURCE_DIR}/src -MMD -MF ${stem}.d
             ${CMAKE_CURRENT_LIST_DIR}/kernels/module.cu -o ${stem}.ptx
-    COMMAND sed -i "s/^\\.version .*/.version 8.0/" ${stem}.ptx
+    COMMAND sed -i -e /used_bytes_mask/d -e "s/^\\.version .*/.version 8.0/" ${stem}.ptx
     COMMAND ${STOKER_NVCC} --fatbin --no-compress ${ptxas_flags} -arch=compute_${family}
             -code=sm_${family} ${stem}.ptx -o ${stem}.fatbin
     DEPENDS cuda/kernels/module.cu
