@@ -211,8 +211,14 @@ class Cases : Operands {
   }
 
   Launch norm() {
-    const cuda::NormArguments a{norm_weights(), pooled()};
-    return {[a, this] { kernels_.norm(a); }, 2 * bytes_of(a.hidden)};
+    const Rows<T> rows = hidden();
+    const cuda::NormArguments<T, T> a{rows, norm_weights(), rows};
+    return {[a, this] { kernels_.norm(a); }, 2 * bytes_of(rows)};
+  }
+
+  Launch norm_floats() {
+    const cuda::NormArguments<float, T> a{hidden<float>(), norm_weights(), hidden()};
+    return {[a, this] { kernels_.norm_floats(a); }, bytes_of(a.input, a.hidden)};
   }
 
   Launch normalize() {
@@ -296,6 +302,8 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
   add_both("add_norm", &Cases<T>::add_norm, {.add_norm = true});
   add_both("residual_norm", &Cases<T>::residual_norm, {.residual_norm = true});
   add_both("residual_norm_wide", &Cases<T>::residual_norm_wide, {.residual_norm = true});
+  add_both("norm", &Cases<T>::norm, {.add_norm = true});
+  add_both("norm_floats", &Cases<T>::norm_floats, {.residual_norm = true});
   add_both("gelu", &Cases<T>::gelu, {.gelu = true});
   add_both("gate", &Cases<T>::gate, {.gate = true});
   add_both("rope", &Cases<T>::rope, {.rope = true});
@@ -317,10 +325,7 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
   add("widen", &Cases<T>::widen);
   add("gather", &Cases<T>::gather);
   add("pool", &Cases<T>::pool);
-  if (std::is_same_v<T, float>) {
-    add("norm", &Cases<T>::norm);
-    add("normalize", &Cases<T>::normalize);
-  }
+  if (std::is_same_v<T, float>) add("normalize", &Cases<T>::normalize);
 }
 
 size_t run_cases(bool is_tiny) {

@@ -50,8 +50,8 @@ TYPED_TEST(FlashAttentionOnGpu, KeepsToACausalMaskWithGroupedKeys) {
       if (this->is_real) lengths.push_back(5 * kLongTile - 3);
       for (const int window : {kNoWindow, 9}) {
         for (const Queries which : {Queries::kEveryToken, Queries::kPooledToken}) {
-          EXPECT_LT(attention_error<TypeParam>(this->bench, true, 4, width, lengths, false, which, -1,
-                                               {.window = window, .causal = true, .group = 2}),
+          EXPECT_LT(attention_error<TypeParam>(this->bench, true, 4, width, lengths, false, which,
+                                               -1, {.window = window, .causal = true, .group = 2}),
                     KernelBench::kTolerance<TypeParam>)
               << width << " " << wgmma << " " << window;
         }

@@ -194,11 +194,12 @@ TYPED_TEST(FusedGemmOnGpu, NormsAndTurnsQueriesAndKeysButNotValues) {
                                     has_norms ? bench.upload(query_norm) : cuda::NormWeights{},
                                     has_norms ? bench.upload(key_norm) : cuda::NormWeights{}};
       const Rows<TypeParam> y = bench.unwritten<TypeParam>(rows, 5 * head_dim);
-      ASSERT_TRUE(cuda::FusedGemm<TypeParam>(bench.stream)
-                      .project_heads(transfer.upload<TypeParam>(problem.x),
-                                     transfer.upload<TypeParam>(problem.linear.weight),
-                                     has_norms ? nullptr : transfer.upload<float>(problem.linear.bias).data,
-                                     params, y));
+      ASSERT_TRUE(
+          cuda::FusedGemm<TypeParam>(bench.stream)
+              .project_heads(transfer.upload<TypeParam>(problem.x),
+                             transfer.upload<TypeParam>(problem.linear.weight),
+                             has_norms ? nullptr : transfer.upload<float>(problem.linear.bias).data,
+                             params, y));
       const auto error = [&](int first, int heads, const Norm* norm) {
         const Linear part = problem.linear.slice(first * head_dim, heads * head_dim);
         reference::Matrix expected = reference::linear(part, matrix_of(problem.x));
@@ -206,8 +207,9 @@ TYPED_TEST(FusedGemmOnGpu, NormsAndTurnsQueriesAndKeysButNotValues) {
         if (norm != nullptr) expected = reference::apply_rope(rope, expected);
         return bench.error(y.columns(first * head_dim, heads * head_dim), expected);
       };
-      EXPECT_THAT((std::array{error(0, 3, &query_norm), error(3, 1, &key_norm), error(4, 1, nullptr)}),
-                  testing::Each(testing::Lt(KernelBench::kTolerance<TypeParam>)))
+      EXPECT_THAT(
+          (std::array{error(0, 3, &query_norm), error(3, 1, &key_norm), error(4, 1, nullptr)}),
+          testing::Each(testing::Lt(KernelBench::kTolerance<TypeParam>)))
           << head_dim << " " << has_norms;
     }
   }

@@ -130,33 +130,37 @@ TYPED_TEST(KernelsOnGpu, NormAndTurnQueriesAndKeys) {
   // Nine heads of 256 take the fast kernel a second round, and those of 80 leave lanes idle.
   for (const int head_dim : {6, 16, 80, 128, 256}) {
     const Tensor both = bench.random(3, 12 * head_dim);
-    const Tensor queries = both.part(0, 0, 3, 9 * head_dim);
-    const Tensor keys = both.part(0, 9 * head_dim, 3, 3 * head_dim);
+    const int query_columns = 9 * head_dim;
+    const int key_columns = 3 * head_dim;
+    reference::Matrix queries, keys;
+    for (int row = 0; row < 3; ++row) {
+      queries.push_back(reference::row_of(both.part(row, 0, 1, query_columns), 0));
+      keys.push_back(reference::row_of(both.part(row, query_columns, 1, key_columns), 0));
+    }
     const Rope rope{bench.random(3, head_dim)};
     const QkNorm norms{{bench.random(1, head_dim), {}, 0.5F, NormKind::kRms},
                        {bench.random(1, head_dim), {}, 1e-5F, NormKind::kRms}};
     for (const bool fast : this->forms(head_dim % 16 == 0)) {
       SCOPED_TRACE(testing::Message() << head_dim << " " << fast);
       const cuda::Kernels<T> kernels(bench.stream, {.rope = fast});
-      cuda::RopeArguments<T> a{this->upload(both),
-                               {queries.columns, keys.columns,
-                                bench.transfer.upload<float>(rope.table), tokens.positions}};
+      cuda::RopeArguments<T> a{
+          this->upload(both),
+          {query_columns, key_columns, bench.transfer.upload<float>(rope.table), tokens.positions}};
       const auto error = [&](const reference::Matrix& of_queries,
                              const reference::Matrix& of_keys) {
         kernels.rope(a);
-        return std::max(bench.error(a.values.columns(0, queries.columns), of_queries),
-                        bench.error(a.values.columns(queries.columns, keys.columns), of_keys));
+        return std::max(bench.error(a.values.columns(0, query_columns), of_queries),
+                        bench.error(a.values.columns(query_columns, key_columns), of_keys));
       };
-      EXPECT_LT(error(reference::apply_rope(rope, matrix_of(queries)),
-                      reference::apply_rope(rope, matrix_of(keys))),
+      EXPECT_LT(error(reference::apply_rope(rope, queries), reference::apply_rope(rope, keys)),
                 this->kTolerance);
 
       a.values = this->upload(both).slice(2, 1);
       a.params.tokens = tokens.pooled_tokens;
       a.params.query_norm = bench.upload(norms.query);
       a.params.key_norm = bench.upload(norms.key);
-      const auto last = [&](const Norm& norm, const Tensor& x) {
-        return reference::apply_rope(rope, reference::norm_heads(norm, matrix_of(x))).back();
+      const auto last = [&](const Norm& norm, const reference::Matrix& x) {
+        return reference::apply_rope(rope, reference::norm_heads(norm, x)).back();
       };
       EXPECT_LT(error({last(norms.query, queries)}, {last(norms.key, keys)}), this->kTolerance);
     }

@@ -41,7 +41,6 @@ inline const emulator::Index& blockIdx = emulator::block_index;
 
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 
-
 inline void __syncthreads() { emulator::block_barrier(); }
 
 inline void __syncwarp() {

@@ -150,7 +150,7 @@ __device__ __forceinline__ void store_heads(const GemmArguments& a, const Rows<T
   constexpr int kHeadPacks = kHeadDim / 32;
   constexpr int kHalf = kHeadPacks / 2;
   const RopeParams& rope = a.rope;
-  int positions[tile.kRows];
+  int positions[GemmTile<T>::kRows];
 #pragma unroll
   for (int r = 0; r < tile.kRows; ++r) {
     positions[r] = position_of(rope, a.rows - y.count + min(tile.row(r), y.count - 1));
