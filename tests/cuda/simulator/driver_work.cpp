@@ -167,7 +167,7 @@ STOKER_DOUBLE(int, cuModuleLoadData, ModuleHandle* handle, const void* image) {
   if (call.error != 0) return call.error;
   constexpr uint32_t kFatbinMagic = 0xBA55ED50;
   const int architecture = call.gpu().architecture;
-  if (*static_cast<const uint32_t*>(image) == kFatbinMagic) {
+  if (std::memcmp(image, &kFatbinMagic, sizeof kFatbinMagic) == 0) {
     ++call.world.calls["machine code"];
     if (architecture > 90) return kErrorNoMachineCode;
   } else {
