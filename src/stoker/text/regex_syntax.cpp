@@ -5,6 +5,7 @@
 #include <bitset>
 #include <charconv>
 #include <optional>
+#include <span>
 
 #include "stoker/base/error.h"
 #include "stoker/text/unicode.h"
@@ -20,7 +21,7 @@ constexpr auto kCategories = std::to_array<std::string_view>(
 /// Outside brackets, Oniguruma takes these for word characters too.
 constexpr std::string_view kLatinWordParts = "²³¹¼½¾";
 
-using RegexClassSet = std::bitset<2 * RegexClassRun::kWordFlag>;
+using RegexClassSet = std::bitset<size_t{2} * RegexClassRun::kWordFlag>;
 
 RegexClassSet classes_where(const auto& holds) {
   RegexClassSet classes;
@@ -214,9 +215,9 @@ class RegexTranslator {
 
   char32_t hexadecimal(std::string_view digits) const {
     uint32_t value = 0;
-    const char* end = digits.data() + digits.size();
-    const auto [stop, error] = std::from_chars(digits.data(), end, value, 16);
-    if (error != std::errc() || stop != end) refuse();
+    const auto [end, error] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), value, 16);
+    if (error != std::errc() || end != digits.data() + digits.size()) refuse();
     return value;
   }
 

@@ -52,8 +52,9 @@ void for_each_step(const json& step, const char* members, Visit visit) {
 
 Pattern parse_pattern(const json& pattern) {
   if (pattern.contains("Regex")) return regex_pattern(pattern.at("Regex"));
-  if (pattern.at("String") == "") throw ModelError("an empty pattern is not supported");
-  return literal_pattern(pattern.at("String"));
+  const auto literal = pattern.at("String").get<std::string>();
+  if (literal.empty()) throw ModelError("an empty pattern is not supported");
+  return literal_pattern(literal);
 }
 
 Normalizer parse_replace(const json& step) {

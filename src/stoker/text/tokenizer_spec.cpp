@@ -10,7 +10,9 @@ namespace {
 int longest_gpt4_number(const SplitStep& split) {
   using enum SplitStep::Behavior;
   // The matches leave no text between them.
-  if (split.behavior != kIsolated && !(split.behavior == kRemoved && split.invert)) return 0;
+  const bool keeps_matches =
+      split.behavior == kIsolated || (split.behavior == kRemoved && split.invert);
+  if (!keeps_matches) return 0;
   const auto is = [&](const std::string& expression) {
     return split.pattern.name == "regex " + expression;
   };

@@ -108,12 +108,12 @@ def test_splits(check_steps, name):
 
 @pytest.mark.parametrize("name", ["llama 3", "tekken", "runs of digits"])
 def test_splits_on_code_points(check_steps, name):
-    texts = sweep(range(sys.maxunicode + 1), "a@A 1@ !@ '@a  @") + ["1\U00011de0 a\U00010d4a"]
+    texts = [*sweep(range(sys.maxunicode + 1), "a@A 1@ !@ '@a  @"), "1\U00011de0 a\U00010d4a"]
     check_steps(word_marker(SPLITS[name]), texts, [NO_LIMIT])
 
 
 def test_word_classes_on_code_points(check_steps):
-    texts = sweep(range(sys.maxunicode + 1), "a@ b@ c@ d@") + ["a² b² c²"]
+    texts = [*sweep(range(sys.maxunicode + 1), "a@ b@ c@ d@"), "a² b² c²"]
     check_steps(word_marker(split(r"a\w|b[\w]|c\b|d[\p{P}\p{S}\d]")), texts, [NO_LIMIT])
 
 
