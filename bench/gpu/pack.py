@@ -130,6 +130,8 @@ def main() -> None:
             subprocess.run([*install, "--prefix", bundle], check=True, stdout=subprocess.DEVNULL)
         add_simulated_gpu(options.build / "tests/cuda/simulated", bundle / "simulated")
         add_wheel(options.wheel, bundle)
+        for library in [*bundle.rglob("libarrow_*")]:  # For object stores, which no step reads.
+            library.unlink()
         texts = read_texts(bundle / "bin/stoker", model, options.input, options.column)
         write_data(bundle / "data", model / "vocab.txt", texts)
         sources = Path(__file__).parents[1]

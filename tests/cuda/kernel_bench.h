@@ -132,8 +132,10 @@ double attention_error(KernelBench& bench, bool fast, int heads, int head_dim,
 
   const cuda::DeviceBatch tiles = bench.transfer.upload(batch, pooling);
   const Rows<T> context = bench.unwritten<T>(queries.rows, width);
-  cuda::Kernels<T>(bench.stream,
-                   {.attention = fast, .distance_attention = fast && extras.terms > 1, .wgmma = bench.wgmma}, head_dim)
+  cuda::Kernels<T>(
+      bench.stream,
+      {.attention = fast, .distance_attention = fast && extras.terms > 1, .wgmma = bench.wgmma},
+      head_dim)
       .attend(pooled ? tiles.pooled_token : tiles.every_token, params,
               bench.transfer.upload<T>(queries), bench.transfer.upload<T>(keys),
               bench.transfer.upload<T>(values), context);

@@ -267,6 +267,11 @@ TEST(MultiplyAdds, AreThoseOfTheTextbookFormula) {
   transformer.pooling = {Pooling::kCls};
   EXPECT_EQ(count_multiply_adds(transformer, batch),
             2 * layer + 2 * 12 * 64 + 10 * 2 * 64 + 2 * 12 * 8);
+
+  // A causal mask leaves n (n + 1) / 2 pairs.
+  transformer.pooling = {Pooling::kMean};
+  for (TransformerLayer& one : transformer.layers) one.attention.mask.causal = true;
+  EXPECT_EQ(count_multiply_adds(transformer, batch), 3 * (12 * 12 * 64 + 2 * (15 + 28) * 8));
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ class PairPreparer final : public Preparer {
     for (int64_t row = 0; row < inputs.front()->length(); ++row) {
       const std::optional<std::string_view> query = read_query(row);
       const std::optional<std::string_view> passage = read_passage(row);
-      if (query && passage) add(row, *query, *passage, rows);
+      if (query && passage) add_or_fail_row(row, rows, [&] { add(row, *query, *passage, rows); });
       rows.first_sequence.push_back(rows.tokens().sequences());
     }
     return rows;

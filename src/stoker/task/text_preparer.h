@@ -10,6 +10,7 @@
 #include "stoker/model/model.h"
 #include "stoker/task/task.h"
 #include "stoker/task/text_column.h"
+#include "stoker/text/bad_text.h"
 
 namespace stoker {
 
@@ -36,13 +37,22 @@ struct TextReading {
   bool with_spans = false;
 };
 
+/// Calls `add`, which appends a row's sequences. A text that cannot be tokenized fails that row.
+void add_or_fail_row(int64_t row, PreparedRows& rows, const auto& add) {
+  try {
+    add();
+  } catch (const BadText& error) {
+    rows.errors.push_back({row, error.what()});
+  }
+}
+
 /// Makes `rows` of a column. `add(row, text)` appends the sequences of a row that has valid text.
 void add_text_rows(const arrow::Array& column, PreparedRows& rows, const auto& add) {
   const TextReader read = make_text_reader(column);
   for (int64_t row = 0; row < column.length(); ++row) {
     const std::optional<std::string_view> text = read(row);
     if (text && is_utf8(*text)) {
-      add(row, *text);
+      add_or_fail_row(row, rows, [&] { add(row, *text); });
     } else if (text) {
       rows.errors.push_back({row, kNotUtf8});
     }

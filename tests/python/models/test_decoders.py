@@ -260,6 +260,18 @@ def test_gemmas_image_token_fails_only_its_row(copy_of, predict):
     assert_matches(expected[:1], reference_logits(folder, ["tea"]))
 
 
+def test_a_text_that_a_regular_expression_gives_up_on_fails_only_its_row(copy_of, predict):
+    folder = copy_of("mistral")
+    slow = {"type": "Replace", "pattern": {"Regex": "(?:a|aa)+$"}, "content": " "}
+    edit(folder / "tokenizer.json", normalizer=slow)
+    texts = ["tea time", "a" * 60 + "!", POSTS[0]]
+    results = predict(folder, texts, "--logits", failures=1)
+    assert "match limit" in results["inference_error"][1].as_py()
+    assert_matches(
+        matrix(results["logits"].drop_null()), reference_logits(folder, texts[::2], batch_size=1)
+    )
+
+
 PAIRS = [(POSTS[0], POSTS[1]), ("tea", LONG_TEXT), (LONG_TEXT, "tea<pad>")]
 
 

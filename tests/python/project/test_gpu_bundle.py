@@ -106,7 +106,11 @@ def test_a_rehearsal_passes_every_step(bundle, visit, tmp_path):
     for kind, length in [("25 tokens", 25), ("512 tokens", 512)]:
         stats = found("lengths/MiniLM-L6", "runs")[kind][0]
         assert stats["tokens"] == length * stats["rows"]
-    for kernel in ["gemm_fp16_64x128_bias_gelu", "gemm_fp16_64x32_residual", "add_norm_fp16"]:
+    for kernel in [
+        "gemm_fp16_64x128_bias_gelu",
+        "gemm_fp16_64x32_bias_residual",
+        "norm_narrow_fp16",
+    ]:
         line = next(line for line in report.splitlines() if line.startswith(f"| {kernel} "))
         assert line.split("|")[-2].strip() in ("compute", "memory")
     for step in ["short-jobs", "package"]:

@@ -83,9 +83,11 @@ double count_multiply_adds(const Transformer& transformer, const TokenBatch& bat
     const int dot_products =
         2 + (relative && relative->key ? 1 : 0) + (relative && relative->query ? 1 : 0);
     for (int s = 0; s < batch.sequences(); ++s) {
-      const double keys = std::min(batch.length(s), 2 * attention.mask.window + 1);
+      const auto [causal, window] = attention.mask;
+      const double keys = std::min(batch.length(s), (causal ? 1 : 2) * window + 1);
       const double queries = pooled_only ? 1 : batch.length(s);
-      count += queries * keys * attention.query_size() * dot_products;
+      const double masked_pairs = causal && !pooled_only ? keys * (keys - 1) / 2 : 0;
+      count += (queries * keys - masked_pairs) * attention.query_size() * dot_products;
     }
   }
   for (const HeadStep& step : transformer.head) {
