@@ -100,7 +100,9 @@ class TypedTransformer : public DeviceTransformer {
     wanted.beta_residual &= transformer_.norm_placement == NormPlacement::kPost;
     wanted.dependent_launch &= stream_.context().gpu().is_hopper();
     wanted.fused_gemm &= fused_gemm_.exists();
-    wanted.gelu_epilogue &= !wanted.fused_gemm;  // Its GELU is the model's own.
+    // The fused GEMM has the model's own form of GELU.
+    const Linear& up = transformer_.mlp().up;
+    wanted.gelu_epilogue &= !wanted.fused_gemm || !fused_gemm_.suits(up.inputs(), up.outputs());
     wanted.fast_kernels &= has_fast_kernels_;
     return wanted;
   }

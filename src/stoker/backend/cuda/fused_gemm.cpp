@@ -53,6 +53,14 @@ FusedGemm<T>::FusedGemm(const Stream& stream) : stream_(stream) {
   add("wide_residual", {kResidual, kIdentity, 4}, "_bias_residual");
 }
 
+// Every band of rows reads all the weights, so they must stay in the L2 cache, which keeps a copy
+// in each of its halves. Where they are larger, the epilogue is a small part of a GEMM's time.
+template <class T>
+bool FusedGemm<T>::suits(int inputs, int outputs, int halves) const {
+  const int64_t bytes = int64_t{2} * inputs * outputs * halves;
+  return outputs % kPackValues == 0 && bytes <= stream_.context().gpu().l2_cache_bytes / 3;
+}
+
 template <class T>
 bool FusedGemm<T>::launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weight,
                           const float* bias, void* y, std::ptrdiff_t y_stride,
@@ -61,10 +69,7 @@ bool FusedGemm<T>::launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weig
   const auto variant = std::ranges::find(variants_, epilogue, &Variant::epilogue);
   const int halves = epilogue.kind == GemmKind::kGated ? 2 : 1;
   const int outputs = weight.count / halves;
-  // Every band of rows reads all the weights, so they must stay in the L2 cache, which keeps a copy
-  // in each of its halves. Where they are larger, the epilogue is a small part of a GEMM's time.
-  const bool is_cached = 2 * weight.stride * weight.count <= context.gpu().l2_cache_bytes / 3;
-  if (variant == variants_.end() || outputs % kPackValues != 0 || !is_cached) return false;
+  if (variant == variants_.end() || !suits(weight.width, outputs, halves)) return false;
 
   const int tile_outputs = gemm_outputs(epilogue.kind);
   GemmArguments arguments{

@@ -19,6 +19,9 @@ class FusedGemm {
 
   bool exists() const { return !variants_.empty(); }
 
+  /// Whether it takes weights of this shape. Those with a gate have two halves.
+  bool suits(int inputs, int outputs, int halves = 1) const;
+
   /// y = activation(x · weightᵀ + bias). If `weight` has twice as many rows as y has columns, the
   /// first half is a gate: only it is activated, and the second multiplies it.
   bool project(Rows<const T> x, Rows<const T> weight, const float* bias, Activation activation,

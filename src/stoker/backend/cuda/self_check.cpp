@@ -73,10 +73,10 @@ class KernelRuns {
     return transfer_.download(values);
   }
 
-  /// One head, or two groups of them, of a short sequence and of one that takes two tiles of
-  /// queries and of keys. A window cuts the keys of both tiles.
+  /// One head, or two groups of them, of a short sequence and a long one, each of two tiles. A
+  /// window cuts the keys of both of the long one's.
   std::vector<float> attention() {
-    constexpr int kShort = kWarpQueries + 3;
+    constexpr int kShort = kShortTile + 3;
     constexpr int kLong = kLongTile + 3;
     const TokenBatch batch{std::vector<int32_t>(kShort + kLong), {}, {0, kShort, kShort + kLong}};
     const int kv_heads = shape_.group > 1 ? 2 : 1;
@@ -85,7 +85,7 @@ class KernelRuns {
     };
     AttentionParams<T> params{.heads = kv_heads * shape_.group,
                               .scale = 1 / std::sqrt(static_cast<float>(shape_.head_dim)),
-                              .window = shape_.windowed ? 2 : kNoWindow,
+                              .window = shape_.windowed ? kLongTile - 2 : kNoWindow,
                               .causal = shape_.causal,
                               .group = shape_.group};
     if (!shape_.rope) params.bias = random<float>(params.heads, 2 * kLong).columns(kLong, kLong);

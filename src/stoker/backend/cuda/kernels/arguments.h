@@ -36,7 +36,7 @@ inline constexpr int kPackValues = 8;
 /// a warp for each kWarpNormWidth values.
 inline constexpr int kWarpNormWidth = 1024;
 inline constexpr int kMaxNormWarps = 8;
-inline constexpr int kWideNormSharedBytes = 3 * kMaxNormWarps * sizeof(float);
+inline constexpr int kWideNormSharedBytes = sizeof(float) * 3 * kMaxNormWarps;
 
 struct NormWeights {
   const float* scale = nullptr;

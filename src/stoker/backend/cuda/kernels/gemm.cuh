@@ -177,7 +177,9 @@ __device__ __forceinline__ void store_heads(const GemmArguments& a, const Rows<T
           high = high * factor * load_floats(scale + tile.left() + (kHalf + p) * 32);
         }
         if (turns) {
-          turn_pairs(load_floats(turn + p * 32), load_floats(turn + (kHalf + p) * 32), low, high);
+          const int angle = p * 32;
+          turn_pairs(load_floats(turn + angle), load_floats(turn + angle + kHeadDim / 2), low,
+                     high);
         }
         if (tile.row(r) >= y.count || column >= a.outputs) continue;
         store_floats(y[tile.row(r)] + (first + p) * 32, low);
