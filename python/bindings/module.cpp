@@ -15,15 +15,19 @@
 #include "stoker/cli/cli.h"
 #include "stoker/model/model_files.h"
 #include "stoker/model/readers/architecture.h"
+#include "stoker/model/task_choice.h"
 #include "stoker/table/storage/object_storage.h"
 
 namespace stoker::python {
 namespace {
 
-/// Why the architecture in this config.json cannot be run, or None.
-std::optional<std::string> architecture_refusal(const std::string& config_file) {
+/// Why the architecture in this config.json cannot be run, or None. `embeds` is whether `--task` or
+/// modules.json has said that the model embeds.
+std::optional<std::string> architecture_refusal(const std::string& config_file, bool embeds) {
   try {
-    find_architecture(ModelFiles().json(config_file));
+    const JsonValue config = ModelFiles().json(config_file);
+    find_architecture(config);
+    if (!embeds) refuse_language_model(config);
     return std::nullopt;
   } catch (const ModelError& error) {
     return error.what();
@@ -63,7 +67,8 @@ void bind_module(nb::module_& module) {
   // Objects that a daemon thread still holds at exit are not leaks.
   nb::set_leak_warnings(false);
   module.attr("version") = STOKER_VERSION;
-  module.def("architecture_refusal", architecture_refusal, nb::arg("config_file"));
+  module.def("architecture_refusal", architecture_refusal, nb::arg("config_file"),
+             nb::arg("embeds"));
   module.def("main", run_command, nb::arg("arguments"), nb::arg("resolve_model"),
              nb::arg("load_function"));
   note_package_folders();
@@ -83,9 +88,10 @@ void bind_module(nb::module_& module) {
 
 Hooks python_hooks(nb::handle resolve_model, const WithGil& for_model, const WithGil& for_table) {
   Hooks hooks;
-  hooks.resolve_model = [=](const std::string& name, const std::optional<std::string>& revision) {
+  hooks.resolve_model = [=](const ModelOptions& options) {
     std::filesystem::path folder;
-    for_model([&] { folder = from_python(resolve_model(name, revision)); });
+    const std::string task(name_of(options.task));
+    for_model([&] { folder = from_python(resolve_model(options.model, options.revision, task)); });
     return folder;
   };
   hooks.tables.list_delta_table = [=](const std::string& folder) {

@@ -15,7 +15,7 @@ _LISTING_TIMEOUT_SECONDS = 30
 _OTHER_FORMATS = ["onnx/*", "openvino/*", "coreml/*", "data_config.json"]
 
 
-def resolve_model(name: str, revision: str | None = None) -> Path:
+def resolve_model(name: str, revision: str | None = None, task: str = "auto") -> Path:
     """The folder of the model `name`, which the caller has found not to be a folder itself.
 
     A model that is wholly in the cache is used without asking the Hub. Raises ModelError.
@@ -33,12 +33,12 @@ def resolve_model(name: str, revision: str | None = None) -> Path:
     cache_state = "it is not in the cache"
     if snapshot := Snapshot.of_revision(name, revision):
         try:
-            fetch_needed_files(snapshot.find)
+            fetch_needed_files(snapshot.find, task)
             return snapshot.folder
         except NotCached as missing:
             cache_state = f"the copy in {snapshot.folder} may be incomplete, as it lacks {missing}"
     try:
-        return _download(name, revision)
+        return _download(name, revision, task)
     except ModelError:
         raise
     except Exception as error:  # The HTTP and Xet clients' errors have no other common base.
@@ -63,7 +63,7 @@ def folder_with(name: str, revision: str | None, patterns: list[str]) -> Path:
     return Path(folder)
 
 
-def _download(name: str, revision: str) -> Path:
+def _download(name: str, revision: str, task: str) -> Path:
     from huggingface_hub import hf_hub_download, model_info
 
     info = model_info(name, revision=revision, timeout=_LISTING_TIMEOUT_SECONDS)
@@ -85,7 +85,7 @@ def _download(name: str, revision: str) -> Path:
         snapshot.record_absence(file)
         return None
 
-    fetch_needed_files(fetch)
+    fetch_needed_files(fetch, task)
     if not fetched:
         raise ModelError(f"{name} has no config.json, so it is not a transformers model")
     # Asking for a cached file by branch or tag makes the library record which commit that is. This

@@ -14,7 +14,7 @@ Fetch = Callable[[str], Path | None]
 """Gives a repository file's place on disk, or None if the repository has no such file."""
 
 
-def fetch_needed_files(fetch: Fetch) -> None:
+def fetch_needed_files(fetch: Fetch, task: str = "auto") -> None:
     """Calls `fetch` for every file that can change the model's results, and for no other.
 
     Whether the files make a usable model is for the C++ loader to say.
@@ -22,22 +22,28 @@ def fetch_needed_files(fetch: Fetch) -> None:
     fetch("adapter_config.json")
     modules_file = fetch("modules.json")
     if modules_file is None:
-        _fetch_encoder(fetch, Path())
+        _fetch_encoder(fetch, Path(), embeds=task == "embed")
         _fetch_signs_of_modules(fetch)
         return
-    fetch("config_sentence_transformers.json")
+    options_file = fetch("config_sentence_transformers.json")
+    embeds = task == "embed" or (task == "auto" and not _is_cross_encoder(options_file))
     for name, folder in _native.read_modules(modules_file):
         match name:
             case "Transformer":
                 if folder.parts:
                     fetch(str(folder / "adapter_config.json"))
                 _fetch_encoder_options(fetch, folder)
-                _fetch_encoder(fetch, folder)
+                _fetch_encoder(fetch, folder, embeds)
             case "Pooling" | "Normalize":
                 fetch(str(folder / "config.json"))
             case "Dense":
                 fetch(str(folder / "config.json"))
                 _fetch_weights(fetch, folder)
+
+
+def _is_cross_encoder(options_file: Path | None) -> bool:
+    options = read_json(options_file) if options_file else {}
+    return isinstance(options, dict) and options.get("model_type") == "CrossEncoder"
 
 
 def _fetch_encoder_options(fetch: Fetch, folder: Path) -> None:
@@ -60,11 +66,11 @@ def _fetch_signs_of_modules(fetch: Fetch) -> None:
         _fetch_encoder_options(fetch, Path())
 
 
-def _fetch_encoder(fetch: Fetch, folder: Path) -> None:
+def _fetch_encoder(fetch: Fetch, folder: Path, embeds: bool) -> None:
     config = fetch(str(folder / "config.json"))
     if config is None:
         return
-    if refusal := _native.architecture_refusal(config):  # Before gigabytes are downloaded.
+    if refusal := _native.architecture_refusal(config, embeds):  # Before gigabytes are downloaded.
         raise ModelError(refusal)
     if "patch_size" in read_json(config):
         fetch(str(folder / "processor_config.json"))

@@ -76,7 +76,7 @@ TEST(TokenizerFiles, NamesAMissingOrDamagedFile) {
   folder.write("special_tokens_map.json", "{}");
   folder.write("added_tokens.json", "{}");
   folder.write("tokenizer_config.json", R"({"fix_mistral_regex": true})");
-  EXPECT_THAT(load_folder, throws<ModelError>("fix_mistral_regex is not supported"));
+  EXPECT_NO_THROW(load_folder());  // transformers heeds it only in a Mistral model.
 }
 
 TEST(TokenizerFiles, ReadsAVocabularySavedOnWindows) {

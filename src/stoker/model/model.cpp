@@ -25,7 +25,9 @@ int longest_for_decoder(std::optional<int> asked, const JsonValue& saved) {
 }
 
 /// The limit that the reference would apply, but never more than the position table can serve.
-void choose_length_limit(Model& model, std::optional<int> asked, const JsonValue& saved) {
+/// `positions` is the most that may be asked for, which a decoder's tables need not reach.
+void choose_length_limit(Model& model, std::optional<int> asked, const JsonValue& saved,
+                         int positions) {
   const int most = model.transformer.max_tokens();
   const int least =
       model.tokenizer->leading_special_tokens() + model.tokenizer->trailing_special_tokens() + 1;
@@ -33,8 +35,8 @@ void choose_length_limit(Model& model, std::optional<int> asked, const JsonValue
 
   if (asked) {
     if (*asked < least || *asked > most) {
-      throw UsageError("--max-length must be from {} to {} for this model, not {}", least, most,
-                       *asked);
+      throw UsageError("--max-length must be from {} to {} for this model, not {}", least,
+                       positions, *asked);
     }
     model.max_tokens = *asked;
     model.max_tokens_source = "--max-length";
@@ -156,10 +158,8 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   const Weights weights(files, encoder_folder, std::string(architecture.prefix));
   const Checkpoint checkpoint{architecture, config, weights};
   // A decoder that is asked to embed gets the text as it is, without its chat template.
-  const bool embeds_by_decoder = architecture.is_decoder() && model->task == TaskKind::kEmbed;
-  if (modules && !(embeds_by_decoder && options.task == TaskKind::kEmbed)) {
-    modules->check_defaults(config, embeds_by_decoder ? "; --task embed would leave it out" : "");
-  }
+  const bool takes_plain_text = architecture.is_decoder() && options.task == TaskKind::kEmbed;
+  if (modules && !takes_plain_text) modules->check_defaults(config, model->task);
   if (options.task == TaskKind::kAuto && modules && !modules->are_listed()) {
     refuse_unstated_head(config, weights);
   }
@@ -184,10 +184,11 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   // sentence-transformers lowers the tokenizer's limit to max_position_embeddings by itself.
   const bool is_lowered = modules && !saved_limit;
   if (!saved_limit) saved_limit = tokenizer_length_limit(files, encoder_folder);
-  choose_length_limit(*model, options.max_length, saved_limit);
+  const int positions = architecture.is_decoder() ? config["max_position_embeddings"].as_size()
+                                                  : model->transformer.max_tokens();
+  choose_length_limit(*model, options.max_length, saved_limit, positions);
   if (!options.max_length) {
-    if (architecture.is_decoder() && model->max_tokens_source == "config.json" &&
-        model->max_tokens < config["max_position_embeddings"].as_size()) {
+    if (model->max_tokens_source == "config.json" && model->max_tokens < positions) {
       model->max_tokens_source = "the default for a decoder";
     } else if (!is_lowered) {
       refuse_limit_past_positions(model->transformer, saved_limit);

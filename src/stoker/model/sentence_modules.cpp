@@ -11,6 +11,7 @@
 #include <fnmatch.h>
 
 #include "stoker/base/error.h"
+#include "stoker/model/readers/architecture.h"
 #include "stoker/model/task_choice.h"
 #include "stoker/model/weights.h"
 
@@ -18,6 +19,10 @@ namespace stoker {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// For a reranker with a chat template.
+constexpr std::string_view kPromptAdvice =
+    "use --task classify on a column that holds the formatted prompt";
 
 std::string class_name(const std::string& dotted) { return dotted.substr(dotted.rfind('.') + 1); }
 
@@ -60,6 +65,11 @@ void check_encoder_options(const JsonValue& options, bool reranks) {
   options["module_output_name"].refuse_unless(reranks ? "scores" : "token_embeddings");
 
   const JsonValue modalities = options["modality_config"];
+  if (const JsonValue message = modalities["message"]) {
+    message.fail(fmt::format(
+        "puts each text in the chat template, which is not supported; {}",
+        reranks ? kPromptAdvice : "remove it to embed the text as it is, or try --engine torch"));
+  }
   refuse_keys_but(modalities, {"text"});
   modalities["text"]["method"].refuse_unless("forward");
   modalities["text"]["method_output_name"].refuse_unless(reranks ? "logits" : "last_hidden_state");
@@ -266,7 +276,7 @@ std::optional<int> SentenceModules::truncate_dim() const {
   return kept ? std::optional(kept.as_size()) : std::nullopt;
 }
 
-void SentenceModules::check_defaults(const JsonValue& config, std::string_view advice) const {
+void SentenceModules::check_defaults(const JsonValue& config, TaskKind task) const {
   if (are_listed()) return;
   if (is_language_model(config)) {
     config["architectures"].elements().front().refuse(
@@ -275,6 +285,12 @@ void SentenceModules::check_defaults(const JsonValue& config, std::string_view a
   const fs::path tokenizer = folder_ / "tokenizer_config.json";
   if (is_present(folder_ / "chat_template.jinja") ||
       (is_present(tokenizer) && JsonValue::read(tokenizer)["chat_template"])) {
+    std::string advice;
+    if (task == TaskKind::kRerank) {
+      advice = fmt::format("; {}", kPromptAdvice);
+    } else if (find_architecture(config).is_decoder()) {
+      advice = "; --task embed would leave it out";
+    }
     throw ModelError(
         "{}: the tokenizer's chat_template, which sentence-transformers would put each text in, is "
         "not supported{}",
@@ -285,8 +301,7 @@ void SentenceModules::check_defaults(const JsonValue& config, std::string_view a
 EmbeddingConfig SentenceModules::add_to(Transformer& transformer, const JsonValue& config,
                                         ModelFiles& files) const {
   EmbeddingConfig result = prompts();
-  const bool reads_last = transformer.attention().mask.causal ||
-                          (is_language_model(config) && config["is_causal"].bool_or(true));
+  const bool reads_last = is_language_model(config) && config["is_causal"].bool_or(true);
   transformer.pooling = {reads_last ? Pooling::kLast : Pooling::kMean};
   for (const auto& [type, name, is_standard, folder] : modules_) {
     if (name == "Pooling") {

@@ -50,8 +50,8 @@ struct PoolingConfig {
 };
 
 /// The chain of modules in modules.json and their options, in the format of any version up to 6. A
-/// folder without that file is a Transformer followed by mean pooling or, if it is causal, by its
-/// last token.
+/// folder without that file is a Transformer followed by mean pooling or, for a causal
+/// `...ForCausalLM`, by its last token.
 class SentenceModules {
  public:
   /// For another engine, which may run any module. Throws ModelError only for a damaged file.
@@ -77,9 +77,8 @@ class SentenceModules {
   void check_not_lost() const;
 
   /// Throws ModelError if there is no modules.json, and sentence-transformers would make other
-  /// modules than the usual ones for the encoder with this config.json. `advice` ends the message
-  /// about a chat template.
-  void check_defaults(const JsonValue& config, std::string_view advice) const;
+  /// modules than the usual ones for the encoder with this config.json.
+  void check_defaults(const JsonValue& config, TaskKind task) const;
 
   /// Where the encoder's config.json, weights and tokenizer are.
   const std::filesystem::path& encoder_folder() const { return encoder_folder_; }

@@ -63,19 +63,11 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptio
   }
 
   const JsonValue config = files.json(folder / "config.json");
-  // If that is refused too, it is the more useful thing to be told.
-  const Architecture& architecture = find_architecture(config);
+  refuse_language_model(config);
   const std::vector<JsonValue> classes = config["architectures"].elements();
   const JsonValue model_class = classes.empty() ? JsonValue() : classes.front();
   const SavedHead head = head_of(model_class);
 
-  // A chat model and a reranker such as Qwen3-Reranker can have the same files as an embedder.
-  if (architecture.is_decoder() && is_language_model(config)) {
-    model_class.fail(fmt::format(
-        "is {}, a language model, and stoker does not generate, label or rerank with one; --task "
-        "embed would run it without its head",
-        model_class.as_string()));
-  }
   if (asked != TaskKind::kAuto) {
     const SavedHead needed =
         asked == TaskKind::kNer ? SavedHead::kTokenClassifier : SavedHead::kClassifier;
@@ -144,6 +136,16 @@ void refuse_unstated_head(const JsonValue& config, const Weights& weights) {
           fmt::format("is missing, but the model has the head {}; give --task", head));
     }
   }
+}
+
+void refuse_language_model(const JsonValue& config) {
+  // A chat model and a reranker such as Qwen3-Reranker can have the same files as an embedder.
+  if (!find_architecture(config).is_decoder() || !is_language_model(config)) return;
+  const JsonValue model_class = config["architectures"].elements().front();
+  model_class.fail(fmt::format(
+      "is {}, a language model, and stoker does not generate, label or rerank with one; --task "
+      "embed would run it without its head",
+      model_class.as_string()));
 }
 
 bool is_language_model(const JsonValue& config) {

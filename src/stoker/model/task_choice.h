@@ -24,6 +24,10 @@ TaskKind choose_classifier_task(ModelFiles& files, const std::filesystem::path& 
 /// weights have a head all the same.
 void refuse_unstated_head(const JsonValue& config, const Weights& weights);
 
+/// For a model that neither `--task` nor modules.json says is to embed. Throws ModelError if its
+/// architecture is not supported, or if it is a decoder that was saved as a language model.
+void refuse_language_model(const JsonValue& config);
+
 /// Whether config.json names a `...ForCausalLM`.
 bool is_language_model(const JsonValue& config);
 

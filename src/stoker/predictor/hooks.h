@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,9 +24,7 @@ using LoadFunction = std::function<LoadedFunction(const ModelOptions&, const Run
 struct Hooks {
   /// Gives the folder of a model on the Hugging Face Hub, downloading it if need be. It is not
   /// called for a `--model` that is a folder.
-  std::function<std::filesystem::path(const std::string& name,
-                                      const std::optional<std::string>& revision)>
-      resolve_model;
+  std::function<std::filesystem::path(const ModelOptions&)> resolve_model;
 
   /// For Delta tables and workbooks.
   TableHooks tables = {};

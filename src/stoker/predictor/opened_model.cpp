@@ -91,7 +91,7 @@ void check_model_options(const ModelOptions& options, const Hooks& hooks) {
 
 std::filesystem::path find_model_folder(const ModelOptions& options, const Hooks& hooks) {
   return model_is_folder(options) ? std::filesystem::path(options.model)
-                                  : hooks.resolve_model(options.model, options.revision);
+                                  : hooks.resolve_model(options);
 }
 
 OpenedModel::OpenedModel(const ModelOptions& options, const RuntimeOptions& runtime,

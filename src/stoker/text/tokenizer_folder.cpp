@@ -1,6 +1,8 @@
 #include "stoker/text/tokenizer_folder.h"
 
 #include <algorithm>
+#include <array>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -48,14 +50,16 @@ class FolderReader {
     read_vocabulary();
     const NumberedTokens listed = read_listed_tokens();
     naming_file(has_file(kConfigFile) ? folder_ / kConfigFile : folder_, [&] {
-      for (const char* key : {"split_special_tokens", "fix_mistral_regex"}) {
-        if (flag(key, false)) throw ModelError("{} is not supported", key);
+      if (flag("split_special_tokens", false)) {
+        throw ModelError("split_special_tokens is not supported");
       }
       if (!class_) add_tokens(saved_.added_tokens);
       add_tokens(listed);
       add_special_tokens();
       const auto saved_outline = outline_of(spec_);
       if (class_) rebuild_steps();
+      if (replaces_mistral_regex()) throw ModelError("fix_mistral_regex is not supported");
+      follow_bos_and_eos_flags();
       if (!gives_types()) {
         for (PairPart& part : spec_.post_processor.pair) part.type = 0;
       }
@@ -126,20 +130,34 @@ class FolderReader {
     }
   }
 
+  static std::string text_of(const json& object, const char* key) {
+    return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
+  }
+
+  /// Whether transformers acts on `fix_mistral_regex`. It does so only for a large vocabulary of a
+  /// Mistral model that was saved before 5.0.0.
+  bool replaces_mistral_regex() const {
+    constexpr std::array kTypes = {"mistral", "mistral3", "voxtral", "ministral", "pixtral"};
+    const std::string version = text_of(model_config_, "transformers_version");
+    const bool is_older = version < "5" || (version.starts_with("5.0.0") && version != "5.0.0");
+    const PreTokenizer none;
+    const bool has_pre_tokenizer = !spec_.splits.empty() ||
+                                   spec_.pre_tokenizer.splitter != none.splitter ||
+                                   spec_.pre_tokenizer.spacing != none.spacing;
+    return std::ranges::count(kTypes, text_of(model_config_, "model_type")) > 0 && is_older &&
+           has_pre_tokenizer && spec_.id_limit() > 100'000 && flag("fix_mistral_regex", false);
+  }
+
   void find_class() {
-    const auto text = [](const json& object, const char* key) -> std::string {
-      return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
-    };
-    const json model_config =
-        has_file("config.json") ? read_model_json(folder_ / "config.json") : json();
-    const std::string model_type = text(model_config, "model_type");
-    class_name_ = text(config_, "tokenizer_class");
+    if (has_file("config.json")) model_config_ = read_model_json(folder_ / "config.json");
+    const std::string model_type = text_of(model_config_, "model_type");
+    class_name_ = text_of(config_, "tokenizer_class");
     if (class_name_.empty() && has_file("config.json")) {
       use("config.json");
-      class_name_ = text(model_config, "tokenizer_class");
+      class_name_ = text_of(model_config_, "tokenizer_class");
     }
     if (class_name_.ends_with("Fast")) class_name_.resize(class_name_.size() - 4);
-    class_ = find_tokenizer_class(class_name_, model_type);
+    class_ = named_class_ = find_tokenizer_class(class_name_, model_type);
 
     // transformers disregards the class that these models name.
     if (class_name_.empty() || !has_file("tokenizer.json")) return;
@@ -294,6 +312,41 @@ class FolderReader {
       throw ModelError("the tokenizer needs a {}", key);
     };
     return make(id(first_key), id(last_key));
+  }
+
+  /// In transformers 4, the Llama and Gemma classes make their template from `add_bos_token` and
+  /// `add_eos_token`, and models such as e5-mistral were trained so. transformers 5 ignores both.
+  void follow_bos_and_eos_flags() {
+    if (!named_class_) return;
+    if (named_class_->steps != ClassSteps::kLlama && named_class_->steps != ClassSteps::kGemma)
+      return;
+    PostProcessor& post = spec_.post_processor;
+    const bool starts_anew = follow_token_flag(/*index=*/0, post.leading_ids);
+    const bool ends_anew = follow_token_flag(/*index=*/1, post.trailing_ids);
+    if (!starts_anew && !ends_anew) return;
+    using enum PairPart::Kind;
+    post.pair.clear();
+    for (const int32_t type : {0, 1}) {
+      for (const int32_t id : post.leading_ids) post.pair.push_back({kToken, id, type});
+      post.pair.push_back({type == 0 ? kFirstText : kSecondText, 0, type});
+      for (const int32_t id : post.trailing_ids) post.pair.push_back({kToken, id, type});
+    }
+  }
+
+  /// Makes `ids` agree with the flag for `kSpecialTokenKeys[index]`. Returns whether they changed.
+  bool follow_token_flag(size_t index, std::vector<int32_t>& ids) const {
+    const std::string key = kSpecialTokenKeys.at(index);
+    const std::string flag_key = "add_" + key;
+    const std::optional<int32_t> id =
+        spec_.find_id(config_.contains(key) ? special_token(key).content
+                                            : named_class_->default_tokens.at(index));
+    const bool is_added = id && std::ranges::count(ids, *id) > 0;
+    if (config_.value(flag_key, json()).is_null() || flag(flag_key.c_str(), false) == is_added) {
+      return false;
+    }
+    if (!id) throw ModelError("{} is true, but there is no {}", flag_key, key);
+    ids = is_added ? std::vector<int32_t>() : std::vector{*id};
+    return true;
   }
 
   void rebuild_steps() {
@@ -456,7 +509,10 @@ class FolderReader {
   fs::path folder_;
   std::vector<fs::path>& files_;
   json config_;
+  json model_config_;  ///< config.json
   std::string class_name_;
+  /// The class that the files call for, even if transformers 5 takes another. May be null.
+  const TokenizerClass* named_class_ = nullptr;
   /// Null if tokenizer.json is taken as it is.
   const TokenizerClass* class_ = nullptr;
   SavedTokenizer saved_;

@@ -7,6 +7,7 @@ texts, and every code point.
 import functools
 import json
 import random
+import subprocess
 import sys
 
 import pytest
@@ -242,7 +243,7 @@ FOLDERS = {
     "qwen3, unnamed": (llama3, "qwen3", {"extra_special_tokens": ["<mask>"]}),
     "llama 3": (llama3, "llama", named("PreTrainedTokenizerFast", add_eos_token=True)),
     "llama 3, misnamed": (llama3, "llama", named("LlamaTokenizerFast")),
-    "llama 2": (llama2, "llama", named("LlamaTokenizer", add_bos_token=False)),
+    "llama 2": (llama2, "llama", named("LlamaTokenizer", add_bos_token=True)),
     "llama 2, legacy": (
         llama2,
         "llama",
@@ -250,7 +251,7 @@ FOLDERS = {
     ),
     "llama 2, no prefix": (mistral, "llama", named("LlamaTokenizer", add_prefix_space=False)),
     "llama 2, unnamed": (llama2, "llama", {"add_eos_token": True}),
-    "mistral": (llama2, "mistral", named("LlamaTokenizer", add_eos_token=True)),
+    "mistral": (llama2, "mistral", named("LlamaTokenizer", add_eos_token=False)),
     "gemma 3": (
         gemma,
         "gemma3_text",
@@ -260,18 +261,76 @@ FOLDERS = {
 }
 
 
+def write_folder(folder, tokenizer, config, **model_config):
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "config.json").write_text(json.dumps(model_config))
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+
+
 @pytest.mark.parametrize("name", FOLDERS)
 def test_folder_gives_the_auto_tokenizer(build_folder, tmp_path, name):
     from transformers import AutoTokenizer
 
     make, model_type, config = FOLDERS[name]
-    make().save(str(tmp_path / "tokenizer.json"))
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
-    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    write_folder(tmp_path, make(), config, model_type=model_type)
     reference = AutoTokenizer.from_pretrained(tmp_path)
     cut = [result["ids"] for result in tokenize(build_folder, tmp_path, TEXTS, limit=6)]
     assert cut == reference(TEXTS, truncation=True, max_length=6)["input_ids"]
     assert_same_tokens(build_folder, tmp_path, reference.backend_tokenizer, TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "config", "saved", "expected"),
+    [
+        ("mistral", named("LlamaTokenizer", add_eos_token=True), "<s> $A", "<s> $A </s>"),
+        ("llama", {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": True}, "$A", "<s> $A"),
+        ("llama", named("LlamaTokenizer", add_bos_token=False), "<s> $A </s>", "$A </s>"),
+        ("gemma3_text", named("GemmaTokenizer", add_eos_token=True), "<s> $A", "<s> $A </s>"),
+    ],
+)
+def test_added_ends_are_those_of_transformers_4(
+    build_folder, tmp_path, model_type, config, saved, expected
+):
+    from transformers import AutoTokenizer
+
+    steps = (TO_METASPACE, None) if model_type == "gemma3_text" else (None, UNSPLIT)
+    texts = ["", "tea time", "a<s>b</s>"]
+    write_folder(
+        tmp_path, assemble("words", *steps, saved, **FALLBACK), config, model_type=model_type
+    )
+    reference = assemble("words", *steps, expected, **FALLBACK)
+    assert_same_tokens(build_folder, tmp_path, reference, texts[:2], LIMITS)
+
+    # transformers 5 saves neither flag, so what it saves keeps its tokens.
+    newer = AutoTokenizer.from_pretrained(tmp_path)
+    newer.save_pretrained(tmp_path)
+    assert_same_tokens(build_folder, tmp_path, newer.backend_tokenizer, texts)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "version", "size", "applies"),
+    [
+        ("mistral", "4.57.1", 100_001, True),
+        ("mistral", "5.0.0", 100_001, False),
+        ("mistral", "4.57.1", 100_000, False),
+        ("xlm-roberta", "4.57.1", 100_001, False),
+    ],
+)
+def test_fix_mistral_regex_is_refused_where_it_applies(
+    build_folder, tmp_path, model_type, version, size, applies
+):
+    from transformers import AutoTokenizer
+
+    tokenizer = Tokenizer(models.BPE({str(number): number for number in range(size)}, []))
+    tokenizer.pre_tokenizer = pre.WhitespaceSplit()
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "fix_mistral_regex": True}
+    write_folder(tmp_path, tokenizer, config, model_type=model_type, transformers_version=version)
+    reference = AutoTokenizer.from_pretrained(tmp_path).backend_tokenizer
+    assert isinstance(reference.pre_tokenizer, pre.Sequence) == applies
+    command = [build_folder / "tests" / "text" / "stoker_tokenize", tmp_path, "9"]
+    result = subprocess.run(command, input="", capture_output=True, text=True, check=False)
+    assert result.returncode == applies
+    assert ("fix_mistral_regex is not supported" in result.stderr) == applies
 
 
 def test_smollm2(build_folder, hub_model):

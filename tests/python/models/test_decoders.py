@@ -107,10 +107,10 @@ WEIGHTS = {
 
 
 @pytest.mark.parametrize("variant", WEIGHTS)
-def test_a_bare_decoder_embeds_by_its_last_token(tmp_path, variant):
+def test_a_bare_decoder_embeds_by_the_mean(tmp_path, variant):
     architecture, settings = WEIGHTS[variant]
     folder = save_model(tmp_path, architecture, **settings)
-    assert_matches(embed(folder, FEW_TEXTS), reference_last_states(folder, FEW_TEXTS))
+    assert_matches(embed(folder, FEW_TEXTS), reference_embeddings(folder, FEW_TEXTS, batch_size=1))
     if "attention_bias" in settings:
         edit(folder / "config.json", attention_bias=MISSING)
         with pytest.raises(stoker.ModelError, match="attention_bias is missing"):
@@ -213,18 +213,23 @@ def test_what_is_not_supported_is_refused_by_name(copy_of, architecture, changes
 
 def test_a_long_context_is_used_only_when_asked(predict, tmp_path):
     sizes = {"hidden_size": 16, "num_attention_heads": 1, "num_key_value_heads": 1}
-    sizes |= {"num_hidden_layers": 1, "max_position_embeddings": 131_072}
+    sizes |= {"num_hidden_layers": 1, "max_position_embeddings": 131_072, "sliding_window": None}
     scaling = LLAMA3 | {"original_max_position_embeddings": 8192, "rope_theta": 500_000.0}
-    folder = save_model(tmp_path / "model", "llama", **sizes, **rope("llama3", **scaling))
+    folder = save_model(tmp_path / "model", "mistral", **sizes, **rope("llama3", **scaling))
+    edit(folder / "config.json", architectures=["MistralForCausalLM"])
     edit(folder / "tokenizer_config.json", model_max_length=1_000_000)
-    predict(folder, ["tea"], "--stats", tmp_path / "stats.json")
+    predict(folder, ["tea"], "--task", "embed", "--stats", tmp_path / "stats.json")
     stats = json.loads((tmp_path / "stats.json").read_text())
     assert stats["max_length_source"] == "the default for a decoder"
-    with pytest.raises(stoker.UsageError, match="to 131072 for this model"):
-        load(folder, max_length=131_073)
+    for limit in [131_073, 1]:
+        with pytest.raises(stoker.UsageError, match="from 2 to 131072 for this model"):
+            load(folder, task="embed", max_length=limit)
 
     texts = [LONG_TEXT * 12]
-    actual = {8192: embed(folder, texts), 8300: embed(folder, texts, max_length=8300)}
+    actual = {
+        8192: embed(folder, texts, task="embed"),
+        8300: embed(folder, texts, task="embed", max_length=8300),
+    }
     for limit, vectors in actual.items():
         edit(folder / "tokenizer_config.json", model_max_length=limit)
         assert_matches(vectors, reference_last_states(folder, texts))
@@ -283,8 +288,21 @@ def test_rerank(tmp_path, architecture):
         assert model.predict(PAIRS)["relevance"].to_pylist() == pytest.approx(expected, abs=1e-5)
 
     (folder / "chat_template.jinja").write_text("{{ messages }}")
-    with pytest.raises(stoker.ModelError, match="chat_template"):
+    with pytest.raises(stoker.ModelError, match=r"chat_template.*classify.*formatted prompt"):
         load(folder, task="rerank")
+    CrossEncoder(str(folder), device="cpu").save(str(folder / "saved"), create_model_card=False)
+    with pytest.raises(stoker.ModelError, match=r"chat template.*classify.*formatted prompt"):
+        load(folder / "saved", task="rerank")
+
+
+def test_each_text_of_a_pair_gets_the_eos_token_that_is_asked_for(tmp_path):
+    folder = save_model(tmp_path, "mistral", CLASSIFIER, num_labels=1)
+    edit(folder / "tokenizer_config.json", add_eos_token=True)
+    options = {"add_bos_token": True, "add_eos_token": True}
+    expected = CrossEncoder(str(folder), device="cpu", processor_kwargs=options).predict(PAIRS[:1])
+    with load(folder, task="rerank") as model:
+        actual = model.predict(PAIRS[:1])["relevance"].to_pylist()
+    assert actual == pytest.approx(expected, abs=1e-5)
 
 
 def test_zero_shot_with_an_entailment_head(tmp_path):
@@ -335,10 +353,28 @@ def test_a_two_way_decoder_without_modules_is_pooled_by_the_mean(copy_of):
 
 def test_a_chat_template_is_left_out_only_when_asked(copy_of):
     folder = copy_of("llama", "AutoModel")
+    expected = reference_embeddings(folder, FEW_TEXTS, batch_size=1)
     edit(folder / "tokenizer_config.json", chat_template="say {{ messages[0].content }}")
     with pytest.raises(stoker.ModelError, match=r"chat_template.*would leave it out"):
         load(folder)
-    assert_matches(embed(folder, task="embed"), reference_last_states(folder, TEXTS))
+    assert_matches(embed(folder, FEW_TEXTS, task="embed"), expected)
+
+
+def test_a_chat_model_can_be_saved_with_another_pooling(copy_of, tmp_path):
+    folder, resaved = copy_of("llama", LANGUAGE_MODEL), tmp_path / "resaved"
+    edit(folder / "tokenizer_config.json", chat_template="say {{ messages[0].content }}")
+    encoder = modules.Transformer(str(folder))
+    pooling = modules.Pooling(encoder.get_embedding_dimension(), "mean")
+    model = SentenceTransformer(modules=[encoder, pooling], device="cpu")
+    model.save(str(resaved), create_model_card=False)
+    with pytest.raises(stoker.ModelError, match=r"modality_config\.message .* remove it"):
+        load(resaved)
+
+    del encoder.modality_config["message"]
+    model.save(str(resaved), create_model_card=False)
+    assert_matches(
+        embed(resaved, FEW_TEXTS), reference_embeddings(resaved, FEW_TEXTS, batch_size=1)
+    )
 
 
 def test_a_reranker_that_answers_yes_or_no_is_refused(copy_of, tmp_path):

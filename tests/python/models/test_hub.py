@@ -148,6 +148,27 @@ def test_says_why_a_model_cannot_be_had(hub, embed, files, arguments, message):
     assert "model.safetensors" not in hub.downloaded()
 
 
+CHAT_CONFIG = b'{"model_type": "llama", "architectures": ["LlamaForCausalLM"]}'
+
+
+def test_a_chat_model_is_refused_before_its_weights_are_fetched(hub, embed, plain_files):
+    hub.publish("example/chat", plain_files | {"config.json": CHAT_CONFIG})
+    assert "LlamaForCausalLM, a language model" in embed("example/chat", status=1).stderr
+    assert hub.downloaded() == {"config.json"}
+    embed("example/chat", "--task", "embed", status=1)  # These are not a Llama's weights.
+    assert "model.safetensors" in hub.downloaded()
+
+
+def test_a_language_models_modules_decide_whether_it_is_fetched(files, tmp_path):
+    folder = as_folder(files | {"config.json": CHAT_CONFIG}, tmp_path)
+    assert "model.safetensors" in fetched_from(folder)
+    with pytest.raises(model_files.ModelError, match="a language model"):
+        fetched_from(folder, "classify")
+    as_folder({"config_sentence_transformers.json": b'{"model_type": "CrossEncoder"}'}, folder)
+    with pytest.raises(model_files.ModelError, match="a language model"):
+        fetched_from(folder)
+
+
 @pytest.mark.parametrize("path", ["./tiny", "/absent/tiny", "a/b/c", "tiny/", "input.jsonl"])
 def test_a_mistyped_folder_is_not_sent_to_the_hub(hub, embed, path):
     errors = embed(path, status=1).stderr
@@ -180,7 +201,7 @@ def test_ctrl_c_stops_a_download_and_leaves_a_usable_cache(hub, embed, stoker_co
     assert len(json.loads(embed(NAME).stdout)["embedding"]) == 32
 
 
-def fetched_from(folder):
+def fetched_from(folder, task="auto"):
     """Every name that stoker asks a repository with this content for."""
     asked = []
 
@@ -188,7 +209,7 @@ def fetched_from(folder):
         asked.append(name)
         return folder / name if (folder / name).exists() else None
 
-    model_files.fetch_needed_files(fetch)
+    model_files.fetch_needed_files(fetch, task)
     return asked
 
 

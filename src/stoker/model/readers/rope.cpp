@@ -30,7 +30,7 @@ std::vector<float> unscaled_frequencies(double theta, int head_dim) {
 
 Rope tabulate(const std::vector<float>& frequencies, float amplitude, Transformer& transformer) {
   const size_t pairs = frequencies.size();
-  std::vector<float> table(transformer.max_tokens() * 2 * pairs);
+  std::vector<float> table(2 * pairs * transformer.max_tokens());
   for (int position = 0; position < transformer.max_tokens(); ++position) {
     float* row = &table[2 * pairs * position];
     for (size_t pair = 0; pair < pairs; ++pair) {
