@@ -337,8 +337,7 @@ def test_a_decoders_floors_count_one_token_a_row_in_the_last_layer():
         "gate_fp16": 1,
         "gemm_fp16_30x10": 4,
         "residual_norm_fp16": 8,
-        "norm_rope_fp16": 3,
-        "rope_fp16": 2,
+        "rope_fp16": 5,
         "attend_long_128_fp16": 4,
     }
     profile = profile_of(launches, "qwen3", 4, 10, 30, 4, 2, 10)
@@ -355,7 +354,7 @@ def test_a_decoders_floors_count_one_token_a_row_in_the_last_layer():
         "gate_fp16": 10 * 90,
         "gemm_fp16_30x10": 3010 * 40 + 4 * 300,
         "residual_norm_fp16": 6020 * 60,
-        "norm_rope_fp16 + rope_fp16": 2 * (3010 * 40 + 4000 * 20),
+        "rope_fp16": 2 * (3010 * 40 + 4000 * 20),
         "attend_long_128_fp16": 2 * (3010 * 40 + 4000 * 20),
     }
 

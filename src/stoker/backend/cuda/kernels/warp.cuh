@@ -18,12 +18,7 @@ __device__ __forceinline__ int warp_index() { return threadIdx.x / kWarpThreads;
 /// Blocks start in order, and a GEMM goes from its first rows to its last. So a kernel between two
 /// GEMMs that counts its blocks backwards finds its first input in the L2 cache, and leaves the
 /// next GEMM's there.
-__device__ __forceinline__ unsigned block_from_last() {
-#ifdef X_FORWARD
-  return blockIdx.x;
-#endif
-  return gridDim.x - 1 - blockIdx.x;
-}
+__device__ __forceinline__ unsigned block_from_last() { return gridDim.x - 1 - blockIdx.x; }
 
 /// This warp's row, in a kernel that gives each row a warp. It can be past the last.
 __device__ __forceinline__ int warp_row() { return blockIdx.x * kBlockWarps + warp_index(); }
