@@ -184,7 +184,9 @@ enum class FlashKind { kShort, kLong, kLongByWgmma };
 
 /// Without wgmma, a block's shared memory is within the 64 KiB that sm_75 has.
 constexpr FlashShape flash_shape(FlashKind kind, int head_dim, bool distances = false) {
-  if (kind == FlashKind::kShort) return {head_dim, kShortTile, 32, 32, 1, false, distances};
+  if (kind == FlashKind::kShort) {
+    return {head_dim, kShortTile, 32, head_dim > 128 ? 16 : 32, 1, false, distances};
+  }
   if (kind == FlashKind::kLongByWgmma) return {head_dim, kLongTile, 128, 64, 2, true};
   return {head_dim, kLongTile, 64, head_dim > 128 ? 32 : 64, 1, false, distances};
 }

@@ -281,7 +281,16 @@ __device__ __forceinline__ AttentionTile part_of_tile(const AttentionTile& tile,
           position - first_key};
 }
 
-/// With two stages, the next keys and values arrive while these are used.
+/// After this, all that was fetched has arrived, and every warp is done with what it read before.
+template <bool kForWgmma>
+__device__ __forceinline__ void finish_fetching() {
+  if (is_ampere_or_later()) wait_for_async_copies();
+  if constexpr (kForWgmma) fence_async_proxy();
+  __syncthreads();
+}
+
+/// With one stage, the next keys arrive while the values are summed, and the values while their
+/// keys are scored. With two, both arrive during the step before.
 template <FlashShape kShape, class T>
 __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
   constexpr float kLog2OfE = 1.44269504F;
@@ -309,37 +318,48 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
   if (tile.queries <= 0) return;
   const int offset = head * kShape.head_dim;
   const int key_offset = head / static_cast<unsigned>(params.group) * kShape.head_dim;
-  const auto fetch = [&](int stage, int key) {
-    shared.keys[stage].template fetch<kThreads>(a.keys[tile.first_key + key] + key_offset,
-                                                a.keys.stride, tile.keys - key);
-    shared.values[stage].template fetch<kThreads>(a.values[tile.first_key + key] + key_offset,
-                                                  a.values.stride, tile.keys - key);
+  const auto fetch = [&](typename Warp::KeyRows& to, const Rows<const T>& from, int key) {
+    to.template fetch<kThreads>(from[tile.first_key + key] + key_offset, from.stride,
+                                tile.keys - key);
   };
   shared.queries.template fetch<kThreads>(a.queries[tile.first_query] + offset, a.queries.stride,
                                           tile.queries);
-  fetch(0, 0);
+  fetch(shared.keys[0], a.keys, 0);
+  fetch(shared.values[0], a.values, 0);
 
   // The queries of the warps that multiply together. Those that have none still help to fetch.
   constexpr int kTogether = kShape.wgmma ? kWarpgroupRows : kWarpQueries;
   const int own = Warp::first_query() / kTogether * kTogether;
   Warp warp;
   for (int first = 0;; first += kKeys) {
-    if (is_ampere_or_later()) wait_for_async_copies();
-    if constexpr (kShape.wgmma) fence_async_proxy();
-    __syncthreads();
+    finish_fetching<kShape.wgmma>();
     const int stage = static_cast<unsigned>(first) / kKeys % kShape.stages;
     const int keys_left = tile.keys - first;
-    if (kShape.stages == 2 && keys_left > kKeys) fetch(1 - stage, first + kKeys);
+    const bool more = keys_left > kKeys;
+    if constexpr (kShape.stages == 1) {
+      if (first > 0) fetch(shared.values[0], a.values, first);
+    } else if (more) {
+      fetch(shared.keys[1 - stage], a.keys, first + kKeys);
+      fetch(shared.values[1 - stage], a.values, first + kKeys);
+    }
 
     const int distance = tile.position - first;
     const int least = distance + own - (kKeys - 1);
     const int most = distance + own + (kTogether - 1);
-    if (own < tile.queries && most >= -ahead && least <= params.window) {
+    const bool sees_keys = own < tile.queries && most >= -ahead && least <= params.window;
+    if (sees_keys) {
       warp.score(shared.queries, shared.keys[stage]);
       if constexpr (kShape.distances) {
         warp.score_distances(shared.queries, shared.keys[stage], keys_left, params, offset,
                              distance, shared.products[warp_index()]);
       }
+    }
+    if constexpr (kShape.stages == 1) {
+      if (more || first > 0) finish_fetching<kShape.wgmma>();
+      if (more) fetch(shared.keys[0], a.keys, first + kKeys);
+    }
+
+    if (sees_keys) {
       if (params.bias.data != nullptr) {
         const float* bias = params.bias[head] + distance;
         const float unscale = fast_reciprocal(params.scale);
@@ -360,12 +380,7 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
       warp.weigh(params.scale * kLog2OfE);
       warp.add_weighted(shared.values[stage]);
     }
-
-    if (keys_left <= kKeys) break;
-    if (kShape.stages == 1) {
-      __syncthreads();
-      fetch(0, first + kKeys);
-    }
+    if (!more) break;
   }
   if (Warp::first_query() < tile.queries) {
     warp.store(shared.queries, a.context[tile.first_query] + offset, a.context.stride,
