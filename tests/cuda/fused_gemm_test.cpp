@@ -57,7 +57,7 @@ class FusedGemmOnGpu : public GpuTest {
   void SetUp() override {
     simulator.gpus = {{.multiprocessors = 2}};
     bench = std::make_unique<KernelBench>(platform());
-    if (!bench->context.gpu().is_hopper()) GTEST_SKIP();
+    if (!bench->context.gpu().hopper_kernels) GTEST_SKIP();
   }
 
   Problem draw(GemmForm form, int rows, int inputs, int outputs, bool has_bias = true) {

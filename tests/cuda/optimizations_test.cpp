@@ -41,6 +41,16 @@ TEST_F(GpuOptimizations, OurOwnGemmsRunOnSm90InSixteenBits) {
   EXPECT_THAT(gemms_of_a_batch(), testing::SizeIs(4));
 }
 
+TEST_F(GpuOptimizations, Sm90RunsNoneOfItsOwnKernelsUnlessAsked) {
+  unsetenv("STOKER_CUDA_HOPPER");
+  hopper_kernels = cuda::Platform().hopper_kernels;
+  simulator.gpus = {{.architecture = 90}};
+  EXPECT_EQ(gelu_epilogues(), 1);
+  EXPECT_EQ(simulator.calls["dependent launch"], 0);
+  EXPECT_EQ(simulator.calls["attend_wgmma_32_fp16"], 0);
+  EXPECT_GT(simulator.calls["attend_long_32_fp16"], 0);
+}
+
 TEST_F(GpuOptimizations, LaunchesAreDependentOnlyOnSm90) {
   const auto dependent_launches = [&](int architecture) {
     simulator.gpus = {{.architecture = architecture}};

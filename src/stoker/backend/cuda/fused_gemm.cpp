@@ -33,7 +33,7 @@ TensorMap tensor_map(const Driver& driver, const void* data, std::array<int, kRa
 
 template <class T>
 FusedGemm<T>::FusedGemm(const Stream& stream) : stream_(stream) {
-  if (sizeof(T) != 2 || !stream.context().gpu().is_hopper()) return;
+  if (sizeof(T) != 2 || !stream.context().gpu().hopper_kernels) return;
   const auto add = [&](const char* name, Epilogue epilogue, const char* profile_suffix) {
     const std::string entry = fmt::format("gemm_{}_{}", name, kTypeName<T>);
     variants_.push_back(

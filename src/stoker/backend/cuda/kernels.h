@@ -204,7 +204,7 @@ class Kernels {
     if (!fast_.attention && !distances) return {find("attend_plain")};
     std::string name = kind == FlashKind::kShort ? "attend_short_" : "attend_long_";
     if (kind == FlashKind::kLong && !distances && fast_.wgmma &&
-        stream_.context().gpu().is_hopper()) {
+        stream_.context().gpu().hopper_kernels) {
       kind = FlashKind::kLongByWgmma;
       name = "attend_wgmma_";
     }
