@@ -37,7 +37,8 @@ TEST_F(SeededFault, EveryBarrierOfFlashAttentionIsMissed) {
 TEST_F(SeededFault, AWaitForAsynchronousCopiesIsMissed) {
   for (const int architecture : {80, 90}) {
     simulator.gpus = {{.architecture = architecture}};
-    for (const int wait : {0, 1, 2}) {
+    // With one stage, nothing is in flight at the second.
+    for (const int wait : architecture == 90 ? std::vector{0, 1, 2} : std::vector{0, 2, 3, 4}) {
       EXPECT_GT(flash_error({.skipped_copy_wait = wait}), 0.1) << architecture << " " << wait;
     }
   }
