@@ -22,8 +22,6 @@ def device(context: Context) -> None:
     if not gpu["usable"]:
         raise RuntimeError(gpu["problem"])
     described = f"{gpu['name']}, {gpu['architecture']}, CUDA {listing['driver_cuda_version']}"
-    if jobs.HOPPER_KERNELS:
-        described += ", with STOKER_CUDA_HOPPER=1"
     context.record("notes", "GPU", described)
     (context.scratch / "architecture").write_text(gpu["architecture"])
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from bench.gpu import jobs
 from bench.gpu.context import BUNDLE, Context
 
-MOST_SHARDS = 6
+MOST_SHARDS = 12
 
 
 def everything(context: Context) -> None:

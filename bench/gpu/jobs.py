@@ -22,7 +22,6 @@ CUBLAS_FOLDERS = ["nvidia/cu13/lib", "nvidia/cublas/lib", "torch/lib"]
 SLOW_PATH_NOTICE = re.compile("overflow fp16|short of memory|ran out of memory")
 TIME_MARGIN = 1.2
 NO_COLUMNS = ["--keep", ""]
-HOPPER_KERNELS = os.environ.get("STOKER_CUDA_HOPPER") == "1"
 
 
 @dataclass(frozen=True)

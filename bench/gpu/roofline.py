@@ -70,8 +70,7 @@ def _work(name: str, launches: int, profile: dict[str, Any]) -> tuple[float, flo
         inputs, outputs, epilogue = int(gemm[1]), int(gemm[2]), gemm[3] or ""
         for_one_token = [(width, queries), (queries, width), (width, 2 * inner), (inner, width)]
         taken = tokens_of(launches / passes, for_one_token.count((inputs, outputs)))
-        added = 4 if shape.is_decoder else 2  # Its residual is in fp32.
-        share = added if "_residual" in epilogue else 0.5 if "_gated" in epilogue else 1
+        share = 2 if "_residual" in epilogue else 0.5 if "_gated" in epilogue else 1
         moved = taken * (inputs + share * outputs) + launches * inputs * outputs
         return 2 * taken * inputs * outputs, moved * VALUE_BYTES
 
@@ -82,8 +81,6 @@ def _work(name: str, launches: int, profile: dict[str, Any]) -> tuple[float, flo
         "embed_norm": (2 * width, 0),  # The tables of positions and types stay in the cache.
         "add_norm": ((2 if gemm_adds else 3) * width, 0),
         "residual_norm": (6 * width, 2),  # It reads and writes the residual in fp32.
-        "norm": (2 * width, 0),
-        "norm_floats": (3 * width, 2),
         "gelu": (2 * inner, 0),
         "gate": (3 * inner, 1),
         "pool": (width + 2 * width * rows / tokens, 0),  # It writes fp32.

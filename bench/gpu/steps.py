@@ -70,8 +70,6 @@ def _environment(rehearsal: bool, simulated: bool) -> dict[str, str]:
     # None of the caller's switches may change what is measured.
     switches = ("STOKER_", "GTEST_", "CUDA_FORCE_PTX_JIT", "TORCH_ALLOW_TF32", "NVIDIA_TF32")
     environment = {key: value for key, value in os.environ.items() if not key.startswith(switches)}
-    if "STOKER_CUDA_HOPPER" in os.environ:  # The step `device` notes it.
-        environment["STOKER_CUDA_HOPPER"] = os.environ["STOKER_CUDA_HOPPER"]
     packages = [str(BUNDLE), str(BUNDLE / "site-packages"), environment.get("PYTHONPATH", "")]
     if rehearsal:
         environment["CUDA_VISIBLE_DEVICES"] = "0" if simulated else ""

@@ -14,7 +14,8 @@ from bench.gpu.sizes import BERT, LONG_ROWS, MINI_LM, POSTS, SHORT_ROWS
 
 TAIL_SWITCH = "whole_tail_batches"  # It acts only at the end of a job or call.
 SWITCHES = [
-    *(["fused_gemm", "dependent_launch"] if jobs.HOPPER_KERNELS else []),
+    "fused_gemm",
+    "dependent_launch",
     "gelu_epilogue",
     "beta_residual",
     "gemm_autotuning",

@@ -167,16 +167,6 @@ class Cases : Operands {
     return {.run = run, .flops = 2.0 * batch.tokens * weight.count * weight.width};
   }
 
-  /// Its second, which adds to a residual of type Y.
-  template <class Y>
-  Launch project_add() {
-    const Rows<T> weight = random<T>(shape_.hidden, shape_.intermediate);
-    const auto run = [this, weight, bias = vector(), x = intermediate(), y = hidden<Y>()] {
-      require_fused(gemm_.add(x, weight, bias, y));
-    };
-    return {.run = run, .flops = 2.0 * batch.tokens * weight.count * weight.width};
-  }
-
   Launch patchify() {
     const Rows<T> patches = random<T>(batch.tokens, 3 * kPatchSize * kPatchSize);
     const cuda::PatchifyArguments<T> a{batch.pixels, kPatchSize, kPatchSize * (shape_.length - 1),
@@ -211,14 +201,8 @@ class Cases : Operands {
   }
 
   Launch norm() {
-    const Rows<T> rows = hidden();
-    const cuda::NormArguments<T, T> a{rows, norm_weights(), rows};
-    return {[a, this] { kernels_.norm(a); }, 2 * bytes_of(rows)};
-  }
-
-  Launch norm_floats() {
-    const cuda::NormArguments<float, T> a{hidden<float>(), norm_weights(), hidden()};
-    return {[a, this] { kernels_.norm_floats(a); }, bytes_of(a.input, a.hidden)};
+    const cuda::NormArguments a{norm_weights(), hidden<float>()};
+    return {[a, this] { kernels_.norm(a); }, 2 * bytes_of(a.hidden)};
   }
 
   Launch normalize() {
@@ -302,8 +286,6 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
   add_both("add_norm", &Cases<T>::add_norm, {.add_norm = true});
   add_both("residual_norm", &Cases<T>::residual_norm, {.residual_norm = true});
   add_both("residual_norm_wide", &Cases<T>::residual_norm_wide, {.residual_norm = true});
-  add_both("norm", &Cases<T>::norm, {.add_norm = true});
-  add_both("norm_floats", &Cases<T>::norm_floats, {.residual_norm = true});
   add_both("gelu", &Cases<T>::gelu, {.gelu = true});
   add_both("gate", &Cases<T>::gate, {.gate = true});
   add_both("rope", &Cases<T>::rope, {.rope = true});
@@ -316,8 +298,6 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
     add("gemm_bias", &Cases<T>::template project<Activation::kIdentity>);
     add("gemm_gelu", &Cases<T>::template project<Activation::kGelu>);
     add("gemm_gated_silu", &Cases<T>::template project<Activation::kSilu, 2>);
-    add("gemm_residual", &Cases<T>::template project_add<T>);
-    add("gemm_wide_residual", &Cases<T>::template project_add<float>);
   }
   add("patchify", &Cases<T>::patchify);
   add("im2col", &Cases<T>::im2col);
@@ -325,7 +305,10 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
   add("widen", &Cases<T>::widen);
   add("gather", &Cases<T>::gather);
   add("pool", &Cases<T>::pool);
-  if (std::is_same_v<T, float>) add("normalize", &Cases<T>::normalize);
+  if (std::is_same_v<T, float>) {
+    add("norm", &Cases<T>::norm);
+    add("normalize", &Cases<T>::normalize);
+  }
 }
 
 size_t run_cases(bool is_tiny) {

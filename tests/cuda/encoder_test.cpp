@@ -317,7 +317,7 @@ TEST(GemmRows, AreFewAndWasteLittle) {
 TEST_F(GpuTest, AFastKernelThatFailsTheSelfCheckIsReplaced) {
   const Transformer transformer = random.transformer(kFastShape);
   for (const std::string kernel :
-       {"embed_norm", "add_norm", "gelu", "attend_short_32", "attend_wgmma_32"}) {
+       {"embed_norm", "add_norm_narrow", "gelu", "attend_short_32", "attend_wgmma_32"}) {
     simulator.is_idle = [=](const std::string& name, unsigned) { return name == kernel + "_fp16"; };
     const auto backend = load(transformer);
     EXPECT_THAT(take_notices(), one_notice("cuda:0", "failed its self-check")) << kernel;

@@ -18,12 +18,11 @@ using cuda::kGemmStages;
 struct GemmForm {
   GemmKind kind;
   Activation activation = Activation::kIdentity;
-  bool is_wide = false;  ///< Whether y is in fp32.
 };
 
 void PrintTo(const GemmForm& form, std::ostream* out) {
   *out << "kind " << static_cast<int>(form.kind) << ", activation "
-       << static_cast<int>(form.activation) << (form.is_wide ? ", wide" : "");
+       << static_cast<int>(form.activation);
 }
 
 constexpr std::array kGemmForms = {GemmForm{GemmKind::kPlain},
@@ -31,12 +30,10 @@ constexpr std::array kGemmForms = {GemmForm{GemmKind::kPlain},
                                    GemmForm{GemmKind::kPlain, Activation::kGeluTanh},
                                    GemmForm{GemmKind::kGated, Activation::kGelu},
                                    GemmForm{GemmKind::kGated, Activation::kGeluTanh},
-                                   GemmForm{GemmKind::kGated, Activation::kSilu},
-                                   GemmForm{GemmKind::kResidual},
-                                   GemmForm{GemmKind::kResidual, Activation::kIdentity, true}};
+                                   GemmForm{GemmKind::kGated, Activation::kSilu}};
 
 /// One of each kind.
-constexpr std::array kGemmKinds = {kGemmForms[1], kGemmForms[5], kGemmForms[6]};
+constexpr std::array kGemmKinds = {kGemmForms[1], kGemmForms[5]};
 
 template <class T>
 class FusedGemmOnGpu : public GpuTest {
@@ -57,7 +54,7 @@ class FusedGemmOnGpu : public GpuTest {
   void SetUp() override {
     simulator.gpus = {{.multiprocessors = 2}};
     bench = std::make_unique<KernelBench>(platform());
-    if (!bench->context.gpu().hopper_kernels) GTEST_SKIP();
+    if (!bench->context.gpu().is_hopper()) GTEST_SKIP();
   }
 
   Problem draw(GemmForm form, int rows, int inputs, int outputs, bool has_bias = true) {
@@ -70,25 +67,17 @@ class FusedGemmOnGpu : public GpuTest {
     return problem;
   }
 
-  /// Runs one GEMM on several copies of the rows. Gives each copy's y, with its margins.
-  std::vector<std::vector<float>> multiply(const Problem& problem, int copies = 1) {
-    return problem.form.is_wide ? multiply_into<float>(problem, copies)
-                                : multiply_into<T>(problem, copies);
-  }
-
   /// Whether the rows from `first` on agree with the reference.
   testing::AssertionResult is_right(const Problem& problem, const std::vector<float>& y,
                                     int first = 0) {
     const GemmForm& form = problem.form;
-    const double tolerance =
-        form.is_wide ? KernelBench::kTolerance<float> : KernelBench::kTolerance<T>;
+    const double tolerance = KernelBench::kTolerance<T>;
     const reference::Matrix products = reference::linear(problem.linear, matrix_of(problem.x));
     for (int row = first; row < problem.y.rows; ++row) {
       reference::Vector expected = reference::row_of(problem.y, row);
       for (int i = 0; i < problem.outputs(); ++i) {
         double value = reference::activate(form.activation, products[row][i]);
         if (form.kind == GemmKind::kGated) value *= products[row][problem.outputs() + i];
-        if (form.kind == GemmKind::kResidual) value += expected[kMargin + i];
         expected[kMargin + i] = value;
       }
       for (size_t i = 0; i < expected.size(); ++i) {
@@ -107,11 +96,8 @@ class FusedGemmOnGpu : public GpuTest {
     return is_right(problem, multiply(problem).front());
   }
 
-  std::unique_ptr<KernelBench> bench;
-
- private:
-  template <class Y>
-  std::vector<std::vector<float>> multiply_into(const Problem& problem, int copies) {
+  /// Runs one GEMM on several copies of the rows. Gives each copy's y, with its margins.
+  std::vector<std::vector<float>> multiply(const Problem& problem, int copies = 1) {
     cuda::Transfer& transfer = bench->transfer;
     const Rows<T> x = transfer.upload<T>(std::vector(copies, problem.x));
     const Rows<T> weight = transfer.upload<T>(problem.linear.weight);
@@ -119,15 +105,11 @@ class FusedGemmOnGpu : public GpuTest {
         problem.linear.bias ? transfer.upload<float>(problem.linear.bias).data : nullptr;
     std::vector parts(copies + 2, problem.y);
     parts.front() = parts.back() = bench->random(1, problem.y.columns);
-    const Rows<Y> all = transfer.upload<Y>(parts);
-    const Rows<Y> y = all.slice(1, x.count).columns(kMargin, problem.outputs());
+    const Rows<T> all = transfer.upload<T>(parts);
+    const Rows<T> y = all.slice(1, x.count).columns(kMargin, problem.outputs());
 
     const cuda::FusedGemm<T> gemm(bench->stream);
-    if (problem.form.kind == GemmKind::kResidual) {
-      EXPECT_TRUE(gemm.add(x, weight, bias, y));
-    } else if constexpr (std::is_same_v<Y, T>) {
-      EXPECT_TRUE(gemm.project(x, weight, bias, problem.form.activation, y));
-    }
+    EXPECT_TRUE(gemm.project(x, weight, bias, problem.form.activation, y));
     for (const int row : {0, all.count - 1}) {
       EXPECT_EQ(bench->error(all, matrix_of(parts.front()), row), 0) << "a row outside y";
     }
@@ -137,6 +119,8 @@ class FusedGemmOnGpu : public GpuTest {
     }
     return results;
   }
+
+  std::unique_ptr<KernelBench> bench;
 };
 
 using SixteenBitTypes = testing::Types<cuda::Fp16, cuda::Bf16>;

@@ -53,12 +53,8 @@ class GpuTest : public testing::Test {
     };
     const cuda::KernelImage image{
         {&kFatbin, ".target sm_75"}, {&kFatbin, ".target sm_80"}, {&kFatbin, ".target sm_90a"}, 13};
-    return {open,
-            has_kernels ? image : cuda::KernelImage(),
-            package_folders,
-            optimizations,
-            profile_file,
-            hopper_kernels};
+    return {open, has_kernels ? image : cuda::KernelImage(), package_folders, optimizations,
+            profile_file};
   }
 
   std::vector<std::shared_ptr<const Backend>> load_together(
@@ -135,7 +131,6 @@ class GpuTest : public testing::Test {
   std::vector<std::string> package_folders;
   cuda::Optimizations optimizations;
   std::string profile_file;
-  bool hopper_kernels = true;  ///< For simulated GPUs.
 
   BackendOptions options;
   RandomWeights random;

@@ -33,22 +33,13 @@ class GpuOptimizations : public GpuTest {
 
 TEST_F(GpuOptimizations, OurOwnGemmsRunOnSm90InSixteenBits) {
   simulator.gpus = {{.architecture = 90}};
-  EXPECT_THAT(gemms_of_a_batch(), testing::IsEmpty());
+  EXPECT_THAT(gemms_of_a_batch(),
+              AllOf(testing::SizeIs(2), Each(testing::Field(&SimulatedGemm::beta, 1))));
   optimizations.fused_gemm = false;
   EXPECT_THAT(gemms_of_a_batch(), testing::SizeIs(4));
   optimizations = {};
   options.precision = Precision::kFp32;
   EXPECT_THAT(gemms_of_a_batch(), testing::SizeIs(4));
-}
-
-TEST_F(GpuOptimizations, Sm90RunsNoneOfItsOwnKernelsUnlessAsked) {
-  unsetenv("STOKER_CUDA_HOPPER");
-  hopper_kernels = cuda::Platform().hopper_kernels;
-  simulator.gpus = {{.architecture = 90}};
-  EXPECT_EQ(gelu_epilogues(), 1);
-  EXPECT_EQ(simulator.calls["dependent launch"], 0);
-  EXPECT_EQ(simulator.calls["attend_wgmma_32_fp16"], 0);
-  EXPECT_GT(simulator.calls["attend_long_32_fp16"], 0);
 }
 
 TEST_F(GpuOptimizations, LaunchesAreDependentOnlyOnSm90) {
@@ -110,11 +101,13 @@ TEST_F(GpuOptimizations, AutotuningStopsWhenItsTimeIsUp) {
 
 TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
   options = {};
-  const auto tokens = [&](int width, int multiprocessors, int64_t l2_mib, int longest = 512) {
+  const auto tokens = [&](int width, int multiprocessors, int64_t l2_mib, int longest = 512,
+                          int architecture = 89) {
     transformer.embeddings.words.columns = width;
     transformer.layers[0].attention.head_dim = width / transformer.attention().heads;
     transformer.layers[0].mlp.up.weight.rows = 4 * width;
     cuda::GpuInfo gpu;
+    gpu.architecture = architecture;
     gpu.multiprocessors = multiprocessors;
     gpu.l2_cache_bytes = l2_mib * kMiB;
     return cuda::Budget({{transformer, longest, part_of<ComputeOptions>(options)}}, options.lanes,
@@ -124,16 +117,17 @@ TEST_F(GpuOptimizations, BatchesFitTheL2CacheWhereTheyStillFillTheGpu) {
   EXPECT_EQ(tokens(768, 58, 48), 64 * 58);  // An L4, with BERT-base and with MiniLM.
   EXPECT_EQ(tokens(384, 58, 48), 128 * 58);
   EXPECT_EQ(tokens(768, 58, 48, 8192), 256 * 58);
-  EXPECT_EQ(tokens(768, 132, 50), 256 * 132);  // An H100.
+  EXPECT_EQ(tokens(768, 132, 50), 256 * 132);
   EXPECT_EQ(tokens(384, 132, 50), 64 * 132);
-  EXPECT_EQ(tokens(384, 40, 4), 256 * 40);  // A T4.
+  EXPECT_EQ(tokens(384, 132, 50, 512, 90), 256 * 132);  // An H100.
+  EXPECT_EQ(tokens(384, 40, 4), 256 * 40);              // A T4.
   optimizations.l2_batches = false;
   EXPECT_EQ(tokens(768, 58, 48), 256 * 58);
 }
 
 TEST_F(GpuOptimizations, TheDriverTellsTheSizeOfTheCache) {
   options.batch_tokens.reset();
-  simulator.gpus = {{.l2_cache_bytes = 32 << 10}};
+  simulator.gpus = {{.architecture = 89, .l2_cache_bytes = 32 << 10}};
   EXPECT_EQ(load(transformer)->info().batch_tokens, 64);
 }
 

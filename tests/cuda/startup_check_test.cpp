@@ -51,15 +51,15 @@ TEST_F(GpuStartup, GivesUpOneOptimizationAfterAnotherUntilTheResultsAgree) {
 TEST_F(GpuStartup, AFaultyFusedGemmGivesWayToCublas) {
   optimizations = {};
   simulator.is_idle = [](const std::string& kernel, unsigned) {
-    return kernel == "gemm_residual_fp16";
+    return kernel == "gemm_gelu_fp16";
   };
-  expect_fallback("the fp16 results differ", "without dependent_launch, fused_gemm");
+  expect_fallback("the fp16 results are not finite", "without dependent_launch, fused_gemm");
 }
 
 TEST_F(GpuStartup, AFastKernelThatFailsOnlyInAFullBatchIsReplaced) {
   // Its own check has five rows, and the few sequences eight.
   simulator.is_idle = [](const std::string& kernel, unsigned blocks) {
-    return kernel == "add_norm_fp16" && blocks > 2;
+    return kernel == "add_norm_narrow_fp16" && blocks > 2;
   };
   expect_fallback("differ", "beta_residual, fast_kernels");
 }

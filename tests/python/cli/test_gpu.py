@@ -79,11 +79,10 @@ def test_the_profile_has_the_jobs_kernels_and_follows_the_switches(embed, simula
     def launches(disabled):
         file = tmp_path / f"profile-{disabled}.jsonl"
         switches = {"STOKER_CUDA_PROFILE": str(file), "STOKER_CUDA_DISABLE": disabled}
-        switches["STOKER_CUDA_HOPPER"] = "1"
         embed("--device", "cuda:0", "--batch-tokens", 1024, env=simulated | switches)
         profile = json.loads(file.read_text())
         assert 0 < profile["check"]["error"] < profile["check"]["bound"]
-        assert profile["check"]["tuned_ranks"] == [0] * (4 if disabled == "fused_gemm" else 0)
+        assert profile["check"]["tuned_ranks"] == [0] * (4 if disabled == "fused_gemm" else 2)
         assert all(kernel["seconds"] > 0 for kernel in profile["kernels"])
         return {kernel["name"]: kernel["launches"] for kernel in profile["kernels"]}
 

@@ -109,7 +109,7 @@ def test_a_rehearsal_passes_every_step(bundle, visit, tmp_path):
     for kernel in [
         "gemm_fp16_64x128_bias_gelu",
         "gemm_fp16_64x32_residual",
-        "add_norm_fp16",
+        "add_norm_narrow_fp16",
     ]:
         line = next(line for line in report.splitlines() if line.startswith(f"| {kernel} "))
         assert line.split("|")[-2].strip() in ("compute", "memory")

@@ -55,7 +55,9 @@ Budget::Budget(std::vector<Workload> workloads, std::optional<int> lanes, const 
   for (Workload& workload : workloads) {
     const Transformer& transformer = workload.transformer;
     int tokens = default_batch_tokens(gpu, workload.precision());
-    if (optimizations.l2_batches && workload.precision() != Precision::kFp32) {
+    // On an H100 the kernels of such a batch are too short, and it costs MiniLM 14%.
+    if (optimizations.l2_batches && gpu.architecture != 90 &&
+        workload.precision() != Precision::kFp32) {
       tokens = batch_tokens_in_l2(transformer, workload.max_sequence_tokens, gpu).value_or(tokens);
     }
     // Some of cuBLASLt's kernels count a matrix's values in 32 bits.

@@ -116,13 +116,6 @@ struct Ops {
 
   void project_add_norm(Rows<const T> x, const Linear& linear, const Norms& norms, Rows<T> hidden,
                         Residual residual) const {
-    if (!residual && fused && fused->add(x, linear.weight, linear.wide_bias, hidden)) {
-      return kernels.norm({hidden, norms.sum, hidden});
-    }
-    if (residual && !norms.output && fused &&
-        fused->add(x, linear.weight, linear.wide_bias, *residual)) {
-      return kernels.norm_floats({*residual, norms.sum, hidden});
-    }
     if (!residual && optimizations.beta_residual) {
       multiply<T>(x, linear.weight, hidden, Epilogue::kResidual);
       return kernels.add_norm({{}, linear.wide_bias, norms.sum, hidden});
@@ -183,7 +176,7 @@ struct Ops {
   void project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y) const {
     multiply<float>(x, head.weight, y);
     head_kernels.activate({y, head.bias, head.activation});
-    if (head.norm) head_kernels.norm({y, *head.norm, y});
+    if (head.norm) head_kernels.norm({*head.norm, y});
   }
 
   void normalize(Rows<float> x) const { head_kernels.normalize({x}); }

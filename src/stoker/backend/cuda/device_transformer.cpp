@@ -98,7 +98,7 @@ class TypedTransformer : public DeviceTransformer {
             : transformer_.mlp().activation == Activation::kGelu && std::is_same_v<T, Fp16>;
     wanted.gelu_epilogue &= wanted.bias_epilogue && takes_tanh_form && !transformer_.mlp().gate;
     wanted.beta_residual &= transformer_.norm_placement == NormPlacement::kPost;
-    wanted.dependent_launch &= stream_.context().gpu().hopper_kernels;
+    wanted.dependent_launch &= stream_.context().gpu().is_hopper();
     wanted.fused_gemm &= fused_gemm_.exists();
     // The fused GEMM has the model's own form of GELU.
     const Linear& up = transformer_.mlp().up;

@@ -33,7 +33,7 @@ TensorMap tensor_map(const Driver& driver, const void* data, std::array<int, kRa
 
 template <class T>
 FusedGemm<T>::FusedGemm(const Stream& stream) : stream_(stream) {
-  if (sizeof(T) != 2 || !stream.context().gpu().hopper_kernels) return;
+  if (sizeof(T) != 2 || !stream.context().gpu().is_hopper()) return;
   const auto add = [&](const char* name, Epilogue epilogue, const char* profile_suffix) {
     const std::string entry = fmt::format("gemm_{}_{}", name, kTypeName<T>);
     variants_.push_back(
@@ -41,16 +41,14 @@ FusedGemm<T>::FusedGemm(const Stream& stream) : stream_(stream) {
   };
   using enum GemmKind;
   using enum Activation;
-  add("bias", {kPlain, kIdentity, 2}, "_bias");
-  add("gelu", {kPlain, kGelu, 2}, "_bias_gelu");
-  add("gelu_tanh", {kPlain, kGeluTanh, 2}, "_bias_gelu");
-  add("gated_gelu", {kGated, kGelu, 2}, "_gated");
-  add("gated_gelu_tanh", {kGated, kGeluTanh, 2}, "_gated");
-  add("gated_silu", {kGated, kSilu, 2}, "_gated");
-  add("rope_64", {kRope64, kIdentity, 2}, "_rope");
-  add("rope_128", {kRope128, kIdentity, 2}, "_rope");
-  add("residual", {kResidual, kIdentity, 2}, "_bias_residual");
-  add("wide_residual", {kResidual, kIdentity, 4}, "_bias_residual");
+  add("bias", {kPlain, kIdentity}, "_bias");
+  add("gelu", {kPlain, kGelu}, "_bias_gelu");
+  add("gelu_tanh", {kPlain, kGeluTanh}, "_bias_gelu");
+  add("gated_gelu", {kGated, kGelu}, "_gated");
+  add("gated_gelu_tanh", {kGated, kGeluTanh}, "_gated");
+  add("gated_silu", {kGated, kSilu}, "_gated");
+  add("rope_64", {kRope64, kIdentity}, "_rope");
+  add("rope_128", {kRope128, kIdentity}, "_rope");
 }
 
 // Every band of rows reads all the weights, so they must stay in the L2 cache, which keeps a copy
@@ -63,8 +61,7 @@ bool FusedGemm<T>::suits(int inputs, int outputs, int halves) const {
 
 template <class T>
 bool FusedGemm<T>::launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weight,
-                          const float* bias, void* y, std::ptrdiff_t y_stride,
-                          const RopeParams& rope) const {
+                          const float* bias, Rows<T> y, const RopeParams& rope) const {
   const Context& context = stream_.context();
   const auto variant = std::ranges::find(variants_, epilogue, &Variant::epilogue);
   const int halves = epilogue.kind == GemmKind::kGated ? 2 : 1;
@@ -79,8 +76,8 @@ bool FusedGemm<T>::launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weig
                     {weight.stride, 8 * weight.stride, outputs * weight.stride},
                     {kGemmDepth, 2, tile_outputs / 8, halves}),
       bias,
-      y,
-      y_stride,
+      y.data,
+      y.stride,
       x.count,
       weight.width,
       outputs,

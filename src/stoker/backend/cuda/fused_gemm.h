@@ -11,7 +11,8 @@ namespace stoker::cuda {
 /// and a row is the same to the bit whatever the others are. A bias may be null.
 ///
 /// A function returns false, and queues nothing, where the GEMM is left to cuBLASLt: on GPUs other
-/// than sm_90, in fp32, and for shapes and activations that do not suit.
+/// than sm_90, in fp32, and for shapes and activations that do not suit. A GEMM that adds to the
+/// residual is cuBLASLt's too, which was 15% faster at it on an H100.
 template <class T>
 class FusedGemm {
  public:
@@ -27,7 +28,7 @@ class FusedGemm {
   bool project(Rows<const T> x, Rows<const T> weight, const float* bias, Activation activation,
                Rows<T> y) const {
     const GemmKind kind = weight.count == y.width ? GemmKind::kPlain : GemmKind::kGated;
-    return launch({kind, activation, sizeof(T)}, x, weight, bias, y.data, y.stride);
+    return launch({kind, activation}, x, weight, bias, y);
   }
 
   /// y = rope(x · weightᵀ + bias).
@@ -35,22 +36,13 @@ class FusedGemm {
                      const RopeParams& rope, Rows<T> y) const {
     if (rope.table.width != 64 && rope.table.width != 128) return false;
     const GemmKind kind = rope.table.width == 64 ? GemmKind::kRope64 : GemmKind::kRope128;
-    return launch({kind, Activation::kIdentity, sizeof(T)}, x, weight, bias, y.data, y.stride,
-                  rope);
-  }
-
-  /// y += x · weightᵀ + bias, where Y is T or float.
-  template <class Y>
-  bool add(Rows<const T> x, Rows<const T> weight, const float* bias, Rows<Y> y) const {
-    const Epilogue epilogue{GemmKind::kResidual, Activation::kIdentity, sizeof(Y)};
-    return launch(epilogue, x, weight, bias, y.data, y.stride);
+    return launch({kind, Activation::kIdentity}, x, weight, bias, y, rope);
   }
 
  private:
   struct Epilogue {
     GemmKind kind;
     Activation activation;
-    size_t value_bytes;  ///< Of y.
 
     bool operator==(const Epilogue&) const = default;
   };
@@ -61,8 +53,8 @@ class FusedGemm {
     const char* profile_suffix;
   };
 
-  bool launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weight, const float* bias, void* y,
-              std::ptrdiff_t y_stride, const RopeParams& rope = {}) const;
+  bool launch(Epilogue epilogue, Rows<const T> x, Rows<const T> weight, const float* bias,
+              Rows<T> y, const RopeParams& rope = {}) const;
 
   const Stream& stream_;
   std::vector<Variant> variants_;

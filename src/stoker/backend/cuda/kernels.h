@@ -119,12 +119,8 @@ class Kernels {
     launch_norm(residual_norm_, arguments.hidden, &arguments);
   }
 
-  void norm(NormArguments<T, T> arguments) const {
-    launch_norm(norm_, arguments.hidden, &arguments);
-  }
-
-  void norm_floats(NormArguments<float, T> arguments) const {
-    launch_norm(norm_floats_, arguments.hidden, &arguments);
+  void norm(NormArguments arguments) const {
+    launch_rows(norm_, arguments.hidden.count, &arguments);
   }
 
   void patchify(PatchifyArguments<T> arguments) const {
@@ -204,7 +200,7 @@ class Kernels {
     if (!fast_.attention && !distances) return {find("attend_plain")};
     std::string name = kind == FlashKind::kShort ? "attend_short_" : "attend_long_";
     if (kind == FlashKind::kLong && !distances && fast_.wgmma &&
-        stream_.context().gpu().hopper_kernels) {
+        stream_.context().gpu().is_hopper()) {
       kind = FlashKind::kLongByWgmma;
       name = "attend_wgmma_";
     }
@@ -222,7 +218,7 @@ class Kernels {
   NormKernels find_norm(const std::string& name, bool fast) const {
     if (!fast) return {find(name + "_plain")};
     return {find(name), find(name + "_wide", kWideNormSharedBytes),
-            name == "norm" ? std::optional(find("norm_narrow")) : std::nullopt};
+            name == "add_norm" ? std::optional(find("add_norm_narrow")) : std::nullopt};
   }
 
   void launch_rows(const Kernel& kernel, int rows, void* arguments) const {
@@ -243,8 +239,6 @@ class Kernels {
   NormKernels embed_norm_, add_norm_, residual_norm_;
   Kernel gate_, rope_, gelu_;
   AttentionKernel attend_short_, attend_long_;
-  NormKernels norm_ = find_norm("norm", fast_.add_norm);
-  NormKernels norm_floats_ = find_norm("norm_floats", fast_.residual_norm);
   Kernel narrow_ = find("narrow");
   Kernel widen_ = find("widen");
   Kernel gather_ = find("gather");
@@ -252,6 +246,7 @@ class Kernels {
   Kernel activate_ = find("activate_plain");
   Kernel im2col_ = find("im2col");
   Kernel patchify_ = find("patchify");
+  Kernel norm_ = stream_.context().kernel("norm_plain_fp32");
   Kernel normalize_ = stream_.context().kernel("normalize_fp32");
 };
 

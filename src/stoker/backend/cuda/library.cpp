@@ -25,11 +25,6 @@ std::string profile_file_from_environment() {
   return file != nullptr ? file : "";
 }
 
-bool hopper_kernels_from_environment() {
-  const char* value = std::getenv("STOKER_CUDA_HOPPER");
-  return value != nullptr && std::string(value) == "1";
-}
-
 std::vector<std::string>& python_package_folders() {
   static std::vector<std::string> folders;
   return folders;

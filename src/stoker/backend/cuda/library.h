@@ -44,10 +44,6 @@ std::vector<std::string>& python_package_folders();
 /// What STOKER_CUDA_PROFILE names; empty if it is not set.
 std::string profile_file_from_environment();
 
-/// Whether STOKER_CUDA_HOPPER is 1. sm_90's own kernels have run only in the emulator, and the
-/// start-up check could not catch one that hung, so they are not used unless it is.
-bool hopper_kernels_from_environment();
-
 /// Everything that the back end takes from outside itself.
 struct Platform {
   std::function<Symbols(const std::string& file)> open_library = open_shared_library;
@@ -55,7 +51,6 @@ struct Platform {
   std::vector<std::string> package_folders = python_package_folders();
   Optimizations optimizations = Optimizations::from_environment();
   std::string profile_file = profile_file_from_environment();
-  bool hopper_kernels = hopper_kernels_from_environment();
 };
 
 /// A C library whose functions give a status, which is 0 for success.

@@ -75,7 +75,6 @@ GpuInfo Machine::describe(int ordinal) const {
     return value;
   };
   gpu.architecture = 10 * attribute(Driver::kComputeMajor) + attribute(Driver::kComputeMinor);
-  gpu.hopper_kernels = gpu.architecture == 90 && platform_.hopper_kernels;
   gpu.multiprocessors = attribute(Driver::kMultiprocessorCount);
   gpu.l2_cache_bytes = attribute(Driver::kL2CacheBytes);
 
@@ -110,9 +109,9 @@ void Machine::require_kernels() const {
 
 ModuleHandle Machine::load_kernels(const GpuInfo& gpu) const {
   const KernelImage& image = platform_.kernels;
-  const KernelCode& code = gpu.architecture < 80    ? image.turing
-                           : gpu.architecture == 90 ? image.hopper
-                                                    : image.later;
+  const KernelCode& code = gpu.architecture < 80 ? image.turing
+                           : gpu.is_hopper()     ? image.hopper
+                                                 : image.later;
   ModuleHandle module = nullptr;
   const bool has_machine_code = platform_.optimizations.machine_code &&
                                 version_ / 1000 >= image.cuda_major &&

@@ -34,13 +34,11 @@ struct GpuInfo {
   int64_t l2_cache_bytes = 0;
   NvmlDevice monitor = nullptr;  ///< Null if NVML does not know it.
 
-  /// Whether to use the fused GEMM, wgmma attention and dependent launches, which need sm_90.
-  bool hopper_kernels = false;
-
   /// "cuda:0".
   std::string label() const;
 
   bool has_bf16() const { return architecture >= 80; }
+  bool is_hopper() const { return architecture == 90; }
 
   /// Throws DeviceError if it is too old for the kernels.
   void require_supported() const;

@@ -33,9 +33,7 @@ class KernelRuns {
   std::vector<float> add_norm() {
     const Rows<T> hidden = random<T>(kRows, shape_.hidden);
     kernels_.add_norm({random<T>(kRows, hidden.width), bias(), norm(), hidden});
-    const Rows<T> again = random<T>(kRows, shape_.hidden);
-    kernels_.norm({again, norm(), again});
-    return download_both(hidden, again);
+    return transfer_.download(hidden);
   }
 
   std::vector<float> residual_norm() {
@@ -43,10 +41,7 @@ class KernelRuns {
     const Rows<float> residual = random<float>(kRows, hidden.width);
     kernels_.residual_norm({random<T>(kRows, hidden.width), bias(), norm(), hidden, residual,
                             rms_norm_if(shape_.output_norms, hidden.width)});
-    std::vector<float> results = download_both(hidden, residual);
-    kernels_.norm_floats({residual, norm(), hidden});
-    std::ranges::copy(transfer_.download(hidden), std::back_inserter(results));
-    return results;
+    return download_both(hidden, residual);
   }
 
   std::vector<float> gate() {

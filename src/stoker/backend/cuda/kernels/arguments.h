@@ -80,12 +80,10 @@ struct ResidualNormArguments {
   NormWeights output_norm = {};  ///< An RMSNorm with no shift, or empty.
 };
 
-/// hidden = norm(input), which may be the same rows. A warp for each row.
-template <class From, class To>
+/// hidden = norm(hidden), for a head. A warp for each row.
 struct NormArguments {
-  Rows<const From> input;
   NormWeights norm;
-  Rows<To> hidden;
+  Rows<float> hidden;
 };
 
 /// Writes the inputs of Embeddings::patches. A warp for each row.
@@ -187,7 +185,8 @@ constexpr FlashShape flash_shape(FlashKind kind, int head_dim, bool distances = 
   if (kind == FlashKind::kShort) {
     return {head_dim, kShortTile, 32, head_dim > 128 ? 16 : 32, 1, false, distances};
   }
-  if (kind == FlashKind::kLongByWgmma) return {head_dim, kLongTile, 128, 64, 2, true};
+  if (kind == FlashKind::kLongByWgmma)
+    return {head_dim, kLongTile, 64, 64, head_dim > 64 ? 1 : 2, true};
   return {head_dim, kLongTile, 64, head_dim > 128 ? 32 : 64, 1, false, distances};
 }
 
@@ -207,10 +206,9 @@ inline constexpr int kGemmSharedBytes =
 
 /// What it does with p = x · weightsᵀ + bias.
 enum class GemmKind {
-  kPlain,     ///< y = activation(p)
-  kGated,     ///< y = activation(the first half of p) · the second
-  kResidual,  ///< y += p
-  kRope64,    ///< y = rope(p), for heads of 64
+  kPlain,   ///< y = activation(p)
+  kGated,   ///< y = activation(the first half of p) · the second
+  kRope64,  ///< y = rope(p), for heads of 64
   kRope128,
 };
 

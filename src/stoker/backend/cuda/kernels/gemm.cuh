@@ -4,12 +4,12 @@
 //
 // There is one block for each multiprocessor, and it takes tiles of y in turn. One thread has the
 // copy engine fill a ring of stages with x and the weights. Two warpgroups take alternate tiles
-// ("ping-pong"): while one multiplies, the other stores its last tile and loads the bias and the
-// residual of its next into the accumulators.
+// ("ping-pong"): while one multiplies, the other stores its last tile and loads the bias of its
+// next into the accumulators.
 //
 // wgmma gives a lane two neighbouring columns of every eight. The weights' rows are permuted as
-// they are copied, so that those are eight neighbouring outputs of every 32, which load and store
-// as one.
+// they are copied, so that those are eight neighbouring outputs of every 32, which it stores as
+// one.
 
 #include "stoker/backend/cuda/kernels/hopper_instructions.cuh"
 #include "stoker/backend/cuda/kernels/rope.cuh"
@@ -112,33 +112,26 @@ class GemmTile {
 
 /// The part of y that a lane's share of a tile spans.
 /// Its sizes are negative if that lies outside y.
-template <class Y>
-__device__ __forceinline__ Rows<Y> from_corner(const GemmArguments& a, int row, int column) {
-  return {static_cast<Y*>(a.y) + (row * a.y_stride + column), a.rows - row, a.outputs - column,
+template <class T>
+__device__ __forceinline__ Rows<T> from_corner(const GemmArguments& a, int row, int column) {
+  return {static_cast<T*>(a.y) + (row * a.y_stride + column), a.rows - row, a.outputs - column,
           a.y_stride};
 }
 
-template <GemmKind kKind, class Y>
-__device__ __forceinline__ Floats bias_pack(const GemmArguments& a, const Rows<Y>& y, int p) {
-  const int half = p * 32 / gemm_outputs(kKind);
-  const int column = p * 32 % gemm_outputs(kKind);
-  if (a.bias == nullptr || column >= y.width) return {};
-  return load_floats(a.bias + ((half + 1) * a.outputs - y.width) + column);
-}
-
-/// Starts the accumulators as the residual or, without one, as the bias.
-template <GemmKind kKind, class T, class Y>
-__device__ __forceinline__ void start_tile(const GemmArguments& a, const Rows<Y>& y,
+/// Starts the accumulators as the bias.
+template <GemmKind kKind, class T>
+__device__ __forceinline__ void start_tile(const GemmArguments& a, const Rows<T>& y,
                                            GemmTile<T>& tile) {
 #pragma unroll
   for (int p = 0; p < tile.kPacks; ++p) {
-    const Floats bias = kKind == GemmKind::kResidual ? Floats{} : bias_pack<kKind>(a, y, p);
-#pragma unroll
-    for (int r = 0; r < tile.kRows; ++r) {
-      // Past an edge, any value will do.
-      const Y* residual = y[min(tile.row(r), y.count - 1)] + min(p * 32, y.width - kPackValues);
-      tile.set(r, p, kKind == GemmKind::kResidual ? load_floats(residual) : bias);
+    const int half = p * 32 / gemm_outputs(kKind);
+    const int column = p * 32 % gemm_outputs(kKind);
+    Floats bias = {};
+    if (a.bias != nullptr && column < y.width) {
+      bias = load_floats(a.bias + ((half + 1) * a.outputs - y.width) + column);
     }
+#pragma unroll
+    for (int r = 0; r < tile.kRows; ++r) tile.set(r, p, bias);
   }
 }
 
@@ -189,26 +182,23 @@ __device__ __forceinline__ void store_heads(const GemmArguments& a, const Rows<T
   }
 }
 
-template <GemmKind kKind, Activation kActivation, class T, class Y>
-__device__ __forceinline__ void store_tile(const GemmArguments& a, const Rows<Y>& y,
-                                           GemmTile<T>& tile) {
+template <GemmKind kKind, Activation kActivation, class T>
+__device__ __forceinline__ void store_tile(const Rows<T>& y, GemmTile<T>& tile) {
   constexpr int kOutputPacks = gemm_outputs(kKind) / 32;
 #pragma unroll
   for (int p = 0; p < kOutputPacks; ++p) {
-    const Floats bias = kKind == GemmKind::kResidual ? bias_pack<kKind>(a, y, p) : Floats{};
 #pragma unroll
     for (int r = 0; r < tile.kRows; ++r) {
       Floats x = tile.pack(r, p);
 #pragma unroll
       for (float& value : x.values) value = activate_for_16_bits<kActivation>(value);
       if constexpr (kKind == GemmKind::kGated) x = x * tile.pack(r, kOutputPacks + p);
-      if constexpr (kKind == GemmKind::kResidual) x = x + bias;
       if (tile.row(r) < y.count && p * 32 < y.width) store_floats(y[tile.row(r)] + p * 32, x);
     }
   }
 }
 
-template <class T, GemmKind kKind, Activation kActivation, class Y>
+template <class T, GemmKind kKind, Activation kActivation>
 __device__ __forceinline__ void gemm(const GemmArguments& a) {
   auto& shared = shared_memory<GemmStages<T>>();
   static_assert(sizeof shared == kGemmSharedBytes);
@@ -249,14 +239,14 @@ __device__ __forceinline__ void gemm(const GemmArguments& a) {
       const unsigned place = blockIdx.x + index * gridDim.x;
       const int left = uniform(place % across * kOutputs);
       GemmTile<T> tile;
-      const Rows<Y> y =
-          from_corner<Y>(a, place / across * kGemmRows + tile.top(), left + tile.left());
+      const Rows<T> y =
+          from_corner<T>(a, place / across * kGemmRows + tile.top(), left + tile.left());
       start_tile<kKind>(a, y, tile);
       tile.multiply(shared, index, steps);
       if constexpr (kKind == GemmKind::kRope64 || kKind == GemmKind::kRope128) {
         store_heads<kKind == GemmKind::kRope64 ? 64 : 128>(a, y, left, tile);
       } else {
-        store_tile<kKind, kActivation>(a, y, tile);
+        store_tile<kKind, kActivation>(y, tile);
       }
     }
   }

@@ -15,18 +15,12 @@ template <class T>
 using WidenArguments = CopyArguments<T, float>;
 template <class T>
 using GatherArguments = CopyArguments<T, T>;
-template <class T>
-using OwnNormArguments = NormArguments<T, T>;
-template <class T>
-using FloatNormArguments = NormArguments<float, T>;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
 #define STOKER_PLAIN_KERNELS(T, type)                                                            \
   STOKER_KERNEL(embed_norm_plain_##type, kBlockThreads, EmbedNormArguments<T>, norm_plain)       \
   STOKER_KERNEL(add_norm_plain_##type, kBlockThreads, AddNormArguments<T>, norm_plain)           \
   STOKER_KERNEL(residual_norm_plain_##type, kBlockThreads, ResidualNormArguments<T>, norm_plain) \
-  STOKER_KERNEL(norm_plain_##type, kBlockThreads, OwnNormArguments<T>, norm_plain)               \
-  STOKER_KERNEL(norm_floats_plain_##type, kBlockThreads, FloatNormArguments<T>, norm_plain)      \
   STOKER_KERNEL(gate_plain_##type, kBlockThreads, GateArguments<T>, gate_plain)                  \
   STOKER_KERNEL(rope_plain_##type, kBlockThreads, RopeArguments<T>, rope_plain)                  \
   STOKER_KERNEL(patchify_##type, kBlockThreads, PatchifyArguments<T>, patchify)                  \
@@ -54,46 +48,43 @@ using FloatNormArguments = NormArguments<float, T>;
   STOKER_FLASH_KERNEL(attend_long_256_##type, T, 2, FlashKind::kLong, 256)              \
   STOKER_FLASH_KERNEL(attend_long_distances_##type, T, 2, FlashKind::kLong, 64, true)
 
-#define STOKER_GEMM_KERNEL(name, T, kind, activation, Y)       \
+#define STOKER_GEMM_KERNEL(name, T, kind, activation)          \
   STOKER_RESIDENT_KERNEL(name, kGemmThreads, 1, GemmArguments, \
-                         gemm<T, GemmKind::kind, Activation::activation, Y>)
+                         gemm<T, GemmKind::kind, Activation::activation>)
 
 #define STOKER_HOPPER_KERNELS(T, type)                                             \
-  STOKER_FLASH_KERNEL(attend_wgmma_32_##type, T, 3, FlashKind::kLongByWgmma, 32)   \
-  STOKER_FLASH_KERNEL(attend_wgmma_64_##type, T, 2, FlashKind::kLongByWgmma, 64)   \
-  STOKER_FLASH_KERNEL(attend_wgmma_128_##type, T, 1, FlashKind::kLongByWgmma, 128) \
-  STOKER_FLASH_KERNEL(attend_wgmma_256_##type, T, 1, FlashKind::kLongByWgmma, 256) \
-  STOKER_GEMM_KERNEL(gemm_bias_##type, T, kPlain, kIdentity, T)                    \
-  STOKER_GEMM_KERNEL(gemm_gelu_##type, T, kPlain, kGelu, T)                        \
-  STOKER_GEMM_KERNEL(gemm_gelu_tanh_##type, T, kPlain, kGeluTanh, T)               \
-  STOKER_GEMM_KERNEL(gemm_gated_gelu_##type, T, kGated, kGelu, T)                  \
-  STOKER_GEMM_KERNEL(gemm_gated_gelu_tanh_##type, T, kGated, kGeluTanh, T)         \
-  STOKER_GEMM_KERNEL(gemm_gated_silu_##type, T, kGated, kSilu, T)                  \
-  STOKER_GEMM_KERNEL(gemm_rope_64_##type, T, kRope64, kIdentity, T)                \
-  STOKER_GEMM_KERNEL(gemm_rope_128_##type, T, kRope128, kIdentity, T)              \
-  STOKER_GEMM_KERNEL(gemm_residual_##type, T, kResidual, kIdentity, T)             \
-  STOKER_GEMM_KERNEL(gemm_wide_residual_##type, T, kResidual, kIdentity, float)
+  STOKER_FLASH_KERNEL(attend_wgmma_32_##type, T, 5, FlashKind::kLongByWgmma, 32)   \
+  STOKER_FLASH_KERNEL(attend_wgmma_64_##type, T, 4, FlashKind::kLongByWgmma, 64)   \
+  STOKER_FLASH_KERNEL(attend_wgmma_128_##type, T, 3, FlashKind::kLongByWgmma, 128) \
+  STOKER_FLASH_KERNEL(attend_wgmma_256_##type, T, 2, FlashKind::kLongByWgmma, 256) \
+  STOKER_GEMM_KERNEL(gemm_bias_##type, T, kPlain, kIdentity)                       \
+  STOKER_GEMM_KERNEL(gemm_gelu_##type, T, kPlain, kGelu)                           \
+  STOKER_GEMM_KERNEL(gemm_gelu_tanh_##type, T, kPlain, kGeluTanh)                  \
+  STOKER_GEMM_KERNEL(gemm_gated_gelu_##type, T, kGated, kGelu)                     \
+  STOKER_GEMM_KERNEL(gemm_gated_gelu_tanh_##type, T, kGated, kGeluTanh)            \
+  STOKER_GEMM_KERNEL(gemm_gated_silu_##type, T, kGated, kSilu)                     \
+  STOKER_GEMM_KERNEL(gemm_rope_64_##type, T, kRope64, kIdentity)                   \
+  STOKER_GEMM_KERNEL(gemm_rope_128_##type, T, kRope128, kIdentity)
 
 #define STOKER_NORM_KERNELS(name, type, Arguments)                                \
   STOKER_KERNEL(name##_##type, kBlockThreads, Arguments, norm_fast<kWarpThreads>) \
   STOKER_KERNEL(name##_wide_##type, kMaxNormWarps* kWarpThreads, Arguments, norm_fast<kWholeBlock>)
 
-#define STOKER_FAST_KERNELS(T, type)                                     \
-  STOKER_NORM_KERNELS(embed_norm, type, EmbedNormArguments<T>)           \
-  STOKER_NORM_KERNELS(add_norm, type, AddNormArguments<T>)               \
-  STOKER_NORM_KERNELS(residual_norm, type, ResidualNormArguments<T>)     \
-  STOKER_NORM_KERNELS(norm, type, OwnNormArguments<T>)                   \
-  STOKER_NORM_KERNELS(norm_floats, type, FloatNormArguments<T>)          \
-  STOKER_KERNEL(norm_narrow_##type, kBlockThreads, OwnNormArguments<T>,  \
-                norm_fast<kWarpThreads / 2>)                             \
-  STOKER_KERNEL(gate_##type, kBlockThreads, GateArguments<T>, gate_fast) \
-  STOKER_KERNEL(rope_##type, kBlockThreads, RopeArguments<T>, rope_fast) \
-  STOKER_KERNEL(gelu_##type, kBlockThreads, GeluArguments<T>, gelu_fast) \
+#define STOKER_FAST_KERNELS(T, type)                                        \
+  STOKER_NORM_KERNELS(embed_norm, type, EmbedNormArguments<T>)              \
+  STOKER_NORM_KERNELS(add_norm, type, AddNormArguments<T>)                  \
+  STOKER_NORM_KERNELS(residual_norm, type, ResidualNormArguments<T>)        \
+  STOKER_KERNEL(add_norm_narrow_##type, kBlockThreads, AddNormArguments<T>, \
+                norm_fast<kWarpThreads / 2>)                                \
+  STOKER_KERNEL(gate_##type, kBlockThreads, GateArguments<T>, gate_fast)    \
+  STOKER_KERNEL(rope_##type, kBlockThreads, RopeArguments<T>, rope_fast)    \
+  STOKER_KERNEL(gelu_##type, kBlockThreads, GeluArguments<T>, gelu_fast)    \
   STOKER_FLASH_KERNELS(T, type)
 // NOLINTEND(bugprone-macro-parentheses)
 
 STOKER_PLAIN_KERNELS(float, fp32)
 STOKER_KERNEL(normalize_fp32, kBlockThreads, NormalizeArguments, normalize)
+STOKER_KERNEL(norm_plain_fp32, kBlockThreads, NormArguments, norm_plain)
 
 STOKER_PLAIN_KERNELS(Fp16, fp16)
 STOKER_FAST_KERNELS(Fp16, fp16)

@@ -27,10 +27,9 @@ __device__ __forceinline__ auto norm_input(const AddNormArguments<T>& a, int row
   return a.bias != nullptr ? sum + load(a.bias + column) : sum;
 }
 
-template <class From, class To, class Load>
-__device__ __forceinline__ auto norm_input(const NormArguments<From, To>& a, int row, int column,
-                                           Load load) {
-  return load(a.input[row] + column);
+template <class Load>
+__device__ __forceinline__ auto norm_input(const NormArguments& a, int row, int column, Load load) {
+  return load(a.hidden[row] + column);
 }
 
 /// Where a row's sum is to be stored, or null.
@@ -153,13 +152,18 @@ __device__ __forceinline__ void load_input(const Arguments& a, Share& share,
 
 /// All loads are in flight before any is converted.
 template <class T, class Share>
-  requires(sizeof(T) == 2)
-__device__ __forceinline__ void load_input(const NormArguments<T, T>& a, Share& share,
+__device__ __forceinline__ void load_input(const AddNormArguments<T>& a, Share& share,
                                            Floats (&x)[kNormPacks]) {
   Pack packs[kNormPacks] = {};
-  share.for_each([&](int p, int c) { packs[p] = load_pack(a.input[share.row] + c); });
+  share.for_each([&](int p, int c) { packs[p] = load_pack(a.hidden[share.row] + c); });
 #pragma unroll
   for (int p = 0; p < kNormPacks; ++p) x[p] = unpack<T>(packs[p]);
+  if (a.gemm_out.data != nullptr) {
+    share.for_each([&](int p, int c) { x[p] = x[p] + load_floats(a.gemm_out[share.row] + c); });
+  }
+  if (a.bias != nullptr) {
+    share.for_each([&](int p, int c) { x[p] = x[p] + load_floats(a.bias + c); });
+  }
 }
 
 /// Both matrices' loads are in flight before either is used.
