@@ -58,7 +58,7 @@ def test_a_gpu_with_faulty_fp16_gives_the_right_results_in_fp32(embed, simulated
     on_gpu = embed("--device", "cuda", "--batch-tokens", 32, env=faulty)
     on_cpu = embed("--device", "cpu", "--precision", "fp32")
     assert np.abs(unit_embeddings(on_gpu) - unit_embeddings(on_cpu)).max() < 1e-4
-    assert "cuda:0: in the start-up check, the fp16 results differ" in on_gpu.stderr
+    assert "cuda:0: in the start-up check, the fp16 results are not finite" in on_gpu.stderr
     assert "fp32, sm_90 (fallback)" in on_gpu.stderr
 
 

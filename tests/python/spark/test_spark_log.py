@@ -21,6 +21,7 @@ from spark_log_support import (
     last_stage_log,
     live_log,
     rolled_by_databricks,
+    set_task_times,
     written_by_spark,
 )
 
@@ -158,8 +159,12 @@ class TestPartitions:
         assert "the largest partition has 2,000 rows, and the median one 20" in texts(found)["skew"]
         assert (found["partitions"]["action"], found["partitions"]["count"]) == ("repartition", 4)
 
-    def test_tiny_ones(self, spark, judge_job):
-        found = judge_job(spark.range(0, 40, 1, 20))
+    def test_tiny_ones(self, spark, tmp_path):
+        with last_stage_log(spark, tmp_path / "log"):
+            compute(spark.range(0, 40, 1, 20))
+        # One pause of the JVM could outweigh all of these tasks, and leave nothing to gain.
+        set_task_times(tmp_path / "log", milliseconds=2)
+        found = judge(tmp_path / "log")
         assert "20 tasks" in texts(found)["tiny_partitions"]
         assert "for 2 rows" in texts(found)["tiny_partitions"]
         assert found["partitions"]["count"] == 4

@@ -56,6 +56,16 @@ def last_stage_log(spark, path):
     path.write_bytes(b"".join(kept))
 
 
+def set_task_times(path, milliseconds):
+    """Every task then takes this long, all of it outside its own work."""
+    events = [json.loads(line) for line in path.read_bytes().splitlines()]
+    for event in events:
+        if event["Event"] == "SparkListenerTaskEnd":
+            event["Task Info"]["Finish Time"] = event["Task Info"]["Launch Time"] + milliseconds
+            event["Task Metrics"]["Executor Run Time"] = 0
+    path.write_text("".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events))
+
+
 def rolled_by_databricks(lines, folder, cuts):
     """Stores the lines in parts that end at `cuts`, each with its header, and gives those."""
     lines = [line for line in lines if kind_of(line) not in ("LogStart", "ApplicationEnd")]
