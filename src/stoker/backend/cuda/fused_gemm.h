@@ -12,7 +12,7 @@ namespace stoker::cuda {
 ///
 /// A function returns false, and queues nothing, where the GEMM is left to cuBLASLt: on GPUs other
 /// than sm_90, in fp32, and for shapes and activations that do not suit. A GEMM that adds to the
-/// residual is cuBLASLt's too, which was 15% faster at it on an H100.
+/// residual is cuBLASLt's too, which was faster at it on an H100.
 template <class T>
 class FusedGemm {
  public:
