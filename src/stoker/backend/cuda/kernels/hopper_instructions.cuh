@@ -108,10 +108,6 @@ __device__ __forceinline__ void pin(float (&c)[kBlocks][4]) {
   STOKER_R32                                                                         \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define STOKER_R96                                                                   \
-  STOKER_R64                                                                         \
-  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
-  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
 #define STOKER_WGMMA(n, ...)                                                               \
   if constexpr (std::is_same_v<T, Fp16>) {                                                 \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 " __VA_ARGS__);   \
@@ -126,10 +122,6 @@ __device__ __forceinline__ void wgmma(float (*c)[4], uint64_t a, uint64_t b) {
   if constexpr (kN == 64) {
     STOKER_WGMMA(64, "{" STOKER_R32 "}, %32, %33, %34, 1, 1, 0, 0;" : STOKER_C16(0),
                  STOKER_C16(4) : "l"(a), "l"(b), "n"(int{kAdds}))
-  } else if constexpr (kN == 192) {
-    STOKER_WGMMA(192, "{" STOKER_R96 "}, %96, %97, %98, 1, 1, 0, 0;" : STOKER_C16(0), STOKER_C16(4),
-                 STOKER_C16(8), STOKER_C16(12), STOKER_C16(16), STOKER_C16(20) : "l"(a), "l"(b),
-                 "n"(int{kAdds}))
   } else {
     static_assert(kN == 128);
     STOKER_WGMMA(128, "{" STOKER_R64 "}, %64, %65, %66, 1, 1, 0, 0;" : STOKER_C16(0), STOKER_C16(4),
