@@ -38,7 +38,11 @@ void TokenBatch::append(const TokenBatch& other, int first, int count) {
   for (int s = first + 1; s <= first + count; ++s) offsets.push_back(other.offsets[s] + shift);
   const std::span<const uint8_t> added = other.images(first, count);
   pixels.insert(pixels.end(), added.begin(), added.end());
+  if (!other.scored.empty()) {
+    scored.insert(scored.end(), other.scored.begin() + first, other.scored.begin() + first + count);
+  }
   unpooled_tokens = other.unpooled_tokens;
+  prefix = other.prefix;
 }
 
 }  // namespace stoker

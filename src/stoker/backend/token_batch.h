@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -27,9 +28,21 @@ struct TokenBatch {
   /// For images: [sequences, height, width, RGB], resized and cropped but not yet normalised.
   std::vector<uint8_t> pixels = {};
 
+  /// For a language model: how many tokens at the end of each sequence are scored. There is at
+  /// least one, and one before them. A sequence's result is the sum of their log-probabilities.
+  std::vector<int32_t> scored = {};
+
+  /// The instruction that a job's sequences are expected to begin with, or null. They hold these
+  /// tokens themselves, so it changes no result: a back end may keep their keys and values.
+  std::shared_ptr<const std::vector<int32_t>> prefix = {};
+
   int sequences() const { return static_cast<int>(offsets.size()) - 1; }
   int tokens() const { return offsets.back(); }
   int length(int sequence) const { return offsets[sequence + 1] - offsets[sequence]; }
+
+  std::span<const int32_t> sequence(int index) const {
+    return std::span(ids).subspan(offsets[index], length(index));
+  }
 
   /// Results have a row for each sequence, or for each token.
   int first_result_row(int sequence, bool per_token) const {

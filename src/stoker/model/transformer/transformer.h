@@ -89,6 +89,10 @@ struct Transformer {
   std::vector<Pooling> pooling;
   std::vector<HeadStep> head;
 
+  /// [V, H], for a causal language model, whose `pooling` is kLast and whose `head` is empty. A
+  /// sequence's result is one value, as TokenBatch::scored describes.
+  Linear lm_head = {};
+
   /// Keeps the tensors' memory alive.
   std::shared_ptr<const void> storage;
   std::vector<std::shared_ptr<const std::vector<float>>> derived;
@@ -107,6 +111,7 @@ struct Transformer {
   const Attention& attention() const { return layers.front().attention; }
   const Mlp& mlp() const { return layers.front().mlp; }
 
+  bool scores_tokens() const { return static_cast<bool>(lm_head.weight); }
   bool per_token() const { return pooling.empty(); }
   int pooled_width() const { return hidden_size() * std::max(1, static_cast<int>(pooling.size())); }
 
@@ -118,6 +123,7 @@ struct Transformer {
 
   /// The number of values in a sequence's result or, if `per_token`, in a token's.
   int output_width() const {
+    if (scores_tokens()) return 1;
     int width = pooled_width();
     for (const HeadStep& step : head) {
       if (!step.normalizes()) width = step.linear.outputs();
