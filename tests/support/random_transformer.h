@@ -182,6 +182,30 @@ class RandomWeights {
     return batch;
   }
 
+  /// Sequences of up to `longest` tokens, most of which begin as the one before or as the batch's
+  /// prefix does, for a random length. For a language model, some differ only in scored tokens.
+  TokenBatch sharing_batch(const Transformer& transformer, int count, int longest) {
+    const auto below = [&](int end) { return static_cast<int>(random_() % end); };
+    TokenBatch result;
+    result.prefix = std::make_shared<std::vector<int32_t>>(batch(transformer, {longest / 3}).ids);
+    std::vector<int32_t> ids;
+    int context = 0;
+    for (int s = 0; s < count; ++s) {
+      const int kind = s == 0 ? 0 : below(4);
+      const bool keeps_context = transformer.scores_tokens() && kind >= 2;
+      if (kind == 0) ids = *result.prefix;
+      const int least = keeps_context ? context : 0;
+      if (below(3) > 0) ids.resize(least + below(static_cast<int>(ids.size()) - least + 1));
+      if (!keeps_context) context = 1 + below(longest - 3);
+      ids.resize(context + (transformer.scores_tokens() ? 1 + below(3) : 0), -1);
+      for (int32_t& id : ids) id = id < 0 ? below(transformer.embeddings.words.rows) : id;
+      result.ids.insert(result.ids.end(), ids.begin(), ids.end());
+      result.offsets.push_back(static_cast<int32_t>(result.ids.size()));
+      if (transformer.scores_tokens()) result.scored.push_back(result.length(s) - context);
+    }
+    return result;
+  }
+
  private:
   Transformer without_positions(const TransformerShape& shape) {
     Transformer result = transformer(shape);

@@ -304,6 +304,19 @@ inline Vector run_step(const HeadStep& step, const Vector& x) {
   return step.norm ? apply_norm(*step.norm, y) : y;
 }
 
+/// The summed log-probability of a sequence's scored tokens, from the last states of all its
+/// tokens.
+inline double score(const Linear& lm_head, const Matrix& x, const TokenBatch& batch, int sequence) {
+  double sum = 0;
+  for (size_t t = x.size() - batch.scored[sequence]; t < x.size(); ++t) {
+    const Vector logits = linear(lm_head, {x[t - 1]})[0];
+    double total = 0;
+    for (const double logit : logits) total += std::exp(logit);
+    sum += logits[batch.ids[batch.offsets[sequence] + t]] - std::log(total);
+  }
+  return sum;
+}
+
 /// The result of one sequence of the batch, or those of its tokens end to end.
 inline Vector encode(const Transformer& transformer, const TokenBatch& batch, int sequence) {
   const Matrix embedded =
@@ -326,6 +339,7 @@ inline Vector encode(const Transformer& transformer, const TokenBatch& batch, in
     }
   }
   x = apply_norm(transformer.final_norm, x);
+  if (transformer.scores_tokens()) return {score(transformer.lm_head, x, batch, sequence)};
 
   Matrix pooled;
   for (const Pooling mode : transformer.pooling)

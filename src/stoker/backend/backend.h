@@ -45,6 +45,10 @@ struct BackendInfo {
   /// Whether it computes a batch as if every sequence were as long as the longest.
   bool pads = false;
 
+  /// Whether it computes once what sequences share, as shared_tokens.h describes. `batch_tokens`
+  /// then counts the computed tokens, and a batch may pass it to keep such sequences together.
+  bool shares_prefixes = false;
+
   bool is_external() const { return !floats; }
 
   /// How many lanes can run at once on that many cores.

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "stoker/backend/shared_tokens.h"
 #include "stoker/base/row_stream.h"
 #include "stoker/pipeline/reuse.h"
 #include "stoker/runtime/metrics.h"
@@ -23,6 +24,7 @@ struct BranchRows {
 
   std::optional<ReusePlan> reuse = {};
   PreparedRows prepared = {};  ///< Of the rows that are not reused.
+  ComputedTokens computed = {};
   ModelOutputs outputs{};
   int unrun_sequences = 0;
 

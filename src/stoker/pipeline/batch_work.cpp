@@ -98,6 +98,7 @@ void prepare_batch(Batch& batch, std::span<const BranchState> branches, Preparer
     if (rows.reused_rows() < batch.rows) {
       rows.prepared = naming_model(
           branch.name, [&] { return preparers.by_branch[rows.branch]->prepare(inputs); });
+      rows.computed = {rows.prepared.sequences, branch.backend.shares_prefixes};
     }
     rows.unrun_sequences = rows.prepared.sequence_count();
     rows.outputs = ModelOutputs(branch.backend.floats, rows.prepared.sequences);
@@ -127,7 +128,7 @@ void finish_rows(BranchRows& rows, const BranchState& branch) {
                  .failed_rows = std::ssize(results.errors),
                  .truncated_rows = std::ssize(results.truncated_rows),
                  .reused_rows = rows.reused_rows(),
-                 .tokens = token_count(rows.prepared.sequences)};
+                 .tokens = rows.computed.total()};
 }
 
 void write_batch(Batch& batch, Streams& streams) {

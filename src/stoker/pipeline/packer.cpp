@@ -1,6 +1,7 @@
 #include "stoker/pipeline/packer.h"
 
 #include <algorithm>
+#include <limits>
 
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
@@ -13,16 +14,36 @@ namespace stoker {
 namespace {
 
 int tokens_of(const Slice& slice) {
-  return slice.rows->prepared.tokens_between(slice.first, slice.first + slice.count);
+  return slice.rows->computed.between(slice.first, slice.first + slice.count);
 }
 
-int sequences_that_fit(const Slice& slice, int64_t max_tokens, int64_t max_sequences) {
-  const PreparedRows& prepared = slice.rows->prepared;
+/// Tokens that sequences share are computed again if a batch ends between them. To save one such
+/// token, a batch gives up this many of its own, or grows to this many for each.
+constexpr int64_t kWorthOfSharedToken = 4;
+
+/// How many of a slice's sequences to add to a batch that has `used` tokens so far.
+int sequences_to_take(const Slice& slice, int64_t used, int64_t max_tokens, int64_t max_sequences,
+                      int least) {
+  const ComputedTokens& computed = slice.rows->computed;
   const auto most = static_cast<int>(std::min<int64_t>(slice.count, max_sequences));
-  if (std::holds_alternative<ColumnBatch>(prepared.sequences)) return most;
-  const std::span offsets = std::span(prepared.tokens().offsets).subspan(slice.first);
-  const std::span ends = offsets.subspan(1, most);
-  return static_cast<int>(std::ranges::upper_bound(ends, offsets[0] + max_tokens) - ends.begin());
+  int best = least;
+  int64_t best_worth = least > 0 ? std::numeric_limits<int64_t>::min() : std::min(used, max_tokens);
+  used += computed.repeated(slice.first);
+  for (int count = 1; count <= most; ++count) {
+    const int sequence = slice.first + count - 1;
+    const int added = computed.between(sequence, sequence + 1);
+    const int64_t saved = count > 1 ? computed.repeated(sequence) : 0;
+    used += added;
+    const bool is_free = saved > 0 && added == 0;
+    if (count > least && !is_free && used > std::max(max_tokens, kWorthOfSharedToken * saved))
+      break;
+    const int64_t worth =
+        std::min(used, max_tokens) - kWorthOfSharedToken * computed.repeated(sequence + 1);
+    if (worth < best_worth) continue;
+    best = count;
+    best_worth = worth;
+  }
+  return best;
 }
 
 /// Tensors of different shapes cannot share a batch.
@@ -73,15 +94,16 @@ std::vector<Slice> Packer::take(int64_t max_tokens, int64_t max_sequences) {
 
 std::vector<Slice> Packer::take_in_order(int64_t max_tokens, int64_t max_sequences) {
   std::vector<Slice> slices;
+  int64_t used = 0;
   while (!queue_.empty()) {
     Slice& next = queue_.front();
     if (!slices.empty() && !can_join(slices.front(), next)) break;
-    int count = sequences_that_fit(next, max_tokens, max_sequences);
-    if (slices.empty()) count = std::max(count, 1);
+    const int count =
+        sequences_to_take(next, used, max_tokens, max_sequences, slices.empty() ? 1 : 0);
     if (count == 0) break;
 
     slices.push_back({.rows = next.rows, .first = next.first, .count = count});
-    max_tokens -= tokens_of(slices.back());
+    used += next.rows->computed.repeated(next.first) + tokens_of(slices.back());
     max_sequences -= count;
     next.first += count;
     next.count -= count;

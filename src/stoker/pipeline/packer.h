@@ -27,6 +27,7 @@ class Packer {
   bool fills(int count) const;
 
   /// Takes as many sequences as fit a model batch, and at least one. The queue must not be empty.
+  /// A batch ends early, or late, rather than between sequences that share many tokens.
   std::vector<Slice> take();
 
   /// Likewise when no more sequences will come: batches shrink with the queue, so that the lanes

@@ -20,7 +20,8 @@ int64_t RowCost::add(const BranchRows& rows) {
   int64_t bytes =
       4 * std::ssize(prepared.text_tokens) + int64_t{sizeof(TextSpan)} * std::ssize(prepared.spans);
   if (const auto* tokens = std::get_if<TokenBatch>(&prepared.sequences)) {
-    bytes += 4 * (tokens->tokens() + std::ssize(tokens->types)) + std::ssize(tokens->pixels);
+    bytes += 4 * (tokens->tokens() + std::ssize(tokens->types) + std::ssize(tokens->scored)) +
+             std::ssize(tokens->pixels);
     if (backend_.floats && backend_.floats->per_token)
       bytes += (tokens->tokens() - sequences) * result_bytes_;
   } else {
@@ -29,7 +30,7 @@ int64_t RowCost::add(const BranchRows& rows) {
   }
   rows_ += prepared.rows();
   sequences_ += sequences;
-  tokens_ += token_count(prepared.sequences);
+  tokens_ += rows.computed.total();
   bytes_ += bytes;
   return 4 * rows.batch->rows + bytes + sequences * (4 + result_bytes_) +
          rows.reused_rows() * bytes_per_row();

@@ -34,6 +34,11 @@ HWY_INLINE Floats exp2(Floats x) {
   return exp2_from(of_fraction, x);
 }
 
+/// 2^x for x up to 0. It is exactly 0 below -64, so that a masked score adds nothing.
+HWY_INLINE Floats softmax_weight(Floats x) {
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-64)), exp2(x));
+}
+
 HWY_INLINE Floats sigmoid(Floats x) {
   const Floats bounded = at_least(-64, hn::Neg(at_least(-64, x)));
   const Floats power = exp2(hn::Mul(bounded, splat(std::numbers::log2e_v<float>)));

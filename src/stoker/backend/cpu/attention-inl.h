@@ -203,7 +203,7 @@ inline void softmax_columns(Rows<float> scores, float scale, const float* bias, 
       largest = hn::Max(largest, score);
     }
     const auto weigh = [largest](Floats score)
-                           HWY_ATTR { return exp2(at_least(-64, hn::Sub(score, largest))); };
+                           HWY_ATTR { return softmax_weight(hn::Sub(score, largest)); };
     const Floats earlier =
         continues ? hn::Mul(load(running.total + column), weigh(before)) : splat(0);
     Floats sum = earlier;
@@ -218,7 +218,7 @@ inline void softmax_columns(Rows<float> scores, float scale, const float* bias, 
     }
     store(largest, running.largest + column);
     store(sum, running.total + column);
-    store(hn::Mul(earlier, inverse), running.kept + column);
+    store(hn::Div(earlier, sum), running.kept + column);
   }
 }
 
@@ -258,7 +258,8 @@ inline void attend_tile(const AttentionProblem& problem, int head, int first, in
     hide_beyond(scores, distance, params.window, params.causal ? 0 : params.window);
   } else if (params.causal && distance < keys.count) {
     // Every query sees the keys before the first.
-    hide_beyond(scores.slice(distance, keys.count - distance), 0, kNoWindow, 0);
+    const int seen = std::max(distance, 0);
+    hide_beyond(scores.slice(seen, keys.count - seen), distance - seen, kNoWindow, 0);
   }
   softmax_columns(scores, params.scale, params.bias.data ? params.bias[head] + distance : nullptr,
                   continues, running);
@@ -280,7 +281,9 @@ inline void attend(const AttentionProblem& problem) {
   const int window = problem.params.window;
   const int ahead = problem.params.causal ? 0 : window;
   const int tile_queries = std::min(kTileQueries, problem.queries.count);
-  const int block_keys = window < tokens ? tokens : kAttentionKeys;
+  // Under a causal mask, a query's result must not depend on how many tokens follow it.
+  const bool is_one_block = problem.params.causal ? window != kNoWindow : window < tokens;
+  const int block_keys = is_one_block ? tokens : kAttentionKeys;
 
   // Heads go from left to right, so what one writes past its columns the next one replaces.
   for (int head = 0; head < problem.params.heads; ++head) {

@@ -8,13 +8,17 @@
 #include "stoker/backend/cpu/matmul.h"
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/cpu/weight_loader.h"
+#include "stoker/backend/forward/prefix_cache.h"
 #include "stoker/base/error.h"
+#include "stoker/base/finite.h"
 
 namespace stoker::cpu {
 namespace {
 
 // Enough to spread the cost of reading the weights; a larger batch only falls out of the cache.
 constexpr int kDefaultBatchTokens = kMaxBlockRows;
+
+constexpr int kDefaultScored = 4096;
 
 // A lane makes room for longer ones only when they come: 8,192 tokens take hundreds of megabytes.
 constexpr int kUsualLongestSequence = 512;
@@ -56,6 +60,11 @@ int choose_block_rows(const Transformer& transformer, Precision precision) {
   return std::max(96, l2_cache_bytes() / 3 / row_bytes);
 }
 
+struct CachedPrefix {
+  Arena arena;
+  Rows<float> keys_values;
+};
+
 /// What the lanes share.
 struct LoadedWeights {
   LoadedWeights(const Transformer& source, const Kernels& chosen_kernels, Precision precision,
@@ -70,6 +79,7 @@ struct LoadedWeights {
   int block_rows;
   Arena arena;
   TransformerWeights<Ops> weights;
+  mutable PrefixCache<CachedPrefix> prefixes;
 
   /// For int8: the same transformer in int16, and what that saw of the calibration's batch.
   std::unique_ptr<Calibration> reference_calibration;
@@ -78,9 +88,10 @@ struct LoadedWeights {
 
 /// A lane's scratch memory.
 struct Workspace {
-  Workspace(const LoadedWeights& loaded, int max_tokens, int max_sequences)
-      : activations(loaded.transformer, max_tokens, max_sequences, arena),
-        ops(loaded.kernels, loaded.transformer, max_tokens, loaded.block_rows, arena) {}
+  Workspace(const LoadedWeights& loaded, int max_tokens, int max_sequences, int max_cached)
+      : activations(loaded.transformer, max_tokens, max_sequences, max_cached, arena),
+        ops(loaded.kernels, loaded.transformer, max_tokens + max_cached, loaded.block_rows, arena) {
+  }
 
   Arena arena;
   Activations<float> activations;
@@ -92,29 +103,70 @@ class CpuLane : public Lane {
   CpuLane(const LoadedWeights& loaded, int max_tokens, int max_sequences)
       : loaded_(loaded),
         max_sequences_(max_sequences),
-        workspace_(std::make_unique<Workspace>(loaded, max_tokens, max_sequences)) {}
+        workspace_(std::make_unique<Workspace>(loaded, max_tokens, max_sequences, 0)) {}
 
   void run(const ModelBatch& input, const ResultSpan& output,
            const Cancellation& cancellation) override {
     const auto& batch = std::get<TokenBatch>(input);
     const auto results = std::get<std::span<float>>(output);
-    if (batch.tokens() > workspace_->activations.hidden.count) {
-      workspace_ = std::make_unique<Workspace>(loaded_, std::bit_ceil<unsigned>(batch.tokens()),
-                                               max_sequences_);
-    }
     const FlushSubnormals flush;
-    workspace_->ops.bind(batch, cancellation);
-    const Rows<float> rows = forward(workspace_->ops, loaded_.weights, loaded_.weights.layers,
-                                     workspace_->activations, batch.tokens(), batch.sequences());
+    const bool shares = shares_prefixes(loaded_.transformer);
+    if (shares && batch.prefix && !batch.prefix->empty()) find_prefix(*batch.prefix, cancellation);
+    compute(batch, results, cancellation);
+
+    // A masked value that is not finite spoils the tokens before it, which others may share.
+    const size_t width = loaded_.transformer.output_width();
+    for (int s = 0; shares && batch.sequences() > 1 && s < batch.sequences(); ++s) {
+      const std::span own = results.subspan(s * width, width);
+      if (all_finite(own)) continue;
+      TokenBatch alone;
+      alone.append(batch, s, 1);
+      compute(alone, own, cancellation);
+    }
+  }
+
+ private:
+  void find_prefix(const std::vector<int32_t>& prefix, const Cancellation& cancellation) {
+    prefix_ = loaded_.prefixes.find(prefix, [&] {
+      const Transformer& transformer = loaded_.transformer;
+      const int tokens = std::min<int>(std::ssize(prefix), transformer.max_tokens());
+      auto made = std::make_shared<CachedPrefix>();
+      made->keys_values = made->arena.rows<float>(tokens * std::ssize(transformer.layers),
+                                                  2 * transformer.attention().kv_size());
+      run_pass({}, BatchLayout(std::span(prefix).first(tokens)), made->keys_values, cancellation);
+      return made;
+    });
+  }
+
+  void compute(const TokenBatch& batch, std::span<float> results,
+               const Cancellation& cancellation) {
+    const BatchLayout layout(loaded_.transformer, batch, /*uses_cache=*/true);
+    const Rows<float> rows =
+        run_pass(batch, layout, prefix_ ? prefix_->keys_values : Rows<float>(), cancellation);
     for (int s = 0; s < rows.count; ++s) {
       std::copy_n(rows[s], rows.width, &results[static_cast<size_t>(s) * rows.width]);
     }
   }
 
- private:
+  Rows<float> run_pass(const TokenBatch& batch, const BatchLayout& layout, Rows<float> cache,
+                       const Cancellation& cancellation) {
+    const BatchShape shape = layout.shape();
+    const int max_tokens = workspace_->activations.hidden.count;
+    const int max_cached = workspace_->activations.projected.count - max_tokens;
+    if (shape.tokens > max_tokens || shape.cached_tokens > max_cached) {
+      workspace_ = std::make_unique<Workspace>(
+          loaded_, std::max<int>(max_tokens, std::bit_ceil<unsigned>(shape.tokens)), max_sequences_,
+          std::max(max_cached, shape.cached_tokens));
+    }
+    workspace_->ops.bind(batch, layout, cancellation);
+    return forward(workspace_->ops, loaded_.weights, loaded_.weights.layers,
+                   workspace_->activations, shape, cache);
+  }
+
   const LoadedWeights& loaded_;
   int max_sequences_;
   std::unique_ptr<Workspace> workspace_;
+  std::shared_ptr<const CachedPrefix> prefix_;  ///< That of the last batch that had one.
 };
 
 std::shared_ptr<const LoadedWeights> load_int8(const Transformer& transformer,
@@ -156,6 +208,9 @@ class CpuBackend : public Backend {
     info_.batch_tokens = options.batch_tokens.value_or(kDefaultBatchTokens);
     info_.batch_size =
         std::min(info_.batch_tokens, options.batch_size.value_or(ceil_div(info_.batch_tokens, 4)));
+    // A language model has a sequence for each label, and most of those add no token.
+    if (transformer.scores_tokens()) info_.batch_size = options.batch_size.value_or(kDefaultScored);
+    info_.shares_prefixes = shares_prefixes(transformer);
     info_.floats = {transformer.output_width(), transformer.per_token()};
     max_tokens_ =
         std::max(info_.batch_tokens, std::min(max_sequence_tokens, kUsualLongestSequence));

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <utility>
 
 #include "stoker/base/arithmetic.h"
 
@@ -73,8 +74,8 @@ void cut_patch(const uint8_t* pixels, int image_width, int side, int position, f
 Ops::Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens, int block_rows,
          Arena& arena)
     : kernels_(kernels),
-      pooling_(transformer.pooling),
       block_rows_(std::clamp(block_rows / kBlockStep * kBlockStep, kBlockStep, kMaxBlockRows)),
+      vocabulary_size_(transformer.lm_head.outputs()),
       input_(arena, widest_input(transformer)),
       slice_(arena.rows<float>(block_rows_, kSliceColumns)),
       up_(arena.rows<float>(transformer.mlp().gate ? block_rows_ : 0, kSliceColumns)),
@@ -84,10 +85,14 @@ Ops::Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens,
           std::min(max_tokens, transformer.max_tokens()), transformer.attention().head_dim))),
       table_row_(arena.allocate<float>(
           std::max(transformer.hidden_size(), transformer.attention().head_dim) + kLineWords)),
-      positions_(arena.allocate<int32_t>(max_tokens)) {}
+      gathered_(arena.rows<float>(
+          shares_prefixes(transformer) ? std::min(max_tokens, transformer.max_tokens()) : 0,
+          2 * transformer.attention().kv_size())) {}
 
-void Ops::bind(const TokenBatch& batch, const Cancellation& cancellation) {
+void Ops::bind(const TokenBatch& batch, const BatchLayout& layout,
+               const Cancellation& cancellation) {
   batch_ = &batch;
+  layout_ = &layout;
   cancellation_ = &cancellation;
 }
 
@@ -102,10 +107,9 @@ void Ops::for_each_block(int rows, const Work& work) const {
 
 void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Residual residual) {
   const stoker::Embeddings& tables = embeddings.tables;
-  batch_->write_positions(tables.padding_id, positions_);
   if (embeddings.patches && residual) return embed_images(embeddings, hidden, *residual);
   for (int token = 0; token < hidden.count; ++token) {
-    tables.words.read_row(batch_->ids[token], hidden[token]);
+    tables.words.read_row(layout_->ids[token], hidden[token]);
     if (tables.scale != 1) {
       for (int i = 0; i < hidden.width; ++i) hidden[token][i] *= tables.scale;
     }
@@ -114,7 +118,7 @@ void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Residual resid
       add_scaled(table_row_, 1, hidden.width, hidden[token]);
     }
     if (tables.positions) {
-      tables.positions.read_row(positions_[token], table_row_);
+      tables.positions.read_row(layout_->positions[token], table_row_);
       add_scaled(table_row_, 1, hidden.width, hidden[token]);
     }
     // A norm that is not the embeddings' own is the first layer's, which the residual passes by.
@@ -129,8 +133,8 @@ void Ops::embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<fl
   for_each_block(hidden.count, [&](int first, int count) {
     for (int token = first; token < first + count; ++token) {
       cut_patch(batch_->images(token / tables.positions.rows, 1).data(), embeddings.image.width,
-                tables.patch_size, positions_[token], patches_[token - first]);
-      tables.positions.read_row(positions_[token], residual[token]);
+                tables.patch_size, layout_->positions[token], patches_[token - first]);
+      tables.positions.read_row(layout_->positions[token], residual[token]);
     }
     project_add_norm(patches_.slice(0, count), embeddings.patches, {embeddings.norm},
                      hidden.slice(first, count), residual.slice(first, count));
@@ -171,8 +175,8 @@ void Ops::project_heads(Rows<const float> x, const Linear& linear, const Attenti
     kernels_.rope(norm, table_row_, {heads, columns / table.columns, table.columns, table.columns});
   };
   for (int row = 0; row < y.count; ++row) {
-    const int token = which == Queries::kEveryToken ? row : pooled_token(pooling_, *batch_, row);
-    table.read_row(positions_[token], table_row_);
+    const int token = which == Queries::kEveryToken ? row : layout_->pooled_tokens[row];
+    table.read_row(layout_->positions[token], table_row_);
     turn(attention.query_norm, y[row], query_columns);
     turn(attention.key_norm, y[row] + query_columns, (y.width - query_columns) / 2);
   }
@@ -181,19 +185,39 @@ void Ops::project_heads(Rows<const float> x, const Linear& linear, const Attenti
 void Ops::attend(const Attention& attention, Rows<const float> queries, Rows<const float> keys,
                  Rows<const float> values, Queries which, Rows<float> context) {
   const bool pooled = which == Queries::kPooledToken;
-  for (int s = 0; s < batch_->sequences(); ++s) {
+  gathered_rows_.clear();
+  for (int index = 0; index < std::ssize(layout_->segments); ++index) {
+    const Segment& segment = layout_->segments[index];
+    if (segment.rows == 0) continue;
     checkpoint();
-    const int start = batch_->offsets[s];
-    const int length = batch_->length(s);
-    const int first_query = pooled ? s : start;
-    const int query_count = pooled ? 1 : length;
-    kernels_.attend({.queries = queries.slice(first_query, query_count),
-                     .keys = keys.slice(start, length),
-                     .values = values.slice(start, length),
-                     .context = context.slice(first_query, query_count),
-                     .position = pooled ? pooled_token(pooling_, *batch_, s) - start : 0,
-                     .params = attention.params,
-                     .scratch = attention_scratch_});
+    const int first_query = pooled ? segment.first_pooled : segment.first_row;
+    const int query_count = pooled ? segment.pooled : segment.rows;
+    const int first_row = pooled ? layout_->pooled_tokens[first_query] : segment.first_row;
+    AttentionProblem problem{.queries = queries.slice(first_query, query_count),
+                             .keys = keys.slice(segment.first_row, segment.rows),
+                             .values = values.slice(segment.first_row, segment.rows),
+                             .context = context.slice(first_query, query_count),
+                             .position = segment.position + first_row - segment.first_row,
+                             .params = attention.params,
+                             .scratch = attention_scratch_};
+    if (segment.position > 0) {
+      gather(index, keys, values);
+      const Rows<const float> sequence = gathered_.slice(0, segment.position + segment.rows);
+      problem.keys = sequence.columns(0, keys.width);
+      problem.values = sequence.columns(keys.width, keys.width);
+    }
+    kernels_.attend(problem);
+  }
+}
+
+void Ops::gather(int segment, Rows<const float> keys, Rows<const float> values) {
+  const Segment& last = layout_->segments[segment];
+  gathered_rows_.resize(last.position + last.rows, -1);
+  for (int position = last.position + last.rows - 1; position >= 0; --position) {
+    const int row = layout_->row_at(segment, position);
+    // A row stands for all the tokens before it, too.
+    if (std::exchange(gathered_rows_[position], row) == row) break;
+    std::copy_n(values[row], values.width, std::copy_n(keys[row], keys.width, gathered_[position]));
   }
 }
 
@@ -255,7 +279,7 @@ void Ops::add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) co
 
 void Ops::take_pooled(Rows<const float> hidden, Rows<float> pooled) const {
   for (int s = 0; s < pooled.count; ++s) {
-    std::copy_n(hidden[pooled_token(pooling_, *batch_, s)], hidden.width, pooled[s]);
+    std::copy_n(hidden[layout_->pooled_tokens[s]], hidden.width, pooled[s]);
   }
 }
 
@@ -267,7 +291,7 @@ void Ops::pool(Pooling mode, Rows<const float> hidden, Rows<float> pooled) const
   }
 }
 
-void Ops::widen(Rows<const float> x, Rows<float> y) {
+void Ops::copy(Rows<const float> x, Rows<float> y) {
   for (int row = 0; row < x.count; ++row) std::copy_n(x[row], x.width, y[row]);
 }
 
@@ -277,6 +301,34 @@ void Ops::project_head(Rows<const float> x, const HeadLinear& head, Rows<float> 
     head.linear->multiply(input_, head.activation, false, y.slice(first, count));
     if (head.norm) kernels_.norm(*head.norm, y.slice(first, count));
   });
+}
+
+void Ops::score(Rows<const float> x, const LmHead& head, Rows<float> y) {
+  const std::vector<ScoredToken>& targets = layout_->targets;
+  std::vector<float> logits(targets.size());
+  std::vector<LogSumExp> normalizers(x.count);
+  for_each_block(x.count, [&](int first, int count) {
+    head.front()->load(x.slice(first, count), input_);
+    for (int id = 0; id < vocabulary_size_; id += kSliceColumns) {
+      const Rows<float> slice =
+          slice_.slice(0, count).columns(0, std::min(kSliceColumns, vocabulary_size_ - id));
+      head[id / kSliceColumns]->multiply(input_, Activation::kIdentity, false, slice);
+      kernels_.add_exponentials(slice, &normalizers[first]);
+      for (size_t i = 0; i < targets.size(); ++i) {
+        const int row = targets[i].pooled - first;
+        const int column = targets[i].id - id;
+        if (row >= 0 && row < count && column >= 0 && column < slice.width)
+          logits[i] = slice[row][column];
+      }
+    }
+  });
+  for (int s = 0; s < y.count; ++s) {
+    y[s][0] = 0;
+    for (int i = layout_->target_offsets[s]; i < layout_->target_offsets[s + 1]; ++i) {
+      const auto [largest, sum] = normalizers[targets[i].pooled];
+      y[s][0] += logits[i] - largest - std::log(sum);
+    }
+  }
 }
 
 void Ops::normalize(Rows<float> x) {

@@ -57,12 +57,15 @@ class Ops {
     std::optional<Norm> norm;
   };
 
-  /// For batches of up to `max_tokens`, multiplied `block_rows` at a time.
+  using LmHead = std::vector<Linear>;  ///< For kSliceColumns tokens of the vocabulary each.
+
+  /// For batches of up to `max_tokens`, the cached ones included, multiplied `block_rows` at a
+  /// time.
   Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens, int block_rows,
       Arena& arena);
 
-  /// Both must stay alive for the calls that follow.
-  void bind(const TokenBatch& batch, const Cancellation& cancellation);
+  /// All must stay alive for the calls that follow.
+  void bind(const TokenBatch& batch, const BatchLayout& layout, const Cancellation& cancellation);
 
   void embed(const Embeddings& embeddings, Rows<float> hidden, Residual residual);
   void project(Rows<const float> x, const Linear& linear, Rows<float> y,
@@ -79,9 +82,11 @@ class Ops {
   void add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) const;
   void take_pooled(Rows<const float> hidden, Rows<float> pooled) const;
   void pool(Pooling mode, Rows<const float> hidden, Rows<float> pooled) const;
-  static void widen(Rows<const float> x, Rows<float> y);
+  static void copy(Rows<const float> x, Rows<float> y);
+  static void widen(Rows<const float> x, Rows<float> y) { copy(x, y); }
   void project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y);
   static void normalize(Rows<float> x);
+  void score(Rows<const float> x, const LmHead& head, Rows<float> y);
   void checkpoint() const { cancellation_->throw_if_requested(); }
 
  private:
@@ -91,6 +96,9 @@ class Ops {
 
   void embed_images(const Embeddings& embeddings, Rows<float> hidden, Rows<float> residual);
 
+  /// Puts a segment's sequence in `gathered_`, keeping what the one before it left there.
+  void gather(int segment, Rows<const float> keys, Rows<const float> values);
+
   /// What a sublayer's matmuls add to. An output that has a norm is summed in `hidden`, which this
   /// clears, so the sublayer must have loaded its input.
   static Rows<float> start_sum(const Norms& norms, Rows<float> hidden, Rows<float> residual);
@@ -99,9 +107,10 @@ class Ops {
   void finish_sum(const Norms& norms, Rows<float> hidden, Rows<float> residual) const;
 
   const Kernels& kernels_;
-  std::vector<Pooling> pooling_;
   int block_rows_;
+  int vocabulary_size_;
   const TokenBatch* batch_ = nullptr;
+  const BatchLayout* layout_ = nullptr;
   const Cancellation* cancellation_ = nullptr;
 
   Operand input_;
@@ -111,7 +120,11 @@ class Ops {
   Operand slice_input_;
   float* attention_scratch_;
   float* table_row_;  ///< For a row of the embeddings or of RoPE.
-  int32_t* positions_;
+
+  /// The keys and values of one sequence whose tokens are in several segments, [its tokens, 2K],
+  /// and the row that each came from.
+  Rows<float> gathered_;
+  std::vector<int32_t> gathered_rows_;
 };
 
 }  // namespace stoker::cpu

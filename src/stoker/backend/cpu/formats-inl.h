@@ -31,7 +31,6 @@ namespace stoker::cpu::HWY_NAMESPACE {
 /// For rows of zeros, and those whose squares underflow.
 inline constexpr float kSmallestScale = 1e-20F;
 
-HWY_INLINE float largest_of(Floats values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 HWY_INLINE int32_t sum_of(Ints values) { return hn::GetLane(hn::SumOfLanes(kInts, values)); }
 
 /// Where a row's words go: a line at a time, `stride` words apart.

@@ -28,6 +28,7 @@ constexpr Kernels kKernels = {
     .attend = attend,
     .norm = norm,
     .rope = rope,
+    .add_exponentials = add_exponentials,
 };
 
 }  // namespace stoker::cpu::HWY_NAMESPACE

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/forward/rows.h"
@@ -115,6 +116,12 @@ struct NormWeights {
   NormKind kind = NormKind::kLayer;
 };
 
+/// The values x so far have log Σ exp x = largest + log sum.
+struct LogSumExp {
+  float largest = -std::numeric_limits<float>::infinity();
+  float sum = 0;
+};
+
 struct Kernels {
   MatmulKernels fp32;
   MatmulKernels int16;
@@ -134,6 +141,9 @@ struct Kernels {
   /// In place, on one token's [heads, head_dim], which may lie end to end: an RMSNorm with no
   /// shift, if `norm` has a scale, and then the turn that a row of Rope::table gives.
   void (*rope)(const NormWeights& norm, const float* turn, Rows<float> heads);
+
+  /// Adds each row's values to its own entry of `totals`.
+  void (*add_exponentials)(Rows<const float> x, LogSumExp* totals);
 };
 
 /// The caller has checked that the processor supports `instruction_set`, which is not kAuto.

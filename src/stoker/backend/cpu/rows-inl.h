@@ -130,6 +130,26 @@ inline void rope(const NormWeights& norm, const float* turn, Rows<float> heads) 
   }
 }
 
+inline void add_exponentials(Rows<const float> x, LogSumExp* totals) {
+  const Floats log2e = splat(std::numbers::log2e_v<float>);
+  for (int r = 0; r < x.count; ++r) {
+    const float* row = x[r];
+    LogSumExp& total = totals[r];
+    Floats highest = splat(total.largest);
+    for (int c = 0; c < x.width; c += kLanes) {
+      highest = hn::IfThenElse(hn::FirstN(kFloats, std::min(kLanes, x.width - c)),
+                               hn::Max(highest, load(row + c)), highest);
+    }
+    const float largest = largest_of(highest);
+    Floats sum = splat(0);
+    for (int c = 0; c < x.width; c += kLanes) {
+      const Floats power = hn::Mul(hn::Sub(load(row + c), splat(largest)), log2e);
+      sum = hn::Add(sum, keep_first(x.width - c, softmax_weight(power)));
+    }
+    total = {largest, total.sum * std::exp(total.largest - largest) + sum_of(sum)};
+  }
+}
+
 /// To nearest, ties away from zero.
 inline void round_to_bf16(Rows<const float> x, Rows<uint16_t> out) {
   const hn::Rebind<int16_t, FloatTag> shorts;

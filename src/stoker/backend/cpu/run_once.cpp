@@ -23,12 +23,13 @@ std::vector<float> run_once(const Transformer& transformer, const TokenBatch& ba
     return TransformerWeights<Ops>::load_layer(transformer, layer, loader(layer_arena));
   });
 
-  const Activations<float> activations(transformer, batch.tokens(), batch.sequences(), arena);
-  Ops ops(kernels, transformer, batch.tokens(), kMaxBlockRows, arena);
+  const BatchLayout layout(transformer, batch);
+  const BatchShape shape = layout.shape();
+  const Activations<float> activations(transformer, shape.tokens, shape.sequences, 0, arena);
+  Ops ops(kernels, transformer, shape.tokens, kMaxBlockRows, arena);
   const Cancellation never;
-  ops.bind(batch, never);
-  const Rows<float> rows =
-      forward(ops, weights, layers, activations, batch.tokens(), batch.sequences());
+  ops.bind(batch, layout, never);
+  const Rows<float> rows = forward(ops, weights, layers, activations, shape);
   std::vector<float> results;
   for (int row = 0; row < rows.count; ++row) {
     results.insert(results.end(), rows[row], rows[row] + rows.width);

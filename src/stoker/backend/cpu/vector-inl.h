@@ -30,6 +30,7 @@ HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Floats values, float* to) { hn::StoreU(values, kFloats, to); }
 HWY_INLINE float sum_of(Floats values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
+HWY_INLINE float largest_of(Floats values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 
 /// `values` with zeros from lane `count` on.
 HWY_INLINE Floats keep_first(int count, Floats values) {

@@ -149,6 +149,16 @@ Ops::HeadLinear WeightLoader::head_linear(const HeadStep& step) {
           step.activation, step.norm ? std::optional(norm(*step.norm)) : std::nullopt};
 }
 
+Ops::LmHead WeightLoader::lm_head(const Linear& head) {
+  const Precision precision = precision_ == Precision::kFp32 ? precision_ : Precision::kInt16;
+  Ops::LmHead slices;
+  for (int first = 0; first < head.outputs(); first += kSliceColumns) {
+    const Linear slice = head.slice(first, std::min(kSliceColumns, head.outputs() - first));
+    slices.push_back(matmul({precision}, stack_weights({slice}, weights_), stack_biases({slice})));
+  }
+  return slices;
+}
+
 Rows<const float> WeightLoader::stack_weights(std::initializer_list<Linear> parts,
                                               std::vector<float>& buffer) {
   const int inputs = parts.begin()->inputs();

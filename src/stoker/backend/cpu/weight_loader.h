@@ -27,6 +27,9 @@ class WeightLoader {
   /// In fp32 at every precision: a head runs once a sequence, and its errors are not averaged out.
   Ops::HeadLinear head_linear(const HeadStep& step);
 
+  /// In int16 unless the precision is fp32: bf16 is too coarse for logits.
+  Ops::LmHead lm_head(const Linear& head);
+
  private:
   /// What the matmuls that read one input have in common.
   struct Input {

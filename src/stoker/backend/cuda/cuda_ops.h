@@ -64,6 +64,8 @@ struct Ops {
     std::optional<Norm> norm;
   };
 
+  struct LmHead {};
+
   const Kernels<T>& kernels;
   const Kernels<float>& head_kernels;
   GemmRunner& gemms;
@@ -178,6 +180,9 @@ struct Ops {
     head_kernels.activate({y, head.bias, head.activation});
     if (head.norm) head_kernels.norm({*head.norm, y});
   }
+
+  void copy(Rows<const T> x, Rows<T> y) const { kernels.gather({x, y}); }
+  void score(Rows<const T>, const LmHead&, Rows<float>) const {}
 
   void normalize(Rows<float> x) const { head_kernels.normalize({x}); }
 

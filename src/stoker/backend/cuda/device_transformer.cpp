@@ -30,7 +30,7 @@ struct Scratch {
   Scratch(std::byte* block, const Transformer& transformer, Capacity capacity)
       : start(block),
         max_tokens(capacity.tokens),
-        activations(transformer, capacity.tokens, capacity.sequences, *this),
+        activations(transformer, capacity.tokens, capacity.sequences, 0, *this),
         gemm_out(rows<T>(capacity.tokens, transformer.hidden_size())),
         inner(rows<T>(capacity.tokens, transformer.mlp().gate_up_size())) {
     if (transformer.image) {
@@ -85,8 +85,8 @@ class TypedTransformer : public DeviceTransformer {
                scratch.gemm_out,
                scratch.inner,
                scratch.patches};
-    const Rows<float> rows =
-        forward(ops, weights_, weights_.layers, scratch.activations, batch.tokens, batch.sequences);
+    const Rows<float> rows = forward(ops, weights_, weights_.layers, scratch.activations,
+                                     {batch.tokens, batch.sequences, batch.sequences});
     head_kernels_.gather({rows, {results, rows.count, rows.width, rows.width}});
   }
 

@@ -105,6 +105,10 @@ class WeightLoader {
             step.activation, step.norm ? std::optional(norm(*step.norm)) : std::nullopt};
   }
 
+  typename Ops<T>::LmHead lm_head(const Linear&) {
+    throw DeviceError("the CUDA back end has no language-model head");
+  }
+
  private:
   /// Empty for a weight that the model does not have.
   template <class U>

@@ -2,19 +2,22 @@
 
 // The forward pass, written once for every device.
 //
-// Dimensions: T tokens and B sequences in the batch, H hidden size; Q and K as in layer.h.
+// Dimensions: T computed tokens, R pooled tokens, C cached tokens and B sequences, as in
+// batch_layout.h; H hidden size; Q and K as in layer.h.
 //
-// A device supplies `Ops`, bound to one batch, with these types:
+// A device supplies `Ops`, bound to one BatchLayout, with these types:
 //   Value                               how token vectors are stored
 //   Embeddings, Linear, Norm,           weights in the device's own form, made by its loader
-//   Mlp, Attention, HeadLinear
+//   Mlp, Attention, HeadLinear, LmHead
 // and these operations, in which every matrix is a Rows:
 //   embed(embeddings, hidden, residual) hidden = the Embeddings of every token; starts the residual
 //   project_heads(x, linear, attention, Queries, y, query_columns)
 //                                       y = linear(x): queries and then, in halves, any keys and
 //                                       values; with the layer's QK norm and RoPE, if it has them
 //   attend(attention, queries, keys, values, Queries, context)
-//                                       softmax(scores) · v in each sequence, under the mask
+//                                       softmax(scores) · v over each token's own sequence,
+//                                       under the mask; keys and values have T + C rows
+//   copy(x, y)                          copies Values
 //   project_add_norm(x, linear, norms, hidden, residual)
 //                                       hidden = norm(hidden + linear(x)) or, with a residual,
 //                                       residual += output_norm(linear(x)) and
@@ -23,11 +26,13 @@
 //   convolve(hidden, linear, activation, im2col, y)
 //                                       y = the Convolution's term; im2col is scratch, [T, 3H]
 //   add_norm(x, norm, hidden)           hidden = norm(hidden + x)
-//   take_pooled(x, y)                   copies each sequence's `pooled_token`
+//   take_pooled(x, y)                   copies the `pooled_tokens`
 //   pool(Pooling, hidden, pooled)       one float row for each sequence
 //   widen(x, y)                         copies Values to floats
 //   project_head(x, head_linear, y)     y = norm(activation(linear(x))), in floats
 //   normalize(x)                        scales float rows to unit length
+//   score(x, lm_head, y)                for each sequence, the summed log-softmax of lm_head(x) at
+//                                       its `targets`
 //   checkpoint()                        between layers; may throw Cancelled
 //
 // The norm that ends a step is the one that fusion.h names.
@@ -36,17 +41,18 @@
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
+#include "stoker/backend/forward/batch_layout.h"
 #include "stoker/backend/forward/fusion.h"
 #include "stoker/backend/forward/rows.h"
 #include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
 
-/// Which tokens attend: all, as rows of [T, Q], or each sequence's `pooled_token`, as rows of [B,
-/// Q].
+/// Which tokens attend: all, as rows of [T, Q], or the `pooled_tokens`, as rows of [R, Q].
 enum class Queries { kEveryToken, kPooledToken };
 
 /// The residual stream of a pre-norm transformer; that of a post-norm one is `hidden` itself. It is
@@ -111,6 +117,7 @@ struct TransformerWeights {
       if (step.normalizes()) continue;
       head.back() = {loader.head_linear(step), step.linear.outputs()};
     }
+    if (transformer.scores_tokens()) lm_head = loader.lm_head(transformer.lm_head);
   }
 
   template <class Loader>
@@ -140,6 +147,7 @@ struct TransformerWeights {
   std::optional<Convolution> convolution;
   std::vector<Pooling> pooling;
   std::vector<HeadStep> head;
+  std::optional<typename Ops::LmHead> lm_head;
 };
 
 /// The matrices that a forward pass works in, sized once for the largest batch.
@@ -147,23 +155,25 @@ template <class Value>
 struct Activations {
   /// `allocator.template rows<T>(count, width)` gives a matrix that outlives this.
   template <class Allocator>
-  Activations(const Transformer& transformer, int max_tokens, int max_sequences,
+  Activations(const Transformer& transformer, int max_tokens, int max_sequences, int max_cached,
               Allocator&& allocator) {
+    const int max_pooled = transformer.scores_tokens() ? max_tokens : max_sequences;
     const int width = transformer.hidden_size();
     const Attention& attention = transformer.attention();
     const int im2col = transformer.convolution ? transformer.convolution->linear.inputs() : 0;
     hidden = allocator.template rows<Value>(max_tokens, width);
-    projected = allocator.template rows<Value>(max_tokens, std::max(attention.qkv_size(), im2col));
+    projected = allocator.template rows<Value>(max_tokens + max_cached,
+                                               std::max(attention.qkv_size(), im2col));
     context = allocator.template rows<Value>(max_tokens, attention.query_size());
-    pooled = allocator.template rows<Value>(max_sequences, width);
-    pooled_queries = allocator.template rows<Value>(max_sequences, attention.query_size());
+    pooled = allocator.template rows<Value>(max_pooled, width);
+    pooled_queries = allocator.template rows<Value>(max_pooled, attention.query_size());
     if (transformer.convolution) convolved = allocator.template rows<Value>(max_tokens, width);
     if (transformer.norm_placement == NormPlacement::kPre) {
       residual = allocator.template rows<float>(max_tokens, width);
-      pooled_residual = allocator.template rows<float>(max_sequences, width);
+      pooled_residual = allocator.template rows<float>(max_pooled, width);
     }
 
-    int widest_step = transformer.pooled_width();
+    int widest_step = transformer.scores_tokens() ? 1 : transformer.pooled_width();
     for (const HeadStep& step : transformer.head) {
       widest_step = std::max(widest_step, step.linear.outputs());
     }
@@ -172,21 +182,27 @@ struct Activations {
   }
 
   Rows<Value> hidden;               ///< [T, H]
-  Rows<Value> projected;            ///< [T, Q + 2K], or [T, 3H] if a convolution needs more
+  Rows<Value> projected;            ///< [T + C, Q + 2K], or 3H wide if a convolution needs more
   Rows<Value> context;              ///< [T, Q]
-  Rows<Value> pooled;               ///< [B, H]
-  Rows<Value> pooled_queries;       ///< [B, Q]
+  Rows<Value> pooled;               ///< [R, H]
+  Rows<Value> pooled_queries;       ///< [R, Q]
   Rows<Value> convolved;            ///< [T, H], if there is a convolution
   Residual residual;                ///< [T, H]
-  Rows<float> pooled_residual;      ///< [B, H], with a residual
+  Rows<float> pooled_residual;      ///< [R, H], with a residual
   std::array<Rows<float>, 2> head;  ///< [B or T, the widest step]; the steps take turns
 };
 
 /// Runs the batch that `ops` is bound to, and returns its results, [B or T, output width], as a
 /// view into `scratch`. `layers` is `weights.layers`, or a range that loads each as it is reached.
+///
+/// `cache` has a prefix's keys and values, [layers · its tokens, 2K]. A batch of no sequences is
+/// that prefix, and fills it.
 template <class Ops, class Layers>
 Rows<float> forward(Ops& ops, const TransformerWeights<Ops>& weights, const Layers& layers,
-                    const Activations<typename Ops::Value>& scratch, int tokens, int sequences) {
+                    const Activations<typename Ops::Value>& scratch, BatchShape batch,
+                    Rows<typename Ops::Value> cache = {}) {
+  const auto [tokens, sequences, pooled_tokens, cached_tokens] = batch;
+  const int cache_rows = cache.count / static_cast<int>(std::ranges::size(layers));
   const int width = scratch.hidden.width;
   auto hidden = scratch.hidden.slice(0, tokens);
   Residual residual = scratch.residual;
@@ -200,7 +216,7 @@ Rows<float> forward(Ops& ops, const TransformerWeights<Ops>& weights, const Laye
   }
 
   Queries which = Queries::kEveryToken;
-  bool is_first_layer = true;
+  int index = 0;
   for (const auto& layer : layers) {
     ops.checkpoint();
     const int query_columns = layer.pooled_query ? 0 : layer.query_size;
@@ -208,30 +224,47 @@ Rows<float> forward(Ops& ops, const TransformerWeights<Ops>& weights, const Laye
         scratch.projected.slice(0, tokens).columns(0, query_columns + 2 * layer.kv_size);
     ops.project_heads(hidden, layer.qkv, layer.attention, which, projected, query_columns);
 
+    const auto keys_values = scratch.projected.slice(0, tokens + cached_tokens)
+                                 .columns(query_columns, 2 * layer.kv_size);
+    if (sequences == 0) {
+      ops.copy(keys_values, cache.slice(index * cache_rows, tokens));
+      if (layer.pooled_query) return {};
+    } else if (cached_tokens > 0) {
+      ops.copy(cache.slice(index * cache_rows, cached_tokens),
+               keys_values.slice(tokens, cached_tokens));
+    }
+
     auto queries = projected.columns(0, query_columns);
     if (layer.pooled_query) {
       which = Queries::kPooledToken;
-      const auto pooled = scratch.pooled.slice(0, sequences);
+      const auto pooled = scratch.pooled.slice(0, pooled_tokens);
       ops.take_pooled(hidden, pooled);
       hidden = pooled;
       if (residual) {
-        ops.take_pooled(*residual, scratch.pooled_residual.slice(0, sequences));
-        residual = scratch.pooled_residual.slice(0, sequences);
+        ops.take_pooled(*residual, scratch.pooled_residual.slice(0, pooled_tokens));
+        residual = scratch.pooled_residual.slice(0, pooled_tokens);
       }
-      queries = scratch.pooled_queries.slice(0, sequences);
+      queries = scratch.pooled_queries.slice(0, pooled_tokens);
       ops.project_heads(hidden, *layer.pooled_query, layer.attention, which, queries,
                         queries.width);
     }
 
-    const auto keys = projected.columns(query_columns, layer.kv_size);
-    const auto values = projected.columns(query_columns + layer.kv_size, layer.kv_size);
+    const auto keys = keys_values.columns(0, layer.kv_size);
+    const auto values = keys_values.columns(layer.kv_size, layer.kv_size);
     const auto context = scratch.context.slice(0, hidden.count);
     ops.attend(layer.attention, queries, keys, values, which, context);
     ops.project_add_norm(context, layer.attention_out, layer.after_attention, hidden, residual);
     ops.mlp_add_norm(layer.mlp, layer.after_mlp, hidden, residual);
-    if (convolution && std::exchange(is_first_layer, false)) {
+    if (convolution && index == 0) {
       ops.add_norm(scratch.convolved.slice(0, tokens), convolution->norm, hidden);
     }
+    ++index;
+  }
+
+  if (weights.lm_head) {
+    const Rows<float> scores = scratch.head[0].slice(0, sequences);
+    ops.score(hidden, *weights.lm_head, scores);
+    return scores;
   }
 
   const int modes = static_cast<int>(weights.pooling.size());

@@ -69,6 +69,8 @@ void refuse_unsupported(const Transformer& transformer) {
   }
   refuse_if(transformer.convolution && is_pre_norm(transformer),
             "pre-norm layers and a convolution");
+  refuse_if(transformer.scores_tokens() && !shares_prefixes(transformer),
+            "a language-model head on anything but a causal decoder");
   refuse_if(!has_fusable_norms(transformer),
             "norms placed unlike BERT's, ModernBERT's, ViT's or Llama's");
 }
@@ -99,6 +101,12 @@ bool computes_pooled_token_only(const Transformer& transformer, size_t layer) {
   return layer + 1 == transformer.layers.size() && !convolution_follows &&
          (pools_only(Pooling::kCls, transformer.pooling) ||
           pools_only(Pooling::kLast, transformer.pooling));
+}
+
+bool shares_prefixes(const Transformer& transformer) {
+  return transformer.attention().mask.causal && pools_only(Pooling::kLast, transformer.pooling) &&
+         !transformer.embeddings.positions && !transformer.embeddings.types &&
+         !transformer.convolution;
 }
 
 }  // namespace stoker
