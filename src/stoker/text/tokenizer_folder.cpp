@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -10,9 +9,11 @@
 #include <nlohmann/json.hpp>
 
 #include "stoker/base/model_json.h"
+#include "stoker/text/class_steps.h"
+#include "stoker/text/end_tokens.h"
 #include "stoker/text/file_errors.h"
-#include "stoker/text/normalizers.h"
 #include "stoker/text/tokenizer_classes.h"
+#include "stoker/text/tokenizer_config.h"
 #include "stoker/text/tokenizer_json.h"
 #include "stoker/text/vocabulary_files.h"
 #include "stoker/text/word_models.h"
@@ -42,7 +43,7 @@ auto outline_of(const TokenizerSpec& spec) {
 class FolderReader {
  public:
   FolderReader(fs::path folder, std::vector<fs::path>& files)
-      : folder_(std::move(folder)), files_(files), config_(read_optional(kConfigFile)) {}
+      : folder_(std::move(folder)), files_(files), config_{read_optional(kConfigFile)} {}
 
   TokenizerSpec read() {
     naming_file(folder_ / kConfigFile, [&] { refuse_unsupported_settings(); });
@@ -50,27 +51,29 @@ class FolderReader {
     read_vocabulary();
     const NumberedTokens listed = read_listed_tokens();
     naming_file(has_file(kConfigFile) ? folder_ / kConfigFile : folder_, [&] {
-      if (flag("split_special_tokens", false)) {
+      if (config_.flag("split_special_tokens", false)) {
         throw ModelError("split_special_tokens is not supported");
       }
       if (!class_) add_tokens(saved_.added_tokens);
       add_tokens(listed);
       add_special_tokens();
       const auto saved_outline = outline_of(spec_);
-      if (class_) rebuild_steps();
+      const bool overrules_file = class_ && rebuild_class_steps(config_, saved_);
       if (replaces_mistral_regex()) throw ModelError("fix_mistral_regex is not supported");
-      follow_bos_and_eos_flags();
+      if (heeds_bos_and_eos_flags()) {
+        follow_bos_and_eos_flags(config_, named_class_->default_tokens, spec_);
+      }
       if (!gives_types()) {
         for (PairPart& part : spec_.post_processor.pair) part.type = 0;
       }
       if (class_ && class_->changes_rule &&
-          (overrules_file_ || outline_of(spec_) != saved_outline)) {
+          (overrules_file || outline_of(spec_) != saved_outline)) {
         changes_rule_ = true;
       }
-      spec_.named_unknown_id = spec_.find_id(special_token("unk_token").content);
-      if (config_.empty() && !class_) spec_.named_unknown_id = spec_.model.unknown_id;
-      if (config_.contains("truncation_side")) {
-        spec_.truncates_left = config_["truncation_side"] == "left";
+      spec_.named_unknown_id = spec_.find_id(config_.special_token("unk_token").content);
+      if (config_.fields.empty() && !class_) spec_.named_unknown_id = spec_.model.unknown_id;
+      if (config_.fields.contains("truncation_side")) {
+        spec_.truncates_left = config_.fields["truncation_side"] == "left";
       }
     });
     spec_.finish();
@@ -101,30 +104,9 @@ class FolderReader {
     throw ModelError("{} is damaged: it is not a JSON object", (folder_ / name).string());
   }
 
-  bool flag(const char* key, bool fallback) const {
-    if (!config_.contains(key)) return fallback;
-    return !config_[key].is_null() && config_[key].get<bool>();
-  }
-
-  /// A flag that a class builds its steps from. The class's default is not taken against the word
-  /// of the other files.
-  bool setting(const char* key, bool fallback) {
-    const bool value = flag(key, fallback);
-    const auto saved = saved_.settings.find(key);
-    if (saved == saved_.settings.end() || saved->second == value) return value;
-    if (!config_.contains(key)) {
-      throw ModelError(
-          "{} is missing, so transformers would take it as {}, but {} calls for {}; set it in {}",
-          key, value, has_file("tokenizer.json") ? "tokenizer.json" : "vocab.txt", !value,
-          kConfigFile);
-    }
-    overrules_file_ = true;
-    return value;
-  }
-
   void refuse_unsupported_settings() const {
     for (const char* key : {"auto_map", "fast_tokenizer_files", "init_inputs"}) {
-      if (config_.contains(key) && !config_[key].empty()) {
+      if (config_.fields.contains(key) && !config_.fields[key].empty()) {
         throw ModelError("{} is not supported; try --engine torch", key);
       }
     }
@@ -145,13 +127,14 @@ class FolderReader {
                                    spec_.pre_tokenizer.splitter != none.splitter ||
                                    spec_.pre_tokenizer.spacing != none.spacing;
     return std::ranges::count(kTypes, text_of(model_config_, "model_type")) > 0 && is_older &&
-           has_pre_tokenizer && spec_.id_limit() > 100'000 && flag("fix_mistral_regex", false);
+           has_pre_tokenizer && spec_.id_limit() > 100'000 &&
+           config_.flag("fix_mistral_regex", false);
   }
 
   void find_class() {
     if (has_file("config.json")) model_config_ = read_model_json(folder_ / "config.json");
     const std::string model_type = text_of(model_config_, "model_type");
-    class_name_ = text_of(config_, "tokenizer_class");
+    class_name_ = text_of(config_.fields, "tokenizer_class");
     if (class_name_.empty() && has_file("config.json")) {
       use("config.json");
       class_name_ = text_of(model_config_, "tokenizer_class");
@@ -194,13 +177,13 @@ class FolderReader {
         set_class("TokenizersBackend");
       }
       const bool fits = !class_ || class_->kind == spec_.model.kind;
-      if (!fits && is_named && !config_.empty()) {
+      if (!fits && is_named && !config_.fields.empty()) {
         refuse_class(
             "is for another kind of vocabulary than tokenizer.json has; set it to "
             "TokenizersBackend to take that file as it is");
       }
       // A class that is only a guess does not overrule the file.
-      if (!fits || config_.empty()) class_ = nullptr;
+      if (!fits || config_.fields.empty()) class_ = nullptr;
       return;
     }
     if (is_named && !class_) refuse_class("is not supported without tokenizer.json");
@@ -212,8 +195,9 @@ class FolderReader {
     }
     if (class_->kind == Kind::kWordPiece && has_file("vocab.txt")) {
       spec_.model = read_word_piece_files(use("vocab.txt"));
-      if (!config_.contains("do_lower_case") && is_cased_vocabulary(folder_ / "vocab.txt")) {
+      if (!config_.fields.contains("do_lower_case") && is_cased_vocabulary(folder_ / "vocab.txt")) {
         saved_.settings["do_lower_case"] = false;
+        saved_.file_name = "vocab.txt";
       }
     } else if (class_->kind == Kind::kBytePairs && has_file("vocab.json")) {
       const fs::path vocabulary = use("vocab.json");
@@ -230,19 +214,19 @@ class FolderReader {
   /// it.
   NumberedTokens read_listed_tokens() {
     NumberedTokens tokens;
-    if (config_.contains("added_tokens_decoder")) {
+    if (config_.fields.contains("added_tokens_decoder")) {
       naming_file(folder_ / kConfigFile, [&] {
-        for (const auto& [id, token] : config_["added_tokens_decoder"].items()) {
+        for (const auto& [id, token] : config_.fields["added_tokens_decoder"].items()) {
           tokens[std::stoll(id)] = parse_added_token(token, false);
         }
       });
       return tokens;
     }
     // Parsed before and after the merge, so that an error names the file that is at fault.
-    const auto parse_specials = [&] { return special_tokens(); };
+    const auto parse_specials = [&] { return config_.special_tokens(); };
     naming_file(folder_ / kConfigFile, parse_specials);
     json overrides = read_optional(kSpecialTokensFile);
-    for (const auto& [key, value] : overrides.items()) config_[key] = std::move(value);
+    for (const auto& [key, value] : overrides.items()) config_.fields[key] = std::move(value);
     const auto specials = naming_file(folder_ / kSpecialTokensFile, parse_specials);
     const json added = read_optional(kAddedTokensFile);
     naming_file(folder_ / kAddedTokensFile, [&] {
@@ -259,266 +243,41 @@ class FolderReader {
     for (const auto& [id, token] : tokens) spec_.add_token(token);
   }
 
-  /// Its content is empty if there is none.
-  AddedToken special_token(const std::string& key) const {
-    AddedToken plain;
-    if (config_.contains(key)) {
-      const json& token = config_[key];
-      if (token.is_object()) return parse_added_token(token, true);
-      if (!token.is_null()) plain.content = token.get<std::string>();
-    } else if (class_) {
-      const auto index = std::ranges::find(kSpecialTokenKeys, key) - kSpecialTokenKeys.begin();
-      plain.content = class_->default_tokens.at(index);
-    }
-    plain.lstrip = key == "mask_token" && class_ &&
-                   (class_->steps == ClassSteps::kMpnet || class_->steps == ClassSteps::kCamembert);
-    return plain;
-  }
-
-  std::vector<AddedToken> special_tokens() const {
-    std::vector<AddedToken> tokens;
-    tokens.reserve(kSpecialTokenKeys.size());
-    for (const char* key : kSpecialTokenKeys) tokens.push_back(special_token(key));
-    for (const auto& [key, value] : config_.items()) {
-      if (key.ends_with("_token") && value.is_string()) tokens.push_back(special_token(key));
-    }
-    for (const char* key : {"extra_special_tokens", "additional_special_tokens"}) {
-      if (!config_.contains(key) || config_[key].empty()) continue;
-      for (const json& token : config_[key]) tokens.push_back(parse_added_token(token, true));
-      break;
-    }
-    return tokens;
-  }
-
   void add_special_tokens() {
-    for (const AddedToken& token : special_tokens()) {
+    for (const AddedToken& token : config_.special_tokens()) {
       if (!spec_.has_added_token(token.content)) spec_.add_token(token);
     }
   }
 
   /// With no class, tokenizer.json is trusted to have saved the types that the model is told.
   bool gives_types() const {
-    if (const auto names = config_.find("model_input_names"); names != config_.end()) {
+    if (const auto names = config_.fields.find("model_input_names");
+        names != config_.fields.end()) {
       return std::find(names->begin(), names->end(), "token_type_ids") != names->end();
     }
     if (class_) return class_->gives_types;
     return class_name_ != "PreTrainedTokenizer" && class_name_ != "TokenizersBackend";
   }
 
-  PostProcessor special_template(PostProcessor (*make)(int32_t, int32_t), const char* first_key,
-                                 const char* last_key) const {
-    const auto id = [&](const char* key) {
-      if (const auto found = spec_.find_id(special_token(key).content)) return *found;
-      throw ModelError("the tokenizer needs a {}", key);
-    };
-    return make(id(first_key), id(last_key));
-  }
-
   /// In transformers 4, the Llama and Gemma classes make their template from `add_bos_token` and
   /// `add_eos_token`, and models such as e5-mistral were trained so. transformers 5 ignores both.
-  void follow_bos_and_eos_flags() {
-    if (!named_class_) return;
-    if (named_class_->steps != ClassSteps::kLlama && named_class_->steps != ClassSteps::kGemma)
-      return;
-    PostProcessor& post = spec_.post_processor;
-    const bool starts_anew = follow_token_flag(/*index=*/0, post.leading_ids);
-    const bool ends_anew = follow_token_flag(/*index=*/1, post.trailing_ids);
-    if (!starts_anew && !ends_anew) return;
-    using enum PairPart::Kind;
-    post.pair.clear();
-    for (const int32_t type : {0, 1}) {
-      for (const int32_t id : post.leading_ids) post.pair.push_back({kToken, id, type});
-      post.pair.push_back({type == 0 ? kFirstText : kSecondText, 0, type});
-      for (const int32_t id : post.trailing_ids) post.pair.push_back({kToken, id, type});
-    }
-  }
-
-  /// Makes `ids` agree with the flag for `kSpecialTokenKeys[index]`. Returns whether they changed.
-  bool follow_token_flag(size_t index, std::vector<int32_t>& ids) const {
-    const std::string key = kSpecialTokenKeys.at(index);
-    const std::string flag_key = "add_" + key;
-    const std::optional<int32_t> id =
-        spec_.find_id(config_.contains(key) ? special_token(key).content
-                                            : named_class_->default_tokens.at(index));
-    const bool is_added = id && std::ranges::count(ids, *id) > 0;
-    if (config_.value(flag_key, json()).is_null() || flag(flag_key.c_str(), false) == is_added) {
-      return false;
-    }
-    if (!id) throw ModelError("{} is true, but there is no {}", flag_key, key);
-    ids = is_added ? std::vector<int32_t>() : std::vector{*id};
-    return true;
-  }
-
-  void rebuild_steps() {
-    spec_.splits.clear();
-    spec_.model.byte_pairs = {};
-    switch (class_->steps) {
-      case ClassSteps::kBert:
-      case ClassSteps::kMpnet:
-        return rebuild_as_bert();
-      case ClassSteps::kRoberta:
-      case ClassSteps::kGpt2:
-      case ClassSteps::kDeberta:
-        return rebuild_as_byte_level();
-      case ClassSteps::kXlmRoberta:
-      case ClassSteps::kCamembert:
-        return rebuild_as_xlm_roberta();
-      case ClassSteps::kAlbert:
-        return rebuild_as_albert();
-      case ClassSteps::kT5:
-        return rebuild_as_t5();
-      case ClassSteps::kDebertaV2:
-        return rebuild_as_deberta();
-      case ClassSteps::kLlama:
-        return rebuild_as_llama();
-      case ClassSteps::kQwen2:
-        return rebuild_as_qwen2();
-      case ClassSteps::kGemma:
-        return rebuild_as_gemma();
-    }
-  }
-
-  void rebuild_as_bert() {
-    const bool lowercase = setting("do_lower_case", true);
-    const bool follows_case =
-        config_.contains("strip_accents") && config_["strip_accents"].is_null();
-    if (follows_case) config_["strip_accents"] = lowercase;
-    spec_.normalizers = {
-        bert_normalizer({.isolate_ideographs = setting("tokenize_chinese_chars", true),
-                         .strip_accents = setting("strip_accents", lowercase),
-                         .lowercase = lowercase})};
-    spec_.pre_tokenizer = {.splitter = PreTokenizer::Splitter::kBert};
-    WordModel model;
-    model.vocabulary = std::move(spec_.model.vocabulary);
-    model.unknown_id = find_unknown_id(model, special_token("unk_token").content);
-    spec_.model = std::move(model);
-    const bool is_mpnet = class_->steps == ClassSteps::kMpnet;
-    spec_.post_processor =
-        special_template(is_mpnet ? roberta_template : bert_template, "cls_token", "sep_token");
-    if (is_mpnet) spec_.post_processor.trims = {SpanTrim{}};
-  }
-
-  void rebuild_as_byte_level() {
-    const bool prefix_space = setting("add_prefix_space", false);
-    spec_.normalizers.clear();
-    spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kByteLevel,
-                           .prefix_space = prefix_space};
-    spec_.model.unknown_id.reset();
-    if (class_->steps == ClassSteps::kGpt2) return;
-    spec_.post_processor = special_template(roberta_template, "cls_token", "sep_token");
-    if (class_->steps == ClassSteps::kRoberta && flag("trim_offsets", true)) {
-      spec_.post_processor.trims = {SpanTrim{prefix_space}};
-    }
-  }
-
-  /// What the classes for SentencePiece's vocabularies share.
-  void rebuild_as_sentence_piece(bool prefix_space, int32_t unknown_id) {
-    std::erase_if(spec_.normalizers,
-                  [](const Normalizer& step) { return step.type != "Precompiled"; });
-    spec_.pre_tokenizer = {.splitter = PreTokenizer::Splitter::kSpaces,
-                           .spacing = PreTokenizer::Spacing::kMetaspace,
-                           .prefix_space = prefix_space};
-    if (spec_.model.vocabulary.id_limit() <= unknown_id) {
-      throw ModelError("the vocabulary is too small for the tokenizer's class");
-    }
-    spec_.model.unknown_id = unknown_id;
-  }
-
-  void rebuild_as_xlm_roberta() {
-    const auto named = spec_.model.vocabulary.find(special_token("unk_token").content);
-    rebuild_as_sentence_piece(setting("add_prefix_space", true),
-                              class_->steps == ClassSteps::kCamembert ? named.value_or(0) : 3);
-    spec_.post_processor = special_template(roberta_template, "bos_token", "eos_token");
-  }
-
-  void rebuild_as_albert() {
-    rebuild_as_sentence_piece(setting("add_prefix_space", true), /*unknown_id=*/1);
-    std::vector steps = {text_replacer("``", "\""), text_replacer("''", "\"")};
-    if (!setting("keep_accents", false)) {
-      steps.insert(steps.end(), {unicode_normalizer({.compatibility = true}), mark_remover()});
-    }
-    if (setting("do_lower_case", true)) steps.push_back(lowercase_normalizer());
-    spec_.normalizers.insert(spec_.normalizers.begin(), steps.begin(), steps.end());
-    if (spec_.post_processor.leading_ids.empty()) {
-      spec_.post_processor = special_template(bert_template, "cls_token", "sep_token");
-    }
-  }
-
-  void rebuild_as_t5() {
-    rebuild_as_sentence_piece(/*prefix_space=*/true, /*unknown_id=*/2);
-    PostProcessor& post = spec_.post_processor =
-        special_template(bert_template, "eos_token", "eos_token");
-    post.leading_ids.clear();
-    post.pair.erase(post.pair.begin());
-    for (PairPart& part : post.pair) part.type = 0;
-  }
-
-  void rebuild_as_deberta() {
-    if (flag("split_by_punct", false) || !setting("add_prefix_space", true)) {
-      throw ModelError(
-          "tokenizer_class DebertaV2Tokenizer with split_by_punct, or without add_prefix_space, is "
-          "not supported");
-    }
-    std::vector<Normalizer>& steps = spec_.normalizers;
-    const auto map = std::ranges::find(steps, "Precompiled", &Normalizer::type);
-    const Normalizer strip = space_stripper(/*left=*/false, /*right=*/true);
-    if (map != steps.end()) {
-      steps = {*map, strip, space_run_replacer(" ")};
-    } else {
-      steps = {white_space_replacer(" "), unicode_normalizer({.composed = true}), strip};
-    }
-    if (setting("do_lower_case", false)) steps.insert(steps.begin(), lowercase_normalizer());
-    spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kMetaspace, .prefix_space = true};
-    spec_.post_processor = special_template(bert_template, "cls_token", "sep_token");
-    // The class finds its unknown token only by a score of 0, and otherwise takes `unk_id`.
-    const int32_t unknown = find_unknown_id(spec_.model, special_token("unk_token").content);
-    if (spec_.model.scores.at(unknown) != 0 && config_.value("unk_id", 1) != unknown) {
-      throw ModelError("unk_token and unk_id name different tokens");
-    }
-    spec_.model.unknown_id = unknown;
-  }
-
-  void rebuild_as_llama() {
-    if (config_.value("add_prefix_space", json()).is_null()) config_.erase("add_prefix_space");
-    spec_.normalizers.clear();
-    spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kUnsplitMetaspace,
-                           .prefix_space = setting("add_prefix_space", true),
-                           .prefix_first_only = !flag("legacy", false)};
-    spec_.model.byte_pairs = {.byte_fallback = true};
-    spec_.model.unknown_id.reset();
-  }
-
-  void rebuild_as_qwen2() {
-    spec_.normalizers = {unicode_normalizer({.composed = true})};
-    spec_.splits = {{regex_pattern(gpt4_expression())}};
-    spec_.pre_tokenizer = {.spacing = PreTokenizer::Spacing::kUnsplitBytes,
-                           .prefix_space = setting("add_prefix_space", false)};
-    spec_.model.unknown_id.reset();
-    // The class adds them once more, without their flags.
-    for (const AddedToken& token : special_tokens()) spec_.add_token({.content = token.content});
-  }
-
-  /// The class also splits at spaces, of which none are left by then.
-  void rebuild_as_gemma() {
-    spec_.normalizers = {text_replacer(" ", std::string(kMetaspace))};
-    spec_.pre_tokenizer = {};
-    spec_.model.byte_pairs = {.byte_fallback = true, .fuses_unknown = true};
-    spec_.model.unknown_id = spec_.model.vocabulary.find(special_token("unk_token").content);
+  bool heeds_bos_and_eos_flags() const {
+    return named_class_ &&
+           (named_class_->steps == ClassSteps::kLlama || named_class_->steps == ClassSteps::kGemma);
   }
 
   fs::path folder_;
   std::vector<fs::path>& files_;
-  json config_;
+  TokenizerConfig config_;
   json model_config_;  ///< config.json
   std::string class_name_;
   /// The class that the files call for, even if transformers 5 takes another. May be null.
   const TokenizerClass* named_class_ = nullptr;
   /// Null if tokenizer.json is taken as it is.
-  const TokenizerClass* class_ = nullptr;
+  const TokenizerClass*& class_ = config_.tokenizer_class;
   SavedTokenizer saved_;
   TokenizerSpec& spec_ = saved_.spec;
   bool changes_rule_ = false;
-  bool overrules_file_ = false;  ///< Whether a setting differs from what tokenizer.json has.
 };
 
 }  // namespace

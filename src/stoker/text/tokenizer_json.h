@@ -19,6 +19,7 @@ struct SavedTokenizer {
   NumberedTokens added_tokens;
   /// What its steps imply for the flags of tokenizer_config.json, by their names there.
   std::map<std::string, bool> settings;
+  std::string file_name = "tokenizer.json";  ///< The file that implies them.
   /// In any step, its decoder included.
   bool mentions_byte_level = false;
 };
