@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <utf8proc.h>
 
+#include "stoker/base/error.h"
 #include "stoker/text/unicode.h"
 #include "stoker/text/word_models.h"
 
@@ -205,6 +206,18 @@ class BytePairSegmenter final : public WordSegmenter {
 
 std::unique_ptr<WordSegmenter> make_byte_pair_segmenter(const WordModel& model) {
   return std::make_unique<BytePairSegmenter>(model);
+}
+
+void add_merge(std::string_view left, std::string_view right, uint32_t rank, WordModel& model) {
+  const Vocabulary& vocabulary = model.vocabulary;
+  const auto left_id = vocabulary.find(left);
+  const auto right_id = vocabulary.find(right);
+  const auto id = vocabulary.find(right, vocabulary.walk(left));
+  if (!left_id || !right_id || !id) {
+    throw ModelError("the merge of '{}' and '{}' is not in the vocabulary", left, right);
+  }
+  model.merges.add(*left_id, *right_id, {rank, *id});
+  if (right.starts_with(kMetaspace)) model.merged_before_metaspace.emplace_back(left);
 }
 
 // A metaspace that is a token starts a symbol, so only a merge can join it to the text before, and

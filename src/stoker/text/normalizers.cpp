@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "stoker/text/character_map.h"
 #include "stoker/text/unicode.h"
 
 namespace stoker::text {
@@ -150,6 +151,11 @@ Normalizer pattern_replacer(const Pattern& pattern, const std::string& replaceme
     rewriter.commit();
   };
   return {"Replace", apply, {pattern.name, replacement}};
+}
+
+Normalizer character_map_normalizer(const std::string& bytes) {
+  const auto apply = [map = CharacterMap(bytes)](TextRewriter& rewriter) { map.apply(rewriter); };
+  return {"Precompiled", apply, {bytes}};
 }
 
 Normalizer text_replacer(const std::string& pattern, const std::string& replacement) {

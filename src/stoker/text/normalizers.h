@@ -33,6 +33,9 @@ struct BertNormalization {
 Normalizer bert_normalizer(const BertNormalization& options);
 Normalizer lowercase_normalizer();
 
+/// SentencePiece's rules, from the bytes that CharacterMap takes. Throws ModelError.
+Normalizer character_map_normalizer(const std::string& bytes);
+
 /// Removes combining marks, without decomposing first.
 Normalizer mark_remover();
 

@@ -63,6 +63,14 @@ const TokenizerClass* find_tokenizer_class(std::string_view name, std::string_vi
   return nullptr;
 }
 
+const char* sentence_piece_name(ClassSteps steps) {
+  using enum ClassSteps;
+  if (steps == kXlmRoberta || steps == kCamembert) return "sentencepiece.bpe.model";
+  if (steps == kDebertaV2) return "spm.model";
+  if (steps == kAlbert || steps == kT5) return "spiece.model";
+  return steps == kLlama || steps == kGemma ? "tokenizer.model" : nullptr;
+}
+
 bool keeps_saved_steps(std::string_view name) {
   return name == "TokenizersBackend" || name == "PreTrainedTokenizer" ||
          name == "ConvBertTokenizer";

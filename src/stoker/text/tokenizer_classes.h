@@ -46,6 +46,9 @@ struct TokenizerClass {
 /// not know its steps.
 const TokenizerClass* find_tokenizer_class(std::string_view name, std::string_view model_type);
 
+/// The name of the SentencePiece model that such a class reads, or null if it reads none.
+const char* sentence_piece_name(ClassSteps steps);
+
 /// Whether the class called `name` takes all its steps from tokenizer.json.
 bool keeps_saved_steps(std::string_view name);
 

@@ -12,6 +12,8 @@
 #include "stoker/text/class_steps.h"
 #include "stoker/text/end_tokens.h"
 #include "stoker/text/file_errors.h"
+#include "stoker/text/sentence_piece_conversion.h"
+#include "stoker/text/sentence_piece_file.h"
 #include "stoker/text/tokenizer_classes.h"
 #include "stoker/text/tokenizer_config.h"
 #include "stoker/text/tokenizer_json.h"
@@ -48,8 +50,7 @@ class FolderReader {
   TokenizerSpec read() {
     naming_file(folder_ / kConfigFile, [&] { refuse_unsupported_settings(); });
     find_class();
-    read_vocabulary();
-    const NumberedTokens listed = read_listed_tokens();
+    const NumberedTokens listed = read_files();
     naming_file(has_file(kConfigFile) ? folder_ / kConfigFile : folder_, [&] {
       if (config_.flag("split_special_tokens", false)) {
         throw ModelError("split_special_tokens is not supported");
@@ -86,6 +87,8 @@ class FolderReader {
   static constexpr const char* kConfigFile = "tokenizer_config.json";
   static constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
   static constexpr const char* kAddedTokensFile = "added_tokens.json";
+  /// The SentencePiece model that any class takes before its own.
+  static constexpr const char* kAnyClassModel = "tokenizer.model";
   static constexpr const char* kClassRule =
       "a tokenizer has the steps that transformers gives its class";
 
@@ -142,8 +145,10 @@ class FolderReader {
     if (class_name_.ends_with("Fast")) class_name_.resize(class_name_.size() - 4);
     class_ = named_class_ = find_tokenizer_class(class_name_, model_type);
 
+    if (!has_file("tokenizer.json") && !has_file(kAnyClassModel)) return;
+
     // transformers disregards the class that these models name.
-    if (class_name_.empty() || !has_file("tokenizer.json")) return;
+    if (class_name_.empty()) return;
     if (model_type == "qwen2" && class_name_ != "Qwen2Tokenizer") {
       use("config.json");
       set_class("Qwen2Tokenizer");
@@ -165,11 +170,58 @@ class FolderReader {
     throw ModelError("{}: tokenizer_class {} {}", folder_.string(), class_name_, why);
   }
 
-  void read_vocabulary() {
-    const bool is_named = !class_name_.empty();
-    if (is_named && !class_ && !keeps_saved_steps(class_name_)) {
+  /// Reads the vocabulary and any saved steps. Returns the added tokens that the files list.
+  NumberedTokens read_files() {
+    if (!class_name_.empty() && !class_ && !keeps_saved_steps(class_name_)) {
       refuse_class("is not supported; try --engine torch");
     }
+    if (const char* name = find_sentence_piece()) return read_sentence_piece(name);
+    read_vocabulary();
+    return read_listed_tokens();
+  }
+
+  /// Null unless the vocabulary is to come from a SentencePiece model.
+  const char* find_sentence_piece() const {
+    if (has_file("tokenizer.json")) return nullptr;
+    if (!class_) {
+      const std::string type = text_of(model_config_, "model_type");
+      const bool is_generic =
+          !class_name_.empty() || type == "llama" || type == "mistral" || type == "ministral";
+      return is_generic && has_file(kAnyClassModel) ? kAnyClassModel : nullptr;
+    }
+    const char* name = sentence_piece_name(class_->steps);
+    if (name == nullptr) return nullptr;
+    if (has_file(kAnyClassModel)) return kAnyClassModel;
+    if (has_file(name)) return name;
+    throw ModelError("{} has no tokenizer.json, nor {}", folder_.string(), name);
+  }
+
+  NumberedTokens read_sentence_piece(const char* name) {
+    json& fields = config_.fields;
+    const bool lists_additional = fields.contains("additional_special_tokens") &&
+                                  fields.value("extra_special_tokens", json()).empty();
+    NumberedTokens listed = read_listed_tokens();
+    const bool lists_extra = !fields.value("extra_special_tokens", json::object()).is_object();
+    SentencePieceFile file = read_sentence_piece_file(use(name));
+    naming_file(folder_ / name, [&] {
+      if (!lists_additional && !lists_extra) {
+        // They take the place of those in special_tokens_map.json.
+        implied_tokens_ = implied_special_tokens(file, config_);
+        fields.erase("additional_special_tokens");
+      }
+      fields["unk_id"] = file.unk.id;
+      spec_ = class_ ? convert_for_class(std::move(file), config_)
+                     : convert_without_class(std::move(file), config_, listed);
+    });
+    if (!class_) {
+      set_class("TokenizersBackend");
+      named_class_ = find_tokenizer_class("LlamaTokenizer", "");  // It heeds the same flags.
+    }
+    return listed;
+  }
+
+  void read_vocabulary() {
+    const bool is_named = !class_name_.empty();
     if (has_file("tokenizer.json")) {
       saved_ = read_tokenizer_json(use("tokenizer.json"));
       // Many byte-level models name this class by mistake, and transformers allows for that.
@@ -188,7 +240,7 @@ class FolderReader {
     }
     if (is_named && !class_) refuse_class("is not supported without tokenizer.json");
     if (!class_) class_ = find_tokenizer_class("BertTokenizer", "");
-    if (class_->steps == ClassSteps::kGpt2 || class_->steps >= ClassSteps::kLlama) {
+    if (class_->steps == ClassSteps::kGpt2 || class_->steps == ClassSteps::kQwen2) {
       // Its post-processor is the saved one.
       throw ModelError("{}: {}Tokenizer is not supported without tokenizer.json", folder_.string(),
                        class_->names);
@@ -204,8 +256,9 @@ class FolderReader {
       spec_.model = read_byte_pair_files(vocabulary, use("merges.txt"));
     } else {
       throw ModelError(
-          "{} has no tokenizer.json, nor vocab.txt for WordPiece, nor vocab.json for BPE: save the "
-          "tokenizer there with transformers' save_pretrained",
+          "{} has no tokenizer.json, nor vocab.txt for WordPiece, nor vocab.json for BPE, nor a "
+          "tokenizer_class that reads a SentencePiece model: save the tokenizer there with "
+          "transformers' save_pretrained",
           folder_.string());
     }
   }
@@ -244,9 +297,15 @@ class FolderReader {
   }
 
   void add_special_tokens() {
+    const auto is_added = [&](const AddedToken& token) {
+      return spec_.has_added_token(token.content);
+    };
+    // An implied token gives way to a listed one, but replaces the flags of a named one.
+    std::erase_if(implied_tokens_, is_added);
     for (const AddedToken& token : config_.special_tokens()) {
-      if (!spec_.has_added_token(token.content)) spec_.add_token(token);
+      if (!is_added(token)) spec_.add_token(token);
     }
+    for (const AddedToken& token : implied_tokens_) spec_.add_token(token);
   }
 
   /// With no class, tokenizer.json is trusted to have saved the types that the model is told.
@@ -260,7 +319,8 @@ class FolderReader {
   }
 
   /// In transformers 4, the Llama and Gemma classes make their template from `add_bos_token` and
-  /// `add_eos_token`, and models such as e5-mistral were trained so. transformers 5 ignores both.
+  /// `add_eos_token`, and models such as e5-mistral were trained so. transformers 5 ignores both if
+  /// there is a tokenizer.json.
   bool heeds_bos_and_eos_flags() const {
     return named_class_ &&
            (named_class_->steps == ClassSteps::kLlama || named_class_->steps == ClassSteps::kGemma);
@@ -277,6 +337,7 @@ class FolderReader {
   const TokenizerClass*& class_ = config_.tokenizer_class;
   SavedTokenizer saved_;
   TokenizerSpec& spec_ = saved_.spec;
+  std::vector<AddedToken> implied_tokens_;  ///< The special tokens of a SentencePiece model.
   bool changes_rule_ = false;
 };
 

@@ -9,7 +9,6 @@
 #include <nlohmann/json.hpp>
 
 #include "stoker/base/arrow_status.h"
-#include "stoker/text/character_map.h"
 #include "stoker/text/file_errors.h"
 #include "stoker/text/normalizers.h"
 #include "stoker/text/vocabulary_files.h"
@@ -75,9 +74,8 @@ Normalizer parse_normalizer(const std::string& type, const json& step) {
   }
   if (type == "Precompiled") {
     const auto encoded = step.at("precompiled_charsmap").get<std::string>();
-    const CharacterMap map(unwrap<ModelError>(arrow::util::base64_decode(encoded),
-                                              "precompiled_charsmap is not base64"));
-    return {type, [map](TextRewriter& rewriter) { map.apply(rewriter); }, {encoded}};
+    return character_map_normalizer(unwrap<ModelError>(arrow::util::base64_decode(encoded),
+                                                       "precompiled_charsmap is not base64"));
   }
   if (type == "NFD" || type == "NFKD" || type == "NFC" || type == "NFKC") {
     return unicode_normalizer({.compatibility = type[2] == 'K', .composed = type.back() == 'C'});

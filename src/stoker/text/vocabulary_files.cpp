@@ -63,20 +63,8 @@ Vocabulary parse_scored_pieces(dom::array pieces, std::vector<double>& scores) {
   return Vocabulary(entries);
 }
 
-void add_merge(std::string_view left, std::string_view right, uint32_t rank, WordModel& model) {
-  const Vocabulary& vocabulary = model.vocabulary;
-  const auto left_id = vocabulary.find(left);
-  const auto right_id = vocabulary.find(right);
-  const auto id = vocabulary.find(right, vocabulary.walk(left));
-  if (!left_id || !right_id || !id) {
-    throw ModelError("the merge of '{}' and '{}' is not in the vocabulary", left, right);
-  }
-  model.merges.add(*left_id, *right_id, {rank, *id});
-  if (right.starts_with(kMetaspace)) model.merged_before_metaspace.emplace_back(left);
-}
-
 /// `line` is the two pieces with a space between them, or a header.
-void add_merge(std::string_view line, uint32_t rank, WordModel& model) {
+void add_merge_line(std::string_view line, uint32_t rank, WordModel& model) {
   if (line.starts_with("#version")) return;
   const size_t space = line.find(' ');
   if (space == std::string_view::npos) throw ModelError("the merge '{}' is not two pieces", line);
@@ -91,7 +79,7 @@ void add_merges(dom::array merges, WordModel& model) {
   uint32_t rank = 0;
   for (const dom::element merge : merges) {
     if (merge.is_string()) {
-      add_merge(std::string_view(merge), rank++, model);
+      add_merge_line(std::string_view(merge), rank++, model);
     } else {
       add_merge(std::string_view(merge.at(0)), std::string_view(merge.at(1)), rank++, model);
     }
@@ -184,7 +172,7 @@ WordModel read_byte_pair_files(const std::filesystem::path& vocab_json,
     const std::vector<std::string_view> lines = split_lines(text);
     model.merges = MergeTable(lines.size());
     for (uint32_t rank = 0; rank < lines.size(); ++rank) {
-      if (!lines[rank].empty()) add_merge(lines[rank], rank, model);
+      if (!lines[rank].empty()) add_merge_line(lines[rank], rank, model);
     }
   });
   return model;

@@ -61,6 +61,10 @@ std::unique_ptr<WordSegmenter> make_word_piece_segmenter(const WordModel& model)
 std::unique_ptr<WordSegmenter> make_byte_pair_segmenter(const WordModel& model);
 std::unique_ptr<WordSegmenter> make_unigram_segmenter(const WordModel& model);
 
+/// For BPE: adds to `model.merges`, which has room. Throws ModelError unless the vocabulary has
+/// both pieces and what they become.
+void add_merge(std::string_view left, std::string_view right, uint32_t rank, WordModel& model);
+
 /// For BPE: bytes such that, where one comes before a metaspace, cutting the word in two there
 /// changes none of its tokens.
 std::bitset<256> bytes_that_end_words(const WordModel& model);

@@ -69,6 +69,14 @@ def tokenize(build_folder, folder, texts, limit=NO_LIMIT, flags=()):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+def refusal(build_folder, folder):
+    """The error with which the tokenizer in `folder` fails to load."""
+    command = [build_folder / "tests" / "text" / "stoker_tokenize", folder, "9"]
+    result = subprocess.run(command, input="", capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    return result.stderr
+
+
 def expected_result(encoding, limit, trailing):
     ids, spans = encoding.ids, [list(span) for span in encoding.offsets]
     cut = len(ids) > limit
