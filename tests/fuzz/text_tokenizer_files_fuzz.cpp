@@ -44,7 +44,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const stoker::test::TemporaryFolder folder;
   for (const char* name :
        {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-        "vocab.txt", "vocab.json", "merges.txt", "tokenizer.model"}) {
+        "vocab.txt", "vocab.json", "merges.txt", "tokenizer.model", "bpe.codes"}) {
     if (const std::string_view bytes = take_section(input); !bytes.empty())
       folder.write(name, bytes);
   }

@@ -73,6 +73,7 @@ class BytePairSegmenter final : public WordSegmenter {
     for (int32_t at = 0; at != kNone; at = symbols_[at].next) {
       pieces.push_back({symbols_[at].id, symbols_[at].end});
     }
+    if (has_own_symbols_) look_up_symbols(word, pieces);
   }
 
  private:
@@ -121,7 +122,9 @@ class BytePairSegmenter final : public WordSegmenter {
       std::string_view text =
           options_.byte_level ? spelling(word[begin]) : word.substr(begin, end - begin);
       if (end == word.size()) text = last_.assign(text).append(options_.end_of_word_suffix);
-      if (const auto id = model_.vocabulary.find(text)) {
+      if (has_own_symbols_) {
+        add_symbol(model_.symbols.find(text).value_or(model_.symbols.id_limit()), end);
+      } else if (const auto id = model_.vocabulary.find(text)) {
         add_unknown();
         add_symbol(*id, end);
       } else if (std::ranges::all_of(text, has_fallback)) {
@@ -134,6 +137,19 @@ class BytePairSegmenter final : public WordSegmenter {
       }
     }
     add_unknown();
+  }
+
+  void look_up_symbols(std::string_view word, std::vector<Piece>& pieces) const {
+    const Vocabulary& vocabulary = model_.vocabulary;
+    size_t begin = 0;
+    for (auto& [id, end] : pieces) {
+      const std::string_view text = word.substr(begin, end - begin);
+      const auto found = end == word.size()
+                             ? vocabulary.find(text)
+                             : vocabulary.find(options_.continuation_suffix, vocabulary.walk(text));
+      id = found.value_or(model_.unknown_id.value_or(0));
+      begin = end;
+    }
   }
 
   /// Orders merges: a rank above the index of the left symbol.
@@ -194,6 +210,7 @@ class BytePairSegmenter final : public WordSegmenter {
   /// Whether `byte_ids_` alone gives the first symbols.
   bool has_plain_bytes_ = options_.byte_level && !options_.byte_fallback &&
                           !options_.fuses_unknown && options_.end_of_word_suffix.empty();
+  bool has_own_symbols_ = !options_.continuation_suffix.empty();
   std::array<std::string, 256> spellings_ = spell_bytes();
   std::array<std::optional<int32_t>, 256> byte_ids_;
   std::array<std::optional<int32_t>, 256> fallback_ids_ = find_fallback_ids(model_);

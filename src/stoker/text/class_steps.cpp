@@ -1,6 +1,8 @@
 #include "stoker/text/class_steps.h"
 
 #include <algorithm>
+#include <map>
+#include <string_view>
 #include <utility>
 
 #include "stoker/base/error.h"
@@ -36,6 +38,8 @@ class StepBuilder {
         return rebuild_as_t5();
       case ClassSteps::kDebertaV2:
         return rebuild_as_deberta();
+      case ClassSteps::kBertweet:
+        return rebuild_as_bertweet();
       case ClassSteps::kLlama:
         return rebuild_as_llama();
       case ClassSteps::kQwen2:
@@ -172,6 +176,34 @@ class StepBuilder {
       throw ModelError("unk_token and unk_id name different tokens");
     }
     spec_.model.unknown_id = unknown;
+  }
+
+  /// The class is written in Python, whose white space has four more control characters.
+  void rebuild_as_bertweet() {
+    if (config_.flag("normalization", false)) {
+      throw ModelError("normalization is not supported; try --engine torch");
+    }
+    spec_.splits = {{regex_pattern(R"([^\s\x1C-\x1F]+\n?)"), SplitStep::Behavior::kRemoved,
+                     /*invert=*/true}};
+    spec_.model.byte_pairs = {.end_of_word_suffix = "</w>", .continuation_suffix = "@@"};
+    spec_.model.unknown_id =
+        find_unknown_id(spec_.model, config_.special_token("unk_token").content);
+    // Only listed tokens have flags, and they keep the ids that the files give them.
+    std::map<std::string_view, int32_t> listed_ids;
+    for (const auto& [id, token] : saved_.added_tokens) listed_ids[token.content] = checked_id(id);
+    for (AddedToken& token : spec_.added_tokens) {
+      token.normalized = false;
+      if (const auto listed = listed_ids.find(token.content); listed != listed_ids.end()) {
+        token.id = listed->second;
+      } else {
+        token.lstrip = token.rstrip = token.single_word = false;
+      }
+      if (token.single_word) {
+        throw ModelError("single_word, which '{}' has, is not supported for this class",
+                         token.content);
+      }
+    }
+    spec_.post_processor = special_template(roberta_template, "cls_token", "sep_token");
   }
 
   void rebuild_as_llama() {

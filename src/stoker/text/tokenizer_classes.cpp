@@ -43,6 +43,7 @@ constexpr auto kTokenizerClasses = [] {
       {"camembert", "Camembert", kCamembert, kUnigram, kRobertaTokens, false, true},
       {"albert", "Albert", kAlbert, kUnigram, kAlbertTokens, false, true},
       {"t5", "T5", kT5, kUnigram, kT5Tokens, false, true},
+      {"", "Bertweet Phobert", kBertweet, kBytePairs, kRobertaTokens},
       {"", "Llama", kLlama, kBytePairs, kLlamaTokens},
       {"qwen2 qwen3", "Qwen2", kQwen2, kBytePairs, kQwen2Tokens},
       {"gemma gemma2 gemma3 gemma3_text", "Gemma", kGemma, kBytePairs, kGemmaTokens},

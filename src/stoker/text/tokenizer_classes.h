@@ -23,6 +23,7 @@ enum class ClassSteps {
   kCamembert,
   kAlbert,
   kT5,
+  kBertweet,
   kLlama,
   kQwen2,
   kGemma,

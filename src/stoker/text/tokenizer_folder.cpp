@@ -11,6 +11,7 @@
 #include "stoker/base/model_json.h"
 #include "stoker/text/class_steps.h"
 #include "stoker/text/end_tokens.h"
+#include "stoker/text/fast_bpe_files.h"
 #include "stoker/text/file_errors.h"
 #include "stoker/text/sentence_piece_conversion.h"
 #include "stoker/text/sentence_piece_file.h"
@@ -175,9 +176,27 @@ class FolderReader {
     if (!class_name_.empty() && !class_ && !keeps_saved_steps(class_name_)) {
       refuse_class("is not supported; try --engine torch");
     }
+    if (class_ && class_->steps == ClassSteps::kBertweet) return read_bertweet();
     if (const char* name = find_sentence_piece()) return read_sentence_piece(name);
     read_vocabulary();
     return read_listed_tokens();
+  }
+
+  /// Of tokenizer.json, this class takes only the added tokens.
+  NumberedTokens read_bertweet() {
+    if (has_file("tokenizer.json") && !config_.fields.contains("added_tokens_decoder")) {
+      saved_.added_tokens = read_added_tokens(use("tokenizer.json"));
+    }
+    saved_.added_tokens = read_listed_tokens();
+    std::vector<std::string> first_pieces;
+    naming_file(folder_ / kConfigFile, [&] {
+      for (const char* key : {"bos_token", "pad_token", "eos_token", "unk_token"}) {
+        first_pieces.push_back(config_.special_token(key).content);
+      }
+    });
+    const fs::path vocabulary = use("vocab.txt");
+    spec_.model = read_fast_bpe_files(first_pieces, vocabulary, use("bpe.codes"));
+    return saved_.added_tokens;
   }
 
   /// Null unless the vocabulary is to come from a SentencePiece model.

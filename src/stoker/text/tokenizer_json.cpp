@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/base/model_json.h"
 #include "stoker/text/file_errors.h"
 #include "stoker/text/normalizers.h"
 #include "stoker/text/vocabulary_files.h"
@@ -263,6 +264,14 @@ std::map<std::string, bool> implied_settings(const json& settings, const PreToke
   return implied;
 }
 
+NumberedTokens parse_added_tokens(const json& settings) {
+  NumberedTokens tokens;
+  for (const json& token : field(settings, "added_tokens")) {
+    tokens[checked_id(token.at("id"))] = parse_added_token(token, false);
+  }
+  return tokens;
+}
+
 }  // namespace
 
 SavedTokenizer read_tokenizer_json(const std::filesystem::path& file) {
@@ -274,11 +283,14 @@ SavedTokenizer read_tokenizer_json(const std::filesystem::path& file) {
     parse_steps(settings, saved.spec);
     saved.mentions_byte_level = contents.settings.find(R"("ByteLevel")") != std::string::npos;
     saved.settings = implied_settings(settings, saved.spec.pre_tokenizer);
-    for (const json& token : field(settings, "added_tokens")) {
-      saved.added_tokens[checked_id(token.at("id"))] = parse_added_token(token, false);
-    }
+    saved.added_tokens = parse_added_tokens(settings);
   });
   return saved;
+}
+
+NumberedTokens read_added_tokens(const std::filesystem::path& file) {
+  const json settings = read_model_json(file);
+  return naming_file(file, [&] { return parse_added_tokens(settings); });
 }
 
 AddedToken parse_added_token(const json& token, bool special) {

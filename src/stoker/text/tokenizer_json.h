@@ -27,6 +27,9 @@ struct SavedTokenizer {
 /// Throws ModelError, naming the file and any step in it that is not supported.
 SavedTokenizer read_tokenizer_json(const std::filesystem::path& file);
 
+/// The added tokens of a tokenizer.json, whatever else it holds. Throws ModelError, naming it.
+NumberedTokens read_added_tokens(const std::filesystem::path& file);
+
 /// Reads a token given as its content alone, or as an object with flags.
 AddedToken parse_added_token(const nlohmann::json& token, bool special);
 

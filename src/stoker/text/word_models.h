@@ -28,6 +28,7 @@ struct WordModel {
 
   // BPE
   MergeTable merges;
+  Vocabulary symbols;  ///< See `continuation_suffix`.
   /// The first piece of each merge whose second starts with a metaspace.
   std::vector<std::string> merged_before_metaspace;
   struct BytePairOptions {
@@ -36,6 +37,9 @@ struct WordModel {
     bool fuses_unknown = false;
     bool ignores_merges = false;  ///< For a word that is a token as a whole.
     std::string end_of_word_suffix = {};
+    /// If there is one, as in fastBPE, `merges` are of `symbols`. Each result is then sought in the
+    /// vocabulary: as it is if it ends the word, and otherwise with this suffix.
+    std::string continuation_suffix = {};
 
     bool operator==(const BytePairOptions&) const = default;
   } byte_pairs;
