@@ -45,7 +45,7 @@ Vocabulary parse_counted_pieces(std::span<const std::string> first_pieces, std::
   }
   for (const Fields& fields : lines) {
     std::string_view head;  // All that comes before the count.
-    if (!fields.empty()) head = {fields.front().data(), fields.back().data()};
+    if (!fields.empty()) head = {fields.front().begin(), fields.back().begin()};
     const size_t space = head.rfind(' ');
     if (space == std::string_view::npos) {
       throw ModelError("line {} is not a piece and its count", &fields - lines.data() + 1);

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 
 #include "stoker/base/stable_file.h"
@@ -65,7 +64,7 @@ SentencePieceFile::ScoredPiece parse_scored_piece(std::string_view message) {
   while (!message.empty()) {
     auto [number, integer, bytes] = take_field(message);
     if (number == 1) piece.text = bytes;
-    if (number == 2) std::memcpy(&piece.score, take_bytes(bytes, 4).data(), 4);
+    if (number == 2) take_bytes(bytes, 4).copy(reinterpret_cast<char*>(&piece.score), 4);
     if (number == 3) piece.type = static_cast<SentencePieceFile::PieceType>(integer);
   }
   if (piece.text.empty() || !is_utf8(piece.text) || !std::isfinite(piece.score)) refuse_protobuf();

@@ -126,11 +126,15 @@ def test_tokens_in_the_older_files(build_folder, tmp_path):
     assert_same_as_auto_tokenizer(build_folder, tmp_path)
 
 
-def test_published_model(build_folder, tmp_path):
+@pytest.mark.parametrize(
+    ("model", "file"),
+    [("FacebookAI/xlm-roberta-base", XLMR[1]), ("google-t5/t5-small", "spiece.model")],
+)
+def test_published_model(build_folder, tmp_path, model, file):
     from huggingface_hub import hf_hub_download
 
-    for name in ["config.json", "spiece.model"]:
-        shutil.copyfile(hf_hub_download("google-t5/t5-small", name), tmp_path / name)
+    for name in ["config.json", file]:
+        shutil.copyfile(hf_hub_download(model, name), tmp_path / name)
     assert_same_as_auto_tokenizer(build_folder, tmp_path)
 
 
