@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <utf8proc.h>
 
+#include "stoker/base/error.h"
 #include "stoker/text/unicode.h"
 #include "stoker/text/word_models.h"
 
@@ -72,6 +73,7 @@ class BytePairSegmenter final : public WordSegmenter {
     for (int32_t at = 0; at != kNone; at = symbols_[at].next) {
       pieces.push_back({symbols_[at].id, symbols_[at].end});
     }
+    if (has_own_symbols_) look_up_symbols(word, pieces);
   }
 
  private:
@@ -120,7 +122,9 @@ class BytePairSegmenter final : public WordSegmenter {
       std::string_view text =
           options_.byte_level ? spelling(word[begin]) : word.substr(begin, end - begin);
       if (end == word.size()) text = last_.assign(text).append(options_.end_of_word_suffix);
-      if (const auto id = model_.vocabulary.find(text)) {
+      if (has_own_symbols_) {
+        add_symbol(model_.symbols.find(text).value_or(model_.symbols.id_limit()), end);
+      } else if (const auto id = model_.vocabulary.find(text)) {
         add_unknown();
         add_symbol(*id, end);
       } else if (std::ranges::all_of(text, has_fallback)) {
@@ -133,6 +137,19 @@ class BytePairSegmenter final : public WordSegmenter {
       }
     }
     add_unknown();
+  }
+
+  void look_up_symbols(std::string_view word, std::vector<Piece>& pieces) const {
+    const Vocabulary& vocabulary = model_.vocabulary;
+    size_t begin = 0;
+    for (auto& [id, end] : pieces) {
+      const std::string_view text = word.substr(begin, end - begin);
+      const auto found = end == word.size()
+                             ? vocabulary.find(text)
+                             : vocabulary.find(options_.continuation_suffix, vocabulary.walk(text));
+      id = found.value_or(model_.unknown_id.value_or(0));
+      begin = end;
+    }
   }
 
   /// Orders merges: a rank above the index of the left symbol.
@@ -193,6 +210,7 @@ class BytePairSegmenter final : public WordSegmenter {
   /// Whether `byte_ids_` alone gives the first symbols.
   bool has_plain_bytes_ = options_.byte_level && !options_.byte_fallback &&
                           !options_.fuses_unknown && options_.end_of_word_suffix.empty();
+  bool has_own_symbols_ = !options_.continuation_suffix.empty();
   std::array<std::string, 256> spellings_ = spell_bytes();
   std::array<std::optional<int32_t>, 256> byte_ids_;
   std::array<std::optional<int32_t>, 256> fallback_ids_ = find_fallback_ids(model_);
@@ -205,6 +223,18 @@ class BytePairSegmenter final : public WordSegmenter {
 
 std::unique_ptr<WordSegmenter> make_byte_pair_segmenter(const WordModel& model) {
   return std::make_unique<BytePairSegmenter>(model);
+}
+
+void add_merge(std::string_view left, std::string_view right, uint32_t rank, WordModel& model) {
+  const Vocabulary& vocabulary = model.vocabulary;
+  const auto left_id = vocabulary.find(left);
+  const auto right_id = vocabulary.find(right);
+  const auto id = vocabulary.find(right, vocabulary.walk(left));
+  if (!left_id || !right_id || !id) {
+    throw ModelError("the merge of '{}' and '{}' is not in the vocabulary", left, right);
+  }
+  model.merges.add(*left_id, *right_id, {rank, *id});
+  if (right.starts_with(kMetaspace)) model.merged_before_metaspace.emplace_back(left);
 }
 
 // A metaspace that is a token starts a symbol, so only a merge can join it to the text before, and

@@ -43,6 +43,7 @@ constexpr auto kTokenizerClasses = [] {
       {"camembert", "Camembert", kCamembert, kUnigram, kRobertaTokens, false, true},
       {"albert", "Albert", kAlbert, kUnigram, kAlbertTokens, false, true},
       {"t5", "T5", kT5, kUnigram, kT5Tokens, false, true},
+      {"", "Bertweet Phobert", kBertweet, kBytePairs, kRobertaTokens},
       {"", "Llama", kLlama, kBytePairs, kLlamaTokens},
       {"qwen2 qwen3", "Qwen2", kQwen2, kBytePairs, kQwen2Tokens},
       {"gemma gemma2 gemma3 gemma3_text", "Gemma", kGemma, kBytePairs, kGemmaTokens},
@@ -61,6 +62,14 @@ const TokenizerClass* find_tokenizer_class(std::string_view name, std::string_vi
     }
   }
   return nullptr;
+}
+
+const char* sentence_piece_name(ClassSteps steps) {
+  using enum ClassSteps;
+  if (steps == kXlmRoberta || steps == kCamembert) return "sentencepiece.bpe.model";
+  if (steps == kDebertaV2) return "spm.model";
+  if (steps == kAlbert || steps == kT5) return "spiece.model";
+  return steps == kLlama || steps == kGemma ? "tokenizer.model" : nullptr;
 }
 
 bool keeps_saved_steps(std::string_view name) {
