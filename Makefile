@@ -7,6 +7,7 @@
 #   make standalone  compile each C++ file on its own: FILES=
 #   make wheels    the wheels for clusters, one for each version of Python, into wheelhouse/
 #   make bench     stoker beside its rivals: INPUT= COLUMN= MODEL= TOKENS= ROUNDS= RIVALS=
+#   make bench-decoders  the same for decoders: CASE= INPUT= COLUMN= ROWS= ROUNDS= RIVALS=
 #   make bench-kernels  time each kernel on the CPU, or with DEVICE=cuda on a GPU: FILTER=
 #   make gpu-bundle  the GPU tests and benchmark, to take to another machine: INPUT= COLUMN=
 
@@ -16,6 +17,7 @@ JOBS ?= $(shell nproc)
 CLANG_VERSION ?= 19
 BASE ?= main
 DEVICE ?= cpu
+CASE ?= labels
 # A unity build compiles each layer as one unit: quicker from nothing, slower after one edit.
 UNITY ?= ON
 # The GPU kernels are built if nvcc is there. ON installs it if it is not, and fails without them.
@@ -61,8 +63,8 @@ export AWS_EC2_METADATA_DISABLED := true
 # uv installs no bytecode, and every import of PyTorch would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest quick bench bench-kernels gpu-bundle wheel wheels lint standalone \
-  format sanitize asan tsan clean packages clang java browser
+.PHONY: demo test test-oldest quick bench bench-decoders bench-kernels gpu-bundle wheel wheels \
+  lint standalone format sanitize asan tsan clean packages clang java browser
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/stoker.stamp
@@ -85,6 +87,11 @@ quick: $(VENV)/build.stamp $(VENV)/test.stamp $(VENV)/lint.stamp clang
 bench: $(VENV)/stoker.stamp $(VENV)/test.stamp $(VENV)/bench.stamp
 	$(BIN)/python -m bench $(if $(INPUT),--input $(INPUT)) $(if $(COLUMN),--column "$(COLUMN)") \
 	  $(if $(MODEL),--model "$(MODEL)") $(if $(TOKENS),--tokens $(TOKENS)) \
+	  $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(RIVALS),--rivals $(RIVALS))
+
+bench-decoders: $(VENV)/stoker.stamp $(VENV)/test.stamp $(VENV)/bench.stamp
+	$(BIN)/python -m bench.suites.decoders $(CASE) $(if $(INPUT),--input "$(INPUT)") \
+	  $(if $(COLUMN),--column "$(COLUMN)") $(if $(ROWS),--rows $(ROWS)) \
 	  $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(RIVALS),--rivals $(RIVALS))
 
 bench-kernels: build/wheel.stamp

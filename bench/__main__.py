@@ -1,13 +1,23 @@
 """Times stoker beside other ways to run the same model over the same rows."""
 
 import argparse
+import functools
 import json
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from bench import rivals
-from bench.harness import baseline, comparison, machine, report, rival_tuning, torch_model, wrapped
+from bench.harness import (
+    baseline,
+    comparison,
+    machine,
+    report,
+    rival_tuning,
+    sorted_batches,
+    torch_model,
+    wrapped,
+)
 from bench.harness.job_times import model_folder, positive
 from bench.harness.stoker_program import StokerProgram
 from bench.harness.workload import Workload
@@ -70,8 +80,9 @@ class Benchmark:
 
         trial = [texts[row] for row in rival_tuning.trial_rows(lengths, self.workload.threads)]
         comparison.log(f"{table}: tuning the rivals on {len(trial)} of {len(texts)} rows")
+        variant = functools.partial(sorted_batches.variant, self.workload)
         tuned = {
-            name: rival_tuning.fastest(self.workload, builds, trial)
+            name: rival_tuning.fastest(variant, builds, trial, self.workload.threads)
             for name, builds in self.builds.items()
         }
         peak = self.stoker.fp32_peak(texts)

@@ -42,7 +42,7 @@ def write_all(context: Context) -> None:
     for model in context.models:
         shape, whole = context.sizes.shapes[model], folder(context, model)
         architecture, narrow = ARCHITECTURES[shape.model_type], folder(context, model, narrow=True)
-        _write_transformer(whole, shape)
+        write_transformer(whole, shape)
         shutil.copytree(whole, narrow, copy_function=lambda file, link: Path(link).symlink_to(file))
         if architecture.modules:
             write_modules(whole, [architecture.pooling], architecture.modules)
@@ -64,15 +64,15 @@ def read_weights(context: Context, model: str) -> dict[str, Array]:
     }
 
 
-def vocabulary_size() -> int:
-    return VOCABULARY.read_bytes().count(b"\n")
+def vocabulary_size(vocabulary: Path = VOCABULARY) -> int:
+    return vocabulary.read_bytes().count(b"\n")
 
 
-def write_tokenizer(target: Path, max_tokens: int) -> None:
+def write_tokenizer(target: Path, max_tokens: int, vocabulary: Path = VOCABULARY) -> None:
     """Every model takes BERT's, so that the rows keep their ids."""
     tokenizer = {"tokenizer_class": "BertTokenizer", "model_max_length": max_tokens}
     write_json(target / "tokenizer_config.json", tokenizer | {"do_lower_case": True})
-    shutil.copy(VOCABULARY, target)
+    shutil.copy(vocabulary, target)
 
 
 def write_modules(target: Path, pooling: Sequence[str], later: Sequence[str] = ()) -> None:
@@ -88,7 +88,7 @@ def write_json(path: Path, value: Any) -> None:
     path.write_text(json.dumps(value))
 
 
-def _bert_weights(shape: Shape) -> Iterator[Weight]:
+def _bert_weights(shape: Shape, tokens: int) -> Iterator[Weight]:
     width = shape.width
 
     def linear(name: str, outputs: int, inputs: int, gain: float = 0.5) -> Iterator[Weight]:
@@ -99,7 +99,7 @@ def _bert_weights(shape: Shape) -> Iterator[Weight]:
         yield Weight(f"{name}.LayerNorm.weight", (width,), 0.05, mean=1)
         yield Weight(f"{name}.LayerNorm.bias", (width,), 0.02)
 
-    yield Weight("embeddings.word_embeddings.weight", (vocabulary_size(), width), 1)
+    yield Weight("embeddings.word_embeddings.weight", (tokens, width), 1)
     yield Weight("embeddings.position_embeddings.weight", (MAX_TOKENS, width), 0.3)
     yield Weight("embeddings.token_type_embeddings.weight", (2, width), 0.05)
     yield from norm("embeddings")
@@ -116,10 +116,10 @@ def _bert_weights(shape: Shape) -> Iterator[Weight]:
     yield from linear("pooler.dense", width, width)
 
 
-def _qwen_weights(shape: Shape) -> Iterator[Weight]:
+def _qwen_weights(shape: Shape, tokens: int) -> Iterator[Weight]:
     """Every row ends in the same token, so attention must add much more than its embedding."""
     width = shape.width
-    yield Weight("embed_tokens.weight", (vocabulary_size(), width), 1)
+    yield Weight("embed_tokens.weight", (tokens, width), 1)
     yield Weight("norm.weight", (width,), 0.05, mean=1)
     for index in range(shape.layers):
         for name, outputs, inputs, gain in [
@@ -143,7 +143,7 @@ def _qwen_weights(shape: Shape) -> Iterator[Weight]:
 
 
 class Architecture(NamedTuple):
-    weights: Callable[[Shape], Iterator[Weight]]
+    weights: Callable[[Shape, int], Iterator[Weight]]  # Given the vocabulary's size.
     config: Callable[[Shape], dict[str, Any]]  # Beyond the sizes that all of them state.
     stored_type: str
     pooling: str
@@ -180,11 +180,11 @@ ARCHITECTURES = {
 }
 
 
-def _write_transformer(target: Path, shape: Shape) -> None:
-    architecture = ARCHITECTURES[shape.model_type]
+def write_transformer(target: Path, shape: Shape, vocabulary: Path = VOCABULARY) -> None:
+    architecture, tokens = ARCHITECTURES[shape.model_type], vocabulary_size(vocabulary)
     config = {
         "model_type": shape.model_type,
-        "vocab_size": vocabulary_size(),
+        "vocab_size": tokens,
         "hidden_size": shape.width,
         "intermediate_size": shape.inner_width,
         "num_hidden_layers": shape.layers,
@@ -192,10 +192,10 @@ def _write_transformer(target: Path, shape: Shape) -> None:
         "max_position_embeddings": MAX_TOKENS,
     }
     write_json(target / "config.json", config | architecture.config(shape))
-    write_tokenizer(target, MAX_TOKENS)
+    write_tokenizer(target, MAX_TOKENS, vocabulary)
 
     # Drawing every value would take most of the time, so tensors are shifted windows of one draw.
-    weights, shift = list(architecture.weights(shape)), 1009
+    weights, shift = list(architecture.weights(shape, tokens)), 1009
     most = max(math.prod(weight.sizes) for weight in weights)
     normal = np.random.default_rng(0).standard_normal(most + shift * len(weights), np.float32)
 

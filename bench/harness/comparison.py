@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from bench.harness import accuracy
-from bench.harness.workload import Variant
+from bench.harness.workload import Results, Variant
 
 REFERENCE = "baseline"
 
@@ -36,9 +36,12 @@ def choose_checked(candidates: dict[str, list[Variant]], trial: list[str]) -> di
 
 
 def time_in_rounds(
-    chosen: dict[str, Variant], texts: list[str], rounds: int
+    chosen: dict[str, Variant], texts: list[str], rounds: int, expected: Results | None = None
 ) -> dict[str, dict[str, Any]]:
-    """Runs each contender once a round, so that a slow period of the machine affects them all."""
+    """Runs each contender once a round, so that a slow period of the machine affects them all.
+
+    Results are held to `expected`, or else to the baseline's.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in chosen}
     measures = {}
     misses: dict[str, str | None] = {}
@@ -46,7 +49,7 @@ def time_in_rounds(
         order = list(chosen)[:: -1 if index % 2 else 1]
         runs = {name: chosen[name].run(texts) for name in order}
         for name, run in runs.items():
-            reference, precision = runs[REFERENCE].results, chosen[name].precision
+            reference, precision = expected or runs[REFERENCE].results, chosen[name].precision
             measures[name], miss = accuracy.judge(name, run.results, reference, precision)
             misses[name] = misses.get(name) or miss
             seconds[name].append(run.seconds)

@@ -16,7 +16,7 @@ PRECISION_CLASSES: dict[str, PrecisionClass] = {"fp32": "fp32", "bf16": "16-bit"
 SHORTEST_SHARE = 0.8  # Of a batch's longest row; a shorter one starts the next batch.
 
 
-def cut(lengths: list[int], tokens: int, lanes: int) -> list[list[int]]:
+def cut(lengths: list[int], tokens: int, lanes: int, *, pads: bool = True) -> list[list[int]]:
     """Row numbers, longest first, in batches of about `tokens` that divide evenly among lanes."""
     total = sum(lengths)
     shares = lanes * max(1, round(total / (tokens * lanes)))
@@ -24,7 +24,7 @@ def cut(lengths: list[int], tokens: int, lanes: int) -> list[list[int]]:
     done, share = 0, -1
     for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
         previous, share = share, math.floor((done + lengths[row] / 2) * shares / total)
-        if share != previous or lengths[row] < SHORTEST_SHARE * lengths[batches[-1][0]]:
+        if share != previous or (pads and lengths[row] < SHORTEST_SHARE * lengths[batches[-1][0]]):
             batches.append([])
         batches[-1].append(row)
         done += lengths[row]

@@ -23,7 +23,7 @@ class Build:
 
 
 def names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(__path__)]
+    return [module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg]
 
 
 def builds_of(name: str, workload: Workload) -> dict[str, list[Build]]:

@@ -29,9 +29,13 @@ def encode_with(model: Path, cores: int, compute_type: str) -> Callable[[Array, 
     return encode
 
 
-def builds(workload: Workload) -> list[Build]:
+def allow_avx512() -> None:
     if machine.cpu_has("avx512bw"):
         os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")
+
+
+def builds(workload: Workload) -> list[Build]:
+    allow_avx512()
     folder = converted(workload, "ctranslate2", convert)
     return [
         Build("fp32", "converted", encode_with(folder, workload.threads, "float32")),
