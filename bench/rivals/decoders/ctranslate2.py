@@ -57,7 +57,6 @@ def builds(job: Job) -> list[Build]:
             cache_static_prompt=keep,
             include_prompt_in_result=False,
             max_length=1,
-            end_token=[],  # A chat template has one inside the prompt.
             return_logits_vocab=True,
         )
         # What a prompt has beyond the batch's shortest is forced, a step a token, and those steps
