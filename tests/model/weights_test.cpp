@@ -71,7 +71,7 @@ TEST(Weights, WidenSixteenBitValues) {
                      "byte": {"dtype": "I8", "shape": [1], "data_offsets": [14, 15]}})",
                           std::string(reinterpret_cast<const char*>(bits.data()), 14) + "x"));
   ModelFiles files;
-  const Weights weights(files, folder.path(), "");
+  const Weights weights(files, folder.path());
   EXPECT_THAT(values_of(weights.vector("half", 5)),
               ElementsAre(1, -2.5, 0x1p-24, 65504, -INFINITY));
   EXPECT_THAT(values_of(weights.vector("brain", 2)), ElementsAre(1, -2.5));
@@ -95,17 +95,51 @@ TEST(Weights, NameAMissingMisshapenOrDoubledTensor) {
 TEST(Weights, NameAMissingOrStrayShard) {
   TinyModel tiny = sharded(TinyModel::embedder());
   tiny.files.erase("2.safetensors");
-  EXPECT_THAT(loading(tiny), throws<ModelError>("2.safetensors", "No such file"));
+  EXPECT_THAT(loading(tiny), throws<ModelError>("2.safetensors is missing"));
   tiny.files["model.safetensors.index.json"] = R"({"weight_map": {"a": "x/../../1.safetensors"}})";
   EXPECT_THAT(loading(tiny), throws<ModelError>("weight_map.a", "out of the model's folder"));
 }
 
-TEST(Weights, SayHowToConvertAPickle) {
+TEST(Weights, SayHowToConvertAnotherFormat) {
   TinyModel tiny = TinyModel::embedder();
   tiny.tensors.clear();
-  EXPECT_THAT(loading(tiny), throws<ModelError>("no model.safetensors"));
-  tiny.files["pytorch_model.bin"] = "PK";
-  EXPECT_THAT(loading(tiny), throws<ModelError>("pytorch_model.bin", "save_pretrained"));
+  EXPECT_THAT(loading(tiny), throws<MissingWeights>("no model.safetensors or pytorch_model.bin"));
+  tiny.files["tf_model.h5"] = "HDF";
+  EXPECT_THAT(loading(tiny), throws<MissingWeights>("tf_model.h5", "save_pretrained"));
+}
+
+TEST(Weights, AreSafetensorsWhereAFolderHasBothFormats) {
+  for (TinyModel tiny : {TinyModel::embedder(), sharded(TinyModel::embedder())}) {
+    tiny.files["pytorch_model.bin"] = "damaged";
+    EXPECT_NO_THROW(load(tiny));
+  }
+}
+
+TEST(Weights, AreFoundBehindAWrappersPrefix) {
+  const TinyModel tiny = TinyModel::embedder();
+  for (const char* prefix : {"model.", "module.", "_orig_mod.", "0.auto_model.", "model.bert.",
+                             "bert._orig_mod.", "encoder.", "my_bert.", "bert.bert."}) {
+    EXPECT_EQ(values_of(load(renamed(tiny, prefix, true))->transformer.layers[1].mlp_norm.bias),
+              tiny.tensors.at(kLastShift).values)
+        << prefix;
+  }
+}
+
+TEST(Weights, RefuseTwoWrappedModelsButReadTheOneThatTransformersWould) {
+  TinyModel tiny = renamed(TinyModel::embedder(), "student.", false);
+  tiny.tensors.merge(renamed(TinyModel::embedder(), "teacher.", false).tensors);
+  EXPECT_THAT(loading(tiny), throws<ModelError>("model.safetensors", "student.", "teacher."));
+  tiny.tensors.merge(renamed(TinyModel::embedder(), "bert.", false).tensors);
+  EXPECT_NO_THROW(load(tiny));
+}
+
+TEST(Weights, DropAWrappersHeadOnlyForAJobThatAsksToEmbed) {
+  for (const char* head : {"fc.weight", "classifier.weight", "model.fc.weight"}) {
+    TinyModel tiny = renamed(TinyModel::embedder(), "model.bert.", false);
+    tiny.tensors[head] = tiny.random({2, 32});
+    EXPECT_THAT(loading(tiny), throws<ModelError>("model.safetensors", head, "--task embed"));
+    EXPECT_NO_THROW(load(tiny, for_task(TaskKind::kEmbed)));
+  }
 }
 
 }  // namespace

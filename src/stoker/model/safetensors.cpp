@@ -29,10 +29,7 @@ int element_bits(const JsonValue& dtype) {
 
 /// The JSON text that follows the eight bytes of its length.
 std::string_view find_header(std::string_view content, const std::string& file) {
-  if (content.starts_with("version https://git-lfs")) {
-    throw ModelError("{} is a Git LFS pointer, not the weights; run `git lfs pull` in its folder",
-                     file);
-  }
+  refuse_lfs_pointer(content, file);
   uint64_t length = 0;
   if (content.size() <= sizeof length) {
     throw ModelError("{} is cut off: it has only {} bytes", file, content.size());

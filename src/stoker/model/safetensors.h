@@ -1,19 +1,13 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <map>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "stoker/model/stored_tensor.h"
 
 namespace stoker {
-
-/// One entry of a safetensors file.
-struct StoredTensor {
-  std::string dtype;  ///< As the format spells it: "F32", "BF16", "I64".
-  std::vector<int64_t> shape;
-  std::string_view bytes;  ///< Inside the file; as many as `dtype` and `shape` call for.
-};
 
 /// How much of a file's content `parse_safetensors` looks at, judged from its first eight bytes.
 size_t safetensors_header_end(std::string_view start);

@@ -6,21 +6,36 @@
 #include <utility>
 #include <vector>
 
+#include "stoker/base/error.h"
 #include "stoker/model/model_files.h"
-#include "stoker/model/safetensors.h"
+#include "stoker/model/readers/architecture.h"
+#include "stoker/model/stored_tensor.h"
 #include "stoker/model/transformer/transformer.h"
 
 namespace stoker {
 
 enum class Bias { kAbsent, kPresent };
 
-/// The tensors of model.safetensors in one folder, or of the shards that its index lists. Asking
-/// for one that is missing, or has another shape or an unusable type, throws ModelError.
+/// A folder lacks its file of weights, or one of its shards.
+class MissingWeights : public ModelError {
+  using ModelError::ModelError;
+};
+
+/// The tensors of a folder's model.safetensors or else its pytorch_model.bin, or of the shards that
+/// an index of either lists. Asking for one that is missing, or has another shape or an unusable
+/// type, throws ModelError.
 class Weights {
  public:
-  /// Tensors are named without `prefix` ("bert."), whether or not the file has it, and a layer
-  /// norm's `gamma` and `beta` go by their newer names, `weight` and `bias`.
-  Weights(ModelFiles& files, const std::filesystem::path& folder, const std::string& prefix);
+  /// A layer norm's `gamma` and `beta` go by their newer names, `weight` and `bias`.
+  Weights(ModelFiles& files, const std::filesystem::path& folder);
+
+  /// Also names tensors without the architecture's prefix ("bert."), whether or not the file has
+  /// it, and without that of a wrapper that the model was saved in ("module.").
+  Weights(ModelFiles& files, const std::filesystem::path& folder, const Architecture& architecture);
+
+  /// Throws ModelError if the model was saved in a wrapper that has tensors of its own, or, unless
+  /// the job `reads_own_head`, any outside the model's body.
+  void refuse_wrappers_head(bool reads_own_head) const;
 
   bool has(const std::string& name) const { return tensors_.contains(name); }
 
@@ -36,10 +51,17 @@ class Weights {
   Norm layer_norm(const std::string& module, int width, float epsilon, Bias bias) const;
 
  private:
-  void add(ModelFiles& files, const std::filesystem::path& file, const std::string& prefix);
+  using Entry = std::pair<StoredTensor, const StableFile*>;
+
+  void add(const std::string& name, Entry entry);
+
+  /// What stands before the names of the embeddings and layers, such as "model.bert.".
+  std::string find_body_prefix(const Architecture& architecture) const;
 
   std::string origin_;  ///< The one file, or the index.
-  std::map<std::string, std::pair<StoredTensor, const StableFile*>> tensors_;
+  std::map<std::string, Entry> tensors_;
+  std::string beside_model_;  ///< The name of a tensor outside a wrapped model, if there is one.
+  std::string beside_body_;   ///< Likewise of one inside it, but outside its body.
 };
 
 }  // namespace stoker

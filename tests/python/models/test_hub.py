@@ -1,5 +1,6 @@
 """`--model NAME`, against a Hub on loopback and an empty cache."""
 
+import io
 import json
 import os
 import re
@@ -23,6 +24,7 @@ MODULES = [
     {"type": "sentence_transformers.models.Normalize", "path": "2_Normalize"},
 ]
 UNWANTED = ["README.md", "pytorch_model.bin", "onnx/model.onnx", "openvino/config.json", "a.py"]
+TRAINERS_FILES = ["training_args.bin", "optimizer.bin", "optimizer.pt", "rng_state.pth"]
 
 
 @pytest.fixture
@@ -126,7 +128,7 @@ def test_revision_is_a_branch_or_a_commit(hub, embed, plain_files, tiny_model):
         (["absent"], "as in sentence-transformers/absent"),
         (["https://huggingface.co/example/tiny/tree/main"], "not its address: example/tiny\n"),
         (["example/gated"], "example/gated is gated"),
-        (["example/pickled"], "example/pickled has no safetensors weights"),
+        (["example/keras"], "example/keras has neither safetensors weights nor pytorch_model.bin"),
         (["example/decoder"], "gpt2"),
         (["example/damaged"], "modules.json: [0] must be an object"),
         (["example/escaping"], "leads out of the model's folder"),
@@ -136,7 +138,8 @@ def test_revision_is_a_branch_or_a_commit(hub, embed, plain_files, tiny_model):
 def test_says_why_a_model_cannot_be_had(hub, embed, files, arguments, message):
     hub.publish("example/gated", files)
     hub.gated.add("example/gated")
-    hub.publish("example/pickled", {"config.json": files["config.json"], "pytorch_model.bin": b""})
+    others = dict.fromkeys(["tf_model.h5", *TRAINERS_FILES], b"")
+    hub.publish("example/keras", {"config.json": files["config.json"], **others})
     hub.publish("example/decoder", files | {"config.json": b'{"model_type": "gpt2"}'})
     hub.publish("example/damaged", files | {"modules.json": b"[1]"})
     escaping = json.dumps([MODULES[0] | {"path": "../other"}]).encode()
@@ -154,19 +157,45 @@ CHAT_CONFIG = b'{"model_type": "llama", "architectures": ["LlamaForCausalLM"]}'
 def test_a_chat_model_is_refused_before_its_weights_are_fetched(hub, embed, plain_files):
     hub.publish("example/chat", plain_files | {"config.json": CHAT_CONFIG})
     assert "LlamaForCausalLM, a language model" in embed("example/chat", status=1).stderr
-    assert hub.downloaded() == {"config.json"}
+    assert "model.safetensors" not in hub.downloaded()
     embed("example/chat", "--task", "embed", status=1)  # These are not a Llama's weights.
     assert "model.safetensors" in hub.downloaded()
 
 
-def test_a_language_models_modules_decide_whether_it_is_fetched(files, tmp_path):
-    folder = as_folder(files | {"config.json": CHAT_CONFIG}, tmp_path)
-    assert "model.safetensors" in fetched_from(folder)
-    with pytest.raises(model_files.ModelError, match="a language model"):
-        fetched_from(folder, "classify")
-    as_folder({"config_sentence_transformers.json": b'{"model_type": "CrossEncoder"}'}, folder)
-    with pytest.raises(model_files.ModelError, match="a language model"):
-        fetched_from(folder)
+def test_a_language_models_modules_decide_whether_it_is_fetched(hub, files):
+    hub.publish("example/chat", files | {"config.json": CHAT_CONFIG})
+    script = "import stoker, sys; stoker.load('example/chat', task=sys.argv[1])"
+    for task, reason in [("classify", "a language model"), ("auto", "config.json")]:
+        assert "model.safetensors" not in hub.downloaded()
+        result = subprocess.run([sys.executable, "-c", script, task], capture_output=True, text=True, check=False)
+        assert re.search(f"ModelError: .*{reason}", result.stderr)
+    assert "model.safetensors" in hub.downloaded()
+
+
+def test_downloads_a_pickle_only_for_want_of_safetensors(hub, embed, plain_files, tiny_model):
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import load
+
+    pickled = io.BytesIO()
+    torch.save(load(plain_files.pop("model.safetensors")), pickled)
+    wanted = plain_files | {"pytorch_model.bin": pickled.getvalue()}
+    hub.publish("example/pickled", wanted | dict.fromkeys(TRAINERS_FILES, b"unwanted"))
+    assert embed("example/pickled").stdout == embed(tiny_model).stdout
+    assert hub.downloaded() == set(wanted)
+
+    hub.requests.clear()
+    embed("example/pickled")
+    assert hub.requests == []
+
+
+def test_a_cache_that_knows_nothing_of_rare_files_needs_no_hub(hub, embed):
+    expected = embed(NAME).stdout
+    for pattern in ["*setfit*", "*.pkl", "chat_template.*", "bpe.codes", "*.model"]:
+        markers = list((hub.cache / ".no_exist" / hub.commit).glob(pattern))
+        assert markers
+        for marker in markers:
+            marker.unlink()
+    assert embed(NAME, env={"HF_HUB_OFFLINE": "1"}).stdout == expected
 
 
 @pytest.mark.parametrize("path", ["./tiny", "/absent/tiny", "a/b/c", "tiny/", "input.jsonl"])
@@ -201,7 +230,7 @@ def test_ctrl_c_stops_a_download_and_leaves_a_usable_cache(hub, embed, stoker_co
     assert len(json.loads(embed(NAME).stdout)["embedding"]) == 32
 
 
-def fetched_from(folder, task="auto"):
+def fetched_from(folder):
     """Every name that stoker asks a repository with this content for."""
     asked = []
 
@@ -209,7 +238,7 @@ def fetched_from(folder, task="auto"):
         asked.append(name)
         return folder / name if (folder / name).exists() else None
 
-    model_files.fetch_needed_files(fetch, task)
+    model_files.fetch_needed_files(fetch)
     return asked
 
 
@@ -230,16 +259,50 @@ def test_follows_modules_into_folders_and_indexes_into_shards(files, tmp_path):
     } <= set(fetched_from(as_folder(repository, tmp_path)))
 
 
+STATIC = {"type": "sentence_transformers.models.StaticEmbedding"}
+BERT = {"config.json": {"model_type": "bert"}}
+
+
+@pytest.mark.parametrize(
+    ("described", "wanted", "unwanted"),
+    [
+        (BERT, ["spm.model", "model.safetensors"], ["pytorch_model.bin"]),
+        (BERT, ["tokenizer.json", "chat_template.jinja", "chat_template.json"], ["spiece.model"]),
+        (BERT, ["tokenizer.json", "bpe.codes", "vocab.txt"], []),
+        (BERT, ["config_setfit.json", "model.safetensors"], ["model_head.pkl"]),
+        (BERT | {"modules.json": MODULES}, ["model_head.pkl", "pytorch_model.bin"], []),
+        (BERT | {"pytorch_model.bin.index.json": {"weight_map": {"a": "1.bin"}}}, ["1.bin"], TRAINERS_FILES),
+        (
+            {"config.json": {}, "modules.json": [STATIC | {"path": "."}]},
+            ["tokenizer.json", "model.safetensors"],
+            [],
+        ),
+        (
+            {"modules.json": [STATIC | {"path": "0_Static"}]},
+            ["0_Static/tokenizer.json", "0_Static/model.safetensors"],
+            [],
+        ),
+    ],
+)
+def test_fetches_what_each_kind_of_repository_needs(tmp_path, described, wanted, unwanted):
+    repository = {name: json.dumps(content).encode() for name, content in described.items()}
+    repository |= dict.fromkeys(wanted + unwanted, b"")
+    fetched = [name for name in fetched_from(as_folder(repository, tmp_path)) if name in repository]
+    assert set(fetched) == {*described, *wanted}
+    # The loader must be able to refuse a model before its weights come.
+    assert not any(map(model_files.is_weights, fetched[:-1]))
+
+
 def test_asks_for_every_file_that_the_loaders_name(files, tmp_path):
     sources = Path(__file__).parents[3] / "src" / "stoker"
     code = "".join(f.read_text() for d in ["model", "text"] for f in (sources / d).rglob("*.cpp"))
-    named = set(re.findall(r'"(\w[\w.]*\.(?:json|txt|safetensors))"', code))
+    named = set(re.findall(r'"(\w[\w.]*\.(?:json|txt|safetensors|bin|jinja|model|codes|pkl))"', code))
     bare = {name: files[name] for name in ["modules.json", "config.json"]}
     asked = set(fetched_from(as_folder(bare, tmp_path)))
     for_images = bare | {"config.json": b'{"model_type": "vit", "patch_size": 16}'}
     asked |= set(fetched_from(as_folder(for_images, tmp_path)))
     assert "config.json" in named
-    assert named - asked == {"pytorch_model.bin.index.json"}  # Named only in order to refuse it.
+    assert named <= asked
 
 
 @pytest.mark.parametrize("variable", ["XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"])

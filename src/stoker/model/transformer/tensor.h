@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 namespace stoker {
@@ -8,6 +10,16 @@ namespace stoker {
 class StableFile;
 
 enum class ElementType { kFp32, kFp16, kBf16 };
+
+/// Where the values of a tensor lie that is not contiguous, such as a transposed one.
+struct StridedLayout {
+  static constexpr int kMaxAxes = 4;
+
+  int axes = 0;  ///< Zero for a contiguous tensor.
+  std::array<int64_t, kMaxAxes> shape = {};
+  std::array<int64_t, kMaxAxes> strides = {};  ///< In elements, and not negative.
+  int64_t first = 0;  ///< How many values, in row-major order, precede this part of the tensor.
+};
 
 /// A row-major matrix of weights, in memory that its Model keeps alive. A vector is one row.
 /// `data` need not be aligned.
@@ -18,6 +30,7 @@ struct Tensor {
   int columns = 0;
   const float* row_scales = nullptr;  ///< If set, each row is read multiplied by its own.
   const StableFile* file = nullptr;   ///< If set, `data` is a place in it that may not be loaded.
+  StridedLayout layout = {};
 
   /// False for a weight that this model does not have.
   explicit operator bool() const { return data != nullptr; }
