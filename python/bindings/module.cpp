@@ -13,25 +13,25 @@
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/error.h"
 #include "stoker/cli/cli.h"
-#include "stoker/model/model_files.h"
-#include "stoker/model/readers/architecture.h"
-#include "stoker/model/task_choice.h"
+#include "stoker/model/model.h"
+#include "stoker/model/weights.h"
 #include "stoker/table/storage/object_storage.h"
 
 namespace stoker::python {
 namespace {
 
-/// Why the architecture in this config.json cannot be run, or None. `embeds` is whether `--task` or
-/// modules.json has said that the model embeds.
-std::optional<std::string> architecture_refusal(const std::string& config_file, bool embeds) {
+/// Why the model in a folder that has no weights yet cannot be run, or None.
+std::optional<std::string> early_refusal(const std::string& folder, const ModelOptions& options) {
   try {
-    const JsonValue config = ModelFiles().json(config_file);
-    find_architecture(config);
-    if (!embeds) refuse_language_model(config);
+    load_model(folder, options);
+  } catch (const MissingWeights&) {
     return std::nullopt;
   } catch (const ModelError& error) {
     return error.what();
+  } catch (const UsageError&) {
+    return std::nullopt;  // The real load throws it again, with its type.
   }
+  return std::nullopt;
 }
 
 /// NVIDIA's wheels need not lie beside stoker: pip leaves them in any environment that this one
@@ -67,8 +67,6 @@ void bind_module(nb::module_& module) {
   // Objects that a daemon thread still holds at exit are not leaks.
   nb::set_leak_warnings(false);
   module.attr("version") = STOKER_VERSION;
-  module.def("architecture_refusal", architecture_refusal, nb::arg("config_file"),
-             nb::arg("embeds"));
   module.def("main", run_command, nb::arg("arguments"), nb::arg("resolve_model"),
              nb::arg("load_function"));
   note_package_folders();
@@ -90,8 +88,13 @@ Hooks python_hooks(nb::handle resolve_model, const WithGil& for_model, const Wit
   Hooks hooks;
   hooks.resolve_model = [=](const ModelOptions& options) {
     std::filesystem::path folder;
-    const std::string task(name_of(options.task));
-    for_model([&] { folder = from_python(resolve_model(options.model, options.revision, task)); });
+    const auto refusal = [=](const std::string& partial) {
+      return early_refusal(partial, options);
+    };
+    for_model([&] {
+      folder =
+          from_python(resolve_model(options.model, options.revision, nb::cpp_function(refusal)));
+    });
     return folder;
   };
   hooks.tables.list_delta_table = [=](const std::string& folder) {

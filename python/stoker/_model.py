@@ -289,9 +289,9 @@ class _Host:
         self._quiet = values.get("quiet", False)
         self._functions = functions
 
-    def resolve_model(self, name: str, revision: str | None, task: str) -> Path:
+    def resolve_model(self, name: str, revision: str | None, refusal: hub.Refusal) -> Path:
         try:
-            return hub.resolve_model(name, revision, task)
+            return hub.resolve_model(name, revision, refusal)
         except ModelError as error:
             error.args = (_native.with_keywords(str(error)),)
             raise

@@ -3,19 +3,23 @@
 import importlib
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from stoker.errors import ModelError
 from stoker.hub_cache import NotCached, Snapshot, cache_root
-from stoker.model_files import fetch_needed_files
+from stoker.model_files import fetch_needed_files, is_weights
 
 _HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 _LISTING_TIMEOUT_SECONDS = 30
 _OTHER_FORMATS = ["onnx/*", "openvino/*", "coreml/*", "data_config.json"]
 
+Refusal = Callable[[Path], str | None]
+"""Why the model in a folder cannot be run, if that shows without its weights."""
 
-def resolve_model(name: str, revision: str | None = None, task: str = "auto") -> Path:
+
+def resolve_model(name: str, revision: str | None = None, refusal: Refusal | None = None) -> Path:
     """The folder of the model `name`, which the caller has found not to be a folder itself.
 
     A model that is wholly in the cache is used without asking the Hub. Raises ModelError.
@@ -33,12 +37,12 @@ def resolve_model(name: str, revision: str | None = None, task: str = "auto") ->
     cache_state = "it is not in the cache"
     if snapshot := Snapshot.of_revision(name, revision):
         try:
-            fetch_needed_files(snapshot.find, task)
+            fetch_needed_files(snapshot.find)
             return snapshot.folder
         except NotCached as missing:
             cache_state = f"the copy in {snapshot.folder} may be incomplete, as it lacks {missing}"
     try:
-        return _download(name, revision, task)
+        return _download(name, revision, refusal)
     except ModelError:
         raise
     except Exception as error:  # The HTTP and Xet clients' errors have no other common base.
@@ -63,29 +67,35 @@ def folder_with(name: str, revision: str | None, patterns: list[str]) -> Path:
     return Path(folder)
 
 
-def _download(name: str, revision: str, task: str) -> Path:
+def _download(name: str, revision: str, refusal: Refusal | None) -> Path:
     from huggingface_hub import hf_hub_download, model_info
 
     info = model_info(name, revision=revision, timeout=_LISTING_TIMEOUT_SECONDS)
     if not info.sha or not re.fullmatch("[0-9a-f]{40}", info.sha) or not info.siblings:
         raise ModelError(f"the Hub did not list the files of {name}")
     listing = {sibling.rfilename for sibling in info.siblings}
-    if not any(file.endswith(".safetensors") for file in listing):
+    weights = {file for file in listing if is_weights(file)}
+    if not weights:
         raise ModelError(
-            f"{name} has no safetensors weights; load it with transformers, write it to a folder "
-            "with save_pretrained and give that as --model, or use --engine torch"
+            f"{name} has neither safetensors weights nor pytorch_model.bin; load it with its own "
+            "library, write it to a folder with save_pretrained and give that as --model"
         )
     snapshot = Snapshot(name, info.sha)
     fetched = []
 
     def fetch(file: str) -> Path | None:
-        if file in listing:
-            fetched.append(file)
-            return Path(hf_hub_download(name, file, revision=info.sha, cache_dir=cache_root()))
-        snapshot.record_absence(file)
-        return None
+        if file not in listing:
+            snapshot.record_absence(file)
+            return None
+        is_first_weights = file in weights and not any(
+            (snapshot.folder / w).exists() for w in weights
+        )
+        if refusal and is_first_weights and (reason := refusal(snapshot.folder)):
+            raise ModelError(reason)  # Before gigabytes are downloaded.
+        fetched.append(file)
+        return Path(hf_hub_download(name, file, revision=info.sha, cache_dir=cache_root()))
 
-    fetch_needed_files(fetch, task)
+    fetch_needed_files(fetch)
     if not fetched:
         raise ModelError(f"{name} has no config.json, so it is not a transformers model")
     # Asking for a cached file by branch or tag makes the library record which commit that is. This

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +15,30 @@ Fetch = Callable[[str], Path | None]
 """Gives a repository file's place on disk, or None if the repository has no such file."""
 
 
-def fetch_needed_files(fetch: Fetch, task: str = "auto") -> None:
+def fetch_needed_files(fetch: Fetch) -> None:
     """Calls `fetch` for every file that can change the model's results, and for no other.
 
-    Whether the files make a usable model is for the C++ loader to say.
+    Whether the files make a usable model is for the C++ loader to say. All that it reads before it
+    opens a file of weights is fetched before that file.
     """
     fetch("adapter_config.json")
+    if _fetch_if_known(fetch, "config_setfit.json") is None:
+        _fetch_if_known(fetch, "model_head.pkl")  # Never opened: the loader only looks for it.
     modules_file = fetch("modules.json")
     if modules_file is None:
-        _fetch_encoder(fetch, Path(), embeds=task == "embed")
         _fetch_signs_of_modules(fetch)
+        _fetch_encoder(fetch, Path())
         return
-    options_file = fetch("config_sentence_transformers.json")
-    embeds = task == "embed" or (task == "auto" and not _is_cross_encoder(options_file))
+    fetch("config_sentence_transformers.json")
     for name, folder in _native.read_modules(modules_file):
         match name:
             case "Transformer":
                 if folder.parts:
                     fetch(str(folder / "adapter_config.json"))
                 _fetch_encoder_options(fetch, folder)
-                _fetch_encoder(fetch, folder, embeds)
+                _fetch_encoder(fetch, folder)
+            case "StaticEmbedding":
+                _fetch_static_embeddings(fetch, folder)
             case "Pooling" | "Normalize":
                 fetch(str(folder / "config.json"))
             case "Dense":
@@ -41,9 +46,16 @@ def fetch_needed_files(fetch: Fetch, task: str = "auto") -> None:
                 _fetch_weights(fetch, folder)
 
 
-def _is_cross_encoder(options_file: Path | None) -> bool:
-    options = read_json(options_file) if options_file else {}
-    return isinstance(options, dict) and options.get("model_type") == "CrossEncoder"
+def is_weights(file: str) -> bool:
+    name = Path(file).name
+    return name.endswith(".safetensors") or fnmatchcase(name, "pytorch_model*.bin")
+
+
+def _fetch_if_known(fetch: Fetch, file: str) -> Path | None:
+    """For a file that few models have, so that a cache which holds all else needs no Hub."""
+    with suppress(NotCached):
+        return fetch(file)
+    return None
 
 
 def _fetch_encoder_options(fetch: Fetch, folder: Path) -> None:
@@ -62,38 +74,67 @@ def _fetch_signs_of_modules(fetch: Fetch) -> None:
         fetch("config_sentence_transformers.json")
         fetch("1_Pooling/config.json")
         fetch("1_SpladePooling/config.json")
-        fetch("chat_template.jinja")
         _fetch_encoder_options(fetch, Path())
 
 
-def _fetch_encoder(fetch: Fetch, folder: Path, embeds: bool) -> None:
-    config = fetch(str(folder / "config.json"))
-    if config is None:
+def _fetch_encoder(fetch: Fetch, folder: Path) -> None:
+    config_file = fetch(str(folder / "config.json"))
+    if config_file is None:
         return
-    if refusal := _native.architecture_refusal(config, embeds):  # Before gigabytes are downloaded.
-        raise ModelError(refusal)
-    if "patch_size" in read_json(config):
+    config = read_json(config_file)
+    if not isinstance(config, dict):
+        return
+    if config.get("model_type") == "model2vec":
+        _fetch_static_embeddings(fetch, folder)
+        return
+    if "patch_size" in config:
         fetch(str(folder / "processor_config.json"))
         fetch(str(folder / "preprocessor_config.json"))
     else:
         _fetch_tokenizer(fetch, folder)
+        for name in ["chat_template.jinja", "chat_template.json"]:
+            if "ForCausalLM" in str(config.get("architectures")):
+                fetch(str(folder / name))
+            else:
+                _fetch_if_known(fetch, str(folder / name))
+    _fetch_weights(fetch, folder)
+
+
+def _fetch_static_embeddings(fetch: Fetch, folder: Path) -> None:
+    for name in ["config.json", "tokenizer.json"]:
+        fetch(str(folder / name))
+    # Either is model2vec's classifier, which the loader only looks for.
+    if fetch("pipeline.skops") is None:
+        fetch("head.safetensors")
     _fetch_weights(fetch, folder)
 
 
 def _fetch_tokenizer(fetch: Fetch, folder: Path) -> None:
     for name in ["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]:
         fetch(str(folder / name))
-    if fetch(str(folder / "tokenizer.json")) is None:
-        for name in ["vocab.txt", "vocab.json", "merges.txt"]:
-            fetch(str(folder / name))
+    # BERTweet's tokenizer reads these two, even beside a tokenizer.json.
+    if _fetch_if_known(fetch, str(folder / "bpe.codes")):
+        fetch(str(folder / "vocab.txt"))
+    if fetch(str(folder / "tokenizer.json")):
+        return
+    found = [fetch(str(folder / name)) for name in ["vocab.txt", "vocab.json", "merges.txt"]]
+    for name in ["sentencepiece.bpe.model", "spiece.model", "spm.model", "tokenizer.model"]:
+        if any(found):
+            _fetch_if_known(fetch, str(folder / name))
+        else:
+            found.append(fetch(str(folder / name)))
 
 
 def _fetch_weights(fetch: Fetch, folder: Path) -> None:
-    if fetch(str(folder / "model.safetensors")) is not None:
-        return
-    index = fetch(str(folder / "model.safetensors.index.json"))
-    if index is None:
-        return
+    for whole in ["model.safetensors", "pytorch_model.bin"]:
+        if fetch(str(folder / whole)):
+            return
+        if index := fetch(str(folder / f"{whole}.index.json")):
+            _fetch_shards(fetch, folder, index)
+            return
+
+
+def _fetch_shards(fetch: Fetch, folder: Path, index: Path) -> None:
     try:
         shards = sorted(set(read_json(index)["weight_map"].values()))
     except (LookupError, TypeError, AttributeError) as error:

@@ -167,7 +167,9 @@ def test_a_language_models_modules_decide_whether_it_is_fetched(hub, files):
     script = "import stoker, sys; stoker.load('example/chat', task=sys.argv[1])"
     for task, reason in [("classify", "a language model"), ("auto", "config.json")]:
         assert "model.safetensors" not in hub.downloaded()
-        result = subprocess.run([sys.executable, "-c", script, task], capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            [sys.executable, "-c", script, task], capture_output=True, text=True, check=False
+        )
         assert re.search(f"ModelError: .*{reason}", result.stderr)
     assert "model.safetensors" in hub.downloaded()
 
@@ -271,12 +273,17 @@ BERT = {"config.json": {"model_type": "bert"}}
         (BERT, ["tokenizer.json", "bpe.codes", "vocab.txt"], []),
         (BERT, ["config_setfit.json", "model.safetensors"], ["model_head.pkl"]),
         (BERT | {"modules.json": MODULES}, ["model_head.pkl", "pytorch_model.bin"], []),
-        (BERT | {"pytorch_model.bin.index.json": {"weight_map": {"a": "1.bin"}}}, ["1.bin"], TRAINERS_FILES),
+        (
+            BERT | {"pytorch_model.bin.index.json": {"weight_map": {"a": "1.bin"}}},
+            ["1.bin"],
+            TRAINERS_FILES,
+        ),
         (
             {"config.json": {}, "modules.json": [STATIC | {"path": "."}]},
             ["tokenizer.json", "model.safetensors"],
             [],
         ),
+        ({"config.json": {"model_type": "model2vec"}}, ["pipeline.skops", "tokenizer.json"], []),
         (
             {"modules.json": [STATIC | {"path": "0_Static"}]},
             ["0_Static/tokenizer.json", "0_Static/model.safetensors"],
@@ -296,13 +303,17 @@ def test_fetches_what_each_kind_of_repository_needs(tmp_path, described, wanted,
 def test_asks_for_every_file_that_the_loaders_name(files, tmp_path):
     sources = Path(__file__).parents[3] / "src" / "stoker"
     code = "".join(f.read_text() for d in ["model", "text"] for f in (sources / d).rglob("*.cpp"))
-    named = set(re.findall(r'"(\w[\w.]*\.(?:json|txt|safetensors|bin|jinja|model|codes|pkl))"', code))
+    named = set(
+        re.findall(r'"(\w[\w.]*\.(?:json|txt|safetensors|bin|jinja|model|codes|pkl|skops))"', code)
+    )
     bare = {name: files[name] for name in ["modules.json", "config.json"]}
     asked = set(fetched_from(as_folder(bare, tmp_path)))
     for_images = bare | {"config.json": b'{"model_type": "vit", "patch_size": 16}'}
     asked |= set(fetched_from(as_folder(for_images, tmp_path)))
+    for_static = {"modules.json": json.dumps([STATIC | {"path": "."}]).encode()}
+    asked |= set(fetched_from(as_folder(for_static, tmp_path)))
     assert "config.json" in named
-    assert named <= asked
+    assert named - asked == {"data.pkl", "constants.pkl"}  # These are inside pytorch_model.bin.
 
 
 @pytest.mark.parametrize("variable", ["XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"])
