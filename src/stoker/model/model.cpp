@@ -114,7 +114,9 @@ std::shared_ptr<const Model> load_image_model(const fs::path& folder, const Mode
   model->architecture = architecture.model_type;
   model->task = choose_image_task(config, options.task);
   model->image = read_image_processor(files, folder);
-  const Weights weights(files, folder, std::string(architecture.prefix));
+  const Weights weights(files, folder, architecture);
+  if (options.task != TaskKind::kEmbed)
+    weights.refuse_wrappers_head(model->task != TaskKind::kEmbed);
   const Checkpoint checkpoint{architecture, config, weights};
   Transformer& transformer = model->transformer;
   transformer = read_transformer(checkpoint, /*longest=*/0, model->image->format);
@@ -155,7 +157,9 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
 
   const JsonValue config = files.json(encoder_folder / "config.json");
   const Architecture& architecture = find_architecture(config);
-  const Weights weights(files, encoder_folder, std::string(architecture.prefix));
+  const Weights weights(files, encoder_folder, architecture);
+  if (options.task != TaskKind::kEmbed)
+    weights.refuse_wrappers_head(model->task != TaskKind::kEmbed);
   const Checkpoint checkpoint{architecture, config, weights};
   // A decoder that is asked to embed gets the text as it is, without its chat template.
   const bool takes_plain_text = architecture.is_decoder() && options.task == TaskKind::kEmbed;

@@ -148,7 +148,7 @@ HeadStep read_dense(ModelFiles& files, const fs::path& folder, int inputs) {
 
   HeadStep step;
   step.activation = read_torch_activation(config["activation_function"], Activation::kTanh);
-  const Weights weights(files, folder, /*prefix=*/"");
+  const Weights weights(files, folder);
   step.linear.weight = weights.matrix("linear.weight", outputs, inputs);
   if (config["bias"].bool_or(true)) step.linear.bias = weights.vector("linear.bias", outputs);
   return step;
