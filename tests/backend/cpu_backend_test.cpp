@@ -166,6 +166,14 @@ TEST_P(CpuEncoder, AppliesRopeGatesAndSlidingWindows) {
   expect_reference(transformer, batch);
 }
 
+TEST_P(CpuEncoder, AppliesRopeAndGatesInPostNormLayers) {
+  Transformer transformer = random.like_nomic_bert({.hidden = 20});
+  const TokenBatch batch = random.batch(transformer, {1, 6, 40});
+  expect_reference(transformer, batch);
+  transformer.pooling = {Pooling::kCls};
+  expect_reference(transformer, batch);
+}
+
 TEST_P(CpuEncoder, TakesHeadsThatAreWiderOrNarrowerThanTheHiddenState) {
   for (const int head_dim : {2, 70}) {
     SCOPED_TRACE(head_dim);

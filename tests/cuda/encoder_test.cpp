@@ -120,6 +120,15 @@ TEST_P(EncoderOnGpu, AppliesRopeGatesAndSlidingWindows) {
   }
 }
 
+TEST_P(EncoderOnGpu, AppliesRopeAndGatesInPostNormLayers) {
+  for (const auto& [hidden, pooling] : {std::pair{12, Pooling::kCls}, {64, Pooling::kMean}}) {
+    Transformer transformer =
+        random.like_nomic_bert({.hidden = hidden, .intermediate = 72, .positions = 12});
+    transformer.pooling = {pooling};
+    expect_reference(*load(transformer), transformer, random.batch(transformer, {12, 3}));
+  }
+}
+
 // Heads of 32 and 64 take the fast kernels.
 TEST_P(EncoderOnGpu, TakesHeadsThatAreWiderOrNarrowerThanTheHiddenState) {
   const auto shape = [](int heads, int head_dim) {

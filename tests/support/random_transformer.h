@@ -119,6 +119,21 @@ class RandomWeights {
     return result;
   }
 
+  /// Post-norm, with token types, RoPE, SwiGLU and no biases but the norms'.
+  Transformer like_nomic_bert(const TransformerShape& shape) {
+    Transformer result = without_positions(shape);
+    result.embeddings.types = tensor(2, shape.hidden, 1);
+    set_activation(result, Activation::kSilu);
+    for (TransformerLayer& layer : result.layers) {
+      Attention& attention = layer.attention;
+      attention.positions = Rope{tensor(shape.positions, shape.head_dim, 0.7F)};
+      layer.mlp.gate = {linear(shape.intermediate, shape.hidden).weight, {}};
+      attention.query.bias = attention.key.bias = attention.value.bias = {};
+      attention.output.bias = layer.mlp.up.bias = layer.mlp.down.bias = {};
+    }
+    return result;
+  }
+
   /// Causal and pre-norm, with RMSNorm, RoPE, a gated MLP, no biases and last-token pooling.
   Transformer like_llama(const TransformerShape& shape) {
     Transformer result = like_modernbert(shape, kNoWindow);

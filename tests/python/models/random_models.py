@@ -10,7 +10,8 @@ from reference import POSTS
 from tokenizers import pre_tokenizers
 
 ARCHITECTURES = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet"]
-ARCHITECTURES += ["deberta-v2", "modernbert"]
+ARCHITECTURES += ["deberta-v2", "modernbert", "nomic_bert"]
+LIKE_BERT = ["bert", "distilbert", "deberta-v2", "modernbert", "nomic_bert"]
 DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma3_text"]
 
 # No width is a power of two, and the limit is past MPNet's last distance bucket.
@@ -78,9 +79,10 @@ def make_tokenizer(architecture):
     options = {"model_max_length": MAX_TOKENS}
     word_pieces = [*CHARACTERS, *(f"##{character}" for character in CHARACTERS), *WORDS]
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-    if architecture in ("bert", "distilbert", "deberta-v2", "modernbert"):
+    if architecture in LIKE_BERT:
         vocab = numbered(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *word_pieces])
-        kind = "BertTokenizer" if architecture in ("bert", "deberta-v2") else "DistilBertTokenizer"
+        has_types = architecture not in ("distilbert", "modernbert")
+        kind = "BertTokenizer" if has_types else "DistilBertTokenizer"
         return getattr(transformers, kind)(vocab=vocab, **options)
     if architecture == "mpnet":
         vocab = numbered([*specials, "[UNK]", *word_pieces])
@@ -130,7 +132,7 @@ def save_model(
 ):
     """`head` names one of transformers' auto classes, and `settings` go into config.json."""
     tokenizer = make_tokenizer(architecture)
-    counts_from_zero = architecture in ("bert", "distilbert", "deberta-v2", "modernbert", *DECODERS)
+    counts_from_zero = architecture in (*LIKE_BERT, *DECODERS)
     feed_forward_key = "hidden_dim" if architecture == "distilbert" else "intermediate_size"
     defaults = {
         "vocab_size": len(tokenizer),

@@ -4,6 +4,8 @@
 #include <initializer_list>
 #include <string>
 
+#include "stoker/model/readers/nomic_bert.h"
+
 namespace stoker {
 namespace {
 
@@ -117,6 +119,19 @@ constexpr LayerNames kModernBertLayer = {
     .final_norm = "final_norm",
 };
 
+/// The names in Nomic's checkpoints, which transformers also saves by default.
+constexpr LayerNames kNomicBertLayer = {
+    .stem = "encoder.layers.",
+    .query = "attn.Wqkv",
+    .key = {},
+    .value = {},
+    .attention_out = "attn.out_proj",
+    .attention_norm = "norm1",
+    .up = "mlp.fc11",
+    .down = "mlp.fc2",
+    .mlp_norm = "norm2",
+};
+
 constexpr LayerNames kVitLayer = {
     .stem = "encoder.layer.",
     .query = "attention.attention.query",
@@ -197,6 +212,12 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
      .layer = kModernBertLayer,
      .classifier = kPlainHead,
      .family = Family::kModernBert},
+    {.model_type = "nomic_bert",
+     .prefix = "nomic_bert.",
+     .keys = kBertKeys,
+     .layer = kNomicBertLayer,
+     .classifier = kBertHead,
+     .family = Family::kNomicBert},
     {.model_type = "vit",
      .prefix = "vit.",
      .keys = keys_like_bert("head_dim", 1e-12F),
@@ -219,7 +240,10 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
 });
 
 void refuse_variants(const Architecture& architecture, const JsonValue& config) {
-  if (const JsonValue code = config["auto_map"]; code.is_set()) {
+  const bool is_nomic = architecture.family == Family::kNomicBert;
+  if (is_nomic) refuse_nomic_variants(config);
+  if (const JsonValue code = config["auto_map"];
+      code.is_set() && !(is_nomic && names_nomic_code(code))) {
     code.refuse(
         "the model is defined by Python code of its own, which --engine torch "
         "--trust-remote-code would run");

@@ -43,6 +43,7 @@ enum class Family {
   kBert,
   kDeberta,
   kModernBert,
+  kNomicBert,
   kVit,
   kDinov2,
   kLlama,

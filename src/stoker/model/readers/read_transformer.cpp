@@ -2,6 +2,7 @@
 #include <string>
 
 #include "stoker/model/readers/checkpoint.h"
+#include "stoker/model/readers/nomic_bert.h"
 
 namespace stoker {
 namespace {
@@ -50,6 +51,8 @@ Transformer read_transformer(const Checkpoint& checkpoint, int longest, const Im
       return read_deberta(checkpoint);
     case Family::kModernBert:
       return read_modernbert(checkpoint);
+    case Family::kNomicBert:
+      return read_nomic_bert(checkpoint);
     case Family::kVit:
       return read_vit(checkpoint, image);
     case Family::kDinov2:
