@@ -91,7 +91,7 @@ TEST(SentenceModules, NameWhatIsWrongOrUnsupported) {
   };
   for (const auto& [file, content, complaint] : std::vector<Case>{
            {"modules.json", module_list({"Transformer", "Pooling", "LayerNorm"}), "LayerNorm"},
-           {"modules.json", module_list({"StaticEmbedding"}), "StaticEmbedding"},
+           {"modules.json", module_list({"StaticEmbedding", "Dense"}), "only Normalize may follow"},
            {"modules.json", module_list({"Transformer", "Dense", "Pooling"}), "models.Dense"},
            {"modules.json", module_list({"Transformer"}), "Pooling"},
            {"modules.json", module_list({"Transformer", "Pooling"}, "/etc"), "out of the model's"},

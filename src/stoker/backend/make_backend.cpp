@@ -7,6 +7,7 @@
 #include "stoker/backend/cuda/cuda_backend.h"
 #include "stoker/backend/cuda/load.h"
 #include "stoker/backend/quant/calibration_batch.h"
+#include "stoker/backend/static_backend.h"
 #include "stoker/backend/trivial_backend.h"
 #include "stoker/base/error.h"
 
@@ -18,10 +19,11 @@ std::shared_ptr<const Backend> make_on_cpu(const BackendRequest& request,
   const Model& model = request.model;
   const BackendOptions options{request.options, runtime};
   if (options.trivial) {
-    return make_trivial_backend(model.transformer.output_width(), model.transformer.per_token(),
-                                options);
+    const bool per_token = !model.static_embeddings && model.transformer.per_token();
+    return make_trivial_backend(model.output_width, per_token, options);
   }
   return naming_model(request.name, [&] {
+    if (model.static_embeddings) return make_static_backend(model, options);
     return cpu::make_backend(
         model.transformer, model.max_tokens, options,
         [&](std::string_view notice) { notify(model_prefix(request.name).append(notice)); },
@@ -39,6 +41,11 @@ std::vector<std::shared_ptr<const Backend>> make_backends(std::span<const Backen
   for (size_t place = 0; place < requests.size(); ++place) {
     const BackendRequest& request = requests[place];
     if (request.options.trivial || runtime.device.kind == DeviceChoice::Kind::kCpu) continue;
+    if (request.model.static_embeddings) {
+      if (runtime.device.kind == DeviceChoice::Kind::kAuto) continue;
+      notify(model_prefix(request.name) + "static embeddings run on the CPU, and use no GPU");
+      continue;
+    }
     places.push_back(place);
     workloads.push_back({request.model.transformer, request.model.max_tokens, request.options,
                          model_prefix(request.name)});

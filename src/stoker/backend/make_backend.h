@@ -20,6 +20,7 @@ struct BackendRequest {
 /// One back end for each request, in order, with its weights on the device that the options ask
 /// for. Those with the same `info().device` have the same `info().lanes`. On a GPU they share each
 /// lane, so lane i of one waits while lane i of another runs. They may be destroyed in any order.
+/// Static embeddings are always on the CPU.
 ///
 /// Throws DeviceError if the device is not usable, and UsageError if it lacks a precision or the
 /// instruction set.

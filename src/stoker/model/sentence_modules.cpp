@@ -322,6 +322,20 @@ EmbeddingConfig SentenceModules::add_to(Transformer& transformer, const JsonValu
   return result;
 }
 
+EmbeddingConfig SentenceModules::for_static_embedding(ModelFiles& files) const {
+  model_options_["model_type"].refuse_unless("SentenceTransformer");
+  EmbeddingConfig result = prompts();
+  for (size_t index = 1; index < modules_.size(); ++index) {
+    const auto& [type, name, is_standard, folder] = modules_[index];
+    if (name != "Normalize" || !is_standard) {
+      type.refuse("only Normalize may follow a StaticEmbedding; try --engine torch");
+    }
+    check_works_on_sentence(files.optional_json(folder / "config.json"));
+    result.normalizes = true;
+  }
+  return result;
+}
+
 RerankerConfig SentenceModules::reranker(const JsonValue& config, int outputs) const {
   // Each place is that of a later version, and overrules the one before.
   Activation activation = outputs == 1 ? Activation::kSigmoid : Activation::kIdentity;

@@ -105,6 +105,10 @@ class SentenceModules {
   EmbeddingConfig add_to(Transformer& transformer, const JsonValue& config,
                          ModelFiles& files) const;
 
+  /// For a chain that begins with a StaticEmbedding: all but the width. Throws ModelError for any
+  /// later module but Normalize.
+  EmbeddingConfig for_static_embedding(ModelFiles& files) const;
+
   /// Of a cross-encoder with this config.json and this many outputs.
   RerankerConfig reranker(const JsonValue& config, int outputs) const;
 

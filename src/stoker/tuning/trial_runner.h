@@ -28,9 +28,15 @@ struct ModelFacts {
   /// The options that it was given for itself, which a change to the job's does not reach.
   std::set<std::string> own_options;
 
+  /// Static embeddings, which have one device, one precision and no GEMMs.
+  bool is_static = false;
+
   const std::string& name() const { return in_force.name; }
 
-  bool is_computed_natively() const { return !backend.is_external() && !in_force.trivial; }
+  /// Whether stoker's own forward pass computes it.
+  bool is_computed_natively() const {
+    return !backend.is_external() && !in_force.trivial && !is_static;
+  }
 
   /// If not, it takes columns, and `--batch-tokens` has no effect.
   bool has_tokens() const { return input.tokens_per_row > 0; }

@@ -68,7 +68,7 @@ TaskCount choose_tasks(const PlanRequest& request, const ExecutorLayout& layout)
     ideal.reason = fmt::format("each takes about {} of the {} of {} that they share",
                                format_size(each), format_size(std::max<int64_t>(room, 0)), kind);
   };
-  if (cluster.gpus > 0 && request.model) {
+  if (cluster.gpus > 0 && request.model && request.model->gpu_bytes > 0) {
     limit(gpu_bytes(cluster), request.model->gpu_bytes, "GPU memory");
   }
   if (cluster.memory_bytes) {
@@ -94,6 +94,7 @@ void check_gpu_memory(const PlanRequest& request, int tasks, std::vector<std::st
     return;
   }
   const ModelNeeds& model = *request.model;
+  if (model.gpu_bytes == 0) return;
   const int64_t memory = gpu_bytes(request.cluster);
   if (const int64_t fit = memory / model.least_gpu_bytes; fit < tasks) {
     throw UsageError(

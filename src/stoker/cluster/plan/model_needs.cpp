@@ -11,6 +11,7 @@
 #include "stoker/backend/cuda/budget.h"
 #include "stoker/backend/cuda/device_transformer.h"
 #include "stoker/base/error.h"
+#include "stoker/model/static_model.h"
 #include "stoker/options/named_models.h"
 #include "stoker/predictor/opened_model.h"
 
@@ -91,14 +92,23 @@ std::optional<ModelNeeds> size_models(const PlanOptions& options, const JobConte
     }
     const auto model = naming_model(own.name, [&] { return read_model(own, context.hooks); });
     const Transformer& transformer = model->transformer;
-    const auto weights = static_cast<int64_t>(cuda::bytes_to_load(transformer, Precision::kFp32));
-    const int64_t results = transformer.per_token() ? kAssumedResultBytes
-                                                    : model->output_width * int64_t{sizeof(float)};
+    const StaticEmbeddings* table = model->static_embeddings.get();
+    const auto weights =
+        table ? table->values() * int64_t{sizeof(float)}
+              : static_cast<int64_t>(cuda::bytes_to_load(transformer, Precision::kFp32));
+    const int64_t results = !table && transformer.per_token()
+                                ? kAssumedResultBytes
+                                : model->output_width * int64_t{sizeof(float)};
     needs.weight_bytes += weights;
     needs.result_bytes += results;
     if (model->task == TaskKind::kEmbed)
       needs.embedding_columns.push_back(own.name.empty() ? "embedding" : own.name + "_embedding");
-    workloads.push_back({transformer, model->max_tokens, part_of<ComputeOptions>(own)});
+    if (table) {
+      needs.notes.push_back(model_prefix(own.name) +
+                            "static embeddings run on the CPU, and use no GPU");
+    } else {
+      workloads.push_back({transformer, model->max_tokens, part_of<ComputeOptions>(own)});
+    }
     added.push_back(fmt::format("{} ({} in fp32, and about {} of results a row)", own.name,
                                 format_size(weights), format_size(results)));
   }
@@ -108,6 +118,7 @@ std::optional<ModelNeeds> size_models(const PlanOptions& options, const JobConte
                                    fmt::join(added, "; ")));
   }
 
+  if (workloads.empty()) return needs;
   if (options.runner == Runner::kStoker) {
     size_for_stoker(std::move(workloads), options.lanes, needs);
   } else {

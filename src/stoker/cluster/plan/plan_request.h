@@ -35,7 +35,7 @@ inline constexpr int64_t kAssumedResultBytes = 3 * kKiB;
 
 /// What one task's copies of the job's models take together.
 struct ModelNeeds {
-  int64_t gpu_bytes = 0;        ///< At full speed, with the process's CUDA context.
+  int64_t gpu_bytes = 0;        ///< At full speed, with the process's CUDA context; 0 if none.
   int64_t least_gpu_bytes = 0;  ///< With the smallest batches.
   int64_t weight_bytes = 0;     ///< In fp32; 0 if unknown.
   int64_t result_bytes = 0;     ///< For each row; 0 if unknown.

@@ -171,7 +171,8 @@ ModelSample sample_model(const Job& job, size_t index, const PendingWork& work, 
   PreparedSums reused;
   std::vector<SampledRow> prepared;
   if (model.tokenizer) {
-    const Transformer* transformer = own.backend.is_external() ? nullptr : &model.transformer;
+    const Transformer* transformer =
+        model.transformer.layers.empty() ? nullptr : &model.transformer;
     const double unlimited = std::numeric_limits<double>::infinity();
     computed = prepare_sampled(scan.computed, *preparer, transformer, unlimited);
     reused = prepare_sampled(scan.reused, *preparer, nullptr, unlimited);
