@@ -6,6 +6,7 @@ from stoker.hub import folder_with
 
 _TOKENIZER_FILES = ["*token*.json", "*config.json", "vocab.*", "merges.txt"]
 _MODEL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja", "*.py", "*.safetensors"]
+_MODEL_FILES += ["model_head.pkl"]  # A SetFit model is refused for it; it is never opened.
 
 
 def tokenizer_folder(name: str) -> Path:

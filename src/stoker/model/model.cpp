@@ -4,9 +4,12 @@
 #include <optional>
 
 #include "stoker/base/error.h"
+#include "stoker/model/foreign_heads.h"
 #include "stoker/model/readers/checkpoint.h"
 #include "stoker/model/readers/classifier.h"
+#include "stoker/model/readers/nomic_bert.h"
 #include "stoker/model/sentence_modules.h"
+#include "stoker/model/static_model.h"
 #include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
 
@@ -141,6 +144,8 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
                      folder.string());
   }
   refuse_adapter(folder);
+  refuse_foreign_head(folder, options.task);
+  if (holds_static_model(folder)) return load_static_model(folder, options);
   if (holds_image_model(folder)) return load_image_model(folder, options);
 
   ModelFiles files;
@@ -184,6 +189,9 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   // sentence-transformers lowers the tokenizer's limit to max_position_embeddings by itself.
   const bool is_lowered = modules && !saved_limit;
   if (!saved_limit) saved_limit = tokenizer_length_limit(files, encoder_folder);
+  if (architecture.family == Family::kNomicBert) {
+    saved_limit = lower_nomic_limit(config, saved_limit, is_lowered);
+  }
   const int positions = architecture.is_decoder() ? config["max_position_embeddings"].as_size()
                                                   : model->transformer.max_tokens();
   choose_length_limit(*model, options.max_length, saved_limit, positions);

@@ -45,6 +45,8 @@ struct RerankerConfig {
   Activation activation = Activation::kIdentity;  ///< Of its outputs.
 };
 
+struct StaticEmbeddings;
+
 /// A model folder, read and checked: every tensor that the transformer needs exists and has its
 /// shape, and every id that the tokenizer can give has an embedding, except perhaps Gemma's last.
 /// Immutable.
@@ -54,6 +56,9 @@ struct Model {
   Transformer transformer;  ///< Empty for a user's own model, whose task may also be kAuto.
   int output_width = 0;     ///< Floats in one sequence's result or, for kNer, in one token's.
   std::shared_ptr<const Tokenizer> tokenizer;
+
+  /// For a model that is one table of vectors. Its `transformer` is empty.
+  std::shared_ptr<const StaticEmbeddings> static_embeddings;
 
   /// For a model that takes images. It has no tokenizer, and an image is `max_tokens` long.
   std::optional<ImageProcessorConfig> image;

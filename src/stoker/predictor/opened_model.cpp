@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "stoker/model/foreign_heads.h"
 #include "stoker/options/named_models.h"
 #include "stoker/predictor/external_model.h"
 #include "stoker/predictor/image_input.h"
@@ -101,6 +102,7 @@ OpenedModel::OpenedModel(const ModelOptions& options, const RuntimeOptions& runt
     check_model_options(options, hooks);
     if (is_external(options)) external_ = std::make_shared<ExternalModel>(options, runtime, hooks);
     folder_ = external_ ? external_->folder() : find_model_folder(options, hooks);
+    if (options.engine == Engine::kTorch) refuse_foreign_head(folder_, options.task);
     model_ = external_ ? external_->model() : load_model(folder_, options);
   });
   source_ = source_of(options, folder_, hooks);

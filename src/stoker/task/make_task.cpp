@@ -31,6 +31,11 @@ void restrict_to_model(const Model& model, ModelOptions& options) {
              {"--entailment-index", options.entailment_index.has_value()}});
   for_tasks(kRerank, {}, {{"--pair-column", options.pair_column.has_value()}});
 
+  restrict_flags(options, !model.static_embeddings,
+                 "a model with layers; static embeddings are always computed in fp32",
+                 {{"--precision",
+                   options.precision != Precision::kAuto && options.precision != Precision::kFp32},
+                  {"--min-agreement", options.min_agreement.has_value()}});
   restrict_flags(options, !model.image, "text, but this model takes images",
                  {{"--prompt", options.prompt.has_value()},
                   {"--prompt-name", options.prompt_name.has_value()},

@@ -154,6 +154,12 @@ class SpecTokenizer final : public Tokenizer {
 };
 
 }  // namespace
+
+std::shared_ptr<const Tokenizer> make_tokenizer(TokenizerSpec spec,
+                                                std::vector<std::filesystem::path> files) {
+  return std::make_shared<SpecTokenizer>(std::move(spec), std::move(files));
+}
+
 }  // namespace text
 
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::filesystem::path& folder,

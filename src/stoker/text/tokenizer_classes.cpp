@@ -27,7 +27,7 @@ constexpr auto kTokenizerClasses = [] {
   using enum ClassSteps;
   using enum WordModel::Kind;
   return std::to_array<TokenizerClass>({
-      {"bert", "Bert", kBert, kWordPiece, kBertTokens, true},
+      {"bert nomic_bert", "Bert", kBert, kWordPiece, kBertTokens, true},
       {"distilbert", "DistilBert", kBert, kWordPiece, kBertTokens},
       {"mpnet", "MPNet", kMpnet, kWordPiece, kMpnetTokens},
       {"roberta", "Roberta", kRoberta, kBytePairs, kRobertaTokens},

@@ -80,4 +80,8 @@ struct TokenizerSpec {
   int32_t new_ids_ = 0;
 };
 
+/// The tokenizer of a finished spec, which was read from `files`.
+std::shared_ptr<const Tokenizer> make_tokenizer(TokenizerSpec spec,
+                                                std::vector<std::filesystem::path> files);
+
 }  // namespace stoker::text
