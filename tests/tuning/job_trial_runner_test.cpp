@@ -11,6 +11,7 @@
 
 #include "stoker/base/blocking.h"
 #include "stoker/job/job.h"
+#include "stoker/tuning/profiling/multiply_adds.h"
 #include "stoker/tuning/profiling/replay.h"
 #include "support/error_matchers.h"
 #include "support/random_transformer.h"
@@ -272,6 +273,13 @@ TEST(MultiplyAdds, AreThoseOfTheTextbookFormula) {
   transformer.pooling = {Pooling::kMean};
   for (TransformerLayer& one : transformer.layers) one.attention.mask.causal = true;
   EXPECT_EQ(count_multiply_adds(transformer, batch), 3 * (12 * 12 * 64 + 2 * (15 + 28) * 8));
+
+  // Of two sequences of 5 tokens, the second adds 2, which see 4 and 5 keys.
+  transformer.pooling = {Pooling::kLast};
+  transformer.embeddings.positions = transformer.embeddings.types = {};
+  const TokenBatch alike{.ids = {1, 2, 3, 4, 5, 1, 2, 3, 6, 7}, .types = {}, .offsets = {0, 5, 10}};
+  EXPECT_EQ(count_multiply_adds(transformer, alike),
+            2 * (12 * 7 * 64 + 2 * (15 + 9) * 8) + 2 * 7 * 64 + 10 * 2 * 64 + 2 * (5 + 5) * 8);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/model/sentence_modules.h"
+#include "stoker/model/weights.h"
 #include "stoker/text/static_tokenizer.h"
 
 namespace stoker {
@@ -156,7 +157,7 @@ std::shared_ptr<const Model> load_static_model(const fs::path& folder,
 
   const fs::path& inner = modules.encoder_folder();
   if (!is_present(inner / "model.safetensors")) {
-    throw ModelError("{} has no model.safetensors for its StaticEmbedding", inner.string());
+    throw MissingWeights("{} has no model.safetensors for its StaticEmbedding", inner.string());
   }
   const StaticTensors tensors(files.open(inner / "model.safetensors"));
   // Only sentence-transformers can read model2vec's tensors without their config.json.

@@ -12,6 +12,7 @@ import threading
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from fake_hub import FakeHub
 
@@ -188,6 +189,32 @@ def test_downloads_a_pickle_only_for_want_of_safetensors(hub, embed, plain_files
     hub.requests.clear()
     embed("example/pickled")
     assert hub.requests == []
+
+
+@pytest.mark.parametrize("sign", ["model_head.pkl", "config_setfit.json"])
+def test_a_setfit_model_embeds_only_when_asked(hub, embed, files, sign):
+    hub.publish("example/setfit", files | {sign: b"{}"})
+    assert "SetFit" in embed("example/setfit", status=1).stderr
+    assert "model.safetensors" not in hub.downloaded()
+    assert embed("example/setfit", "--task", "embed").stdout == embed(NAME).stdout
+    assert "SetFit" in embed("example/setfit", status=1, env={"HF_HUB_OFFLINE": "1"}).stderr
+
+
+def test_downloads_static_embeddings(hub, embed):
+    from safetensors.numpy import save
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+    tokenizer = Tokenizer(models.WordPiece({"[UNK]": 0, "green": 1, "tea": 2}))
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    table = np.float32([[9, 9], [1, 2], [5, 6]])
+    static = {
+        "modules.json": json.dumps([STATIC | {"path": "0_Static"}]).encode(),
+        "0_Static/tokenizer.json": tokenizer.to_str().encode(),
+        "0_Static/model.safetensors": save({"embedding.weight": table}),
+    }
+    hub.publish("example/static", static)
+    assert json.loads(embed("example/static").stdout)["embedding"] == [3, 4]
 
 
 def test_a_cache_that_knows_nothing_of_rare_files_needs_no_hub(hub, embed):

@@ -10,10 +10,12 @@
 
 #include <arrow/array/array_base.h>
 
+#include "stoker/backend/forward/fusion.h"
+#include "stoker/backend/shared_tokens.h"
 #include "stoker/base/clock.h"
 #include "stoker/base/error.h"
 #include "stoker/base/transformed.h"
-#include "stoker/tuning/profiling/replay.h"
+#include "stoker/tuning/profiling/multiply_adds.h"
 
 namespace stoker::tuning {
 namespace {
@@ -60,6 +62,7 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
     rows = rows.subspan(some.size());
     const auto pointers = transformed(some, [](const SampledRow& row) { return &row; });
     const PreparedRows prepared = preparer.prepare(columns_of(pointers, some.front()));
+    const ComputedTokens computed(prepared.sequences, transformer && shares_prefixes(*transformer));
 
     for (int64_t index = 0; index < prepared.rows(); ++index) {
       SampledRow& row = some[index];
@@ -68,11 +71,9 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
       if (std::holds_alternative<TokenBatch>(prepared.sequences))
         row.work = row.tokens = prepared.tokens_of(index);
       if (transformer) {
-        TokenBatch lengths;
-        for (int sequence = first; sequence < first + sequences; ++sequence) {
-          lengths.offsets.push_back(lengths.tokens() + prepared.tokens().length(sequence));
-        }
-        row.work = count_multiply_adds(*transformer, lengths);
+        TokenBatch own;
+        own.append(prepared.tokens(), first, sequences);
+        row.work = count_multiply_adds(*transformer, own);
       }
       ++sums.count;
       sums.weight += row.weight;
@@ -81,7 +82,7 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
         sums.nulls += row.weight;
       }
       sums.sequences += row.weight * sequences;
-      sums.tokens += row.weight * row.tokens;
+      sums.tokens += row.weight * computed.between(first, first + sequences);
       sums.work += row.weight * row.work;
     }
     for (const int64_t index : prepared.truncated_rows) sums.truncated += some[index].weight;

@@ -6,15 +6,12 @@
 #include <mutex>
 #include <variant>
 
-#include "stoker/backend/forward/fusion.h"
+#include "stoker/backend/shared_tokens.h"
 #include "stoker/base/clock.h"
+#include "stoker/tuning/profiling/multiply_adds.h"
 
 namespace stoker::tuning {
 namespace {
-
-double weights_of(const Linear& linear) {
-  return static_cast<double>(linear.inputs()) * linear.outputs();
-}
 
 struct LaneWork {
   double seconds = 0;
@@ -68,34 +65,6 @@ struct Replay {
 
 }  // namespace
 
-double count_multiply_adds(const Transformer& transformer, const TokenBatch& batch) {
-  double count = batch.tokens() * weights_of(transformer.embeddings.patches);
-  for (size_t layer = 0; layer < transformer.layers.size(); ++layer) {
-    const Attention& attention = transformer.layers[layer].attention;
-    const Mlp& mlp = transformer.layers[layer].mlp;
-    const bool pooled_only = computes_pooled_token_only(transformer, layer);
-    count += batch.tokens() * (weights_of(attention.key) + weights_of(attention.value));
-    count += (pooled_only ? batch.sequences() : batch.tokens()) *
-             (weights_of(attention.query) + weights_of(attention.output) +
-              (mlp.gate ? 2 : 1) * weights_of(mlp.up) + weights_of(mlp.down));
-    // A pair of tokens takes its score, the score's terms by distance, and a weighted value.
-    const auto* relative = std::get_if<RelativeEmbeddings>(&attention.positions);
-    const int dot_products =
-        2 + (relative && relative->key ? 1 : 0) + (relative && relative->query ? 1 : 0);
-    for (int s = 0; s < batch.sequences(); ++s) {
-      const auto [causal, window] = attention.mask;
-      const double keys = std::min(batch.length(s), (causal ? 1 : 2) * window + 1);
-      const double queries = pooled_only ? 1 : batch.length(s);
-      const double masked_pairs = causal && !pooled_only ? keys * (keys - 1) / 2 : 0;
-      count += (queries * keys - masked_pairs) * attention.query_size() * dot_products;
-    }
-  }
-  for (const HeadStep& step : transformer.head) {
-    count += batch.result_rows(transformer.per_token()) * weights_of(step.linear);
-  }
-  return count;
-}
-
 Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batches, int threads,
                    double seconds, const Transformer* transformer,
                    const Cancellation& cancellation) {
@@ -116,7 +85,7 @@ Measurement replay(const Backend& backend, const std::vector<ModelBatch>& batche
     metrics.seconds += work.seconds / lanes;
     for (const ModelBatch* batch : work.batches) {
       metrics.rows += sequence_count(*batch);
-      metrics.tokens += token_count(*batch);
+      metrics.tokens += ComputedTokens(*batch, info.shares_prefixes).total();
       if (transformer)
         *measurement.multiply_adds +=
             count_multiply_adds(*transformer, std::get<TokenBatch>(*batch));

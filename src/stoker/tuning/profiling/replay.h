@@ -24,7 +24,4 @@ struct ModelAlone {
 /// on the CPU take turns, as do those on the GPUs, and the two sets work at the same time.
 Measurement combine_replays(std::span<const ModelAlone> models);
 
-/// Those that a forward pass needs in its layers and its head, as `forward` does it.
-double count_multiply_adds(const Transformer& transformer, const TokenBatch& batch);
-
 }  // namespace stoker::tuning
