@@ -24,7 +24,7 @@ void bind_spark_tuning(nanobind::module_& module);
 /// Runs a function with the GIL, on a thread of its choice.
 using WithGil = std::function<void(const std::function<void()>&)>;
 
-/// The hooks for the Hub and for tables. `resolve_model` must outlive them.
+/// The hooks for the Hub, chat templates and tables. `resolve_model` must outlive them.
 Hooks python_hooks(nanobind::handle resolve_model, const WithGil& for_model,
                    const WithGil& for_table);
 

@@ -94,6 +94,23 @@ Hooks python_hooks(nb::handle resolve_model, const WithGil& for_model, const Wit
     for_model([&] { folder = from_python(resolve_model(options.model, options.revision, task)); });
     return folder;
   };
+  hooks.render_template = [=](const std::string& source, const std::string& variables) {
+    std::string rendered;
+    std::optional<std::string> failure;
+    for_model([&] {
+      try {
+        const nb::bytes bytes(nb::module_::import_("stoker._chat_template")
+                                  .attr("render")(nb::bytes(source.data(), source.size()),
+                                                  nb::bytes(variables.data(), variables.size())));
+        rendered.assign(bytes.c_str(), bytes.size());
+      } catch (const nb::python_error& error) {
+        if (!error.matches(PyExc_Exception)) throw;  // Ctrl-C.
+        failure = from_python(nb::repr(error.value()));
+      }
+    });
+    if (failure) throw ModelError("{}", *failure);
+    return rendered;
+  };
   hooks.tables.list_delta_table = [=](const std::string& folder) {
     TableListing listing;
     const auto options = delta_storage_options(folder);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "stoker/base/error.h"
+#include "stoker/model/language_model.h"
 #include "stoker/model/readers/checkpoint.h"
 #include "stoker/model/readers/classifier.h"
 #include "stoker/model/sentence_modules.h"
@@ -135,7 +136,8 @@ std::shared_ptr<const Model> load_image_model(const fs::path& folder, const Mode
 
 }  // namespace
 
-std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptions& options) {
+std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptions& options,
+                                        const RenderTemplate& render) {
   if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
     throw ModelError("{} is not a folder; a model is the folder that holds its config.json",
                      folder.string());
@@ -159,7 +161,9 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   const Checkpoint checkpoint{architecture, config, weights};
   // A decoder that is asked to embed gets the text as it is, without its chat template.
   const bool takes_plain_text = architecture.is_decoder() && options.task == TaskKind::kEmbed;
-  if (modules && !takes_plain_text) modules->check_defaults(config, model->task);
+  const bool answers = model->task != TaskKind::kEmbed && can_answer(config);
+  if (modules && !takes_plain_text && !answers) modules->check_defaults(config, model->task);
+  if (model->task == TaskKind::kRerank) modules->check_scoring(answers);
   if (options.task == TaskKind::kAuto && modules && !modules->are_listed()) {
     refuse_unstated_head(config, weights);
   }
@@ -171,16 +175,16 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
     model->embedding = modules->add_to(model->transformer, config, files);
   } else if (model->task == TaskKind::kNer) {
     model->classifier = add_token_classifier(model->transformer, checkpoint);
-  } else {
+  } else if (!answers) {
     model->classifier = add_classifier(model->transformer, checkpoint);
     model->closing_padding_id = read_closing_padding_id(checkpoint);
+    if (modules) model->reranker = modules->reranker(config, model->transformer.output_width());
   }
 
-  model->output_width = model->transformer.output_width();
-  if (model->task == TaskKind::kRerank)
-    model->reranker = modules->reranker(config, model->output_width);
-
   add_tokenizer(*model, files, encoder_folder, modules && modules->lowercases());
+  if (answers && modules) add_yes_no_reranking(*model, checkpoint, files, *modules, render);
+  if (answers && !modules) add_label_scoring(*model, checkpoint, files, folder, render);
+  model->output_width = model->transformer.output_width();
   // sentence-transformers lowers the tokenizer's limit to max_position_embeddings by itself.
   const bool is_lowered = modules && !saved_limit;
   if (!saved_limit) saved_limit = tokenizer_length_limit(files, encoder_folder);

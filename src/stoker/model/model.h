@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "stoker/base/stable_file.h"
+#include "stoker/model/chat_format.h"
 #include "stoker/model/image_processor.h"
 #include "stoker/model/transformer/transformer.h"
 #include "stoker/options/options.h"
@@ -41,8 +42,19 @@ struct ClassifierConfig {
 
 /// How a cross-encoder is meant to be used.
 struct RerankerConfig {
-  std::string prompt;                             ///< Text to put before the first of a pair.
+  /// The contents of a chat's slots.
+  static constexpr int kQuery = 0;
+  static constexpr int kPassage = 1;
+  static constexpr int kInstruction = 2;
+
+  std::string prompt;  ///< The instruction in a chat, or else text to put before the query.
   Activation activation = Activation::kIdentity;  ///< Of its outputs.
+
+  /// For a language model, whose prompt may be replaced: those that it saved, by name.
+  std::optional<std::map<std::string, std::string>> saved_prompts = {};
+
+  /// Like `Model::chat`, with an instruction. Absent if the template has no place for one.
+  std::optional<ChatFormat> instructed = {};
 };
 
 /// A model folder, read and checked: every tensor that the transformer needs exists and has its
@@ -62,6 +74,9 @@ struct Model {
   ClassifierConfig classifier;  ///< For every other task.
   RerankerConfig reranker;      ///< For TaskKind::kRerank.
 
+  /// For a language model: what is around the user's message or, for kRerank, around a pair.
+  std::optional<ChatFormat> chat;
+
   /// A decoder's classifier reads a sequence's last token that is not this one, or else its first.
   std::optional<int32_t> closing_padding_id;
 
@@ -80,8 +95,9 @@ struct Model {
 
 /// Reads a model folder for `options.task` and `options.max_length`. Throws ModelError, naming
 /// the file, tensor or feature, for a model that is damaged or not supported, and UsageError for a
-/// `--max-length` that the model cannot serve.
+/// `--max-length` that the model cannot serve. A chat template needs `render`.
 std::shared_ptr<const Model> load_model(const std::filesystem::path& folder,
-                                        const ModelOptions& options);
+                                        const ModelOptions& options,
+                                        const RenderTemplate& render = {});
 
 }  // namespace stoker

@@ -52,6 +52,21 @@ void check_entailment_label(const JsonValue& config) {
   }
 }
 
+/// A model's own flags come before its files, and those before the job's defaults.
+TaskKind choose_language_model_task(ModelFiles& files, const fs::path& folder,
+                                    const JsonValue& config, const ModelOptions& options) {
+  using enum TaskKind;
+  if (options.task != kAuto) {
+    if (options.task != kZeroShot && options.task != kRerank) refuse_language_model(config);
+    return options.task;
+  }
+  if (options.labels && !options.inherited.contains("labels")) return kZeroShot;
+  if (options.pair_column && !options.inherited.contains("pair_column")) return kRerank;
+  if (has_cross_encoder_modules(files, folder)) return kRerank;
+  if (!options.labels && !options.pair_column) refuse_language_model(config);
+  return options.labels ? kZeroShot : kRerank;
+}
+
 }  // namespace
 
 TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptions& options) {
@@ -63,7 +78,7 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptio
   }
 
   const JsonValue config = files.json(folder / "config.json");
-  refuse_language_model(config);
+  if (can_answer(config)) return choose_language_model_task(files, folder, config, options);
   const std::vector<JsonValue> classes = config["architectures"].elements();
   const JsonValue model_class = classes.empty() ? JsonValue() : classes.front();
   const SavedHead head = head_of(model_class);
@@ -138,13 +153,17 @@ void refuse_unstated_head(const JsonValue& config, const Weights& weights) {
   }
 }
 
+bool can_answer(const JsonValue& config) {
+  return find_architecture(config).is_decoder() && is_language_model(config);
+}
+
 void refuse_language_model(const JsonValue& config) {
   // A chat model and a reranker such as Qwen3-Reranker can have the same files as an embedder.
-  if (!find_architecture(config).is_decoder() || !is_language_model(config)) return;
+  if (!can_answer(config)) return;
   const JsonValue model_class = config["architectures"].elements().front();
   model_class.fail(fmt::format(
-      "is {}, a language model, and stoker does not generate, label or rerank with one; --task "
-      "embed would run it without its head",
+      "is {}, a language model, and stoker does not generate text; it can choose among --labels "
+      "(--task zero-shot), score pairs (--task rerank), or run it without its head (--task embed)",
       model_class.as_string()));
 }
 

@@ -24,8 +24,12 @@ TaskKind choose_classifier_task(ModelFiles& files, const std::filesystem::path& 
 /// weights have a head all the same.
 void refuse_unstated_head(const JsonValue& config, const Weights& weights);
 
-/// For a model that neither `--task` nor modules.json says is to embed. Throws ModelError if its
-/// architecture is not supported, or if it is a decoder that was saved as a language model.
+/// Whether it is a decoder that was saved as a language model. Throws ModelError if its
+/// architecture is not supported.
+bool can_answer(const JsonValue& config);
+
+/// For a model that has been given no task that a language model does. Throws ModelError if it
+/// `can_answer`.
 void refuse_language_model(const JsonValue& config);
 
 /// Whether config.json names a `...ForCausalLM`.

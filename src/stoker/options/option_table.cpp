@@ -64,18 +64,33 @@ ValueType<std::string> text_or_number() {
   return type;
 }
 
+ValueType<int64_t> task_name() {
+  ValueType<int64_t> type = values::choice(kTaskNames);
+  type.parse = [parse = type.parse](const std::string& text) {
+    if (text == "generate" || text == "text-generation") {
+      throw UsageError(
+          "--task {}: stoker does not generate text; a language model can choose among --labels "
+          "(--task zero-shot), score pairs (--task rerank) or embed (--task embed)",
+          text);
+    }
+    return parse(text);
+  };
+  return type;
+}
+
 std::vector<Option> model_options() {
   return {
       model_option(),
       indirect(single("revision", &JobOptions::revision, values::name("REVISION"),
                       "The branch, tag or commit of a Hub model.", "main")),
-      indirect(single("task", &JobOptions::task, values::choice(kTaskNames), "What to compute.",
+      indirect(single("task", &JobOptions::task, task_name(), "What to compute.",
                       "what the model's files say")),
       of_task(single("prompt", &JobOptions::prompt, values::text("TEXT"),
-                     "For embed: text to put before every row's own.",
+                     "For embed: text to put before every row's own. For rerank with a language "
+                     "model: the instruction.",
                      "the model's default prompt")),
       of_task(single("prompt_name", &JobOptions::prompt_name, values::name("NAME"),
-                     "For embed: use one of the prompts saved with the model.")),
+                     "Use one of the prompts saved with the model, in the place of --prompt.")),
       of_task(
           single("top_k", &JobOptions::top_k, values::integer(1, 1'000'000),
                  "For classify and zero-shot: add the column top, with the N likeliest labels.")),
@@ -87,8 +102,9 @@ std::vector<Option> model_options() {
           single("labels_file", &JobOptions::labels_file, values::local_name("FILE"),
                  "For zero-shot: a text file of labels, one a line, which may hold commas."))),
       of_task(single("template", &JobOptions::hypothesis_template, values::text("TEXT"),
-                     "For zero-shot: the sentence to test, with {} in the place of the label.",
-                     "'This example is {}.'")),
+                     "For zero-shot: the sentence to test, with {} in the place of the label. For "
+                     "a language model: the user's message, with {NAME} for a column's value.",
+                     "'This example is {}.', or a message that lists the labels")),
       of_task(single("multi_label", &JobOptions::multi_label, values::boolean(),
                      "For zero-shot: score each label by itself, so that several can be right.")),
       of_task(single("entailment_index", &JobOptions::entailment_index,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "stoker/model/chat_format.h"
 #include "stoker/options/options.h"
 #include "stoker/predictor/model_source.h"
 #include "stoker/table/table_listing.h"
@@ -30,6 +31,9 @@ struct Hooks {
   TableHooks tables = {};
 
   LoadFunction load_function = {};
+
+  /// For a language model's chat template.
+  RenderTemplate render_template = {};
 
   /// By a model's name: what its `--model` is a copy of, as on a cluster's worker.
   std::map<std::string, ModelSource> sources = {};

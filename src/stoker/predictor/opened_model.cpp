@@ -101,7 +101,7 @@ OpenedModel::OpenedModel(const ModelOptions& options, const RuntimeOptions& runt
     check_model_options(options, hooks);
     if (is_external(options)) external_ = std::make_shared<ExternalModel>(options, runtime, hooks);
     folder_ = external_ ? external_->folder() : find_model_folder(options, hooks);
-    model_ = external_ ? external_->model() : load_model(folder_, options);
+    model_ = external_ ? external_->model() : load_model(folder_, options, hooks.render_template);
   });
   source_ = source_of(options, folder_, hooks);
   version_ = ModelVersion(*model_);

@@ -23,9 +23,15 @@ std::shared_ptr<const Task> make_classify_task(std::shared_ptr<const Model> mode
 std::shared_ptr<const Task> make_zero_shot_task(std::shared_ptr<const Model> model,
                                                 const TaskOptions& options);
 
+/// `--task zero-shot` with a language model: how likely each label is as the answer to a prompt, or
+/// yes against no for a question about each. It too can be made without `--labels`.
+std::shared_ptr<const Task> make_label_scoring_task(std::shared_ptr<const Model> model,
+                                                    const TaskOptions& options);
+
 /// `--task rerank`: a score for each pair of texts, as sentence-transformers'
 /// `CrossEncoder.predict` gives it.
-std::shared_ptr<const Task> make_rerank_task(std::shared_ptr<const Model> model);
+std::shared_ptr<const Task> make_rerank_task(std::shared_ptr<const Model> model,
+                                             const TaskOptions& options);
 
 /// `--task ner`: the entities in each text, as transformers' token-classification pipeline gives
 /// them with the aggregation strategy "first".

@@ -17,6 +17,7 @@ class DecoderPreparer final : public Preparer {
     PreparedRows given = preparer_->prepare(inputs);
     PreparedRows rows;
     rows.tokens().unpooled_tokens = given.tokens().unpooled_tokens;
+    rows.tokens().prefix = given.tokens().prefix;
     rows.errors = std::move(given.errors);
     rows.truncated_rows = std::move(given.truncated_rows);
     for (int64_t row = 0; row < given.rows(); ++row) {

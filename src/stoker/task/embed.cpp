@@ -1,5 +1,4 @@
 #include "stoker/base/error.h"
-#include "stoker/base/strings.h"
 #include "stoker/task/builtin_tasks.h"
 #include "stoker/task/result_columns.h"
 #include "stoker/task/text_preparer.h"
@@ -8,25 +7,9 @@
 namespace stoker {
 namespace {
 
-std::string choose_prompt_text(const EmbeddingConfig& config, const TaskOptions& options) {
-  if (options.prompt) {
-    if (options.prompt_name) throw UsageError("give --prompt or --prompt-name, not both");
-    if (!is_utf8(*options.prompt)) throw UsageError("--prompt is not valid UTF-8");
-    return *options.prompt;
-  }
-  if (!options.prompt_name) return config.default_prompt;
-
-  std::string names;
-  for (const auto& [name, text] : config.prompts) {
-    if (name == *options.prompt_name) return text;
-    names.append(names.empty() ? "" : ", ").append(name);
-  }
-  throw UsageError("--prompt-name: the model has no prompt named '{}'; it has {}",
-                   *options.prompt_name, names);
-}
-
 Prompt choose_prompt(const Model& model, const TaskOptions& options) {
-  Prompt prompt{choose_prompt_text(model.embedding, options)};
+  const EmbeddingConfig& config = model.embedding;
+  Prompt prompt{choose_prompt_text(config.prompts, config.default_prompt, options)};
   if (prompt.text.empty()) return prompt;
 
   std::vector<int32_t> ids;
@@ -36,7 +19,9 @@ Prompt choose_prompt(const Model& model, const TaskOptions& options) {
     throw UsageError("the prompt leaves no room for text in the limit of {} tokens, set by {}",
                      model.max_tokens, model.max_tokens_source);
   }
-  if (!model.embedding.pools_prompt) {
+  ids.resize(tokens - model.tokenizer->trailing_special_tokens());
+  prompt.ids = std::make_shared<const std::vector<int32_t>>(std::move(ids));
+  if (!config.pools_prompt) {
     // sentence-transformers leaves out the opening special tokens too, and all closing ones but
     // one.
     prompt.unpooled_tokens = tokens - (model.tokenizer->trailing_special_tokens() > 0 ? 1 : 0);

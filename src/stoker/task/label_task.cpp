@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include <arrow/array/array_nested.h>
 
 #include "stoker/base/error.h"
 #include "stoker/task/result_columns.h"
+#include "stoker/text/unicode.h"
 
 namespace stoker {
 namespace {
@@ -60,6 +62,27 @@ std::shared_ptr<arrow::Array> top_column(const RowOutputs& logits, const Classif
 }
 
 }  // namespace
+
+ClassifierConfig choose_labels(const TaskOptions& options) {
+  constexpr size_t kMostLabels = 10'000;
+  ClassifierConfig config;
+  std::set<std::string_view> seen;
+  const std::vector<std::string> given = options.labels.value_or(std::vector<std::string>());
+  for (const std::string& spaced : given) {
+    const std::string_view label = text::trim(spaced);
+    if (label.empty()) continue;
+    if (label.find('\n') != std::string_view::npos)
+      throw UsageError("--labels has a line break in '{}'", label);
+    // Its copies would share its confidence between them.
+    if (!seen.insert(label).second) throw UsageError("--labels has '{}' twice", label);
+    config.labels.emplace_back(label);
+  }
+  if (options.labels && (seen.empty() || seen.size() > kMostLabels)) {
+    throw UsageError("--labels needs from 1 to {} labels, not {}", kMostLabels, seen.size());
+  }
+  config.scoring = options.multi_label || seen.size() == 1 ? Scoring::kSigmoid : Scoring::kSoftmax;
+  return config;
+}
 
 LabelTask::LabelTask(ClassifierConfig config, const TaskOptions& options)
     : config_(std::move(config)),

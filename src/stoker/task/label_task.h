@@ -5,6 +5,9 @@
 
 namespace stoker {
 
+/// The labels of `--task zero-shot`, or none without `--labels`. Throws UsageError for bad ones.
+ClassifierConfig choose_labels(const TaskOptions& options);
+
 /// A task that has a logit for each label. Its columns are `prediction` and `confidence` (or, for a
 /// regression head, `value`), and what `--top-k` and `--logits` add.
 class LabelTask : public Task {

@@ -19,7 +19,7 @@ void restrict_to_model(const Model& model, ModelOptions& options) {
                                other ? fmt::format(" or {}", name_of(*other)) : "", task),
                    flags);
   };
-  for_tasks(kEmbed, {},
+  for_tasks(kEmbed, model.reranker.saved_prompts ? std::optional(kRerank) : std::nullopt,
             {{"--prompt", options.prompt.has_value()},
              {"--prompt-name", options.prompt_name.has_value()}});
   for_tasks(kClassify, kZeroShot,
@@ -29,6 +29,8 @@ void restrict_to_model(const Model& model, ModelOptions& options) {
              {"--template", options.hypothesis_template.has_value()},
              {"--multi-label", options.multi_label},
              {"--entailment-index", options.entailment_index.has_value()}});
+  restrict_flags(options, !model.chat, "an entailment model, but this is a language model",
+                 {{"--entailment-index", options.entailment_index.has_value()}});
   for_tasks(kRerank, {}, {{"--pair-column", options.pair_column.has_value()}});
 
   restrict_flags(options, !model.image, "text, but this model takes images",
@@ -66,9 +68,10 @@ std::shared_ptr<const Task> make_task(std::shared_ptr<const Model> model,
     case TaskKind::kClassify:
       return make_classify_task(std::move(model), options);
     case TaskKind::kZeroShot:
+      if (model->chat) return make_label_scoring_task(std::move(model), options);
       return make_zero_shot_task(std::move(model), options);
     case TaskKind::kRerank:
-      return make_rerank_task(std::move(model));
+      return make_rerank_task(std::move(model), options);
     case TaskKind::kNer:
       return make_ner_task(std::move(model), options);
     default:

@@ -40,6 +40,17 @@ PairFrame::PairFrame(const Model& model)
   has_types_ = highest_type > 0 && (known_types || is_users);
 }
 
+std::vector<int32_t> PairFrame::opening(const PairText& start) const {
+  std::vector<int32_t> ids;
+  for (const PairPart& part : layout_) {
+    if (part.kind == PairPart::Kind::kFirstText)
+      ids.insert(ids.end(), start.ids.begin(), start.ids.end());
+    if (part.kind != PairPart::Kind::kToken) break;
+    ids.push_back(part.id);
+  }
+  return ids;
+}
+
 bool PairFrame::append(const PairText& first, int first_size, const PairText& second,
                        int second_size, TokenBatch& batch) const {
   const auto append_text = [&](std::span<const int32_t> ids, int size) {

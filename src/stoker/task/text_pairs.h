@@ -48,6 +48,9 @@ class PairFrame {
   bool append(const PairText& first, int first_size, const PairText& second, int second_size,
               TokenBatch& batch) const;
 
+  /// The tokens of a pair whose first text begins with `start`, as far as those.
+  std::vector<int32_t> opening(const PairText& start) const;
+
  private:
   PairLayout layout_;
   int room_;

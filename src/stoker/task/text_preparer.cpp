@@ -6,6 +6,7 @@
 #include <arrow/array/array_base.h>
 #include <fmt/core.h>
 
+#include "stoker/base/error.h"
 #include "stoker/task/decoder_rows.h"
 #include "stoker/task/result_columns.h"
 
@@ -30,6 +31,7 @@ class TextPreparer final : public Preparer {
     PreparedRows rows;
     if (reading_.with_spans) rows.texts = inputs.front();
     rows.tokens().unpooled_tokens = reading_.prompt.unpooled_tokens;
+    rows.tokens().prefix = reading_.prompt.ids;
     rows.tokens().offsets.reserve(column.length() + 1);
     rows.first_sequence.reserve(column.length() + 1);
     add_text_rows(column, rows, [&](int64_t row, auto text) { add(row, text, rows); });
@@ -109,6 +111,24 @@ class TextPreparer final : public Preparer {
 };
 
 }  // namespace
+
+std::string choose_prompt_text(const std::map<std::string, std::string>& saved,
+                               const std::string& usual, const TaskOptions& options) {
+  if (options.prompt) {
+    if (options.prompt_name) throw UsageError("give --prompt or --prompt-name, not both");
+    if (!is_utf8(*options.prompt)) throw UsageError("--prompt is not valid UTF-8");
+    return *options.prompt;
+  }
+  if (!options.prompt_name) return usual;
+
+  std::string names;
+  for (const auto& [name, text] : saved) {
+    if (name == *options.prompt_name) return text;
+    names.append(names.empty() ? "" : ", ").append(name);
+  }
+  throw UsageError("--prompt-name: the model has no prompt named '{}'; it has {}",
+                   *options.prompt_name, names);
+}
 
 std::unique_ptr<Preparer> make_text_preparer(const Model& model, SharedEncoders& encoders,
                                              TextReading reading) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <arrow/array/array_base.h>
 
@@ -22,8 +24,13 @@ inline constexpr const char* kNotUtf8 = "the text is not valid UTF-8";
 /// Text that goes before every row's own.
 struct Prompt {
   std::string text;
-  int unpooled_tokens = 0;  ///< As in TokenBatch.
+  int unpooled_tokens = 0;                               ///< As in TokenBatch.
+  std::shared_ptr<const std::vector<int32_t>> ids = {};  ///< For `TokenBatch::prefix`.
 };
+
+/// `--prompt`, the one of `saved` that `--prompt-name` names, or else `usual`. Throws UsageError.
+std::string choose_prompt_text(const std::map<std::string, std::string>& saved,
+                               const std::string& usual, const TaskOptions& options);
 
 /// How a row's text becomes sequences.
 struct TextReading {

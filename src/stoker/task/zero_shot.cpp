@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include <arrow/buffer.h>
 #include <fmt/format.h>
@@ -11,33 +10,11 @@
 #include "stoker/task/label_task.h"
 #include "stoker/task/text_pairs.h"
 #include "stoker/task/text_preparer.h"
-#include "stoker/text/unicode.h"
 
 namespace stoker {
 namespace {
 
-constexpr size_t kMostLabels = 10'000;
 constexpr const char* kUsualTemplate = "This example is {}.";
-
-ClassifierConfig choose_labels(const TaskOptions& options) {
-  ClassifierConfig config;
-  std::set<std::string_view> seen;
-  const std::vector<std::string> given = options.labels.value_or(std::vector<std::string>());
-  for (const std::string& spaced : given) {
-    const std::string_view label = text::trim(spaced);
-    if (label.empty()) continue;
-    if (label.find('\n') != std::string_view::npos)
-      throw UsageError("--labels has a line break in '{}'", label);
-    // Its copies would share its confidence between them.
-    if (!seen.insert(label).second) throw UsageError("--labels has '{}' twice", label);
-    config.labels.emplace_back(label);
-  }
-  if (options.labels && (seen.empty() || seen.size() > kMostLabels)) {
-    throw UsageError("--labels needs from 1 to {} labels, not {}", kMostLabels, seen.size());
-  }
-  config.scoring = options.multi_label || seen.size() == 1 ? Scoring::kSigmoid : Scoring::kSoftmax;
-  return config;
-}
 
 /// Braces mean what they do to Python's str.format.
 std::string hypothesis_of(const std::string& pattern, const std::string& label) {

@@ -40,9 +40,13 @@ size_t AddedTokenMatcher::settled_size(std::string_view text) const {
 }
 
 std::optional<AddedTokenMatcher::Match> AddedTokenMatcher::find(std::string_view text, size_t& at,
-                                                                size_t limit, size_t done) const {
+                                                                size_t limit, size_t done,
+                                                                const TokenFilter& filter) const {
   for (size_t begin = 0; (begin = find_candidate(text, at, limit)) < limit;) {
-    const std::optional<Piece> found = patterns_.longest_match(text, begin);
+    std::optional<Piece> found = patterns_.longest_match(text, begin);
+    while (found && filter && !filter(begin, found->end, tokens_[found->id].id)) {
+      found = patterns_.longest_match(text.substr(0, found->end - 1), begin);
+    }
     at = found ? found->end : begin + 1;
     if (!found) continue;
 

@@ -128,12 +128,14 @@ class SpecTokenizer final : public Tokenizer {
   int trailing_special_tokens() const override { return spec_.post_processor.trailing_ids.size(); }
   const PairLayout& pair_layout() const override { return spec_.post_processor.pair; }
   bool truncates_left() const override { return spec_.truncates_left; }
+  const TokenizerSpec* spec() const override { return &spec_; }
   const std::vector<std::filesystem::path>& files() const override { return files_; }
 
   bool encodes_like(const Tokenizer& other) const override {
     const auto steps = [](const TokenizerSpec& spec) {
       // Order matters only among added tokens that may normalize to the same text.
       std::vector<AddedToken> added = spec.added_tokens;
+      for (AddedToken& token : added) token.special = false;
       std::ranges::stable_sort(added, {}, [](const AddedToken& token) {
         return token.normalized ? std::string_view() : token.content;
       });

@@ -10,6 +10,10 @@
 
 namespace stoker {
 
+namespace text {
+struct TokenizerSpec;
+}
+
 /// Where a token is in the original text, in code points.
 struct TextSpan {
   int32_t begin = 0;
@@ -67,6 +71,9 @@ class Tokenizer {
 
   /// Whether their encoders give the same ids and spans for every text.
   virtual bool encodes_like(const Tokenizer& other) const { return this == &other; }
+
+  /// Its steps, if it is from `load_tokenizer`.
+  virtual const text::TokenizerSpec* spec() const { return nullptr; }
 
   /// The files that it was read from.
   virtual const std::vector<std::filesystem::path>& files() const = 0;
