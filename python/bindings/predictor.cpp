@@ -22,6 +22,7 @@
 #include "stoker/job/memory_run.h"
 #include "stoker/job/telemetry/measured_run.h"
 #include "stoker/report/report.h"
+#include "stoker/table/columns/template_inputs.h"
 
 namespace stoker::python {
 namespace {
@@ -92,6 +93,16 @@ nb::list readers_of_every_column(const PredictorHandle& handle, const JobOptions
     if (model.columns && model.columns->empty()) names.append(model.name);
   }
   return names;
+}
+
+nb::dict columns_of_templates(const PredictorHandle& handle, const JobOptions& options) {
+  nb::dict by_model;
+  for (const ModelOptions& model : applicable_options(options, handle.share()->models())) {
+    nb::list names;
+    for (const NamedInput& input : template_inputs(model)) names.append(to_python(input.name));
+    if (names.size() > 0) by_model[to_python(model.name)] = names;
+  }
+  return by_model;
 }
 
 RunHandle start_run(const PredictorHandle& handle, const JobOptions& options, nb::handle schema,
@@ -211,6 +222,7 @@ void bind_predictor(nb::module_& module) {
       .def("needs_sample",
            [](const PredictorHandle& handle) { return handle.share()->needs_sample(); })
       .def("readers_of_every_column", readers_of_every_column, nb::arg("options"))
+      .def("template_columns", columns_of_templates, nb::arg("options"))
       .def("learn_from", learn_from, nb::arg("options"), nb::arg("table"))
       .def("start", start_run, nb::arg("options"), nb::arg("schema"), nb::arg("expected_rows"),
            nb::arg("as_ready"))

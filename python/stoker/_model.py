@@ -260,7 +260,8 @@ class Model:
         if options:
             parsed = _options.parse(_options.merge(values, options, CALL_SCOPES))
             values = parsed.given()
-        source = open_source(data, Request.of(values, in_batches))
+        templates = self._predictor.template_columns(parsed)
+        source = open_source(data, Request.of(values, templates, in_batches))
         if source.index_columns and "keep" in values:
             values = values | {"keep": [*values["keep"], *source.index_columns]}
             parsed = _options.parse(values)

@@ -58,9 +58,13 @@ class Request:
     """Whether the results are read batch by batch."""
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], in_batches: bool) -> "Request":
-        owns = [{**values, **own} for own in models_of(values).values()]
+    def of(
+        cls, values: Mapping[str, Any], templates: Mapping[str, list[str]], in_batches: bool
+    ) -> "Request":
+        """`templates` has the columns of each model whose template names some."""
+        owns = [{**values, **own} for n, own in models_of(values).items() if n not in templates]
         read = [name for own in owns for name in own.get("columns") or [own.get("column")]]
+        read += itertools.chain(*templates.values())
         named = set(read) - {None}
         column = named.pop() if len(named) == 1 else None
         pairs = [own["pair_column"] for own in owns if "pair_column" in own]

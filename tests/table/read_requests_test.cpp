@@ -5,15 +5,19 @@
 #include <string>
 #include <vector>
 
+#include <arrow/array/array_dict.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/util.h>
 #include <arrow/io/memory.h>
+#include <arrow/scalar.h>
+#include <arrow/util/decimal.h>
 #include <gmock/gmock.h>
 
 #include "stoker/base/arrow_status.h"
 #include "stoker/table/columns/memory_columns.h"
+#include "stoker/table/columns/template_inputs.h"
 #include "stoker/table/table_writer.h"
 #include "support/memory_input.h"
 
@@ -37,6 +41,15 @@ ColumnRequest text_of(std::optional<std::string> column, std::optional<std::stri
 ColumnRequest values_of(std::vector<std::string> columns) {
   ColumnRequest request;
   request.columns = std::move(columns);
+  return request;
+}
+
+ColumnRequest template_of(std::string pattern, std::optional<std::string> column = {}) {
+  ModelOptions model;
+  model.hypothesis_template = std::move(pattern);
+  model.column = std::move(column);
+  ColumnRequest request;
+  request.template_inputs = template_inputs(model);
   return request;
 }
 
@@ -133,6 +146,24 @@ Batch nested_posts() {
   return batch_of({"tweet"}, {*arrow::StructArray::Make(fields, Lines{"text", "lang"})});
 }
 
+/// A row with that value, and a null.
+template <class Value>
+std::shared_ptr<arrow::Array> one_and_null(std::shared_ptr<arrow::DataType> type, Value value) {
+  const auto builder = *arrow::MakeBuilder(type);
+  check(builder->AppendScalar(**arrow::MakeScalar(type, value)), "");
+  check(builder->AppendNull(), "");
+  return *builder->Finish();
+}
+
+Batch orders() {
+  return batch_of({"count", "price", "paid", "day", "at", "id"},
+                  {one_and_null(arrow::int64(), int64_t{9'007'199'254'740'993}),
+                   one_and_null(arrow::float32(), 0.1F), one_and_null(arrow::boolean(), true),
+                   one_and_null(arrow::date32(), 365),
+                   one_and_null(arrow::timestamp(arrow::TimeUnit::MICRO), int64_t{61'250'001}),
+                   strings({"a", "b"})});
+}
+
 class Requests : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Formats, Requests, testing::Values("parquet", "arrow", "csv", "jsonl"));
 
@@ -147,6 +178,71 @@ TEST_P(Requests, GetTheirOwnColumnsAndShareArrays) {
   EXPECT_EQ(rows.inputs[0].columns[0], rows.inputs[1].columns[1]);
   EXPECT_EQ(rows.inputs[0].columns[0], rows.inputs[2].columns[1]);
   EXPECT_EQ(rows.inputs[1].columns[0]->data(), rows.carried->column_data(0));
+}
+
+TEST_P(Requests, OfATemplateGetScalarsAsText) {
+  MemoryInput input("a." + GetParam(), written_as(GetParam(), orders()));
+  const ColumnRequest request =
+      template_of("{day} {} {{x}} {text} {Price} {day} {at} {paid}", "count");
+  const Lines expected = {"1971-01-01|9007199254740993|0.1|1970-01-01T00:01:01.250001|true",
+                          "null|null|null|null|null"};
+  EXPECT_EQ(read_together(input, {request, values_of({"count"})}).front(), expected);
+  EXPECT_THAT(input.open()->columns(0), ElementsAre("day", "count", "price", "at", "paid"));
+  const InputRows rows = first_rows(input);
+  for (const auto& column : rows.inputs[0].columns) EXPECT_TRUE(is_string_type(*column->type()));
+  EXPECT_EQ(rows.carried->column(0)->type_id(),
+            GetParam() == "csv" ? arrow::Type::STRING : arrow::Type::INT64);
+  EXPECT_TRUE(rows.inputs[1].columns[0]->Equals(rows.carried->column(0)));
+
+  const InputRows in_memory = MemoryColumns(orders()->schema(), input.options).select(*orders());
+  Lines lines;
+  describe_request(in_memory, 0, lines);
+  EXPECT_EQ(lines, expected);
+  EXPECT_TRUE(in_memory.carried->Equals(*orders()));
+  EXPECT_TRUE(in_memory.inputs[1].columns[0]->Equals(orders()->column(0)));
+}
+
+TEST_P(Requests, OfATemplateNameTheMissingColumn) {
+  MemoryInput input("a." + GetParam(), written_as(GetParam(), posts()));
+  input.options.requests = {template_of("{title}: {body}")};
+  EXPECT_THAT([&] { input.open(); },
+              ThrowsMessage<UsageError>(
+                  StartsWith(R"(--template: the column "body" is not in the input, whose columns )"
+                             R"(are "text", "title", "path")")));
+}
+
+TEST(Requests, OfATemplateTakeFieldsAndFolderKeysButNoStruct) {
+  for (const std::string format : {"parquet", "jsonl"}) {
+    MemoryInput input("year=2031/a." + format, written_as(format, nested_posts()));
+    EXPECT_THAT(read_together(input, {template_of("{year} {tweet.lang} {tweet.text}")}),
+                ElementsAre(Lines{"2031|en|a", "2031|null|b"}));
+    input.options.requests = {template_of("{tweet}")};
+    EXPECT_THAT(
+        [&] { input.open(); },
+        ThrowsMessage<UsageError>(StartsWith(R"(--template: the column "tweet" holds struct)")));
+  }
+}
+
+TEST(Requests, OfATemplateSpellANumberAlikeInAColumnOfFloats) {
+  MemoryInput input("a.jsonl", "{\"n\":30}\n{\"n\":2.5}\n{\"n\":\"many\"}\n");
+  EXPECT_THAT(read_together(input, {template_of("{n}")}).front(),
+              ElementsAre("30", "2.5", HasSubstr("does not have the type of the first rows")));
+}
+
+TEST(ScalarsAsText, DependsOnTheValueAndNotOnTheLayout) {
+  using arrow::TimeUnit;
+  const auto text = [](const std::shared_ptr<arrow::Array>& values) {
+    return (*scalars_as_text(values)->GetScalar(0))->ToString();
+  };
+  EXPECT_EQ(text(one_and_null(arrow::timestamp(TimeUnit::MILLI), int64_t{10'000})),
+            "1970-01-01T00:00:10");
+  EXPECT_EQ(text(one_and_null(arrow::timestamp(TimeUnit::MICRO, "UTC"), int64_t{250'000})),
+            "1970-01-01T00:00:00.25Z");
+  EXPECT_EQ(text(one_and_null(arrow::float64(), 1.5e300)), "1.5e+300");
+  EXPECT_EQ(text(one_and_null(arrow::decimal128(4, 2), arrow::Decimal128(1990))), "19.90");
+  EXPECT_EQ(text(*arrow::DictionaryArray::FromArrays(one_and_null(arrow::int8(), int8_t{0}),
+                                                     one_and_null(arrow::float64(), 100.0))),
+            "100");
 }
 
 TEST_P(Requests, GuessApart) {

@@ -35,6 +35,9 @@ class Inputs:
     by_model: dict[str, dict[str, Any]]
     """Each model's INPUT_OPTIONS. A worker may be sent too few columns to find them by default."""
 
+    templates: dict[str, list[str]]
+    """The columns of each model whose template names some."""
+
     paths: Paths
     untyped: list[str]
     """The models whose result types follow from the rows that they are given first."""
@@ -51,10 +54,11 @@ class Inputs:
             has_types = all(":" in result for result in in_force["returns"] or [""])
             if "columns" in by_model[name] and not has_types:
                 untyped.append(name)
-        names = (name for own in by_model.values() for name in input_names(own))
+        templates = template_columns(spec, model)
+        names = all_input_names(by_model, templates)
         paths = {name: _native.column_path(schema, name) for name in names}
         options = {n: v for n, v in asked.items() if n not in INPUT_OPTIONS}
-        return cls(options | {"keep": []}, by_model, paths, untyped)
+        return cls(options | {"keep": []}, by_model, templates, paths, untyped)
 
     def sample(self, schema: pa.Schema, read: Sample) -> pa.Table:
         """Rows for each of the `untyped` in turn, with nulls in the other models' columns."""
@@ -108,6 +112,19 @@ def bind(model: Model, inputs: Mapping[str, Mapping[str, Any]]) -> Model:
 def input_names(options: Mapping[str, Any]) -> list[str]:
     names = [*options.get("columns", [options.get("column")]), options.get("pair_column")]
     return [name for name in names if name is not None]
+
+
+def template_columns(spec: ModelSpec, model: Model) -> dict[str, list[str]]:
+    values = _options.merge(model._values, _call_options(spec), CALL_SCOPES)
+    return model._predictor.template_columns(_options.parse(values))
+
+
+def all_input_names(
+    by_model: Mapping[str, Mapping[str, Any]], templates: Mapping[str, list[str]]
+) -> list[str]:
+    """Each once, in the order of the models."""
+    each = (templates.get(model) or input_names(own) for model, own in by_model.items())
+    return list(dict.fromkeys(name for names in each for name in names))
 
 
 def types_at(schema: pa.Schema, paths: Paths) -> list[pa.DataType]:

@@ -3,7 +3,7 @@
 import functools
 import logging
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
@@ -15,9 +15,10 @@ from stoker._cluster.columns import (
     SAMPLE_ROWS,
     ColumnPlan,
     Paths,
+    all_input_names,
     bind,
-    input_names,
     plan_columns,
+    template_columns,
     types_at,
 )
 from stoker._cluster.model_spec import ModelArgument, ModelSpec, pin
@@ -95,7 +96,7 @@ def predict(
         df = df.repartition(partitions)
 
     # pandas would round large integers beside nulls, and take NaN for null.
-    has_users_numbers = any(
+    has_users_numbers = bool(column_plan.inputs.templates) or any(
         task_name == "auto" or "columns" in column_plan.inputs.by_model[name]
         for name, task_name in local._tasks.items()
     )
@@ -130,17 +131,18 @@ def udf(
     """The model as a column function, which `spark.udf.register` makes known to SQL.
 
     It takes the text or the image; for rerank, the pair too; for a user's own model, its
-    `columns` in order. Several models take their arguments in turn, and share those of the same
-    name, such as the text. It gives a struct of the columns that `predict` adds.
+    `columns` in order; for a language model, the columns that its `template` names, in order.
+    Several models take their arguments in turn, and share those of the same name, such as the
+    text. It gives a struct of the columns that `predict` adds.
     """
     cluster = SparkCluster(spark)
     spec, local = pin(model, config, options)
     if "limit" in spec.call_options:
         raise UsageError("`limit` is not for a column function; limit the DataFrame or the query")
-    inputs = _argument_names(spec, local)
+    templates = template_columns(spec, local)
+    inputs = _argument_names(spec, local, templates)
     # The arguments' types are not known until the function is called.
-    names = dict.fromkeys(name for own in inputs.values() for name in input_names(own))
-    schema = pa.schema([(name, pa.binary()) for name in names])
+    schema = pa.schema([(name, pa.binary()) for name in all_input_names(inputs, templates)])
     column_plan = plan_columns(spec, bind(local, inputs), schema, None)
     task, results, totals = _make_task(spark, cluster, spec, local, column_plan, ship)
     function = _as_udf(spark, task, results, [])
@@ -216,10 +218,18 @@ def _refuse_decoded_images(schema: pa.Schema, column_plan: ColumnPlan) -> None:
             )
 
 
-def _argument_names(spec: ModelSpec, local: Model) -> dict[str, dict[str, Any]]:
-    """For each model, the names under which it reads a column function's arguments."""
-    inputs = {}
+def _argument_names(
+    spec: ModelSpec, local: Model, templates: Container[str]
+) -> dict[str, dict[str, Any]]:
+    """For each model, the names under which it reads a column function's arguments.
+
+    Those among `templates` have theirs already.
+    """
+    inputs: dict[str, dict[str, Any]] = {}
     for name, task_name in local._tasks.items():
+        if name in templates:
+            inputs[name] = {}
+            continue
         own = models_of(spec.values)[name]
         chosen: dict[str, Any] = {"column": "input"}
         if task_name == "rerank":

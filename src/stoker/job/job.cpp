@@ -12,6 +12,7 @@
 #include "stoker/job/update/update.h"
 #include "stoker/options/option.h"
 #include "stoker/pipeline/join.h"
+#include "stoker/table/columns/template_inputs.h"
 #include "stoker/table/input_table.h"
 #include "stoker/table/partitions.h"
 #include "stoker/task/make_task.h"
@@ -77,8 +78,15 @@ ReadOptions read_options(const InputOptions& input, std::span<const ModelOptions
                          const std::function<bool(size_t model)>& takes_images) {
   ReadOptions options{input, {}};
   for (size_t index = 0; index < models.size(); ++index) {
-    options.requests.push_back(
-        {models[index], models[index].name, [=] { return takes_images(index); }});
+    const ModelOptions& model = models[index];
+    ColumnRequest request{model, model.name, [=] { return takes_images(index); },
+                          naming_model(model.name, [&] { return template_inputs(model); })};
+    if (model.column && !model.inherited.contains("column") && !uses_column_flag(model)) {
+      throw UsageError("{}", request.named("--column is what {text} stands for in --template, but "
+                                           "this one names only other columns"));
+    }
+    if (!request.template_inputs.empty()) request.column.reset();
+    options.requests.push_back(std::move(request));
   }
   return options;
 }
@@ -107,7 +115,9 @@ Job::Job(JobOptions asked, const JobContext& context, Update* update)
   }
   for (size_t index = 0; index < models.size(); ++index) {
     // Only these models can say what they read, so they are opened ahead of the input.
-    if (is_external(models[index]) || models[index].inherited.contains("pair_column"))
+    const ModelOptions& model = models[index];
+    if (is_external(model) || model.inherited.contains("pair_column") ||
+        !naming_model(model.name, [&] { return template_inputs(model); }).empty())
       open_model(index);
   }
 

@@ -62,7 +62,7 @@ class InputTable {
   virtual std::shared_ptr<arrow::Schema> carried_schema() const = 0;
 
   /// The names of a request's columns: `--column` or the only one that could be meant, or else
-  /// `--columns`; and then `--pair-column`.
+  /// `--columns`; and then `--pair-column`. Or just those of its template.
   virtual std::vector<std::string> columns(size_t request) const = 0;
 
   /// The stored bytes of each partition; there is at least one, which may have no rows.

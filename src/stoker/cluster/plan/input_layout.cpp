@@ -13,6 +13,7 @@
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/options/named_models.h"
+#include "stoker/table/columns/template_inputs.h"
 #include "stoker/table/files/file_names.h"
 #include "stoker/table/input_table.h"
 #include "stoker/table/storage/for_each_file.h"
@@ -102,10 +103,15 @@ InputLayout layout_of_images(const std::vector<InputFile>& files) {
   return layout;
 }
 
-/// Each column that some model reads, once; or whole rows, unless every model names its column.
+/// Each column that some model reads, once; or whole rows, unless every model names its columns.
 std::vector<ColumnRequest> column_requests(const JobOptions& options) {
   std::set<std::string> names;
+  std::vector<NamedInput> of_templates;
   for (const ModelOptions& model : models_of(options)) {
+    const std::vector<NamedInput> inputs = template_inputs(model);
+    of_templates.insert(of_templates.end(), inputs.begin(), inputs.end());
+    // Only a model's files tell whether it takes the job's template.
+    if (!inputs.empty() && !model.inherited.contains("template")) continue;
     if (!model.column) {
       std::vector<ColumnRequest> whole_rows(1);
       whole_rows.front().columns.emplace();
@@ -119,6 +125,9 @@ std::vector<ColumnRequest> column_requests(const JobOptions& options) {
     ColumnRequest& request = requests.emplace_back();
     request.column = name;
     request.takes_images = [] { return true; };
+  }
+  for (const NamedInput& input : of_templates) {
+    if (names.insert(input.name).second) requests.emplace_back().template_inputs = {input};
   }
   return requests;
 }

@@ -5,6 +5,7 @@
 
 #include "stoker/base/json_text.h"
 #include "stoker/options/option.h"
+#include "stoker/table/columns/template_inputs.h"
 
 namespace stoker {
 namespace {
@@ -172,7 +173,9 @@ JobOptions options_in_force(const JobStats& stats, size_t model) {
   options.models.clear();
   static_cast<ModelOptions&>(options) = own.options;
   if (options.columns && !own.columns.empty()) options.columns = own.columns;
-  if (!options.columns && !own.columns.empty()) options.column = own.columns.front();
+  if (!options.columns && !own.columns.empty() && template_inputs(options).empty())
+    options.column = own.columns.front();
+  if (!uses_column_flag(options)) options.column.reset();
   options.task = own.task;
   options.max_length = own.max_length;
   options.window_overlap = own.window_overlap;

@@ -173,9 +173,9 @@ class CarriedSource final : public TracedSource {
   RequestedColumns request_of(size_t index, const arrow::ArrayVector& columns,
                               const std::vector<Retry>& due) {
     const CarriedModel& model = models_[index];
-    RequestedColumns request{model.inputs
-                                 ? model_inputs(columns, *model.inputs)
-                                 : arrow::ArrayVector{images_of(due, index, origins_.rows())}};
+    RequestedColumns request{
+        model.inputs ? model_inputs(context_.plan.table.models[index], columns, *model.inputs)
+                     : arrow::ArrayVector{images_of(due, index, origins_.rows())}};
     if (!model.before) {
       context_.hasher.add_keys(index, request, origins_);
       return request;

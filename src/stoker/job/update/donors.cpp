@@ -44,7 +44,8 @@ void hash_carried_inputs(const DonorContext& context, PartReader& reader, DonorR
       std::optional<std::vector<ColumnPath>>& paths = inputs[model];
       if (!paths || donor.results[model].empty()) continue;
       RowOrigins origins;
-      context.hasher.add_keys(model, {model_inputs(rows->columns(), *paths)}, origins);
+      context.hasher.add_keys(
+          model, {model_inputs(context.table.models[model], rows->columns(), *paths)}, origins);
       std::vector<InputKey>& keys = donor.keys[model];
       std::ranges::copy(origins.keys[model], std::back_inserter(keys));
       if (origins.retries.empty() && !context.table.lists_images) continue;

@@ -15,7 +15,8 @@ void fit_to_table(const TableDescription& table, bool joins_stored_rows, ReadOpt
   for (ColumnRequest& request : reading.requests) {
     const auto model = std::ranges::find(table.models, request.name, &StoredModel::name);
     if (model == table.models.end() || model->columns.empty()) continue;
-    if (!request.columns && !request.column) request.column = model->columns.front();
+    if (!request.columns && !request.column && request.template_inputs.empty())
+      request.column = model->columns.front();
     if (request.columns && request.columns->empty()) request.columns = model->columns;
   }
 }

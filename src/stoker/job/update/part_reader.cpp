@@ -14,6 +14,7 @@
 #include "stoker/table/arrays.h"
 #include "stoker/table/columns/annotations.h"
 #include "stoker/table/columns/column_choice.h"
+#include "stoker/table/columns/template_inputs.h"
 #include "stoker/table/files/file_names.h"
 #include "stoker/table/partitioned/partition_keys.h"
 
@@ -126,10 +127,13 @@ std::optional<std::vector<ColumnPath>> find_model_inputs(const arrow::FieldVecto
   return paths;
 }
 
-arrow::ArrayVector model_inputs(const arrow::ArrayVector& columns,
+arrow::ArrayVector model_inputs(const StoredModel& model, const arrow::ArrayVector& columns,
                                 const std::vector<ColumnPath>& paths) {
-  return transformed(paths,
-                     [&](const ColumnPath& path) { return field_at(columns[path.column], path); });
+  const bool has_template = model.fingerprint.contains("--template");
+  return transformed(paths, [&](const ColumnPath& path) {
+    const std::shared_ptr<arrow::Array> values = field_at(columns[path.column], path);
+    return has_template ? scalars_as_text(values) : values;
+  });
 }
 
 }  // namespace stoker

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "stoker/job/output/table_description.h"
 #include "stoker/table/columns/column_names.h"
 #include "stoker/table/formats.h"
 
@@ -49,7 +50,8 @@ class PartReader {
 std::optional<std::vector<ColumnPath>> find_model_inputs(const arrow::FieldVector& columns,
                                                          const std::vector<std::string>& names);
 
-arrow::ArrayVector model_inputs(const arrow::ArrayVector& columns,
+/// Those columns, as the input table would give them to `model`.
+arrow::ArrayVector model_inputs(const StoredModel& model, const arrow::ArrayVector& columns,
                                 const std::vector<ColumnPath>& paths);
 
 }  // namespace stoker

@@ -9,6 +9,7 @@
 #include <arrow/type_traits.h>
 
 #include "stoker/base/arrow_status.h"
+#include "stoker/table/columns/template_inputs.h"
 
 namespace stoker {
 namespace {
@@ -40,8 +41,9 @@ const arrow::Field& field_of(const arrow::FieldVector& columns, const ColumnPath
   return *field;
 }
 
-InputColumn require_text(const arrow::FieldVector& columns, const std::string& name,
-                         std::string_view flag, std::string_view hint) {
+InputColumn require_text(const arrow::FieldVector& columns, const NamedInput& input,
+                         std::string_view hint) {
+  const auto& [name, flag, takes_scalars] = input;
   const std::optional<ColumnPath> path = find_column_path(columns, name);
   if (!path) {
     throw UsageError("{} \"{}\" is not in the input, whose columns are {}{}", flag, name,
@@ -49,11 +51,18 @@ InputColumn require_text(const arrow::FieldVector& columns, const std::string& n
   }
   std::string full_name = columns[path->column]->name();
   for (const std::string& field : path->fields) full_name += "." + field;
-  if (const arrow::DataType& type = *field_of(columns, *path).type(); !can_be_text(type)) {
+  const arrow::DataType& type = *field_of(columns, *path).type();
+  if (!can_be_text(type) && !(takes_scalars && holds_scalars(type))) {
     throw UsageError("{} \"{}\" holds {}, not text; the input's columns are {}", flag, full_name,
                      type.ToString(), list_columns(columns));
   }
   return {full_name, *path};
+}
+
+std::vector<NamedInput> further_inputs(const ColumnRequest& request) {
+  if (request.pair_column && request.template_inputs.empty())
+    return {{*request.pair_column, "--pair-column"}};
+  return request.template_inputs;
 }
 
 std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
@@ -86,10 +95,10 @@ bool needs_each_input(const ColumnOptions& request) {
   return !takes_all || (!request.prepare && request.batch_format != BatchFormat::kArrow);
 }
 
-std::vector<std::string> named_columns(const ColumnOptions& request) {
+std::vector<std::string> named_columns(const ColumnRequest& request) {
   std::vector<std::string> names = request.columns.value_or(std::vector<std::string>());
   if (request.column) names.push_back(*request.column);
-  if (request.pair_column) names.push_back(*request.pair_column);
+  for (const NamedInput& input : further_inputs(request)) names.push_back(input.name);
   return names;
 }
 

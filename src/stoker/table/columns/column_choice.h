@@ -13,6 +13,7 @@
 
 #include "stoker/options/options.h"
 #include "stoker/table/columns/column_names.h"
+#include "stoker/table/columns/column_request.h"
 
 namespace stoker {
 
@@ -47,10 +48,13 @@ struct InputColumn {
 /// The field that `path` leads to.
 const arrow::Field& field_of(const arrow::FieldVector& columns, const ColumnPath& path);
 
-/// The column that `flag` names, as the table spells it. Throws UsageError unless it holds text,
-/// with `hint` at the end of the message if it is not there.
-InputColumn require_text(const arrow::FieldVector& columns, const std::string& name,
-                         std::string_view flag = "--column", std::string_view hint = "");
+/// That column, as the table spells it. Throws UsageError unless it can be read as text, with
+/// `hint` at the end of the message if it is not there.
+InputColumn require_text(const arrow::FieldVector& columns, const NamedInput& input,
+                         std::string_view hint = "");
+
+/// A request's last inputs, which are never guessed: its template's, or else its `--pair-column`.
+std::vector<NamedInput> further_inputs(const ColumnRequest& request);
 
 /// Those of `--columns`, of any type: all but `ignored` if `names` is empty. Throws UsageError for
 /// one that is not there.
@@ -62,8 +66,8 @@ std::vector<InputColumn> require_columns(const arrow::FieldVector& columns,
 /// whole rows as Arrow decides that for itself.
 bool needs_each_input(const ColumnOptions& request);
 
-/// The names that a request gives in `--column`, `--pair-column` and `--columns`.
-std::vector<std::string> named_columns(const ColumnOptions& request);
+/// The names that a request gives in `--column`, `--columns` and its `further_inputs`.
+std::vector<std::string> named_columns(const ColumnRequest& request);
 
 /// Those of them that must hold text, unless the request is for images.
 std::vector<std::string> named_text_columns(const ColumnOptions& request);

@@ -12,6 +12,13 @@
 
 namespace stoker {
 
+/// A column that a model reads as text.
+struct NamedInput {
+  std::string name;
+  std::string_view flag = "--column";  ///< What asked for it, as messages put it before the name.
+  bool takes_scalars = false;          ///< It may hold what `scalars_as_text` spells out.
+};
+
 /// What one reader of a table wants of it.
 struct ColumnRequest : ColumnOptions {
   std::string name = {};  ///< For messages; empty for a single unnamed model.
@@ -19,6 +26,9 @@ struct ColumnRequest : ColumnOptions {
   /// Asked only where the input could be read either way, because answering may mean loading a
   /// model. An empty one stands for no.
   std::function<bool()> takes_images = {};
+
+  /// If there are any, they are all that it reads, and `column` is not set.
+  std::vector<NamedInput> template_inputs = {};
 
   /// `message` with the request's name before it.
   std::string named(std::string_view message) const { return model_prefix(name).append(message); }

@@ -32,7 +32,8 @@ bool is_named_as_paths(const arrow::Field& column) {
 std::optional<InputColumn> choose_image_column(const arrow::FieldVector& columns,
                                                const ColumnRequest& request,
                                                const std::set<std::string>& ignored) {
-  if (request.columns || !request.takes_images) return std::nullopt;
+  if (request.columns || !request.template_inputs.empty() || !request.takes_images)
+    return std::nullopt;
   if (request.column) {
     const std::optional<ColumnPath> path = find_column_path(columns, *request.column);
     if (!path || !is_bytes_and_path(field_of(columns, *path)) || !request.takes_images()) {

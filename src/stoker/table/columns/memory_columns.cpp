@@ -10,6 +10,7 @@
 #include "stoker/base/error.h"
 #include "stoker/table/columns/column_types.h"
 #include "stoker/table/columns/image_column.h"
+#include "stoker/table/columns/template_inputs.h"
 
 namespace stoker {
 namespace {
@@ -33,14 +34,13 @@ std::vector<InputColumn> choose_inputs(const arrow::FieldVector& columns,
     inputs = require_columns(columns, *request.columns);
   } else if (const auto images = choose_image_column(columns, request)) {
     inputs = {*images};
-  } else {
-    inputs = {require_text(columns, request.column
-                                        ? *request.column
-                                        : guess_text_column(columns, request.pair_column))};
+  } else if (request.template_inputs.empty()) {
+    inputs = {require_text(
+        columns,
+        {request.column ? *request.column : guess_text_column(columns, request.pair_column)})};
   }
-  if (request.pair_column) {
-    inputs.push_back(require_text(columns, *request.pair_column, "--pair-column"));
-  }
+  for (const NamedInput& input : further_inputs(request))
+    inputs.push_back(require_text(columns, input));
   for (const InputColumn& input : inputs) require_unique(columns, input.path.column);
   return inputs;
 }
@@ -53,6 +53,7 @@ MemoryColumns::MemoryColumns(std::shared_ptr<arrow::Schema> schema, const ReadOp
   for (const auto& field : schema_->fields()) columns.push_back(plain_field(*field));
   for (const ColumnRequest& request : options.requests) {
     inputs_.push_back(naming_model(request.name, [&] { return choose_inputs(columns, request); }));
+    fills_template_.push_back(!request.template_inputs.empty());
   }
   carried_ = kept_columns(columns, options.keep);
   arrow::FieldVector carried;
@@ -77,7 +78,8 @@ InputRows MemoryColumns::select(const arrow::RecordBatch& batch) const {
     for (const auto& [name, path] : inputs_[request]) {
       std::shared_ptr<arrow::Array>& values = by_path[path];
       if (!values) values = field_at(batch.column(path.column), path);
-      inputs[request].columns.push_back(values);
+      inputs[request].columns.push_back(fills_template_[request] ? scalars_as_text(values)
+                                                                 : values);
     }
   }
   return {

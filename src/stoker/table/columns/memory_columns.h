@@ -30,6 +30,7 @@ class MemoryColumns {
  private:
   std::shared_ptr<arrow::Schema> schema_;
   std::vector<std::vector<InputColumn>> inputs_;  ///< By request.
+  std::vector<bool> fills_template_;              ///< Likewise.
   std::vector<int> carried_;
   std::shared_ptr<arrow::Schema> carried_schema_;
 };

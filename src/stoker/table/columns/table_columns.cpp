@@ -19,6 +19,7 @@
 #include "stoker/table/columns/carried_field.h"
 #include "stoker/table/columns/column_types.h"
 #include "stoker/table/columns/image_column.h"
+#include "stoker/table/columns/template_inputs.h"
 #include "stoker/table/limits.h"
 
 namespace stoker {
@@ -84,9 +85,10 @@ void TableColumns::invent_columns(const ReadOptions& options) {
     if (!find_field(columns_, name)) columns_.push_back(arrow::field(name, arrow::utf8()));
   };
   for (const ColumnRequest& request : options.requests) {
-    if (!request.columns || request.columns->empty()) add(request.column.value_or("text"));
+    if (request.template_inputs.empty() && (!request.columns || request.columns->empty()))
+      add(request.column.value_or("text"));
     std::ranges::for_each(request.columns.value_or(std::vector<std::string>()), add);
-    if (request.pair_column) add(*request.pair_column);
+    for (const NamedInput& input : further_inputs(request)) add(input.name);
   }
   std::ranges::for_each(options.keep.value_or(std::vector<std::string>()), add);
   conflicts_.resize(columns_.size());
@@ -236,11 +238,10 @@ TableColumns::Request TableColumns::choose_inputs(const ColumnRequest& request, 
   } else if (const auto images = choose_image_column(columns_, request, ignored)) {
     chosen.inputs = {*images};
   } else {
-    chosen = {.inputs = {choose_text(request, ignored, notify)}, .reads_text = true};
+    chosen.reads_text = true;
+    if (request.template_inputs.empty()) chosen.inputs = {choose_text(request, ignored, notify)};
   }
-  if (request.pair_column) {
-    chosen.inputs.push_back(require_text(columns_, *request.pair_column, "--pair-column"));
-  }
+  for (const NamedInput& input : further_inputs(request)) chosen.inputs.push_back(find_text(input));
   for (const auto& [name, path] : chosen.inputs) {
     if (!conflicts_[path.column].empty()) throw InputError("{}", conflicts_[path.column]);
   }
@@ -274,13 +275,16 @@ InputColumn TableColumns::choose_text(const ColumnRequest& request,
       notify(request.named(fmt::format("reading the text of column \"{}\"", name)));
     }
   }
+  return find_text({name});
+}
 
+InputColumn TableColumns::find_text(const NamedInput& input) const {
   const InputFormat format = input_.files.empty() ? InputFormat::kAuto : input_.files[0].format;
   const bool has_header = format == InputFormat::kCsv || format == InputFormat::kTsv;
-  const std::optional<ColumnPath> path = find_column_path(columns_, name);
+  const std::optional<ColumnPath> path = find_column_path(columns_, input.name);
   if (path && !conflicts_[path->column].empty()) throw InputError("{}", conflicts_[path->column]);
   return require_text(
-      columns_, name, "--column",
+      columns_, input,
       has_header ? "; if that is not its header, see --no-header, --skip-rows and --delimiter"
       : format == InputFormat::kText ? "; if it is a table, give --input-format"
                                      : "");
@@ -442,7 +446,7 @@ InputRows TableColumns::conform(size_t file, FileRows rows) const {
     for (const auto& [name, path] : requests_[index].inputs) {
       std::shared_ptr<arrow::Array>& values = by_path[path];
       if (!values) values = input_at(path);
-      requested.columns.push_back(values);
+      requested.columns.push_back(requests_[index].reads_text ? scalars_as_text(values) : values);
     }
     requested.errors = std::move(rows.request_errors[index]);
     if (const InputColumn* missing = missing_input(file, index)) {

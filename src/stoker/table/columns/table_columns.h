@@ -70,6 +70,7 @@ class TableColumns {
   void sort_as_stored(std::vector<InputColumn>& inputs) const;
   InputColumn choose_text(const ColumnRequest& request, const std::set<std::string>& ignored,
                           const Notify& notify) const;
+  InputColumn find_text(const NamedInput& input) const;
   void choose_carried(const ReadOptions& options);
   void select_fields(Layout& layout) const;
   void find_inputs(Layout& layout, const Request& request, bool needs_each);

@@ -69,6 +69,16 @@ bool is_exact_as_double(simdjson::dom::element value) {
   return -kLargestExact <= integer && integer <= kLargestExact;
 }
 
+/// For a value on the way to a requested text that does not fit `column`.
+std::string other_kind_fault(const JsonColumn& column) {
+  const JsonType::Kind kind = column.type->kind;
+  return fmt::format("the value of \"{}\" {}", column.type->name,
+                     kind == JsonType::Kind::kString ? "is not a string"
+                     : kind == JsonType::Kind::kObject
+                         ? "is not an object"
+                         : "does not have the type of the first rows");
+}
+
 class JsonBuilder final : public RowBuilder {
  public:
   JsonBuilder(const JsonType& row, const Selection& selection, JsonBuilderOptions options)
@@ -295,10 +305,7 @@ class JsonBuilder final : public RowBuilder {
 
     check(column.builder->AppendNull(), kReadingJson);
     if (value.is_null()) return true;
-    for (const size_t request : column.text_requests) {
-      faults_[request] = fmt::format("the value of \"{}\" is not {}", column.type->name,
-                                     kind == Kind::kObject ? "an object" : "a string");
-    }
+    for (const size_t request : column.text_requests) faults_[request] = other_kind_fault(column);
     return false;
   }
 
@@ -371,7 +378,7 @@ class JsonBuilder final : public RowBuilder {
     }
     if (!column.slot.value.is_null()) return;
     for (const size_t request : column.text_requests) {  // A number that no type holds.
-      faults_[request] = fmt::format("the value of \"{}\" is not a string", column.type->name);
+      faults_[request] = other_kind_fault(column);
     }
   }
 

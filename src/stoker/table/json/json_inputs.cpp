@@ -57,8 +57,8 @@ class JsonInputChooser {
         has_rows_at_(rows_at),
         columns_(sample.row.arrow_type()->fields()) {
     const bool names_columns = request_.columns && !request_.columns->empty();
-    const std::string name =
-        names_columns ? request_.columns->front() : request_.column.value_or("");
+    std::string name = names_columns ? request_.columns->front() : request_.column.value_or("");
+    if (!request_.template_inputs.empty()) name = request_.template_inputs.front().name;
     named_key_ = fold_name(name.substr(name.rfind('.') + 1));
     gather_arrays(sample.row, rows_at ? *rows_at + "." : "");
     std::ranges::stable_sort(arrays_, std::greater(), &InnerArray::rank);
@@ -79,14 +79,14 @@ class JsonInputChooser {
         const size_t others =
             std::erase_if(names, [&](const auto& name) { return !is_ours(name); });
         if (others == 0 || !names.empty()) inputs = require_columns(columns_, names);
-      } else if (!request_.column || is_ours(*request_.column)) {
-        inputs = {require_text_input(
-            request_.column ? *request_.column : guess_text_column(columns_, request_.pair_column),
-            "--column")};
+      } else if (request_.column ? is_ours(*request_.column) : request_.template_inputs.empty()) {
+        inputs = {require_text_input({request_.column
+                                          ? *request_.column
+                                          : guess_text_column(columns_, request_.pair_column)})};
         is_guess = !request_.column;
       }
-      if (request_.pair_column && is_ours(*request_.pair_column)) {
-        inputs.push_back(require_text_input(*request_.pair_column, "--pair-column"));
+      for (const NamedInput& input : further_inputs(request_)) {
+        if (is_ours(input.name)) inputs.push_back(require_text_input(input));
       }
     } catch (const UsageError& error) {
       throw UsageError("{}{}", error.what(), advice());
@@ -142,8 +142,8 @@ class JsonInputChooser {
   }
 
   /// An object that is kept as JSON has a column of strings, but is no text.
-  InputColumn require_text_input(const std::string& name, std::string_view flag) const {
-    InputColumn input = require_text(columns_, name, flag);
+  InputColumn require_text_input(const NamedInput& named) const {
+    InputColumn input = require_text(columns_, named);
     if (place_of(input.path).kind != JsonType::Kind::kObjectAsText) return input;
     throw UsageError("the column \"{}\" holds objects, not text; the input's columns are {}",
                      input.name, list_columns(columns_));

@@ -189,7 +189,7 @@ Sheet make_sheet(const arrow::RecordBatchVector& cells, const ReadOptions& optio
   if (!options.no_header && !top.empty()) {
     refuse_sheet_title(top, path);
     const auto names_columns = [](const ColumnRequest& request) {
-      return request.column || request.columns;
+      return request.column || request.columns || !request.template_inputs.empty();
     };
     if (std::ranges::none_of(options.requests, names_columns)) refuse_data_as_header(top, path);
     builder.take_header(top[0]);
