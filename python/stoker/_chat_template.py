@@ -1,4 +1,4 @@
-"""Renders a model's chat template in Jinja's sandbox, which is set up as transformers sets it up."""
+"""Renders a chat template in Jinja's sandbox, which is set up as transformers sets it up."""
 
 import functools
 import json

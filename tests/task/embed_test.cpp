@@ -91,6 +91,14 @@ TEST(Embed, PutsTheChosenPromptBeforeEachText) {
   expect_prompted(options, R"(["tide"])");
 }
 
+TEST(Embed, ThePromptIsTheJobsPrefix) {
+  ModelOptions options;
+  EXPECT_FALSE(prepare(*task_of(TinyModel::embedder()), R"(["a"])").tokens().prefix);
+  options.prompt = "q: ";
+  const PreparedRows rows = prepare(*task_of(TinyModel::embedder(), options), R"(["a"])");
+  EXPECT_THAT(*rows.tokens().prefix, testing::ElementsAreArray(rows.tokens().ids.data(), 3));
+}
+
 TEST(Embed, LeavesThePromptAndTheOpeningTokenOutOfPoolingIfTheModelSaysSo) {
   TinyModel tiny = embedder_with("{}", R"({"include_prompt": false})");
   EXPECT_EQ(prepare(*task_of(tiny), R"(["a"])").tokens().unpooled_tokens, 0);

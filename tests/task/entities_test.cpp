@@ -14,7 +14,7 @@ std::string entities_of_tagged(std::string_view tagged) {
   const size_t count = labels.size();
   std::string text;
   std::vector<float> logits(count * count);
-  std::vector<ScoredToken> tokens;
+  std::vector<TaggedToken> tokens;
   for (size_t word = 0; word < count; ++word) {
     const auto begin = static_cast<int32_t>(text.size());
     text += {static_cast<char>('a' + word), ' '};

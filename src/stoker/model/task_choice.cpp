@@ -9,6 +9,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/model/readers/architecture.h"
+#include "stoker/options/option.h"
 
 namespace stoker {
 namespace {
@@ -161,10 +162,8 @@ void refuse_language_model(const JsonValue& config) {
   // A chat model and a reranker such as Qwen3-Reranker can have the same files as an embedder.
   if (!can_answer(config)) return;
   const JsonValue model_class = config["architectures"].elements().front();
-  model_class.fail(fmt::format(
-      "is {}, a language model, and stoker does not generate text; it can choose among --labels "
-      "(--task zero-shot), score pairs (--task rerank), or run it without its head (--task embed)",
-      model_class.as_string()));
+  model_class.fail(
+      fmt::format("is {}, a language model, and {}", model_class.as_string(), kNoGeneration));
 }
 
 bool is_language_model(const JsonValue& config) {

@@ -51,6 +51,12 @@ std::optional<size_t> nearest_name(std::string_view name, std::span<const std::s
   return nearest;
 }
 
+void refuse_generation_option(std::string_view name) {
+  for (const char* known : {"max_new_tokens", "temperature", "top_p", "do_sample", "num_beams"}) {
+    if (name == known) throw UsageError("there is no setting '{}': {}", name, kNoGeneration);
+  }
+}
+
 std::span<const Option> all_options() {
   static const std::vector<Option> all = [] {
     std::vector<Option> options;

@@ -102,10 +102,18 @@ std::vector<std::string> value_texts(const OptionValue& value);
 /// The index of `name`, or of the one of `names` that it may be a misspelling of.
 std::optional<size_t> nearest_name(std::string_view name, std::span<const std::string_view> names);
 
+inline constexpr const char* kNoGeneration =
+    "stoker does not generate text; a language model can choose among --labels (--task zero-shot), "
+    "score pairs (--task rerank) or embed (--task embed)";
+
+/// Throws UsageError for a setting of text generation, such as `temperature`.
+void refuse_generation_option(std::string_view name);
+
 /// The option with this name, or the one that it may be a misspelling of, or null.
 template <class Target>
 const OptionOf<Target>* option_like(std::string_view name,
                                     std::span<const OptionGroupOf<Target>> groups) {
+  refuse_generation_option(name);
   std::vector<const OptionOf<Target>*> options;
   std::vector<std::string_view> names;
   for (const auto& group : groups) {

@@ -68,10 +68,7 @@ ValueType<int64_t> task_name() {
   ValueType<int64_t> type = values::choice(kTaskNames);
   type.parse = [parse = type.parse](const std::string& text) {
     if (text == "generate" || text == "text-generation") {
-      throw UsageError(
-          "--task {}: stoker does not generate text; a language model can choose among --labels "
-          "(--task zero-shot), score pairs (--task rerank) or embed (--task embed)",
-          text);
+      throw UsageError("--task {}: {}", text, kNoGeneration);
     }
     return parse(text);
   };

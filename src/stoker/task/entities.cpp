@@ -17,7 +17,7 @@ struct WordRun {
   double confidences = 0;
 };
 
-std::vector<WordRun> group_words(std::span<const ScoredToken> tokens,
+std::vector<WordRun> group_words(std::span<const TaggedToken> tokens,
                                  const std::vector<Tag>& tags) {
   std::vector<WordRun> runs;
   bool is_open = false;
@@ -58,7 +58,7 @@ class CodePointCursor {
 
 }  // namespace
 
-std::vector<Entity> find_entities(std::string_view text, std::span<const ScoredToken> tokens,
+std::vector<Entity> find_entities(std::string_view text, std::span<const TaggedToken> tokens,
                                   const std::vector<Tag>& tags) {
   std::vector<Entity> entities;
   CodePointCursor cursor(text);

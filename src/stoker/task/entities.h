@@ -11,7 +11,7 @@
 namespace stoker {
 
 /// A token of a text, and the model's logit for each label.
-struct ScoredToken {
+struct TaggedToken {
   TextSpan span;
   std::span<const float> logits;
 };
@@ -27,7 +27,7 @@ struct Entity {
 /// A word has the tag of its first token, and an entity is a run of words of one kind, up to a tag
 /// that ends it or begins another. Its confidence is their mean. White space at its ends is left
 /// out. The entities point into `text` and `tags`.
-std::vector<Entity> find_entities(std::string_view text, std::span<const ScoredToken> tokens,
+std::vector<Entity> find_entities(std::string_view text, std::span<const TaggedToken> tokens,
                                   const std::vector<Tag>& tags);
 
 }  // namespace stoker

@@ -59,7 +59,7 @@ class NerTask final : public Task {
     const auto builder = unwrap(arrow::MakeBuilder(entities_type()), kGatheringEntities);
     auto& lists = static_cast<arrow::ListBuilder&>(*builder);
     FinishedRows finished;
-    std::vector<ScoredToken> tokens;
+    std::vector<TaggedToken> tokens;
     for (int64_t row = 0; row < rows.rows(); ++row) {
       const bool was_run = rows.has_sequences(row);
       if (was_run && gather_tokens(rows, row, outputs.floats()->span_as<float>(), tokens)) {
@@ -78,7 +78,7 @@ class NerTask final : public Task {
   /// Words are grouped only after this, so no edge can split or repeat an entity. False if a logit
   /// is not finite.
   bool gather_tokens(const PreparedRows& rows, int64_t row, std::span<const float> logits,
-                     std::vector<ScoredToken>& tokens) const {
+                     std::vector<TaggedToken>& tokens) const {
     const size_t width = model_->output_width;
     const int overlap = reading_.window_overlap.value_or(0);
     const int first = rows.first_sequence[row];

@@ -233,10 +233,17 @@ Prompts::Ids Prompts::encode(PromptEncoder& encoder, const PromptText& prompt) c
   return ids;
 }
 
+void Prompts::refuse_for_lack_of_room() const {
+  throw UsageError("{} leave no room for text in the limit of {} tokens, set by {}", recipe_.name,
+                   model_.max_tokens, model_.max_tokens_source);
+}
+
 /// An answer has the tokens that it has after the prompt, unless it would change the prompt's own.
 void Prompts::encode_answers(PromptEncoder& encoder, Values samples) {
   const PromptText prompt = fill(samples, 0);
   const Ids asked = encode(encoder, prompt);
+  // This spares encoding a long list of labels again for each of them.
+  if (std::ssize(asked) / 2 > model_.max_tokens) refuse_for_lack_of_room();
   for (const std::string& answer : recipe_.answers) {
     const auto after = [&](PromptText start) {
       start.append(recipe_.chat.answer_gap, /*is_data=*/false);
@@ -260,10 +267,7 @@ void Prompts::encode_questions(PromptEncoder& encoder, Values samples) {
   for (size_t question = 0; question < recipe_.questions.size(); ++question) {
     const auto own = static_cast<int>(encode(encoder, fill(nothing, question)).size());
     room_ = std::min(room_, prompt_limit_ - own);
-    if (room_ < std::reduce(uses_.begin(), uses_.end())) {
-      throw UsageError("{} leave no room for text in the limit of {} tokens, set by {}",
-                       recipe_.name, model_.max_tokens, model_.max_tokens_source);
-    }
+    if (room_ < std::reduce(uses_.begin(), uses_.end())) refuse_for_lack_of_room();
     endings_.push_back(encode(encoder, fill(samples, question)));
   }
   question_order_ = token_order(endings_);

@@ -70,6 +70,7 @@ class Prompts {
 
   PromptText fill(Values values, size_t question) const;
   Ids encode(PromptEncoder& encoder, const PromptText& prompt) const;
+  [[noreturn]] void refuse_for_lack_of_room() const;
   void encode_answers(PromptEncoder& encoder, Values samples);
   void encode_questions(PromptEncoder& encoder, Values samples);
 

@@ -77,7 +77,7 @@ std::vector<size_t> PromptEncoder::cut_sizes(std::string_view data, size_t most)
     sizes.push_back(keeps_end ? piece.size() - starts[sources[sources.size() - kept - 1].span.end]
                               : starts[sources[kept].span.begin]);
   }
-  if (sizes.size() < most + 2) sizes.push_back(data.size());
+  if (sizes.size() < most + 2 && !data.empty()) sizes.push_back(data.size());
   return sizes;
 }
 

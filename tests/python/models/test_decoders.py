@@ -386,14 +386,9 @@ def test_a_chat_model_can_be_saved_with_another_pooling(copy_of, tmp_path):
     )
 
 
-def test_a_reranker_that_answers_yes_or_no_is_refused(copy_of, tmp_path):
+def test_a_reranker_that_answers_yes_or_no_does_not_embed(copy_of, tmp_path):
     plain, listed = copy_of("qwen3", LANGUAGE_MODEL), tmp_path / "listed"
     CrossEncoder(str(plain), device="cpu").save(str(listed), create_model_card=False)
-    uses = [{}, {"pair_column": "passage"}, {"labels": ["a", "b"]}]
-    uses += [{"task": task} for task in ["rerank", "classify", "zero-shot"]]
-    for folder, options in itertools.product([plain, listed], uses):
-        with pytest.raises(stoker.ModelError, match="Qwen3ForCausalLM, a language model"):
-            load(folder, **options)
     with pytest.raises(stoker.ModelError, match="CrossEncoder"):
         load(listed, task="embed")
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from chat_models import Reference
 from reference import (
     AWKWARD_TEXTS,
     FP32_BOUND,
@@ -108,3 +109,14 @@ def test_a_language_model_embeds_by_its_last_token(hub_model):
     for precision in ["fp32", "int16"]:
         with load(folder, task="embed", precision=precision) as model:
             assert_vectors_match(matrix(model.predict(texts)["embedding"]), expected, precision)
+
+
+def test_a_language_model_labels(hub_model):
+    folder, texts = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"), [POSTS[0], "東京 2024"]
+    labels, template = ["food", "sport", "sparkling wine"], "Post: {text}\nTopic:"
+    reference = Reference(folder)
+    expected = np.array([reference.answers(template.format(text=text), labels) for text in texts])
+    for precision in ["fp32", "int16"]:
+        with load(folder, labels=labels, template=template, precision=precision) as model:
+            actual = matrix(model.predict(texts, logits=True)["logits"])
+        assert_vectors_match(actual, expected, precision)
