@@ -4,10 +4,13 @@
 #include <optional>
 
 #include "stoker/base/error.h"
+#include "stoker/model/foreign_heads.h"
 #include "stoker/model/language_model.h"
 #include "stoker/model/readers/checkpoint.h"
 #include "stoker/model/readers/classifier.h"
+#include "stoker/model/readers/nomic_bert.h"
 #include "stoker/model/sentence_modules.h"
+#include "stoker/model/static_model.h"
 #include "stoker/model/tags.h"
 #include "stoker/model/task_choice.h"
 
@@ -115,7 +118,9 @@ std::shared_ptr<const Model> load_image_model(const fs::path& folder, const Mode
   model->architecture = architecture.model_type;
   model->task = choose_image_task(config, options.task);
   model->image = read_image_processor(files, folder);
-  const Weights weights(files, folder, std::string(architecture.prefix));
+  const Weights weights(files, folder, architecture);
+  if (options.task != TaskKind::kEmbed)
+    weights.refuse_wrappers_head(model->task != TaskKind::kEmbed);
   const Checkpoint checkpoint{architecture, config, weights};
   Transformer& transformer = model->transformer;
   transformer = read_transformer(checkpoint, /*longest=*/0, model->image->format);
@@ -143,6 +148,8 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
                      folder.string());
   }
   refuse_adapter(folder);
+  refuse_foreign_head(folder, options.task);
+  if (holds_static_model(folder)) return load_static_model(folder, options);
   if (holds_image_model(folder)) return load_image_model(folder, options);
 
   ModelFiles files;
@@ -157,7 +164,9 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
 
   const JsonValue config = files.json(encoder_folder / "config.json");
   const Architecture& architecture = find_architecture(config);
-  const Weights weights(files, encoder_folder, std::string(architecture.prefix));
+  const Weights weights(files, encoder_folder, architecture);
+  if (options.task != TaskKind::kEmbed)
+    weights.refuse_wrappers_head(model->task != TaskKind::kEmbed);
   const Checkpoint checkpoint{architecture, config, weights};
   // A decoder that is asked to embed gets the text as it is, without its chat template.
   const bool takes_plain_text = architecture.is_decoder() && options.task == TaskKind::kEmbed;
@@ -188,6 +197,9 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   // sentence-transformers lowers the tokenizer's limit to max_position_embeddings by itself.
   const bool is_lowered = modules && !saved_limit;
   if (!saved_limit) saved_limit = tokenizer_length_limit(files, encoder_folder);
+  if (architecture.family == Family::kNomicBert) {
+    saved_limit = lower_nomic_limit(config, saved_limit, is_lowered);
+  }
   const int positions = architecture.is_decoder() ? config["max_position_embeddings"].as_size()
                                                   : model->transformer.max_tokens();
   choose_length_limit(*model, options.max_length, saved_limit, positions);

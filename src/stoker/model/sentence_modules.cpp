@@ -148,7 +148,7 @@ HeadStep read_dense(ModelFiles& files, const fs::path& folder, int inputs) {
 
   HeadStep step;
   step.activation = read_torch_activation(config["activation_function"], Activation::kTanh);
-  const Weights weights(files, folder, /*prefix=*/"");
+  const Weights weights(files, folder);
   step.linear.weight = weights.matrix("linear.weight", outputs, inputs);
   if (config["bias"].bool_or(true)) step.linear.bias = weights.vector("linear.bias", outputs);
   return step;
@@ -319,6 +319,20 @@ EmbeddingConfig SentenceModules::add_to(Transformer& transformer, const JsonValu
   result.width = transformer.output_width();
   result.normalizes = !transformer.head.empty() && transformer.head.back().normalizes();
   result.width = std::min(result.width, truncate_dim().value_or(result.width));
+  return result;
+}
+
+EmbeddingConfig SentenceModules::for_static_embedding(ModelFiles& files) const {
+  model_options_["model_type"].refuse_unless("SentenceTransformer");
+  EmbeddingConfig result = prompts();
+  for (size_t index = 1; index < modules_.size(); ++index) {
+    const auto& [type, name, is_standard, folder] = modules_[index];
+    if (name != "Normalize" || !is_standard) {
+      type.refuse("only Normalize may follow a StaticEmbedding; try --engine torch");
+    }
+    check_works_on_sentence(files.optional_json(folder / "config.json"));
+    result.normalizes = true;
+  }
   return result;
 }
 

@@ -28,6 +28,7 @@ struct WordModel {
 
   // BPE
   MergeTable merges;
+  Vocabulary symbols;  ///< See `continuation_suffix`.
   /// The first piece of each merge whose second starts with a metaspace.
   std::vector<std::string> merged_before_metaspace;
   struct BytePairOptions {
@@ -36,6 +37,9 @@ struct WordModel {
     bool fuses_unknown = false;
     bool ignores_merges = false;  ///< For a word that is a token as a whole.
     std::string end_of_word_suffix = {};
+    /// If there is one, as in fastBPE, `merges` are of `symbols`. Each result is then sought in the
+    /// vocabulary: as it is if it ends the word, and otherwise with this suffix.
+    std::string continuation_suffix = {};
 
     bool operator==(const BytePairOptions&) const = default;
   } byte_pairs;
@@ -60,6 +64,10 @@ class WordSegmenter {
 std::unique_ptr<WordSegmenter> make_word_piece_segmenter(const WordModel& model);
 std::unique_ptr<WordSegmenter> make_byte_pair_segmenter(const WordModel& model);
 std::unique_ptr<WordSegmenter> make_unigram_segmenter(const WordModel& model);
+
+/// For BPE: adds to `model.merges`, which has room. Throws ModelError unless the vocabulary has
+/// both pieces and what they become.
+void add_merge(std::string_view left, std::string_view right, uint32_t rank, WordModel& model);
 
 /// For BPE: bytes such that, where one comes before a metaspace, cutting the word in two there
 /// changes none of its tokens.
