@@ -53,7 +53,14 @@ void check_entailment_label(const JsonValue& config) {
   }
 }
 
-/// A model's own flags come before its files, and those before the job's defaults.
+[[noreturn]] void refuse_language_model(const JsonValue& config) {
+  const JsonValue model_class = config["architectures"].elements().front();
+  model_class.fail(
+      fmt::format("is {}, a language model, and {}", model_class.as_string(), kNoGeneration));
+}
+
+/// A chat model, a reranker and an embedder can have the same files, so none is the default. A
+/// model's own flags come before its files, and those before the job's defaults.
 TaskKind choose_language_model_task(ModelFiles& files, const fs::path& folder,
                                     const JsonValue& config, const ModelOptions& options) {
   using enum TaskKind;
@@ -156,14 +163,6 @@ void refuse_unstated_head(const JsonValue& config, const Weights& weights) {
 
 bool can_answer(const JsonValue& config) {
   return find_architecture(config).is_decoder() && is_language_model(config);
-}
-
-void refuse_language_model(const JsonValue& config) {
-  // A chat model and a reranker such as Qwen3-Reranker can have the same files as an embedder.
-  if (!can_answer(config)) return;
-  const JsonValue model_class = config["architectures"].elements().front();
-  model_class.fail(
-      fmt::format("is {}, a language model, and {}", model_class.as_string(), kNoGeneration));
 }
 
 bool is_language_model(const JsonValue& config) {

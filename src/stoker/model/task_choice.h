@@ -28,10 +28,6 @@ void refuse_unstated_head(const JsonValue& config, const Weights& weights);
 /// architecture is not supported.
 bool can_answer(const JsonValue& config);
 
-/// For a model that has been given no task that a language model does. Throws ModelError if it
-/// `can_answer`.
-void refuse_language_model(const JsonValue& config);
-
 /// Whether config.json names a `...ForCausalLM`.
 bool is_language_model(const JsonValue& config);
 

@@ -54,7 +54,8 @@ QWEN3 = """\
 {%- endif %}"""
 PAIRS = """\
 {%- macro of(role) %}
-  {{- messages | selectattr('role', 'eq', role) | map(attribute='content') | first or 'Fit?' }}
+  {%- set contents = messages | selectattr('role', 'eq', role) | map(attribute='content') %}
+  {{- contents | first | default('Fit?') }}
 {%- endmacro -%}
 <|im_start|>user
 {{ of('system') }}
