@@ -39,7 +39,7 @@ def fetch_needed_files(fetch: Fetch) -> None:
                 _fetch_encoder(fetch, folder)
             case "StaticEmbedding":
                 _fetch_static_embeddings(fetch, folder)
-            case "Pooling" | "Normalize":
+            case "Pooling" | "Normalize" | "LogitScore":
                 fetch(str(folder / "config.json"))
             case "Dense":
                 fetch(str(folder / "config.json"))

@@ -102,6 +102,7 @@ def load_text_model(
     folder: Path, devices: list[str], values: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Loaded:
     task = values.get("task", "auto")
+    _refuse_language_model(folder, task, values)
     task = _choose_task(folder) if task == "auto" else task
     rules: list[str] = []
     if task == "embed":
@@ -135,6 +136,20 @@ def load_text_model(
     adapter.max_dense_tokens = _max_dense_tokens(encoder.config)
     adapter.most_rows = 1 if is_unbatched else None
     return Loaded(adapter, devices, text=text, folder=folder, changed_rules=rules)
+
+
+def _refuse_language_model(folder: Path, task: str, values: Mapping[str, Any]) -> None:
+    if task == "auto" and ("labels" in values or "pair_column" in values):
+        if SentenceModules(folder).are_listed:
+            return
+    elif task not in ("zero-shot", "rerank"):
+        return
+    model_class = (read_json(folder / "config.json").get("architectures") or [""])[0]
+    if model_class.endswith("ForCausalLM"):
+        raise ModelError(
+            f"{model_class} is a language model, which only stoker's own engine labels or reranks "
+            "with; leave out --engine torch"
+        )
 
 
 def _choose_task(folder: Path) -> str:

@@ -41,9 +41,10 @@ void check_chain(const JsonValue& list, const std::vector<SentenceModule>& modul
 }
 
 void check_cross_encoder_chain(const JsonValue& list, const std::vector<SentenceModule>& modules) {
-  if (modules.size() != 1 || modules.front().name != "Transformer" ||
-      !modules.front().is_standard) {
-    list.fail("must list a Transformer module alone, for --task rerank");
+  const bool is_scored = modules.size() == 2 && modules.back().name == "LogitScore";
+  if ((modules.size() != 1 && !is_scored) || modules.front().name != "Transformer" ||
+      !std::ranges::all_of(modules, &SentenceModule::is_standard)) {
+    list.fail("must list a Transformer module alone or with a LogitScore, for --task rerank");
   }
 }
 
@@ -54,27 +55,34 @@ void refuse_keys_but(const JsonValue& object, std::initializer_list<std::string_
 }
 
 /// Refuses the options of a Transformer module that would change its token vectors.
-void check_encoder_options(const JsonValue& options, bool reranks) {
+void check_encoder_options(const JsonValue& options, bool reranks, bool scores_logits) {
   refuse_keys_but(options,
                   {"transformer_task", "module_output_name", "modality_config", "processing_kwargs",
                    "config_args", "config_kwargs", "model_args", "model_kwargs", "tokenizer_args",
                    "processor_kwargs", "max_seq_length", "query_length", "document_length",
                    "do_lower_case", "unpad_inputs", "backend"});
-  options["transformer_task"].refuse_unless(reranks ? "sequence-classification"
-                                                    : "feature-extraction");
-  options["module_output_name"].refuse_unless(reranks ? "scores" : "token_embeddings");
+  options["transformer_task"].refuse_unless(scores_logits ? "text-generation"
+                                            : reranks     ? "sequence-classification"
+                                                          : "feature-extraction");
+  options["module_output_name"].refuse_unless(scores_logits ? "causal_logits"
+                                              : reranks     ? "scores"
+                                                            : "token_embeddings");
 
   const JsonValue modalities = options["modality_config"];
-  if (const JsonValue message = modalities["message"]) {
+  if (const JsonValue message = modalities["message"]; message && !scores_logits) {
     message.fail(fmt::format(
         "puts each text in the chat template, which is not supported; {}",
         reranks ? kPromptAdvice : "remove it to embed the text as it is, or try --engine torch"));
   }
-  refuse_keys_but(modalities, {"text"});
-  modalities["text"]["method"].refuse_unless("forward");
-  modalities["text"]["method_output_name"].refuse_unless(reranks ? "logits" : "last_hidden_state");
+  refuse_keys_but(modalities, {"text", "message"});
+  for (const JsonValue& modality : {modalities["text"], modalities["message"]}) {
+    modality["method"].refuse_unless("forward");
+    modality["method_output_name"].refuse_unless(reranks ? "logits" : "last_hidden_state");
+  }
 
-  refuse_keys_but(options["processing_kwargs"], {"text"});
+  refuse_keys_but(options["processing_kwargs"], {"text", scores_logits ? "chat_template" : "text"});
+  refuse_keys_but(options["processing_kwargs"]["chat_template"],
+                  {"add_generation_prompt", "enable_thinking"});
   refuse_keys_but(options["processing_kwargs"]["text"], {"max_length", "padding"});
   for (const char* key : {"config_args", "config_kwargs", "model_args", "model_kwargs"}) {
     refuse_keys_but(options[key], {"trust_remote_code", "dtype", "torch_dtype", "use_safetensors",
@@ -195,7 +203,13 @@ SentenceModules::SentenceModules(ModelFiles& files, const fs::path& folder, Task
   const bool reranks = task == TaskKind::kRerank;
   model_options_["model_type"].refuse_unless(reranks ? "CrossEncoder" : "SentenceTransformer");
   (reranks ? check_cross_encoder_chain : check_chain)(list_, modules_);
-  check_encoder_options(encoder_options_, reranks);
+  check_encoder_options(encoder_options_, reranks, reranks && modules_.size() == 2);
+}
+
+void SentenceModules::check_scoring(bool is_language_model) const {
+  if (are_listed() && (modules_.size() == 2) != is_language_model) {
+    list_.fail("must have a LogitScore module for a ...ForCausalLM, and for no other model");
+  }
 }
 
 void SentenceModules::check_embedder() const {

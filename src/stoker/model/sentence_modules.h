@@ -58,8 +58,8 @@ class SentenceModules {
   SentenceModules(ModelFiles& files, const std::filesystem::path& folder);
 
   /// For the native engine, which runs a Transformer, a Pooling, then any of Dense, Normalize and
-  /// Dropout or, for TaskKind::kRerank, a Transformer alone. Throws ModelError, naming any other
-  /// module or any option that it does not support.
+  /// Dropout or, for TaskKind::kRerank, a Transformer and perhaps a LogitScore. Throws ModelError,
+  /// naming any other module or any option that it does not support.
   SentenceModules(ModelFiles& files, const std::filesystem::path& folder, TaskKind task);
 
   /// Whether there is a modules.json.
@@ -79,6 +79,10 @@ class SentenceModules {
   /// Throws ModelError if there is no modules.json, and sentence-transformers would make other
   /// modules than the usual ones for the encoder with this config.json.
   void check_defaults(const JsonValue& config, TaskKind task) const;
+
+  /// For TaskKind::kRerank. Throws ModelError unless the modules, if they are listed, end with a
+  /// LogitScore exactly if the model is a language model.
+  void check_scoring(bool is_language_model) const;
 
   /// Where the encoder's config.json, weights and tokenizer are.
   const std::filesystem::path& encoder_folder() const { return encoder_folder_; }

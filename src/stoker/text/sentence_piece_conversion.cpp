@@ -188,7 +188,7 @@ std::vector<AddedToken> implied_special_tokens(const SentencePieceFile& file,
   std::vector<AddedToken> tokens;
   for (const auto& [text, score, type] : file.pieces) {
     if (type == PieceType::kControl || (type == PieceType::kUserDefined && takes_user_defined)) {
-      tokens.push_back({.content = text});
+      tokens.push_back({.content = text, .special = type == PieceType::kControl});
     }
   }
   if (known && known->steps == ClassSteps::kT5) {

@@ -76,12 +76,14 @@ TextScanner::TextScanner(const TokenizerSpec& spec, const AddedTokenMatchers& ma
       segmenter_(make_segmenter(spec.model)),
       cache_(std::move(cache)) {}
 
-void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool with_sources) {
+void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool with_sources,
+                       const TokenFilter& filter) {
   wanted_ = wanted;
   with_sources_ = with_sources;
   // Only origins tell which of the normalized text came from the first character.
   with_origins_ =
       with_sources || (spec_.pre_tokenizer.prefix_first_only && !spec_.normalizers.empty());
+  if (filter && !matchers_.normalized.empty()) with_origins_ = true;
   count_ = 0;
   sources_.clear();
   if (with_origins_) spread_origins(text, std::identity(), raw_origins_);
@@ -91,11 +93,13 @@ void TextScanner::scan(std::string_view text, bool partial, size_t wanted, bool 
         return add_token(text, raw_origins_, begin, end, id);
       },
       [&](size_t begin, size_t end, bool open) {
-        return scan_raw_stretch(text.substr(begin, end - begin), open, begin);
-      });
+        return scan_raw_stretch(text.substr(begin, end - begin), open, begin, filter);
+      },
+      filter);
 }
 
-bool TextScanner::scan_raw_stretch(std::string_view text, bool partial, size_t offset) {
+bool TextScanner::scan_raw_stretch(std::string_view text, bool partial, size_t offset,
+                                   const TokenFilter& filter) {
   rewriter_.load(text, partial, with_origins_ ? std::optional(raw_origins_[offset]) : std::nullopt);
   normalize(spec_, rewriter_);
   const std::string_view normalized = rewriter_.text();
@@ -104,12 +108,23 @@ bool TextScanner::scan_raw_stretch(std::string_view text, bool partial, size_t o
     spread_origins(
         normalized, [&](int32_t i) { return rewriter_.origins()[i]; }, normalized_origins_);
   }
+  const auto filter_by_origins = [&](size_t begin, size_t end, int32_t id) {
+    // Normalizing a token may have put a metaspace before it, which is not the token's own.
+    if (end - begin > kMetaspace.size() && normalized.substr(begin).starts_with(kMetaspace)) {
+      begin += kMetaspace.size();
+    }
+    const auto place = [&](int32_t origin) {
+      return std::ranges::lower_bound(raw_origins_, origin) - raw_origins_.begin();
+    };
+    return filter(place(normalized_origins_[begin]), place(normalized_origins_[end - 1] + 1), id);
+  };
   return matchers_.normalized.split(
       normalized, partial,
       [&](size_t begin, size_t end, int32_t id) {
         return add_token(normalized, normalized_origins_, begin, end, id);
       },
-      [&](size_t begin, size_t end, bool open) { return scan_parts(0, begin, end, open); });
+      [&](size_t begin, size_t end, bool open) { return scan_parts(0, begin, end, open); },
+      filter ? TokenFilter(filter_by_origins) : TokenFilter());
 }
 
 bool TextScanner::scan_parts(size_t step, size_t begin, size_t end, bool partial) {

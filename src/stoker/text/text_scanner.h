@@ -44,8 +44,10 @@ class TextScanner {
   WordCache take_cache() { return std::move(cache_); }
 
   /// Stops once it has at least `wanted` tokens. If `partial`, `text` is the start of a longer one,
-  /// and only those tokens are given that the rest cannot change.
-  void scan(std::string_view text, bool partial, size_t wanted, bool with_sources);
+  /// and only those tokens are given that the rest cannot change. `filter` is told places in
+  /// `text`.
+  void scan(std::string_view text, bool partial, size_t wanted, bool with_sources,
+            const TokenFilter& filter = {});
 
   std::span<const int32_t> ids() const { return {ids_.data(), count_}; }
   std::span<const TokenSource> sources() const { return sources_; }
@@ -60,7 +62,8 @@ class TextScanner {
   };
 
   // Each of these returns whether the scan goes on.
-  bool scan_raw_stretch(std::string_view text, bool partial, size_t offset);
+  bool scan_raw_stretch(std::string_view text, bool partial, size_t offset,
+                        const TokenFilter& filter);
   bool scan_parts(size_t step, size_t begin, size_t end, bool partial);
   bool scan_words(size_t begin, size_t end, bool partial);
   bool add_word(Word word, size_t settled);

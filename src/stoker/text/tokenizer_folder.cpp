@@ -65,6 +65,7 @@ class FolderReader {
       if (heeds_bos_and_eos_flags()) {
         follow_bos_and_eos_flags(config_, named_class_->default_tokens, spec_);
       }
+      note_special_tokens();
       if (!gives_types()) {
         for (PairPart& part : spec_.post_processor.pair) part.type = 0;
       }
@@ -325,6 +326,22 @@ class FolderReader {
       if (!is_added(token)) spec_.add_token(token);
     }
     for (const AddedToken& token : implied_tokens_) spec_.add_token(token);
+  }
+
+  /// For chat templates. A class's steps may have added the tokens anew, so this comes after them.
+  void note_special_tokens() {
+    for (const AddedToken& token : config_.special_tokens()) {
+      const auto added = std::ranges::find(spec_.added_tokens, token.content, &AddedToken::content);
+      if (added != spec_.added_tokens.end()) added->special = true;
+    }
+    for (const char* key : kSpecialTokenKeys) {
+      std::string content = config_.special_token(key).content;
+      if (content.empty() && named_class_ && !config_.fields.contains(key)) {
+        const auto index = std::ranges::find(kSpecialTokenKeys, key) - kSpecialTokenKeys.begin();
+        content = named_class_->default_tokens.at(index);
+      }
+      if (!content.empty()) spec_.named_tokens[key] = std::move(content);
+    }
   }
 
   /// With no class, tokenizer.json is trusted to have saved the types that the model is told.

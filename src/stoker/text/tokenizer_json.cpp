@@ -298,7 +298,8 @@ AddedToken parse_added_token(const json& token, bool special) {
           .single_word = field_or(token, "single_word", false),
           .lstrip = field_or(token, "lstrip", false),
           .rstrip = field_or(token, "rstrip", false),
-          .normalized = field_or(token, "normalized", !field_or(token, "special", special))};
+          .normalized = field_or(token, "normalized", !field_or(token, "special", special)),
+          .special = field_or(token, "special", special)};
 }
 
 int32_t find_unknown_id(const WordModel& model, std::string_view token) {

@@ -54,6 +54,8 @@ struct TokenizerSpec {
   bool truncates_left = false;
   /// The id of tokenizer_config.json's `unk_token`, which is always a word by itself.
   std::optional<int32_t> named_unknown_id;
+  /// The contents of `bos_token` and the like, which are a chat template's variables.
+  std::map<std::string, std::string> named_tokens;
   /// As base/changed_rules.h describes them.
   std::set<std::string> changed_rules;
 

@@ -62,7 +62,7 @@ int64_t udf_bytes(const cuda::Workload& model) {
 std::shared_ptr<const Model> read_model(const ModelOptions& options, const Hooks& hooks) {
   check_model_options(options, hooks);
   try {
-    return load_model(find_model_folder(options, hooks), options);
+    return load_model(find_model_folder(options, hooks), options, hooks.render_template);
   } catch (const ModelError& error) {
     throw ModelError("{}; a plan can do with --task-gpu-memory in the place of --model",
                      error.what());
