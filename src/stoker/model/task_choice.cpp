@@ -9,6 +9,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/model/readers/architecture.h"
+#include "stoker/options/option.h"
 
 namespace stoker {
 namespace {
@@ -52,6 +53,28 @@ void check_entailment_label(const JsonValue& config) {
   }
 }
 
+[[noreturn]] void refuse_language_model(const JsonValue& config) {
+  const JsonValue model_class = config["architectures"].elements().front();
+  model_class.fail(
+      fmt::format("is {}, a language model, and {}", model_class.as_string(), kNoGeneration));
+}
+
+/// A chat model, a reranker and an embedder can have the same files, so none is the default. A
+/// model's own flags come before its files, and those before the job's defaults.
+TaskKind choose_language_model_task(ModelFiles& files, const fs::path& folder,
+                                    const JsonValue& config, const ModelOptions& options) {
+  using enum TaskKind;
+  if (options.task != kAuto) {
+    if (options.task != kZeroShot && options.task != kRerank) refuse_language_model(config);
+    return options.task;
+  }
+  if (options.labels && !options.inherited.contains("labels")) return kZeroShot;
+  if (options.pair_column && !options.inherited.contains("pair_column")) return kRerank;
+  if (has_cross_encoder_modules(files, folder)) return kRerank;
+  if (!options.labels && !options.pair_column) refuse_language_model(config);
+  return options.labels ? kZeroShot : kRerank;
+}
+
 }  // namespace
 
 TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptions& options) {
@@ -63,7 +86,7 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptio
   }
 
   const JsonValue config = files.json(folder / "config.json");
-  refuse_language_model(config);
+  if (can_answer(config)) return choose_language_model_task(files, folder, config, options);
   const std::vector<JsonValue> classes = config["architectures"].elements();
   const JsonValue model_class = classes.empty() ? JsonValue() : classes.front();
   const SavedHead head = head_of(model_class);
@@ -138,14 +161,8 @@ void refuse_unstated_head(const JsonValue& config, const Weights& weights) {
   }
 }
 
-void refuse_language_model(const JsonValue& config) {
-  // A chat model and a reranker such as Qwen3-Reranker can have the same files as an embedder.
-  if (!find_architecture(config).is_decoder() || !is_language_model(config)) return;
-  const JsonValue model_class = config["architectures"].elements().front();
-  model_class.fail(fmt::format(
-      "is {}, a language model, and stoker does not generate, label or rerank with one; --task "
-      "embed would run it without its head",
-      model_class.as_string()));
+bool can_answer(const JsonValue& config) {
+  return find_architecture(config).is_decoder() && is_language_model(config);
 }
 
 bool is_language_model(const JsonValue& config) {

@@ -103,7 +103,7 @@ OpenedModel::OpenedModel(const ModelOptions& options, const RuntimeOptions& runt
     if (is_external(options)) external_ = std::make_shared<ExternalModel>(options, runtime, hooks);
     folder_ = external_ ? external_->folder() : find_model_folder(options, hooks);
     if (options.engine == Engine::kTorch) refuse_foreign_head(folder_, options.task);
-    model_ = external_ ? external_->model() : load_model(folder_, options);
+    model_ = external_ ? external_->model() : load_model(folder_, options, hooks.render_template);
   });
   source_ = source_of(options, folder_, hooks);
   version_ = ModelVersion(*model_);
