@@ -173,6 +173,14 @@ def test_a_function_of_two_columns(spark, tiny_model, tmp_path):
     assert row[0] == pytest.approx(expected[0].as_py(), abs=1e-5)
 
 
+def test_a_function_of_a_templates_columns(spark, tiny_model, tmp_path):
+    model, table, options = task_case("template", tmp_path, tiny_model)
+    spark.udf.register("rate", stoker.spark.udf(spark, model, **options))
+    expected = stoker.load(model, **options).predict(table)["confidence"]
+    (row,) = spark.sql("select rate(5, date '2031-05-01', 'no. 0', false).confidence").collect()
+    assert row[0] == pytest.approx(expected[0].as_py(), abs=1e-5)
+
+
 def test_the_manuals_examples(spark, tiny_model, tmp_path):
     run_examples("docs/spark.md", tmp_path, tiny_model, spark=spark)
 

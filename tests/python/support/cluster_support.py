@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import string
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -123,7 +125,7 @@ def run_guide(scheduler, folder, tiny_model, **names):
         assert_same_vectors(*(stoker.to_numpy(t, "minilm_embedding") for t in (results, expected)))
 
 
-TASKS = ["ner", "zero-shot", "rerank", "images", "image paths"]
+TASKS = ["ner", "zero-shot", "rerank", "template", "images", "image paths"]
 
 
 def image_case(folder):
@@ -170,10 +172,44 @@ def image_paths_case(folder):
     return model, pa.table({"id": range(5), "path": [*paths, None]}), EXACT
 
 
+def template_case(folder):
+    """A random language model with a token for each character, and a template of typed columns."""
+    from safetensors.numpy import save_file
+
+    model = folder / "language_model"
+    model.mkdir()
+    vocabulary = {character: index for index, character in enumerate(string.printable)}
+    tokenizer = {"model": {"type": "BPE", "vocab": vocabulary, "merges": []}}
+    config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 100}
+    config |= {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    config |= {"num_hidden_layers": 1, "max_position_embeddings": 128, "tie_word_embeddings": True}
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (model / "config.json").write_text(json.dumps(config))
+    shapes = {"embed_tokens": (100, 32), "norm": 32}
+    shapes |= {f"layers.0.{name}_layernorm": 32 for name in ("input", "post_attention")}
+    shapes |= {f"layers.0.self_attn.{name}_proj": (32, 32) for name in "qkvo"}
+    shapes |= {f"layers.0.mlp.{name}_proj": (32, 32) for name in ("gate", "up", "down")}
+    random = np.random.default_rng(1)
+    weights = {
+        f"model.{name}.weight": random.normal(shape == 32, 0.2, shape).astype(np.float32)
+        for name, shape in shapes.items()
+    }
+    save_file(weights, model / "model.safetensors")
+    rows = [
+        {"id": n, "day": date(2031, 5, n + 1), "paid": n > 1, "shop": {"name": f"no. {n}"}}
+        | {"stars": None if n == 2 else 5 - n}
+        for n in range(4)
+    ]
+    options = {"labels": ["a", "b"], "template": "{stars} on {day} at {shop.name}, {paid}:"}
+    return model, pa.Table.from_pylist(rows), options | EXACT
+
+
 def task_case(task, folder, tiny_model):
     """A model for the task, a table with an `id`, and the keywords."""
     from safetensors.numpy import load_file, save_file
 
+    if task == "template":
+        return template_case(folder)
     if task == "images":
         return image_case(folder)
     if task == "image paths":
