@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <random>
 #include <span>
 #include <stdexcept>
@@ -50,6 +51,15 @@ class Operands {
     for (int s = 0; s < sequences; ++s) on_host.add_image(shape.length, pixels);
     std::ranges::generate(on_host.ids, [&] { return random_() % kVocabulary; });
     batch = transfer_.upload(on_host);
+
+    // As a language model's, a sequence begins with the prefix, and its last token is scored.
+    on_host.pixels.clear();
+    on_host.prefix = std::make_shared<std::vector<int32_t>>(shape.length / 2);
+    on_host.scored.assign(sequences, 1);
+    for (int s = 0; s < sequences; ++s) {
+      std::ranges::copy(*on_host.prefix, &on_host.ids[on_host.offsets[s]]);
+    }
+    tree = transfer_.upload(on_host, {Pooling::kLast}, /*causal=*/true);
   }
 
   template <class T>
@@ -60,7 +70,7 @@ class Operands {
     return transfer_.upload<T>(cuda::as_tensor(values, count));
   }
 
-  cuda::DeviceBatch batch;
+  cuda::DeviceBatch batch, tree;
 
  private:
   cuda::DeviceArena arena_;
@@ -117,11 +127,11 @@ class Cases : Operands {
   Launch residual_norm_wide() {
     const int width = 4 * std::max(shape_.hidden, cuda::kWarpNormWidth / 2);
     const cuda::ResidualNormArguments<T> a{
-        random<T>(batch.tokens, width),
+        random<T>(batch.shape.tokens, width),
         nullptr,
         {random<float>(1, width).data, nullptr, 1e-5F, NormKind::kRms},
-        random<T>(batch.tokens, width),
-        random<float>(batch.tokens, width)};
+        random<T>(batch.shape.tokens, width),
+        random<float>(batch.shape.tokens, width)};
     return {[a, this] { kernels_.residual_norm(a); }, 2 * bytes_of(a.hidden, a.residual)};
   }
 
@@ -139,7 +149,7 @@ class Cases : Operands {
   Launch rope() {
     const cuda::NormWeights norm{vector(), nullptr, 1e-5F, NormKind::kRms};
     const cuda::RopeArguments<T> a{
-        random<T>(batch.tokens, 2 * shape_.hidden),
+        random<T>(batch.shape.tokens, 2 * shape_.hidden),
         {shape_.hidden, shape_.hidden, random<float>(shape_.length, shape_.head_dim()),
          batch.positions, nullptr, norm, norm}};
     return {[a, this] { kernels_.rope(a); }, 2 * bytes_of(a.values)};
@@ -156,6 +166,29 @@ class Cases : Operands {
     return attend_with(table(), table(), 2 * shape_.attention_flops());
   }
 
+  /// Causal, for the second half of each sequence, which has three eighths of the pairs.
+  Launch attend_tree() {
+    const cuda::AttentionParams<T> params{
+        .heads = shape_.heads, .scale = shape_.attention_scale(), .causal = true};
+    const auto run = [this, params, q = hidden(), k = hidden(), v = hidden(), context = hidden()] {
+      kernels_.attend(tree.every_token, params, q, k, v, context);
+    };
+    return {.run = run, .flops = batch.shape.sequences * shape_.attention_flops() * 3 / 8};
+  }
+
+  Launch add_logits() {
+    const cuda::AddLogitsArguments a{random<float>(tree.shape.pooled_tokens, kVocabulary), 0, 0,
+                                     nullptr, score_state()};
+    return {[a, this] { kernels_.add_logits(a); }, bytes_of(a.logits)};
+  }
+
+  Launch sum_scores() {
+    const cuda::SumScoresArguments a{score_state(), tree.target_offsets,
+                                     random<float>(tree.shape.sequences, 1)};
+    return {[a, this] { kernels_.sum_scores(a); },
+            bytes_of(a.state.target_logits, a.state.normalizers, a.scores)};
+  }
+
   /// The MLP's first GEMM, with kHalves = 2 if it has a gate.
   template <Activation kActivation, int kHalves = 1>
   Launch project() {
@@ -164,11 +197,11 @@ class Cases : Operands {
     const auto run = [this, weight, bias, x = hidden(), y = intermediate()] {
       require_fused(gemm_.project(x, weight, bias, kActivation, y));
     };
-    return {.run = run, .flops = 2.0 * batch.tokens * weight.count * weight.width};
+    return {.run = run, .flops = 2.0 * batch.shape.tokens * weight.count * weight.width};
   }
 
   Launch patchify() {
-    const Rows<T> patches = random<T>(batch.tokens, 3 * kPatchSize * kPatchSize);
+    const Rows<T> patches = random<T>(batch.shape.tokens, 3 * kPatchSize * kPatchSize);
     const cuda::PatchifyArguments<T> a{batch.pixels, kPatchSize, kPatchSize * (shape_.length - 1),
                                        kPatchSize, patches};
     return {[a, this] { kernels_.patchify(a); }, bytes_of(patches) * (1 + 1.0 / sizeof(T))};
@@ -176,7 +209,7 @@ class Cases : Operands {
 
   Launch im2col() {
     const cuda::Im2colArguments<T> a{batch.positions, hidden(),
-                                     random<T>(batch.tokens, 3 * shape_.hidden)};
+                                     random<T>(batch.shape.tokens, 3 * shape_.hidden)};
     return {[a, this] { kernels_.im2col(a); }, bytes_of(a.hidden, a.im2col)};
   }
 
@@ -217,17 +250,22 @@ class Cases : Operands {
 
   template <class Value = T>
   Rows<Value> hidden() {
-    return random<Value>(batch.tokens, shape_.hidden);
+    return random<Value>(batch.shape.tokens, shape_.hidden);
   }
 
   template <class Value = float>
   Rows<Value> pooled() {
-    return random<Value>(batch.sequences, shape_.hidden);
+    return random<Value>(batch.shape.sequences, shape_.hidden);
   }
 
-  Rows<T> intermediate() { return random<T>(batch.tokens, shape_.intermediate); }
+  Rows<T> intermediate() { return random<T>(batch.shape.tokens, shape_.intermediate); }
   const float* vector() { return random<float>(1, shape_.hidden).data; }
   cuda::NormWeights norm_weights() { return {vector(), vector(), 1e-5F}; }
+
+  cuda::ScoreState score_state() {
+    return {tree.targets.data(), random<float>(tree.shape.sequences, 1),
+            random<float>(tree.shape.pooled_tokens, 2)};
+  }
 
   Launch attend_with(Rows<const T> distance_keys, Rows<const T> distance_queries, double flops) {
     const cuda::AttentionParams<T> params{.heads = shape_.heads,
@@ -237,7 +275,7 @@ class Cases : Operands {
     const auto run = [this, params, q = hidden(), k = hidden(), v = hidden(), context = hidden()] {
       kernels_.attend(batch.every_token, params, q, k, v, context);
     };
-    return {.run = run, .flops = batch.sequences * flops};
+    return {.run = run, .flops = batch.shape.sequences * flops};
   }
 
   Shape shape_;
@@ -290,6 +328,7 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
   add_both("gate", &Cases<T>::gate, {.gate = true});
   add_both("rope", &Cases<T>::rope, {.rope = true});
   add_both("attend", &Cases<T>::attend, {.attention = true});
+  add_both("attend_tree", &Cases<T>::attend_tree, {.attention = true});
   if (shape.head_dim() == 64) {
     add_both("attend_distances", &Cases<T>::attend_distances, {.distance_attention = true});
   }
@@ -308,6 +347,8 @@ void add_cases(const cuda::Stream& stream, const Shape& shape, bool is_tiny) {
   if (std::is_same_v<T, float>) {
     add("norm", &Cases<T>::norm);
     add("normalize", &Cases<T>::normalize);
+    add("add_logits", &Cases<T>::add_logits);
+    add("sum_scores", &Cases<T>::sum_scores);
   }
 }
 

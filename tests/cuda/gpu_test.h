@@ -69,6 +69,7 @@ class GpuTest : public testing::Test {
       if (transformer.image) return own.images(transformer, 1);
       TokenBatch batch = own.batch(transformer, {std::min(5, transformer.max_tokens()), 3});
       std::ranges::replace(batch.ids, 0, 1);  // Tests make that token overflow.
+      if (transformer.scores_tokens()) batch.scored = {2, 1};
       return batch;
     };
     return cuda::make_backends(models, options, notify, sample, platform());

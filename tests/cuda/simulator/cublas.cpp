@@ -80,7 +80,8 @@ struct Problem {
         (has_bias() && operation.bias == nullptr)) {
       return call.refuse(kInvalidValue, "the operands do not agree");
     }
-    if (a.type != b.type || a.type != d.type ||
+    const bool widens = d.type == Cublas::kTypeFp32 && !has_bias();
+    if (a.type != b.type || (a.type != d.type && !widens) ||
         (a.type == Cublas::kTypeBf16 && call.gpu().architecture < 80)) {
       return call.refuse(kNotSupported, "types");
     }
@@ -94,7 +95,7 @@ struct Problem {
   /// An algorithm is good only for the problem that it was chosen for.
   cuda::Algorithm algorithm(uint64_t workspace_bytes, size_t index) const {
     return {{index, workspace_bytes + d.rows, d.columns, b.rows, a.stride, b.stride, d.stride,
-             uint64_t{operation.epilogue} * 100 + d.type}};
+             uint64_t{operation.epilogue} * 10'000 + uint64_t{100} * a.type + d.type}};
   }
 
   void solve(float alpha, float beta, const void* a_data, const void* b_data, void* d_data) const {
@@ -208,7 +209,7 @@ STOKER_DOUBLE(int, cublasLtMatmulAlgoGetHeuristic, CublasHandle library, Operati
   if (const int status = problem.find(call, library, operation, {a, b, c, d})) return status;
   const Preference& preference = *call.find<Preference>(preference_handle);
   if (preference.reduction_schemes != Cublas::kReduceInComputeType) call.refuse(0, "16-bit sums");
-  if (!call.world.has_gemm({problem.d.type, problem.d.columns, problem.operation.epilogue}))
+  if (!call.world.has_gemm({problem.a.type, problem.d.columns, problem.operation.epilogue}))
     return kNotSupported;
   *found = std::min<int>(wanted, call.world.algorithm_times.size());
   for (int i = 0; i < *found; ++i) {
@@ -229,7 +230,7 @@ STOKER_DOUBLE(int, cublasLtMatmul, CublasHandle library, OperationHandle operati
       problem.find(call, library, operation, {a_layout, b_layout, c_layout, d_layout});
   if (status != 0) return status;
   const auto* stream = call.find<std::shared_ptr<SimulatedStream>>(stream_handle);
-  const SimulatedGemm gemm{problem.d.type, problem.d.columns, problem.operation.epilogue,
+  const SimulatedGemm gemm{problem.a.type, problem.d.columns, problem.operation.epilogue,
                            *static_cast<const float*>(beta), algorithm->opaque[0]};
   if (stream == nullptr ||
       algorithm->opaque != problem.algorithm(workspace_bytes, gemm.algorithm).opaque) {

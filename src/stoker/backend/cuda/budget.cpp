@@ -44,6 +44,17 @@ std::optional<int> batch_tokens_in_l2(const Transformer& transformer, int max_se
 /// Rows shorter than this on average fill a batch's results before its tokens.
 constexpr int kShortRowTokens = 8;
 
+/// A language model has a sequence for each label, and most of those add a token or none.
+constexpr int kTokensForEachLabel = 2;
+constexpr int kMostLabelsForEachToken = 8;
+constexpr int kUsualLabelTokens = 4;
+
+/// Any one sequence's targets fit, too.
+Capacity with_targets(const Transformer& transformer, int tokens, int sequences) {
+  return {tokens, sequences,
+          transformer.scores_tokens() ? tokens + kUsualLabelTokens * sequences : 0};
+}
+
 /// Below this, smaller batches cost more speed than fewer lanes do.
 constexpr int kEfficientTokens = 2048;
 
@@ -67,7 +78,8 @@ Budget::Budget(std::vector<Workload> workloads, std::optional<int> lanes, const 
                   transformer.mlp().gate_up_size(), transformer.embeddings.patches.inputs()});
     tokens = std::min(workload.options.batch_tokens.value_or(tokens),
                       std::numeric_limits<int>::max() / 2 / widest);
-    int size = workload.options.batch_size.value_or(ceil_div(tokens, kShortRowTokens));
+    const int row_tokens = transformer.scores_tokens() ? kTokensForEachLabel : kShortRowTokens;
+    int size = workload.options.batch_size.value_or(ceil_div(tokens, row_tokens));
     // Each lane has room for the pixels of this many.
     if (transformer.image) size = std::clamp(tokens / transformer.max_tokens(), 1, size);
     models_.push_back({std::move(workload), tokens, size});
@@ -76,12 +88,16 @@ Budget::Budget(std::vector<Workload> workloads, std::optional<int> lanes, const 
 
 Capacity Budget::capacity(size_t model) const {
   const auto& [workload, tokens, size] = models_[model];
-  return {std::max(tokens, workload.max_sequence_tokens), std::min(size, tokens)};
+  const int64_t for_each_token = workload.transformer.scores_tokens() ? kMostLabelsForEachToken : 1;
+  return with_targets(workload.transformer, std::max(tokens, workload.max_sequence_tokens),
+                      static_cast<int>(std::min<int64_t>(size, for_each_token * tokens)));
 }
 
 Capacity Budget::least_capacity(size_t model) const {
-  const int tokens = models_[model].workload.max_sequence_tokens;
-  return {tokens, std::min(capacity(model).sequences, ceil_div(tokens, kShortRowTokens))};
+  const Workload& workload = models_[model].workload;
+  const int tokens = workload.max_sequence_tokens;
+  return with_targets(workload.transformer, tokens,
+                      std::min(capacity(model).sequences, ceil_div(tokens, kShortRowTokens)));
 }
 
 BufferBytes Budget::buffers_of(size_t model) const {

@@ -41,7 +41,8 @@ class Budget {
   /// The models take turns in the same buffers, so each is as large as any one model needs.
   BufferBytes buffers() const;
 
-  /// All that the GPU allocates: every model's weights, cuBLASLt's workspace and the buffers.
+  /// All that the GPU allocates: every model's weights, cuBLASLt's workspace and the buffers. A
+  /// job's prefix is cached only in memory that is left over.
   size_t memory_needed() const;
 
   /// The model whose batches need the most memory.

@@ -50,6 +50,7 @@ class CudaBackend : public Backend {
     }
     info_.floats = {first.workload.transformer.output_width(),
                     first.workload.transformer.per_token()};
+    info_.shares_prefixes = shares_prefixes(first.workload.transformer);
     info_.cores_per_lane = 0;
     info_.most_lanes = kMostUsefulLanes;
     int most_lanes = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <type_traits>
 
@@ -64,7 +65,10 @@ struct Ops {
     std::optional<Norm> norm;
   };
 
-  struct LmHead {};
+  struct LmHead {
+    Rows<const T> weight;
+    const float* bias = nullptr;  ///< May be null.
+  };
 
   const Kernels<T>& kernels;
   const Kernels<float>& head_kernels;
@@ -76,6 +80,10 @@ struct Ops {
   Rows<T> gemm_out;  ///< [most tokens, H]: a GEMM's output, until it is added to the residual.
   Rows<T> inner;     ///< [most tokens, F], or 2F if gated
   Rows<T> patches;   ///< [most tokens, values of a patch]
+
+  /// For a language model: one block of the logits, whose sides are multiples of 16 or reach the
+  /// matrix's end, and room for a ScoreState.
+  Rows<float> logits, target_logits, normalizers;
 
   void embed(const Embeddings& tables, Rows<T> hidden, Residual residual) const {
     if (tables.patch_size > 0 && residual) return embed_images(tables, hidden, *residual);
@@ -182,7 +190,23 @@ struct Ops {
   }
 
   void copy(Rows<const T> x, Rows<T> y) const { kernels.gather({x, y}); }
-  void score(Rows<const T>, const LmHead&, Rows<float>) const {}
+
+  void score(Rows<const T> x, const LmHead& head, Rows<float> y) const {
+    const ScoreState state{batch.targets.data(),
+                           target_logits.slice(0, static_cast<int>(batch.targets.size())),
+                           normalizers};
+    for (int id = 0; id < head.weight.count; id += logits.width) {
+      const Rows<const T> weight =
+          head.weight.slice(id, std::min(logits.width, head.weight.count - id));
+      for (int first = 0; first < x.count; first += logits.count) {
+        const Rows<const T> rows = x.slice(first, std::min(logits.count, x.count - first));
+        const Rows<float> block = logits.slice(0, rows.count).columns(0, weight.count);
+        gemms.run(Gemm::of<T>(std::min(logits.count, gemm_out.count - first), rows, weight, block));
+        kernels.add_logits({block, first, id, head.bias, state});
+      }
+    }
+    kernels.sum_scores({state, batch.target_offsets, y});
+  }
 
   void normalize(Rows<float> x) const { head_kernels.normalize({x}); }
 
@@ -203,7 +227,8 @@ struct Ops {
                 Epilogue epilogue = Epilogue::kNone, const U* bias = nullptr) const {
     const Gemm gemm = Gemm::of<U>(gemm_out.count, x, weight, y, epilogue, bias);
     // What runs once a sequence costs little, and its rows differ from batch to batch.
-    if (autotuning_seconds > 0 && x.count == batch.tokens) gemms.autotune(gemm, autotuning_seconds);
+    if (autotuning_seconds > 0 && x.count == batch.shape.tokens)
+      gemms.autotune(gemm, autotuning_seconds);
     gemms.run(gemm);
   }
 };

@@ -1,6 +1,9 @@
 #include "stoker/backend/cuda/device_batch.h"
 
 #include <algorithm>
+#include <vector>
+
+#include "stoker/backend/shared_tokens.h"
 
 namespace stoker::cuda {
 namespace {
@@ -33,19 +36,26 @@ class ArrayWriter {
   size_t bytes_ = 0;
 };
 
-AttentionTile* write_tiles(const TokenBatch& batch, const std::vector<Pooling>& pooling,
-                           Queries which, bool of_long_sequences, AttentionTile* out) {
-  const int size = of_long_sequences ? kLongTile : kShortTile;
-  for (int s = 0; s < batch.sequences(); ++s) {
-    const int start = batch.offsets[s];
-    const int length = batch.length(s);
-    if ((length > kShortSequence) != of_long_sequences) continue;
-    if (which == Queries::kPooledToken) {
-      *out++ = {s, 1, start, length, pooled_token(pooling, batch, s) - start};
-      continue;
-    }
-    for (int first = 0; first < length; first += size) {
-      *out++ = {start + first, std::min(size, length - first), start, length, first};
+AttentionTile* write_tiles(const BatchLayout& layout, bool is_tree, Queries which, bool long_ones,
+                           AttentionTile* out) {
+  const int size = long_ones ? kLongTile : kShortTile;
+  const bool pooled = which == Queries::kPooledToken;
+  for (int index = 0; index < std::ssize(layout.segments); ++index) {
+    const Segment& segment = layout.segments[index];
+    const int queries = pooled ? segment.pooled : segment.rows;
+    const int keys = segment.position + segment.rows;
+    // A question or a label has a few tokens, which would leave most of a large block idle.
+    const bool is_long = keys > kShortSequence && (segment.parent < 0 || queries > kShortTile);
+    if (queries == 0 || is_long != long_ones) continue;
+    const int first_query = pooled ? segment.first_pooled : segment.first_row;
+    const int skipped = pooled ? layout.pooled_tokens[first_query] - segment.first_row : 0;
+    for (int first = 0; first < queries; first += size) {
+      *out++ = {first_query + first,
+                std::min(size, queries - first),
+                is_tree ? 0 : segment.first_row,
+                keys,
+                segment.position + skipped + first,
+                index};
     }
   }
   return out;
@@ -53,41 +63,60 @@ AttentionTile* write_tiles(const TokenBatch& batch, const std::vector<Pooling>& 
 
 }  // namespace
 
-size_t device_batch_bytes(Capacity capacity, size_t image_bytes) {
-  const size_t tokens = capacity.tokens;
-  const size_t sequences = capacity.sequences;
-  return (3 * tokens + 2 * sequences + 1) * sizeof(int32_t) +
-         (2 * sequences + tokens / kShortTile) * sizeof(AttentionTile) + sequences * image_bytes;
+int sequences_that_fit(const Transformer& transformer, const TokenBatch& batch, int first,
+                       Capacity capacity, bool uses_cache) {
+  const bool shares = shares_prefixes(transformer);
+  const int most = std::min(capacity.sequences, batch.sequences() - first);
+  for (int count = 0; count < most; ++count) {
+    const int sequence = first + count;
+    SharedTokens tokens{.end = batch.length(sequence)};
+    if (shares) tokens = find_shared_tokens(batch, sequence);
+    if (count == 0) tokens.with_previous = 0;
+    if (!uses_cache) tokens.with_prefix = 0;
+    capacity.tokens -= tokens.own();
+    if (!batch.scored.empty()) capacity.targets -= batch.scored[sequence];
+    if (capacity.tokens < 0 || capacity.targets < 0) return count;
+  }
+  return most;
 }
 
-DeviceBatch lay_out(const TokenBatch& batch, std::optional<int> padding_id,
-                    const std::vector<Pooling>& pooling, std::byte* staging,
+size_t device_batch_bytes(Capacity capacity, size_t image_bytes) {
+  const size_t tokens = capacity.tokens;
+  const size_t targets = capacity.targets;
+  const size_t sequences = capacity.sequences;
+  // Each pooled token of a language model has a target, and the cache is a segment.
+  const size_t pooled = std::max(sequences, targets);
+  return (3 * tokens + pooled + 2 * (sequences + 1)) * sizeof(int32_t) +
+         targets * sizeof(ScoredToken) + (sequences + 1) * sizeof(Segment) +
+         (2 * sequences + (tokens + targets) / kShortTile) * sizeof(AttentionTile) +
+         sequences * image_bytes;
+}
+
+DeviceBatch lay_out(const TokenBatch& batch, const BatchLayout& layout, std::byte* staging,
                     const std::byte* device) {
   ArrayWriter writer(staging, device);
-  const auto tiles = [&](Queries which, bool of_long_sequences) {
-    return writer.append<AttentionTile>([&](AttentionTile* out) {
-      return write_tiles(batch, pooling, which, of_long_sequences, out);
-    });
-  };
-  const auto write_positions = [&](int32_t* out) {
-    batch.write_positions(padding_id, out);
-    return out + batch.tokens();
-  };
-  const auto write_pooled_tokens = [&](int32_t* out) {
-    for (int s = 0; s < batch.sequences(); ++s) *out++ = pooled_token(pooling, batch, s);
-    return out;
+  const bool is_tree =
+      std::ranges::any_of(layout.segments, [](const Segment& one) { return one.parent >= 0; });
+  const Segment* segments = is_tree ? writer.copy(layout.segments) : nullptr;
+  const auto tiles = [&](Queries which) -> AttentionTiles {
+    const auto list = [&](bool long_ones) {
+      return writer.append<AttentionTile>(
+          [&](AttentionTile* out) { return write_tiles(layout, is_tree, which, long_ones, out); });
+    };
+    return {list(false), list(true), segments};
   };
   return {
-      .tokens = batch.tokens(),
-      .sequences = batch.sequences(),
+      .shape = layout.shape(),
       .unpooled_tokens = batch.unpooled_tokens,
-      .ids = writer.copy(batch.ids),
-      .positions = writer.append<int32_t>(write_positions).data(),
-      .types = batch.types.empty() ? nullptr : writer.copy(batch.types),
+      .ids = writer.copy(layout.ids),
+      .positions = writer.copy(layout.positions),
+      .types = batch.types.size() == layout.ids.size() ? writer.copy(batch.types) : nullptr,
       .offsets = writer.copy(batch.offsets),
-      .pooled_tokens = writer.append<int32_t>(write_pooled_tokens).data(),
-      .every_token = {tiles(Queries::kEveryToken, false), tiles(Queries::kEveryToken, true)},
-      .pooled_token = {tiles(Queries::kPooledToken, false), tiles(Queries::kPooledToken, true)},
+      .pooled_tokens = writer.copy(layout.pooled_tokens),
+      .targets = {writer.copy(layout.targets), layout.targets.size()},
+      .target_offsets = writer.copy(layout.target_offsets),
+      .every_token = tiles(Queries::kEveryToken),
+      .pooled_token = tiles(Queries::kPooledToken),
       .pixels = writer.copy(batch.pixels),
       .bytes = writer.bytes(),
   };

@@ -1,5 +1,6 @@
 #include "stoker/backend/cuda/device_transformer.h"
 
+#include <algorithm>
 #include <type_traits>
 
 #include "stoker/backend/cuda/kernels.h"
@@ -24,17 +25,37 @@ TransformerWeights<Ops<T>> upload_weights(const Transformer& transformer, const 
   return weights;
 }
 
+/// A block of logits of this size takes 16 MB, and has a GEMM's tile for about each of an H100's
+/// multiprocessors.
+constexpr int kLogitRows = 1024;
+constexpr int kLogitColumns = 4096;
+
+/// As `forward` takes it.
+template <class T>
+Rows<T> cache_rows(std::byte* block, const Transformer& transformer, int tokens) {
+  const int width = 2 * transformer.attention().kv_size();
+  return {reinterpret_cast<T*>(block), tokens * static_cast<int>(transformer.layers.size()), width,
+          width};
+}
+
 /// The matrices of a forward pass, laid out in one block of memory. With no block, it only counts.
 template <class T>
 struct Scratch {
   Scratch(std::byte* block, const Transformer& transformer, Capacity capacity)
       : start(block),
         max_tokens(capacity.tokens),
-        activations(transformer, capacity.tokens, capacity.sequences, 0, *this),
+        activations(transformer, capacity.tokens, capacity.sequences, capacity.cached_tokens,
+                    *this),
         gemm_out(rows<T>(capacity.tokens, transformer.hidden_size())),
         inner(rows<T>(capacity.tokens, transformer.mlp().gate_up_size())) {
     if (transformer.image) {
       patches = rows<T>(capacity.tokens, transformer.embeddings.patches.inputs());
+    }
+    if (transformer.scores_tokens()) {
+      logits = rows<float>(std::min(kLogitRows, round_up(ceil_div(capacity.tokens, 4), 16)),
+                           std::min(kLogitColumns, transformer.lm_head.outputs()));
+      target_logits = rows<float>(capacity.targets, 1);
+      normalizers = rows<float>(capacity.tokens, 2);
     }
   }
 
@@ -42,7 +63,7 @@ struct Scratch {
   template <class U>
   Rows<U> rows(int count, int width) {
     U* data = start != nullptr ? reinterpret_cast<U*>(start + bytes) : nullptr;
-    bytes += DeviceArena::bytes_for<U>(gemm_rows(count, max_tokens), width);
+    bytes += DeviceArena::bytes_for<U>(std::max(count, gemm_rows(count, max_tokens)), width);
     return {data, count, width, round_up(width, kPackValues)};
   }
 
@@ -53,6 +74,7 @@ struct Scratch {
   Rows<T> gemm_out;
   Rows<T> inner;
   Rows<T> patches;
+  Rows<float> logits, target_logits, normalizers;
 };
 
 template <class T>
@@ -84,10 +106,14 @@ class TypedTransformer : public DeviceTransformer {
                batch,
                scratch.gemm_out,
                scratch.inner,
-               scratch.patches};
-    const Rows<float> rows = forward(ops, weights_, weights_.layers, scratch.activations,
-                                     {batch.tokens, batch.sequences, batch.sequences});
-    head_kernels_.gather({rows, {results, rows.count, rows.width, rows.width}});
+               scratch.patches,
+               scratch.logits,
+               scratch.target_logits,
+               scratch.normalizers};
+    const Rows<float> rows =
+        forward(ops, weights_, weights_.layers, scratch.activations, batch.shape,
+                cache_rows<T>(options.cache, transformer_, options.capacity.cached_tokens));
+    if (rows.count > 0) head_kernels_.gather({rows, {results, rows.count, rows.width, rows.width}});
   }
 
   Optimizations applicable(Optimizations wanted) const override {
@@ -144,6 +170,11 @@ size_t bytes_to_load(const Transformer& transformer, Precision precision) {
 size_t scratch_bytes(const Transformer& transformer, Precision precision, Capacity capacity) {
   return precision == Precision::kFp32 ? Scratch<float>(nullptr, transformer, capacity).bytes
                                        : Scratch<Fp16>(nullptr, transformer, capacity).bytes;
+}
+
+size_t cache_bytes(const Transformer& transformer, Precision precision, int tokens) {
+  const Rows<float> rows = cache_rows<float>(nullptr, transformer, tokens);
+  return (precision == Precision::kFp32 ? sizeof(float) : sizeof(Fp16)) * rows.count * rows.stride;
 }
 
 std::unique_ptr<DeviceTransformer> load_transformer(const Transformer& transformer,

@@ -21,6 +21,10 @@ struct PassOptions {
 
   /// If above 0, the pass autotunes its GEMMs until this time is used, and gives no results.
   double autotuning_seconds = 0;
+
+  /// Device memory of `cache_bytes` for a prefix of `capacity.cached_tokens`, or null. A batch of
+  /// no sequences is that prefix, and fills it.
+  std::byte* cache = nullptr;
 };
 
 /// A model's weights on one GPU, in one precision, and its forward pass. One thread at a time may
@@ -44,6 +48,9 @@ size_t bytes_to_load(const Transformer& transformer, Precision precision);
 
 /// The device memory that a forward pass works in.
 size_t scratch_bytes(const Transformer& transformer, Precision precision, Capacity capacity);
+
+/// The device memory that the keys and values of a prefix take.
+size_t cache_bytes(const Transformer& transformer, Precision precision, int tokens);
 
 /// For fp32, fp16 or bf16. The arguments must outlive it. Throws OutOfMemory.
 std::unique_ptr<DeviceTransformer> load_transformer(const Transformer& transformer,

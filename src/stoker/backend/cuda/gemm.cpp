@@ -113,15 +113,14 @@ GemmRunner::Plan& GemmRunner::plan_for(const Gemm& gemm) {
 GemmRunner::Plan GemmRunner::make_plan(const Gemm& gemm, int rows) const {
   const Context& context = stream_.context();
   const Gemm::Shape& shape = gemm.shape;
-  const auto layout = [&](int count, int width, std::ptrdiff_t stride) {
-    return context.own(cublas_.layout_create, cublas_.layout_destroy, shape.type, width, count,
-                       stride);
+  const auto layout = [&](int type, int count, int width, std::ptrdiff_t stride) {
+    return context.own(cublas_.layout_create, cublas_.layout_destroy, type, width, count, stride);
   };
   Plan plan{context.own(cublas_.operation_create, cublas_.operation_destroy, Cublas::kComputeFp32,
                         Cublas::kTypeFp32),
-            layout(rows, shape.inputs, shape.x_stride),
-            layout(shape.outputs, shape.inputs, shape.weight_stride),
-            layout(rows, shape.outputs, shape.y_stride)};
+            layout(shape.type, rows, shape.inputs, shape.x_stride),
+            layout(shape.type, shape.outputs, shape.inputs, shape.weight_stride),
+            layout(shape.y_type, rows, shape.outputs, shape.y_stride)};
   set(plan, Cublas::kTransposeA, Cublas::kTransposed);
   if (gemm.bias != nullptr) {
     set(plan, Cublas::kEpilogue,

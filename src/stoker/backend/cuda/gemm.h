@@ -32,7 +32,7 @@ enum class Epilogue {
 struct Gemm {
   /// What cuBLASLt chooses an algorithm by, but for the rows.
   struct Shape {
-    int type, inputs, outputs;
+    int type, y_type, inputs, outputs;
     std::ptrdiff_t x_stride, weight_stride, y_stride;
     Epilogue epilogue;
 
@@ -40,12 +40,16 @@ struct Gemm {
   };
 
   template <class T>
-  static Gemm of(int max_rows, Rows<const T> x, Rows<const T> weight, Rows<T> y,
+  static constexpr int kType = std::is_same_v<T, Fp16>   ? Cublas::kTypeFp16
+                               : std::is_same_v<T, Bf16> ? Cublas::kTypeBf16
+                                                         : Cublas::kTypeFp32;
+
+  /// Y is T or, without an epilogue, float.
+  template <class T, class Y>
+  static Gemm of(int max_rows, Rows<const T> x, Rows<const T> weight, Rows<Y> y,
                  Epilogue epilogue = Epilogue::kNone, const T* bias = nullptr) {
-    constexpr int kType = std::is_same_v<T, Fp16>   ? Cublas::kTypeFp16
-                          : std::is_same_v<T, Bf16> ? Cublas::kTypeBf16
-                                                    : Cublas::kTypeFp32;
-    return {{kType, weight.width, weight.count, x.stride, weight.stride, y.stride, epilogue},
+    return {{kType<T>, kType<Y>, weight.width, weight.count, x.stride, weight.stride, y.stride,
+             epilogue},
             gemm_rows(x.count, max_rows),
             gemm_rows(max_rows, max_rows),
             x.data,

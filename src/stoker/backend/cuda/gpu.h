@@ -11,6 +11,7 @@
 #include "stoker/backend/cuda/device_transformer.h"
 #include "stoker/backend/cuda/profiler.h"
 #include "stoker/backend/cuda/workload.h"
+#include "stoker/backend/forward/prefix_cache.h"
 #include "stoker/base/notify.h"
 
 namespace stoker::cuda {
@@ -39,6 +40,12 @@ struct Gpu {
   size_t scratch_size = 0;
 };
 
+/// The keys and values of a job's prefix, as PassOptions::cache holds them.
+struct DevicePrefix {
+  Memory keys_values;
+  int tokens = 0;
+};
+
 /// One model on one GPU: what is loaded once, whatever the lanes and the batch sizes.
 struct Replica {
   /// Inside a Context::Scope. Throws OutOfMemory.
@@ -55,6 +62,7 @@ struct Replica {
   std::unique_ptr<DeviceTransformer> weights;
   std::unique_ptr<DeviceTransformer> fp32_weights;
   std::atomic<bool> fp32_is_checked = false;
+  PrefixCache<DevicePrefix> prefixes;  ///< For `weights`. Its lock comes before the GPU's mutex.
   std::unique_ptr<Profiler> profiler;  ///< Null unless one is asked for.
 
   // These two are settled at load, and need no guard.

@@ -31,18 +31,6 @@ void require_within(double error, double bound, Precision precision) {
                     name_of(precision), error, bound);
 }
 
-/// How many sequences from `first` on fit the capacity; at least one.
-int sequences_that_fit(const TokenBatch& batch, int first, Capacity capacity) {
-  const auto start = batch.offsets.begin() + first;
-  const int by_tokens =
-      std::upper_bound(start, batch.offsets.end(), int64_t{*start} + capacity.tokens) - start - 1;
-  if (by_tokens == 0) {
-    throw DeviceError("a sequence of {} tokens is longer than the model's limit",
-                      batch.length(first));
-  }
-  return std::min(by_tokens, capacity.sequences);
-}
-
 }  // namespace
 
 /// What one lane has to itself.
@@ -169,6 +157,7 @@ CheckOutcome GpuLanes::choose_optimizations(size_t model) {
     replica.optimizations.*next->is_on = false;
     given_up.push_back(next->name);
     replica.gemms.forget_plans();
+    prefixes_.clear();
   }
 }
 
@@ -179,12 +168,14 @@ CheckOutcome GpuLanes::check(size_t model) {
   const Workload& workload = replicas_[model]->workload;
   const Optimizations& in_use = replicas_[model]->optimizations;
   const StartupCheck& reference = *workload.check;
-  const TokenBatch full =
-      reference.full_batch({budget_.batch_tokens(model), budget_.capacity(model).sequences});
+  Capacity usual = budget_.capacity(model);
+  usual.tokens = budget_.batch_tokens(model);
+  const TokenBatch full = reference.full_batch(workload.transformer, usual);
   const std::vector<float> of_few = results_of({model, *lanes_.front()}, reference.batch());
   if (in_use.gemm_autotuning) results_of({model, *lanes_.front(), Purpose::kAutotuning}, full);
   const std::vector<float> of_full = results_of({model, *lanes_.back()}, full);
   busy_seconds_ = 0;
+  prefixes_.clear();
 
   const bool approximates =
       in_use.gelu_epilogue && workload.transformer.mlp().activation == Activation::kGelu;
@@ -192,7 +183,7 @@ CheckOutcome GpuLanes::check(size_t model) {
   const CheckOutcome outcome{
       .error = std::max(reference.error(reference.batch(), of_few, precision),
                         reference.error(full, of_full, precision)),
-      .bound = StartupCheck::bound(precision) * (approximates ? kShareOfBoundForGelu : 1),
+      .bound = reference.bound(precision) * (approximates ? kShareOfBoundForGelu : 1),
       .cpu_seconds = reference.cpu_seconds()};
   require_within(outcome.error, outcome.bound, precision);
   return outcome;
@@ -212,10 +203,14 @@ void GpuLanes::run(size_t model, int lane, const TokenBatch& batch, std::span<fl
   const Workload& workload = replicas_[model]->workload;
   try {
     const Context::Scope scope(gpu_.context);
-    run_in_pieces({model, buffers}, batch, results, cancellation);
+    Pass pass{model, buffers};
+    run_in_pieces(pass, batch, results, cancellation);
     if (workload.precision() == Precision::kFp16 && !all_finite(results)) {
-      redo_overflowed_rows({model, buffers, Purpose::kFp32}, batch, results, cancellation);
+      pass.purpose = Purpose::kFp32;
+      redo_overflowed_rows(pass, batch, results, cancellation);
     }
+    if (shares_prefixes(workload.transformer))
+      redo_spoiled_rows(pass, batch, results, cancellation);
   } catch (const DeviceError& error) {
     throw DeviceError("{}{}: {}", workload.prefix, info().label(), error.what());
   }
@@ -236,7 +231,7 @@ void GpuLanes::redo_overflowed_rows(Pass pass, const TokenBatch& batch, std::spa
     const StartupCheck& reference = *replica.workload.check;
     const std::vector<float> checked = results_of(pass, reference.batch(), cancellation);
     require_within(reference.error(reference.batch(), checked, Precision::kFp32),
-                   StartupCheck::bound(Precision::kFp32), Precision::kFp32);
+                   reference.bound(Precision::kFp32), Precision::kFp32);
     replica.fp32_is_checked = true;
   }
   const std::vector<float> redone = results_of(pass, again, cancellation);
@@ -246,35 +241,86 @@ void GpuLanes::redo_overflowed_rows(Pass pass, const TokenBatch& batch, std::spa
   }
 }
 
-// A batch is one piece unless this GPU has less memory than another, or than it had.
+void GpuLanes::redo_spoiled_rows(Pass pass, const TokenBatch& batch, std::span<float> results,
+                                 const Cancellation& cancellation) {
+  const size_t width = result_offset(pass, batch, 1);
+  for (int s = 0; s < batch.sequences(); ++s) {
+    const std::span own = results.subspan(s * width, width);
+    if (all_finite(own)) continue;
+    TokenBatch alone;
+    alone.append(batch, s, 1);
+    alone.prefix.reset();
+    run_in_pieces(pass, alone, own, cancellation);
+  }
+}
+
+// A batch is one piece unless it grew to keep shared tokens together, or its prefix is not cached,
+// or this GPU has less memory than another, or than it had.
 void GpuLanes::run_in_pieces(Pass pass, const TokenBatch& batch, std::span<float> results,
                              const Cancellation& cancellation) {
+  const Transformer& transformer = replicas_[pass.model]->workload.transformer;
   const auto capacity = [&] {
     const std::lock_guard lock(gpu_.mutex);
     return capacity_for(pass);
   };
-  TokenBatch piece;
+  TokenBatch part;
   for (int first = 0; first < batch.sequences();) {
     cancellation.throw_if_requested();
-    const int count = sequences_that_fit(batch, first, capacity());
+    const std::shared_ptr<const DevicePrefix> prefix = find_prefix(pass, batch);
+    pass.prefix = prefix.get();
+    const bool uses_cache = prefix != nullptr;
+    const int count = sequences_that_fit(transformer, batch, first, capacity(), uses_cache);
+    if (count == 0) {
+      throw DeviceError("a sequence of {} tokens is longer than the model's limit",
+                        batch.length(first));
+    }
     const bool whole = count == batch.sequences();
     if (!whole) {
-      piece = {};
-      piece.append(batch, first, count);
+      part = {};
+      part.append(batch, first, count);
     }
+    const TokenBatch& piece = whole ? batch : part;
     float* destination = &results[result_offset(pass, batch, first)];
-    if (run_piece(pass, whole ? batch : piece, destination)) first += count;
+    if (run_piece(pass, piece, {transformer, piece, uses_cache}, destination)) first += count;
   }
 }
 
-bool GpuLanes::run_piece(Pass pass, const TokenBatch& batch, float* results) {
+std::shared_ptr<const DevicePrefix> GpuLanes::find_prefix(Pass pass, const TokenBatch& batch) {
+  Replica& replica = *replicas_[pass.model];
+  const Workload& workload = replica.workload;
+  const int tokens = batch.prefix ? static_cast<int>(batch.prefix->size()) : 0;
+  if (tokens == 0 || tokens > workload.max_sequence_tokens || pass.purpose == Purpose::kFp32 ||
+      !shares_prefixes(workload.transformer)) {
+    return nullptr;
+  }
+  const auto compute = [&]() -> std::shared_ptr<const DevicePrefix> {
+    auto made = std::make_shared<DevicePrefix>();
+    made->tokens = tokens;
+    std::unique_lock lock(gpu_.mutex);
+    if (!caches_prefixes_) return nullptr;
+    try {
+      made->keys_values =
+          gpu_.context.allocate(cache_bytes(workload.transformer, workload.precision(), tokens));
+    } catch (const OutOfMemory&) {
+      stop_caching();
+      return nullptr;
+    }
+    lock.unlock();
+    const Pass filling{pass.model, pass.lane, Purpose::kUsual, made.get()};
+    return run_piece(filling, {}, BatchLayout(*batch.prefix), nullptr) ? made : nullptr;
+  };
+  const auto found = replica.prefixes.find(*batch.prefix, compute);
+  const std::lock_guard lock(gpu_.mutex);
+  if (!caches_prefixes_) return nullptr;
+  return prefixes_[{&pass.lane, pass.model}] = found;
+}
+
+bool GpuLanes::run_piece(Pass pass, const TokenBatch& batch, const BatchLayout& layout,
+                         float* results) {
   LaneBuffers& lane = pass.lane;
   const size_t values = result_offset(pass, batch, batch.sequences());
   try {
-    const Transformer& transformer = replicas_[pass.model]->workload.transformer;
-    const DeviceBatch uploaded =
-        lay_out(batch, transformer.embeddings.padding_id, transformer.pooling,
-                lane.pinned_input.get(), lane.input.get());
+    const DeviceBatch uploaded = lay_out(batch, layout, lane.pinned_input.get(), lane.input.get());
     lane.stream.upload(lane.pinned_input.get(), lane.input.get(), uploaded.bytes);
     lane.stream.record(lane.uploaded);
     if (!enqueue(pass, uploaded)) {
@@ -282,7 +328,8 @@ bool GpuLanes::run_piece(Pass pass, const TokenBatch& batch, float* results) {
       return false;
     }
     lane.stream.wait_for(lane.computed);
-    lane.stream.download(lane.results.get(), lane.pinned_results.get(), values * sizeof(float));
+    if (values > 0)
+      lane.stream.download(lane.results.get(), lane.pinned_results.get(), values * sizeof(float));
     lane.stream.finish();
   } catch (...) {
     // The lane's buffers may be reused or freed next, so nothing may be left to touch them.
@@ -298,8 +345,11 @@ bool GpuLanes::run_piece(Pass pass, const TokenBatch& batch, float* results) {
 
 bool GpuLanes::enqueue(Pass pass, const DeviceBatch& batch) {
   const std::lock_guard lock(gpu_.mutex);
-  const Capacity capacity = capacity_for(pass);
-  if (batch.tokens > capacity.tokens || batch.sequences > capacity.sequences) return false;
+  Capacity capacity = capacity_for(pass);
+  if (batch.shape.tokens > capacity.tokens || batch.shape.sequences > capacity.sequences ||
+      std::ssize(batch.targets) > capacity.targets || (pass.prefix && !caches_prefixes_)) {
+    return false;
+  }
   Replica& replica = *replicas_[pass.model];
   try {
     DeviceTransformer* weights = replica.weights.get();
@@ -307,6 +357,11 @@ bool GpuLanes::enqueue(Pass pass, const DeviceBatch& batch) {
       weights = &replica.in_fp32(notify_);
       scratch_bytes_ = std::max(
           scratch_bytes_, scratch_bytes(replica.workload.transformer, Precision::kFp32, capacity));
+    } else if (pass.prefix) {
+      capacity.cached_tokens = pass.prefix->tokens;
+      scratch_bytes_ = std::max(
+          scratch_bytes_,
+          scratch_bytes(replica.workload.transformer, replica.workload.precision(), capacity));
     }
     gpu_.resize_scratch(scratch_bytes_);
     gpu_.compute->wait_for(pass.lane.uploaded);
@@ -315,7 +370,8 @@ bool GpuLanes::enqueue(Pass pass, const DeviceBatch& batch) {
     if (replica.profiler) replica.profiler->begin_pass();
     weights->enqueue(batch,
                      {replica.optimizations, capacity, gpu_.scratch.get(),
-                      pass.purpose == Purpose::kAutotuning ? kAutotuningSeconds : 0},
+                      pass.purpose == Purpose::kAutotuning ? kAutotuningSeconds : 0,
+                      pass.prefix ? pass.prefix->keys_values.get() : nullptr},
                      reinterpret_cast<float*>(pass.lane.results.get()));
     gpu_.compute->record(pass.lane.computed);
     if (replica.profiler) replica.profiler->end_pass();
@@ -339,6 +395,7 @@ Capacity GpuLanes::capacity_for(Pass pass) const {
 
 void GpuLanes::make_room(Pass pass, const OutOfMemory& cause) {
   gpu_.resize_scratch(0);
+  if (pass.prefix || !prefixes_.empty()) return stop_caching();
   const std::optional<size_t> shrunk = budget_.shrink_batches();
   scratch_bytes_ = budget_.buffers().scratch;
   if (!shrunk) {
@@ -352,6 +409,14 @@ void GpuLanes::make_room(Pass pass, const OutOfMemory& cause) {
   notify_(fmt::format("{}{} ran out of memory, and goes on with batches of {} tokens",
                       replicas_[*shrunk]->workload.prefix, info().label(),
                       budget_.batch_tokens(*shrunk)));
+}
+
+void GpuLanes::stop_caching() {
+  caches_prefixes_ = false;
+  prefixes_.clear();
+  scratch_bytes_ = budget_.buffers().scratch;
+  notify_(fmt::format("{} is short of memory, so it computes the job's instruction with each batch",
+                      info().label()));
 }
 
 }  // namespace stoker::cuda

@@ -2,9 +2,11 @@
 
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "stoker/backend/cuda/budget.h"
@@ -65,6 +67,7 @@ class GpuLanes {
     size_t model;
     LaneBuffers& lane;
     Purpose purpose = Purpose::kUsual;
+    const DevicePrefix* prefix = nullptr;  ///< Null if the batch computes its own.
   };
 
   void allocate_buffers();
@@ -77,8 +80,15 @@ class GpuLanes {
   void redo_overflowed_rows(Pass pass, const TokenBatch& batch, std::span<float> results,
                             const Cancellation& cancellation);
 
-  /// These return false if the batch must be cut smaller.
-  bool run_piece(Pass pass, const TokenBatch& batch, float* results);
+  /// A masked value that is not finite spoils the tokens before it, which others may share.
+  void redo_spoiled_rows(Pass pass, const TokenBatch& batch, std::span<float> results,
+                         const Cancellation& cancellation);
+
+  /// The batch's prefix, which is computed if no lane holds it. Null if it is not to be cached.
+  std::shared_ptr<const DevicePrefix> find_prefix(Pass pass, const TokenBatch& batch);
+
+  /// These return false if the batch must be cut or laid out anew.
+  bool run_piece(Pass pass, const TokenBatch& batch, const BatchLayout& layout, float* results);
   bool enqueue(Pass pass, const DeviceBatch& batch);
 
   /// Where the results of `sequence` start among its batch's; one past the last gives their size.
@@ -87,13 +97,19 @@ class GpuLanes {
   /// These need the GPU's mutex.
   Capacity capacity_for(Pass pass) const;
   void make_room(Pass pass, const OutOfMemory& cause);
+  void stop_caching();
 
   std::vector<std::shared_ptr<Replica>> replicas_;
   Gpu& gpu_;
   Budget budget_;
   Notify notify_;
-  size_t scratch_bytes_ = 0;  ///< The budget's, or more once rows have been redone in fp32.
+  size_t scratch_bytes_ = 0;     ///< The budget's, or more for a prefix or for rows in fp32.
+  bool caches_prefixes_ = true;  ///< Until memory runs out.
   std::vector<std::unique_ptr<LaneBuffers>> lanes_;
+
+  /// The last prefix of each lane and model, which keeps it in the cache. The GPU's mutex guards
+  /// it, so a pass that is queued needs a hold of its own.
+  std::map<std::pair<const LaneBuffers*, size_t>, std::shared_ptr<const DevicePrefix>> prefixes_;
   std::atomic<double> busy_seconds_ = 0;
 };
 

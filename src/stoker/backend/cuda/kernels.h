@@ -30,6 +30,7 @@ struct KernelShape {
   bool qk_norm = false;
   bool output_norms = false;
   NormKind norm = NormKind::kLayer;
+  bool shares_prefixes = false;
 
   static KernelShape of(const Transformer& transformer) {
     const Attention& attention = transformer.attention();
@@ -51,7 +52,8 @@ struct KernelShape {
             any_layer([](const auto& layer) {
               return layer.attention_output_norm || layer.mlp_output_norm;
             }),
-            transformer.layers.front().mlp_norm.kind};
+            transformer.layers.front().mlp_norm.kind,
+            stoker::shares_prefixes(transformer)};
   }
 };
 
@@ -104,8 +106,10 @@ class Kernels {
         gate_(find(fast.gate ? "gate" : "gate_plain")),
         rope_(find(fast.rope ? "rope" : "rope_plain")),
         gelu_(fast.gelu ? find("gelu") : Kernel()),
-        attend_short_(find_attention(FlashKind::kShort, head_dim)),
-        attend_long_(find_attention(FlashKind::kLong, head_dim)) {}
+        attend_{find_attention(FlashKind::kShort, head_dim, false),
+                find_attention(FlashKind::kLong, head_dim, false)},
+        attend_tree_{find_attention(FlashKind::kShort, head_dim, true),
+                     find_attention(FlashKind::kLong, head_dim, true)} {}
 
   void embed_norm(EmbedNormArguments<T> arguments) const {
     launch_norm(embed_norm_, arguments.hidden, &arguments);
@@ -155,11 +159,16 @@ class Kernels {
               Rows<const T> keys, Rows<const T> values, Rows<T> context) const {
     const auto launch = [&](const AttentionKernel& one, std::span<const AttentionTile> list) {
       if (list.empty()) return;
-      AttentionArguments<T> arguments{list.data(), queries, keys, values, context, params};
+      AttentionArguments<T> arguments{list.data(), queries, keys,          values,
+                                      context,     params,  tiles.segments};
       stream_.launch(one.kernel, list.size() * params.heads * one.parts, one.threads, &arguments);
     };
-    launch(attend_long_, tiles.long_tiles);
-    launch(attend_short_, tiles.short_tiles);
+    // The fast kernels of a prefix tree have no bias.
+    const AttentionKernels& kernels = tiles.segments == nullptr     ? attend_
+                                      : params.bias.data == nullptr ? attend_tree_
+                                                                    : attend_biased_tree_;
+    launch(kernels.of_long, tiles.long_tiles);
+    launch(kernels.of_short, tiles.short_tiles);
   }
 
   void narrow(CopyArguments<float, T> arguments) const {
@@ -184,6 +193,15 @@ class Kernels {
     launch_rows(normalize_, arguments.values.count, &arguments);
   }
 
+  void add_logits(AddLogitsArguments arguments) const {
+    launch_rows(add_logits_, arguments.logits.count, &arguments);
+  }
+
+  void sum_scores(SumScoresArguments arguments) const {
+    stream_.launch(sum_scores_, ceil_div(arguments.scores.count, kBlockThreads), kBlockThreads,
+                   &arguments);
+  }
+
  private:
   struct AttentionKernel {
     Kernel kernel;
@@ -191,13 +209,18 @@ class Kernels {
     int parts = 1;  ///< The blocks for one head of a tile.
   };
 
+  struct AttentionKernels {
+    AttentionKernel of_short, of_long;
+  };
+
   Kernel find(const std::string& name, int shared_bytes = 0) const {
     return stream_.context().kernel(name + "_" + kTypeName<T>, shared_bytes);
   }
 
-  AttentionKernel find_attention(FlashKind kind, int head_dim) const {
+  AttentionKernel find_attention(FlashKind kind, int head_dim, bool of_tree) const {
     const bool distances = fast_.distance_attention;
-    if (!fast_.attention && !distances) return {find("attend_plain")};
+    const std::string variant = of_tree ? "_tree" : "";
+    if (distances ? of_tree : !fast_.attention) return {find("attend_plain" + variant)};
     std::string name = kind == FlashKind::kShort ? "attend_short_" : "attend_long_";
     if (kind == FlashKind::kLong && !distances && fast_.wgmma &&
         stream_.context().gpu().is_hopper()) {
@@ -206,7 +229,7 @@ class Kernels {
     }
     const FlashShape shape = flash_shape(kind, head_dim, distances);
     name += distances ? "distances" : std::to_string(head_dim);
-    return {find(name, shape.shared_bytes()), shape.threads(), shape.parts()};
+    return {find(name + variant, shape.shared_bytes()), shape.threads(), shape.parts()};
   }
 
   struct NormKernels {
@@ -238,7 +261,8 @@ class Kernels {
   FastKernels fast_;
   NormKernels embed_norm_, add_norm_, residual_norm_;
   Kernel gate_, rope_, gelu_;
-  AttentionKernel attend_short_, attend_long_;
+  AttentionKernels attend_, attend_tree_;
+  AttentionKernels attend_biased_tree_{{find("attend_plain_tree")}, {find("attend_plain_tree")}};
   Kernel narrow_ = find("narrow");
   Kernel widen_ = find("widen");
   Kernel gather_ = find("gather");
@@ -248,6 +272,8 @@ class Kernels {
   Kernel patchify_ = find("patchify");
   Kernel norm_ = stream_.context().kernel("norm_plain_fp32");
   Kernel normalize_ = stream_.context().kernel("normalize_fp32");
+  Kernel add_logits_ = stream_.context().kernel("add_logits_fp32");
+  Kernel sum_scores_ = stream_.context().kernel("sum_scores_fp32");
 };
 
 /// Runs each fast kernel that could serve the shape beside its plain version, on a few random rows.

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 #include <iterator>
+#include <memory>
 #include <random>
 #include <tuple>
 
@@ -68,36 +69,54 @@ class KernelRuns {
     return transfer_.download(values);
   }
 
-  /// One head, or two groups of them, of a short sequence and a long one, each of two tiles. A
-  /// window cuts the keys of both of the long one's.
+  /// A short sequence and a long one, each of two tiles. A window cuts the keys of both of the long
+  /// one's.
   std::vector<float> attention() {
-    constexpr int kShort = kShortTile + 3;
-    constexpr int kLong = kLongTile + 3;
     const TokenBatch batch{std::vector<int32_t>(kShort + kLong), {}, {0, kShort, kShort + kLong}};
+    return attend(transfer_.upload(batch), kLongTile - 2);
+  }
+
+  /// A long tile that follows a cached prefix, and a short one that branches from it. Each has a
+  /// step of keys from several segments.
+  std::vector<float> tree_attention() {
+    if (!shape_.shares_prefixes) return {};
+    constexpr int kFirst = 2 * kShort;
+    TokenBatch batch{std::vector<int32_t>(2 * kFirst), {}, {0, kFirst, 2 * kFirst}};
+    batch.ids[2 * kFirst - kRows] = 1;
+    batch.prefix = std::make_shared<std::vector<int32_t>>(kShort);
+    return attend(transfer_.upload(batch, {Pooling::kLast}, /*causal=*/true), kFirst - kRows);
+  }
+
+ private:
+  static constexpr int kRows = 5;
+  static constexpr int kShort = kShortTile + 3;
+  static constexpr int kLong = kLongTile + 3;
+
+  /// With one head, or two groups of them.
+  std::vector<float> attend(const DeviceBatch& batch, int window) {
     const int kv_heads = shape_.group > 1 ? 2 : 1;
-    const auto heads = [&](int count) {
-      return random<T>(batch.tokens(), count * shape_.head_dim);
+    const auto heads = [&](int count, int cached_tokens = 0) {
+      return random<T>(batch.shape.tokens + cached_tokens, count * shape_.head_dim);
     };
     AttentionParams<T> params{.heads = kv_heads * shape_.group,
                               .scale = 1 / std::sqrt(static_cast<float>(shape_.head_dim)),
-                              .window = shape_.windowed ? kLongTile - 2 : kNoWindow,
+                              .window = shape_.windowed ? window : kNoWindow,
                               .causal = shape_.causal,
                               .group = shape_.group};
-    if (!shape_.rope) params.bias = random<float>(params.heads, 2 * kLong).columns(kLong, kLong);
+    if (!shape_.rope && batch.every_token.segments == nullptr) {
+      params.bias = random<float>(params.heads, 2 * kLong).columns(kLong, kLong);
+    }
     if (shape_.distances) {
       params.distance_keys = random<T>(2 * kLong, shape_.head_dim).slice(kLong, kLong);
       params.distance_queries = random<T>(2 * kLong, shape_.head_dim).slice(kLong, kLong);
     }
     const Rows<T> queries = heads(params.heads);
-    const Rows<T> keys = heads(kv_heads);
-    const Rows<T> values = heads(kv_heads);
+    const Rows<T> keys = heads(kv_heads, batch.shape.cached_tokens);
+    const Rows<T> values = heads(kv_heads, batch.shape.cached_tokens);
     const Rows<T> context = heads(params.heads);
-    kernels_.attend(transfer_.upload(batch).every_token, params, queries, keys, values, context);
+    kernels_.attend(batch.every_token, params, queries, keys, values, context);
     return transfer_.download(context);
   }
-
- private:
-  static constexpr int kRows = 5;
 
   template <class U>
   Rows<U> random(int rows, int width) {
@@ -155,6 +174,7 @@ FastKernels check_fast_kernels(const Stream& stream, const KernelShape& shape,
       std::tuple(&usable.add_norm, &KernelRuns<T>::add_norm, "layer norm"),
       std::tuple(&usable.gelu, &KernelRuns<T>::gelu, "GELU"),
       std::tuple(&usable.attention, &KernelRuns<T>::attention, "attention"),
+      std::tuple(&usable.attention, &KernelRuns<T>::tree_attention, "shared-prefix attention"),
       std::tuple(&usable.residual_norm, &KernelRuns<T>::residual_norm, "pre-norm"),
       std::tuple(&usable.gate, &KernelRuns<T>::gate, "gate"),
       std::tuple(&usable.rope, &KernelRuns<T>::rope, "RoPE"),

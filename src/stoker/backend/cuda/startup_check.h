@@ -34,20 +34,22 @@ struct CheckOutcome {
 /// is given a user's rows. Safe to use from several threads.
 class StartupCheck {
  public:
-  /// Takes the first few of `sample`. The CPU computes on a thread of its own, while GPUs load.
+  /// Takes the first few of `sample`. If the transformer shares prefixes, it adds a prefix, and
+  /// sequences that branch from them. The CPU computes on a thread of its own, while GPUs load.
   StartupCheck(const Transformer& transformer, const TokenBatch& sample);
 
   const TokenBatch& batch() const { return batch_; }
 
   /// The same sequences over and over, as many as fit, and each at least once.
-  TokenBatch full_batch(Capacity capacity) const;
+  TokenBatch full_batch(const Transformer& transformer, Capacity capacity) const;
 
-  /// The largest `error` that docs/models.md allows.
-  static double bound(Precision precision);
+  /// The largest `error` that docs/reference/cuda.md allows.
+  double bound(Precision precision) const;
 
   /// For the results of either batch: the largest distance of a sequence's from the CPU's, relative
   /// to their length. The distance is Euclidean or, for fp32, that of the farthest value. Infinite
-  /// if only one of the two is finite. Waits for the CPU.
+  /// if only one of the two is finite. A score's distance is relative to the square root of its
+  /// number of tokens. Waits for the CPU.
   double error(const TokenBatch& batch, std::span<const float> results, Precision precision) const;
 
   double cpu_seconds() const { return reference_.get().seconds; }

@@ -32,12 +32,18 @@ Rows<const float> Transfer::stage(const Tensor& tensor, int first) {
   return {reinterpret_cast<float*>(device_.get() + offset), count, tensor.columns, tensor.columns};
 }
 
-DeviceBatch Transfer::upload(const TokenBatch& batch, const std::vector<Pooling>& pooling) {
-  const size_t bytes =
-      device_batch_bytes({batch.tokens(), batch.sequences()}) + batch.pixels.size();
+DeviceBatch Transfer::upload(const TokenBatch& batch, const std::vector<Pooling>& pooling,
+                             bool causal) {
+  Transformer model;
+  model.layers.emplace_back().attention.mask.causal = causal;
+  model.pooling = pooling;
+  const BatchLayout layout(model, batch, /*uses_cache=*/true);
+  const Capacity capacity{batch.tokens(), batch.sequences(),
+                          static_cast<int>(layout.targets.size())};
+  const size_t bytes = device_batch_bytes(capacity) + batch.pixels.size();
   std::byte* staged = pinned_.get() + claim(bytes);
   std::byte* arrays = arena_.rows<std::byte>(1, bytes).data;
-  const DeviceBatch uploaded = lay_out(batch, std::nullopt, pooling, staged, arrays);
+  const DeviceBatch uploaded = lay_out(batch, layout, staged, arrays);
   stream_.upload(staged, arrays, uploaded.bytes);
   return uploaded;
 }

@@ -44,7 +44,9 @@ class Transfer {
     return upload<T>(std::span(&tensor, 1));
   }
 
-  DeviceBatch upload(const TokenBatch& batch, const std::vector<Pooling>& pooling = {});
+  /// Laid out as for a model that pools so. If that `shares_prefixes`, the prefix is cached.
+  DeviceBatch upload(const TokenBatch& batch, const std::vector<Pooling>& pooling = {},
+                     bool causal = false);
 
   /// The rows end to end, once the stream's work so far is done. They must fit kStagingBytes.
   template <class T>

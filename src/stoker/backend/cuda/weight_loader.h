@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <type_traits>
 #include <variant>
 #include <vector>
@@ -44,12 +45,10 @@ class WeightLoader {
               .patches = linear({tables.patches}),
               .patch_positions = matrix<float>(tables.positions)};
     }
-    return {matrix<T>(tables.words),
-            matrix<T>(tables.positions),
-            matrix<T>(tables.types),
-            norm(first_norm),
-            tables.scale,
-            tables.norm.has_value()};
+    words_ = tables.words;
+    device_words_ = matrix<T>(words_);
+    return {device_words_, matrix<T>(tables.positions), matrix<T>(tables.types), norm(first_norm),
+            tables.scale,  tables.norm.has_value()};
   }
 
   typename Ops<T>::Attention attention(const Attention& attention) {
@@ -105,8 +104,13 @@ class WeightLoader {
             step.activation, step.norm ? std::optional(norm(*step.norm)) : std::nullopt};
   }
 
-  typename Ops<T>::LmHead lm_head(const Linear&) {
-    throw DeviceError("the CUDA back end has no language-model head");
+  /// After `embeddings`, whose matrix a tied head shares.
+  typename Ops<T>::LmHead lm_head(const Linear& head) {
+    const auto identity = [](const Tensor& one) {
+      return std::tuple(one.data, one.file, one.rows, one.row_scales);
+    };
+    const bool is_tied = identity(head.weight) == identity(words_);
+    return {is_tied ? device_words_ : matrix<T>(head.weight), matrix<float>(head.bias).data};
   }
 
  private:
@@ -139,6 +143,8 @@ class WeightLoader {
 
   Target& target_;
   std::map<const std::byte*, Rows<const float>> shared_;
+  Tensor words_;
+  Rows<const T> device_words_;
 };
 
 }  // namespace stoker::cuda

@@ -1,5 +1,6 @@
 #include "stoker/backend/quant/calibration_batch.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -21,6 +22,9 @@ constexpr std::array kCalibrationTexts = {
     "Ma\u00f1ana llueve en Madrid. Der Zug f\u00e4llt heute aus. \u4eca\u65e5\u306f\u6674\u308c",
     "ok",
 };
+
+/// Of each text, for a language model. Its last layer sees no others.
+constexpr int kScoredTokens = 8;
 
 /// Waves that grow finer towards one corner, so that there are flat patches and busy ones.
 void draw_image(const ImageFormat& format, std::span<uint8_t> pixels) {
@@ -47,7 +51,16 @@ TokenBatch calibration_batch(const Model& model) {
   for (const char* text : kCalibrationTexts) {
     encoder->encode(text, model.max_tokens, batch.ids, nullptr);
     const int end = static_cast<int>(batch.ids.size());
-    if (end > batch.tokens()) batch.offsets.push_back(end);
+    const int length = end - batch.tokens();
+    if (model.transformer.scores_tokens()) {
+      // A token is scored only after another.
+      if (length < 2) {
+        batch.ids.resize(batch.tokens());
+        continue;
+      }
+      batch.scored.push_back(std::min(kScoredTokens, length - 1));
+    }
+    if (length > 0) batch.offsets.push_back(end);
   }
   return batch;
 }

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "stoker/backend/forward/rows.h"
+#include "stoker/backend/forward/segment.h"
 #include "stoker/model/transformer/transformer.h"
 
 namespace stoker::cuda {
@@ -143,17 +144,19 @@ struct GeluArguments {
 };
 inline constexpr int kGeluPacks = 4;
 
-/// Consecutive queries of one sequence, with all of that sequence's keys.
+/// Consecutive queries of one segment, with all of its sequence's keys up to the segment's end.
 struct AttentionTile {
   int32_t first_query;  ///< A row of the queries, and of the context.
   int32_t queries;
-  int32_t first_key;  ///< A row of the keys, and of the values.
+  int32_t first_key;  ///< A row of the keys and the values or, in a prefix tree, a position.
   int32_t keys;
   int32_t position;  ///< The first query's place in its sequence.
+  int32_t segment;
 };
 
 /// A sequence of up to kShortSequence tokens has a tile for each kShortTile queries, for a kernel
 /// with small blocks, of which many are in flight. A longer one has a tile for each kLongTile.
+/// A segment that has a parent and up to kShortTile queries is one short tile, whatever its keys.
 inline constexpr int kShortSequence = 64;
 inline constexpr int kShortTile = 32;
 inline constexpr int kLongTile = 128;
@@ -251,6 +254,7 @@ struct AttentionArguments {
   Rows<const T> values;
   Rows<T> context;
   AttentionParams<T> params;
+  const Segment* segments;  ///< For the kernels of a prefix tree.
 };
 
 /// to[row] = from[rows[row]], converted. A warp for each row.
@@ -274,6 +278,29 @@ struct PoolArguments {
 /// Scales rows to unit length. A warp for each row.
 struct NormalizeArguments {
   Rows<float> values;
+};
+
+/// What is kept of a language model's logits.
+struct ScoreState {
+  const ScoredToken* targets;
+  Rows<float> target_logits;  ///< [targets, 1]
+  Rows<float> normalizers;    ///< [R, 2]: the largest logit so far, and Σ exp(logit - largest).
+};
+
+/// Takes a block of the logits into the state. A row's blocks come in the order of their ids. A
+/// warp for each row.
+struct AddLogitsArguments {
+  Rows<const float> logits;
+  int first_row, first_id;
+  const float* bias;  ///< For the whole vocabulary. May be null.
+  ScoreState state;
+};
+
+/// Sums the log-probabilities of each sequence's targets. A thread for each sequence.
+struct SumScoresArguments {
+  ScoreState state;
+  const int32_t* target_offsets;
+  Rows<float> scores;
 };
 
 }  // namespace stoker::cuda

@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "stoker/backend/cuda/kernels/hopper_instructions.cuh"
+#include "stoker/backend/cuda/kernels/key_rows.cuh"
 #include "stoker/backend/cuda/kernels/shared_rows.cuh"
 
 namespace stoker::cuda {
@@ -277,8 +278,8 @@ __device__ __forceinline__ AttentionTile part_of_tile(const AttentionTile& tile,
   const int position = tile.position + first;
   const int first_key = max(position - behind, 0);
   const int end_key = min(position + queries + ahead, tile.keys);
-  return {tile.first_query + first, queries, tile.first_key + first_key, end_key - first_key,
-          position - first_key};
+  return {tile.first_query + first, queries,     tile.first_key + first_key, end_key - first_key,
+          position - first_key,     tile.segment};
 }
 
 /// After this, all that was fetched has arrived, and every warp is done with what it read before.
@@ -291,7 +292,10 @@ __device__ __forceinline__ void finish_fetching() {
 
 /// With one stage, the next keys arrive while the values are summed, and the values while their
 /// keys are scored. With two, both arrive during the step before.
-template <FlashShape kShape, class T>
+///
+/// With kTree, the batch is a prefix tree, and there is no bias. That is a kernel of its own, so
+/// that the search for a key's row costs other batches no registers.
+template <FlashShape kShape, bool kTree, class T>
 __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
   constexpr float kLog2OfE = 1.44269504F;
   constexpr int kKeys = kShape.keys;
@@ -319,8 +323,14 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
   const int offset = head * kShape.head_dim;
   const int key_offset = head / static_cast<unsigned>(params.group) * kShape.head_dim;
   const auto fetch = [&](typename Warp::KeyRows& to, const Rows<const T>& from, int key) {
-    to.template fetch<kThreads>(from[tile.first_key + key] + key_offset, from.stride,
-                                tile.keys - key);
+    if constexpr (kTree) {
+      to.template fetch<kThreads>(from.data + key_offset, from.stride, tile.keys - key,
+                                  KeyRowFinder(a.segments, tile.segment, tile.first_key + key));
+      __syncwarp();  // The lanes' searches differ in length, and they multiply together next.
+    } else {
+      to.template fetch<kThreads>(from[tile.first_key + key] + key_offset, from.stride,
+                                  tile.keys - key);
+    }
   };
   shared.queries.template fetch<kThreads>(a.queries[tile.first_query] + offset, a.queries.stride,
                                           tile.queries);
@@ -360,7 +370,7 @@ __device__ __forceinline__ void attend_flash(const AttentionArguments<T>& a) {
     }
 
     if (sees_keys) {
-      if (params.bias.data != nullptr) {
+      if (!kTree && params.bias.data != nullptr) {
         const float* bias = params.bias[head] + distance;
         const float unscale = fast_reciprocal(params.scale);
         warp.change_scores([&](float& score, int query, int key) {

@@ -2,13 +2,15 @@
 
 #include <cmath>
 
+#include "stoker/backend/cuda/kernels/key_rows.cuh"
 #include "stoker/backend/cuda/kernels/warp.cuh"
 
 namespace stoker::cuda {
 
 /// Attention for any head_dim and type. A warp takes one query and one key at a time, with the
-/// head's columns spread over its lanes. A head wider than kColumns takes several passes.
-template <class T>
+/// head's columns spread over its lanes. A head wider than kColumns takes several passes. With
+/// kTree, the batch is a prefix tree.
+template <bool kTree, class T>
 __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
   constexpr int kLaneColumns = 2;
   constexpr int kColumns = kLaneColumns * kWarpThreads;
@@ -29,7 +31,9 @@ __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
       float total = 0;
       float acc[kLaneColumns] = {};
       for (int k = place > params.window ? place - params.window : 0; k < end_key; ++k) {
-        const T* key = a.keys[tile.first_key + k] + kv_offset;
+        const int row =
+            kTree ? KeyRowFinder(a.segments, tile.segment, tile.first_key)(k) : tile.first_key + k;
+        const T* key = a.keys[row] + kv_offset;
         float dot = 0;
 #pragma unroll 2
         for (int c = lane_index(); c < width; c += kWarpThreads) {
@@ -47,7 +51,7 @@ __device__ __forceinline__ void attend_plain(const AttentionArguments<T>& a) {
         const float rescale = expf(before - largest);
         const float weight = expf(score - largest);
         total = total * rescale + weight;
-        const T* value = a.values[tile.first_key + k] + kv_offset;
+        const T* value = a.values[row] + kv_offset;
 #pragma unroll
         for (int i = 0; i < kLaneColumns; ++i) {
           const int c = first + i * kWarpThreads + lane_index();

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "stoker/backend/cuda/kernels/warp.cuh"
 
@@ -32,17 +33,25 @@ struct alignas(1024) SharedRows {
 
   /// A block of kThreads starts to load up to `count` rows. The rest become zeros: they are another
   /// sequence's, whose NaN would survive a weight of 0.
-  template <int kThreads>
-  __device__ __forceinline__ void fetch(const T* first, int stride, int count) {
+  ///
+  /// With `find_row`, row i is the one that lies `find_row(i)` after `first`. Each thread asks for
+  /// its rows from the last to the first.
+  template <int kThreads, class FindRow = std::nullptr_t>
+  __device__ __forceinline__ void fetch(const T* first, int stride, int count,
+                                        FindRow find_row = nullptr) {
+    constexpr bool kScattered = !std::is_null_pointer_v<FindRow>;
     constexpr int kRowsAtOnce = kThreads / kPanelPacks;
     static_assert(kRowsAtOnce % 8 == 0 && kRows % kRowsAtOnce == 0);
     const int own_row = threadIdx.x / kPanelPacks;
     const int own_column = threadIdx.x % kPanelPacks * kPackValues;
     T* own = at(own_row, own_column);
 #pragma unroll
-    for (int step = 0; step < kRows; step += kRowsAtOnce) {
+    for (int done = 0; done < kRows; done += kRowsAtOnce) {
+      const int step = kScattered ? kRows - kRowsAtOnce - done : done;
       const bool exists = own_row + step < count;
-      const T* row = first + ((exists ? own_row + step : 0) * stride + own_column);
+      int index = exists ? own_row + step : 0;
+      if constexpr (kScattered) index = exists ? find_row(index) : 0;
+      const T* row = first + (index * stride + own_column);
 #pragma unroll
       for (int column = 0; column < kWidth; column += kPanel) {
         T* to = own + (column * kRows + step * kPanel);
