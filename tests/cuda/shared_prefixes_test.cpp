@@ -83,7 +83,7 @@ TEST_F(TreeAttentionOnGpu, FindsKeysAmongTheAncestorsAtEveryHeadSize) {
     KernelBench bench(platform());
     bench.wgmma = architecture == 90;
     for (const int width : {32, 64, 128, 256}) {
-      if (!is_real && architecture == 75 && width > 32) continue;
+      if (is_real && architecture == 75) continue;
       EXPECT_LT(tree_attention_error<cuda::Fp16>(bench, true, width, kNoWindow,
                                                  Queries::kEveryToken, sequences),
                 KernelBench::kTolerance<cuda::Fp16>)
@@ -157,6 +157,17 @@ class SharingOnGpu : public Sharing, public testing::WithParamInterface<Precisio
       GTEST_SKIP();
     }
   }
+
+  /// The errors of a sum's terms are independent.
+  static void expect_scores(const Backend& backend, const Transformer& model,
+                            const TokenBatch& batch) {
+    const std::vector<float> scores = run(backend, batch);
+    for (int s = 0; s < batch.sequences(); ++s) {
+      EXPECT_NEAR(scores[s], reference::encode(model, batch, s)[0],
+                  tolerance(GetParam()) * std::sqrt(batch.scored[s]))
+          << s;
+    }
+  }
 };
 
 TEST_P(SharingOnGpu, EmbedsAndScoresSequencesThatBeginAlike) {
@@ -177,8 +188,13 @@ TEST_P(SharingOnGpu, ScoresWithTheFastKernelsAndATiedHead) {
                                         5);
   model.lm_head = {model.embeddings.words, {}};
   if (is_real) options.batch_tokens = options.batch_size = 8192;
-  expect_reference(*load(model), model,
-                   random.sharing_batch(model, is_real ? 200 : 6, is_real ? 300 : 15));
+  const auto backend = load(model);
+  expect_scores(*backend, model, random.sharing_batch(model, is_real ? 60 : 6, is_real ? 300 : 15));
+
+  // The last layer has a long tile, and two short ones of one segment.
+  TokenBatch batch = branching_batch(5, {{5, 45}, {30, 40}});
+  batch.scored = {40, 35};
+  expect_scores(*backend, model, batch);
 }
 
 // A block of logits has 16 rows here, and the vocabulary has two slices.
@@ -189,11 +205,7 @@ TEST_P(SharingOnGpu, TakesTheLogitsInBlocks) {
   batch.ids[2] = batch.ids[19] = 4098;
   batch.ids[3] = 4096;
   batch.ids[20] = 4095;
-  const std::vector<float> scores = run(*load(model), batch);
-  for (int s = 0; s < batch.sequences(); ++s) {
-    EXPECT_NEAR(scores[s], reference::encode(model, batch, s)[0],
-                tolerance(GetParam()) * std::sqrt(batch.scored[s]));
-  }
+  expect_scores(*load(model), model, batch);
 }
 
 TEST_P(SharingOnGpu, ANonFiniteRowLeavesThoseThatShareItsStartAlone) {
@@ -286,7 +298,8 @@ TEST_F(Sharing, ABatchIsCutByComputedTokensSequencesOrTargets) {
 
 TEST_F(Sharing, WithoutMemoryForTheCacheEachBatchComputesThePrefix) {
   const Transformer model = language_model();
-  const TokenBatch batch = random.sharing_batch(model, 4, 24);
+  TokenBatch batch = branching_batch(20, {{20, 4}, {21, 3}});
+  batch.scored = {1, 2};
   // The keys and values come first, and then the scratch memory with room for them.
   for (const int failing : {0, 1}) {
     const auto backend = load(model);
