@@ -81,8 +81,9 @@ class KernelRuns {
   std::vector<float> tree_attention() {
     if (!shape_.shares_prefixes) return {};
     constexpr int kFirst = 2 * kShort;
-    TokenBatch batch{std::vector<int32_t>(2 * kFirst), {}, {0, kFirst, 2 * kFirst}};
-    batch.ids[2 * kFirst - kRows] = 1;
+    constexpr int kBoth = 2 * kFirst;
+    TokenBatch batch{std::vector<int32_t>(kBoth), {}, {0, kFirst, kBoth}};
+    batch.ids[kBoth - kRows] = 1;
     batch.prefix = std::make_shared<std::vector<int32_t>>(kShort);
     return attend(transfer_.upload(batch, {Pooling::kLast}, /*causal=*/true), kFirst - kRows);
   }
