@@ -35,7 +35,7 @@ class Family(NamedTuple):
     tiny: Mapping[str, Any] | None = None  # A rehearsal takes the families that have these.
 
 
-def _widths(hidden: int, inner: int, heads: int, key_heads: int) -> dict[str, int]:
+def widths(hidden: int, inner: int, heads: int, key_heads: int) -> dict[str, int]:
     heads_of = {"num_attention_heads": heads, "num_key_value_heads": key_heads}
     return {"hidden_size": hidden, "intermediate_size": inner, **heads_of}
 
@@ -45,15 +45,15 @@ FAMILIES = {
     "Mistral": Family("mistral", {"num_hidden_layers": 2, "sliding_window": 600}, LAST),
     "Gemma 3": Family(
         "gemma3_text",
-        _widths(1152, 6912, 4, 1)
+        widths(1152, 6912, 4, 1)
         | {
             "sliding_window": 512,
             "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
         },
         LAST,
     ),
-    "Qwen2": Family("qwen2", _widths(896, 4864, 14, 2), LAST),
-    "Llama": Family("llama", _widths(576, 1536, 9, 3), BOTH, tiny=_widths(192, 64, 3, 1)),
+    "Qwen2": Family("qwen2", widths(896, 4864, 14, 2), LAST),
+    "Llama": Family("llama", widths(576, 1536, 9, 3), BOTH, tiny=widths(192, 64, 3, 1)),
     "ModernBERT": Family("modernbert", {"pad_token_id": 0}, BOTH),
     "DeBERTa-v3": Family(
         "deberta-v2",
@@ -103,7 +103,7 @@ def check_all(context: Context) -> None:
                 continue
             with context.attempt(name):
                 folder = context.scratch / f"family-{family.model_type}"
-                network = _save(context, transformers, family, folder)
+                network = save(context, transformers, family, folder)
                 if network.main_input_name == "pixel_values":
                     table, inputs = _images(context, network.config, folder)
                 else:
@@ -115,7 +115,7 @@ def check_all(context: Context) -> None:
                 pool.submit(_check, context, name, job, expected)
 
 
-def _save(context: Context, transformers: Any, family: Family, folder: Path) -> Any:
+def save(context: Context, transformers: Any, family: Family, folder: Path) -> Any:
     """Saves random weights as bf16, and gives the model with those same values in fp32."""
     settings = {"num_hidden_layers": 3, "vocab_size": models.vocabulary_size(), **family.settings}
     if context.rehearsal:

@@ -20,6 +20,7 @@ from bench.gpu.tables import Table
 CUBLAS_FOLDERS = ["nvidia/cu13/lib", "nvidia/cublas/lib", "torch/lib"]
 # Without the first, a broken fp16 kernel that gave NaN would pass, with its rows redone in fp32.
 SLOW_PATH_NOTICE = re.compile("overflow fp16|short of memory|ran out of memory")
+DECODERS = ("gemma3_text", "llama", "mistral", "qwen2", "qwen3")
 TIME_MARGIN = 1.2
 NO_COLUMNS = ["--keep", ""]
 
@@ -94,11 +95,21 @@ def run(context: Context, job: Job) -> tuple[dict[str, Any], str]:
     finally:
         context.discard(folder)
     found = problems(context, stats, ended.stderr, job.precision) if job.precision else []
-    if stats["tokens"] != job.table.total(1) or stats["failed_rows"]:
+    if not _has_every_token(job, stats) or stats["failed_rows"]:
         found.append(
             f"{stats['tokens']} of {job.table.total(1)} tokens, {stats['failed_rows']} failed rows"
         )
     return stats | {"problems": found, "started": started}, ended.stdout
+
+
+def _has_every_token(job: Job, stats: dict[str, Any]) -> bool:
+    """A decoder's stats count the tokens that it computes, and not those that rows share."""
+    table, tokens = job.table, int(stats["tokens"])
+    if "--template" in job.flags:
+        return bool(stats["rows"] == table.total(0))
+    if json.loads((job.model / "config.json").read_text())["model_type"] in DECODERS:
+        return table.unshared_tokens() <= tokens <= table.total(1)
+    return tokens == table.total(1)
 
 
 def problems(context: Context, stats: dict[str, Any], notices: str, precision: str) -> list[str]:

@@ -43,6 +43,8 @@ class Sizes:
     family_posts: int
     family_lengths: tuple[int, ...]  # Of the rows that follow the posts.
     family_tokens: int  # Of each family's job.
+    labelled_posts: int
+    labelled_tokens: int  # Of the posts in each labelling job.
     matrix_side: int  # For the ceilings.
     peer_batch_tokens: tuple[int, ...]
 
@@ -53,7 +55,7 @@ REAL = Sizes(
         MINI_LM: Shape("bert", 6, 384, 1536, 12, 12, 32),
         QWEN: Shape("qwen3", 28, 1024, 3072, 16, 8, 128),
     },
-    total_seconds=520,
+    total_seconds=525,
     run_seconds=1.3,
     rounds=3,
     first_tokens=200_000,
@@ -63,6 +65,8 @@ REAL = Sizes(
     family_posts=40,
     family_lengths=(70, 130, 300, 512, 1100, 2000),
     family_tokens=100_000,
+    labelled_posts=16,
+    labelled_tokens=300_000,
     matrix_side=8192,
     peer_batch_tokens=(8192, 32768, 131072),
 )
@@ -83,6 +87,8 @@ REHEARSAL = Sizes(
     family_posts=3,
     family_lengths=(70,),
     family_tokens=40,
+    labelled_posts=2,
+    labelled_tokens=1,
     matrix_side=256,
     peer_batch_tokens=(256, 1024),
 )

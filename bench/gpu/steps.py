@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.gpu.context import BUNDLE, Context
 from bench.gpu.schedule import Step
-from bench.gpu.sizes import BERT, MINI_LM, MODELS
+from bench.gpu.sizes import BERT, MINI_LM, MODELS, QWEN
 
 
 def _each(*seconds: int) -> dict[str, int]:
@@ -30,7 +30,8 @@ STEPS: list[tuple[str, str, dict[str, int], list[str]]] = [
     ("pytorch", "pytorch.ceilings_and_rates", _each(17, 17, 19), ["device", "models"]),
     ("kernels/{}", "timing.kernels", _each(7, 7, 10), ["sizing/{}"]),
     ("families", "families.check_all", {"": 40}, ["device"]),
-    ("lengths/{}", "timing.lengths", _each(14, 14, 26), ["sizing/{}"]),
+    ("labels", "labels.check_and_time", {QWEN: 20}, ["device"]),
+    ("lengths/{}", "timing.lengths", _each(10, 10, 19), ["sizing/{}"]),
     ("switches/{}", "timing.switches", {BERT: 24, MINI_LM: 24}, ["sizing/{}"]),
     ("short-jobs", "timing.short_jobs", {BERT: 6}, [f"sizing/{BERT}"]),
     ("wheel", "package.wheel", {"": 2}, []),

@@ -31,6 +31,14 @@ class Table:
         """The sum of a power of the rows' lengths: 0 counts the rows, and 1 the tokens."""
         return self.files * sum(int(len(row.ids) ** power) for row in self.rows)
 
+    def unshared_tokens(self) -> int:
+        """Those that a row does not have in common with the start of the one before it."""
+        shared = 0
+        for before, row in itertools.pairwise([self.rows[-1], *self.rows]):
+            pairs = zip(before.ids, row.ids[:-1], strict=False)
+            shared += sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+        return self.total(1) - self.files * shared
+
 
 @functools.cache
 def distinct_rows(kind: str) -> list[Row]:

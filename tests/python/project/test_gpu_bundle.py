@@ -102,6 +102,7 @@ def test_a_rehearsal_passes_every_step(bundle, visit, tmp_path):
     assert [*found("accuracy/BERT-base", "accuracy")][:3] == ["fp16", "bf16", "fp32"]
     assert len(found("adapter/pytorch", "accuracy")) == 3
     assert {*found("families", "accuracy")} == {"Llama", "ViT"}
+    assert {*found("labels", "accuracy")} == {*found("labels", "runs")} == {"answers", "questions"}
     assert len(found("headline/Qwen3-0.6B", "runs")["posts"]) == 2
     for kind, length in [("25 tokens", 25), ("512 tokens", 512)]:
         stats = found("lengths/MiniLM-L6", "runs")[kind][0]
