@@ -1,5 +1,6 @@
 """Labels posts with a language model: its scores against transformers' in fp32, and its rate."""
 
+import functools
 import json
 from typing import Any
 
@@ -57,16 +58,23 @@ def check_and_time(context: Context) -> None:
 
 def _logits(network: Any, row: tables.Row, ending: str) -> list[float]:
     """One for each label. The rows are padded on the right, which causal attention never sees."""
-    opening = [row.ids[0], *models.ids_of(INSTRUCTION), *row.ids[1:-1]]
+    opening = [row.ids[0], *_ids_of(INSTRUCTION), *row.ids[1:-1]]
     asks = "{}" in ending
-    prompts = [opening + models.ids_of(ending.format(label)) for label in LABELS]
-    answers = [[] if asks else models.ids_of(label) for label in LABELS]
+    prompts = [opening + _ids_of(ending.format(label)) for label in LABELS]
+    answers = [[] if asks else _ids_of(label) for label in LABELS]
     sequences = [torch.tensor(one + other) for one, other in zip(prompts, answers, strict=True)]
     batch = torch.nn.utils.rnn.pad_sequence(sequences, batch_first=True).to(network.device)
-    yes, no = models.ids_of("yes no")
+    yes, no = _ids_of("yes no")
     logits = []
     for scores, prompt, answer in zip(network(batch).logits, prompts, answers, strict=True):
         after = scores[len(prompt) - 1 :].log_softmax(-1)
         total = after[0, yes] - after[0, no] if asks else after[range(len(answer)), answer].sum()
         logits.append(float(total))
     return logits
+
+
+@functools.cache
+def _ids_of(words: str) -> list[int]:
+    """Each word must be a token."""
+    tokens = models.VOCABULARY.read_text(encoding="utf-8").split("\n")
+    return [tokens.index(word) for word in words.split()]

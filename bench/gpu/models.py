@@ -1,6 +1,5 @@
 """Model folders with random weights, shaped like BERT-base, MiniLM and Qwen3-Embedding."""
 
-import functools
 import json
 import math
 import shutil
@@ -67,13 +66,6 @@ def read_weights(context: Context, model: str) -> dict[str, Array]:
 
 def vocabulary_size() -> int:
     return VOCABULARY.read_bytes().count(b"\n")
-
-
-@functools.cache
-def ids_of(words: str) -> list[int]:
-    """Each word must be a token."""
-    tokens = VOCABULARY.read_text(encoding="utf-8").split("\n")
-    return [tokens.index(word) for word in words.split()]
 
 
 def write_tokenizer(target: Path, max_tokens: int) -> None:
