@@ -2,6 +2,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/options/named_models.h"
+#include "stoker/options/prompt_template.h"
 #include "stoker/task/builtin_tasks.h"
 #include "stoker/task/windows.h"
 
@@ -31,6 +32,15 @@ void restrict_to_model(const Model& model, ModelOptions& options) {
              {"--entailment-index", options.entailment_index.has_value()}});
   restrict_flags(options, !model.chat, "an entailment model, but this is a language model",
                  {{"--entailment-index", options.entailment_index.has_value()}});
+  if (options.hypothesis_template) {
+    const bool names_columns = !template_columns(*options.hypothesis_template).empty();
+    restrict_flags(options, model.chat.has_value(),
+                   "a language model; an entailment model's has only {}, for the label",
+                   {{"--template with {NAME}", names_columns}});
+    restrict_flags(
+        options, !model.chat, "an entailment model",
+        {{"--template without {NAME}", !names_columns && options.inherited.contains("template")}});
+  }
   for_tasks(kRerank, {}, {{"--pair-column", options.pair_column.has_value()}});
 
   restrict_flags(options, !model.static_embeddings,
