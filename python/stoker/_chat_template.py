@@ -49,7 +49,7 @@ def _tojson(
 @functools.lru_cache(maxsize=1)
 def _compile(source: str) -> jinja2.Template:
     # A template is code from a stranger, and earlier versions let it out of the sandbox.
-    require_version(jinja2, "3.1.6", "stoker", ImportError)
+    require_version(jinja2, "3.1.6", "a chat template", ImportError)
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols]
     )

@@ -73,6 +73,31 @@ TEST(BatchLayout, EveryTargetFollowsItsOwnSequencesTokens) {
   }
 }
 
+TEST(BatchLayout, ElidedTokensChangeNothingWhereverABatchBegins) {
+  RandomWeights random;
+  const Transformer transformer = tiny_language_model(random);
+  for (int trial = 0; trial < 100; ++trial) {
+    const TokenBatch whole = random.sharing_batch(transformer, 20, 12);
+    TokenBatch shorter{.ids = {}, .types = {}, .scored = whole.scored, .prefix = whole.prefix};
+    for (int s = 0; s < whole.sequences(); ++s) {
+      const auto ids = whole.sequence(s).first(whole.length(s) - 1);
+      const auto end = std::ranges::mismatch(ids, whole.sequence(std::max(s - 1, 0))).in1;
+      shorter.elided.push_back(s == 0 ? 0 : static_cast<int>(end - ids.begin()) / (1 + trial % 2));
+      const auto own = whole.sequence(s).subspan(shorter.elided.back());
+      shorter.ids.insert(shorter.ids.end(), own.begin(), own.end());
+      shorter.offsets.push_back(static_cast<int32_t>(shorter.ids.size()));
+    }
+    const auto layout_of = [&](const TokenBatch& batch) {
+      TokenBatch pieces;
+      pieces.append(batch, trial % 10, 10);
+      pieces.append(batch, 5, 3);
+      const BatchLayout layout(transformer, pieces, /*uses_cache=*/true);
+      return std::tuple(layout.ids, layout.positions, layout.pooled_tokens, layout.cached_tokens);
+    };
+    EXPECT_EQ(layout_of(shorter), layout_of(whole));
+  }
+}
+
 TEST(BatchLayout, SharesNothingWhereEveryTokenIsPooledOrSeesTheLaterOnes) {
   RandomWeights random;
   const TokenBatch batch{.ids = {1, 2, 0, 1, 2, 1}, .types = {}, .offsets = {0, 3, 6}};

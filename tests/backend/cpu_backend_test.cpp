@@ -45,6 +45,17 @@ TEST(RunOnce, MatchesTheReferenceWithOneLayerLoadedAtATime) {
   }
 }
 
+TEST(RunOnce, ScoresWithOneSliceOfTheVocabularyLoadedAtATime) {
+  RandomWeights random;
+  Transformer transformer = random.like_llama({.hidden = 8, .layers = 1, .vocabulary = 401});
+  transformer.lm_head = random.linear(401, 8);
+  const TokenBatch batch = random.sharing_batch(transformer, 6, 9);
+  const std::vector<float> results = cpu::run_once(transformer, batch);
+  for (int s = 0; s < batch.sequences(); ++s) {
+    EXPECT_NEAR(results.at(s), reference::encode(transformer, batch, s)[0], 1e-4);
+  }
+}
+
 class CpuEncoder : public testing::TestWithParam<CpuVariant> {
  protected:
   std::shared_ptr<const Backend> backend(const Transformer& transformer,

@@ -31,7 +31,9 @@ std::string spelled_ids(std::span<const int32_t> ids) {
 
 std::vector<std::string> spelled_sequences(const PreparedRows& rows) {
   std::vector<std::string> texts(rows.sequence_count());
-  for (int s = 0; s < rows.sequence_count(); ++s) texts[s] = spelled_ids(rows.tokens().sequence(s));
+  for (int s = 0; s < rows.sequence_count(); ++s) {
+    texts[s] = spelled_ids(rows.tokens().elided_ids(s)) + spelled_ids(rows.tokens().sequence(s));
+  }
   return texts;
 }
 
@@ -41,6 +43,7 @@ TEST(LabelScoring, ARowsLabelsFollowItsPromptInTokenOrder) {
   EXPECT_THAT(spelled_sequences(rows),
               testing::ElementsAre("<p:[sep]{}#>[sep]", "<p:[sep]{}#>a", "<p:[sep]{}#>ba"));
   EXPECT_THAT(rows.tokens().scored, testing::ElementsAre(5, 1, 2));
+  EXPECT_THAT(rows.tokens().elided, testing::ElementsAre(0, 12, 12));
   EXPECT_THAT(rows.first_sequence, testing::ElementsAre(0, 3, 3));
   EXPECT_EQ(spelled_ids(*rows.tokens().prefix), "<p:");
 }

@@ -277,6 +277,7 @@ TEST(MultiplyAdds, AreThoseOfTheTextbookFormula) {
   // Of two sequences of 5 tokens, the second adds 2, which see 4 and 5 keys.
   transformer.pooling = {Pooling::kLast};
   transformer.embeddings.positions = transformer.embeddings.types = {};
+  transformer.layers[0].attention.positions = Rope();
   const TokenBatch alike{.ids = {1, 2, 3, 4, 5, 1, 2, 3, 6, 7}, .types = {}, .offsets = {0, 5, 10}};
   EXPECT_EQ(count_multiply_adds(transformer, alike),
             2 * (12 * 7 * 64 + 2 * (15 + 9) * 8) + 2 * 7 * 64 + 10 * 2 * 64 + 2 * (5 + 5) * 8);

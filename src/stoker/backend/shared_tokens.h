@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "stoker/backend/model_batch.h"
@@ -22,8 +24,30 @@ struct SharedTokens {
   int own() const { return end - shared(); }
 };
 
-/// A pooled token is shared only by sequences that score other endings of the same tokens.
-SharedTokens find_shared_tokens(const TokenBatch& batch, int sequence);
+/// Divides a batch's sequences in turn, from `first` on, which then has none before it. A pooled
+/// token is shared only by sequences that score other endings of the same tokens.
+class SharedTokenFinder {
+ public:
+  explicit SharedTokenFinder(const TokenBatch& batch, int first = 0)
+      : batch_(batch), next_(first), ids_(batch.elided_ids(first)) {}
+
+  SharedTokens next();
+
+  /// The whole of the sequence that was divided last.
+  std::span<const int32_t> ids() const { return ids_; }
+
+ private:
+  const TokenBatch& batch_;
+  int next_;
+  std::vector<int32_t> ids_;
+  int prefix_match_ = -1;  ///< How many of `ids_` are the prefix's; negative at first.
+  SharedTokens previous_;
+};
+
+/// A masked value that is not finite spoils the tokens before it, which other rows may share. This
+/// calls `run` again, alone, for each row that has such a result, with the place of its results.
+void redo_spoiled_rows(const TokenBatch& batch, std::span<float> results,
+                       const std::function<void(const TokenBatch&, std::span<float>)>& run);
 
 /// How many tokens a back end computes for each sequence of a batch. A row of columns has none.
 class ComputedTokens {

@@ -1,5 +1,8 @@
 #include "stoker/backend/token_batch.h"
 
+#include <algorithm>
+#include <iterator>
+
 namespace stoker {
 
 void TokenBatch::write_positions(std::optional<int> padding_id, int32_t* positions) const {
@@ -25,10 +28,26 @@ std::span<uint8_t> TokenBatch::add_image(int length, size_t bytes) {
   return std::span(pixels).last(bytes);
 }
 
+std::vector<int32_t> TokenBatch::elided_ids(int sequence) const {
+  std::vector<int32_t> found(elided_tokens(sequence));
+  for (int missing = static_cast<int>(found.size()); missing > 0;) {
+    const int start = std::min(missing, elided[--sequence]);
+    std::copy_n(ids.begin() + offsets[sequence], missing - start, found.begin() + start);
+    missing = start;
+  }
+  return found;
+}
+
 void TokenBatch::append(const TokenBatch& other, int first, int count) {
+  if (!other.elided.empty() && count > 0) {
+    std::ranges::copy(other.elided_ids(first), std::back_inserter(ids));
+    elided.resize(sequences() + 1);
+    elided.insert(elided.end(), other.elided.begin() + first + 1,
+                  other.elided.begin() + first + count);
+  }
   const int32_t begin = other.offsets[first];
   const int32_t end = other.offsets[first + count];
-  const int32_t shift = tokens() - begin;
+  const int32_t shift = static_cast<int32_t>(ids.size()) - begin;
   if (!other.types.empty()) {
     types.resize(ids.size());
     types.insert(types.end(), other.types.begin() + begin, other.types.begin() + end);

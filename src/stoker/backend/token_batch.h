@@ -32,6 +32,11 @@ struct TokenBatch {
   /// least one, and one before them. A sequence's result is the sum of their log-probabilities.
   std::vector<int32_t> scored = {};
 
+  /// For a language model, whose labels would each repeat a row's prompt: how many tokens at the
+  /// start of each sequence are left out of `ids`, because they are those of the sequence before.
+  /// It is 0 for a row's first sequence. Empty means that all are whole.
+  std::vector<int32_t> elided = {};
+
   /// The instruction that a job's sequences are expected to begin with, or null. They hold these
   /// tokens themselves, so it changes no result: a back end may keep their keys and values.
   std::shared_ptr<const std::vector<int32_t>> prefix = {};
@@ -40,9 +45,13 @@ struct TokenBatch {
   int tokens() const { return offsets.back(); }
   int length(int sequence) const { return offsets[sequence + 1] - offsets[sequence]; }
 
+  /// Like `length`, it leaves out elided tokens.
   std::span<const int32_t> sequence(int index) const {
     return std::span(ids).subspan(offsets[index], length(index));
   }
+
+  int elided_tokens(int sequence) const { return elided.empty() ? 0 : elided[sequence]; }
+  std::vector<int32_t> elided_ids(int sequence) const;
 
   /// Results have a row for each sequence, or for each token.
   int first_result_row(int sequence, bool per_token) const {
@@ -65,7 +74,7 @@ struct TokenBatch {
   /// Writes each token's row in the position table, by the rule of Embeddings::padding_id.
   void write_positions(std::optional<int> padding_id, int32_t* positions) const;
 
-  /// Appends `count` sequences of `other`, from `first` on.
+  /// Appends `count` sequences of `other`, from `first` on. The first of them becomes whole.
   void append(const TokenBatch& other, int first, int count);
 };
 

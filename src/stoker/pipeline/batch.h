@@ -61,6 +61,8 @@ struct Slice {
   BranchRows* rows = nullptr;
   int first = 0;
   int count = 0;
+
+  int tokens() const { return rows->computed.between(first, first + count); }
 };
 
 /// A stream that has been begun and is not yet closed. The source and the sink belong to the step

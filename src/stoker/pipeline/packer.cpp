@@ -13,10 +13,6 @@
 namespace stoker {
 namespace {
 
-int tokens_of(const Slice& slice) {
-  return slice.rows->computed.between(slice.first, slice.first + slice.count);
-}
-
 /// Tokens that sequences share are computed again if a batch ends between them. To save one such
 /// token, a batch gives up this many of its own, or grows to this many for each.
 constexpr int64_t kWorthOfSharedToken = 4;
@@ -62,7 +58,7 @@ void Packer::push(BranchRows& rows) {
   } else {
     queue_.push_back(all);
   }
-  tokens_ += tokens_of(all);
+  tokens_ += all.tokens();
   sequences_ += all.count;
 }
 
@@ -86,7 +82,7 @@ std::vector<Slice> Packer::take(int64_t max_tokens, int64_t max_sequences) {
   std::vector<Slice> slices = backend_.pads ? groups_.take(max_tokens, max_sequences)
                                             : take_in_order(max_tokens, max_sequences);
   for (const Slice& slice : slices) {
-    tokens_ -= tokens_of(slice);
+    tokens_ -= slice.tokens();
     sequences_ -= slice.count;
   }
   return slices;
@@ -103,7 +99,7 @@ std::vector<Slice> Packer::take_in_order(int64_t max_tokens, int64_t max_sequenc
     if (count == 0) break;
 
     slices.push_back({.rows = next.rows, .first = next.first, .count = count});
-    used += next.rows->computed.repeated(next.first) + tokens_of(slices.back());
+    used += next.rows->computed.repeated(next.first) + slices.back().tokens();
     max_sequences -= count;
     next.first += count;
     next.count -= count;

@@ -20,7 +20,7 @@ int64_t RowCost::add(const BranchRows& rows) {
   int64_t bytes =
       4 * std::ssize(prepared.text_tokens) + int64_t{sizeof(TextSpan)} * std::ssize(prepared.spans);
   if (const auto* tokens = std::get_if<TokenBatch>(&prepared.sequences)) {
-    bytes += 4 * (tokens->tokens() + std::ssize(tokens->types) + std::ssize(tokens->scored)) +
+    bytes += 4 * (tokens->tokens() + std::ssize(tokens->types) + 2 * std::ssize(tokens->scored)) +
              std::ssize(tokens->pixels);
     if (backend_.floats && backend_.floats->per_token)
       bytes += (tokens->tokens() - sequences) * result_bytes_;

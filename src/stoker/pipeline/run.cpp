@@ -257,7 +257,7 @@ void Run::run_on_lane(Lane& lane, LaneWork& work) {
       is_direct ? outputs_of(work.slices.front())
                 : outputs.span(packed, 0, sequence_count(packed), blames_rows(options_.max_errors));
 
-  switch_stage(Stage::kPack, Stage::kModel, packed, branch.model);
+  switch_stage(Stage::kPack, Stage::kModel, work.slices, branch.model);
   const Stopwatch running;
   naming_model(branch.name, [&] { lane.run(packed, results, stop_); });
   work.seconds = running.seconds();
@@ -266,18 +266,24 @@ void Run::run_on_lane(Lane& lane, LaneWork& work) {
   if (!is_direct) scatter(outputs, packed, work.slices);
 }
 
-void Run::switch_stage(Stage from, Stage to, const ModelBatch& entering, int model) {
+void Run::switch_stage(Stage from, Stage to, std::span<const Slice> entering, int model) {
   const std::lock_guard lock(scheduler_.mutex());
   const int thread = Scheduler::this_thread();
   on_activity(thread, from, Activity::kComputing, Activity::kNone);
   clock_.change(thread, to, Activity::kNone, Activity::kComputing);
   if (!options_.spans) return;
+  int sequences = 0;
+  int tokens = 0;
+  for (const Slice& slice : entering) {
+    sequences += slice.count;
+    tokens += slice.tokens();
+  }
   options_.spans->enter({.begin = metrics_.seconds,
                          .thread = thread,
                          .stage = to,
                          .activity = Activity::kComputing,
-                         .sequences = sequence_count(entering),
-                         .tokens = token_count(entering),
+                         .sequences = sequences,
+                         .tokens = tokens,
                          .model = model});
 }
 

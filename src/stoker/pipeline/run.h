@@ -45,7 +45,7 @@ class Run final : private Workload {
   void run_on_lane(Lane& lane, LaneWork& work);
 
   /// Moves this lane's thread on. `entering` is the batch that it takes into the model.
-  void switch_stage(Stage from, Stage to, const ModelBatch& entering = {}, int model = 0);
+  void switch_stage(Stage from, Stage to, std::span<const Slice> entering = {}, int model = 0);
 
   void note_if_writable(const StreamState& stream);
   void count_computed(const BranchRows& rows, double share);

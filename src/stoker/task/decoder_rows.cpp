@@ -34,16 +34,10 @@ class DecoderPreparer final : public Preparer {
   }
 
  private:
-  static std::span<const int32_t> ids_of(const PreparedRows& rows, int sequence) {
-    const TokenBatch& batch = rows.tokens();
-    return {batch.ids.data() + batch.offsets[sequence],
-            batch.ids.data() + batch.offsets[sequence + 1]};
-  }
-
   const char* find_fault(const PreparedRows& rows, int64_t row) const {
     const Transformer& transformer = model_.transformer;
     for (int at = rows.first_sequence[row]; at < rows.first_sequence[row + 1]; ++at) {
-      const std::span<const int32_t> ids = ids_of(rows, at);
+      const std::span<const int32_t> ids = rows.tokens().sequence(at);
       if (std::ranges::max(ids) >= transformer.embeddings.words.rows) {
         return "the text has a token that the model has no embedding for";
       }
@@ -59,7 +53,7 @@ class DecoderPreparer final : public Preparer {
   void copy_row(const PreparedRows& given, int64_t row, PreparedRows& rows) const {
     TokenBatch& batch = rows.tokens();
     for (int at = given.first_sequence[row]; at < given.first_sequence[row + 1]; ++at) {
-      std::span<const int32_t> ids = ids_of(given, at);
+      std::span<const int32_t> ids = given.tokens().sequence(at);
       while (ids.size() > 1 && ids.back() == model_.closing_padding_id) {
         ids = ids.first(ids.size() - 1);
       }

@@ -94,15 +94,24 @@ class Prompts::RowPreparer final : public Preparer {
     }
     if (was_cut) rows.truncated_rows.push_back(row);
     TokenBatch& batch = rows.tokens();
+    const auto append = [&](const Ids& ids) {
+      batch.ids.insert(batch.ids.end(), ids.begin(), ids.end());
+    };
+    append(opening_);
+    size_t elided = 0;
     for (const size_t question : prompts_.question_order_) {
+      const Ids& ending = (*endings_)[question];
+      append(ending);
       for (const size_t index : prompts_.answer_order_) {
         const Ids& answer = prompts_.answers_[index];
-        for (const Ids* ids : {&std::as_const(opening_), &(*endings_)[question], &answer}) {
-          batch.ids.insert(batch.ids.end(), ids->begin(), ids->end());
-        }
+        append(answer);
         batch.offsets.push_back(checked_offset(std::ssize(batch.ids)));
-        if (!answer.empty()) batch.scored.push_back(static_cast<int32_t>(answer.size()));
+        if (answer.empty()) continue;
+        batch.scored.push_back(static_cast<int32_t>(answer.size()));
+        batch.elided.push_back(static_cast<int32_t>(elided));
+        elided = opening_.size() + ending.size();
       }
+      elided = opening_.size();
     }
   }
 

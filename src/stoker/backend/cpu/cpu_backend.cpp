@@ -1,7 +1,6 @@
 #include "stoker/backend/cpu/cpu_backend.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "stoker/backend/cpu/cpu_ops.h"
@@ -9,8 +8,8 @@
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/cpu/weight_loader.h"
 #include "stoker/backend/forward/prefix_cache.h"
+#include "stoker/backend/shared_tokens.h"
 #include "stoker/base/error.h"
-#include "stoker/base/finite.h"
 
 namespace stoker::cpu {
 namespace {
@@ -88,10 +87,10 @@ struct LoadedWeights {
 
 /// A lane's scratch memory.
 struct Workspace {
-  Workspace(const LoadedWeights& loaded, int max_tokens, int max_sequences, int max_cached)
-      : activations(loaded.transformer, max_tokens, max_sequences, max_cached, arena),
-        ops(loaded.kernels, loaded.transformer, max_tokens + max_cached, loaded.block_rows, arena) {
-  }
+  Workspace(const LoadedWeights& loaded, BatchShape most)
+      : activations(loaded.transformer, most, arena),
+        ops(loaded.kernels, loaded.transformer, most.tokens + most.cached_tokens, loaded.block_rows,
+            arena) {}
 
   Arena arena;
   Activations<float> activations;
@@ -102,8 +101,8 @@ class CpuLane : public Lane {
  public:
   CpuLane(const LoadedWeights& loaded, int max_tokens, int max_sequences)
       : loaded_(loaded),
-        max_sequences_(max_sequences),
-        workspace_(std::make_unique<Workspace>(loaded, max_tokens, max_sequences, 0)) {}
+        room_{max_tokens, max_sequences, std::min(max_tokens, max_sequences)},
+        workspace_(std::make_unique<Workspace>(loaded, room_)) {}
 
   void run(const ModelBatch& input, const ResultSpan& output,
            const Cancellation& cancellation) override {
@@ -112,17 +111,11 @@ class CpuLane : public Lane {
     const FlushSubnormals flush;
     const bool shares = shares_prefixes(loaded_.transformer);
     if (shares && batch.prefix && !batch.prefix->empty()) find_prefix(*batch.prefix, cancellation);
-    compute(batch, results, cancellation);
-
-    // A masked value that is not finite spoils the tokens before it, which others may share.
-    const size_t width = loaded_.transformer.output_width();
-    for (int s = 0; shares && batch.sequences() > 1 && s < batch.sequences(); ++s) {
-      const std::span own = results.subspan(s * width, width);
-      if (all_finite(own)) continue;
-      TokenBatch alone;
-      alone.append(batch, s, 1);
-      compute(alone, own, cancellation);
-    }
+    const auto run = [&](const TokenBatch& some, std::span<float> own) {
+      compute(some, own, cancellation);
+    };
+    run(batch, results);
+    if (shares) redo_spoiled_rows(batch, results, run);
   }
 
  private:
@@ -151,20 +144,20 @@ class CpuLane : public Lane {
   Rows<float> run_pass(const TokenBatch& batch, const BatchLayout& layout, Rows<float> cache,
                        const Cancellation& cancellation) {
     const BatchShape shape = layout.shape();
-    const int max_tokens = workspace_->activations.hidden.count;
-    const int max_cached = workspace_->activations.projected.count - max_tokens;
-    if (shape.tokens > max_tokens || shape.cached_tokens > max_cached) {
-      workspace_ = std::make_unique<Workspace>(
-          loaded_, std::max<int>(max_tokens, std::bit_ceil<unsigned>(shape.tokens)), max_sequences_,
-          std::max(max_cached, shape.cached_tokens));
+    for (const auto size :
+         {&BatchShape::tokens, &BatchShape::pooled_tokens, &BatchShape::cached_tokens}) {
+      if (shape.*size <= room_.*size) continue;
+      room_.*size = shape.*size + shape.*size / 8;
+      workspace_.reset();
     }
+    if (!workspace_) workspace_ = std::make_unique<Workspace>(loaded_, room_);
     workspace_->ops.bind(batch, layout, cancellation);
     return forward(workspace_->ops, loaded_.weights, loaded_.weights.layers,
                    workspace_->activations, shape, cache);
   }
 
   const LoadedWeights& loaded_;
-  int max_sequences_;
+  BatchShape room_;
   std::unique_ptr<Workspace> workspace_;
   std::shared_ptr<const CachedPrefix> prefix_;  ///< That of the last batch that had one.
 };

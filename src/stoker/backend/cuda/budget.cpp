@@ -89,7 +89,10 @@ Budget::Budget(std::vector<Workload> workloads, std::optional<int> lanes, const 
 Capacity Budget::capacity(size_t model) const {
   const auto& [workload, tokens, size] = models_[model];
   const int64_t for_each_token = workload.transformer.scores_tokens() ? kMostLabelsForEachToken : 1;
-  return with_targets(workload.transformer, std::max(tokens, workload.max_sequence_tokens),
+  // A text of the greatest length needs room for its questions, or it is computed again for them.
+  const int longest = workload.max_sequence_tokens +
+                      (workload.transformer.scores_tokens() ? workload.max_sequence_tokens / 4 : 0);
+  return with_targets(workload.transformer, std::max(tokens, longest),
                       static_cast<int>(std::min<int64_t>(size, for_each_token * tokens)));
 }
 

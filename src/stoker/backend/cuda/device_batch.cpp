@@ -67,11 +67,10 @@ int sequences_that_fit(const Transformer& transformer, const TokenBatch& batch, 
                        Capacity capacity, bool uses_cache) {
   const bool shares = shares_prefixes(transformer);
   const int most = std::min(capacity.sequences, batch.sequences() - first);
+  SharedTokenFinder finder(batch, first);
   for (int count = 0; count < most; ++count) {
     const int sequence = first + count;
-    SharedTokens tokens{.end = batch.length(sequence)};
-    if (shares) tokens = find_shared_tokens(batch, sequence);
-    if (count == 0) tokens.with_previous = 0;
+    SharedTokens tokens = shares ? finder.next() : SharedTokens{.end = batch.length(sequence)};
     if (!uses_cache) tokens.with_prefix = 0;
     capacity.tokens -= tokens.own();
     if (!batch.scored.empty()) capacity.targets -= batch.scored[sequence];

@@ -44,7 +44,10 @@ struct Scratch {
   Scratch(std::byte* block, const Transformer& transformer, Capacity capacity)
       : start(block),
         max_tokens(capacity.tokens),
-        activations(transformer, capacity.tokens, capacity.sequences, capacity.cached_tokens,
+        activations(transformer,
+                    {capacity.tokens, capacity.sequences,
+                     transformer.scores_tokens() ? capacity.tokens : capacity.sequences,
+                     capacity.cached_tokens},
                     *this),
         gemm_out(rows<T>(capacity.tokens, transformer.hidden_size())),
         inner(rows<T>(capacity.tokens, transformer.mlp().gate_up_size())) {

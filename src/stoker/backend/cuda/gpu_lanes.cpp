@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "stoker/backend/cuda/gemm.h"
+#include "stoker/backend/shared_tokens.h"
 #include "stoker/base/clock.h"
 #include "stoker/base/finite.h"
 #include "stoker/base/sizes.h"
@@ -175,7 +176,9 @@ CheckOutcome GpuLanes::check(size_t model) {
   if (in_use.gemm_autotuning) results_of({model, *lanes_.front(), Purpose::kAutotuning}, full);
   const std::vector<float> of_full = results_of({model, *lanes_.back()}, full);
   busy_seconds_ = 0;
+  // The check's own prefix says nothing of the memory that a job's will find.
   prefixes_.clear();
+  caches_prefixes_ = true;
 
   const bool approximates =
       in_use.gelu_epilogue && workload.transformer.mlp().activation == Activation::kGelu;
@@ -209,8 +212,10 @@ void GpuLanes::run(size_t model, int lane, const TokenBatch& batch, std::span<fl
       pass.purpose = Purpose::kFp32;
       redo_overflowed_rows(pass, batch, results, cancellation);
     }
-    if (shares_prefixes(workload.transformer))
-      redo_spoiled_rows(pass, batch, results, cancellation);
+    if (!shares_prefixes(workload.transformer)) return;
+    redo_spoiled_rows(batch, results, [&](const TokenBatch& row, std::span<float> own) {
+      run_in_pieces(pass, row, own, cancellation);
+    });
   } catch (const DeviceError& error) {
     throw DeviceError("{}{}: {}", workload.prefix, info().label(), error.what());
   }
@@ -238,19 +243,6 @@ void GpuLanes::redo_overflowed_rows(Pass pass, const TokenBatch& batch, std::spa
   for (int s = 0; s < again.sequences(); ++s) {
     std::copy_n(&redone[result_offset(pass, again, s)], destinations[s].size(),
                 destinations[s].begin());
-  }
-}
-
-void GpuLanes::redo_spoiled_rows(Pass pass, const TokenBatch& batch, std::span<float> results,
-                                 const Cancellation& cancellation) {
-  const size_t width = result_offset(pass, batch, 1);
-  for (int s = 0; s < batch.sequences(); ++s) {
-    const std::span own = results.subspan(s * width, width);
-    if (all_finite(own)) continue;
-    TokenBatch alone;
-    alone.append(batch, s, 1);
-    alone.prefix.reset();
-    run_in_pieces(pass, alone, own, cancellation);
   }
 }
 
@@ -415,7 +407,7 @@ void GpuLanes::stop_caching() {
   caches_prefixes_ = false;
   prefixes_.clear();
   scratch_bytes_ = budget_.buffers().scratch;
-  notify_(fmt::format("{} is short of memory, so it computes the job's instruction with each batch",
+  notify_(fmt::format("{} is short of memory, so it computes the instruction with each batch",
                       info().label()));
 }
 

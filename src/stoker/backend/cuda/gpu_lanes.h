@@ -80,10 +80,6 @@ class GpuLanes {
   void redo_overflowed_rows(Pass pass, const TokenBatch& batch, std::span<float> results,
                             const Cancellation& cancellation);
 
-  /// A masked value that is not finite spoils the tokens before it, which others may share.
-  void redo_spoiled_rows(Pass pass, const TokenBatch& batch, std::span<float> results,
-                         const Cancellation& cancellation);
-
   /// The batch's prefix, which is computed if no lane holds it. Null if it is not to be cached.
   std::shared_ptr<const DevicePrefix> find_prefix(Pass pass, const TokenBatch& batch);
 

@@ -163,10 +163,7 @@ class Kernels {
                                       context,     params,  tiles.segments};
       stream_.launch(one.kernel, list.size() * params.heads * one.parts, one.threads, &arguments);
     };
-    // The fast kernels of a prefix tree have no bias.
-    const AttentionKernels& kernels = tiles.segments == nullptr     ? attend_
-                                      : params.bias.data == nullptr ? attend_tree_
-                                                                    : attend_biased_tree_;
+    const AttentionKernels& kernels = tiles.segments == nullptr ? attend_ : attend_tree_;
     launch(kernels.of_long, tiles.long_tiles);
     launch(kernels.of_short, tiles.short_tiles);
   }
@@ -262,7 +259,6 @@ class Kernels {
   NormKernels embed_norm_, add_norm_, residual_norm_;
   Kernel gate_, rope_, gelu_;
   AttentionKernels attend_, attend_tree_;
-  AttentionKernels attend_biased_tree_{{find("attend_plain_tree")}, {find("attend_plain_tree")}};
   Kernel narrow_ = find("narrow");
   Kernel widen_ = find("widen");
   Kernel gather_ = find("gather");

@@ -34,11 +34,12 @@ BatchLayout::BatchLayout(std::span<const int32_t> prefix)
 void BatchLayout::add_tree(const TokenBatch& batch, bool uses_cache) {
   if (uses_cache) segments.emplace_back();
   if (!batch.scored.empty()) target_offsets.push_back(0);
+  SharedTokenFinder finder(batch);
   for (int s = 0; s < sequences; ++s) {
-    SharedTokens tokens = find_shared_tokens(batch, s);
+    SharedTokens tokens = finder.next();
     if (!uses_cache) tokens.with_prefix = 0;
     cached_tokens = std::max(cached_tokens, tokens.with_prefix);
-    const std::span<const int32_t> sequence = batch.sequence(s);
+    const std::span<const int32_t> sequence = finder.ids();
 
     // The last segment is on the path of the sequence before, even if that added none.
     int last = static_cast<int>(segments.size()) - 1;

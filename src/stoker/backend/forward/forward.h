@@ -155,9 +155,8 @@ template <class Value>
 struct Activations {
   /// `allocator.template rows<T>(count, width)` gives a matrix that outlives this.
   template <class Allocator>
-  Activations(const Transformer& transformer, int max_tokens, int max_sequences, int max_cached,
-              Allocator&& allocator) {
-    const int max_pooled = transformer.scores_tokens() ? max_tokens : max_sequences;
+  Activations(const Transformer& transformer, BatchShape most, Allocator&& allocator) {
+    const auto [max_tokens, max_sequences, max_pooled, max_cached] = most;
     const int width = transformer.hidden_size();
     const Attention& attention = transformer.attention();
     const int im2col = transformer.convolution ? transformer.convolution->linear.inputs() : 0;

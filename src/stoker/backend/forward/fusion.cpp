@@ -105,6 +105,7 @@ bool computes_pooled_token_only(const Transformer& transformer, size_t layer) {
 
 bool shares_prefixes(const Transformer& transformer) {
   return transformer.attention().mask.causal && pools_only(Pooling::kLast, transformer.pooling) &&
+         std::holds_alternative<Rope>(transformer.attention().positions) &&
          !transformer.embeddings.positions && !transformer.embeddings.types &&
          !transformer.convolution;
 }

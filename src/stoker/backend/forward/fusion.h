@@ -26,8 +26,8 @@ int pooled_token(const std::vector<Pooling>& pooling, const TokenBatch& batch, i
 /// Whether a layer needs a result for that token alone: it is the last, and no other is pooled.
 bool computes_pooled_token_only(const Transformer& transformer, size_t layer);
 
-/// Whether sequences that begin alike can share those tokens: the mask is causal, and only the last
-/// tokens are pooled.
+/// Whether sequences that begin alike can share those tokens: it is a causal decoder with RoPE,
+/// and only the last tokens are pooled.
 bool shares_prefixes(const Transformer& transformer);
 
 }  // namespace stoker
