@@ -50,7 +50,7 @@ struct Projection {
   int inputs;
   int outputs;
   Activation activation;
-  bool adds_to_output;
+  cpu::Merge merge;
 };
 
 void matmul(State& state, const cpu::Kernels& kernels, Precision precision, Projection p) {
@@ -60,7 +60,7 @@ void matmul(State& state, const cpu::Kernels& kernels, Precision precision, Proj
   cpu::Operand x(data.arena, p.inputs);
   linear->load(data.random(kRows, p.inputs), x);
   const Rows<float> out = data.random(kRows, p.outputs);
-  const auto multiply = [&] { linear->multiply(x, p.activation, p.adds_to_output, out); };
+  const auto multiply = [&] { linear->multiply(x, p.activation, p.merge, out); };
   if (precision == Precision::kBf16) multiply();  // oneDNN generates its code in the first call.
   for ([[maybe_unused]] auto _ : state) multiply();
   report_flops(state, 2.0 * kRows * p.inputs * p.outputs);
@@ -127,7 +127,7 @@ void norm(State& state, const cpu::Kernels& kernels, Shape shape) {
   Operands data;
   const Rows<float> x = data.random(kRows, shape.hidden);
   const cpu::NormWeights weights{data.random(1, x.width).data, data.random(1, x.width).data, 1e-5F};
-  for ([[maybe_unused]] auto _ : state) kernels.norm(weights, x);
+  for ([[maybe_unused]] auto _ : state) kernels.norm(weights, x, x);
   report_bytes(state, 8.0 * kRows * x.width);
 }
 
@@ -172,10 +172,11 @@ void add_matmuls(const std::string& variant, const cpu::Kernels& kernels, Precis
   for (const Shape& shape : {kShapes[0], kShapes[1]}) {
     const int hidden = shape.hidden;
     for (const Projection& projection :
-         {Projection{"qkv", hidden, 3 * hidden, Activation::kIdentity, false},
-          Projection{"out", hidden, hidden, Activation::kIdentity, true},
-          Projection{"up", hidden, shape.intermediate, Activation::kGelu, false},
-          Projection{"down", shape.intermediate, hidden, Activation::kIdentity, true}}) {
+         {Projection{"qkv", hidden, 3 * hidden, Activation::kIdentity, cpu::Merge::kReplace},
+          Projection{"out", hidden, hidden, Activation::kIdentity, cpu::Merge::kAdd},
+          Projection{"up", hidden, shape.intermediate, Activation::kGelu, cpu::Merge::kReplace},
+          Projection{"down", shape.intermediate, hidden, Activation::kIdentity,
+                     cpu::Merge::kAdd}}) {
       add(fmt::format("matmul/{}/{}/{}_{}", variant, name_of(precision), shape.name,
                       projection.name),
           matmul, std::cref(kernels), precision, projection);

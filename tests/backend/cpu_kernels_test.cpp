@@ -39,7 +39,7 @@ class CpuKernels : public testing::TestWithParam<CpuVariant> {
     cpu::Operand operand(arena, x.width);
     const Rows<float> out = arena.rows<float>(x.count, layer.outputs());
     matmul->load(x, operand);
-    matmul->multiply(operand, Activation::kIdentity, false, out);
+    matmul->multiply(operand, Activation::kIdentity, cpu::Merge::kReplace, out);
     return out;
   }
 
@@ -114,7 +114,7 @@ TEST_P(CpuKernels, ActivationsMatchTheirFormulas) {
 
   for (const Activation activation : {kIdentity, kGelu, kGeluTanh, kRelu, kSilu, kTanh, kSigmoid}) {
     SCOPED_TRACE(static_cast<int>(activation));
-    kernels.apply_epilogue(x, {no_bias, activation, false}, y);
+    kernels.apply_epilogue(x, {no_bias, activation}, y);
     for (int i = 0; i < count - 1; ++i) {
       const double expected = reference::activate(activation, inputs[i]);
       ASSERT_NEAR(y[0][i], expected, 4e-7 * std::max(1.0, std::abs(expected))) << inputs[i];
@@ -127,9 +127,9 @@ TEST_P(CpuKernels, TheTwoGelusDiffer) {
   const Rows<float> x = rows_of(random.tensor(1, 1, 0, -2.7F));
   const Rows<float> y = arena.rows<float>(1, 1);
   const float* no_bias = arena.rows<float>(1, 1).data;
-  kernels.apply_epilogue(x, {no_bias, Activation::kGelu, false}, y);
+  kernels.apply_epilogue(x, {no_bias, Activation::kGelu}, y);
   EXPECT_NEAR(y[0][0], -0.00936, 5e-6);
-  kernels.apply_epilogue(x, {no_bias, Activation::kGeluTanh, false}, y);
+  kernels.apply_epilogue(x, {no_bias, Activation::kGeluTanh}, y);
   EXPECT_NEAR(y[0][0], -0.00889, 5e-6);
 }
 
@@ -138,7 +138,7 @@ TEST_P(CpuKernels, LayerNormHoldsUnderALargeOffset) {
     const Norm norm = random.norm(width);
     const Tensor tensor = random.tensor(3, width, 1, 100);
     const Rows<float> x = rows_of(tensor);
-    kernels.norm({rows_of(norm.weight).data, rows_of(norm.bias).data, norm.epsilon}, x);
+    kernels.norm({rows_of(norm.weight).data, rows_of(norm.bias).data, norm.epsilon}, x, x);
     for (int r = 0; r < x.count; ++r) {
       const auto expected = reference::apply_norm(norm, reference::row_of(tensor, r));
       EXPECT_LT(reference::largest_error(x[r], expected), 2e-4) << width;

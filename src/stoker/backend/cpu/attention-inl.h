@@ -2,7 +2,8 @@
 //
 // Scores are held transposed, with one query in each vector lane. Softmax then needs no reduction
 // across lanes, which on short rows would cost more than the matmuls, and keys and values are read
-// where the projection left them. One tile of scores is held at a time, so memory is linear in
+// where the projection left them. The query heads that share those fill a tile together, so a short
+// row wastes few lanes. One tile of scores is held at a time, so memory is linear in
 // length.
 
 #if defined(STOKER_CPU_ATTENTION_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -92,28 +93,28 @@ HWY_INLINE void transpose_square(Floats* rows, std::integer_sequence<int, kPair.
 }
 
 template <int... kRow>
-HWY_INLINE void transpose_square(Rows<const float> from, Rows<float> to,
+HWY_INLINE void transpose_square(const float* const* from, int column, Rows<float> to,
                                  std::integer_sequence<int, kRow...> /*rows*/) {
-  Floats rows[] = {load(from[std::min(kRow, from.count - 1)])...};
+  Floats rows[] = {load(from[kRow] + column)...};
   transpose_square<std::countr_zero(unsigned{kLanes})>(
       rows, std::make_integer_sequence<int, kLanes / 2>());
   (store(rows[kRow], to[kRow]), ...);
 }
 #endif
 
-/// It writes whole squares of kLanes, so `to` needs room for them.
-HWY_INLINE void transpose(Rows<const float> from, Rows<float> to) {
+/// Each row of `from` becomes a column. It takes whole squares of kLanes, so both need room for
+/// them.
+HWY_INLINE void transpose(const float* const* from, Rows<float> to) {
 #if STOKER_AVX
-  for (int row = 0; row < from.count; row += kLanes) {
-    for (int column = 0; column < from.width; column += kLanes) {
-      transpose_square(from.slice(row, from.count - row).columns(column, kLanes),
-                       to.slice(column, kLanes).columns(row, kLanes),
+  for (int row = 0; row < to.width; row += kLanes) {
+    for (int column = 0; column < to.count; column += kLanes) {
+      transpose_square(from + row, column, to.slice(column, kLanes).columns(row, kLanes),
                        std::make_integer_sequence<int, kLanes>());
     }
   }
 #else
-  for (int row = 0; row < from.count; ++row) {
-    for (int column = 0; column < from.width; ++column) to[column][row] = from[row][column];
+  for (int row = 0; row < to.width; ++row) {
+    for (int column = 0; column < to.count; ++column) to[column][row] = from[row][column];
   }
 #endif
 }
@@ -163,14 +164,27 @@ inline void add_key_terms(Rows<const float> keys, Rows<const float> table, float
   }
 }
 
+/// Adds a bias that is meant for the scaled scores. It is at the distance of the first column's
+/// query from the first key.
+inline void add_bias(const float* bias, float scale, Rows<float> scores) {
+  const Floats unscale = splat(1 / scale);
+  for (int key = 0; key < scores.count; ++key) {
+    for (int column = 0; column < scores.width; column += kLanes) {
+      float* at = scores[key] + column;
+      store(hn::MulAdd(load(bias + column - key), unscale, load(at)), at);
+    }
+  }
+}
+
 /// Hides the keys that are more than `behind` before their query, or more than `ahead` after it.
-/// `distance` is the first query's from the first key.
-inline void hide_beyond(Rows<float> scores, int distance, int behind, int ahead) {
+/// `positions` are the columns' queries', and `first_key` is the first row's.
+inline void hide_beyond(Rows<float> scores, const float* positions, int first_key, int behind,
+                        int ahead) {
   const Floats hidden = splat(-std::numeric_limits<float>::infinity());
   const Floats most = splat(static_cast<float>(behind));
   const Floats least = splat(static_cast<float>(-ahead));
   for (int column = 0; column < scores.width; column += kLanes) {
-    Floats distances = hn::Iota(kFloats, static_cast<float>(distance + column));
+    Floats distances = hn::Sub(load(positions + column), splat(static_cast<float>(first_key)));
     for (int key = 0; key < scores.count; ++key, distances = hn::Sub(distances, splat(1))) {
       float* at = scores[key] + column;
       const auto is_hidden = hn::Or(hn::Gt(distances, most), hn::Lt(distances, least));
@@ -179,120 +193,142 @@ inline void hide_beyond(Rows<float> scores, int distance, int behind, int ahead)
   }
 }
 
-/// What a softmax over blocks of keys knows of each query, from the blocks so far.
+/// What a softmax over blocks of keys knows of each column, from the blocks so far.
 struct RunningSoftmax {
-  float* largest;  ///< Score, in powers of two.
+  float* largest;  ///< Score, before it is scaled.
   float* total;    ///< Of the weights, relative to that.
-  float* kept;     ///< The share of that total that the earlier blocks have.
+
+  /// What the earlier blocks' result, and this block's weighted values, are multiplied by.
+  float kept[kTileQueries];
+  float share[kTileQueries];
 };
 
-/// Replaces each column of `scores` by its weights in the softmax of score · scale + bias. `bias`,
-/// if given, is at the distance of the first column's query from the first key.
-inline void softmax_columns(Rows<float> scores, float scale, const float* bias, bool continues,
-                            const RunningSoftmax& running) {
-  const Floats log2e = splat(std::numbers::log2e_v<float>);
-  const Floats score_factor = hn::Mul(splat(scale), log2e);
+/// Replaces each column of `scores` by its weights in the softmax of score · scale, times a factor.
+inline void softmax_columns(Rows<float> scores, float scale, bool continues,
+                            RunningSoftmax& running) {
+  const Floats factor = splat(scale * std::numbers::log2e_v<float>);
   for (int column = 0; column < scores.width; column += kLanes) {
+    const auto score = [=](int key) HWY_ATTR { return load(scores[key] + column); };
     const Floats before =
         continues ? load(running.largest + column) : splat(-std::numeric_limits<float>::infinity());
-    Floats largest = before;
-    for (int key = 0; key < scores.count; ++key) {
-      Floats score = hn::Mul(load(scores[key] + column), score_factor);
-      if (bias != nullptr) score = hn::MulAdd(load(bias + column - key), log2e, score);
-      store(score, scores[key] + column);
-      largest = hn::Max(largest, score);
+    Floats largest = hn::Max(before, score(0));
+    for (int key = scores.count % 2; key < scores.count; key += 2) {
+      largest = hn::Max(largest, hn::Max(score(key), score(key + 1)));
     }
-    const auto weigh = [largest](Floats score)
-                           HWY_ATTR { return softmax_weight(hn::Sub(score, largest)); };
+    const auto weigh = [=](Floats x) HWY_ATTR {
+      return softmax_weight(hn::Mul(hn::Sub(x, largest), factor));
+    };
     const Floats earlier =
         continues ? hn::Mul(load(running.total + column), weigh(before)) : splat(0);
     Floats sum = earlier;
     for (int key = 0; key < scores.count; ++key) {
-      const Floats weight = weigh(load(scores[key] + column));
+      const Floats weight = weigh(score(key));
       store(weight, scores[key] + column);
       sum = hn::Add(sum, weight);
     }
-    const Floats inverse = hn::Div(splat(1), sum);
-    for (int key = 0; key < scores.count; ++key) {
-      store(hn::Mul(load(scores[key] + column), inverse), scores[key] + column);
-    }
     store(largest, running.largest + column);
     store(sum, running.total + column);
-    store(hn::Div(earlier, sum), running.kept + column);
+    store(hn::Div(splat(1), sum), running.share + column);
+    if (continues) store(hn::Div(earlier, sum), running.kept + column);
   }
 }
 
-/// One head's attention of up to kTileQueries queries from `first` on, to the keys from `first_key`
-/// to `end_key`. If it `continues`, the context holds their attention to the keys before.
-inline void attend_tile(const AttentionProblem& problem, int head, int first, int first_key,
-                        int end_key, bool continues) {
+/// Up to kTileQueries of the queries that share a head of keys and values. They are numbered token
+/// by token, and within a token by head.
+struct QueryTile {
+  int kv_head;
+  int first;
+  int count;
+};
+
+/// A tile's attention to the keys from `first_key` to `end_key`. If it `continues`, the context
+/// holds its attention to the keys before.
+inline void attend_tile(const AttentionProblem& problem, QueryTile tile, int first_key, int end_key,
+                        bool continues) {
   const AttentionParams& params = problem.params;
   const int head_dim = problem.queries.width / params.heads;
-  const int offset = head * head_dim;
-  const int kv_offset = head / params.group * head_dim;
-  const int count = std::min(kTileQueries, problem.queries.count - first);
-  const int distance = problem.position + first - first_key;
+  const int offset = tile.kv_head * head_dim;
   const Rows<const float> keys =
-      problem.keys.slice(first_key, end_key - first_key).columns(kv_offset, head_dim);
+      problem.keys.slice(first_key, end_key - first_key).columns(offset, head_dim);
   const Rows<const float> values =
-      problem.values.slice(first_key, keys.count).columns(kv_offset, head_dim);
-  const Rows<float> context = problem.context.slice(first, count).columns(offset, head_dim);
+      problem.values.slice(first_key, keys.count).columns(offset, head_dim);
 
-  const int all_queries = round_up(problem.queries.count, kTileQueries);
-  const RunningSoftmax running{problem.scratch + first, problem.scratch + all_queries + first,
-                               problem.scratch + all_queries + all_queries};
-  const Rows<float> queries{running.kept + kTileQueries, head_dim, count, kTileQueries};
-  const Rows<float> scores{queries[head_dim], keys.count, count, kTileQueries};
+  // The lanes past the last query repeat it.
+  const float* query_rows[kTileQueries];
+  float* context_rows[kTileQueries];
+  float positions[kTileQueries];
+  const int first_token = tile.first / params.group;
+  for (int c = 0, token = first_token, member = tile.first % params.group; c < kTileQueries; ++c) {
+    const int column = offset * params.group + member * head_dim;
+    query_rows[c] = problem.queries[token] + column;
+    context_rows[c] = problem.context[token] + column;
+    positions[c] = static_cast<float>(problem.position + token);
+    if (c + 1 >= tile.count || ++member < params.group) continue;
+    member = 0;
+    ++token;
+  }
+
+  const int all_queries = round_up(problem.queries.count * params.group, kTileQueries);
+  RunningSoftmax running;
+  running.largest = problem.scratch + tile.first;
+  running.total = running.largest + all_queries;
+  const Rows<float> queries{problem.scratch + all_queries + all_queries, head_dim, tile.count,
+                            kTileQueries};
+  const Rows<float> scores{queries[head_dim], keys.count, tile.count, kTileQueries};
   float* spare = scores[keys.count];
 
-  transpose(problem.queries.slice(first, count).columns(offset, head_dim), queries);
+  transpose(query_rows, queries);
   multiply_small({keys.data, keys.stride, 1}, queries, scores);
+  const int distance = problem.position + first_token - first_key;
   if (params.distance_keys.data != nullptr) {
     const auto of_tile = [&](Rows<const float> table) {
-      return table.slice(offset, head_dim).columns(distance, count);
+      return table.slice(offset, head_dim).columns(distance, tile.count);
     };
     add_query_terms(queries, of_tile(params.distance_keys), spare, scores);
     add_key_terms(keys, of_tile(params.distance_queries), spare, scores);
   }
+  if (params.bias.data) add_bias(params.bias[tile.kv_head] + distance, params.scale, scores);
   if (params.window < problem.keys.count) {
-    hide_beyond(scores, distance, params.window, params.causal ? 0 : params.window);
+    hide_beyond(scores, positions, first_key, params.window, params.causal ? 0 : params.window);
   } else if (params.causal && distance < keys.count) {
     // Every query sees the keys before the first.
     const int seen = std::max(distance, 0);
-    hide_beyond(scores.slice(seen, keys.count - seen), distance - seen, kNoWindow, 0);
+    hide_beyond(scores.slice(seen, keys.count - seen), positions, first_key + seen, kNoWindow, 0);
   }
-  softmax_columns(scores, params.scale, params.bias.data ? params.bias[head] + distance : nullptr,
-                  continues, running);
+  softmax_columns(scores, params.scale, continues, running);
 
-  const StridedMatrix weights{scores.data, 1, kTileQueries};
-  if (!continues) return multiply_small(weights, values, context);
-  const Rows<float> added{spare, count, head_dim, round_up(head_dim, kLanes)};
-  multiply_small(weights, values, added);
-  for (int query = 0; query < count; ++query) {
+  const Rows<float> added{spare, tile.count, head_dim, round_up(head_dim, kLanes)};
+  multiply_small({scores.data, 1, kTileQueries}, values, added);
+  for (int query = 0; query < tile.count; ++query) {
+    const Floats share = splat(running.share[query]);
     for (int i = 0; i < head_dim; i += kLanes) {
-      float* at = context[query] + i;
-      store(hn::MulAdd(load(at), splat(running.kept[query]), load(added[query] + i)), at);
+      float* at = context_rows[query] + i;
+      Floats sum = hn::Mul(load(added[query] + i), share);
+      if (continues) sum = hn::MulAdd(load(at), splat(running.kept[query]), sum);
+      store_first(head_dim - i, sum, at);
     }
   }
 }
 
 inline void attend(const AttentionProblem& problem) {
+  const AttentionParams& params = problem.params;
   const int tokens = problem.keys.count;
-  const int window = problem.params.window;
-  const int ahead = problem.params.causal ? 0 : window;
-  const int tile_queries = std::min(kTileQueries, problem.queries.count);
+  const int queries = problem.queries.count * params.group;
+  const int ahead = params.causal ? 0 : params.window;
   // Under a causal mask, a query's result must not depend on how many tokens follow it.
-  const bool is_one_block = problem.params.causal ? window != kNoWindow : window < tokens;
+  const bool is_one_block = params.causal ? params.window != kNoWindow : params.window < tokens;
   const int block_keys = is_one_block ? tokens : kAttentionKeys;
+  const auto position = [&](int query) { return problem.position + query / params.group; };
 
-  // Heads go from left to right, so what one writes past its columns the next one replaces.
-  for (int head = 0; head < problem.params.heads; ++head) {
+  for (int kv_head = 0; kv_head < params.heads / params.group; ++kv_head) {
     for (int block = 0; block < tokens; block += block_keys) {
-      for (int first = 0; first < problem.queries.count; first += kTileQueries) {
-        const int position = problem.position + first;
-        const int end_key = std::min({tokens, block + block_keys, position + tile_queries + ahead});
+      for (int first = 0; first < queries; first += kTileQueries) {
+        const QueryTile tile{kv_head, first, std::min(kTileQueries, queries - first)};
+        const int end_key =
+            std::min({tokens, block + block_keys, position(first + tile.count - 1) + 1 + ahead});
         if (end_key <= block) continue;
-        attend_tile(problem, head, first, std::max(block, position - window), end_key, block > 0);
+        attend_tile(problem, tile, std::max(block, position(first) - params.window), end_key,
+                    block > 0);
       }
     }
   }

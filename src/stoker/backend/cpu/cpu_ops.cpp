@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <limits>
 #include <utility>
 
@@ -78,11 +77,11 @@ Ops::Ops(const Kernels& kernels, const Transformer& transformer, int max_tokens,
       vocabulary_size_(transformer.lm_head.outputs()),
       input_(arena, widest_input(transformer)),
       slice_(arena.rows<float>(block_rows_, kSliceColumns)),
-      up_(arena.rows<float>(transformer.mlp().gate ? block_rows_ : 0, kSliceColumns)),
       patches_(arena.rows<float>(block_rows_, transformer.embeddings.patches.inputs())),
       slice_input_(arena, kSliceColumns),
       attention_scratch_(arena.allocate<float>(attention_scratch_floats(
-          std::min(max_tokens, transformer.max_tokens()), transformer.attention().head_dim))),
+          std::min(max_tokens, transformer.max_tokens()), transformer.attention().head_dim,
+          transformer.attention().heads / transformer.attention().kv_heads))),
       table_row_(arena.allocate<float>(
           std::max(transformer.hidden_size(), transformer.attention().head_dim) + kLineWords)),
       gathered_(arena.rows<float>(
@@ -122,9 +121,10 @@ void Ops::embed(const Embeddings& embeddings, Rows<float> hidden, Residual resid
       add_scaled(table_row_, 1, hidden.width, hidden[token]);
     }
     // A norm that is not the embeddings' own is the first layer's, which the residual passes by.
-    if (tables.norm) kernels_.norm(embeddings.norm, hidden.slice(token, 1));
-    if (residual) std::copy_n(hidden[token], hidden.width, (*residual)[token]);
-    if (!tables.norm) kernels_.norm(embeddings.norm, hidden.slice(token, 1));
+    const Rows<float> row = hidden.slice(token, 1);
+    if (tables.norm) kernels_.norm(embeddings.norm, row, row);
+    if (residual) copy(row, residual->slice(token, 1));
+    if (!tables.norm) kernels_.norm(embeddings.norm, row, row);
   }
 }
 
@@ -148,21 +148,17 @@ Rows<float> Ops::start_sum(const Norms& norms, Rows<float> hidden, Rows<float> r
 }
 
 void Ops::finish_sum(const Norms& norms, Rows<float> hidden, Rows<float> residual) const {
-  if (residual.data == hidden.data) return kernels_.norm(norms.sum, hidden);
-  for (int row = 0; row < hidden.count; ++row) {
-    if (norms.output) {
-      kernels_.norm(*norms.output, hidden.slice(row, 1));
-      add_scaled(hidden[row], 1, hidden.width, residual[row]);
-    }
-    std::copy_n(residual[row], hidden.width, hidden[row]);
-    kernels_.norm(norms.sum, hidden.slice(row, 1));
+  for (int row = 0; norms.output && row < hidden.count; ++row) {
+    kernels_.norm(*norms.output, hidden.slice(row, 1), hidden.slice(row, 1));
+    add_scaled(hidden[row], 1, hidden.width, residual[row]);
   }
+  kernels_.norm(norms.sum, residual, hidden);
 }
 
 void Ops::project(Rows<const float> x, const Linear& linear, Rows<float> y, Activation activation) {
   for_each_block(x.count, [&](int first, int count) {
     linear->load(x.slice(first, count), input_);
-    linear->multiply(input_, activation, false, y.slice(first, count));
+    linear->multiply(input_, activation, Merge::kReplace, y.slice(first, count));
   });
 }
 
@@ -227,7 +223,7 @@ void Ops::project_add_norm(Rows<const float> x, const Linear& linear, const Norm
     const Rows<float> block = hidden.slice(first, count);
     const Rows<float> stream = residual.value_or(hidden).slice(first, count);
     linear->load(x.slice(first, count), input_);
-    linear->multiply(input_, Activation::kIdentity, true, start_sum(norms, block, stream));
+    linear->multiply(input_, Activation::kIdentity, Merge::kAdd, start_sum(norms, block, stream));
     finish_sum(norms, block, stream);
   });
 }
@@ -240,17 +236,11 @@ void Ops::mlp_add_norm(const Mlp& mlp, const Norms& norms, Rows<float> hidden, R
     const Rows<float> sum = start_sum(norms, block, stream);
     for (const Mlp::Slice& slice : mlp.slices) {
       const Rows<float> inner = slice_.slice(0, count).columns(0, slice.columns);
-      slice.activated->multiply(input_, mlp.activation, false, inner);
-      if (slice.up) {
-        const Rows<float> up = up_.slice(0, count).columns(0, slice.columns);
-        slice.up->multiply(input_, Activation::kIdentity, false, up);
-        for (int row = 0; row < count; ++row) {
-          std::transform(inner[row], inner[row] + inner.width, up[row], inner[row],
-                         std::multiplies());
-        }
-      }
+      if (slice.up) slice.up->multiply(input_, Activation::kIdentity, Merge::kReplace, inner);
+      slice.activated->multiply(input_, mlp.activation,
+                                slice.up ? Merge::kMultiply : Merge::kReplace, inner);
       slice.down->load(inner, slice_input_);
-      slice.down->multiply(slice_input_, Activation::kIdentity, true, sum);
+      slice.down->multiply(slice_input_, Activation::kIdentity, Merge::kAdd, sum);
     }
     finish_sum(norms, block, stream);
   });
@@ -274,7 +264,7 @@ void Ops::convolve(Rows<const float> hidden, const Linear& linear, Activation ac
 
 void Ops::add_norm(Rows<const float> x, const Norm& norm, Rows<float> hidden) const {
   for (int row = 0; row < x.count; ++row) add_scaled(x[row], 1, x.width, hidden[row]);
-  kernels_.norm(norm, hidden);
+  kernels_.norm(norm, hidden, hidden);
 }
 
 void Ops::take_pooled(Rows<const float> hidden, Rows<float> pooled) const {
@@ -298,8 +288,8 @@ void Ops::copy(Rows<const float> x, Rows<float> y) {
 void Ops::project_head(Rows<const float> x, const HeadLinear& head, Rows<float> y) {
   for_each_block(x.count, [&](int first, int count) {
     head.linear->load(x.slice(first, count), input_);
-    head.linear->multiply(input_, head.activation, false, y.slice(first, count));
-    if (head.norm) kernels_.norm(*head.norm, y.slice(first, count));
+    head.linear->multiply(input_, head.activation, Merge::kReplace, y.slice(first, count));
+    if (head.norm) kernels_.norm(*head.norm, y.slice(first, count), y.slice(first, count));
   });
 }
 
@@ -312,7 +302,7 @@ void Ops::score(Rows<const float> x, const LmHead& head, Rows<float> y) {
     for (int id = 0; id < vocabulary_size_; id += kSliceColumns) {
       const Rows<float> slice =
           slice_.slice(0, count).columns(0, std::min(kSliceColumns, vocabulary_size_ - id));
-      head[id / kSliceColumns]->multiply(input_, Activation::kIdentity, false, slice);
+      head[id / kSliceColumns]->multiply(input_, Activation::kIdentity, Merge::kReplace, slice);
       kernels_.add_exponentials(slice, &normalizers[first]);
       for (size_t i = 0; i < targets.size(); ++i) {
         const int row = targets[i].pooled - first;

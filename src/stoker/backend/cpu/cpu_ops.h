@@ -42,8 +42,8 @@ class Ops {
 
   struct Mlp {
     struct Slice {
-      Linear activated;  ///< The gate or, without one, `up`.
       Linear up;         ///< Null without a gate.
+      Linear activated;  ///< The gate or, without one, `up`.
       Linear down;
       int columns = 0;
     };
@@ -115,7 +115,6 @@ class Ops {
 
   Operand input_;
   Rows<float> slice_;    ///< [block rows, kSliceColumns]
-  Rows<float> up_;       ///< Likewise, if the MLP is gated.
   Rows<float> patches_;  ///< [block rows, values of a patch]
   Operand slice_input_;
   float* attention_scratch_;

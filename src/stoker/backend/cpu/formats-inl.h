@@ -3,7 +3,7 @@
 // A format has:
 //   Lane, kValuesPerWord               what a word holds
 //   kRows, kVectors                    the tile of accumulators that it keeps in registers
-//   kPairs                             whether it has `add_pair`
+//   kPairs                             whether it has `add_triple`
 //   measure(at, width)                 the Quantization of the row whose vectors `at` gives
 //   write(at, width, q, Lines)         writes that row, and may complete its Quantization, q
 //   quantize_weights                   see MatmulKernels

@@ -39,11 +39,14 @@ struct PackedWeights {
   int lines = 0;  ///< Of words along the inputs, padded with zeros.
 };
 
+/// What a matmul's results do to the values that are in their place.
+enum class Merge { kReplace, kAdd, kMultiply };
+
 /// What happens to a matmul's accumulators on their way out.
 struct Epilogue {
   const float* bias = nullptr;  ///< `apply_epilogue` can do without.
   Activation activation = Activation::kIdentity;
-  bool adds_to_output = false;
+  Merge merge = Merge::kReplace;
 };
 
 /// GEMMs in one number format.
@@ -78,7 +81,9 @@ struct AttentionParams {
   Rows<const float> distance_queries = {};
 
   bool causal = false;
-  int group = 1;  ///< The query heads in a row that share a head of keys and values.
+
+  /// The query heads in a row that share a head of keys and values. With a table, it is 1.
+  int group = 1;
 };
 
 /// One sequence's attention, for all heads.
@@ -102,11 +107,11 @@ inline constexpr int kAttentionColumns = 2 * kLineWords;
 /// cache while every query passes them. Results depend on this number.
 inline constexpr int kAttentionKeys = 512;
 
-inline size_t attention_scratch_floats(int tokens, int head_dim) {
+inline size_t attention_scratch_floats(int tokens, int head_dim, int group = 1) {
   // A tile's queries, its scores, and its terms by distance or weighted values; then the softmax's
   // state.
   const size_t tile_rows = head_dim + tokens + (std::max(tokens, head_dim) + kAttentionColumns);
-  return (tile_rows + 3) * kAttentionColumns + 2 * static_cast<size_t>(tokens);
+  return (tile_rows + 2) * kAttentionColumns + 2 * static_cast<size_t>(tokens) * group;
 }
 
 struct NormWeights {
@@ -135,8 +140,8 @@ struct Kernels {
 
   void (*attend)(const AttentionProblem& problem);
 
-  /// In place.
-  void (*norm)(const NormWeights& weights, Rows<float> x);
+  /// `out` may be `x`.
+  void (*norm)(const NormWeights& weights, Rows<const float> x, Rows<float> out);
 
   /// In place, on one token's [heads, head_dim], which may lie end to end: an RMSNorm with no
   /// shift, if `norm` has a scale, and then the turn that a row of Rope::table gives.

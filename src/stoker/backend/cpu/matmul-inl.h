@@ -87,6 +87,18 @@ struct Prefetcher {
   }
 };
 
+/// A panel of over 500 inputs outgrows the first-level cache, and the paired kernel reads it too
+/// fast for the processor to keep ahead. This asks for `kCount` rows of it, a little before their
+/// use.
+template <class Format, int kCount>
+HWY_INLINE void prefetch_weights(const int32_t* panel) {
+  constexpr std::ptrdiff_t kAhead = 6 * kPanelColumns<Format>;
+#pragma GCC unroll 9
+  for (int c = 0; c < kCount * kPanelColumns<Format>; c += kLineWords) {
+    __builtin_prefetch(panel + kAhead + c);
+  }
+}
+
 /// Counts a tile's vectors row by row. As a pack, it gives the accumulators constant indices: with
 /// a loop over them, or `#pragma GCC unroll` around one, g++ 12 keeps them in memory.
 template <std::ptrdiff_t... kCell>
@@ -114,9 +126,8 @@ HWY_INLINE void add_triple(const int32_t* x, const int32_t* weights, Ints* acc, 
     return hn::LoadU(kInts, weights + (k * kVectors + cell % kVectors) * kLanes);
   };
   ((acc[kCell] =
-        Format::multiply_add(input(kCell, 2), weight(kCell, 2),
-                             Format::add_pair(input(kCell, 0), input(kCell, 1), weight(kCell, 0),
-                                              weight(kCell, 1), acc[kCell]))),
+        Format::add_triple(input(kCell, 0), input(kCell, 1), input(kCell, 2), weight(kCell, 0),
+                           weight(kCell, 1), weight(kCell, 2), acc[kCell])),
    ...);
 }
 
@@ -149,8 +160,10 @@ HWY_NOINLINE void multiply_tile(const PackedRows& rows, const PackedWeights& col
     if constexpr (Format::kPairs) {
 #pragma GCC unroll 1
       for (int k = 0; k < 3 * kTriplesPerLine; k += 3, panel += 3 * kColumns) {
+        prefetch_weights<Format, 3>(panel);
         add_triple<Format>(x + k, panel, acc, cells);
       }
+      prefetch_weights<Format, 1>(panel);
       add_outer_product<Format>(x + kLineWords - 1, panel, acc, cells);
       panel += kColumns;
     } else {
@@ -206,7 +219,8 @@ void multiply(const PackedRows& x, const PackedWeights& weights, const Epilogue&
     // After the last panel comes the next matmul's first: the arena holds them in order of use.
     Prefetcher prefetcher{panel.words + kColumns * depth, panel.words + kColumns * depth * 2};
     const float* bias = epilogue.bias + column;
-    const bool is_plain = columns == kColumns && epilogue.activation == Activation::kIdentity;
+    const bool is_plain = columns == kColumns && epilogue.activation == Activation::kIdentity &&
+                          epilogue.merge != Merge::kMultiply;
 
     for (int row = 0; row < x.count; row += kRows) {
       const Rows<float> to =
@@ -218,11 +232,11 @@ void multiply(const PackedRows& x, const PackedWeights& weights, const Epilogue&
       prefetcher.out_rows = to.count;
       if (is_plain && to.count == kRows) {
         multiply_tile<Format>(rows, panel, prefetcher,
-                              {to.data, to.stride, bias, epilogue.adds_to_output}, kCells);
+                              {to.data, to.stride, bias, epilogue.merge == Merge::kAdd}, kCells);
       } else {
         multiply_tile<Format>(rows, panel, prefetcher, {tile, kColumns, bias}, kCells);
         apply_epilogue({tile, to.count, columns, kColumns},
-                       {nullptr, epilogue.activation, epilogue.adds_to_output}, to);
+                       {nullptr, epilogue.activation, epilogue.merge}, to);
       }
     }
   }

@@ -49,10 +49,8 @@ class PanelMatmul : public Matmul {
     operand.rows = x.count;
   }
 
-  void multiply(Operand& x, Activation activation, bool adds_to_output,
-                Rows<float> out) const override {
-    format_.multiply({x.words, x.quantizations, x.rows}, weights_,
-                     {bias_, activation, adds_to_output}, out);
+  void multiply(Operand& x, Activation activation, Merge merge, Rows<float> out) const override {
+    format_.multiply({x.words, x.quantizations, x.rows}, weights_, {bias_, activation, merge}, out);
   }
 
  private:

@@ -36,9 +36,8 @@ class Matmul {
   /// has as many inputs and the same smoothing.
   virtual void load(Rows<const float> x, Operand& operand) const = 0;
 
-  /// out = activation(x · weightsᵀ + bias), or out += that.
-  virtual void multiply(Operand& x, Activation activation, bool adds_to_output,
-                        Rows<float> out) const = 0;
+  /// Merges activation(x · weightsᵀ + bias) into `out`.
+  virtual void multiply(Operand& x, Activation activation, Merge merge, Rows<float> out) const = 0;
 };
 
 /// Packs `weights`, [outputs, inputs], into the arena, for any precision but kFp16; kBf16 needs

@@ -31,7 +31,7 @@ double core_peak(const Kernels& kernels, Precision precision, int side) {
     const Stopwatch watch;
     int matmuls = 0;
     for (; matmuls == 0 || watch.seconds() < kPeakTrialSeconds; ++matmuls) {
-      matmul->multiply(operand, Activation::kIdentity, /*adds_to_output=*/false, out);
+      matmul->multiply(operand, Activation::kIdentity, Merge::kReplace, out);
     }
     best = std::max(best, matmuls / watch.seconds() * side * side * kPeakDepth);
   }

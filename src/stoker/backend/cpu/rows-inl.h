@@ -22,7 +22,7 @@ HWY_NOINLINE void apply_epilogue_with(const Rows<const float>& acc, const Epilog
   const int count = out.count;
   const int width = out.width;
   const float* bias = epilogue.bias;
-  const bool adds_to_output = epilogue.adds_to_output;
+  const Merge merge = epilogue.merge;
   for (int row = 0; row < count; ++row) {
     const float* from = acc[row];
     float* to = out[row];
@@ -30,7 +30,8 @@ HWY_NOINLINE void apply_epilogue_with(const Rows<const float>& acc, const Epilog
       Floats y = load(from + column);
       if (bias != nullptr) y = hn::Add(y, load(bias + column));
       y = activate<kActivation>(y);
-      if (adds_to_output) y = hn::Add(y, load(to + column));
+      if (merge == Merge::kAdd) y = hn::Add(y, load(to + column));
+      if (merge == Merge::kMultiply) y = hn::Mul(y, load(to + column));
       store(y, to + column);
     }
   }
@@ -58,11 +59,11 @@ inline void apply_epilogue(const Rows<const float>& acc, const Epilogue& epilogu
 }
 
 /// Each pass takes several rows, so that one's reduction and division overlap the next one's sums.
-inline void norm(const NormWeights& weights, Rows<float> x) {
+inline void norm(const NormWeights& weights, Rows<const float> x, Rows<float> out) {
   constexpr int kRowsAtOnce = 4;
   const int width = x.width;
   for (int first = 0; first < x.count; first += kRowsAtOnce) {
-    const Rows<float> rows = x.slice(first, std::min(kRowsAtOnce, x.count - first));
+    const Rows<const float> rows = x.slice(first, std::min(kRowsAtOnce, x.count - first));
     float means[kRowsAtOnce] = {};
     for (int r = 0; weights.kind == NormKind::kLayer && r < rows.count; ++r) {
       Floats sum = splat(0);
@@ -87,12 +88,13 @@ inline void norm(const NormWeights& weights, Rows<float> x) {
     const float* scale = weights.scale;
     const float* shift = weights.shift;
     for (int r = 0; r < rows.count; ++r) {
-      float* row = rows[r];
+      const float* row = rows[r];
+      float* to = out[first + r];
       const Floats mean = splat(means[r]);
       const Floats factor = splat(factors[r]);
       for (int c = 0; c < width; c += kLanes) {
         const Floats unit = hn::Mul(hn::Sub(load(row + c), mean), factor);
-        store(hn::MulAdd(unit, load(scale + c), load(shift + c)), row + c);
+        store(hn::MulAdd(unit, load(scale + c), load(shift + c)), to + c);
       }
     }
   }
@@ -121,11 +123,8 @@ inline void rope(const NormWeights& norm, const float* turn, Rows<float> heads) 
       const Floats cosines = load(turn + c);
       const Floats sines = load(turn + half + c);
       // A half's last vector may reach into the next half, which must keep its values.
-      const auto put = [count = half - c](Floats y, float* to) HWY_ATTR {
-        store(count >= kLanes ? y : hn::IfThenElse(hn::FirstN(kFloats, count), y, load(to)), to);
-      };
-      put(hn::NegMulAdd(second, sines, hn::Mul(first, cosines)), head + c);
-      put(hn::MulAdd(first, sines, hn::Mul(second, cosines)), head + half + c);
+      store_first(half - c, hn::NegMulAdd(second, sines, hn::Mul(first, cosines)), head + c);
+      store_first(half - c, hn::MulAdd(first, sines, hn::Mul(second, cosines)), head + half + c);
     }
   }
 }

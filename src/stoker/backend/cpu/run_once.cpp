@@ -25,10 +25,9 @@ class UnpackedMatmul : public Matmul {
     fp32_loader(arena).linear({linear_})->load(x, operand);
   }
 
-  void multiply(Operand& x, Activation activation, bool adds_to_output,
-                Rows<float> out) const override {
+  void multiply(Operand& x, Activation activation, Merge merge, Rows<float> out) const override {
     Arena arena;
-    fp32_loader(arena).linear({linear_})->multiply(x, activation, adds_to_output, out);
+    fp32_loader(arena).linear({linear_})->multiply(x, activation, merge, out);
   }
 
  private:

@@ -37,6 +37,12 @@ HWY_INLINE Floats keep_first(int count, Floats values) {
   return count >= kLanes ? values : hn::IfThenElseZero(hn::FirstN(kFloats, count), values);
 }
 
+/// Leaves what lies past the first `count` lanes as it is.
+HWY_INLINE void store_first(int count, Floats values, float* to) {
+  store(count >= kLanes ? values : hn::IfThenElse(hn::FirstN(kFloats, count), values, load(to)),
+        to);
+}
+
 /// A row is given as a function from a column to the vector there. This is one that is stored.
 struct StoredRow {
   const float* values;

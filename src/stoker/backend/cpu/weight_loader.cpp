@@ -22,9 +22,8 @@ class ObservedMatmul : public Matmul {
     if (calibration_.tokens == 0) moments_.add(x);
   }
 
-  void multiply(Operand& x, Activation activation, bool adds_to_output,
-                Rows<float> out) const override {
-    matmul_->multiply(x, activation, adds_to_output, out);
+  void multiply(Operand& x, Activation activation, Merge merge, Rows<float> out) const override {
+    matmul_->multiply(x, activation, merge, out);
   }
 
  private:
@@ -134,8 +133,8 @@ Ops::Mlp WeightLoader::mlp(const Mlp& mlp) {
     const int columns = std::min(kSliceColumns, up.outputs() - first);
     const Rows<const float> down_slice = down_weights.columns(first, columns);
     result.slices.push_back({
-        load_up(gate.value_or(up).slice(first, columns)),
         gate ? load_up(up.slice(first, columns)) : nullptr,
+        load_up(gate.value_or(up).slice(first, columns)),
         matmul(next_input(down_slice), down_slice, first == 0 ? down_bias : no_bias),
         columns,
     });

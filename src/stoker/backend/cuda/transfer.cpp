@@ -35,7 +35,9 @@ Rows<const float> Transfer::stage(const Tensor& tensor, int first) {
 DeviceBatch Transfer::upload(const TokenBatch& batch, const std::vector<Pooling>& pooling,
                              bool causal) {
   Transformer model;
-  model.layers.emplace_back().attention.mask.causal = causal;
+  Attention& attention = model.layers.emplace_back().attention;
+  attention.mask.causal = causal;
+  attention.positions = Rope();
   model.pooling = pooling;
   const BatchLayout layout(model, batch, /*uses_cache=*/true);
   const Capacity capacity{batch.tokens(), batch.sequences(),

@@ -55,7 +55,8 @@ void refuse_unsupported(const Transformer& transformer) {
     const Attention& attention = layer.attention;
     refuse_if(shape_of(layer) != shape_of(transformer.layers.front()), "layers of several shapes");
     refuse_if(attention.kv_heads != attention.heads &&
-                  std::holds_alternative<RelativeEmbeddings>(attention.positions),
+                  (std::holds_alternative<RelativeEmbeddings>(attention.positions) ||
+                   std::holds_alternative<RelativeBias>(attention.positions)),
               "grouped-query attention and relative embeddings");
     if (const auto& norms = attention.qk_norm) {
       refuse_if(!std::holds_alternative<Rope>(attention.positions), "QK norm but no RoPE");

@@ -26,7 +26,8 @@ std::vector<float> project_relative_embeddings(const cpu::Kernels& kernels,
   for (int first = 0; first < embeddings.count; first += cpu::kMaxBlockRows) {
     const int count = std::min(cpu::kMaxBlockRows, embeddings.count - first);
     matmul->load(embeddings.slice(first, count), operand);
-    matmul->multiply(operand, Activation::kIdentity, false, projected.slice(first, count));
+    matmul->multiply(operand, Activation::kIdentity, cpu::Merge::kReplace,
+                     projected.slice(first, count));
   }
   for (size_t i = 0; i < relative.buckets.size(); ++i) {
     std::copy_n(projected[relative.buckets[i]], width, &by_distance[i * width]);

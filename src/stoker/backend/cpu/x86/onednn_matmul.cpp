@@ -68,8 +68,7 @@ class OneDnnMatmul : public Matmul {
     operand.rows = x.count;
   }
 
-  void multiply(Operand& x, Activation activation, bool adds_to_output,
-                Rows<float> out) const override {
+  void multiply(Operand& x, Activation activation, Merge merge, Rows<float> out) const override {
     call_onednn([&] {
       const Shape& shape = shape_for(x.rows);
       const size_t acc_bytes = round_up(shape.acc.get_size() + kLineBytes, kLineBytes);
@@ -83,7 +82,7 @@ class OneDnnMatmul : public Matmul {
                             {DNNL_ARG_SCRATCHPAD, {shape.scratchpad, engine_, acc + acc_bytes}}});
       stream.wait();
       kernels_.apply_epilogue({reinterpret_cast<float*>(acc), x.rows, outputs_, outputs_},
-                              {bias_, activation, adds_to_output}, out);
+                              {bias_, activation, merge}, out);
     });
   }
 

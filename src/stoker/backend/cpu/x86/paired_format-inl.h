@@ -40,12 +40,15 @@ struct PairedInt16Format : Int16Format<true> {
 
   static HWY_INLINE Ints start(Ints row, Ints columns) { return hn::Sub(hn::Neg(row), columns); }
 
-  static HWY_INLINE Ints add_pair(Ints x0, Ints x1, Ints w0, Ints w1, Ints acc) {
+  /// One statement, which the compiler may not move: it would bunch the multiplications together.
+  static HWY_INLINE Ints add_triple(Ints x0, Ints x1, Ints x2, Ints w0, Ints w1, Ints w2,
+                                    Ints acc) {
     __m512i left;
     __m512i right;
-    asm("vpaddw %3, %6, %1\n\tvpaddw %4, %5, %2\n\tvpdpwssd %1, %2, %0"
-        : "+v"(acc.raw), "=&v"(left), "=&v"(right)
-        : "v"(x0.raw), "v"(x1.raw), "v"(w0.raw), "v"(w1.raw));
+    asm volatile(
+        "vpaddw %3, %7, %1\n\tvpaddw %4, %6, %2\n\tvpdpwssd %5, %8, %0\n\tvpdpwssd %1, %2, %0"
+        : "+&v"(acc.raw), "=&v"(left), "=&v"(right)
+        : "v"(x0.raw), "v"(x1.raw), "v"(x2.raw), "v"(w0.raw), "v"(w1.raw), "v"(w2.raw));
     return acc;
   }
 };
