@@ -92,8 +92,8 @@ Hooks python_hooks(nb::handle resolve_model, const WithGil& for_model, const Wit
       return early_refusal(partial, options);
     };
     for_model([&] {
-      folder =
-          from_python(resolve_model(options.model, options.revision, nb::cpp_function(refusal)));
+      folder = from_python(resolve_model(options.model, options.revision, nb::cpp_function(refusal),
+                                         std::string(name_of(options.task))));
     });
     return folder;
   };

@@ -290,9 +290,11 @@ class _Host:
         self._quiet = values.get("quiet", False)
         self._functions = functions
 
-    def resolve_model(self, name: str, revision: str | None, refusal: hub.Refusal) -> Path:
+    def resolve_model(
+        self, name: str, revision: str | None, refusal: hub.Refusal, task: str
+    ) -> Path:
         try:
-            return hub.resolve_model(name, revision, refusal)
+            return hub.resolve_model(name, revision, refusal, task)
         except ModelError as error:
             error.args = (_native.with_keywords(str(error)),)
             raise

@@ -18,7 +18,7 @@ class _Timing(Protocol):
 
 def main(
     arguments: list[str],
-    resolve_model: Callable[[str, str | None, Callable[[Path], str | None]], Path],
+    resolve_model: Callable[[str, str | None, Callable[[Path], str | None], str], Path],
     load_function: Callable[[Options, list[str], int], object],
 ) -> int: ...
 
@@ -149,7 +149,7 @@ class _Host(Protocol):
     """Called on the thread that called `load` or `run`. What it raises, they raise."""
 
     def resolve_model(
-        self, name: str, revision: str | None, refusal: Callable[[Path], str | None]
+        self, name: str, revision: str | None, refusal: Callable[[Path], str | None], task: str
     ) -> Path: ...
     def load_function(self, options: Options, names: list[str], threads: int) -> object: ...
     def notify(self, message: str) -> None: ...

@@ -19,7 +19,9 @@ Refusal = Callable[[Path], str | None]
 """Why the model in a folder cannot be run, if that shows without its weights."""
 
 
-def resolve_model(name: str, revision: str | None = None, refusal: Refusal | None = None) -> Path:
+def resolve_model(
+    name: str, revision: str | None = None, refusal: Refusal | None = None, task: str = "auto"
+) -> Path:
     """The folder of the model `name`, which the caller has found not to be a folder itself.
 
     A model that is wholly in the cache is used without asking the Hub. Raises ModelError.
@@ -37,7 +39,7 @@ def resolve_model(name: str, revision: str | None = None, refusal: Refusal | Non
     cache_state = "it is not in the cache"
     if snapshot := Snapshot.of_revision(name, revision):
         try:
-            fetch_needed_files(snapshot.find)
+            fetch_needed_files(snapshot.find, task)
             return snapshot.folder
         except NotCached as missing:
             cache_state = f"the copy in {snapshot.folder} may be incomplete, as it lacks {missing}"

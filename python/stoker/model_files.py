@@ -15,7 +15,7 @@ Fetch = Callable[[str], Path | None]
 """Gives a repository file's place on disk, or None if the repository has no such file."""
 
 
-def fetch_needed_files(fetch: Fetch) -> None:
+def fetch_needed_files(fetch: Fetch, task: str = "auto") -> None:
     """Calls `fetch` for every file that can change the model's results, and for no other.
 
     Whether the files make a usable model is for the C++ loader to say. All that it reads before it
@@ -27,16 +27,18 @@ def fetch_needed_files(fetch: Fetch) -> None:
     modules_file = fetch("modules.json")
     if modules_file is None:
         _fetch_signs_of_modules(fetch)
-        _fetch_encoder(fetch, Path())
+        _fetch_encoder(fetch, Path(), embeds=task == "embed")
         return
     fetch("config_sentence_transformers.json")
-    for name, folder in _native.read_modules(modules_file):
+    modules = _native.read_modules(modules_file)
+    embeds = task == "embed" or (task == "auto" and any(name == "Pooling" for name, _ in modules))
+    for name, folder in modules:
         match name:
             case "Transformer":
                 if folder.parts:
                     fetch(str(folder / "adapter_config.json"))
                 _fetch_encoder_options(fetch, folder)
-                _fetch_encoder(fetch, folder)
+                _fetch_encoder(fetch, folder, embeds)
             case "StaticEmbedding":
                 _fetch_static_embeddings(fetch, folder)
             case "Pooling" | "Normalize" | "LogitScore":
@@ -77,7 +79,7 @@ def _fetch_signs_of_modules(fetch: Fetch) -> None:
         _fetch_encoder_options(fetch, Path())
 
 
-def _fetch_encoder(fetch: Fetch, folder: Path) -> None:
+def _fetch_encoder(fetch: Fetch, folder: Path, embeds: bool) -> None:
     config_file = fetch(str(folder / "config.json"))
     if config_file is None:
         return
@@ -91,13 +93,23 @@ def _fetch_encoder(fetch: Fetch, folder: Path) -> None:
         fetch(str(folder / "processor_config.json"))
         fetch(str(folder / "preprocessor_config.json"))
     else:
-        _fetch_tokenizer(fetch, folder)
-        for name in ["chat_template.jinja", "chat_template.json"]:
-            if "ForCausalLM" in str(config.get("architectures")):
-                fetch(str(folder / name))
-            else:
-                _fetch_if_known(fetch, str(folder / name))
+        tokenizer = _fetch_tokenizer(fetch, folder, config)
+        classes = str(config.get("architectures"))
+        is_decoder = "ForCausalLM" in classes or (
+            "ForSequenceClassification" in classes and "num_key_value_heads" in config
+        )
+        _fetch_chat_template(fetch, folder, tokenizer, is_needed=is_decoder and not embeds)
     _fetch_weights(fetch, folder)
+
+
+def _fetch_chat_template(
+    fetch: Fetch, folder: Path, tokenizer: dict[str, Any], is_needed: bool
+) -> None:
+    """A file that an earlier place overrules need not be known to the cache."""
+    for name in ["chat_template.jinja", "chat_template.json"]:
+        file = str(folder / name)
+        found = fetch(file) if is_needed else _fetch_if_known(fetch, file)
+        is_needed = is_needed and not found and not tokenizer.get("chat_template")
 
 
 def _fetch_static_embeddings(fetch: Fetch, folder: Path) -> None:
@@ -109,12 +121,26 @@ def _fetch_static_embeddings(fetch: Fetch, folder: Path) -> None:
     _fetch_weights(fetch, folder)
 
 
-def _fetch_tokenizer(fetch: Fetch, folder: Path) -> None:
-    for name in ["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]:
+def _fetch_tokenizer(fetch: Fetch, folder: Path, config: dict[str, Any]) -> dict[str, Any]:
+    """Gives the content of tokenizer_config.json."""
+    file = fetch(str(folder / "tokenizer_config.json"))
+    saved = {}
+    with suppress(ModelError):  # The loader says what is wrong with it.
+        if file and isinstance(content := read_json(file), dict):
+            saved = content
+    for name in ["special_tokens_map.json", "added_tokens.json"]:
         fetch(str(folder / name))
     # BERTweet's tokenizer reads these two, even beside a tokenizer.json.
-    if _fetch_if_known(fetch, str(folder / "bpe.codes")):
+    class_name = str(saved.get("tokenizer_class") or config.get("tokenizer_class"))
+    codes = str(folder / "bpe.codes")
+    is_fast_bpe = class_name.startswith(("Bertweet", "Phobert"))
+    if fetch(codes) if is_fast_bpe else _fetch_if_known(fetch, codes):
         fetch(str(folder / "vocab.txt"))
+    _fetch_vocabulary(fetch, folder)
+    return saved
+
+
+def _fetch_vocabulary(fetch: Fetch, folder: Path) -> None:
     if fetch(str(folder / "tokenizer.json")):
         return
     found = [fetch(str(folder / name)) for name in ["vocab.txt", "vocab.json", "merges.txt"]]

@@ -357,3 +357,48 @@ def test_finds_the_cache_where_huggingface_hub_does(variable):
     theirs, ours = subprocess.check_output([sys.executable, "-c", script], env=env).split()
     assert ours == theirs
     assert ours.startswith(b"/home/user/place")
+
+
+CAUSAL = {"config.json": {"architectures": ["Qwen3ForCausalLM"]}}
+POOLED = CAUSAL | {"modules.json": MODULES}
+SCORER = {"architectures": ["Qwen3ForSequenceClassification"], "num_key_value_heads": 2}
+IN_CONFIG = {"tokenizer_config.json": {"chat_template": "a"}}
+BERTWEET = {"tokenizer_class": "BertweetTokenizer"}
+
+
+@pytest.mark.parametrize(
+    ("described", "task", "unknown", "is_needed"),
+    [
+        (CAUSAL, "embed", "chat_template.", False),
+        (POOLED, "auto", "chat_template.", False),
+        (POOLED, "zero-shot", "chat_template.jinja", True),
+        (CAUSAL, "auto", "chat_template.json", True),
+        (CAUSAL | IN_CONFIG, "rerank", "chat_template.jinja", True),
+        (CAUSAL | IN_CONFIG, "rerank", "chat_template.json", False),
+        (CAUSAL | {"chat_template.jinja": "a"}, "auto", "chat_template.json", False),
+        ({"config.json": SCORER}, "rerank", "chat_template.jinja", True),
+        ({"config.json": BERTWEET}, "auto", "bpe.codes", True),
+        (
+            BERT | {"tokenizer_config.json": {"tokenizer_class": "PhobertTokenizer"}},
+            "embed",
+            "bpe.codes",
+            True,
+        ),
+    ],
+)
+def test_a_cache_must_know_only_the_files_that_the_job_reads(
+    tmp_path, described, task, unknown, is_needed
+):
+    as_folder({name: json.dumps(content).encode() for name, content in described.items()}, tmp_path)
+
+    def find(file):
+        if file.startswith(unknown):
+            raise model_files.NotCached(file)
+        return tmp_path / file if file in described else None
+
+    try:
+        model_files.fetch_needed_files(find, task)
+    except model_files.NotCached:
+        assert is_needed
+    else:
+        assert not is_needed
