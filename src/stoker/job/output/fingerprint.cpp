@@ -19,7 +19,6 @@
 #include "stoker/job/output/digest.h"
 #include "stoker/job/output/table_description.h"
 #include "stoker/options/option.h"
-#include "stoker/options/prompt_template.h"
 #include "stoker/table/storage/for_each_file.h"
 
 namespace stoker {
@@ -36,7 +35,6 @@ constexpr int64_t kMostSampledFiles = kSampledInputBytes / (2 * kSmallestWindow)
 
 /// A longer value is recorded as its hash.
 constexpr size_t kLongestValue = 200;
-constexpr const char* kHashPrefix = "hash ";
 
 constexpr const char* kUnversioned = "unversioned";
 constexpr std::string_view kRulePrefix = "rule: ";
@@ -74,7 +72,7 @@ std::string_view precision_class(const BackendInfo& backend) {
 
 void add_entry(Fingerprint& fingerprint, const std::string& name, const auto& value) {
   const std::string text = fmt::to_string(value);
-  fingerprint[name] = text.size() <= kLongestValue ? text : kHashPrefix + Digest().add(text).hex();
+  fingerprint[name] = text.size() <= kLongestValue ? text : "hash " + Digest().add(text).hex();
 }
 
 /// Those that were given, of the job's own or of a model's.
@@ -225,16 +223,8 @@ TableDescription split_fingerprint(const Fingerprint& fingerprint) {
     }
   }
   for (const char* flag : kDivisionFlags) table.flags.erase(flag);
-  for (auto& [name, own] : models) {
-    if (!own.contains("model")) continue;
-    // One name may have a comma in it.
-    const std::string pattern = own.contains("--template") ? own["--template"] : "";
-    const bool has_several = own.contains("--columns") || pattern.starts_with(kHashPrefix) ||
-                             template_columns(pattern).size() > 1 ||
-                             own["--task"] == name_of(TaskKind::kRerank) ||
-                             own["--task"] == name_of(TaskKind::kAuto);
-    const std::string& columns = own["--column"];
-    table.models.push_back({name, own, has_several ? split(columns, ',') : std::vector{columns}});
+  for (const auto& [name, own] : models) {
+    if (own.contains("model")) table.models.push_back({name, own, /*columns=*/{}});
   }
   return table;
 }

@@ -32,8 +32,9 @@ Fingerprint model_fingerprint(const ModelDefinition& definition, Storage& storag
 
 void add_model_entries(const std::string& name, const Fingerprint& own, Fingerprint& fingerprint);
 
-/// The flags and the models of a fingerprint from `take_fingerprint`, with no schema. Rules that
-/// concern the input may be among an unnamed model's entries.
+/// The flags and the models of a fingerprint from `take_fingerprint`, with no schema. The models
+/// have no `columns`, since a list of names cannot be read back from its entry; a job with the same
+/// fingerprint has them. Rules that concern the input may be among an unnamed model's entries.
 TableDescription split_fingerprint(const Fingerprint& fingerprint);
 
 bool is_rule_entry(std::string_view name);
