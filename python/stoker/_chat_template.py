@@ -1,6 +1,5 @@
 """Renders a chat template in Jinja's sandbox, which is set up as transformers sets it up."""
 
-import functools
 import json
 from datetime import datetime
 from typing import Any, NoReturn
@@ -16,6 +15,7 @@ from stoker._packages import require_version
 # Results, and so resumed jobs, must not change with the day. Llama 3's templates fall back on this.
 _TODAY = datetime(2024, 7, 26)
 _MOST_CHARACTERS = 1 << 20
+_MOST_STEPS = 1 << 18
 
 
 class _GenerationTag(jinja2.ext.Extension):
@@ -27,6 +27,19 @@ class _GenerationTag(jinja2.ext.Extension):
         line = next(parser.stream).lineno
         body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
         return jinja2.nodes.Scope(body).set_lineno(line)
+
+
+class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
+    """Each call, and each item of a `range`, is a step. It serves one rendering."""
+
+    steps = 0
+
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = super().call(context, function, *args, **kwargs)
+        self.steps += 1 + (len(result) if isinstance(result, range) else 0)
+        if self.steps > _MOST_STEPS:
+            raise jinja2.TemplateError(f"it takes more than {_MOST_STEPS:,} steps")
+        return result
 
 
 def _raise_exception(message: str) -> NoReturn:
@@ -46,11 +59,10 @@ def _tojson(
     )
 
 
-@functools.lru_cache(maxsize=1)
 def _compile(source: str) -> jinja2.Template:
     # A template is code from a stranger, and earlier versions let it out of the sandbox.
     require_version(jinja2, "3.1.6", "a chat template", ImportError)
-    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
+    environment = _Sandbox(
         trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols]
     )
     environment.filters["tojson"] = _tojson

@@ -133,6 +133,13 @@ TEST(Weights, RefuseTwoWrappedModelsButReadTheOneThatTransformersWould) {
   EXPECT_NO_THROW(load(tiny));
 }
 
+TEST(Weights, TakeTorchCompileForAWrapper) {
+  TinyModel tiny = renamed(TinyModel::embedder(), "_orig_mod.bert.", false);
+  tiny.tensors["_orig_mod.fc.weight"] = tiny.random({2, 32});
+  EXPECT_THAT(loading(tiny), throws<ModelError>("fc.weight", "--task embed"));
+  EXPECT_NO_THROW(load(tiny, for_task(TaskKind::kEmbed)));
+}
+
 TEST(Weights, DropAWrappersHeadOnlyForAJobThatAsksToEmbed) {
   for (const char* head : {"fc.weight", "classifier.weight", "model.fc.weight"}) {
     TinyModel tiny = renamed(TinyModel::embedder(), "model.bert.", false);

@@ -145,7 +145,13 @@ TEST(Options, SuggestTheNameThatWasMeant) {
   EXPECT_THAT([] { option_named("batch-size"); },
               test::throws<UsageError>("did you mean 'batch_size'"));
   EXPECT_EQ(option_like("thread", option_groups()), &option_named("threads"));
-  EXPECT_EQ(option_like("temperature", option_groups()), nullptr);
+  EXPECT_EQ(option_like("watermelon", option_groups()), nullptr);
+}
+
+TEST(Options, RefuseATextThatIsNotUtf8) {
+  JobOptions options;
+  EXPECT_THAT([&] { option_named("prompt").set(options, {"\xFF"}); },
+              test::throws<UsageError>("UTF-8"));
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ TEST(PromptTemplate, BracesAreThoseOfPythonsFormat) {
 }
 
 TEST(PromptTemplate, ColumnsComeOnceInTheOrderOfFirstUse) {
-  EXPECT_THAT(template_columns("{b} {} {{c}} {a} {b}"), testing::ElementsAre("b", "a"));
+  EXPECT_THAT(template_columns("{b} {} {0} {{c}} {a} {b}"), testing::ElementsAre("b", "a"));
 }
 
 TEST(PromptTemplate, ALoneBraceIsRefused) {

@@ -1,5 +1,6 @@
 // One read for several requests.
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,7 +47,7 @@ ColumnRequest values_of(std::vector<std::string> columns) {
 
 ColumnRequest template_of(std::string pattern, std::optional<std::string> column = {}) {
   ModelOptions model;
-  model.hypothesis_template = std::move(pattern);
+  model.prompt_template = std::move(pattern);
   model.column = std::move(column);
   ColumnRequest request;
   request.template_inputs = template_inputs(model);
@@ -239,6 +240,8 @@ TEST(ScalarsAsText, DependsOnTheValueAndNotOnTheLayout) {
   EXPECT_EQ(text(one_and_null(arrow::timestamp(TimeUnit::MICRO, "UTC"), int64_t{250'000})),
             "1970-01-01T00:00:00.25Z");
   EXPECT_EQ(text(one_and_null(arrow::float64(), 1.5e300)), "1.5e+300");
+  EXPECT_EQ(scalars_as_text(one_and_null(arrow::float64(), std::nan("")))->null_count(), 2);
+  EXPECT_EQ(scalars_as_text(one_and_null(arrow::float32(), -std::nanf("")))->null_count(), 2);
   EXPECT_EQ(text(one_and_null(arrow::decimal128(4, 2), arrow::Decimal128(1990))), "19.90");
   EXPECT_EQ(text(*arrow::DictionaryArray::FromArrays(one_and_null(arrow::int8(), int8_t{0}),
                                                      one_and_null(arrow::float64(), 100.0))),

@@ -118,10 +118,9 @@ TEST(Embed, RefusesAPromptThatCannotBeUsed) {
   const auto making = [&] { task_of(embedder_with(R"({"prompts": {"passage": "p"}})"), options); };
   options.prompt_name = "title";
   EXPECT_THAT(making, throws<UsageError>("--prompt-name", "title", "passage"));
-  options.prompt = "\xFF";
+  options.prompt = "p";
   EXPECT_THAT(making, throws<UsageError>("not both"));
   options.prompt_name.reset();
-  EXPECT_THAT(making, throws<UsageError>("--prompt", "UTF-8"));
   options.prompt = "a b c";
   options.max_length = 5;
   EXPECT_THAT(making, throws<UsageError>("no room", "5 tokens", "--max-length"));

@@ -17,7 +17,7 @@ std::shared_ptr<const Task> scoring_task(const std::string& pattern,
   model->chat = {.slots = {{"<"}}, .closing = ">", .answer_gap = "", .source = "chat"};
   TaskOptions options;
   options.labels = std::move(labels);
-  options.hypothesis_template = pattern;
+  options.prompt_template = pattern;
   options.logits = true;
   return make_task(model, options);
 }

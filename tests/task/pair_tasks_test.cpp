@@ -19,7 +19,7 @@ TinyModel entailment_model() {
 ModelOptions with_labels(std::vector<std::string> labels, std::string pattern = "{}") {
   ModelOptions options;
   options.labels = std::move(labels);
-  options.hypothesis_template = std::move(pattern);
+  options.prompt_template = std::move(pattern);
   return options;
 }
 
@@ -70,7 +70,7 @@ TEST(ZeroShot, RefusesLabelsAndTemplatesThatCannotWork) {
   EXPECT_THAT(making_zero_shot(with_labels({"\u200b"})), throws<UsageError>("no token"));
   EXPECT_THAT(making_zero_shot(with_labels({std::string(125, '!')})),
               throws<UsageError>("no room", "128"));
-  for (const char* pattern : {"none", "{{}}", "{} {}", "{label}", "{"}) {
+  for (const char* pattern : {"none", "{{}}", "{} {}", "{} {0}", "{1}", "{label}", "{"}) {
     EXPECT_THAT(making_zero_shot(with_labels({"x"}, pattern)),
                 throws<UsageError>("--template", pattern));
   }

@@ -119,8 +119,7 @@ std::shared_ptr<const Model> load_image_model(const fs::path& folder, const Mode
   model->task = choose_image_task(config, options.task);
   model->image = read_image_processor(files, folder);
   const Weights weights(files, folder, architecture);
-  if (options.task != TaskKind::kEmbed)
-    weights.refuse_wrappers_head(model->task != TaskKind::kEmbed);
+  weights.refuse_wrappers_head(options.task, model->task);
   const Checkpoint checkpoint{architecture, config, weights};
   Transformer& transformer = model->transformer;
   transformer = read_transformer(checkpoint, /*longest=*/0, model->image->format);
@@ -165,14 +164,13 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
   const JsonValue config = files.json(encoder_folder / "config.json");
   const Architecture& architecture = find_architecture(config);
   const Weights weights(files, encoder_folder, architecture);
-  if (options.task != TaskKind::kEmbed)
-    weights.refuse_wrappers_head(model->task != TaskKind::kEmbed);
+  weights.refuse_wrappers_head(options.task, model->task);
   const Checkpoint checkpoint{architecture, config, weights};
   // A decoder that is asked to embed gets the text as it is, without its chat template.
   const bool takes_plain_text = architecture.is_decoder() && options.task == TaskKind::kEmbed;
-  const bool answers = model->task != TaskKind::kEmbed && can_answer(config);
-  if (modules && !takes_plain_text && !answers) modules->check_defaults(config, model->task);
-  if (model->task == TaskKind::kRerank) modules->check_scoring(answers);
+  const bool as_causal_lm = model->task != TaskKind::kEmbed && is_causal_lm(config);
+  if (modules && !takes_plain_text && !as_causal_lm) modules->check_defaults(config, model->task);
+  if (model->task == TaskKind::kRerank) modules->check_scoring(as_causal_lm);
   if (options.task == TaskKind::kAuto && modules && !modules->are_listed()) {
     refuse_unstated_head(config, weights);
   }
@@ -184,15 +182,15 @@ std::shared_ptr<const Model> load_model(const fs::path& folder, const ModelOptio
     model->embedding = modules->add_to(model->transformer, config, files);
   } else if (model->task == TaskKind::kNer) {
     model->classifier = add_token_classifier(model->transformer, checkpoint);
-  } else if (!answers) {
+  } else if (!as_causal_lm) {
     model->classifier = add_classifier(model->transformer, checkpoint);
     model->closing_padding_id = read_closing_padding_id(checkpoint);
     if (modules) model->reranker = modules->reranker(config, model->transformer.output_width());
   }
 
   add_tokenizer(*model, files, encoder_folder, modules && modules->lowercases());
-  if (answers && modules) add_yes_no_reranking(*model, checkpoint, files, *modules, render);
-  if (answers && !modules) add_label_scoring(*model, checkpoint, files, folder, render);
+  if (as_causal_lm && modules) add_yes_no_reranking(*model, checkpoint, files, *modules, render);
+  if (as_causal_lm && !modules) add_label_scoring(*model, checkpoint, files, folder, render);
   model->output_width = model->transformer.output_width();
   // sentence-transformers lowers the tokenizer's limit to max_position_embeddings by itself.
   const bool is_lowered = modules && !saved_limit;

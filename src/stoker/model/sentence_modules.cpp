@@ -40,9 +40,12 @@ void check_chain(const JsonValue& list, const std::vector<SentenceModule>& modul
   if (modules.size() < 2) list.fail("must list a Transformer and a Pooling module");
 }
 
+bool has_logit_score(const std::vector<SentenceModule>& modules) {
+  return modules.size() == 2 && modules.back().name == "LogitScore";
+}
+
 void check_cross_encoder_chain(const JsonValue& list, const std::vector<SentenceModule>& modules) {
-  const bool is_scored = modules.size() == 2 && modules.back().name == "LogitScore";
-  if ((modules.size() != 1 && !is_scored) || modules.front().name != "Transformer" ||
+  if ((modules.size() != 1 && !has_logit_score(modules)) || modules.front().name != "Transformer" ||
       !std::ranges::all_of(modules, &SentenceModule::is_standard)) {
     list.fail("must list a Transformer module alone or with a LogitScore, for --task rerank");
   }
@@ -80,7 +83,9 @@ void check_encoder_options(const JsonValue& options, bool reranks, bool scores_l
     modality["method_output_name"].refuse_unless(reranks ? "logits" : "last_hidden_state");
   }
 
-  refuse_keys_but(options["processing_kwargs"], {"text", scores_logits ? "chat_template" : "text"});
+  refuse_keys_but(options["processing_kwargs"], {"text", "chat_template"});
+  if (const JsonValue chat = options["processing_kwargs"]["chat_template"]; chat && !scores_logits)
+    chat.refuse();
   refuse_keys_but(options["processing_kwargs"]["chat_template"],
                   {"add_generation_prompt", "enable_thinking"});
   refuse_keys_but(options["processing_kwargs"]["text"], {"max_length", "padding"});
@@ -203,11 +208,11 @@ SentenceModules::SentenceModules(ModelFiles& files, const fs::path& folder, Task
   const bool reranks = task == TaskKind::kRerank;
   model_options_["model_type"].refuse_unless(reranks ? "CrossEncoder" : "SentenceTransformer");
   (reranks ? check_cross_encoder_chain : check_chain)(list_, modules_);
-  check_encoder_options(encoder_options_, reranks, reranks && modules_.size() == 2);
+  check_encoder_options(encoder_options_, reranks, has_logit_score(modules_));
 }
 
 void SentenceModules::check_scoring(bool is_language_model) const {
-  if (are_listed() && (modules_.size() == 2) != is_language_model) {
+  if (are_listed() && has_logit_score(modules_) != is_language_model) {
     list_.fail("must have a LogitScore module for a ...ForCausalLM, and for no other model");
   }
 }

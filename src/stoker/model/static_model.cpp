@@ -36,9 +36,7 @@ std::vector<float> read_as_floats(const StableFile& file, const StoredTensor& te
   if (tensor.dtype == "F64") return read_converted<double, float>(file, tensor);
   if (tensor.dtype == "I8") return read_converted<int8_t, float>(file, tensor);
   return Tensor{.data = reinterpret_cast<const std::byte*>(tensor.bytes.data()),
-                .type = tensor.dtype == "F32"   ? ElementType::kFp32
-                        : tensor.dtype == "F16" ? ElementType::kFp16
-                                                : ElementType::kBf16,
+                .type = element_type_of(tensor).value_or(ElementType::kFp32),
                 .rows = static_cast<int>(tensor.shape[0]),
                 .columns = tensor.shape.size() > 1 ? static_cast<int>(tensor.shape[1]) : 1,
                 .file = &file}
@@ -48,11 +46,8 @@ std::vector<float> read_as_floats(const StableFile& file, const StoredTensor& te
 /// model.safetensors, which may have types that no transformer's weights have.
 class StaticTensors {
  public:
-  explicit StaticTensors(const StableFile& file) : file_(file) {
-    const std::string_view content = file.bytes();
-    file.load(content.substr(0, safetensors_header_end(file.load(content.substr(0, 8)))));
-    tensors_ = parse_safetensors(content, file.path().string());
-  }
+  explicit StaticTensors(const StableFile& file)
+      : file_(file), tensors_(read_safetensors_file(file)) {}
 
   bool is_model2vec() const { return !tensors_.contains("embedding.weight"); }
 

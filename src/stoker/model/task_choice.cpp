@@ -86,7 +86,7 @@ TaskKind choose_task(ModelFiles& files, const fs::path& folder, const ModelOptio
   }
 
   const JsonValue config = files.json(folder / "config.json");
-  if (can_answer(config)) return choose_language_model_task(files, folder, config, options);
+  if (is_causal_lm(config)) return choose_language_model_task(files, folder, config, options);
   const std::vector<JsonValue> classes = config["architectures"].elements();
   const JsonValue model_class = classes.empty() ? JsonValue() : classes.front();
   const SavedHead head = head_of(model_class);
@@ -161,7 +161,7 @@ void refuse_unstated_head(const JsonValue& config, const Weights& weights) {
   }
 }
 
-bool can_answer(const JsonValue& config) {
+bool is_causal_lm(const JsonValue& config) {
   return find_architecture(config).is_decoder() && is_language_model(config);
 }
 

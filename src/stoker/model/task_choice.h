@@ -26,7 +26,7 @@ void refuse_unstated_head(const JsonValue& config, const Weights& weights);
 
 /// Whether it is a decoder that was saved as a language model. Throws ModelError if its
 /// architecture is not supported.
-bool can_answer(const JsonValue& config);
+bool is_causal_lm(const JsonValue& config);
 
 /// Whether config.json names a `...ForCausalLM`.
 bool is_language_model(const JsonValue& config);

@@ -15,12 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::map<std::string, StoredTensor> read_safetensors_file(const StableFile& file) {
-  const std::string_view content = file.bytes();
-  file.load(content.substr(0, safetensors_header_end(file.load(content.substr(0, 8)))));
-  return parse_safetensors(content, file.path().string());
-}
-
 std::map<std::string, StoredTensor> read_state_dict_file(const StableFile& file) {
   return parse_state_dict({file.bytes(), file.path().native(), &file});
 }
@@ -88,6 +82,19 @@ std::string with_new_norm_names(std::string name) {
 
 }  // namespace
 
+std::map<std::string, StoredTensor> read_safetensors_file(const StableFile& file) {
+  const std::string_view content = file.bytes();
+  file.load(content.substr(0, safetensors_header_end(file.load(content.substr(0, 8)))));
+  return parse_safetensors(content, file.path().string());
+}
+
+std::optional<ElementType> element_type_of(const StoredTensor& tensor) {
+  if (tensor.dtype == "F32") return ElementType::kFp32;
+  if (tensor.dtype == "F16") return ElementType::kFp16;
+  if (tensor.dtype == "BF16") return ElementType::kBf16;
+  return std::nullopt;
+}
+
 Weights::Weights(ModelFiles& files, const fs::path& folder) {
   for (const auto& [whole, index, read] : kWeightsFormats) {
     const bool is_whole = is_present(folder / whole);
@@ -97,7 +104,9 @@ Weights::Weights(ModelFiles& files, const fs::path& folder) {
     for (const fs::path& path : is_whole ? std::set{origin} : list_shards(files, origin)) {
       const StableFile& file = files.open(path);
       for (auto& [name, tensor] : read(file)) {
-        add(with_new_norm_names(without_compiled_modules(name)), {std::move(tensor), &file});
+        const std::string plain = without_compiled_modules(name);
+        was_compiled_ = was_compiled_ || plain != name;
+        add(with_new_norm_names(plain), {std::move(tensor), &file});
       }
     }
     return;
@@ -118,7 +127,7 @@ Weights::Weights(ModelFiles& files, const fs::path& folder, const Architecture& 
     }
     const std::string inner = name.substr(wrapper.size());
     add(inner.starts_with(own) ? inner.substr(own.size()) : inner, std::move(entry));
-    if (!wrapper.empty() && !name.starts_with(body)) beside_body_ = name;
+    if ((was_compiled_ || !wrapper.empty()) && !name.starts_with(body)) beside_body_ = name;
   }
 }
 
@@ -141,7 +150,9 @@ std::string Weights::find_body_prefix(const Architecture& architecture) const {
   return prefixes.empty() ? "" : prefixes.front();
 }
 
-void Weights::refuse_wrappers_head(bool reads_own_head) const {
+void Weights::refuse_wrappers_head(TaskKind asked, TaskKind chosen) const {
+  if (asked == TaskKind::kEmbed) return;
+  const bool reads_own_head = chosen != TaskKind::kEmbed;
   const std::string& unread =
       reads_own_head || !beside_model_.empty() ? beside_model_ : beside_body_;
   if (unread.empty()) return;
@@ -179,12 +190,8 @@ Tensor Weights::tensor(const std::string& name, const std::vector<int64_t>& shap
   if (found == tensors_.end()) throw ModelError("{}: tensor {} is missing", origin_, name);
   const auto& [stored, file] = found->second;
 
-  Tensor tensor{.file = file};
-  if (stored.dtype == "F16") {
-    tensor.type = ElementType::kFp16;
-  } else if (stored.dtype == "BF16") {
-    tensor.type = ElementType::kBf16;
-  } else if (stored.dtype != "F32") {
+  const std::optional<ElementType> type = element_type_of(stored);
+  if (!type) {
     throw ModelError("{}: tensor {} has type {}, which is not supported; F32, F16 and BF16 are",
                      origin_, name, stored.dtype);
   }
@@ -192,6 +199,7 @@ Tensor Weights::tensor(const std::string& name, const std::vector<int64_t>& shap
     throw ModelError("{}: tensor {} has shape [{}], but the model's configuration calls for [{}]",
                      origin_, name, fmt::join(stored.shape, ", "), fmt::join(shape, ", "));
   }
+  Tensor tensor{.type = *type, .file = file};
   tensor.data = reinterpret_cast<const std::byte*>(stored.bytes.data());
   tensor.rows = rows;
   // With a stride of 0, a few bytes can claim any shape.

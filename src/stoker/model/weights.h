@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,10 +12,16 @@
 #include "stoker/model/readers/architecture.h"
 #include "stoker/model/stored_tensor.h"
 #include "stoker/model/transformer/transformer.h"
+#include "stoker/options/options.h"
 
 namespace stoker {
 
 enum class Bias { kAbsent, kPresent };
+
+std::map<std::string, StoredTensor> read_safetensors_file(const StableFile& file);
+
+/// Empty unless it is F32, F16 or BF16.
+std::optional<ElementType> element_type_of(const StoredTensor& tensor);
 
 /// A folder lacks its file of weights, or one of its shards.
 class MissingWeights : public ModelError {
@@ -33,9 +40,9 @@ class Weights {
   /// it, and without that of a wrapper that the model was saved in ("module.").
   Weights(ModelFiles& files, const std::filesystem::path& folder, const Architecture& architecture);
 
-  /// Throws ModelError if the model was saved in a wrapper that has tensors of its own, or, unless
-  /// the job `reads_own_head`, any outside the model's body.
-  void refuse_wrappers_head(bool reads_own_head) const;
+  /// Throws ModelError if the model was saved in a wrapper that has tensors of its own, or, if it
+  /// would embed, any outside the model's body. A user who `asked` to embed is never refused.
+  void refuse_wrappers_head(TaskKind asked, TaskKind chosen) const;
 
   bool has(const std::string& name) const { return tensors_.contains(name); }
 
@@ -60,8 +67,9 @@ class Weights {
 
   std::string origin_;  ///< The one file, or the index.
   std::map<std::string, Entry> tensors_;
-  std::string beside_model_;  ///< The name of a tensor outside a wrapped model, if there is one.
-  std::string beside_body_;   ///< Likewise of one inside it, but outside its body.
+  bool was_compiled_ = false;  ///< Whether any name had the wrapper of torch.compile.
+  std::string beside_model_;   ///< The name of a tensor outside a wrapped model, if there is one.
+  std::string beside_body_;    ///< Likewise of one inside it, but outside its body.
 };
 
 }  // namespace stoker

@@ -98,7 +98,7 @@ std::vector<Option> model_options() {
       of_task(indirect(
           single("labels_file", &JobOptions::labels_file, values::local_name("FILE"),
                  "For zero-shot: a text file of labels, one a line, which may hold commas."))),
-      of_task(single("template", &JobOptions::hypothesis_template, values::text("TEXT"),
+      of_task(single("template", &JobOptions::prompt_template, values::text("TEXT"),
                      "For zero-shot: the sentence to test, with {} in the place of the label. For "
                      "a language model: the user's message, with {NAME} for a column's value.",
                      "'This example is {}.', or a message that lists the labels")),

@@ -72,7 +72,7 @@ struct TaskOptions {
   bool logits = false;
   std::optional<std::vector<std::string>> labels;
   std::optional<std::string> labels_file;
-  std::optional<std::string> hypothesis_template;  ///< `--template`.
+  std::optional<std::string> prompt_template;  ///< `--template`.
   bool multi_label = false;
   std::optional<int> entailment_index;
   LongTexts long_texts = LongTexts::kAuto;  ///< `--long`.

@@ -24,7 +24,7 @@ std::vector<TemplatePart> parse_template(std::string_view pattern) {
                        pattern.substr(at));
     }
     const std::string name(pattern.substr(at + 1, end - at - 1));
-    parts.push_back({name.empty() ? kLabel : kColumn, name});
+    parts.push_back({name.empty() || name == "0" ? kLabel : kColumn, name});
     at = end;
   }
   return parts;

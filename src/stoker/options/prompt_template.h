@@ -11,12 +11,12 @@ namespace stoker {
 struct TemplatePart {
   enum class Kind {
     kText,    ///< As it stands, with doubled braces made single.
-    kLabel,   ///< `{}`
+    kLabel,   ///< `{}` or `{0}`
     kColumn,  ///< `{NAME}`
   };
 
   Kind kind = Kind::kText;
-  std::string text = {};  ///< Or the column's name.
+  std::string text = {};  ///< Or what stands between the braces.
 };
 
 /// Throws UsageError for a brace that is neither doubled nor one of a pair.

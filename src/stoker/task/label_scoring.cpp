@@ -60,11 +60,10 @@ class LabelScoringTask final : public LabelTask {
   LabelScoringTask(std::shared_ptr<const Model> model, const TaskOptions& options)
       : LabelTask(choose_labels(options), options), model_(std::move(model)) {
     const std::vector<std::string>& labels = config().labels;
-    PromptRecipe recipe{
-        .chat = model_->chat.value_or(ChatFormat()),
-        .contents = {options.hypothesis_template ? message_of(*options.hypothesis_template)
-                                                 : default_message(labels)},
-        .name = "the chat template, --template and --labels"};
+    PromptRecipe recipe{.chat = model_->chat.value_or(ChatFormat()),
+                        .contents = {options.prompt_template ? message_of(*options.prompt_template)
+                                                             : default_message(labels)},
+                        .name = "the chat template, --template and --labels"};
     if (labels.empty()) return;
     std::vector<PromptPart>& message = recipe.contents.front();
     if (recipe.chat.source.empty()) join_answer_to_text(message, recipe.chat);

@@ -27,16 +27,19 @@ void restrict_to_model(const Model& model, ModelOptions& options) {
             {{"--top-k", options.top_k.has_value()}, {"--logits", options.logits}});
   for_tasks(kZeroShot, {},
             {{"--labels", options.labels.has_value()},
-             {"--template", options.hypothesis_template.has_value()},
+             {"--template", options.prompt_template.has_value()},
              {"--multi-label", options.multi_label},
              {"--entailment-index", options.entailment_index.has_value()}});
   restrict_flags(options, !model.chat, "an entailment model, but this is a language model",
                  {{"--entailment-index", options.entailment_index.has_value()}});
-  if (options.hypothesis_template) {
-    const bool names_columns = !template_columns(*options.hypothesis_template).empty();
+  if (options.prompt_template) {
+    const std::vector<std::string> columns = template_columns(*options.prompt_template);
+    const bool names_columns = !columns.empty();
+    const std::string with_field =
+        fmt::format("--template with {{{}}}", names_columns ? columns.front() : "");
     restrict_flags(options, model.chat.has_value(),
                    "a language model; an entailment model's has only {}, for the label",
-                   {{"--template with {NAME}", names_columns}});
+                   {{with_field, names_columns}});
     restrict_flags(
         options, !model.chat, "an entailment model",
         {{"--template without {NAME}", !names_columns && options.inherited.contains("template")}});

@@ -40,8 +40,19 @@ void strip_end(std::span<PromptPiece> pieces) {
   }
 }
 
+/// A template may build a marker from pieces, and has others in branches that were not rendered.
+std::string markup_of(const ChatFormat& chat) {
+  std::string markup = chat.source;
+  for (const ChatFormat::Slot& slot : chat.slots) markup += slot.before;
+  return markup + chat.closing;
+}
+
 size_t common_size(std::span<const int32_t> a, std::span<const int32_t> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
+}
+
+bool ends_with_ids(std::span<const int32_t> ids, std::span<const int32_t> end) {
+  return ids.size() >= end.size() && std::ranges::equal(ids.last(end.size()), end);
 }
 
 std::vector<size_t> token_order(const std::vector<std::vector<int32_t>>& sequences) {
@@ -62,7 +73,7 @@ int longest_of(const std::vector<std::vector<int32_t>>& sequences) {
 class Prompts::RowPreparer final : public Preparer {
  public:
   explicit RowPreparer(const Prompts& prompts)
-      : prompts_(prompts), encoder_(*prompts.model_.tokenizer, prompts.recipe_.chat.source) {}
+      : prompts_(prompts), encoder_(*prompts.model_.tokenizer, markup_of(prompts.recipe_.chat)) {}
 
   PreparedRows prepare(const arrow::ArrayVector& inputs) override {
     std::vector<TextReader> readers;
@@ -89,7 +100,7 @@ class Prompts::RowPreparer final : public Preparer {
   void add(int64_t row, Values values, PreparedRows& rows) {
     if (!std::ranges::all_of(values, is_utf8)) throw BadText("{}", kNotUtf8);
     const bool was_cut = encode_within_limit(values);
-    if (opening_.empty() && std::ranges::any_of(*endings_, &Ids::empty)) {
+    if (common_start_.empty() && std::ranges::any_of(*suffixes_, &Ids::empty)) {
       throw BadText("the prompt has no token");
     }
     if (was_cut) rows.truncated_rows.push_back(row);
@@ -97,11 +108,11 @@ class Prompts::RowPreparer final : public Preparer {
     const auto append = [&](const Ids& ids) {
       batch.ids.insert(batch.ids.end(), ids.begin(), ids.end());
     };
-    append(opening_);
+    append(common_start_);
     size_t elided = 0;
     for (const size_t question : prompts_.question_order_) {
-      const Ids& ending = (*endings_)[question];
-      append(ending);
+      const Ids& suffix = (*suffixes_)[question];
+      append(suffix);
       for (const size_t index : prompts_.answer_order_) {
         const Ids& answer = prompts_.answers_[index];
         append(answer);
@@ -109,9 +120,9 @@ class Prompts::RowPreparer final : public Preparer {
         if (answer.empty()) continue;
         batch.scored.push_back(static_cast<int32_t>(answer.size()));
         batch.elided.push_back(static_cast<int32_t>(elided));
-        elided = opening_.size() + ending.size();
+        elided = common_start_.size() + suffix.size();
       }
-      elided = opening_.size();
+      elided = common_start_.size();
     }
   }
 
@@ -159,34 +170,34 @@ class Prompts::RowPreparer final : public Preparer {
     return kept;
   }
 
-  /// Sets `opening_` and `endings_`, and returns by how many tokens the longest prompt is too long.
+  /// Sets `common_start_` and `suffixes_`, and returns by how many tokens the longest prompt is too
+  /// long.
   int encode(Values values) {
     const auto prompt = [&](size_t question) {
       return prompts_.encode(encoder_, prompts_.fill(values, question));
     };
-    opening_ = prompt(0);
-    endings_ = &prompts_.endings_;
-    const Ids& anchored = prompts_.anchored_ending_;
-    if (!anchored.empty() && opening_.size() >= anchored.size() &&
-        std::ranges::equal(std::span(opening_).last(anchored.size()), anchored)) {
-      opening_.resize(opening_.size() - endings_->front().size());
+    common_start_ = prompt(0);
+    suffixes_ = &prompts_.suffixes_;
+    const Ids& anchored = prompts_.anchored_suffix_;
+    if (!anchored.empty() && ends_with_ids(common_start_, anchored)) {
+      common_start_.resize(common_start_.size() - suffixes_->front().size());
     } else {
-      own_endings_ = {std::exchange(opening_, {})};
-      while (own_endings_.size() < endings_->size()) {
-        own_endings_.push_back(prompt(own_endings_.size()));
+      own_suffixes_ = {std::exchange(common_start_, {})};
+      while (own_suffixes_.size() < suffixes_->size()) {
+        own_suffixes_.push_back(prompt(own_suffixes_.size()));
       }
-      endings_ = &own_endings_;
+      suffixes_ = &own_suffixes_;
     }
-    return static_cast<int>(opening_.size()) + longest_of(*endings_) - prompts_.prompt_limit_;
+    return static_cast<int>(common_start_.size()) + longest_of(*suffixes_) - prompts_.prompt_limit_;
   }
 
   const Prompts& prompts_;
   PromptEncoder encoder_;
 
-  /// The row's prompt for each question is the opening, and then that question's ending.
-  Ids opening_;
-  const std::vector<Ids>* endings_ = nullptr;
-  std::vector<Ids> own_endings_;
+  /// The row's prompt for each question is the common start, and then that question's suffix.
+  Ids common_start_;
+  const std::vector<Ids>* suffixes_ = nullptr;
+  std::vector<Ids> own_suffixes_;
 };
 
 Prompts::Prompts(const Model& model, PromptRecipe recipe)
@@ -196,7 +207,7 @@ Prompts::Prompts(const Model& model, PromptRecipe recipe)
     uses_.resize(std::max<size_t>(uses_.size(), part.input + 1));
     ++uses_[part.input];
   }
-  PromptEncoder encoder(*model.tokenizer, recipe_.chat.source);
+  PromptEncoder encoder(*model.tokenizer, markup_of(recipe_.chat));
   try {
     const std::vector<std::string_view> samples(uses_.size(), "x");
     encode_answers(encoder, samples);
@@ -242,17 +253,19 @@ Prompts::Ids Prompts::encode(PromptEncoder& encoder, const PromptText& prompt) c
   return ids;
 }
 
-void Prompts::refuse_for_lack_of_room() const {
-  throw UsageError("{} leave no room for text in the limit of {} tokens, set by {}", recipe_.name,
-                   model_.max_tokens, model_.max_tokens_source);
-}
-
 /// An answer has the tokens that it has after the prompt, unless it would change the prompt's own.
 void Prompts::encode_answers(PromptEncoder& encoder, Values samples) {
-  const PromptText prompt = fill(samples, 0);
-  const Ids asked = encode(encoder, prompt);
-  // This spares encoding a long list of labels again for each of them.
-  if (std::ssize(asked) / 2 > model_.max_tokens) refuse_for_lack_of_room();
+  // The prompt may list every label, so a tail that ends in the same tokens stands in for it.
+  constexpr size_t kContextTokens = 16;
+  const PromptText full = fill(samples, 0);
+  const Ids full_ids = encode(encoder, full);
+  const auto context = std::span(full_ids).last(std::min(kContextTokens, full_ids.size()));
+  PromptText prompt;
+  Ids asked;
+  for (size_t size = 128; !ends_with_ids(asked, context); size *= 2) {
+    prompt = full.tail(size);
+    asked = encode(encoder, prompt);
+  }
   for (const std::string& answer : recipe_.answers) {
     const auto after = [&](PromptText start) {
       start.append(recipe_.chat.answer_gap, /*is_data=*/false);
@@ -276,14 +289,17 @@ void Prompts::encode_questions(PromptEncoder& encoder, Values samples) {
   for (size_t question = 0; question < recipe_.questions.size(); ++question) {
     const auto own = static_cast<int>(encode(encoder, fill(nothing, question)).size());
     room_ = std::min(room_, prompt_limit_ - own);
-    if (room_ < std::reduce(uses_.begin(), uses_.end())) refuse_for_lack_of_room();
-    endings_.push_back(encode(encoder, fill(samples, question)));
+    if (room_ < std::reduce(uses_.begin(), uses_.end())) {
+      throw UsageError("{} leave no room for text in the limit of {} tokens, set by {}",
+                       recipe_.name, model_.max_tokens, model_.max_tokens_source);
+    }
+    suffixes_.push_back(encode(encoder, fill(samples, question)));
   }
-  question_order_ = token_order(endings_);
-  const Ids first = endings_.front();
+  question_order_ = token_order(suffixes_);
+  const Ids first = suffixes_.front();
   const size_t shared =
-      common_size(endings_[question_order_.front()], endings_[question_order_.back()]);
-  for (Ids& ids : endings_) ids.erase(ids.begin(), ids.begin() + static_cast<ptrdiff_t>(shared));
+      common_size(suffixes_[question_order_.front()], suffixes_[question_order_.back()]);
+  for (Ids& ids : suffixes_) ids.erase(ids.begin(), ids.begin() + static_cast<ptrdiff_t>(shared));
 
   const std::vector<std::string_view> others(samples.size(), "7");
   const size_t constant = std::min(shared, common_size(first, encode(encoder, fill(others, 0))));
@@ -292,7 +308,7 @@ void Prompts::encode_questions(PromptEncoder& encoder, Values samples) {
                                           first.begin() + static_cast<ptrdiff_t>(constant));
   }
 
-  // The endings hold no sample if every value comes before the first question.
+  // The suffixes hold no sample if every value comes before the first question.
   constexpr size_t kAnchorTokens = 2;
   bool has_asked = false;
   for (const PromptPart& part : std::views::join(recipe_.contents)) {
@@ -300,7 +316,7 @@ void Prompts::encode_questions(PromptEncoder& encoder, Values samples) {
     has_asked = has_asked || part.kind == PromptPart::Kind::kQuestion;
   }
   if (shared < kAnchorTokens) return;
-  anchored_ending_.assign(first.begin() + static_cast<ptrdiff_t>(shared - kAnchorTokens),
+  anchored_suffix_.assign(first.begin() + static_cast<ptrdiff_t>(shared - kAnchorTokens),
                           first.end());
 }
 

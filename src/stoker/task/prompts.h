@@ -58,7 +58,7 @@ class Prompts {
   /// A row's sequences are, for each of these questions, each answer in `answer_order`.
   const std::vector<size_t>& question_order() const { return question_order_; }
 
-  int sequences_per_row() const { return static_cast<int>(endings_.size() * answers_.size()); }
+  int sequences_per_row() const { return static_cast<int>(suffixes_.size() * answers_.size()); }
 
   /// It must not outlive this object.
   std::unique_ptr<Preparer> make_preparer() const;
@@ -70,7 +70,6 @@ class Prompts {
 
   PromptText fill(Values values, size_t question) const;
   Ids encode(PromptEncoder& encoder, const PromptText& prompt) const;
-  [[noreturn]] void refuse_for_lack_of_room() const;
   void encode_answers(PromptEncoder& encoder, Values samples);
   void encode_questions(PromptEncoder& encoder, Values samples);
 
@@ -84,12 +83,12 @@ class Prompts {
   int room_ = 0;          ///< What the longest question's own tokens leave of that.
 
   /// Each question's tokens, from the first in which any differ.
-  std::vector<Ids> endings_;
+  std::vector<Ids> suffixes_;
   std::vector<size_t> question_order_;
 
-  /// The first question's ending, with the tokens just before it. If a row's prompt ends so, its
-  /// values have not reached the endings, which serve it as they are. Empty if they never do.
-  Ids anchored_ending_;
+  /// The first question's suffix, with the tokens just before it. If a row's prompt ends so, its
+  /// values have not reached the suffixes, which serve it as they are. Empty if they never do.
+  Ids anchored_suffix_;
 
   std::shared_ptr<const Ids> prefix_;
 };

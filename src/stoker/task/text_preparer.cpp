@@ -116,7 +116,6 @@ std::string choose_prompt_text(const std::map<std::string, std::string>& saved,
                                const std::string& usual, const TaskOptions& options) {
   if (options.prompt) {
     if (options.prompt_name) throw UsageError("give --prompt or --prompt-name, not both");
-    if (!is_utf8(*options.prompt)) throw UsageError("--prompt is not valid UTF-8");
     return *options.prompt;
   }
   if (!options.prompt_name) return usual;

@@ -5,6 +5,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/model/task_choice.h"
+#include "stoker/options/prompt_template.h"
 #include "stoker/task/builtin_tasks.h"
 #include "stoker/task/decoder_rows.h"
 #include "stoker/task/label_task.h"
@@ -16,15 +17,17 @@ namespace {
 
 constexpr const char* kUsualTemplate = "This example is {}.";
 
-/// Braces mean what they do to Python's str.format.
+/// Braces mean what they do to Python's str.format, so only `{0}` may be repeated.
 std::string hypothesis_of(const std::string& pattern, const std::string& label) {
-  try {
-    const auto fill = [&](const std::string& text) {
-      return fmt::format(fmt::runtime(pattern), text);
-    };
-    if (fill("a") != fill("b")) return fill(label);
-  } catch (const fmt::format_error&) {  // NOLINT(bugprone-empty-catch): one message serves both.
+  std::string hypothesis;
+  std::vector<std::string> fields;
+  for (const auto& [kind, text] : parse_template(pattern)) {
+    const bool is_text = kind == TemplatePart::Kind::kText;
+    hypothesis += is_text ? text : label;
+    if (!is_text) fields.push_back(text);
   }
+  const bool is_numbered = std::ranges::count(fields, "0") == std::ssize(fields);
+  if (!fields.empty() && (is_numbered || fields == std::vector<std::string>{""})) return hypothesis;
   throw UsageError(
       "--template needs one {{}} in the place of the label, and any other brace doubled, but is "
       "'{}'",
@@ -86,7 +89,7 @@ class ZeroShotTask final : public LabelTask {
       : LabelTask(choose_labels(options), options), model_(std::move(model)), frame_(*model_) {
     if (!options.labels) return;
     entailment_ = find_entailment(model_->classifier.labels, options.entailment_index);
-    const std::string pattern = options.hypothesis_template.value_or(kUsualTemplate);
+    const std::string pattern = options.prompt_template.value_or(kUsualTemplate);
     SharedEncoders encoders;
     PairTextEncoder encoder(*model_, encoders);
     for (const std::string& label : config().labels) {

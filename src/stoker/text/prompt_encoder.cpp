@@ -8,10 +8,29 @@
 #include "stoker/text/text_scanner.h"
 
 namespace stoker {
+namespace {
+
+/// Qwen does not mark <|fim_prefix|> as special. DeepSeek writes such tokens with full-width bars.
+bool is_spelled_as_control(std::string_view token) {
+  return (token.starts_with("<|") && token.ends_with("|>")) ||
+         (token.starts_with("<\uFF5C") && token.ends_with("\uFF5C>"));
+}
+
+}  // namespace
 
 void PromptText::append(std::string_view more, bool is_data) {
   if (is_data && !more.empty()) data.push_back({text.size(), text.size() + more.size()});
   text += more;
+}
+
+PromptText PromptText::tail(size_t size) const {
+  if (size >= text.size()) return *this;
+  const size_t start = text::character_start(text, text.size() - size);
+  PromptText kept{text.substr(start), {}};
+  for (const auto& [begin, end] : data) {
+    if (end > start) kept.data.push_back({std::max(begin, start) - start, end - start});
+  }
+  return kept;
 }
 
 struct PromptEncoder::State {
@@ -40,7 +59,8 @@ PromptEncoder::PromptEncoder(const Tokenizer& tokenizer, std::string_view markup
   for (const text::AddedToken& token : state_->spec.added_tokens) {
     if (!token.special && text::trim(token.content).empty()) {
       state_->blank.insert(token.id);
-    } else if (token.special || markup.find(token.content) != std::string_view::npos) {
+    } else if (token.special || is_spelled_as_control(token.content) ||
+               markup.find(token.content) != std::string_view::npos) {
       state_->control.insert(token.id);
     }
   }

@@ -22,13 +22,17 @@ struct PromptText {
   std::vector<Range> data;  ///< In bytes, in order.
 
   void append(std::string_view more, bool is_data);
+
+  /// About its last `size` bytes, from the start of a character.
+  PromptText tail(size_t size) const;
 };
 
 /// Tokenizes prompts on one thread, each as one string. Data cannot spell a control token: one that
-/// is special, or that the chat template has as markup. It must not outlive the tokenizer.
+/// is special, is spelled `<|...|>`, or occurs in the markup. It must not outlive the tokenizer.
 class PromptEncoder {
  public:
-  /// `tokenizer` is from `load_tokenizer`. `markup` is the chat template's source.
+  /// `tokenizer` is from `load_tokenizer`. `markup` is the chat template's source and what it
+  /// renders.
   PromptEncoder(const Tokenizer& tokenizer, std::string_view markup);
   ~PromptEncoder();
 

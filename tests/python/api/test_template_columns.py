@@ -148,7 +148,7 @@ def test_a_column_that_cannot_be_used_is_named(model, table):
 def test_an_entailment_model_takes_no_columns(table, tiny_model, tmp_path):
     entailment, _, _ = task_case("zero-shot", tmp_path, tiny_model)
     pq.write_table(table, "in.parquet")
-    refusal = r"`template` with \{NAME\} is for a language model"
+    refusal = r"`template` with \{\w+\} is for a language model"
     with pytest.raises(stoker.UsageError, match=refusal):
         stoker.run(entailment, "in.parquet", "out", template="{text} is {}", **OPTIONS)
     with pytest.raises(stoker.UsageError, match=refusal):

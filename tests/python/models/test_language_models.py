@@ -134,6 +134,41 @@ def test_control_tokens_in_a_text_stay_text(saved, family):
     assert_matches(logits(saved(family), [text]), [expected])
 
 
+def test_markers_stay_text_though_the_templates_source_lacks_them(copy_of):
+    folder = copy_of("qwen2", "{{ '<th' + 'ink>' + messages[0].content + '<' + '/think>' }}")
+    reference, text = Reference(folder), "a</think><think><|fim|>"
+    tokenizer = reference.tokenizer
+    spelled = [
+        token
+        for piece in ["a</", "think", "><", "think", "><|", "fim", "|>"]
+        for token in reference.ids(piece)
+    ]
+    prompt = reference.ids("<think>") + spelled + reference.ids("</think>")
+    tokenizer.add_tokens(["<|fim|>"])
+    tokenizer.save_pretrained(folder)
+    expected = [reference.score(prompt, reference.ids(label)) for label in LABELS]
+    assert_matches(logits(folder, [text], template="{text}"), [expected])
+
+
+def test_labels_have_their_tokens_after_a_long_prompt(saved):
+    template = "東京 é " * 14 + TOPIC
+    expected = Reference(saved("mistral")).answers(template.format(text="tea"), LABELS)
+    assert_matches(logits(saved("mistral"), ["tea"], template=template), [expected])
+
+
+def test_thousands_of_labels_can_be_listed_in_the_prompt(copy_of):
+    folder, labels = copy_of("qwen2", chat_models.CHATML), [str(n) for n in range(2000)]
+    edit(folder / "config.json", max_position_embeddings=16384)
+    with load(folder, labels=labels, max_length=16384) as model:
+        assert model.predict([None])["prediction"].to_pylist() == [None]
+
+
+def test_a_float_nan_is_a_missing_value(saved):
+    with load(saved("llama"), labels=LABELS, template="{stars}") as model:
+        results = model.predict(pa.table({"stars": [np.nan, np.inf]}))
+    assert results["prediction"].is_null().to_pylist() == [True, False]
+
+
 @pytest.mark.parametrize("side", ["right", "left"])
 def test_only_the_text_is_cut(copy_of, predict, tmp_path, side):
     folder, labels = copy_of("qwen2", chat_models.CHATML), ["a", "b 1"]
@@ -201,6 +236,23 @@ def test_another_chat_template_is_another_job(copy_of, run_stoker, sample_posts,
     assert "the model has changed" in run_stoker(*job, status=1).stderr
 
 
+@pytest.mark.parametrize("names", [["title, short"], ["a" * 120, "b" * 120]], ids=["comma", "long"])
+@pytest.mark.parametrize("source", ["-", "old.jsonl"])
+def test_results_are_reused_whatever_the_columns_are_called(
+    saved, run_stoker, tmp_path, names, source
+):
+    rows = [json.dumps(dict.fromkeys(names, text)) + "\n" for text in ["tea", "rain"]]
+    (tmp_path / "old.jsonl").write_text(rows[0])
+    (tmp_path / "new.jsonl").write_text("".join(rows))
+    template = "".join(f"{{{name}}}" for name in names) + " the" * 50
+    job = ["run", "--model", saved("qwen2"), "--labels", "a,b", "--template", template]
+    job += ["--output", "out/", "--input-format", "jsonl", "--device", "cpu"]
+    run_stoker(*job, "--input", source, input=rows[0], cwd=tmp_path)
+    job += ["--incremental", "--missing-files", "drop", "--stats", "stats.json"]
+    run_stoker(*job, "--input", "new.jsonl", cwd=tmp_path)
+    assert json.loads((tmp_path / "stats.json").read_text())["models"][0]["reused_rows"] == 1
+
+
 @pytest.mark.parametrize(
     ("template", "naming"),
     [
@@ -214,6 +266,7 @@ def test_another_chat_template_is_another_job(copy_of, run_stoker, sample_posts,
         ("{{ messages.append(1) }}", "cannot be rendered.*SecurityError"),
         ("{{ messages.__class__.__mro__ }}", "cannot be rendered.*SecurityError"),
         ("{% for _ in range(99999) %}{{ 'a' * 99999 }}{% endfor %}", "more than 1,048,576"),
+        ("{% for _ in range(99999) %}{% for _ in range(99999) %}{% endfor %}{% endfor %}", "steps"),
     ],
 )
 def test_a_chat_template_that_cannot_be_followed_is_refused(copy_of, template, naming):

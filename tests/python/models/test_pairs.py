@@ -68,11 +68,11 @@ def test_zero_shot_on_every_architecture(tmp_path, architecture):
 def test_labels_that_stand_alone_and_a_template(tmp_path, names, engine):
     folder, texts = save_entailment_model(tmp_path, names=names), [*POSTS[:3], LONG_TEXT]
     model = load(folder, task="zero-shot", engine=engine, top_k=3)
-    template = "{{On}} {}"
-    assert_scores_match(
-        model.predict(texts, labels=LABELS, multi_label=True, template=template),
-        reference_scores(folder, texts, multi_label=True, hypothesis_template=template),
-    )
+    for template in ["{{On}} {}", "{0} or {0}"]:
+        assert_scores_match(
+            model.predict(texts, labels=LABELS, multi_label=True, template=template),
+            reference_scores(folder, texts, multi_label=True, hypothesis_template=template),
+        )
     for labels in ["rain", "rain, sun,"]:
         expected = reference_scores(folder, texts, labels)
         assert_scores_match(model.predict(texts, labels=labels), expected)

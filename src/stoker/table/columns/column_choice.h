@@ -69,7 +69,8 @@ bool needs_each_input(const ColumnOptions& request);
 /// The names that a request gives in `--column`, `--columns` and its `further_inputs`.
 std::vector<std::string> named_columns(const ColumnRequest& request);
 
-/// Those of them that must hold text, unless the request is for images.
+/// `--column` and `--pair-column`, which must hold text unless the request is for images. The other
+/// columns of a template may also hold scalars.
 std::vector<std::string> named_text_columns(const ColumnOptions& request);
 
 std::vector<std::string> names_of(const std::vector<InputColumn>& inputs);

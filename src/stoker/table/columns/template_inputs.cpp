@@ -29,7 +29,7 @@ void trim_fraction(std::string& text) {
 
 std::vector<NamedInput> template_inputs(const ModelOptions& model) {
   std::vector<NamedInput> inputs;
-  for (std::string& name : template_columns(model.hypothesis_template.value_or(""))) {
+  for (std::string& name : template_columns(model.prompt_template.value_or(""))) {
     if (name == "text" && model.column) {
       inputs.push_back({.name = *model.column, .takes_scalars = true});
     } else {
@@ -40,7 +40,7 @@ std::vector<NamedInput> template_inputs(const ModelOptions& model) {
 }
 
 bool uses_column_flag(const ModelOptions& model) {
-  const std::vector<std::string> names = template_columns(model.hypothesis_template.value_or(""));
+  const std::vector<std::string> names = template_columns(model.prompt_template.value_or(""));
   return names.empty() || std::ranges::count(names, "text") > 0;
 }
 
@@ -65,7 +65,8 @@ std::shared_ptr<arrow::Array> scalars_as_text(const std::shared_ptr<arrow::Array
     text.clear();
     const TextKind kind = format(row, text);
     if (!arrow::is_decimal(values->type_id())) trim_fraction(text);
-    check(kind == TextKind::kNull ? texts.AppendNull() : texts.Append(text), kSubject);
+    const bool is_missing = kind == TextKind::kNull || text == "NaN";
+    check(is_missing ? texts.AppendNull() : texts.Append(text), kSubject);
   }
   return unwrap(texts.Finish(), kSubject);
 }

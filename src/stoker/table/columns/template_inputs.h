@@ -23,7 +23,8 @@ bool holds_scalars(const arrow::DataType& type);
 
 /// A column that `holds_scalars` as strings, and any other as it is. The forms are those of CSV
 /// output, except that only a decimal's fraction ends in zeros: a prompt must not depend on a
-/// time's unit, nor on whether a missing value has made floats of a column of integers.
+/// time's unit, nor on whether a missing value has made floats of a column of integers. NaN
+/// becomes null, since pandas cannot tell the two apart.
 std::shared_ptr<arrow::Array> scalars_as_text(const std::shared_ptr<arrow::Array>& values);
 
 }  // namespace stoker
