@@ -101,10 +101,13 @@ inline void norm(const NormWeights& weights, Rows<const float> x, Rows<float> ou
 }
 
 inline void rope(const NormWeights& norm, const float* turn, Rows<float> heads) {
+  // A projection has left the cache, and a head's steps are too dependent to hide that.
+  constexpr int kAhead = 1024;
   const int half = heads.width / 2;
   const float* scale = norm.scale;
   for (int h = 0; h < heads.count; ++h) {
     float* head = heads[h];
+    for (int c = 0; c < heads.width; c += kLineWords) __builtin_prefetch(head + kAhead + c);
     Floats factor = splat(1);
     if (scale != nullptr) {
       Floats squares = splat(0);
