@@ -100,7 +100,7 @@ nb::dict columns_of_templates(const PredictorHandle& handle, const JobOptions& o
   for (const ModelOptions& model : applicable_options(options, handle.share()->models())) {
     nb::list names;
     for (const NamedInput& input : template_inputs(model)) names.append(to_python(input.name));
-    if (names.size() > 0) by_model[to_python(model.name)] = names;
+    if (!names.empty()) by_model[to_python(model.name)] = names;
   }
   return by_model;
 }

@@ -79,7 +79,8 @@ ReadOptions read_options(const InputOptions& input, std::span<const ModelOptions
   ReadOptions options{input, {}};
   for (size_t index = 0; index < models.size(); ++index) {
     const ModelOptions& model = models[index];
-    ColumnRequest request{model, model.name, [=] { return takes_images(index); },
+    ColumnRequest request{static_cast<const ColumnOptions&>(model), model.name,
+                          [=] { return takes_images(index); },
                           naming_model(model.name, [&] { return template_inputs(model); })};
     if (model.column && !model.inherited.contains("column") && !uses_column_flag(model)) {
       throw UsageError("{}", request.named("--column is what {text} stands for in --template, but "

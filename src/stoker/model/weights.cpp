@@ -179,8 +179,8 @@ Norm Weights::layer_norm(const std::string& module, int width, float epsilon, Bi
           bias == Bias::kPresent ? vector(module + ".bias", width) : Tensor{}, epsilon};
 }
 
-void Weights::add(const std::string& name, Entry entry) {
-  if (!tensors_.try_emplace(name, std::move(entry)).second) {
+void Weights::add(const std::string& name, const Entry& entry) {
+  if (!tensors_.try_emplace(name, entry).second) {
     throw ModelError("{}: tensor {} is stored twice", origin_, name);
   }
 }

@@ -60,7 +60,7 @@ class Weights {
  private:
   using Entry = std::pair<StoredTensor, const StableFile*>;
 
-  void add(const std::string& name, Entry entry);
+  void add(const std::string& name, const Entry& entry);
 
   /// What stands before the names of the embeddings and layers, such as "model.bert.".
   std::string find_body_prefix(const Architecture& architecture) const;

@@ -76,9 +76,9 @@ class Prompts::RowPreparer final : public Preparer {
       : prompts_(prompts), encoder_(*prompts.model_.tokenizer, markup_of(prompts.recipe_.chat)) {}
 
   PreparedRows prepare(const arrow::ArrayVector& inputs) override {
-    std::vector<TextReader> readers;
-    for (size_t input = 0; input < prompts_.uses_.size(); ++input) {
-      readers.push_back(make_text_reader(*inputs.at(input)));
+    std::vector<TextReader> readers(prompts_.uses_.size());
+    for (size_t input = 0; input < readers.size(); ++input) {
+      readers[input] = make_text_reader(*inputs.at(input));
     }
     PreparedRows rows;
     rows.tokens().prefix = prompts_.prefix_;

@@ -41,8 +41,9 @@ double count_multiply_adds(const Transformer& transformer, const TokenBatch& bat
     const int dot_products =
         2 + (relative && relative->key ? 1 : 0) + (relative && relative->query ? 1 : 0);
     for (const Segment& segment : layout.segments) {
-      count += attended_pairs(segment, pooled_only ? segment.pooled : segment.rows, attention.mask) *
-               attention.query_size() * dot_products;
+      count +=
+          attended_pairs(segment, pooled_only ? segment.pooled : segment.rows, attention.mask) *
+          attention.query_size() * dot_products;
     }
   }
   for (const HeadStep& step : transformer.head) {
