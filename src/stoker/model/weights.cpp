@@ -126,7 +126,7 @@ Weights::Weights(ModelFiles& files, const fs::path& folder, const Architecture& 
       continue;
     }
     const std::string inner = name.substr(wrapper.size());
-    add(inner.starts_with(own) ? inner.substr(own.size()) : inner, std::move(entry));
+    add(inner.starts_with(own) ? inner.substr(own.size()) : inner, entry);
     if ((was_compiled_ || !wrapper.empty()) && !name.starts_with(body)) beside_body_ = name;
   }
 }

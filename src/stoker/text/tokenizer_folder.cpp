@@ -185,6 +185,9 @@ class FolderReader {
 
   /// Of tokenizer.json, this class takes only the added tokens.
   NumberedTokens read_bertweet() {
+    for (const char* name : {"vocab.txt", "bpe.codes"}) {
+      if (!has_file(name)) refuse_class(fmt::format("needs {}, which is missing", name));
+    }
     if (has_file("tokenizer.json") && !config_.fields.contains("added_tokens_decoder")) {
       saved_.added_tokens = read_added_tokens(use("tokenizer.json"));
     }

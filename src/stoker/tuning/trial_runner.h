@@ -31,6 +31,8 @@ struct ModelFacts {
   /// Static embeddings, which have one device, one precision and no GEMMs.
   bool is_static = false;
 
+  bool refuses_int8 = false;
+
   const std::string& name() const { return in_force.name; }
 
   /// Whether stoker's own forward pass computes it.

@@ -198,7 +198,11 @@ def test_an_added_model_reads_the_rows_of_files_that_have_gone(folder, table, ex
 
 def test_the_doctor_and_the_tuner(model, table):
     pq.write_table(table, "in.parquet")
-    assert stoker.doctor(model, "in.parquet", budget=0.3)["input"]["null_share"] == 0.25
+    findings = stoker.doctor(model, "in.parquet", budget=0.3)
+    assert findings["input"]["null_share"] == 0.25
+    notes = " ".join(note["text"] for note in findings["notes"])
+    assert "tokens at the median" in notes  # A row's prompt is read once, whatever the labels.
+    assert "int8" not in notes
     trials = stoker.tune(model, "in.parquet", budget=0.2)["trials"]
     assert trials
     assert not any(trial["failure"] for trial in trials)

@@ -121,4 +121,4 @@ def test_missing_or_damaged_codes(build_folder, tmp_path):
     (tmp_path / "bpe.codes").write_text("tea\n")
     assert "bpe.codes: the file has no merges" in refusal(build_folder, tmp_path)
     (tmp_path / "bpe.codes").unlink()
-    assert "bpe.codes: No such file" in refusal(build_folder, tmp_path)
+    assert "needs bpe.codes" in refusal(build_folder, tmp_path)

@@ -166,7 +166,7 @@ std::shared_ptr<const LoadedWeights> load_int8(const Transformer& transformer,
                                                const Kernels& kernels, const TokenBatch& batch) {
   // In these a few tokens have values in the thousands. Those decide each channel's centre and
   // factor, which then spoil every other token.
-  if (transformer.layers.front().mlp_norm.kind == NormKind::kRms) {
+  if (transformer.has_rms_norm()) {
     throw UsageError("--precision int8 is too inexact for a model with RMSNorm; use auto or int16");
   }
   auto calibration = std::make_unique<Calibration>();

@@ -111,6 +111,9 @@ struct Transformer {
   const Attention& attention() const { return layers.front().attention; }
   const Mlp& mlp() const { return layers.front().mlp; }
 
+  bool has_rms_norm() const {
+    return !layers.empty() && layers.front().mlp_norm.kind == NormKind::kRms;
+  }
   bool scores_tokens() const { return static_cast<bool>(lm_head.weight); }
   bool per_token() const { return pooling.empty(); }
   int pooled_width() const { return hidden_size() * std::max(1, static_cast<int>(pooling.size())); }

@@ -105,8 +105,10 @@ void note_lengths(const ModelFacts& model, std::vector<Note>& notes) {
   const InputProfile& input = model.input;
   if (input.is_images || input.row_tokens.empty()) return;
   const int limit = model.in_force.max_length.value_or(0);
-  // Zero-shot reads a row once for each label. A row of several windows is longer than the limit.
-  const int64_t labels = model.in_force.labels ? std::ssize(*model.in_force.labels) : 1;
+  // An entailment model reads a row once for each label. A row of several windows is longer than
+  // the limit.
+  const bool reads_again = model.in_force.labels && input.sequences_per_row > 1;
+  const int64_t labels = reads_again ? std::ssize(*model.in_force.labels) : 1;
   const double longest = static_cast<double>(input.row_tokens.back()) / labels;
   const bool fits = input.truncated_share == 0 && longest < limit;
   notes.push_back(note_on(

@@ -148,10 +148,11 @@ class Proposals {
       add_for({"precision", "auto"}, &ModelFacts::is_computed_natively,
               "it takes the device's fastest 16-bit form", "results differ slightly");
     }
-    const bool leaves_gpu = std::ranges::any_of(facts_.models, [](const ModelFacts& model) {
-      return model.follows("precision") && is_native(model) && model.backend.device != "cpu";
+    const bool rules_out_int8 = std::ranges::any_of(facts_.models, [](const ModelFacts& model) {
+      return model.follows("precision") && is_native(model) &&
+             (model.backend.device != "cpu" || model.refuses_int8);
     });
-    if (!leaves_gpu && given_.precision != Precision::kFp32) {
+    if (!rules_out_int8 && given_.precision != Precision::kFp32) {
       add_for({"precision", "int8"}, &ModelFacts::is_computed_natively,
               "the processor multiplies more bytes at a time", "results differ");
     }

@@ -70,6 +70,9 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
       const int sequences = prepared.first_sequence[index + 1] - first;
       if (std::holds_alternative<TokenBatch>(prepared.sequences))
         row.work = row.tokens = prepared.tokens_of(index);
+      // A language model's other sequences add only a label each, so its first stands for the row.
+      const bool is_one_prompt = row.tokens > 0 && !prepared.tokens().scored.empty();
+      if (is_one_prompt) row.tokens = prepared.tokens().length(first);
       if (transformer) {
         TokenBatch own;
         own.append(prepared.tokens(), first, sequences);
@@ -81,7 +84,7 @@ PreparedSums prepare_sampled(std::span<SampledRow> rows, Preparer& preparer,
       if (sequences == 0 && std::ranges::count(prepared.errors, index, &RowError::row) == 0) {
         sums.nulls += row.weight;
       }
-      sums.sequences += row.weight * sequences;
+      sums.sequences += row.weight * (is_one_prompt ? 1 : sequences);
       sums.tokens += row.weight * computed.between(first, first + sequences);
       sums.work += row.weight * row.work;
     }

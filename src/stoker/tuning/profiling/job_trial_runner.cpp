@@ -143,7 +143,9 @@ class JobTrialRunner final : public TrialRunner {
       model.by_default = options_in_force(by_default, index);
       model.backend = job_.stats.settings.models[index].backend;
       model.input = sample_.models[index].profile;
-      model.is_static = job_.predictor->models()[index]->model().static_embeddings != nullptr;
+      const Model& loaded = job_.predictor->models()[index]->model();
+      model.is_static = loaded.static_embeddings != nullptr;
+      model.refuses_int8 = loaded.transformer.has_rms_norm();
       model.has_work = !sample_.models[index].rows.empty();
       if (!job_.stats.has_named_models()) continue;
       for (const auto& own : job_.options.models[index].options)
