@@ -9,7 +9,6 @@
 
 #include "stoker/backend/cpu/processor.h"
 #include "stoker/backend/weighted_rows.h"
-#include "stoker/base/error.h"
 #include "stoker/model/static_model.h"
 
 namespace stoker {
@@ -123,15 +122,11 @@ class StaticBackend final : public Backend {
 
 std::shared_ptr<const Backend> make_static_backend(const Model& model,
                                                    const BackendOptions& options) {
-  const InstructionSet asked = options.instruction_set;
-  const bool is_asked = asked != InstructionSet::kAuto;
-  if (is_asked && !cpu::supports(asked)) {
-    throw UsageError("--instruction-set {}: this processor lacks it", name_of(asked));
-  }
+  const InstructionSet instruction_set = cpu::choose_instruction_set(options.instruction_set);
   const StaticEmbeddings& embeddings = *model.static_embeddings;
   StaticTable table{embeddings.tokens, embeddings.read_table(),
                     static_cast<size_t>(model.output_width), model.embedding.normalizes,
-                    is_asked ? asked : cpu::best_instruction_set()};
+                    instruction_set};
   return std::make_shared<StaticBackend>(std::make_shared<const StaticTable>(std::move(table)),
                                          options);
 }

@@ -22,15 +22,6 @@ constexpr int kDefaultScored = 4096;
 // A lane makes room for longer ones only when they come: 8,192 tokens take hundreds of megabytes.
 constexpr int kUsualLongestSequence = 512;
 
-InstructionSet choose_instruction_set(InstructionSet asked) {
-  if (asked == InstructionSet::kAuto) return best_instruction_set();
-  if (!supports(asked)) {
-    throw UsageError("--instruction-set {}: this processor lacks it; its best is {}",
-                     name_of(asked), name_of(best_instruction_set()));
-  }
-  return asked;
-}
-
 Precision choose_precision(Precision asked, InstructionSet instruction_set, const Notify& notify) {
   const bool uses_amx = instruction_set == InstructionSet::kAvx512Vnni && has_amx();
   switch (asked) {

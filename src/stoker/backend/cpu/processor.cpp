@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "stoker/base/error.h"
 #include "stoker/base/x86.h"
 
 namespace stoker::cpu {
@@ -13,6 +14,15 @@ InstructionSet best_instruction_set() {
     if (supports(candidate)) return candidate;
   }
   return InstructionSet::kPortable;
+}
+
+InstructionSet choose_instruction_set(InstructionSet asked) {
+  if (asked == InstructionSet::kAuto) return best_instruction_set();
+  if (!supports(asked)) {
+    throw UsageError("--instruction-set {}: this processor lacks it; its best is {}",
+                     name_of(asked), name_of(best_instruction_set()));
+  }
+  return asked;
 }
 
 int l2_cache_bytes() {

@@ -11,6 +11,9 @@ bool supports(InstructionSet instruction_set);
 
 InstructionSet best_instruction_set();
 
+/// The best for kAuto. Throws UsageError for one that this processor lacks.
+InstructionSet choose_instruction_set(InstructionSet asked);
+
 /// Whether it has AMX tiles for bf16, the only hardware on which bf16 outruns int16.
 bool has_amx();
 
