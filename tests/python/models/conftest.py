@@ -37,3 +37,14 @@ def refusal(run_stoker, sample_posts):
         return result.stderr
 
     return run
+
+
+@pytest.fixture(scope="module")
+def one_torch_thread():
+    """On tiny models, PyTorch's threads mostly wait for each other."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

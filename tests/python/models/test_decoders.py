@@ -41,13 +41,7 @@ def edit(file, **changes):
     file.write_text(json.dumps({key: saved[key] for key in saved if saved[key] is not MISSING}))
 
 
-@pytest.fixture(scope="module", autouse=True)
-def one_torch_thread():
-    """On models this small, PyTorch's threads mostly wait for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_torch_thread")
 
 
 @pytest.fixture(scope="module")

@@ -23,12 +23,7 @@ QUESTION = "{text}\nIs it about {}?"
 PAIRS = [("red fruit", POSTS[0]), ("red fruit", " Apples are red. "), (" ferry\n", "")]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def one_torch_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_torch_thread")
 
 
 @pytest.fixture(scope="module")

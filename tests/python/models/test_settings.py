@@ -33,13 +33,7 @@ IMAGE = noise(31, 24)
 SIZES = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2, "num_labels": 5}
 
 
-@pytest.fixture(autouse=True, scope="module")
-def one_torch_thread():
-    """On models this small, more threads only wait for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_torch_thread")
 
 
 @contextlib.contextmanager
