@@ -77,7 +77,9 @@ def peak_of(stoker_command, tiny_model, tmp_path):
         shutil.rmtree(output.parent)
         return peak * 1024
 
-    return run
+    yield run
+    # A job that failed may have left gigabytes, for lack of which the later tests would fail too.
+    shutil.rmtree(tmp_path / "out", ignore_errors=True)
 
 
 def numbered(texts, rows):
