@@ -7,6 +7,7 @@
 #include "bindings.h"
 #include "function_batch.h"
 #include "interpreter.h"
+#include "stoker/base/forks.h"
 #include "stoker/options/spellings.h"
 #include "stoker/predictor/external_model.h"
 
@@ -58,6 +59,7 @@ void throw_if_instance(nb::handle exception, const char* class_name) {
 /// other exception is the user's.
 template <class Function>
 auto in_python(const Function& function) {
+  const ForkScope may_fork(ForkScope::Kind::kSafe);
   const nb::gil_scoped_acquire gil;
   try {
     return function();

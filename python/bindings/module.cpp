@@ -12,6 +12,7 @@
 #include "stoker/backend/cuda/library.h"
 #include "stoker/base/arrow_status.h"
 #include "stoker/base/error.h"
+#include "stoker/base/forks.h"
 #include "stoker/cli/cli.h"
 #include "stoker/model/model.h"
 #include "stoker/model/weights.h"
@@ -63,6 +64,18 @@ int run_command(const Strings& arguments, const nb::callable& resolve_model,
   return cli::main(arguments, hooks);
 }
 
+/// By Python's hooks and not pthread_atfork, since a step may need the GIL in order to end.
+void register_fork_hooks() {
+  const nb::object before = nb::cpp_function([] {
+    const WithoutGil released;
+    before_fork();
+  });
+  nb::module_::import_("os").attr("register_at_fork")(
+      nb::arg("before") = before,
+      nb::arg("after_in_parent") = nb::cpp_function(after_fork_in_parent),
+      nb::arg("after_in_child") = nb::cpp_function(after_fork_in_child));
+}
+
 void bind_module(nb::module_& module) {
   // Objects that a daemon thread still holds at exit are not leaks.
   nb::set_leak_warnings(false);
@@ -70,6 +83,7 @@ void bind_module(nb::module_& module) {
   module.def("main", run_command, nb::arg("arguments"), nb::arg("resolve_model"),
              nb::arg("load_function"));
   note_package_folders();
+  register_fork_hooks();
   bind_options(module);
   bind_predictor(module);
   bind_cluster(module);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "stoker/base/forks.h"
+
 namespace stoker {
 
 /// What a thread does with its core while it waits for storage. The pipeline installs one on each
@@ -30,6 +32,7 @@ class BlockingScope {
   BlockingScope& operator=(const BlockingScope&) = delete;
 
  private:
+  ForkScope may_fork_{ForkScope::Kind::kSafe};
   BlockingObserver* observer_;
 };
 

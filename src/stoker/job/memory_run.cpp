@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "stoker/base/blocking.h"
+#include "stoker/base/forks.h"
 #include "stoker/base/row_bytes.h"
 #include "stoker/base/transformed.h"
 #include "stoker/job/job.h"
@@ -164,6 +165,7 @@ void MemoryRun::supervise(std::shared_ptr<const Predictor> predictor, RunOptions
 }
 
 bool MemoryRun::feed(const arrow::RecordBatch& batch) {
+  const ForkScope unsafe(ForkScope::Kind::kUnsafe);
   InputRows rows = columns_.select(batch);
   const std::lock_guard lock(mutex_);
   if (batch.num_rows() > 0 && !ended_) fed_.push_back(std::move(rows));

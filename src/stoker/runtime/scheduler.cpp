@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "stoker/base/blocking.h"
+#include "stoker/base/forks.h"
 #include "stoker/base/threads.h"
 #include "stoker/base/transformed.h"
 
@@ -115,8 +116,12 @@ class Scheduler::Worker final : public BlockingObserver {
 
       lock.unlock();
       thread_cancellation = &workload_->cancellation();
-      std::exception_ptr failure =
-          failure_of([&] { step_.work(lanes.empty() ? nullptr : lanes[step_.model].get()); });
+      std::exception_ptr failure = failure_of([&] {
+        if (!lanes.empty()) return step_.work(lanes[step_.model].get());
+        // Not for lanes, whose steps are long and mostly arithmetic.
+        const ForkScope unsafe(ForkScope::Kind::kUnsafe);
+        step_.work(nullptr);
+      });
       thread_cancellation = nullptr;
       lock.lock();
 

@@ -237,6 +237,37 @@ def test_after_a_fork(tiny_model):
     assert run_script(script, tiny_model).stdout.count("cannot be used after a fork") == 2
 
 
+def test_children_forked_during_a_call_inherit_no_lock(tiny_model):
+    """Arrow takes one of libstdc++'s 16 locks for each field. On one core, the thread that forks
+    interrupts the others at any point."""
+    script = """
+        import os, signal, sys, threading, time, pyarrow, stoker
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        model = stoker.load(sys.argv[1], device="cpu", trivial=True, max_records_per_batch=1)
+        fields = {f"x{number}": 1 for number in range(100)}
+        table = pyarrow.table({"text": ["a"] * 500, "nested": [[fields]] * 500})
+        untouched = pyarrow.array([fields])
+        ended = threading.Event()
+        def predict():
+            while not ended.is_set():
+                model.predict(table)
+        threading.Thread(target=predict).start()
+        hung = 0
+        for _ in range(1000):
+            time.sleep(0.001)
+            if os.fork() == 0:
+                signal.alarm(10)
+                for name in fields:
+                    untouched.field(name)
+                os._exit(0)
+            if hung := os.wait()[1]:
+                break
+        ended.set()
+        print(hung)
+    """
+    assert run_script(script, tiny_model).stdout == "0\n"
+
+
 def test_exit_with_work_under_way(tiny_model):
     script = """
         import itertools, sys, threading, numpy, pyarrow, stoker

@@ -11,6 +11,7 @@
 
 #include "stoker/base/arithmetic.h"
 #include "stoker/base/error.h"
+#include "stoker/base/forks.h"
 
 // From libgomp, on which oneDNN threads. Not every compiler comes with omp.h.
 extern "C" int omp_get_max_threads();
@@ -114,6 +115,7 @@ class OneDnnMatmul : public Matmul {
   const Shape& shape_for(int rows) const {
     Shape& shape = shapes_[(rows - 1) / kRowStep];
     std::call_once(shape.made, [&] {
+      const ForkScope unsafe(ForkScope::Kind::kUnsafe);
       const auto description = describe(round_up(rows, kRowStep), weights_.get_desc());
       shape.matmul = dnnl::matmul(description);
       shape.source = description.src_desc();
